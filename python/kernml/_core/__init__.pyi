@@ -1,0 +1,12 @@
+from . import composed as composed
+from . import features as features
+from . import kernel as kernel
+from . import linear as linear
+from . import neighbours as neighbours
+from . import parse as parse
+from . import storage as storage
+from . import structured as structured
+from . import svm as svm
+
+__version__: str
+simd_level: str

@@ -1,0 +1,60 @@
+"""Checks of a spec's fields. Each message gives the owner, the rule and the value."""
+
+import math
+from collections.abc import Callable, Collection
+from numbers import Integral, Real
+
+
+class Arguments:
+    """A function's arguments, to be checked like a spec's fields."""
+
+    def __init__(self, function: str, /, **values: object) -> None:
+        self.__dict__.update(values)
+        self.called = function
+
+
+def _refuse(owner: object, name: str, rule: str, error: type[Exception]) -> Exception:
+    who = owner.called if isinstance(owner, Arguments) else type(owner).__name__
+    return error(f"{who}: {name} must be {rule}, got {getattr(owner, name)!r}")
+
+
+def number(owner: object, name: str, rule: str, holds: Callable[[float], bool]) -> None:
+    value = getattr(owner, name)
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
+        raise _refuse(owner, name, f"a number, {rule}", TypeError)
+    if not holds(value):  # type: ignore[arg-type]
+        raise _refuse(owner, name, rule, ValueError)
+
+
+def finite(owner: object, *names: str) -> None:
+    for name in names:
+        number(owner, name, "finite", math.isfinite)
+
+
+def positive(owner: object, *names: str) -> None:
+    for name in names:
+        number(owner, name, "positive and finite", lambda value: 0 < value < math.inf)
+
+
+def non_negative(owner: object, *names: str) -> None:
+    for name in names:
+        number(owner, name, "finite and not negative", lambda value: 0 <= value < math.inf)
+
+
+def whole(owner: object, name: str, at_least: int = 1) -> None:
+    value, rule = getattr(owner, name), f"a whole number of at least {at_least}"
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise _refuse(owner, name, rule, TypeError)
+    if int(value) < at_least:
+        raise _refuse(owner, name, rule, ValueError)
+
+
+def one_of(owner: object, name: str, choices: Collection[object]) -> None:
+    value = getattr(owner, name)
+    if not any(type(value) is type(choice) and value == choice for choice in choices):
+        raise _refuse(owner, name, "one of " + ", ".join(map(repr, choices)), ValueError)
+
+
+def instance(owner: object, name: str, kind: type | tuple[type, ...], example: str) -> None:
+    if not isinstance(getattr(owner, name), kind):
+        raise _refuse(owner, name, example, TypeError)

@@ -1,0 +1,50 @@
+"""The descriptions of a dataset's rows: vectors, sequences, a stored kernel and so on."""
+
+from abc import ABC, abstractmethod
+from typing import Self
+
+from kernml._core.kernel import Source
+from kernml.run import Run
+from kernml.values import Floats, Ints, Value
+
+
+class Rows(Value, ABC):
+    """One kind of description. Subclasses are records."""
+
+    @property
+    @abstractmethod
+    def kind(self) -> str:
+        """What an error message calls such rows: "vectors", "sequences"."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def take(self, rows: Ints) -> Self:
+        """A view of the given rows, which are in range and may repeat."""
+
+    def usable(self, who: str) -> "Rows":
+        """These rows as a learner needs them; or an error that names `who`, the row, the column
+        and the transform to add."""
+        return self
+
+    def meet(self, rows: "Rows", who: str) -> "Rows":
+        """New rows, made usable and lined up with these (features by name, say) for a kernel."""
+        if type(rows) is not type(self):
+            raise TypeError(f"{who}: the model was fitted on {self.kind}, got {rows.kind}")
+        return rows.usable(who)
+
+    def detached(self, run: Run) -> Self:
+        """These rows without the storage of the others, for a model to keep."""
+        return self
+
+    def products(self, right: "Rows | None", run: Run) -> Source:
+        """The rows' own inner product, with themselves or with rows from `meet`."""
+        raise self._no_inner_product()
+
+    def squared_norms(self, run: Run) -> Floats:
+        """Each row's inner product with itself."""
+        raise self._no_inner_product()
+
+    def _no_inner_product(self) -> TypeError:
+        return TypeError(f"Linear: {self.kind} have no inner product; choose a kernel for them")

@@ -1,0 +1,3 @@
+"""Reading and writing data and models."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Linear learners."""
+
+__all__: list[str] = []

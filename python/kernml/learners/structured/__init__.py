@@ -1,0 +1,3 @@
+"""The structural SVM."""
+
+__all__: list[str] = []

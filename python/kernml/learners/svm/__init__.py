@@ -1,0 +1,3 @@
+"""Support vector machines with any kernel."""
+
+__all__: list[str] = []

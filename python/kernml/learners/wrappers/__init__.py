@@ -1,0 +1,3 @@
+"""Learners that wrap another."""
+
+__all__: list[str] = []

@@ -1,0 +1,116 @@
+"""What a model says about some rows, before it becomes a frame."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from kernml.data.labels import Classes
+from kernml.values import Floats, Value, record
+
+
+@record
+class Outputs(Value):
+    """One prediction for each row, with scores and probabilities where the model has them."""
+
+    prediction: NDArray[Any] | tuple[Any, ...]
+    """Positions in `classes`; rows by classes of Booleans for multi-label; floats for regression;
+    Booleans for one-class; or a tuple of structured outputs."""
+    classes: Classes | None = None
+    score: Floats | None = None
+    """One a row (above 0 means `classes.positive_code`, or an inlier), or rows by classes."""
+    probability: Floats | None = None
+    """Rows by classes."""
+
+    @classmethod
+    def from_scores(
+        cls, classes: Classes, score: Floats, probability: Floats | None = None
+    ) -> Self:
+        """Predicts the class with the top score."""
+        if score.ndim == 2:
+            codes = score.argmax(axis=1)
+        else:
+            codes = (score > 0 if classes.positive_code else score <= 0).astype(np.int64)
+        return cls(prediction=codes, classes=classes, score=score, probability=probability)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outputs"]) -> "Outputs":
+        """The rows of several models' outputs, in order, over the union of their classes."""
+        if len(parts) == 1:
+            return parts[0]
+        classes = parts[0].classes
+        if classes is not None and any(part.classes != classes for part in parts):
+            classes = Classes.union(part.classes for part in parts if part.classes is not None)
+            parts = [part.over(classes) for part in parts]
+
+        def column(name: str) -> Any:
+            pieces = [getattr(part, name) for part in parts]
+            if isinstance(pieces[0], tuple):
+                return tuple(item for piece in pieces for item in piece)
+            return None if any(piece is None for piece in pieces) else np.concatenate(pieces)
+
+        return cls(
+            prediction=column("prediction"),
+            classes=classes,
+            score=column("score"),
+            probability=column("probability"),
+        )
+
+    def over(self, classes: Classes) -> "Outputs":
+        """These outputs over more classes. One that the model never saw scores minus infinity."""
+        if self.classes is None or self.classes == classes:
+            return self
+        places = np.array([classes.labels.index(label) for label in self.classes.labels])
+
+        def spread(values: NDArray[Any], absent: float) -> NDArray[Any]:
+            wide = np.full((len(values), len(classes)), absent, values.dtype)
+            wide[:, places] = values
+            return wide
+
+        prediction, score = np.asarray(self.prediction), self.score
+        if score is not None and score.ndim == 1:
+            later = score if self.classes.positive_code else -score
+            if len(classes) == 2:
+                score = later if classes.positive_code else -later
+            else:
+                score = spread(np.column_stack([-later, later]), -np.inf)
+        elif score is not None:
+            score = spread(score, -np.inf)
+        return Outputs(
+            prediction=places[prediction] if prediction.ndim == 1 else spread(prediction, False),
+            classes=classes,
+            score=score,
+            probability=None if self.probability is None else spread(self.probability, 0.0),
+        )
+
+    def __len__(self) -> int:
+        return len(self.prediction)
+
+    def __getitem__(self, rows: slice) -> "Outputs":
+        return Outputs(
+            prediction=self.prediction[rows],
+            classes=self.classes,
+            score=None if self.score is None else self.score[rows],
+            probability=None if self.probability is None else self.probability[rows],
+        )
+
+    def to_frame(self) -> pl.DataFrame:
+        """The frame that `predict` returns."""
+        columns = [self._prediction_series()]
+        labels = () if self.classes is None else self.classes.labels
+        for name, values in (("score", self.score), ("probability", self.probability)):
+            if values is not None and values.ndim == 1:
+                columns.append(pl.Series(name, values.copy()))
+            elif values is not None:
+                named = zip(labels, values.T.copy(), strict=True)
+                columns += [pl.Series(f"{name}_{label}", column) for label, column in named]
+        return pl.DataFrame(columns)
+
+    def _prediction_series(self) -> pl.Series:
+        if isinstance(self.prediction, tuple):
+            return pl.Series("prediction", self.prediction, dtype=pl.Object)
+        if self.classes is None:
+            return pl.Series("prediction", self.prediction.copy())
+        return self.classes.series("prediction", self.prediction)

@@ -1,0 +1,3 @@
+"""Metrics, curves and results."""
+
+__all__: list[str] = []

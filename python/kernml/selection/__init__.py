@@ -1,0 +1,3 @@
+"""Folds, chains, cross-validation and searches."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Structured outputs."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Transforms and feature selectors."""
+
+__all__: list[str] = []

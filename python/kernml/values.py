@@ -1,0 +1,176 @@
+"""The frozen values that everything in kernml is made of."""
+
+import dataclasses
+import functools
+import html
+from collections.abc import Iterator, Mapping
+from typing import Any, Generic, TypeAlias, TypeVar, cast, dataclass_transform
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Label: TypeAlias = bool | int | float | str
+
+T = TypeVar("T")
+K = TypeVar("K")
+V = TypeVar("V", covariant=True)
+A = TypeVar("A", bound=NDArray[Any])
+
+VALUE_TYPES: dict[str, type["Value"]] = {}
+"""kernml's own records and specs by name: the only types that a saved file can name."""
+
+
+def frozen(array: A) -> A:
+    """The array over immutable bytes, since a plain read-only flag can be reset."""
+    base: object = array
+    while isinstance(base, np.ndarray):
+        base = base.base
+    if isinstance(base, bytes):
+        return array
+    return cast(A, np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape))
+
+
+class FrozenMap(Mapping[K, V], Generic[K, V]):
+    """An immutable mapping, hashable if its values are."""
+
+    __slots__ = ("_items",)
+
+    def __init__(self, items: Mapping[K, V] | None = None) -> None:
+        self._items: dict[K, V] = {key: _freeze(item) for key, item in (items or {}).items()}
+
+    def __getitem__(self, key: K) -> V:
+        return self._items[key]
+
+    def __iter__(self) -> Iterator[K]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        return self.keys() == other.keys() and all(_same(self[key], other[key]) for key in self)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._items.items()))
+
+    def __repr__(self) -> str:
+        return repr(self._items)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenMap, (self._items,)
+
+
+def _freeze(item: Any) -> Any:
+    if isinstance(item, np.ndarray):
+        return frozen(item)
+    if isinstance(item, list):
+        return tuple(_freeze(part) for part in item)
+    if isinstance(item, dict):
+        return FrozenMap(item)
+    return item.item() if isinstance(item, np.generic) else item
+
+
+def _same(a: Any, b: Any) -> bool:
+    if a is b:
+        return True
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return type(a) is type(b) and np.array_equal(a, b, a.dtype.kind == b.dtype.kind == "f")
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(_same, a, b))
+    return bool(a == b or (a != a and b != b))
+
+
+def _rebuild(kind: type[T], fields: dict[str, Any]) -> T:
+    return kind(**fields)
+
+
+@functools.cache
+def _compared(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(kind) if field.compare)
+
+
+class Value:
+    """The base of `record` and `spec` classes.
+
+    Building one freezes its fields (arrays become immutable, lists tuples, dicts `FrozenMap`s,
+    numpy scalars Python's) and then calls `validate`. What a tuple holds is taken as it is.
+    """
+
+    def __post_init__(self) -> None:
+        fields = self.__dict__
+        for name, item in fields.items():
+            if isinstance(item, _MUTABLE):
+                fields[name] = _freeze(item)
+        self.validate()
+
+    def validate(self) -> None:
+        """Raises if the fields break a rule. It runs for loaded values too."""
+
+    def fields(self) -> dict[str, Any]:
+        """The arguments that build this value again."""
+        declared = dataclasses.fields(cast(Any, self))
+        return {field.name: getattr(self, field.name) for field in declared if field.init}
+
+    def __eq__(self, other: object) -> bool:
+        kind: Any = type(self)
+        if type(other) is not kind:
+            return NotImplemented
+        if not dataclasses.is_dataclass(kind):
+            return self is other
+        return all(_same(getattr(self, name), getattr(other, name)) for name in _compared(kind))
+
+    def __reduce_ex__(self, protocol: Any) -> str | tuple[Any, ...]:
+        if not dataclasses.is_dataclass(self):
+            return super().__reduce_ex__(protocol)
+        return _rebuild, (type(self), cast(Value, self).fields())
+
+    def __repr__(self) -> str:
+        """The call that builds this value, without the defaults."""
+        if not dataclasses.is_dataclass(self):
+            return f"{type(self).__name__}()"
+        arguments = []
+        for field in dataclasses.fields(self):
+            item, default = getattr(self, field.name), field.default
+            if field.default_factory is not dataclasses.MISSING:
+                default = field.default_factory()
+            if field.repr and not _same(item, default):
+                shown = f"<array {item.shape}>" if isinstance(item, np.ndarray) else repr(item)
+                arguments.append(f"{field.name}={shown}" if field.kw_only else shown)
+        return f"{type(self).__name__}({', '.join(arguments)})"
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+_MUTABLE = (np.ndarray, list, dict, np.generic)
+
+
+@dataclass_transform(
+    frozen_default=True, kw_only_default=True, field_specifiers=(dataclasses.field,)
+)
+def record(kind: type[T]) -> type[T]:
+    """Makes a `Value` subclass a frozen, keyword-only dataclass that compares by content.
+
+    `field(kw_only=False)` takes a field by position; `field(compare=False)` suits timings.
+    """
+    kind = dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(kind)
+    if kind.__module__.startswith("kernml."):
+        VALUE_TYPES[kind.__name__] = cast(type[Value], kind)
+    return kind
+
+
+@dataclass_transform(
+    frozen_default=True, kw_only_default=True, field_specifiers=(dataclasses.field,)
+)
+def spec(kind: type[T]) -> type[T]:
+    """A `record` that is also hashable, as kernels, learners and transforms are."""
+
+    def content_hash(self: Any) -> int:
+        return hash((type(self), *(getattr(self, name) for name in _compared(type(self)))))
+
+    kind.__hash__ = content_hash  # type: ignore[assignment]
+    return record(kind)

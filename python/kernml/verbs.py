@@ -1,0 +1,55 @@
+"""The verbs that make and use one model."""
+
+from typing import Any, Unpack, overload
+
+import polars as pl
+
+from kernml.data import Dataset, as_dataset
+from kernml.protocol import F, FittedTransform, Learner, M, Model, Transform
+from kernml.run import RunOptions, running
+
+
+@overload
+def fit(
+    spec: Learner[M, Any], data: Dataset, *, start: object = None, **options: Unpack[RunOptions]
+) -> M: ...
+@overload
+def fit(
+    spec: Transform[F], data: object, *, start: object = None, **options: Unpack[RunOptions]
+) -> F: ...
+def fit(
+    spec: Learner[Any, Any] | Transform[Any],
+    data: object,
+    *,
+    start: object = None,
+    **options: Unpack[RunOptions],
+) -> Any:
+    """A model or fitted transform. `start` is an earlier model to warm-start or resume from."""
+    if not isinstance(spec, Learner | Transform):
+        raise TypeError(f"fit: expected a learner or transform such as SVM(), got {_kind(spec)}")
+    with running("fit", **options) as run:
+        fitted = spec.fit(as_dataset(data), run, start)
+    fitted.convergence.warn(spec)
+    return fitted
+
+
+def predict(model: Model[Any], rows: object, **options: Unpack[RunOptions]) -> pl.DataFrame:
+    """A frame with a row for each of `rows`: `prediction`, then any scores and probabilities."""
+    if not isinstance(model, Model):
+        raise TypeError(f"predict: expected a model from fit(learner, data), got {_kind(model)}")
+    return model(rows, **options)
+
+
+def transform(fitted: FittedTransform, rows: object, **options: Unpack[RunOptions]) -> Dataset:
+    """`rows` as a fitted transform describes them."""
+    if not isinstance(fitted, FittedTransform):
+        raise TypeError(
+            f"transform: expected the result of fit(transform, data), got {_kind(fitted)}"
+        )
+    return fitted(rows, **options)
+
+
+def _kind(value: object) -> str:
+    if isinstance(value, type):
+        return f"the class {value.__name__}; call it, as in {value.__name__}()"
+    return type(value).__name__

@@ -1,0 +1,51 @@
+//! Errors, arrays and records on their way between Python and the core.
+
+use kernml_core::{Convergence, Error};
+use numpy::{Element, PyArray2, PyReadonlyArray1};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+
+pub fn to_python(error: Error) -> PyErr {
+    match error {
+        Error::Value(text) => PyValueError::new_err(text),
+        Error::Type(text) => PyTypeError::new_err(text),
+        Error::Memory(text) => PyMemoryError::new_err(text),
+        Error::Io(error) => error.into(),
+        Error::Cancelled => PyKeyboardInterrupt::new_err(()),
+        Error::Callback(error) => match error.downcast::<PyErr>() {
+            Ok(raised) => *raised,
+            Err(other) => PyValueError::new_err(other.to_string()),
+        },
+    }
+}
+
+/// Carries an exception from a Python callback through the core.
+pub fn from_python(raised: PyErr) -> Error {
+    Error::Callback(Box::new(raised))
+}
+
+/// A copy of a one-dimensional array, which Python may then change freely.
+pub fn copied<T: Element + Copy>(array: &PyReadonlyArray1<T>) -> Vec<T> {
+    array.as_array().to_vec()
+}
+
+/// Row or column numbers from an int64 array, each checked to be below `bound`.
+pub fn positions(array: &PyReadonlyArray1<i64>, bound: usize) -> PyResult<Vec<u32>> {
+    let array = array.as_array();
+    match array.iter().find(|&&position| position as u64 >= bound as u64) {
+        Some(bad) => Err(PyValueError::new_err(format!("position {bad} is outside 0..{bound}"))),
+        None => Ok(array.iter().map(|&position| position as u32).collect()),
+    }
+}
+
+/// The fields of Python's `Convergence`, in order.
+pub type ConvergenceFields = (&'static str, f64, u64, f64);
+
+pub fn convergence_fields(record: Convergence) -> ConvergenceFields {
+    (record.stop.name(), record.gap, record.iterations, record.objective)
+}
+
+/// A new matrix made by numpy itself, which raises `MemoryError` where rust-numpy would panic.
+pub fn zeros(py: Python<'_>, shape: (usize, usize)) -> PyResult<Bound<'_, PyArray2<f64>>> {
+    Ok(py.import("numpy")?.call_method1("zeros", (shape,))?.cast_into()?)
+}

@@ -1,0 +1,46 @@
+//! `kernml._core`: thin wrappers, one submodule for each of the core's.
+
+#![deny(unsafe_code)]
+
+mod composed;
+mod convert;
+mod features;
+mod job;
+mod kernel;
+mod linear;
+mod neighbours;
+mod parse;
+mod storage;
+mod structured;
+mod svm;
+
+use pyo3::prelude::*;
+
+type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
+
+#[pymodule]
+fn _core(core: &Bound<'_, PyModule>) -> PyResult<()> {
+    let py = core.py();
+    core.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    core.add("simd_level", kernml_core::simd::level().name())?;
+    let submodules: [(&str, Register); 9] = [
+        ("composed", composed::register),
+        ("features", features::register),
+        ("kernel", kernel::register),
+        ("linear", linear::register),
+        ("neighbours", neighbours::register),
+        ("parse", parse::register),
+        ("storage", storage::register),
+        ("structured", structured::register),
+        ("svm", svm::register),
+    ];
+    let modules = py.import("sys")?.getattr("modules")?;
+    for (name, register) in submodules {
+        let path = format!("kernml._core.{name}");
+        let submodule = PyModule::new(py, &path)?;
+        register(&submodule)?;
+        modules.set_item(path, &submodule)?;
+        core.add(name, submodule)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,1 @@
+//! Kernel sources for sequences, stored matrices, pairs and combinations of kernels.

@@ -1,0 +1,1 @@
+//! Scaling, scoring and selecting features.

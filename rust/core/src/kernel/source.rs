@@ -1,0 +1,123 @@
+//! The seam between kernels and everything that uses them.
+
+use crate::simd::Real;
+use crate::{Context, Result};
+use std::ops::Range;
+
+/// Tiles start at a multiple of this many columns.
+pub const PANEL: usize = 64;
+
+/// A kernel between two sets of rows, left and right, which are one set in training.
+pub trait Source: Send + Sync {
+    /// How many left and right rows there are.
+    fn shape(&self) -> (usize, usize);
+
+    /// Roughly the nanoseconds that one value takes. It decides what is cached and threaded.
+    fn cost(&self) -> f64;
+
+    fn bounds(&self) -> Bounds;
+
+    /// Prepares the given right rows, which may repeat, for f64 values.
+    fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>>;
+
+    /// The same for f32 values within [`Source::bounds`]. By default the exact ones are rounded.
+    fn fast<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f32> + 'a>> {
+        Ok(Box::new(Rounded(self.exact(right, context)?)))
+    }
+}
+
+/// Right rows that are ready to meet any left rows. Threads call it at once on different tiles.
+pub trait Columns<T: Real>: Send + Sync {
+    /// The left rows and the columns of a tile that is quick to fill. Callers pass no more than
+    /// that. The columns are a multiple of [`PANEL`].
+    fn tile_shape(&self) -> (usize, usize) {
+        (48, 4 * PANEL)
+    }
+
+    /// Writes the values between `left` and the prepared rows at `columns`, row by row. A row of
+    /// `out` has [`stride`] places; what is written past its last column is ignored.
+    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()>;
+
+    /// A left row's values against all prepared rows, if they already lie in memory.
+    fn stored_row(&self, _left: u32) -> Option<&[T]> {
+        None
+    }
+}
+
+/// The distance between the rows of a tile.
+pub fn stride(columns: &Range<usize>) -> usize {
+    columns.len().next_multiple_of(PANEL)
+}
+
+/// The size of a source's values, and the error of its f32 ones: at most
+/// `absolute + root * sqrt(|value|) + relative * |value|`.
+#[derive(Clone, Copy, Debug)]
+pub struct Bounds {
+    /// No value is larger in magnitude. For a definite kernel, the largest diagonal entry will do.
+    pub largest: f64,
+    pub absolute: f64,
+    pub root: f64,
+    pub relative: f64,
+}
+
+impl Bounds {
+    /// For f32 values that are the exact ones, rounded.
+    pub fn rounded(largest: f64) -> Self {
+        Self { largest, absolute: 0.0, root: 0.0, relative: f32::ROUNDING }
+    }
+
+    /// The largest error of any f32 value; infinite if the values are out of f32's reach.
+    pub fn error(&self) -> f64 {
+        if !(1e-20..1e20).contains(&self.largest) {
+            return f64::INFINITY;
+        }
+        self.absolute + self.root * self.largest.sqrt() + self.relative * self.largest
+    }
+}
+
+/// f32 or f64, as the way to ask a source for its fast or its exact values.
+pub trait Precision: Real {
+    fn columns<'a>(
+        source: &'a dyn Source,
+        right: &[u32],
+        context: Context,
+    ) -> Result<Box<dyn Columns<Self> + 'a>>;
+}
+
+impl Precision for f32 {
+    fn columns<'a>(
+        source: &'a dyn Source,
+        right: &[u32],
+        context: Context,
+    ) -> Result<Box<dyn Columns<f32> + 'a>> {
+        source.fast(right, context)
+    }
+}
+
+impl Precision for f64 {
+    fn columns<'a>(
+        source: &'a dyn Source,
+        right: &[u32],
+        context: Context,
+    ) -> Result<Box<dyn Columns<f64> + 'a>> {
+        source.exact(right, context)
+    }
+}
+
+pub(super) struct Rounded<'a>(pub Box<dyn Columns<f64> + 'a>);
+
+impl Columns<f32> for Rounded<'_> {
+    fn tile_shape(&self) -> (usize, usize) {
+        self.0.tile_shape()
+    }
+
+    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [f32]) -> Result<()> {
+        let mut exact = vec![0.0; left.len() * stride(&columns)];
+        self.0.fill(left, columns, &mut exact)?;
+        for (out, value) in out.iter_mut().zip(exact) {
+            // Denormals would slow every later product.
+            *out = if value.abs() < 1e-30 { 0.0 } else { value as f32 };
+        }
+        Ok(())
+    }
+}

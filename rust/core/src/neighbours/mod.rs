@@ -1,0 +1,1 @@
+//! Nearest neighbours in a kernel's space.

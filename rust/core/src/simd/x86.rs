@@ -1,0 +1,182 @@
+//! AVX2 and AVX-512 registers.
+//!
+//! SAFETY, for every block here: `dispatch!` alone names [`Avx2`] and [`Avx512`], after detecting
+//! their features; and each load or store first slices its argument to a whole register.
+
+use super::{Lanes, Simd};
+use std::arch::x86_64::*;
+use std::ops::{Add, Div, Mul, Sub};
+
+#[derive(Clone, Copy)]
+pub struct Avx2;
+
+#[derive(Clone, Copy)]
+pub struct Avx512;
+
+impl Simd for Avx2 {
+    type F32 = F32x8;
+    type F64 = F64x4;
+    const REGISTERS: usize = 16;
+
+    #[inline(always)]
+    fn widen(values: &[f32]) -> F64x4 {
+        F64x4(unsafe { _mm256_cvtps_pd(_mm_loadu_ps(values[..4].as_ptr())) })
+    }
+}
+
+impl Simd for Avx512 {
+    type F32 = F32x16;
+    type F64 = F64x8;
+    const REGISTERS: usize = 32;
+
+    #[inline(always)]
+    fn widen(values: &[f32]) -> F64x8 {
+        F64x8(unsafe { _mm512_cvtps_pd(_mm256_loadu_ps(values[..8].as_ptr())) })
+    }
+}
+
+const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
+
+macro_rules! register {
+    (
+        $name:ident($register:ty) = [$scalar:ty; $lanes:literal],
+        $($trait:ident::$operator:ident = $instruction:ident),*;
+        $splat:ident, $load:ident, $store:ident, $mul_add:ident, $min:ident, $max:ident;
+        $(fn $method:ident($($argument:ident),*) -> $result:ty $body:block)*
+    ) => {
+        #[derive(Clone, Copy)]
+        pub struct $name($register);
+
+        $(impl $trait for $name {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $operator(self, other: Self) -> Self {
+                Self(unsafe { $instruction(self.0, other.0) })
+            }
+        })*
+
+        impl Lanes for $name {
+            type Scalar = $scalar;
+            const LANES: usize = $lanes;
+
+            #[inline(always)]
+            fn splat(value: $scalar) -> Self {
+                Self(unsafe { $splat(value) })
+            }
+            #[inline(always)]
+            fn load(values: &[$scalar]) -> Self {
+                Self(unsafe { $load(values[..$lanes].as_ptr()) })
+            }
+            #[inline(always)]
+            fn store(self, out: &mut [$scalar]) {
+                unsafe { $store(out[..$lanes].as_mut_ptr(), self.0) }
+            }
+            #[inline(always)]
+            fn mul_add(self, factor: Self, addend: Self) -> Self {
+                Self(unsafe { $mul_add(self.0, factor.0, addend.0) })
+            }
+            #[inline(always)]
+            fn min(self, other: Self) -> Self {
+                Self(unsafe { $min(self.0, other.0) })
+            }
+            #[inline(always)]
+            fn max(self, other: Self) -> Self {
+                Self(unsafe { $max(self.0, other.0) })
+            }
+            $(register!(@method $method($($argument),*) -> $result $body);)*
+        }
+    };
+    (@method $method:ident($first:ident $(, $argument:ident)*) -> $result:ty $body:block) => {
+        #[inline(always)]
+        fn $method(self $(, $argument: Self)*) -> $result {
+            let ($first, $($argument),*) = (self.0, $($argument.0),*);
+            unsafe { $body }
+        }
+    };
+}
+
+register! {
+    F32x8(__m256) = [f32; 8],
+    Add::add = _mm256_add_ps, Sub::sub = _mm256_sub_ps,
+    Mul::mul = _mm256_mul_ps, Div::div = _mm256_div_ps;
+    _mm256_set1_ps, _mm256_loadu_ps, _mm256_storeu_ps,
+    _mm256_fmadd_ps, _mm256_min_ps, _mm256_max_ps;
+    fn select_greater(a, b, then, otherwise) -> Self {
+        Self(_mm256_blendv_ps(otherwise, then, _mm256_cmp_ps::<_CMP_GT_OQ>(a, b)))
+    }
+    fn greater_bits(a, b) -> u32 { _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_GT_OQ>(a, b)) as u32 }
+    fn round(a) -> Self { Self(_mm256_round_ps::<NEAREST>(a)) }
+    fn scale(a, exponent) -> Self {
+        let biased = _mm256_add_epi32(_mm256_cvtps_epi32(exponent), _mm256_set1_epi32(127));
+        Self(_mm256_mul_ps(a, _mm256_castsi256_ps(_mm256_slli_epi32::<23>(biased))))
+    }
+    fn sum(a) -> f32 {
+        let a = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps::<1>(a));
+        let a = _mm_add_ps(a, _mm_movehl_ps(a, a));
+        _mm_cvtss_f32(_mm_add_ss(a, _mm_movehdup_ps(a)))
+    }
+    fn largest(a) -> f32 {
+        let a = _mm_max_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps::<1>(a));
+        let a = _mm_max_ps(a, _mm_movehl_ps(a, a));
+        _mm_cvtss_f32(_mm_max_ss(a, _mm_movehdup_ps(a)))
+    }
+}
+
+register! {
+    F64x4(__m256d) = [f64; 4],
+    Add::add = _mm256_add_pd, Sub::sub = _mm256_sub_pd,
+    Mul::mul = _mm256_mul_pd, Div::div = _mm256_div_pd;
+    _mm256_set1_pd, _mm256_loadu_pd, _mm256_storeu_pd,
+    _mm256_fmadd_pd, _mm256_min_pd, _mm256_max_pd;
+    fn select_greater(a, b, then, otherwise) -> Self {
+        Self(_mm256_blendv_pd(otherwise, then, _mm256_cmp_pd::<_CMP_GT_OQ>(a, b)))
+    }
+    fn greater_bits(a, b) -> u32 { _mm256_movemask_pd(_mm256_cmp_pd::<_CMP_GT_OQ>(a, b)) as u32 }
+    fn round(a) -> Self { Self(_mm256_round_pd::<NEAREST>(a)) }
+    fn scale(a, exponent) -> Self {
+        let biased = _mm256_add_pd(exponent, _mm256_set1_pd(1.0 / f64::EPSILON + 1023.0));
+        let power = _mm256_slli_epi64::<52>(_mm256_castpd_si256(biased));
+        Self(_mm256_mul_pd(a, _mm256_castsi256_pd(power)))
+    }
+    fn sum(a) -> f64 {
+        let a = _mm_add_pd(_mm256_castpd256_pd128(a), _mm256_extractf128_pd::<1>(a));
+        _mm_cvtsd_f64(_mm_add_sd(a, _mm_unpackhi_pd(a, a)))
+    }
+    fn largest(a) -> f64 {
+        let a = _mm_max_pd(_mm256_castpd256_pd128(a), _mm256_extractf128_pd::<1>(a));
+        _mm_cvtsd_f64(_mm_max_sd(a, _mm_unpackhi_pd(a, a)))
+    }
+}
+
+register! {
+    F32x16(__m512) = [f32; 16],
+    Add::add = _mm512_add_ps, Sub::sub = _mm512_sub_ps,
+    Mul::mul = _mm512_mul_ps, Div::div = _mm512_div_ps;
+    _mm512_set1_ps, _mm512_loadu_ps, _mm512_storeu_ps,
+    _mm512_fmadd_ps, _mm512_min_ps, _mm512_max_ps;
+    fn select_greater(a, b, then, otherwise) -> Self {
+        Self(_mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_GT_OQ>(a, b), otherwise, then))
+    }
+    fn greater_bits(a, b) -> u32 { _mm512_cmp_ps_mask::<_CMP_GT_OQ>(a, b).into() }
+    fn round(a) -> Self { Self(_mm512_roundscale_ps::<NEAREST>(a)) }
+    fn scale(a, exponent) -> Self { Self(_mm512_scalef_ps(a, exponent)) }
+    fn sum(a) -> f32 { _mm512_reduce_add_ps(a) }
+    fn largest(a) -> f32 { _mm512_reduce_max_ps(a) }
+}
+
+register! {
+    F64x8(__m512d) = [f64; 8],
+    Add::add = _mm512_add_pd, Sub::sub = _mm512_sub_pd,
+    Mul::mul = _mm512_mul_pd, Div::div = _mm512_div_pd;
+    _mm512_set1_pd, _mm512_loadu_pd, _mm512_storeu_pd,
+    _mm512_fmadd_pd, _mm512_min_pd, _mm512_max_pd;
+    fn select_greater(a, b, then, otherwise) -> Self {
+        Self(_mm512_mask_blend_pd(_mm512_cmp_pd_mask::<_CMP_GT_OQ>(a, b), otherwise, then))
+    }
+    fn greater_bits(a, b) -> u32 { _mm512_cmp_pd_mask::<_CMP_GT_OQ>(a, b).into() }
+    fn round(a) -> Self { Self(_mm512_roundscale_pd::<NEAREST>(a)) }
+    fn scale(a, exponent) -> Self { Self(_mm512_scalef_pd(a, exponent)) }
+    fn sum(a) -> f64 { _mm512_reduce_add_pd(a) }
+    fn largest(a) -> f64 { _mm512_reduce_max_pd(a) }
+}

@@ -1,0 +1,237 @@
+//! An immutable matrix of f64 rows, shared between its index views.
+
+use crate::{Buffer, Context, Error, Result, ensure};
+use std::sync::{Arc, OnceLock};
+
+enum Values {
+    Dense(Buffer<f64>),
+    Sparse { starts: Vec<usize>, columns: Buffer<u32>, values: Buffer<f64> },
+}
+
+struct Storage {
+    values: Values,
+    rows: usize,
+    width: usize,
+    all_finite: OnceLock<bool>,
+}
+
+#[derive(Clone)]
+pub struct Matrix {
+    storage: Arc<Storage>,
+    view: Option<Arc<[u32]>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Row<'a> {
+    Dense(&'a [f64]),
+    /// Strictly increasing columns, and their values.
+    Sparse(&'a [u32], &'a [f64]),
+}
+
+impl<'a> Row<'a> {
+    pub fn values(self) -> &'a [f64] {
+        match self {
+            Row::Dense(values) | Row::Sparse(_, values) => values,
+        }
+    }
+
+    /// Visits the stored entries, which may include zeros, in column order.
+    #[inline(always)]
+    pub fn for_each(self, mut visit: impl FnMut(usize, f64)) {
+        match self {
+            Row::Dense(values) => values.iter().enumerate().for_each(|(at, &x)| visit(at, x)),
+            Row::Sparse(columns, values) => {
+                columns.iter().zip(values).for_each(|(&at, &x)| visit(at as usize, x));
+            }
+        }
+    }
+
+    /// Overwrites `out`, which is at least as wide as the matrix.
+    pub fn write_dense(self, out: &mut [f64]) {
+        if let Row::Dense(values) = self {
+            out[..values.len()].copy_from_slice(values);
+            out[values.len()..].fill(0.0);
+        } else {
+            out.fill(0.0);
+            self.for_each(|column, value| out[column] = value);
+        }
+    }
+}
+
+fn all_finite(values: &[f64]) -> bool {
+    values.iter().fold(true, |finite, value| finite & value.is_finite())
+}
+
+impl Matrix {
+    fn new(rows: usize, width: usize, values: Values) -> Result<Self> {
+        let limit = u32::MAX as usize;
+        ensure!(rows.max(width) < limit, "{rows} x {width} is past the limit of {limit} a side");
+        let storage = Storage { values, rows, width, all_finite: OnceLock::new() };
+        Ok(Self { storage: Arc::new(storage), view: None })
+    }
+
+    /// From row-major values.
+    pub fn dense(rows: usize, width: usize, values: impl Into<Buffer<f64>>) -> Result<Self> {
+        let values = values.into();
+        let count = values.len();
+        ensure!(rows.checked_mul(width) == Some(count), "{count} values are not {rows} x {width}");
+        Self::new(rows, width, Values::Dense(values))
+    }
+
+    /// A dense matrix whose rows, zero at first, `write` fills in parallel.
+    pub fn dense_from_rows(
+        rows: usize,
+        width: usize,
+        context: Context,
+        write: impl Fn(usize, &mut [f64]) + Sync,
+    ) -> Result<Self> {
+        let mut values = Buffer::zeroed(rows.saturating_mul(width))?;
+        let batch = (1usize << 18).div_ceil(width.max(1));
+        let finite = std::sync::atomic::AtomicBool::new(true);
+        let batches = values.chunks_mut(batch * width.max(1)).enumerate();
+        context.for_each(batches, |(number, values), _| {
+            let mut batch_finite = true;
+            for (offset, row) in values.chunks_mut(width).enumerate() {
+                write(number * batch + offset, row);
+                batch_finite &= all_finite(row);
+            }
+            finite.fetch_and(batch_finite, std::sync::atomic::Ordering::Relaxed);
+            Ok(())
+        })?;
+        let matrix = Self::dense(rows, width, values)?;
+        matrix.storage.all_finite.get_or_init(|| finite.into_inner());
+        Ok(matrix)
+    }
+
+    /// From compressed rows: row `i` holds the entries `starts[i]..starts[i + 1]`.
+    pub fn sparse(
+        width: usize,
+        starts: Vec<usize>,
+        columns: impl Into<Buffer<u32>>,
+        values: impl Into<Buffer<f64>>,
+    ) -> Result<Self> {
+        let (columns, values) = (columns.into(), values.into());
+        let spans_all = starts.first() == Some(&0) && starts.last() == Some(&values.len());
+        ensure!(
+            spans_all && starts.is_sorted() && columns.len() == values.len(),
+            "the row starts of a sparse matrix do not match its entries"
+        );
+        for (row, span) in starts.windows(2).enumerate() {
+            let columns = &columns[span[0]..span[1]];
+            ensure!(
+                columns.is_sorted_by(|a, b| a < b)
+                    && columns.last().is_none_or(|&last| (last as usize) < width),
+                "row {row} of a sparse matrix needs increasing columns below {width}"
+            );
+        }
+        Self::new(starts.len() - 1, width, Values::Sparse { starts, columns, values })
+    }
+
+    pub fn len(&self) -> usize {
+        self.view.as_ref().map_or(self.storage.rows, |view| view.len())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn width(&self) -> usize {
+        self.storage.width
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        matches!(self.storage.values, Values::Sparse { .. })
+    }
+
+    #[inline]
+    pub fn row(&self, index: usize) -> Row<'_> {
+        let index = self.view.as_ref().map_or(index, |view| view[index] as usize);
+        match &self.storage.values {
+            Values::Dense(values) => Row::Dense(&values[index * self.width()..][..self.width()]),
+            Values::Sparse { starts, columns, values } => {
+                let span = starts[index]..starts[index + 1];
+                Row::Sparse(&columns[span.clone()], &values[span])
+            }
+        }
+    }
+
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
+        (0..self.len()).map(|index| self.row(index))
+    }
+
+    /// How many values the rows store, explicit zeros included.
+    pub fn entries(&self) -> usize {
+        match self.is_sparse() {
+            true => self.rows().map(|row| row.values().len()).sum(),
+            false => self.len() * self.width(),
+        }
+    }
+
+    /// A view of the given rows, sharing this matrix's storage.
+    pub fn take(&self, rows: &[u32]) -> Result<Self> {
+        if let Some(row) = rows.iter().find(|&&row| row as usize >= self.len()) {
+            return Err(Error::Value(format!("there is no row {row} in {} rows", self.len())));
+        }
+        let view = match &self.view {
+            Some(view) => rows.iter().map(|&row| view[row as usize]).collect(),
+            None => rows.into(),
+        };
+        Ok(Self { storage: self.storage.clone(), view: Some(view) })
+    }
+
+    /// The same rows in storage of their own, so that the rest can be freed.
+    pub fn detached(&self, context: Context) -> Result<Self> {
+        match (&self.view, self.is_sparse()) {
+            (None, _) => Ok(self.clone()),
+            (_, true) => self.to_sparse(),
+            (_, false) => Self::dense_from_rows(self.len(), self.width(), context, |row, out| {
+                self.row(row).write_dense(out);
+            }),
+        }
+    }
+
+    /// A sparse copy without explicit zeros.
+    pub fn to_sparse(&self) -> Result<Self> {
+        let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
+        for row in self.rows() {
+            row.for_each(|column, value| {
+                if value != 0.0 {
+                    columns.push(column as u32);
+                    values.push(value);
+                }
+            });
+            starts.push(values.len());
+        }
+        Self::sparse(self.width(), starts, columns, values)
+    }
+
+    /// The row, column and value of the first NaN or infinity.
+    pub fn first_non_finite(&self) -> Option<(usize, usize, f64)> {
+        let (Values::Dense(values) | Values::Sparse { values, .. }) = &self.storage.values;
+        if *self.storage.all_finite.get_or_init(|| all_finite(values)) {
+            return None;
+        }
+        let row = self.rows().position(|row| !all_finite(row.values()))?;
+        let mut found = None;
+        self.row(row).for_each(|column, value| {
+            if !value.is_finite() {
+                found.get_or_insert((row, column, value));
+            }
+        });
+        found
+    }
+}
+
+/// Equal shape, storage form and values, with NaN equal to itself.
+impl PartialEq for Matrix {
+    fn eq(&self, other: &Self) -> bool {
+        let same = |(a, b): (&f64, &f64)| a == b || (a.is_nan() && b.is_nan());
+        let same_rows = |(a, b): (Row, Row)| match (a, b) {
+            (Row::Dense(a), Row::Dense(b)) => a.iter().zip(b).all(same),
+            (Row::Sparse(at, a), Row::Sparse(bt, b)) => at == bt && a.iter().zip(b).all(same),
+            _ => false,
+        };
+        (self.len(), self.width()) == (other.len(), other.width())
+            && self.rows().zip(other.rows()).all(same_rows)
+    }
+}

@@ -1,0 +1,7 @@
+//! Immutable dense and sparse matrices, and what is computed from their columns.
+
+mod matrix;
+mod moments;
+
+pub use matrix::{Matrix, Row};
+pub use moments::Moments;
