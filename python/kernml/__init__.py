@@ -5,6 +5,7 @@ from kernml._core import __version__ as __version__
 from kernml.convergence import Convergence as Convergence
 from kernml.convergence import ConvergenceWarning as ConvergenceWarning
 from kernml.data import *
+from kernml.demo import demo_data as demo_data
 from kernml.io import *
 from kernml.kernels import *
 from kernml.learners.direct import *

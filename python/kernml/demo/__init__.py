@@ -1,0 +1,23 @@
+"""A small real data set that ships with the package."""
+
+from pathlib import Path
+
+import polars as pl
+
+from kernml._core.storage import Matrix
+from kernml.data.dataset import Dataset, of_rows
+from kernml.data.vectors import Features, Vectors
+
+
+def demo_data() -> Dataset:
+    """The Breast Cancer Wisconsin (Diagnostic) table: 569 tumours, 30 measurements of their cell
+    nuclei, and the classes "benign" and "malignant" (the positive one).
+
+    By W. H. Wolberg, W. N. Street and O. L. Mangasarian, from the UCI Machine Learning Repository,
+    under CC BY 4.0.
+    """
+    table = pl.read_csv(Path(__file__).with_name("breast_cancer.csv"))
+    numbers = table.drop("diagnosis")
+    features = Features(width=numbers.width, names=tuple(numbers.columns))
+    rows = Vectors(matrix=Matrix.dense(numbers.to_numpy(order="c")), features=features)
+    return of_rows(rows, target=table["diagnosis"].to_list(), positive="malignant")
