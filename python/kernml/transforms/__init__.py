@@ -1,3 +1,5 @@
 """Transforms and feature selectors."""
 
-__all__: list[str] = []
+from kernml.transforms.scalers import Normalize, Rescale, Standardize
+
+__all__ = ["Normalize", "Rescale", "Standardize"]

@@ -1,0 +1,153 @@
+"""Transforms that scale columns or rows."""
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+
+from kernml import checks
+from kernml._core import features as core
+from kernml._core.storage import Matrix
+from kernml.data import Dataset
+from kernml.data.vectors import Features, Vectors, numeric
+from kernml.protocol import FittedTransform, Transform
+from kernml.run import Run
+from kernml.values import Floats, record, spec
+
+
+@record
+class Scaling(FittedTransform):
+    """A fitted `Standardize` or `Rescale`: x becomes `low + span * (x - center) / scale`."""
+
+    by: "Standardize | Rescale"
+    features: Features
+    center: Floats
+    """Each column's mean or minimum; zeros without the shift."""
+    scale: Floats
+    """Each column's deviation or range. It is 0 for a constant column, which becomes 0."""
+    low: float = 0.0
+    span: float = 1.0
+
+    def validate(self) -> None:
+        checks.instance(self, "by", (Standardize, Rescale), "a Standardize or a Rescale")
+        if not self.center.shape == self.scale.shape == (self.features.width,):
+            raise ValueError("Scaling: center and scale must have one number for each feature")
+
+    def apply(self, data: Dataset, run: Run) -> Dataset:
+        who = type(self.by).__name__
+        matrix = self.features.align(data.rows, who)
+        self._refuse_if_too_dense(matrix, who, run)
+        scaled = core.scaled(matrix, self.center, self.scale, self.low, self.span, run)
+        if found := scaled.first_non_finite():
+            row, column, _ = found
+            raise ValueError(
+                f"{who}: row {row} of column {self.features.name(column)} is so far from the "
+                "training values that scaling it overflows"
+            )
+        return data.with_rows(Vectors(matrix=scaled, features=self.features))
+
+    def _refuse_if_too_dense(self, matrix: Matrix, who: str, run: Run) -> None:
+        size = 8 * len(matrix) * matrix.width
+        if not matrix.is_sparse or size <= run.memory_bytes:
+            return
+        varying = self.scale != 0
+        if (self.low - self.span * (self.center[varying] / self.scale[varying])).any():
+            raise MemoryError(
+                f"{who}: shifting sparse data fills in its zeros, and {len(matrix):,} x "
+                f"{matrix.width:,} values take {size / 2**20:,.0f} MB where memory_mb is "
+                f"{run.memory_mb:,.0f}. Use {who}(shift=False), which keeps it sparse and gives "
+                "the same distances; or Normalize(); or raise memory_mb"
+            )
+
+    def __repr__(self) -> str:
+        constant = int((self.scale == 0).sum())
+        note = f", {constant:,} of them constant" if constant else ""
+        return f"{self.by!r} fitted on {self.features.width:,} features{note}"
+
+
+def _measured(data: Dataset, who: str, run: Run) -> tuple[Features, list[Floats]]:
+    vectors = numeric(data.rows, who)
+    mean, deviation, low, high = core.spread(vectors.matrix, data.row_weights(who), run)
+    too_wide = high / 2 - low / 2 > np.finfo(np.float64).max / 2
+    if too_wide.any():
+        name = vectors.features.name(int(too_wide.argmax()))
+        raise ValueError(f"{who}: the range of column {name} overflows 64-bit floats")
+    return vectors.features, [mean, deviation, low, high]
+
+
+@spec
+class Standardize(Transform[Scaling]):
+    """Gives each column mean 0 and population deviation 1. A constant column becomes 0.
+
+    `shift=False` only divides, so sparse data stays sparse and distances are the same.
+    """
+
+    shift: bool = True
+
+    def validate(self) -> None:
+        checks.one_of(self, "shift", (True, False))
+
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> Scaling:
+        features, (mean, deviation, _, _) = _measured(data, "Standardize", run)
+        center = mean if self.shift else np.zeros(features.width)
+        return Scaling(by=self, features=features, center=center, scale=deviation)
+
+
+@spec
+class Rescale(Transform[Scaling]):
+    """Maps each column's training range to `low` .. `high`. A constant column becomes 0.
+
+    `shift=False` only multiplies, so sparse data stays sparse and distances are the same.
+    """
+
+    low: float = -1
+    high: float = 1
+    shift: bool = True
+
+    def validate(self) -> None:
+        checks.finite(self, "low", "high")
+        rule = f"above low ({self.low})"
+        checks.number(self, "high", rule, lambda high: 0 < high - self.low < math.inf)
+        checks.one_of(self, "shift", (True, False))
+
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> Scaling:
+        features, (_, deviation, least, most) = _measured(data, "Rescale", run)
+        return Scaling(
+            by=self,
+            features=features,
+            center=least if self.shift else np.zeros(features.width),
+            scale=np.where(deviation == 0, 0.0, most - least),
+            low=float(self.low) if self.shift else 0.0,
+            span=float(self.high - self.low),
+        )
+
+
+@record
+class Normalization(FittedTransform):
+    """A fitted `Normalize`. It learns only which features there are."""
+
+    by: "Normalize"
+    features: Features
+
+    def validate(self) -> None:
+        checks.instance(self, "by", Normalize, "a Normalize")
+
+    def apply(self, data: Dataset, run: Run) -> Dataset:
+        matrix = core.normalized(self.features.align(data.rows, "Normalize"), self.by.norm, run)
+        return data.with_rows(Vectors(matrix=matrix, features=self.features))
+
+    def __repr__(self) -> str:
+        return f"{self.by!r} fitted on {self.features.width:,} features"
+
+
+@spec
+class Normalize(Transform[Normalization]):
+    """Divides each row by its `"l2"`, `"l1"` or `"max"` norm. A row of zeros stays as it is."""
+
+    norm: Literal["l1", "l2", "max"] = "l2"
+
+    def validate(self) -> None:
+        checks.one_of(self, "norm", ("l2", "l1", "max"))
+
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> Normalization:
+        return Normalization(by=self, features=numeric(data.rows, "Normalize").features)
