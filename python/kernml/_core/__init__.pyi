@@ -7,6 +7,7 @@ from . import parse as parse
 from . import storage as storage
 from . import structured as structured
 from . import svm as svm
+from . import symmetric as symmetric
 
 __version__: str
 simd_level: str

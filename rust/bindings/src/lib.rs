@@ -13,6 +13,7 @@ mod parse;
 mod storage;
 mod structured;
 mod svm;
+mod symmetric;
 
 use pyo3::prelude::*;
 
@@ -23,7 +24,7 @@ fn _core(core: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = core.py();
     core.add("__version__", env!("CARGO_PKG_VERSION"))?;
     core.add("simd_level", kernml_core::simd::level().name())?;
-    let submodules: [(&str, Register); 9] = [
+    let submodules: [(&str, Register); 10] = [
         ("composed", composed::register),
         ("features", features::register),
         ("kernel", kernel::register),
@@ -33,6 +34,7 @@ fn _core(core: &Bound<'_, PyModule>) -> PyResult<()> {
         ("storage", storage::register),
         ("structured", structured::register),
         ("svm", svm::register),
+        ("symmetric", symmetric::register),
     ];
     let modules = py.import("sys")?.getattr("modules")?;
     for (name, register) in submodules {

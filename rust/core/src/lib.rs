@@ -18,6 +18,7 @@ pub mod simd;
 pub mod storage;
 pub mod structured;
 pub mod svm;
+pub mod symmetric;
 
 pub use buffer::Buffer;
 pub use convergence::{Convergence, Stop};

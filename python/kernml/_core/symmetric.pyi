@@ -1,0 +1,33 @@
+from typing import final
+
+from kernml._core.kernel import Source
+from kernml._core.storage import Matrix
+from kernml.run import Run
+from kernml.values import Floats
+
+@final
+class Symmetric:
+    """A symmetric f64 matrix, at 4 bytes an entry. It is scratch space, changed in place."""
+
+    @staticmethod
+    def of_source(source: Source, scale: Floats, run: Run) -> Symmetric | None:
+        """A kernel matrix, each row and column times its `scale`. None if the time ran out."""
+    @staticmethod
+    def of_columns(rows: Matrix, weights: Floats, run: Run) -> Symmetric | None:
+        """XᵀWX. None if the time ran out."""
+    def diagonal(self) -> Floats: ...
+    def to_dense(self) -> Floats: ...
+    def times(self, vector: Floats, run: Run) -> Floats: ...
+    def subtract_outer(self, a: Floats, b: Floats, run: Run) -> None:
+        """Subtracts abᵀ + baᵀ."""
+    def factor(self, shift: float, keep: bool, run: Run) -> Factor | None:
+        """The Cholesky factor of this plus `shift` times the identity, which takes over the
+        storage unless `keep`. None if that is not positive definite, or the time ran out."""
+
+@final
+class Factor:
+    def solve(self, values: Floats, run: Run) -> Floats:
+        """The solution for each column of `values`."""
+    def inverse_diagonal(self, run: Run) -> Floats: ...
+    def leverages(self, rows: Matrix, centre: Floats, run: Run) -> Floats:
+        """(x - centre)ᵀ A⁻¹ (x - centre) for each row x."""
