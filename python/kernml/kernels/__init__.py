@@ -1,6 +1,8 @@
-"""Kernels, and the kinds of data that only a kernel can compare."""
+"""Similarities between rows."""
 
+from kernml.kernels import algebra as algebra
 from kernml.kernels.base import Kernel
-from kernml.kernels.standard import Gaussian, Linear
+from kernml.kernels.gram import gram
+from kernml.kernels.standard import Gaussian, Laplacian, Linear, Polynomial, Sigmoid
 
-__all__ = ["Gaussian", "Kernel", "Linear"]
+__all__ = ["Gaussian", "Kernel", "Laplacian", "Linear", "Polynomial", "Sigmoid", "gram"]

@@ -1,27 +1,110 @@
 """Kernels that are a function of an inner product or a distance."""
 
 from dataclasses import field, replace
+from typing import Literal
 
 import numpy as np
 
 from kernml import checks
+from kernml._core import composed
 from kernml._core.kernel import Source, between_vectors
+from kernml._core.storage import Matrix
 from kernml.data.rows import Rows
-from kernml.data.vectors import numeric
-from kernml.kernels.base import Kernel, Sides
+from kernml.data.vectors import Vectors
+from kernml.kernels.base import Kernel, Sides, check_operands, suited, unsuited
 from kernml.run import Run
 from kernml.values import Floats, spec
+
+MOST_DEGREE = 1000
 
 
 @spec
 class Linear(Kernel):
-    """The data's own inner product; for precomputed data, the stored one."""
+    """The data's own inner product: for precomputed data the stored one, for views their sum."""
 
     def source(self, sides: Sides) -> Source:
+        _need_products(self, self, sides.left)
         return sides.left.products(sides.right, sides.run)
 
     def diagonal(self, rows: Rows, run: Run) -> Floats:
+        _need_products(self, self, rows)
         return rows.squared_norms(run)
+
+
+def _need_products(kernel: Kernel, base: Kernel, rows: Rows) -> None:
+    if isinstance(base, Linear) and type(rows).products is Rows.products:
+        error = unsuited(kernel, rows, "vectors or a kernel matrix")
+        raise TypeError(f"{error}, alone or as base=") if kernel is not base else error
+
+
+class _OnBase(Kernel):
+    """A function of another kernel."""
+
+    base: Kernel
+
+    def operands(self) -> tuple[Kernel, ...]:
+        return (self.base,)
+
+    def fitted(self, rows: Rows, weights: Floats, run: Run) -> Kernel:
+        _need_products(self, self.base, rows)
+        base = self.base.fitted(rows, weights, run)
+        return self if base is self.base else type(self)(**self.fields() | {"base": base})
+
+
+@spec
+class Polynomial(_OnBase):
+    """(gamma * p + offset) ** degree, where p is the value of `base`."""
+
+    degree: int = 2
+    offset: float = 1.0
+    gamma: float = 1.0
+    base: Kernel = field(default_factory=Linear)
+
+    def validate(self) -> None:
+        checks.whole(self, "degree")
+        checks.number(self, "degree", f"at most {MOST_DEGREE}", lambda value: value <= MOST_DEGREE)
+        checks.finite(self, "offset")
+        checks.positive(self, "gamma")
+        check_operands(self)
+
+    def source(self, sides: Sides) -> Source:
+        return sides.source(self.base).polynomial(self.gamma, self.offset, self.degree)
+
+    def diagonal(self, rows: Rows, run: Run) -> Floats:
+        with np.errstate(over="ignore"):
+            values = (self.gamma * self.base.diagonal(rows, run) + self.offset) ** self.degree
+        if not np.isfinite(values).all():
+            raise ValueError(f"kernel overflow in {self!r}: scale the data, or lower the degree")
+        return values
+
+
+@spec
+class Sigmoid(_OnBase):
+    """tanh(gamma * p + offset), where p is the value of `base`. It is usually indefinite, so a
+    learner may stop at a local optimum."""
+
+    gamma: float = 1.0
+    offset: float = 0.0
+    base: Kernel = field(default_factory=Linear)
+
+    def validate(self) -> None:
+        checks.positive(self, "gamma")
+        checks.finite(self, "offset")
+        check_operands(self)
+
+    def source(self, sides: Sides) -> Source:
+        return sides.source(self.base).sigmoid(self.gamma, self.offset)
+
+    def diagonal(self, rows: Rows, run: Run) -> Floats:
+        return np.tanh(self.gamma * self.base.diagonal(rows, run) + self.offset)
+
+
+def _distances(
+    kernel: Kernel, measure: Literal["squared_distance", "l1_distance"], sides: Sides
+) -> Source:
+    left = suited(kernel, sides.left, Vectors, "vectors").matrix
+    right = None if sides.right is None else suited(kernel, sides.right, Vectors, "vectors").matrix
+    return between_vectors(measure, left, right, sides.run)
 
 
 @spec
@@ -30,18 +113,27 @@ class SquaredDistance(Kernel):
 
     base: Kernel
 
+    @property
+    def learns(self) -> bool:
+        return self.base.learns
+
     def source(self, sides: Sides) -> Source:
-        left = numeric(sides.left, "Gaussian").matrix
-        right = None if sides.right is None else numeric(sides.right, "Gaussian").matrix
-        return between_vectors("squared_distance", left, right, sides.run)
+        if isinstance(self.base, Linear) and isinstance(sides.left, Vectors):
+            return _distances(self, "squared_distance", sides)
+        # Differences of stored f32 values would lose their digits.
+        base = self.base.source(replace(sides, stored={}))
+        return composed.with_diagonals(base, "squared_distance", *sides.diagonals(self.base))
 
     def diagonal(self, rows: Rows, run: Run) -> Floats:
         return np.zeros(len(rows))
 
 
 @spec
-class Gaussian(Kernel):
-    """exp(-gamma * squared distance). `gamma=None` uses 1 / (the sum of the features' variances)."""
+class Gaussian(_OnBase):
+    """exp(-gamma * squared distance), with the distance taken in the space of `base`.
+
+    `gamma=None` uses 1 / (the sum of the training features' variances).
+    """
 
     gamma: float | None = None
     base: Kernel = field(default_factory=Linear)
@@ -49,6 +141,7 @@ class Gaussian(Kernel):
     def validate(self) -> None:
         if self.gamma is not None:
             checks.positive(self, "gamma")
+        check_operands(self)
 
     @property
     def learns(self) -> bool:
@@ -56,9 +149,10 @@ class Gaussian(Kernel):
 
     def fitted(self, rows: Rows, weights: Floats, run: Run) -> Kernel:
         if self.gamma is not None:
-            return self
-        spread = float(numeric(rows, "Gaussian").matrix.moments(weights, run)[1].sum())
-        return replace(self, gamma=1 / spread if spread else 1.0)
+            return super().fitted(rows, weights, run)
+        _need_products(self, self.base, rows)
+        base = self.base.fitted(rows, weights, run)
+        return Gaussian(gamma=_inverse(self, _variance(base, rows, weights, run)), base=base)
 
     def parts(self) -> tuple[Kernel, ...]:
         return (SquaredDistance(base=self.base),)
@@ -66,6 +160,70 @@ class Gaussian(Kernel):
     def source(self, sides: Sides) -> Source:
         assert self.gamma is not None
         return sides.source(SquaredDistance(base=self.base)).exponential(self.gamma)
+
+    def diagonal(self, rows: Rows, run: Run) -> Floats:
+        return np.ones(len(rows))
+
+
+def _variance(base: Kernel, rows: Rows, weights: Floats, run: Run) -> float:
+    """The rows' total variance in a kernel's space, which is half their mean squared distance."""
+    if isinstance(base, Linear) and isinstance(rows, Vectors):
+        return float(rows.matrix.moments(weights, run)[1].sum())
+    shares, quiet = weights / weights.sum(), run.part(0, 0)
+    distances = SquaredDistance(base=base).source(Sides(rows, None, quiet))
+    variance = shares @ distances.weighted_sums(Matrix.dense(shares[:, None]), quiet)[:, 0] / 2
+    rounding = 1e-14 * shares @ np.abs(base.diagonal(rows, quiet))
+    return float(variance) if variance > rounding else 0.0
+
+
+def _inverse(kernel: Kernel, spread: float) -> float:
+    if not (spread == 0 or 1e-300 < spread < 1e300):
+        name = type(kernel).__name__
+        raise ValueError(f"{name}: the data's spread of {spread} gives no gamma; scale the data")
+    return 1 / spread if spread else 1.0
+
+
+@spec
+class ManhattanDistance(Kernel):
+    """The part of a Laplacian that every gamma shares."""
+
+    def source(self, sides: Sides) -> Source:
+        return _distances(Laplacian(), "l1_distance", sides)
+
+    def diagonal(self, rows: Rows, run: Run) -> Floats:
+        return np.zeros(len(rows))
+
+
+@spec
+class Laplacian(Kernel):
+    """exp(-gamma * L1 distance), on vectors.
+
+    `gamma=None` uses 1 / (the sum of the training features' standard deviations).
+    """
+
+    gamma: float | None = None
+
+    def validate(self) -> None:
+        if self.gamma is not None:
+            checks.positive(self, "gamma")
+
+    @property
+    def learns(self) -> bool:
+        return self.gamma is None
+
+    def fitted(self, rows: Rows, weights: Floats, run: Run) -> Kernel:
+        matrix = suited(self, rows, Vectors, "vectors").matrix
+        if self.gamma is not None:
+            return self
+        spread = float(np.sqrt(matrix.moments(weights, run)[1]).sum())
+        return Laplacian(gamma=_inverse(self, spread))
+
+    def parts(self) -> tuple[Kernel, ...]:
+        return (ManhattanDistance(),)
+
+    def source(self, sides: Sides) -> Source:
+        assert self.gamma is not None
+        return sides.source(ManhattanDistance()).exponential(self.gamma)
 
     def diagonal(self, rows: Rows, run: Run) -> Floats:
         return np.ones(len(rows))

@@ -1,7 +1,106 @@
 //! `kernml._core.composed`.
 
+use crate::convert::{copied, from_python, positions, to_python};
+use crate::job::execute;
+use crate::kernel::Source;
+use crate::storage::Matrix;
+use kernml_core::composed::{
+    self, Callback, Combination, Combined, Form, Given, Pairing, Pairs, WithDiagonals,
+};
+use kernml_core::kernel;
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use std::sync::Arc;
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+type Ends<'py> = [PyReadonlyArray1<'py, i64>; 2];
+
+pub fn wrapped(source: kernml_core::Result<impl kernel::Source + 'static>) -> PyResult<Source> {
+    Ok(Source(Arc::new(source.map_err(to_python)?)))
+}
+
+fn unwrapped(parts: &[PyRef<Source>]) -> Vec<Arc<dyn kernel::Source>> {
+    parts.iter().map(|part| part.0.clone()).collect()
+}
+
+#[pyfunction]
+fn given(
+    matrix: &Matrix,
+    columns: PyReadonlyArray1<i64>,
+    transposed: bool,
+    largest: f64,
+) -> PyResult<Source> {
+    let columns = positions(&columns, matrix.0.width())?;
+    wrapped(Given::new(matrix.0.clone(), columns, transposed, largest))
+}
+
+#[pyfunction]
+fn symmetrised(matrix: &Matrix, run: &Bound<'_, PyAny>) -> PyResult<(Matrix, u64)> {
+    let (matrix, digest) = execute(run, |context| composed::symmetrised(&matrix.0, context))?;
+    Ok((Matrix(matrix), digest))
+}
+
+#[pyfunction]
+fn weighted_sum(parts: Vec<PyRef<Source>>, weights: Vec<f64>) -> PyResult<Source> {
+    wrapped(Combined::new(unwrapped(&parts), Combination::Sum(weights)))
+}
+
+#[pyfunction]
+fn product(parts: Vec<PyRef<Source>>) -> PyResult<Source> {
+    wrapped(Combined::new(unwrapped(&parts), Combination::Product))
+}
+
+#[pyfunction]
+fn with_diagonals(
+    base: &Source,
+    form: &str,
+    left: PyReadonlyArray1<f64>,
+    right: PyReadonlyArray1<f64>,
+) -> PyResult<Source> {
+    let form = match form {
+        "cosine" => Form::Cosine,
+        "tanimoto" => Form::Tanimoto,
+        "dice" => Form::Dice,
+        "squared_distance" => Form::SquaredDistance,
+        _ => return Err(PyValueError::new_err(format!("there is no form {form:?}"))),
+    };
+    wrapped(WithDiagonals::new(base.0.clone(), form, copied(&left), copied(&right)))
+}
+
+#[pyfunction]
+fn between_pairs(items: &Source, how: &str, left: Ends, right: Ends) -> PyResult<Source> {
+    let how = match how {
+        "tensor" => Pairing::Tensor,
+        "sum" => Pairing::Sum,
+        "ordered" => Pairing::Ordered,
+        _ => return Err(PyValueError::new_err(format!("there is no pairing {how:?}"))),
+    };
+    let ends = |[first, second]: Ends, count| -> PyResult<_> {
+        Ok([positions(&first, count)?, positions(&second, count)?])
+    };
+    let shape = items.0.shape();
+    wrapped(Pairs::new(items.0.clone(), how, ends(left, shape.0)?, ends(right, shape.1)?))
+}
+
+#[pyfunction]
+fn callback(function: Py<PyAny>, shape: (usize, usize), largest: f64) -> PyResult<Source> {
+    let function = Box::new(move |left: &[u32], right: &[u32]| {
+        Python::attach(|py| {
+            let rows = |rows: &[u32]| PyArray1::from_iter(py, rows.iter().map(|&row| row as i64));
+            let block = function.bind(py).call1((rows(left), rows(right)))?;
+            Ok(block.extract::<PyReadonlyArray2<f64>>()?.as_array().iter().copied().collect())
+        })
+        .map_err(from_python)
+    });
+    wrapped(Ok(Callback { function, shape, largest }))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(given, module)?)?;
+    module.add_function(wrap_pyfunction!(symmetrised, module)?)?;
+    module.add_function(wrap_pyfunction!(weighted_sum, module)?)?;
+    module.add_function(wrap_pyfunction!(product, module)?)?;
+    module.add_function(wrap_pyfunction!(with_diagonals, module)?)?;
+    module.add_function(wrap_pyfunction!(between_pairs, module)?)?;
+    module.add_function(wrap_pyfunction!(callback, module)?)
 }

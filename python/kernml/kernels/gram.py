@@ -1,0 +1,28 @@
+"""The kernel matrix as an array."""
+
+from typing import Unpack
+
+import numpy as np
+
+from kernml.data import as_dataset
+from kernml.kernels.base import Kernel, Sides
+from kernml.run import RunOptions, running
+from kernml.values import Floats
+
+
+def gram(kernel: Kernel, a: object, b: object = None, **options: Unpack[RunOptions]) -> Floats:
+    """The kernel's values, with a row for each row of `a` and a column for each of `b` (or `a`).
+
+    What the kernel learns, such as an automatic gamma, it learns from `a`.
+    """
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"gram: expected a kernel such as Gaussian(), got {kernel!r}")
+    first, second = as_dataset(a), None if b is None else as_dataset(b)
+    left = first.rows.usable("gram")
+    right = None if second is None else left.meet(second.rows, "gram")
+    shape = len(left), len(left if right is None else right)
+    if 0 in shape:
+        return np.zeros(shape)
+    with running("gram", **options) as run:
+        weights = first.row_weights("gram") if kernel.learns else np.ones(len(left))
+        return kernel.fitted(left, weights, run).source(Sides(left, right, run)).matrix(run)

@@ -1,0 +1,57 @@
+//! A kernel that the caller computes, a block at a time.
+
+use crate::kernel::{Bounds, Columns, PANEL, Source, stride};
+use crate::{Context, Result, ensure};
+use std::ops::Range;
+
+/// From left and right row numbers to their values, row by row.
+pub type BlockFunction = Box<dyn Fn(&[u32], &[u32]) -> Result<Vec<f64>> + Send + Sync>;
+
+pub struct Callback {
+    pub function: BlockFunction,
+    pub shape: (usize, usize),
+    pub largest: f64,
+}
+
+impl Source for Callback {
+    fn shape(&self) -> (usize, usize) {
+        self.shape
+    }
+
+    /// Unknown, so high enough that whatever can be cached is.
+    fn cost(&self) -> f64 {
+        1000.0
+    }
+
+    fn bounds(&self) -> Bounds {
+        Bounds::rounded(self.largest)
+    }
+
+    fn exact<'a>(&'a self, right: &[u32], _: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
+        Ok(Box::new(Prepared { function: &self.function, right: right.to_vec() }))
+    }
+}
+
+struct Prepared<'a> {
+    function: &'a BlockFunction,
+    right: Vec<u32>,
+}
+
+impl Columns<f64> for Prepared<'_> {
+    fn tile_shape(&self) -> (usize, usize) {
+        (128, 4 * PANEL)
+    }
+
+    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [f64]) -> Result<()> {
+        let (stride, right) = (stride(&columns), &self.right[columns]);
+        if left.is_empty() || right.is_empty() {
+            return Ok(());
+        }
+        let values = (self.function)(left, right)?;
+        ensure!(values.len() == left.len() * right.len(), "the kernel's block has the wrong size");
+        for (out, values) in out.chunks_mut(stride).zip(values.chunks(right.len())) {
+            out[..values.len()].copy_from_slice(values);
+        }
+        Ok(())
+    }
+}

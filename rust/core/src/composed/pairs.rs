@@ -1,0 +1,113 @@
+//! Kernels between pairs of items, from a kernel between the items.
+
+use super::{flushed, gathered, shared_tile};
+use crate::kernel::{Bounds, Columns, Precision, Source, stride};
+use crate::simd::Real;
+use crate::{Context, Result, ensure};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The value for the pairs (a, b) and (c, d).
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pairing {
+    /// k(a, c) k(b, d) + k(a, d) k(b, c)
+    Tensor,
+    /// k(a, c) + k(b, d) + k(a, d) + k(b, c)
+    Sum,
+    /// k(a, c) + k(b, d)
+    Ordered,
+}
+
+pub struct Pairs {
+    items: Arc<dyn Source>,
+    how: Pairing,
+    /// Each pair's first item, and its second.
+    left: [Vec<u32>; 2],
+    right: [Vec<u32>; 2],
+}
+
+impl Pairs {
+    pub fn new(
+        items: Arc<dyn Source>,
+        how: Pairing,
+        left: [Vec<u32>; 2],
+        right: [Vec<u32>; 2],
+    ) -> Result<Self> {
+        for ([first, second], count) in [(&left, items.shape().0), (&right, items.shape().1)] {
+            let known = first.iter().chain(second).all(|&item| (item as usize) < count);
+            ensure!(known && first.len() == second.len(), "each pair needs two of {count} items");
+        }
+        let pairs = Self { items, how, left, right };
+        ensure!(pairs.bounds().largest.is_finite(), "kernel overflow: scale the data down");
+        Ok(pairs)
+    }
+
+    fn prepared<'a, T: Precision>(
+        &'a self,
+        right: &[u32],
+        context: Context,
+    ) -> Result<Box<dyn Columns<T> + 'a>> {
+        let ends = |end: usize| T::columns(&*self.items, &gathered(&self.right[end], right), context);
+        Ok(Box::new(Prepared { pairs: self, ends: [ends(0)?, ends(1)?] }))
+    }
+}
+
+impl Source for Pairs {
+    fn shape(&self) -> (usize, usize) {
+        (self.left[0].len(), self.right[0].len())
+    }
+
+    fn cost(&self) -> f64 {
+        (self.items.cost() + 0.1) * if self.how == Pairing::Ordered { 2.0 } else { 4.0 }
+    }
+
+    fn bounds(&self) -> Bounds {
+        let items = self.items.bounds();
+        let (most, error) = (items.largest, items.error());
+        let (largest, error) = match self.how {
+            Pairing::Tensor => (2.0 * most * most, 2.0 * error * (2.0 * most + error)),
+            Pairing::Sum => (4.0 * most, 4.0 * error),
+            Pairing::Ordered => (2.0 * most, 2.0 * error),
+        };
+        Bounds { largest, absolute: error + 2.0 * f32::ROUNDING * largest, root: 0.0, relative: 0.0 }
+    }
+
+    fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
+        self.prepared(right, context)
+    }
+
+    fn fast<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f32> + 'a>> {
+        self.prepared(right, context)
+    }
+}
+
+struct Prepared<'a, T> {
+    pairs: &'a Pairs,
+    ends: [Box<dyn Columns<T> + 'a>; 2],
+}
+
+impl<T: Real> Columns<T> for Prepared<'_, T> {
+    fn tile_shape(&self) -> (usize, usize) {
+        shared_tile(&self.ends)
+    }
+
+    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {
+        let out = &mut out[..left.len() * stride(&columns)];
+        let size = out.len();
+        let tile = |left_end: usize, right_end: usize| -> Result<Vec<T>> {
+            let (items, mut values) = (&self.pairs.left[left_end], vec![T::ZERO; size]);
+            self.ends[right_end].fill(&gathered(items, left), columns.clone(), &mut values)?;
+            Ok(values)
+        };
+        out.fill(T::ZERO);
+        let crossings = if self.pairs.how == Pairing::Ordered { 1 } else { 2 };
+        for crossed in 0..crossings {
+            let places = out.iter_mut().zip(tile(0, crossed)?.into_iter().zip(tile(1, 1 - crossed)?));
+            match self.pairs.how {
+                Pairing::Tensor => places.for_each(|(out, (a, b))| *out += flushed(a * b)),
+                _ => places.for_each(|(out, (a, b))| *out += a + b),
+            }
+        }
+        Ok(())
+    }
+}
