@@ -178,6 +178,6 @@ class Transform(Value, ABC, Generic[F]):
 
     def on(self, view: str) -> "Transform[Any]":
         """This transform, for one view of a dataset made by `views`."""
-        from kernml.kernels.on_view import TransformOnView
+        from kernml.transforms.on_view import TransformOnView
 
         return TransformOnView(self, view=view)

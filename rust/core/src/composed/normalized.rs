@@ -121,7 +121,9 @@ impl<B: Real, T: Real> Columns<T> for Prepared<'_, B, T> {
         let stride = stride(&columns).max(1);
         let mut values = vec![B::ZERO; left.len() * stride];
         self.base.fill(left, columns.clone(), &mut values)?;
-        for ((&row, values), out) in left.iter().zip(values.chunks(stride)).zip(out.chunks_mut(stride)) {
+        for ((&row, values), out) in
+            left.iter().zip(values.chunks(stride)).zip(out.chunks_mut(stride))
+        {
             let own = B::of(self.source.left[row as usize]);
             apply(self.source.form, own, &self.right[columns.clone()], values, out);
         }

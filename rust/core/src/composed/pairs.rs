@@ -47,7 +47,8 @@ impl Pairs {
         right: &[u32],
         context: Context,
     ) -> Result<Box<dyn Columns<T> + 'a>> {
-        let ends = |end: usize| T::columns(&*self.items, &gathered(&self.right[end], right), context);
+        let ends =
+            |end: usize| T::columns(&*self.items, &gathered(&self.right[end], right), context);
         Ok(Box::new(Prepared { pairs: self, ends: [ends(0)?, ends(1)?] }))
     }
 }
@@ -69,7 +70,12 @@ impl Source for Pairs {
             Pairing::Sum => (4.0 * most, 4.0 * error),
             Pairing::Ordered => (2.0 * most, 2.0 * error),
         };
-        Bounds { largest, absolute: error + 2.0 * f32::ROUNDING * largest, root: 0.0, relative: 0.0 }
+        Bounds {
+            largest,
+            absolute: error + 2.0 * f32::ROUNDING * largest,
+            root: 0.0,
+            relative: 0.0,
+        }
     }
 
     fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
@@ -102,7 +108,8 @@ impl<T: Real> Columns<T> for Prepared<'_, T> {
         out.fill(T::ZERO);
         let crossings = if self.pairs.how == Pairing::Ordered { 1 } else { 2 };
         for crossed in 0..crossings {
-            let places = out.iter_mut().zip(tile(0, crossed)?.into_iter().zip(tile(1, 1 - crossed)?));
+            let places =
+                out.iter_mut().zip(tile(0, crossed)?.into_iter().zip(tile(1, 1 - crossed)?));
             match self.pairs.how {
                 Pairing::Tensor => places.for_each(|(out, (a, b))| *out += flushed(a * b)),
                 _ => places.for_each(|(out, (a, b))| *out += a + b),
