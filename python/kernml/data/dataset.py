@@ -1,20 +1,31 @@
 """The immutable dataset."""
 
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import field
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from kernml._core.storage import Matrix
-from kernml.data.labels import Classes, Labels
+from kernml.data import editing, inputs, summaries, targets
+from kernml.data.labels import Labels, LabelSets
+from kernml.data.meeting import listed
+from kernml.data.per_row import as_series, checked_weights, per_row, taken
 from kernml.data.rows import Rows
-from kernml.data.vectors import Features, Vectors
-from kernml.values import Floats, Label, Value, record
+from kernml.data.vectors import Columns, Vectors, columnar
+from kernml.values import Floats, FrozenMap, Ints, Label, Value, record
+
+_NO_ATTRIBUTES: Mapping[str, Any] = FrozenMap()
+_PER_ROW = ("target", "ids", "weights", "groups")
 
 
 @record
 class Dataset(Value):
-    """Rows, and what is known about each."""
+    """Rows, and what is known about each. Made by `dataset`, `read` and their like.
+
+    `target`, `ids`, `groups` and each of `attributes` are read-only arrays of Booleans, numbers or
+    text, or tuples if they hold anything else. What was not given is None.
+    """
 
     rows: Rows
     target: Any = None
@@ -22,46 +33,202 @@ class Dataset(Value):
     weights: Floats | None = None
     groups: Any = None
     positive: Label | None = None
+    attributes: Mapping[str, Any] = field(default_factory=lambda: _NO_ATTRIBUTES)
+
+    def validate(self) -> None:
+        for name, column in self._per_row().items():
+            if len(column) != len(self):
+                raise ValueError(f"dataset: {name} has {len(column)} values for {len(self)} rows")
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def feature_names(self) -> Sequence[str] | None:
+        """The columns' names; None for an array's, and for rows that have no columns."""
+        return editing.names_of(self.rows.features) if isinstance(self.rows, Columns) else None
+
+    @property
+    def classes(self) -> tuple[Label, ...] | None:
+        """The sorted labels in the target; None if there is no target made of labels."""
+        return targets.classes_of(self.target)
+
+    @property
+    def is_multi_label(self) -> bool:
+        """Whether the target has a list of labels for each row."""
+        return targets.is_multi_label(self.target)
+
+    def to_numpy(self) -> Floats:
+        """The features as a new dense matrix, with NaN for nulls."""
+        return self.rows.to_numpy()
+
+    def to_scipy(self) -> Any:
+        """The features as a new `scipy.sparse.csr_array`."""
+        from scipy.sparse import csr_array
+
+        if not isinstance(self.rows, Vectors):
+            return csr_array(self.to_numpy())
+        matrix = self.rows.unpacked_matrix()
+        starts, columns, values = matrix.to_sparse()
+        index = np.int32 if max(len(values), matrix.width) < 2**31 else np.int64
+        parts = (values, columns.astype(index), starts.astype(index))
+        return csr_array(parts, shape=(len(self), matrix.width))
+
+    def to_polars(self) -> pl.DataFrame:
+        """The features, then whichever of `target`, `id`, `weight`, `group` and the attributes
+        there are. One of those whose name a feature has gets an underscore after it."""
+        columns = self.rows.to_frame().get_columns()
+        names = {column.name for column in columns}
+        standard = zip(("target", "id", "weight", "group"), _PER_ROW, strict=True)
+        known = [(name, getattr(self, part)) for name, part in standard]
+        for name, column in [*known, *self.attributes.items()]:
+            if column is not None:
+                while name in names:
+                    name += "_"
+                names.add(name)
+                columns.append(as_series(name, column))
+        return pl.DataFrame(columns)
+
+    def describe(self) -> pl.DataFrame:
+        """A row for each feature: `type`, how many are `missing`, the `mean`, population `std`,
+        `min` and `max` of numbers, and how many `categories` text has. Row weights count."""
+        return summaries.describe(columnar(self.rows, "describe"), self.row_weights("describe"))
+
     def take(self, rows: Any) -> "Dataset":
-        rows = np.asarray(rows, np.int64)
-        columns = {
-            name: column[rows]
-            for name in ("target", "ids", "weights", "groups")
-            if (column := getattr(self, name)) is not None
-        }
-        return replace(self, rows=self.rows.take(rows), **columns)
+        """A view of some rows, given as row numbers, a slice, a Boolean mask or ids of text."""
+        rows = editing.row_numbers(rows, len(self), self.ids, "take")
+        changes: dict[str, Any] = {"rows": self.rows.take(rows)}
+        for name in _PER_ROW:
+            if (column := self.__dict__[name]) is not None:
+                changes[name] = taken(column, rows)
+        if self.attributes:
+            kept = {name: taken(column, rows) for name, column in self.attributes.items()}
+            changes["attributes"] = FrozenMap(kept)
+        return self._with(changes)
+
+    def drop(self, rows: Any) -> "Dataset":
+        """A view without some rows, given as for `take`."""
+        kept = np.ones(len(self), bool)
+        kept[editing.row_numbers(rows, len(self), self.ids, "drop")] = False
+        return self.take(kept)
+
+    def keep_classes(self, *classes: Any) -> "Dataset":
+        """A view of the rows of some classes, given one by one or as a list."""
+        wanted, members = self._members(classes, "keep_classes")
+        kept = self.take(members)
+        if kept.is_multi_label:
+            return kept.with_target([[it for it in row if it in wanted] for row in kept.target])
+        return kept if self.positive in wanted else kept._with({"positive": None})
+
+    def one_against_rest(self, *classes: Any) -> "Dataset":
+        """Every row, with the target True for the given classes and False for the rest."""
+        targets.complete(self.target, "one_against_rest")
+        return self.with_target(self._members(classes, "one_against_rest")[1])
+
+    def keep_features(self, *features: Any) -> "Dataset":
+        """Only some features, in the given order: names, positions or a Boolean mask."""
+        rows = columnar(self.rows, "keep_features")
+        return self.with_rows(editing.kept(rows, editing.one_or_many(features)))
+
+    def drop_features(self, *features: Any) -> "Dataset":
+        """All but some features, given as for `keep_features`."""
+        rows = columnar(self.rows, "drop_features")
+        return self.with_rows(editing.dropped(rows, editing.one_or_many(features)))
+
+    def with_features(self, features: Any = None, /, **named: Any) -> "Dataset":
+        """More features: anything that `dataset` accepts, or columns as keywords. A new feature
+        replaces one of the same name."""
+        rows = columnar(self.rows, "with_features")
+        for given in (features, named or None):
+            if given is not None:
+                rows = editing.joined(rows, columnar(as_dataset(given).rows, "with_features"))
+        return self.with_rows(rows)
+
+    def with_target(self, target: Any, positive: Label | None = None) -> "Dataset":
+        """A new target: a value for each row, a mapping from ids to values, or None."""
+        if isinstance(target, Mapping):
+            target = editing.by_id(target, self.ids, "with_target")
+        if target is not None:
+            target = per_row(target, "target", len(self), opaque=self.rows.kind == "objects")
+        return self._with(
+            {"target": target, "positive": targets.checked_positive(positive, target)}
+        )
+
+    def with_weights(self, weights: Any) -> "Dataset":
+        """New row weights, or None for none."""
+        checked = None if weights is None else checked_weights(weights, len(self))
+        return self._with({"weights": checked})
+
+    def with_attribute(self, name: str, values: Any) -> "Dataset":
+        """A named value for each row, which follows it into subsets and which no learner reads."""
+        if not isinstance(name, str):
+            raise TypeError(f"with_attribute: name must be text, got {name!r:.60}")
+        column = per_row(values, f"attribute {name!r}", len(self))
+        return self._with({"attributes": FrozenMap({**self.attributes, name: column})})
 
     def with_rows(self, rows: Rows) -> "Dataset":
         """The same rows, described anew."""
-        return replace(self, rows=rows)
-
-    def with_target(self, target: Any, positive: Label | None = None) -> "Dataset":
-        return replace(self, target=np.asarray(target), positive=positive)
-
-    def with_weights(self, weights: Any) -> "Dataset":
-        return replace(self, weights=np.asarray(weights, np.float64))
+        if len(rows) != len(self):
+            raise ValueError(f"with_rows: got {len(rows):,} rows for {len(self):,}")
+        return self._with({"rows": rows})
 
     def row_weights(self, who: str) -> Floats:
         """A weight for each row, or an error if no row has any."""
-        return np.ones(len(self)) if self.weights is None else self.weights
+        if not (count := len(self.rows)):
+            raise ValueError(f"{who}: the dataset has no rows")
+        if self.weights is None:
+            return np.ones(count)
+        if not self.weights.any():
+            raise ValueError(f"{who}: every row has weight 0")
+        return self.weights
 
     def labels(self, who: str, at_least: int = 2) -> Labels:
         """The target as classes, or an error if there is none or it has too few."""
-        weighted = self.target if self.weights is None else self.target[self.weights > 0]
-        labels = np.unique(weighted)
-        if len(labels) < at_least:
-            raise ValueError(f"{who} needs at least {at_least} classes, got {len(labels)}")
-        codes = np.minimum(np.searchsorted(labels, self.target), len(labels) - 1)
-        classes = Classes(labels=tuple(labels.tolist()), positive=self.positive)
-        return Labels(classes=classes, codes=np.where(labels[codes] == self.target, codes, -1))
+        return targets.as_labels(self.target, self.weights, self.positive, who, at_least)
+
+    def label_sets(self, who: str) -> LabelSets:
+        """The target as a set of labels for each row, or an error."""
+        return targets.as_label_sets(self.target, self.weights, who)
 
     def values(self, who: str) -> Floats:
         """The target as finite numbers, or an error."""
-        return np.asarray(self.target, np.float64)
+        return targets.as_values(self.target, who)
+
+    def target_objects(self, who: str) -> tuple[Any, ...]:
+        """The target as Python values of any kind, or an error if one is missing."""
+        target = targets.complete(self.target, who)
+        return target if isinstance(target, tuple) else tuple(target.tolist())
+
+    def __repr__(self) -> str:
+        return summaries.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return summaries.as_html(self)
+
+    def _per_row(self) -> dict[str, Any]:
+        columns = {name: self.__dict__[name] for name in _PER_ROW}
+        return {**self.attributes, **{name: it for name, it in columns.items() if it is not None}}
+
+    def _with(self, changes: dict[str, Any]) -> "Dataset":
+        """`replace` for parts that are already frozen and checked; folds call it very often."""
+        changed = object.__new__(Dataset)
+        changed.__dict__.update(self.__dict__, **changes)
+        return changed
+
+    def _members(self, given: tuple[Any, ...], who: str) -> tuple[set[Any], Ints]:
+        wanted, classes = editing.one_or_many(given), self.classes
+        if classes is None:
+            raise ValueError(f"{who} needs a target made of labels")
+        if unknown := [label for label in wanted if label not in classes]:
+            raise ValueError(f"{who}: there is no class {listed(unknown)} among {listed(classes)}")
+        if isinstance(self.target, np.ndarray):
+            return set(wanted), np.isin(self.target, wanted)
+        lists: Iterable[Any] = self.target if self.is_multi_label else zip(self.target)
+        chosen = set(wanted)
+        return chosen, np.array([not chosen.isdisjoint(labels or ()) for labels in lists])
+
+
+_BLANK = {**dict.fromkeys((*_PER_ROW, "positive")), "attributes": _NO_ATTRIBUTES}
 
 
 def of_rows(
@@ -73,22 +240,51 @@ def of_rows(
     groups: Any = None,
     positive: Label | None = None,
 ) -> Dataset:
-    """A dataset over any kind of rows, from per-row values as users give them."""
-    columns = {"target": target, "ids": ids, "groups": groups}
-    given = {name: np.asarray(column) for name, column in columns.items() if column is not None}
-    weights = None if weights is None else np.asarray(weights, np.float64)
-    return Dataset(rows=rows, weights=weights, positive=positive, **given)
+    """A dataset over any kind of rows, from per-row values as users give them. The targets of
+    rows whose `kind` is "objects" are held by reference."""
+    data, count = object.__new__(Dataset), len(rows)
+    parts = data.__dict__
+    parts.update(_BLANK, rows=rows)
+    if target is not None:
+        parts["target"] = per_row(target, "target", count, opaque=rows.kind == "objects")
+    if ids is not None:
+        parts["ids"] = per_row(ids, "ids", count)
+    if weights is not None:
+        parts["weights"] = checked_weights(weights, count)
+    if groups is not None:
+        parts["groups"] = per_row(groups, "groups", count)
+    if positive is not None:
+        parts["positive"] = targets.checked_positive(positive, parts["target"])
+    return data
 
 
-def dataset(x: Any, **columns: Any) -> Dataset:
-    """A dataset from an array or a scipy sparse matrix."""
-    if hasattr(x, "tocsr"):
-        x = x.tocsr().sorted_indices()
-        starts, at = x.indptr.astype(np.int64), x.indices.astype(np.int64)
-        matrix = Matrix.sparse(x.shape[1], starts, at, x.data.astype(np.float64))
-    else:
-        matrix = Matrix.dense(np.asarray(x, np.float64))
-    return of_rows(Vectors(matrix=matrix, features=Features(width=matrix.width)), **columns)
+def dataset(
+    x: Any,
+    *,
+    target: Any = None,
+    features: Any = None,
+    ids: Any = None,
+    weights: Any = None,
+    groups: Any = None,
+    positive: Label | None = None,
+) -> Dataset:
+    """An immutable copy of an array, lists, a scipy sparse matrix, dict rows or a frame (polars,
+    eager or lazy; pandas; Arrow).
+
+    `target`, `ids`, `weights` and `groups` have a value for each row. With a frame each may be a
+    column's name or position or an expression instead, and that column is then no feature.
+    `features` chooses a frame's columns by names or a selector, or is a mapping of view names to
+    those; for an array it names the columns. `positive` is the class that a score above 0 means.
+    """
+    columns = {"target": target, "ids": ids, "weights": weights, "groups": groups}
+    if not isinstance(x, Dataset):
+        rows, columns = inputs.rows_of(x, features, columns)
+        return of_rows(rows, positive=positive, **columns)
+    if positive is None and target is None:
+        positive = x.positive
+    columns = {name: getattr(x, name) if it is None else it for name, it in columns.items()}
+    rows = x.rows if features is None else x.keep_features(features).rows
+    return of_rows(rows, positive=positive, **columns)._with({"attributes": x.attributes})
 
 
 def as_dataset(rows: object) -> Dataset:

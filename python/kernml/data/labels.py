@@ -63,3 +63,13 @@ class Labels(Value):
             return np.asarray(totals.sum() / (len(totals) * totals), np.float64)
         given = class_weight or {}
         return np.array([given.get(label, 1.0) for label in self.classes.labels], np.float64)
+
+
+@record
+class LabelSets(Value):
+    """A target that has a list of labels for each row."""
+
+    classes: Classes
+    """Those that a row of positive weight has."""
+    members: NDArray[np.bool_]
+    """Rows by classes."""

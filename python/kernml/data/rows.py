@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Self
 
+import polars as pl
+
 from kernml._core.kernel import Source
 from kernml.run import Run
 from kernml.values import Floats, Ints, Value
@@ -45,6 +47,18 @@ class Rows(Value, ABC):
     def squared_norms(self, run: Run) -> Floats:
         """Each row's inner product with itself."""
         raise self._no_inner_product()
+
+    def summary(self) -> str:
+        """What a printed dataset says of these rows after their count: "13 features"."""
+        return self.kind
+
+    def to_frame(self) -> pl.DataFrame:
+        """The columns that `Dataset.to_polars` shows for these rows."""
+        raise TypeError(f"to_polars: {self.kind} have no columns")
+
+    def to_numpy(self) -> Floats:
+        """A new matrix with a row for each of these."""
+        raise TypeError(f"to_numpy: {self.kind} are not rows of numbers")
 
     def _no_inner_product(self) -> TypeError:
         return TypeError(f"Linear: {self.kind} have no inner product; choose a kernel for them")

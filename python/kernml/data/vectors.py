@@ -1,52 +1,184 @@
-"""Rows of numbers."""
+"""Rows of numbers, and which feature each column is."""
 
-from typing import Self
+from dataclasses import field, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
 
 from kernml._core import kernel
 from kernml._core.storage import Matrix
+from kernml.data import meeting
 from kernml.data.rows import Rows
-from kernml.run import Run
+from kernml.run import Run, available_threads
 from kernml.values import Floats, Ints, Value, record
+
+_NULL_BITS = 0x7FF8_0000_6E75_6C6C
+NULL = float(np.array(_NULL_BITS).view(np.float64))
+"""The NaN that stands for a null, so that messages and frames can tell the two apart."""
+_PARALLEL_VALUES = 1 << 19
+
+
+def is_null(values: Any) -> Any:
+    return np.asarray(values, np.float64).view(np.int64) == _NULL_BITS
+
+
+def copy_threads(values: int) -> int:
+    """How many threads it pays to copy this many values with."""
+    return 1 if values < _PARALLEL_VALUES else available_threads()
 
 
 @record
 class Features(Value):
-    """Which feature each column of a matrix is. Models keep one, to meet new rows by name."""
+    """Which feature each column of a matrix is. Models keep one, to meet new rows by name.
+
+    At most one of `names`, `first` and `numbers` is given; with none, columns meet by position.
+    """
 
     width: int
     names: tuple[str, ...] | None = None
+    first: int | None = None
+    """The columns are a sparse file's features `first`, `first + 1` and so on."""
+    numbers: Ints | None = None
+    """The columns are a sparse file's features of these numbers."""
+    packed: bool = False
+    """`numbers` are the few used ones of a vast range, which users see whole."""
+    absent_is_zero: bool = field(default=False, compare=False)
+    unseen_counts: bool = field(default=False, compare=False)
+    """Nobody chose these columns, so a new row's other features belong in a distance too."""
+
+    def validate(self) -> None:
+        for labels in (self.names, self.numbers):
+            if labels is not None and len(labels) != self.width:
+                raise ValueError(f"Features: {len(labels)} names for {self.width} columns")
+        if self.packed and (self.numbers is None or not self.width):
+            raise ValueError("Features: packed columns need their numbers")
+
+    @property
+    def is_numbered(self) -> bool:
+        return self.first is not None or self.numbers is not None
+
+    @property
+    def by_position(self) -> bool:
+        return self.names is None and not self.is_numbered
 
     def name(self, column: int) -> str:
         """A column's name, or its position if it has none."""
-        return str(column) if self.names is None else self.names[column]
+        if self.names is not None:
+            return self.names[column]
+        return str(column + (self.first or 0) if self.numbers is None else self.numbers[column])
+
+    def all_names(self) -> tuple[str, ...]:
+        """Every column's `name`."""
+        return tuple(map(str, self.all_numbers().tolist())) if self.names is None else self.names
+
+    def all_numbers(self) -> Ints:
+        """Of features without `names`, each one's number or position."""
+        return np.arange(self.width) + (self.first or 0) if self.numbers is None else self.numbers
+
+    def quoted(self, column: int) -> str:
+        """How a message refers to a column."""
+        return f"column {self.name(column) if self.names is None else repr(self.names[column])}"
 
     def take(self, columns: Ints) -> "Features":
         """The features of the given columns."""
-        names = None if self.names is None else tuple(self.names[column] for column in columns)
-        return Features(width=len(columns), names=names)
+        return Features(
+            width=len(columns),
+            names=None if self.names is None else tuple(self.names[column] for column in columns),
+            numbers=self.all_numbers()[columns] if self.is_numbered else None,
+            absent_is_zero=self.absent_is_zero,
+        )
+
+    def unpacked(self) -> "Features":
+        """The columns as users see them, the unused ones of a packed range included."""
+        if not self.packed:
+            return self
+        numbers = self.all_numbers()
+        first = min(int(numbers[0]), 1)
+        width = int(numbers[-1]) + 1 - first
+        return replace(self, width=width, first=first, numbers=None, packed=False)
+
+    def spread(self, values: Floats) -> Floats:
+        """A value for each column (along the last axis) as one for each of `feature_names`."""
+        if not self.packed:
+            return values
+        seen = self.unpacked()
+        wide = np.zeros((*values.shape[:-1], seen.width))
+        wide[..., self.all_numbers() - (seen.first or 0)] = values
+        return wide
 
     def align(self, rows: Rows, who: str, keep_unseen: bool = False) -> Matrix:
         """New rows as finite numbers in these columns. With `keep_unseen`, features of a sparse
         file that these lack follow as further columns, since they count in a distance."""
-        vectors = numeric(rows, who)
-        if vectors.features != self:
-            raise ValueError(f"{who}: expected {self.width} features")
-        return vectors.matrix
+        return numeric(self.arrange(rows, who, keep_unseen), who).matrix
+
+    def arrange(self, rows: Rows, who: str, keep_unseen: bool = False) -> "Columns":
+        """`align` for transforms that take categories and nulls."""
+        new = rows if isinstance(rows, Columns) else numeric(rows, who)
+        theirs = new.features
+        if theirs is self or (theirs.names == self.names and meeting.same_numbers(self, theirs)):
+            return new
+        if theirs.packed and self.by_position:
+            new = Vectors(matrix=new.unpacked_matrix(), features=theirs.unpacked())
+        keep_unseen = keep_unseen and self.unseen_counts and theirs.unseen_counts
+        sources = meeting.sources(self, new.features, who, keep_unseen)
+        if isinstance(sources, int):
+            matrix = new.matrix if sources == new.matrix.width else new.matrix.widened(sources)
+            features = self if sources == self.width else Features(width=sources)
+            return replace(new, matrix=matrix, features=features)
+        features = self if len(sources) == self.width else Features(width=len(sources))
+        return new.select(sources, features)
 
 
 @record
-class Vectors(Rows):
-    """Dense or sparse rows of numbers."""
+class Columns(Rows):
+    """What vectors and tables share: a matrix with a feature in each column."""
 
     matrix: Matrix
     features: Features
 
-    @property
-    def kind(self) -> str:
-        return "vectors"
+    def validate(self) -> None:
+        if self.matrix.width != self.features.width:
+            raise ValueError(f"{self.features.width} features for {self.matrix.width} columns")
 
     def __len__(self) -> int:
         return len(self.matrix)
+
+    def select(self, sources: Ints, features: Features) -> "Columns":
+        """The columns `sources` (zeros for -1), as `features`."""
+        threads = copy_threads(len(self) * len(sources))
+        return Vectors(matrix=self.matrix.columns(sources, threads), features=features)
+
+    def unpacked_matrix(self) -> Matrix:
+        """The matrix in the columns of `features.unpacked()`."""
+        if not self.features.packed:
+            return self.matrix
+        seen = self.features.unpacked()
+        starts, columns, values = self.matrix.to_sparse()
+        columns = self.features.all_numbers()[columns] - (seen.first or 0)
+        return Matrix.sparse(seen.width, starts, columns, values)
+
+    def summary(self) -> str:
+        width = self.features.unpacked().width
+        return f"{width:,} {'sparse ' if self.matrix.is_sparse else ''}feature{'s' * (width != 1)}"
+
+    def to_frame(self) -> pl.DataFrame:
+        named = zip(self.features.all_names(), self.matrix.to_dense().T, strict=True)
+        return pl.DataFrame([number_series(name, values) for name, values in named])
+
+
+def number_series(name: str, values: Floats) -> pl.Series:
+    series, nulls = pl.Series(name, values.copy()), np.flatnonzero(is_null(values))
+    return series.scatter(nulls, None) if len(nulls) else series
+
+
+@record
+class Vectors(Columns):
+    """Dense or sparse rows of numbers."""
+
+    @property
+    def kind(self) -> str:
+        return "vectors"
 
     def take(self, rows: Ints) -> Self:
         return type(self)(matrix=self.matrix.take(rows), features=self.features)
@@ -54,7 +186,15 @@ class Vectors(Rows):
     def usable(self, who: str) -> Self:
         if found := self.matrix.first_non_finite():
             row, column, value = found
-            raise ValueError(f"{who}: row {row} of column {self.features.name(column)} is {value}")
+            place = f"{who}: row {row} of {self.features.quoted(column)}"
+            if np.isinf(value):
+                raise ValueError(
+                    f"{place} is infinite ({value}); make it a number, or a null and add Impute()"
+                )
+            raise ValueError(
+                f"{place} is {'null' if is_null(value) else 'NaN'}; "
+                f"fill it in by adding Impute() to a chain before {who}"
+            )
         return self
 
     def detached(self, run: Run) -> Self:
@@ -68,8 +208,10 @@ class Vectors(Rows):
         return kernel.squared_norms(self.matrix)
 
     def meet(self, rows: Rows, who: str) -> "Vectors":
-        matrix = self.features.align(rows, who, keep_unseen=True)
-        return Vectors(matrix=matrix, features=Features(width=matrix.width))
+        return numeric(self.features.arrange(rows, who, keep_unseen=True), who)
+
+    def to_numpy(self) -> Floats:
+        return self.unpacked_matrix().to_dense()
 
 
 def numeric(rows: Rows, who: str) -> Vectors:
@@ -78,3 +220,8 @@ def numeric(rows: Rows, who: str) -> Vectors:
     if not isinstance(usable, Vectors):
         raise TypeError(f"{who} needs vectors, got {rows.kind}")
     return usable
+
+
+def columnar(rows: Rows, who: str) -> Columns:
+    """`rows` as vectors or a table, with any categories and nulls left in."""
+    return rows if isinstance(rows, Columns) else numeric(rows, who)

@@ -67,6 +67,27 @@ impl Matrix {
         self.0.take(&positions(&rows, self.0.len())?).map(Self).map_err(to_python)
     }
 
+    fn widened(&self, width: usize) -> PyResult<Self> {
+        self.0.widened(width).map(Self).map_err(to_python)
+    }
+
+    #[pyo3(signature = (sources, threads = 1))]
+    fn columns(
+        &self,
+        py: Python<'_>,
+        sources: PyReadonlyArray1<i64>,
+        threads: usize,
+    ) -> PyResult<Self> {
+        let sources = copied(&sources);
+        let chosen = py.detach(|| unwatched(threads, |context| self.0.columns(&sources, context)));
+        chosen.map(Self).map_err(to_python)
+    }
+
+    fn beside(&self, py: Python<'_>, right: &Self) -> PyResult<Self> {
+        let joined = py.detach(|| unwatched(1, |context| self.0.beside(&right.0, context)));
+        joined.map(Self).map_err(to_python)
+    }
+
     fn detached(&self, run: &Bound<'_, PyAny>) -> PyResult<Self> {
         execute(run, |context| self.0.detached(context)).map(Self)
     }

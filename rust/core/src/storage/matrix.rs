@@ -11,7 +11,6 @@ enum Values {
 struct Storage {
     values: Values,
     rows: usize,
-    width: usize,
     all_finite: OnceLock<bool>,
 }
 
@@ -19,6 +18,7 @@ struct Storage {
 pub struct Matrix {
     storage: Arc<Storage>,
     view: Option<Arc<[u32]>>,
+    width: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -46,6 +46,15 @@ impl<'a> Row<'a> {
         }
     }
 
+    fn non_zeros(self) -> impl Iterator<Item = (usize, f64)> {
+        let column = move |at: usize| match self {
+            Row::Dense(_) => at,
+            Row::Sparse(columns, _) => columns[at] as usize,
+        };
+        let entries = self.values().iter().enumerate();
+        entries.filter(|(_, x)| **x != 0.0).map(move |(at, &x)| (column(at), x))
+    }
+
     /// Overwrites `out`, which is at least as wide as the matrix.
     pub fn write_dense(self, out: &mut [f64]) {
         if let Row::Dense(values) = self {
@@ -66,8 +75,8 @@ impl Matrix {
     fn new(rows: usize, width: usize, values: Values) -> Result<Self> {
         let limit = u32::MAX as usize;
         ensure!(rows.max(width) < limit, "{rows} x {width} is past the limit of {limit} a side");
-        let storage = Storage { values, rows, width, all_finite: OnceLock::new() };
-        Ok(Self { storage: Arc::new(storage), view: None })
+        let storage = Storage { values, rows, all_finite: OnceLock::new() };
+        Ok(Self { storage: Arc::new(storage), view: None, width })
     }
 
     /// From row-major values.
@@ -136,7 +145,7 @@ impl Matrix {
     }
 
     pub fn width(&self) -> usize {
-        self.storage.width
+        self.width
     }
 
     pub fn is_sparse(&self) -> bool {
@@ -176,7 +185,17 @@ impl Matrix {
             Some(view) => rows.iter().map(|&row| view[row as usize]).collect(),
             None => rows.into(),
         };
-        Ok(Self { storage: self.storage.clone(), view: Some(view) })
+        Ok(Self { storage: self.storage.clone(), view: Some(view), width: self.width })
+    }
+
+    /// A view of a sparse matrix with empty columns added on the right.
+    pub fn widened(&self, width: usize) -> Result<Self> {
+        ensure!(
+            self.is_sparse() && (self.width..u32::MAX as usize).contains(&width),
+            "cannot widen this matrix of {} columns to {width}",
+            self.width
+        );
+        Ok(Self { width, ..self.clone() })
     }
 
     /// The same rows in storage of their own, so that the rest can be freed.
@@ -222,14 +241,14 @@ impl Matrix {
     }
 }
 
-/// Equal shape, storage form and values, with NaN equal to itself.
+/// Equal shape and values in either storage form, with NaN equal to itself.
 impl PartialEq for Matrix {
     fn eq(&self, other: &Self) -> bool {
-        let same = |(a, b): (&f64, &f64)| a == b || (a.is_nan() && b.is_nan());
-        let same_rows = |(a, b): (Row, Row)| match (a, b) {
-            (Row::Dense(a), Row::Dense(b)) => a.iter().zip(b).all(same),
-            (Row::Sparse(at, a), Row::Sparse(bt, b)) => at == bt && a.iter().zip(b).all(same),
-            _ => false,
+        let same = |a: f64, b: f64| a == b || (a.is_nan() && b.is_nan());
+        let same_rows = |(a, b): (Row, Row)| {
+            let mut theirs = b.non_zeros();
+            a.non_zeros().all(|(at, x)| theirs.next().is_some_and(|(bt, y)| at == bt && same(x, y)))
+                && theirs.next().is_none()
         };
         (self.len(), self.width()) == (other.len(), other.width())
             && self.rows().zip(other.rows()).all(same_rows)

@@ -1,5 +1,6 @@
 //! Immutable dense and sparse matrices, and what is computed from their columns.
 
+mod columns;
 mod matrix;
 mod moments;
 

@@ -1,0 +1,176 @@
+"""Arrays, lists, scipy matrices and dict rows as a dataset's rows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from kernml._core.storage import Matrix
+from kernml.data import frames
+from kernml.data.rows import Rows
+from kernml.data.vectors import NULL, Columns, Features, Vectors, copy_threads
+from kernml.values import Floats, Ints
+
+LARGEST_FEATURE = 2**32 - 3
+_WIDEST_UNPACKED = 1 << 20
+
+
+def rows_of(x: Any, features: Any, columns: dict[str, Any]) -> tuple[Rows, dict[str, Any]]:
+    """The rows, and `columns` with the values of those that named a part of `x`."""
+    if type(x) is not np.ndarray or x.dtype.names:
+        if (frame := frames.as_frame(x)) is not None:
+            return frames.split(frame, features, columns)
+        if hasattr(x, "tocsr"):
+            return _named(_from_scipy(x), features), columns
+        if isinstance(x, Mapping):
+            x = [x]
+        elif not hasattr(x, "__array__"):
+            x = _listed(x)
+        if isinstance(x, list) and isinstance(x[0], Mapping):
+            return _from_dicts(x, features, columns)
+    return _named(_from_array(x), features), columns
+
+
+def _listed(x: Any) -> list[Any]:
+    if isinstance(x, str | bytes) or not isinstance(x, Iterable):
+        hint = "; for a file use read()" if isinstance(x, str) or hasattr(x, "__fspath__") else ""
+        raise TypeError(
+            "dataset: expected an array, a list of rows, a sparse matrix or a frame, "
+            f"got {type(x).__name__}{hint}"
+        )
+    if not (rows := list(x)):
+        raise ValueError("dataset: there are no rows")
+    return rows
+
+
+def _named(rows: Columns, names: Any) -> Columns:
+    if names is None:
+        return rows
+    width = rows.features.width
+    given = () if isinstance(names, str | Mapping) or not isinstance(names, Iterable) else [*names]
+    if len(given) != width or not all(isinstance(name, str) for name in given):
+        raise ValueError(
+            f"dataset: features must be a name for each of the array's {width} columns, "
+            f"got {names!r:.80}"
+        )
+    return replace(rows, features=frames.named_features([str(name) for name in given]))
+
+
+def _from_array(x: Any) -> Columns:
+    array = x if type(x) is np.ndarray else _as_array(x)
+    if array.ndim != 2:
+        if array.ndim == 1 and len(array) and isinstance(array[0], str):
+            raise TypeError("dataset: expected rows of numbers, got text; use sequences() for it")
+        raise ValueError(
+            f"dataset: expected a 2-dimensional array of rows by features, got shape {array.shape}"
+            "; reshape(-1, 1) makes one feature, and reshape(1, -1) one row"
+        )
+    if array.dtype.kind in "biuf":
+        matrix = Matrix.dense(np.require(array, np.float64, "A"), copy_threads(array.size))
+        return Vectors(matrix=matrix, features=Features(width=matrix.width))
+    if array.dtype.kind not in "OUT":
+        raise TypeError(f"dataset: expected real numbers, got an array of {array.dtype}")
+    series = [frames.series_of(str(at), column.tolist()) for at, column in enumerate(array.T)]
+    rows = frames.columns_of(series, len(array))
+    return replace(rows, features=Features(width=rows.features.width))
+
+
+def _as_array(x: Any) -> NDArray[Any]:
+    if isinstance(x, np.ma.MaskedArray):
+        return np.asarray(x.astype(np.float64).filled(NULL))
+    try:
+        array = np.asarray(x)
+    except ValueError:
+        widths = [len(row) if hasattr(row, "__len__") else 1 for row in x]
+        row = next((row for row, width in enumerate(widths) if width != widths[0]), None)
+        if row is None:
+            raise ValueError("dataset: a row's values must be single numbers or text") from None
+        raise ValueError(
+            f"dataset: row {row} has {widths[row]} values, but row 0 has {widths[0]}"
+        ) from None
+    # numpy would turn the numbers beside text into text.
+    return np.array(x, object) if array.dtype.kind == "U" else array
+
+
+def _from_scipy(x: Any) -> Vectors:
+    if x.ndim != 2 or x.dtype.kind not in "biuf":
+        raise TypeError(f"dataset: expected a sparse matrix of real numbers, got {x!r:.80}")
+    if x.shape[1] > LARGEST_FEATURE:
+        raise ValueError(
+            f"dataset: {x.shape[1]:,} features are past the limit of {LARGEST_FEATURE:,}"
+        )
+    # scipy sorts in place and caches what it finds, so it works on a copy.
+    x = x.tocsr(copy=True)
+    x.check_format()
+    x.has_sorted_indices = x.has_canonical_format = False
+    x.sum_duplicates()
+    starts, columns = x.indptr.astype(np.int64), x.indices.astype(np.int64)
+    matrix = Matrix.sparse(x.shape[1], starts, columns, x.data.astype(np.float64, copy=False))
+    return Vectors(matrix=matrix, features=Features(width=matrix.width))
+
+
+def _from_dicts(
+    rows: Sequence[Any], features: Any, columns: dict[str, Any]
+) -> tuple[Rows, dict[str, Any]]:
+    if row := next((at for at, it in enumerate(rows) if not isinstance(it, Mapping)), None):
+        raise TypeError(f"dataset: row 0 is a dict, but row {row} is {rows[row]!r:.60}")
+    if keys := {role: key for role, key in columns.items() if isinstance(key, str)}:
+        for role, key in keys.items():
+            if not any(key in row for row in rows):
+                raise ValueError(f"dataset: no row has the key {key!r}, given as {role}")
+        columns = columns | {role: [row.get(key) for row in rows] for role, key in keys.items()}
+        gone = set(keys.values())
+        rows = [{key: it for key, it in row.items() if key not in gone} for row in rows]
+    places = {key: at for at, key in enumerate(dict.fromkeys(chain.from_iterable(rows)))}
+    values = [value for row in rows for value in row.values()]
+    if features is not None or not all(map(_is_number_type, set(map(type, values)))):
+        return frames.split(_dicts_as_frame(rows, places), features, columns)
+    starts = np.cumsum([0, *map(len, rows)])
+    at = np.array([places[key] for row in rows for key in row], np.int64)
+    numbers = np.array([NULL if value is None else value for value in values], np.float64)
+    if all(isinstance(key, Integral) and 0 <= int(key) <= LARGEST_FEATURE for key in places):
+        at = np.array(list(places), np.int64)[at]
+        return numbered(_sparse(int(at.max(initial=0)) + 1, starts, at, numbers)), columns
+    names = frames.named_features([str(key) for key in places])
+    names = replace(names, absent_is_zero=True, unseen_counts=True)
+    return Vectors(matrix=_sparse(len(places), starts, at, numbers), features=names), columns
+
+
+def _is_number_type(kind: type) -> bool:
+    return issubclass(kind, Real | np.bool_ | None)
+
+
+def _dicts_as_frame(rows: Sequence[Mapping[Any, Any]], keys: Iterable[Any]) -> pl.DataFrame:
+    columns = []
+    for key in keys:
+        numeric = all(_is_number_type(type(row.get(key))) for row in rows)
+        values = [row.get(key, 0 if numeric else None) for row in rows]
+        columns.append(frames.series_of(str(key), values))
+    return pl.DataFrame(columns)
+
+
+def _sparse(width: int, starts: Ints, columns: Ints, values: Floats) -> Matrix:
+    order = np.lexsort((columns, np.repeat(np.arange(len(starts) - 1), np.diff(starts))))
+    return Matrix.sparse(width, starts, columns[order], values[order])
+
+
+def numbered(matrix: Matrix, first: int | None = None) -> Vectors:
+    """A sparse file's rows, whose column 0 is the feature `first`. If that is None, the columns
+    are the features' numbers, and an unused feature 0 is left out."""
+    if first is None:
+        starts, columns, values = matrix.to_sparse()
+        first = int(columns.min(initial=1) > 0)
+        matrix = Matrix.sparse(matrix.width - first, starts, columns - first, values)
+    features = Features(width=matrix.width, first=first, absent_is_zero=True, unseen_counts=True)
+    if matrix.width > _WIDEST_UNPACKED and matrix.width > matrix.entries:
+        starts, columns, values = matrix.to_sparse()
+        # Both ends stay, so that the range can be told from the numbers.
+        used = np.unique(np.concatenate([columns, [0, matrix.width - 1]]))
+        matrix = Matrix.sparse(len(used), starts, used.searchsorted(columns), values)
+        features = replace(features, width=len(used), first=None, numbers=used + first, packed=True)
+    return Vectors(matrix=matrix, features=features)

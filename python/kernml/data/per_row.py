@@ -1,0 +1,156 @@
+"""Targets, ids, weights, groups and attributes: one value for each row."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from kernml.values import Floats, Ints, frozen
+
+PerRow: TypeAlias = NDArray[Any] | tuple[Any, ...]
+"""An array of Booleans, numbers or text; a tuple for anything else, such as lists or nulls."""
+
+_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+_PLAIN = ({bool}, {int}, {float}, {int, float})
+
+
+def per_row(values: Any, name: str, count: int, opaque: bool = False) -> PerRow:
+    """A private copy of the user's values. `opaque` ones that are not plain stay as they are."""
+    column = _converted(values, name, opaque)
+    if len(column) != count:
+        raise ValueError(f"dataset: {name} has {len(column):,} values for {count:,} rows")
+    return frozen(column) if isinstance(column, np.ndarray) else column
+
+
+def _converted(values: Any, name: str, opaque: bool) -> PerRow:
+    if type(values) is np.ndarray:
+        return _from_array(values, name, opaque)
+    if isinstance(values, pl.DataFrame):
+        return _converted(
+            values.to_series() if values.width == 1 else values.to_numpy(), name, opaque
+        )
+    if isinstance(values, pl.Series):
+        return _from_series(values, opaque)
+    if isinstance(values, str | bytes | Mapping | set) or not isinstance(values, Iterable):
+        raise TypeError(
+            f"dataset: {name} must have a value for each row, in order (only a frame's columns "
+            f"can be named), got {values!r:.60}"
+        )
+    if isinstance(values, np.ma.MaskedArray):
+        return _from_objects(values.tolist(), opaque)
+    if hasattr(values, "toarray"):
+        return _from_array(values.toarray(), name, opaque)
+    if hasattr(values, "isna") and getattr(values, "ndim", 0) == 1:
+        array = np.asarray(values)
+        if array.dtype.kind not in "biu" and values.isna().any():
+            array = np.where(values.isna(), None, values.astype(object))  # type: ignore[call-overload]
+        return _from_array(array, name, opaque)
+    if hasattr(values, "to_pylist"):
+        return _from_series(pl.Series(values), opaque)
+    if hasattr(values, "__array__"):
+        return _from_array(np.asarray(values), name, opaque)
+    return _from_objects(list(values), opaque)
+
+
+def _from_array(array: NDArray[Any], name: str, opaque: bool) -> PerRow:
+    if array.ndim == 1:
+        kind = array.dtype.kind
+        if kind == "i" or (kind == "u" and array.max(initial=0) < 2**63):
+            return array.astype(np.int64, copy=False)
+        if kind == "f":
+            return array.astype(np.float64, copy=False)
+        if kind == "M":
+            return tuple(array.astype("datetime64[us]").tolist())
+        if kind == "S":
+            return np.char.decode(array, "utf-8")
+        return array if kind in "buU" else _from_objects(array.tolist(), opaque)
+    if opaque and array.ndim:
+        return tuple(frozen(array))
+    if array.ndim == 2 and array.shape[1] == 1:
+        return _from_array(array[:, 0], name, opaque)
+    if name == "target" and array.ndim == 2 and np.isin(array, (0, 1)).all():
+        return tuple(tuple(np.flatnonzero(row).tolist()) for row in array)
+    raise ValueError(f"dataset: {name} must have one value for each row, got shape {array.shape}")
+
+
+def _from_series(series: pl.Series, opaque: bool) -> PerRow:
+    dtype = series.dtype
+    if dtype.is_float() or dtype.is_decimal():
+        return series.cast(pl.Float64).to_numpy()
+    if not series.has_nulls() and (dtype.is_signed_integer() or dtype == pl.Boolean):
+        return _from_array(series.to_numpy(), "", opaque)
+    return _from_objects(series.to_list(), opaque)
+
+
+def _from_objects(items: list[Any], opaque: bool) -> PerRow:
+    kinds = set(map(type, items))
+    if any(issubclass(kind, np.generic) for kind in kinds):
+        items = [item.item() if isinstance(item, np.generic) else item for item in items]
+        kinds = set(map(type, items))
+    if kinds == {int} and not -(2**63) <= min(items) <= max(items) < 2**63:
+        return np.array(items, np.uint64) if 0 <= min(items) <= max(items) < 2**64 else tuple(items)
+    if kinds in _PLAIN or not kinds:
+        return np.array(items, np.float64 if float in kinds else None)
+    # An array pads all text to the longest, so one long text must not be among many short ones.
+    if kinds == {str} and (
+        (longest := max(map(len, items))) <= 64
+        or longest * len(items) <= 2**24 + 16 * sum(map(len, items))
+    ):
+        return np.array(items, f"U{max(longest, 1)}")
+    return tuple(items) if opaque else tuple(map(_immutable, items))
+
+
+def _immutable(item: Any) -> Any:
+    if not isinstance(item, _COLLECTIONS):
+        return item.item() if isinstance(item, np.generic) else item
+    parts = tuple(map(_immutable, item))
+    return tuple(sorted(parts, key=repr)) if isinstance(item, set | frozenset) else parts
+
+
+def taken(column: PerRow, rows: Ints) -> PerRow:
+    if isinstance(column, np.ndarray):
+        return frozen(column[rows])
+    items = [column[row] for row in rows.tolist()]
+    if not any(item is None for item in column):
+        return tuple(items)
+    # Without its nulls the column may be plain again.
+    return per_row(items, "", len(items), opaque=True)
+
+
+def as_series(name: str, column: PerRow) -> pl.Series:
+    """A column for a frame: typed where its values allow, and Python objects otherwise."""
+    if isinstance(column, np.ndarray):
+        return pl.Series(name, column.copy())
+    try:
+        return pl.Series(name, [list(item) if type(item) is tuple else item for item in column])
+    except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
+        return pl.Series(name, column, dtype=pl.Object)
+
+
+def checked_weights(values: Any, count: int) -> Floats:
+    column = per_row(values, "weights", count)
+    if isinstance(column, tuple) or column.dtype.kind == "U":
+        items = list(column)
+        row = next((row for row, item in enumerate(items) if not isinstance(item, int | float)), 0)
+        raise ValueError(f"dataset: weights must be numbers, got {items[row]!r} in row {row}")
+    weights = frozen(column.astype(np.float64, copy=False))
+    if not (fine := (weights >= 0) & (weights < np.inf)).all():
+        row = int(fine.argmin())
+        raise ValueError(
+            f"dataset: weights must be finite and not negative, got {weights[row]} in row {row}"
+        )
+    return weights
+
+
+def first_missing(column: PerRow) -> int | None:
+    """The first row that is null or NaN."""
+    if isinstance(column, tuple):
+        return next((row for row, item in enumerate(column) if _is_missing(item)), None)
+    missing = np.flatnonzero(np.isnan(column)) if column.dtype.kind == "f" else ()
+    return int(missing[0]) if len(missing) else None
+
+
+def _is_missing(item: object) -> bool:
+    return item is None or (isinstance(item, float) and item != item)

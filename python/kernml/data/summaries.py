@@ -1,0 +1,119 @@
+"""What a dataset says about itself."""
+
+import html
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from kernml._core.storage import Matrix
+from kernml.data.meeting import listed
+from kernml.data.table import coded_columns
+from kernml.data.vectors import Columns
+from kernml.run import running
+from kernml.values import Floats
+
+if TYPE_CHECKING:
+    from kernml.data.dataset import Dataset
+
+_SHOWN = 6
+
+
+class KnownValues:
+    """Each column's values that are not null or NaN, in the rows that have weight."""
+
+    def __init__(self, matrix: Matrix, weights: Floats) -> None:
+        rows = np.flatnonzero(weights)
+        self._weights, matrix = weights[rows], matrix.take(rows)
+        self._dense = None if matrix.is_sparse else matrix.to_dense()
+        if matrix.is_sparse:
+            starts, columns, values = matrix.to_sparse()
+            order = np.argsort(columns, kind="stable")
+            self._values = values[order]
+            self._rows = np.repeat(np.arange(len(rows)), np.diff(starts))[order]
+            self._starts = np.searchsorted(columns[order], np.arange(matrix.width + 1))
+
+    def column(self, column: int) -> tuple[Floats, Floats, int]:
+        """The values, their weights, and how many are missing. Absent entries are one zero."""
+        if self._dense is not None:
+            values, weights = self._dense[:, column], self._weights
+        else:
+            span = slice(self._starts[column], self._starts[column + 1])
+            values, weights = self._values[span], self._weights[self._rows[span]]
+            if len(values) < len(self._weights):
+                values = np.append(values, 0.0)
+                weights = np.append(weights, self._weights.sum() - weights.sum())
+        known = ~np.isnan(values)
+        return values[known], weights[known], int(len(known) - known.sum())
+
+
+def describe(rows: Columns, weights: Floats) -> pl.DataFrame:
+    with running("describe") as run:
+        mean, variance, low, high = rows.matrix.moments(weights, run)
+    width, coded = rows.features.width, coded_columns(rows)
+    missing, categories = np.zeros(width, np.int64), np.full(width, np.nan)
+    types = ["number"] * width
+    awkward = sorted({*np.flatnonzero(~np.isfinite(mean)).tolist(), *coded})
+    known = KnownValues(rows.matrix.columns(np.array(awkward, np.int64)), weights)
+    for at, column in enumerate(awkward):
+        values, shares, missing[column] = known.column(at)
+        mean[column] = variance[column] = low[column] = high[column] = np.nan
+        if column in coded:
+            text = coded[column].dtype == pl.String
+            types[column] = "category" if text else str(coded[column].dtype)
+            categories[column] = len(np.unique(values)) if text else np.nan
+        elif len(values):
+            with np.errstate(invalid="ignore", over="ignore"):
+                mean[column] = np.average(values, weights=shares)
+                variance[column] = np.average((values - mean[column]) ** 2, weights=shares)
+            low[column], high[column] = values.min(), values.max()
+    names = pl.Series(rows.features.all_names(), dtype=pl.String)
+    numbers = {"mean": mean, "std": np.sqrt(variance), "min": low, "max": high}
+    columns = {"feature": names, "type": types, "missing": missing, **numbers}
+    frame = pl.DataFrame({**columns, "categories": categories}, nan_to_null=True)
+    return frame.cast({"categories": pl.Int64})
+
+
+def _target(data: "Dataset") -> str:
+    target, classes = data.target, data.classes
+    if classes is None:
+        return "Python objects"
+    if data.is_multi_label:
+        return f"lists of {len(classes):,} labels: {listed(classes)}"
+    if len(classes) > 2 * _SHOWN and not isinstance(classes[0], str):
+        return f"{len(classes):,} different numbers from {classes[0]:g} to {classes[-1]:g}"
+    counts: Counter[Any] = Counter(target if isinstance(target, tuple) else target.tolist())
+    shown = [f"{label!r:.40} ({counts[label]:,})" for label in classes[:_SHOWN]]
+    shown += ["..."] * (len(classes) > _SHOWN)
+    if missing := len(data) - sum(counts[label] for label in classes):
+        shown.append(f"missing ({missing:,})")
+    positive = "" if data.positive is None else f"; positive {data.positive!r}"
+    return f"{len(classes):,} class{'es' * (len(classes) != 1)}: {', '.join(shown)}{positive}"
+
+
+def _lines(data: "Dataset") -> tuple[str, dict[str, str]]:
+    lines = {}
+    if names := data.feature_names:
+        lines["features"] = listed(names)
+    if data.target is not None:
+        lines["target"] = _target(data)
+    extras = [name for name in ("ids", "weights", "groups") if getattr(data, name) is not None]
+    if extras := [*extras, *data.attributes]:
+        lines["also"] = ", ".join(extras)
+    return f"Dataset: {len(data):,} row{'s' * (len(data) != 1)}, {data.rows.summary()}", lines
+
+
+def as_text(data: "Dataset") -> str:
+    title, lines = _lines(data)
+    return "\n".join([title, *(f"  {name:<9}{text}" for name, text in lines.items())])
+
+
+def as_html(data: "Dataset") -> str:
+    title, lines = _lines(data)
+    cell = '<{0} style="text-align: left">{1}</{0}>'.format
+    rows = (
+        f"<tr>{cell('th', name)}{cell('td', html.escape(text))}</tr>"
+        for name, text in lines.items()
+    )
+    return f"<div><strong>{html.escape(title)}</strong><table>{''.join(rows)}</table></div>"

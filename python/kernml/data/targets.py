@@ -1,0 +1,163 @@
+"""A target as a learner needs it: classes, sets of labels or numbers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernml.data.labels import Classes, Labels, LabelSets
+from kernml.data.meeting import listed
+from kernml.data.per_row import PerRow, first_missing, per_row
+from kernml.values import Floats, Label
+
+_MOST_FRACTIONAL_CLASSES = 20
+_LISTS = (tuple, list, set, frozenset)
+
+
+def is_multi_label(target: PerRow | None) -> bool:
+    return (
+        isinstance(target, tuple)
+        and any(isinstance(item, _LISTS) for item in target)
+        and all(item is None or isinstance(item, _LISTS) for item in target)
+    )
+
+
+def complete(target: PerRow | None, who: str) -> PerRow:
+    """The target, or an error if there is none or a row lacks its value."""
+    if target is None:
+        raise ValueError(f"{who} needs a target; give target= to dataset() or read()")
+    if not len(target):
+        raise ValueError(f"{who}: the dataset has no rows")
+    if (row := first_missing(target)) is not None:
+        raise ValueError(
+            f"{who}: the target of row {row} is missing (null or NaN); drop() such rows"
+        )
+    return target
+
+
+def _plain(target: PerRow, who: str) -> NDArray[Any]:
+    if isinstance(target, tuple):
+        if is_multi_label(target):
+            raise ValueError(
+                f"{who} needs one target value a row, got lists such as {list(target[0])!r:.60}; "
+                "for several labels a row, wrap a classifier in OneVsRest()"
+            )
+        column = per_row(target, "target", len(target), opaque=True)
+        if isinstance(column, np.ndarray):
+            return column
+        row = next((row for row, item in enumerate(target) if type(item) is not type(target[0])), 0)
+        raise TypeError(
+            f"{who}: the target must be all numbers, all Booleans or all short text, "
+            f"got {target[row]!r:.60} in row {row}"
+        )
+    return target
+
+
+def _finite(numbers: NDArray[Any], who: str) -> None:
+    if not (finite := np.isfinite(numbers)).all():
+        row = int(finite.argmin())
+        raise ValueError(f"{who}: the target of row {row} is infinite ({numbers[row]})")
+
+
+def as_values(target: PerRow | None, who: str) -> Floats:
+    column = _plain(complete(target, who), who)
+    if column.dtype.kind == "U":
+        texts = column.tolist()
+        row = next((row for row, text in enumerate(texts) if not _is_number(text)), 0)
+        raise ValueError(
+            f"{who} needs numbers as its target, got the text {texts[row]!r:.60} in row {row}; "
+            "for classes use a classifier such as SVM()"
+        )
+    values = column.astype(np.float64, copy=False)
+    _finite(values, who)
+    return values
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def as_labels(
+    target: PerRow | None, weights: Floats | None, positive: Label | None, who: str, at_least: int
+) -> Labels:
+    column = _plain(complete(target, who), who)
+    labels = _distinct(column if weights is None else column[weights > 0])
+    if column.dtype.kind == "f":
+        _finite(column, who)
+        if len(labels) > max(_MOST_FRACTIONAL_CLASSES, len(column) // 20) and (labels % 1).any():
+            raise ValueError(
+                f"{who} needs classes, but the target has {len(labels):,} different numbers with "
+                "fractions; for regression use a learner such as SVR()"
+            )
+    if not len(labels):
+        raise ValueError(f"{who}: every row has weight 0")
+    if len(labels) < at_least:
+        raise ValueError(
+            f"{who} needs at least {at_least} classes, got only "
+            f"{'one class' if len(labels) == 1 else len(labels)}: {listed(labels.tolist())}"
+            + ("" if weights is None else " (among the rows of positive weight)")
+        )
+    codes = labels.searchsorted(column)
+    if weights is not None:
+        codes = np.where(labels.take(codes, mode="clip") == column, codes, -1)
+    return Labels(classes=Classes(labels=tuple(labels.tolist()), positive=positive), codes=codes)
+
+
+def _distinct(column: NDArray[Any]) -> NDArray[Any]:
+    # Several times quicker than `np.unique` on the few rows of a tiny fit.
+    if len(column) <= 200:
+        return np.array(sorted(set(column.tolist())), column.dtype)
+    return np.unique(column)
+
+
+def as_label_sets(target: PerRow | None, weights: Floats | None, who: str) -> LabelSets:
+    lists = complete(target, who)
+    if not is_multi_label(lists):
+        raise ValueError(f"{who} needs a list of labels for each row, got {lists[0]!r:.60}")
+    rows = np.repeat(np.arange(len(lists)), [len(labels) for labels in lists])
+    if not len(rows):
+        raise ValueError(f"{who}: no row has a label")
+    flat = per_row([label for labels in lists for label in labels], "target", len(rows))
+    if isinstance(flat, tuple):
+        raise TypeError(f"{who}: labels must be all numbers or all text, got {listed(flat)}")
+    labels = as_labels(flat, None if weights is None else weights[rows], None, who, 1)
+    members, known = np.zeros((len(lists), len(labels.classes)), bool), labels.codes >= 0
+    members[rows[known], labels.codes[known]] = True
+    counts = np.bincount(rows[known], minlength=len(lists))
+    if len(repeats := np.flatnonzero(members.sum(axis=1) != counts)):
+        raise ValueError(
+            f"{who}: row {repeats[0]} repeats a label in {list(lists[repeats[0]])!r:.60}; "
+            "give a matrix of 0/1 indicators as a numpy array"
+        )
+    return LabelSets(classes=labels.classes, members=members)
+
+
+def classes_of(target: PerRow | None) -> tuple[Label, ...] | None:
+    """The sorted labels that occur, or None if the target is absent or not made of labels."""
+    if target is None:
+        return None
+    if isinstance(target, np.ndarray):
+        return tuple(label for label in _distinct(target[target == target]).tolist())
+    items = [item for item in target if item is not None]
+    if is_multi_label(target):
+        items = [label for labels in items for label in labels]
+    column = per_row(items, "target", len(items), opaque=True)
+    return classes_of(column) if isinstance(column, np.ndarray) else None
+
+
+def checked_positive(positive: Any, target: PerRow | None) -> Label | None:
+    """`positive` as the target spells it. Rows of one class may lack it, as test rows can."""
+    if positive is None:
+        return None
+    if not isinstance(label := np.asarray(positive).item(), bool | int | float | str):
+        raise TypeError(f"dataset: positive must be a label, got {positive!r:.60}")
+    classes = classes_of(target) or ()
+    if label in classes:
+        return classes[classes.index(label)]
+    if len(classes) > 1 or (classes and isinstance(label, str) != isinstance(classes[0], str)):
+        raise ValueError(f"dataset: positive must be one of {listed(classes)}, got {label!r}")
+    return label

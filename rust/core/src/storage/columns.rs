@@ -1,0 +1,73 @@
+//! New matrices from the columns of others.
+
+use super::Matrix;
+use crate::{Buffer, Context, Result, ensure};
+
+impl Matrix {
+    /// A copy whose column `j` is column `sources[j]`, or zeros where that is negative.
+    pub fn columns(&self, sources: &[i64], context: Context) -> Result<Self> {
+        let width = self.width();
+        ensure!(sources.iter().all(|&source| source < width as i64), "only {width} columns exist");
+        if self.is_sparse() {
+            return self.sparse_columns(sources);
+        }
+        Self::dense_from_rows(self.len(), sources.len(), context, |row, out| {
+            let values = self.row(row).values();
+            for (out, &source) in out.iter_mut().zip(sources) {
+                *out = values.get(source as usize).copied().unwrap_or(0.0);
+            }
+        })
+    }
+
+    fn sparse_columns(&self, sources: &[i64]) -> Result<Self> {
+        // Counted from 1, so that the untouched pages of a very wide matrix mean "dropped".
+        let mut places = Buffer::<u32>::zeroed(self.width())?;
+        for (place, &source) in sources.iter().enumerate().filter(|(_, source)| **source >= 0) {
+            ensure!(places[source as usize] == 0, "column {source} is chosen twice");
+            places[source as usize] = place as u32 + 1;
+        }
+        let places = &places[..];
+        Self::sparse_from_rows(self.len(), sources.len(), |row, entries| {
+            self.row(row).for_each(|column, value| {
+                entries.extend(places[column].checked_sub(1).map(|place| (place, value)));
+            });
+            entries.sort_unstable_by_key(|entry| entry.0);
+        })
+    }
+
+    /// These columns, then those of `right`. The result is sparse if either is.
+    pub fn beside(&self, right: &Self, context: Context) -> Result<Self> {
+        let (rows, split) = (self.len(), self.width());
+        ensure!(rows == right.len(), "cannot put {} rows beside {rows}", right.len());
+        if !self.is_sparse() && !right.is_sparse() {
+            return Self::dense_from_rows(rows, split + right.width(), context, |row, out| {
+                out[..split].copy_from_slice(self.row(row).values());
+                out[split..].copy_from_slice(right.row(row).values());
+            });
+        }
+        Self::sparse_from_rows(rows, split + right.width(), |row, entries| {
+            for (matrix, offset) in [(self, 0), (right, split)] {
+                matrix.row(row).for_each(|column, value| {
+                    entries.extend((value != 0.0).then_some(((offset + column) as u32, value)));
+                });
+            }
+        })
+    }
+
+    fn sparse_from_rows(
+        rows: usize,
+        width: usize,
+        write: impl Fn(usize, &mut Vec<(u32, f64)>),
+    ) -> Result<Self> {
+        let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        for row in 0..rows {
+            entries.clear();
+            write(row, &mut entries);
+            columns.extend(entries.iter().map(|entry| entry.0));
+            values.extend(entries.iter().map(|entry| entry.1));
+            starts.push(values.len());
+        }
+        Self::sparse(width, starts, columns, values)
+    }
+}
