@@ -90,7 +90,7 @@ def split(frame: Frame, features: Any, columns: dict[str, Any]) -> tuple[Rows, d
     chosen = {view: _chosen(frame, names, it, used) for view, it in views.items()}
     if isinstance(frame, pl.LazyFrame):
         needed = set(used).union(*chosen.values())
-        frame = frame.select(pl.selectors.by_name(it for it in names if it in needed)).collect()
+        frame = frame.select([_exact(name) for name in names if name in needed]).collect()
     columns = columns | {role: frame.select(expression) for role, expression in roles.items()}
     parts = tuple(columns_of([*map(frame.get_column, it)], frame.height) for it in chosen.values())
     if not isinstance(features, Mapping):
