@@ -2,7 +2,7 @@ from typing import Literal
 
 from kernml._core.storage import Matrix
 from kernml.run import Run
-from kernml.values import Floats
+from kernml.values import Floats, Ints
 
 def spread(matrix: Matrix, weights: Floats, run: Run) -> list[Floats]:
     """Each column's weighted mean, population deviation, minimum and maximum, at any magnitude.
@@ -15,3 +15,25 @@ def scaled(
     if its zeros stay zeros."""
 
 def normalized(matrix: Matrix, norm: Literal["l1", "l2", "max"], run: Run) -> Matrix: ...
+def class_scores(
+    matrix: Matrix, codes: Ints, count: int, in_pairs: bool, weights: Floats, score: str, run: Run
+) -> Floats:
+    """Filter scores for several labellings laid end to end: columns by labellings, flattened."""
+
+def number_scores(matrix: Matrix, values: Floats, weights: Floats, score: str, run: Run) -> Floats:
+    """The same for numeric targets."""
+
+def influence(
+    support: Matrix,
+    coefficients: Floats,
+    kernel: str,
+    run: Run,
+    *,
+    gamma: float,
+    offset: float = 0.0,
+    degree: int = 1,
+) -> Floats:
+    """For each feature, how far `coefficients @ K @ coefficients` falls without it."""
+
+def product(matrix: Matrix, right: Floats, run: Run, *, transposed: bool = False) -> Floats:
+    """`matrix @ right`, or `matrix.T @ right`."""

@@ -1,11 +1,11 @@
 //! `kernml._core.features`.
 
-use crate::convert::copied;
+use crate::convert::{copied, positions, zeros};
 use crate::job::execute;
 use crate::storage::Matrix;
-use kernml_core::features::{self, Norm, Scaling, Spread};
+use kernml_core::features::{self, Additive, Contrast, Norm, Scaling, Score, Spread, Targets};
 use numpy::prelude::*;
-use numpy::{PyArray1, PyReadonlyArray1};
+use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -42,13 +42,113 @@ fn normalized(matrix: &Matrix, norm: &str, run: &Bound<'_, PyAny>) -> PyResult<M
         "l1" => Norm::L1,
         "l2" => Norm::L2,
         "max" => Norm::Max,
-        _ => return Err(PyValueError::new_err(format!("there is no norm {norm:?}"))),
+        _ => return Err(unknown("norm", norm)),
     };
     execute(run, |context| features::normalized(&matrix.0, norm, context)).map(Matrix)
+}
+
+fn unknown(kind: &str, name: &str) -> PyErr {
+    PyValueError::new_err(format!("there is no {kind} {name:?}"))
+}
+
+fn filter_scores<'py>(
+    matrix: &Matrix,
+    targets: Targets,
+    weights: PyReadonlyArray1<f64>,
+    score: &str,
+    run: &Bound<'py, PyAny>,
+) -> PyResult<Floats<'py>> {
+    let score = match score {
+        "golub" => Score::Golub,
+        "roc" => Score::Roc,
+        "f" => Score::F,
+        "correlation" => Score::Correlation,
+        "log_odds" => Score::LogOdds,
+        "predictivity" => Score::Predictivity,
+        _ => return Err(unknown("score", score)),
+    };
+    let weights = copied(&weights);
+    execute(run, |context| features::filter_scores(&matrix.0, targets, &weights, score, context))
+        .map(|scores| scores.into_pyarray(run.py()))
+}
+
+#[pyfunction]
+fn class_scores<'py>(
+    matrix: &Matrix,
+    codes: PyReadonlyArray1<i64>,
+    count: usize,
+    in_pairs: bool,
+    weights: PyReadonlyArray1<f64>,
+    score: &str,
+    run: &Bound<'py, PyAny>,
+) -> PyResult<Floats<'py>> {
+    let contrast = if in_pairs { Contrast::Pairs } else { Contrast::Rest };
+    let targets = Targets::Classes { codes: &positions(&codes, count)?, count, contrast };
+    filter_scores(matrix, targets, weights, score, run)
+}
+
+#[pyfunction]
+fn number_scores<'py>(
+    matrix: &Matrix,
+    values: PyReadonlyArray1<f64>,
+    weights: PyReadonlyArray1<f64>,
+    score: &str,
+    run: &Bound<'py, PyAny>,
+) -> PyResult<Floats<'py>> {
+    filter_scores(matrix, Targets::Numbers(&copied(&values)), weights, score, run)
+}
+
+#[pyfunction]
+#[pyo3(signature = (support, coefficients, kernel, run, *, gamma, offset = 0.0, degree = 1))]
+fn influence<'py>(
+    support: &Matrix,
+    coefficients: PyReadonlyArray1<f64>,
+    kernel: &str,
+    run: &Bound<'py, PyAny>,
+    gamma: f64,
+    offset: f64,
+    degree: u32,
+) -> PyResult<Floats<'py>> {
+    let kernel = match kernel {
+        "Gaussian" => Additive::Gaussian { gamma },
+        "Laplacian" => Additive::Laplacian { gamma },
+        "Polynomial" => Additive::Polynomial { gamma, offset, degree },
+        "Sigmoid" => Additive::Sigmoid { gamma, offset },
+        _ => return Err(unknown("additive kernel", kernel)),
+    };
+    let coefficients = copied(&coefficients);
+    execute(run, |context| features::influence(&support.0, &coefficients, kernel, context))
+        .map(|changes| changes.into_pyarray(run.py()))
+}
+
+#[pyfunction]
+#[pyo3(signature = (matrix, right, run, *, transposed = false))]
+fn product<'py>(
+    matrix: &Matrix,
+    right: PyReadonlyArray2<f64>,
+    run: &Bound<'py, PyAny>,
+    transposed: bool,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    let depth = right.shape()[1];
+    let right = right.as_array();
+    let right = right.to_slice().map_or_else(|| right.iter().copied().collect(), <[f64]>::to_vec);
+    let rows = if transposed { matrix.0.width() } else { matrix.0.len() };
+    let multiply = if transposed { features::transposed_product } else { features::product };
+    let result = zeros(run.py(), (rows, depth))?;
+    let mut values = result.readwrite();
+    let out = values.as_slice_mut()?;
+    execute(run, |context| multiply(&matrix.0, &right, depth, out, context))?;
+    drop(values);
+    Ok(result)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(spread, module)?)?;
     module.add_function(wrap_pyfunction!(scaled, module)?)?;
-    module.add_function(wrap_pyfunction!(normalized, module)?)
+    module.add_function(wrap_pyfunction!(normalized, module)?)?;
+    module.add_function(wrap_pyfunction!(class_scores, module)?)?;
+    module.add_function(wrap_pyfunction!(number_scores, module)?)?;
+    module.add_function(wrap_pyfunction!(influence, module)?)?;
+    module.add_function(wrap_pyfunction!(product, module)?)?;
+    Ok(())
 }

@@ -1,7 +1,14 @@
 //! Scaling, scoring and selecting features.
 
+mod columns;
+mod filter;
+mod influence;
+mod products;
 mod scale;
 mod spread;
 
+pub use filter::{Contrast, Score, Targets, filter_scores};
+pub use influence::{Additive, influence};
+pub use products::{product, transposed_product};
 pub use scale::{Norm, Scaling, normalized};
 pub use spread::Spread;
