@@ -1,6 +1,17 @@
 """Transforms and feature selectors."""
 
-from kernml.transforms import on_view as on_view
+from kernml.transforms.apply import Apply
+from kernml.transforms.filter import Filter
+from kernml.transforms.pca import PCA
 from kernml.transforms.scalers import Normalize, Rescale, Standardize
+from kernml.transforms.selected import RandomFeatures
 
-__all__ = ["Normalize", "Rescale", "Standardize"]
+__all__ = [
+    "PCA",
+    "Apply",
+    "Filter",
+    "Normalize",
+    "RandomFeatures",
+    "Rescale",
+    "Standardize",
+]

@@ -41,7 +41,7 @@ class Scaling(FittedTransform):
         if found := scaled.first_non_finite():
             row, column, _ = found
             raise ValueError(
-                f"{who}: row {row} of column {self.features.name(column)} is so far from the "
+                f"{who}: row {row} of {self.features.quoted(column)} is so far from the "
                 "training values that scaling it overflows"
             )
         return data.with_rows(Vectors(matrix=scaled, features=self.features))
@@ -70,8 +70,8 @@ def _measured(data: Dataset, who: str, run: Run) -> tuple[Features, list[Floats]
     mean, deviation, low, high = core.spread(vectors.matrix, data.row_weights(who), run)
     too_wide = high / 2 - low / 2 > np.finfo(np.float64).max / 2
     if too_wide.any():
-        name = vectors.features.name(int(too_wide.argmax()))
-        raise ValueError(f"{who}: the range of column {name} overflows 64-bit floats")
+        name = vectors.features.quoted(int(too_wide.argmax()))
+        raise ValueError(f"{who}: the range of {name} overflows 64-bit floats")
     return vectors.features, [mean, deviation, low, high]
 
 
@@ -148,6 +148,10 @@ class Normalize(Transform[Normalization]):
 
     def validate(self) -> None:
         checks.one_of(self, "norm", ("l2", "l1", "max"))
+
+    @property
+    def learns(self) -> bool:
+        return False
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Normalization:
         return Normalization(by=self, features=numeric(data.rows, "Normalize").features)

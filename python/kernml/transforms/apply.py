@@ -1,0 +1,152 @@
+"""A user's function of each row, as a transform."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+
+from kernml import checks
+from kernml._core.storage import Matrix
+from kernml.data import Dataset, dataset
+from kernml.data.dataset import of_rows
+from kernml.data.vectors import Features, Vectors, numeric
+from kernml.protocol import FittedTransform, Transform
+from kernml.run import Run
+from kernml.values import Floats, record, spec
+
+_NUMBERS_PER_BATCH = 1 << 22
+_PROBED_ROWS = 64
+
+
+@record
+class Application(FittedTransform):
+    """A fitted `Apply`. It learns only which features go in and come out."""
+
+    by: "Apply"
+    features: Features
+    made: Features
+
+    def apply(self, data: Dataset, run: Run) -> Dataset:
+        matrix = self.features.align(data.rows, "Apply")
+        if not len(matrix):
+            result = Matrix.dense(np.zeros((0, self.made.width)))
+        elif matrix.is_sparse and not self.by.sparse:
+            result = self._in_dense_batches(matrix, run)
+        else:
+            result = self._called(matrix)
+        return data.with_rows(Vectors(matrix=result, features=self.made))
+
+    def _called(self, matrix: Matrix) -> Matrix:
+        result = self.by.called(matrix)
+        if result.width != self.made.width:
+            raise ValueError(
+                f"Apply: the function gave {result.width} columns, but {self.made.width} in training"
+            )
+        return result
+
+    def _in_dense_batches(self, matrix: Matrix, run: Run) -> Matrix:
+        """The function sees dense rows however they are stored, and its zeros cost no memory."""
+        size = max(_NUMBERS_PER_BATCH // max(matrix.width, self.made.width, 1), 1)
+        lengths, columns, values, stored = [np.zeros(1, np.int64)], [], [], 0
+        for first in range(0, len(matrix), size):
+            run.report(first / len(matrix))
+            batch = matrix.take(np.arange(first, min(first + size, len(matrix))))
+            starts, at, found = self._called(batch).to_sparse()
+            lengths.append(np.diff(starts))
+            columns.append(at)
+            values.append(found)
+            stored += len(found)
+            if stored > matrix.entries and 16 * stored > run.memory_bytes:
+                raise MemoryError(
+                    "Apply: the function fills in the zeros of sparse data, which then takes more "
+                    f"than memory_mb ({run.memory_mb:,.0f}); map 0 to 0, or raise memory_mb"
+                )
+        starts = np.concatenate(lengths).cumsum()
+        return Matrix.sparse(self.made.width, starts, np.concatenate(columns), np.concatenate(values))
+
+    def __repr__(self) -> str:
+        return f"{self.by!r} from {self.features.width:,} features to {self.made.width:,}"
+
+
+@spec
+class Apply(Transform[Application]):
+    """Describes rows by `function`, which takes a numpy matrix and returns one with as many rows.
+
+    Each row's result must depend on that row alone, or test rows would leak into each other; a
+    function seen to break this is refused. Columns keep their names if their number stays the same,
+    unless `names` gives new ones. With `sparse=True` the function gets a `scipy.sparse.csr_array`.
+    """
+
+    function: Callable[[Any], Any] = field(kw_only=False)
+    names: Sequence[str] | None = None
+    sparse: bool = False
+
+    def validate(self) -> None:
+        if not callable(self.function):
+            raise TypeError(f"Apply: function must take and return a matrix, got {self.function!r}")
+        checks.one_of(self, "sparse", (True, False))
+        if self.names is not None and not (
+            isinstance(self.names, tuple)
+            and all(isinstance(name, str) for name in self.names)
+            and len(set(self.names)) == len(self.names)
+        ):
+            raise ValueError(f"Apply: names must be a list of different names, got {self.names!r}")
+
+    @property
+    def learns(self) -> bool:
+        return False
+
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> Application:
+        vectors = numeric(data.rows, "Apply")
+        data.row_weights("Apply")
+        width = self._probed_width(vectors.matrix)
+        if self.names is not None and len(self.names) != width:
+            raise ValueError(f"Apply: got {len(self.names)} names for the function's {width} columns")
+        if self.names is None and width == vectors.features.width:
+            made = vectors.features
+        else:
+            made = Features(width=width, names=None if self.names is None else tuple(self.names))
+        return Application(by=self, features=vectors.features, made=made)
+
+    def called(self, matrix: Matrix) -> Matrix:
+        """The function's result for these rows, checked."""
+        rows = of_rows(Vectors(matrix=matrix, features=Features(width=matrix.width)))
+        returned = self.function(rows.to_scipy() if self.sparse else rows.to_numpy())
+        if not hasattr(returned, "tocsr"):
+            returned = _numbers(returned)
+        if returned.ndim != 2 or returned.shape[0] != len(matrix):
+            raise ValueError(
+                f"Apply: the function must return a row for each row; for {len(matrix)} rows it "
+                f"gave the shape {returned.shape}"
+            )
+        result = dataset(returned).rows
+        assert isinstance(result, Vectors)
+        return result.unpacked_matrix()
+
+    def _probed_width(self, matrix: Matrix) -> int:
+        """The result's width, after checking that some rows give the same apart as together."""
+        count = min(len(matrix), _PROBED_ROWS, max(_NUMBERS_PER_BATCH // max(matrix.width, 1), 4))
+        rows = np.linspace(0, len(matrix) - 1, count).astype(np.int64)
+        with np.errstate(all="ignore"):
+            together = self.called(matrix.take(rows)).to_dense()
+            size = np.abs(together, where=np.isfinite(together), out=np.zeros_like(together)).max(0)
+            for part in np.array_split(np.arange(count), 2 if count >= 4 else 1):
+                apart = self.called(matrix.take(rows[part])).to_dense()
+                if apart.shape != together[part].shape or not np.all(
+                    np.isclose(apart, together[part], rtol=0, atol=1e-4 * size, equal_nan=True)
+                ):
+                    raise ValueError(
+                        "Apply: the function's result for a row depends on the other rows or on "
+                        "chance, so new rows would be treated differently; to learn from columns, "
+                        "use Standardize or Rescale, or subclass Transform"
+                    )
+        return together.shape[1]
+
+
+def _numbers(returned: object) -> Floats:
+    try:
+        values = np.asarray(returned, np.float64)
+    except (TypeError, ValueError):
+        raise TypeError(f"Apply: the function must return numbers, got {returned!r:.60}") from None
+    return values[:, None] if values.ndim == 1 else values

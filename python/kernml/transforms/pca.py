@@ -1,0 +1,153 @@
+"""Principal component analysis, linear or with a kernel."""
+
+from collections.abc import Mapping
+from dataclasses import field, replace
+from typing import Any
+
+import numpy as np
+
+from kernml import checks
+from kernml._core.storage import Matrix
+from kernml.convergence import Convergence
+from kernml.data import Dataset
+from kernml.data.rows import Rows
+from kernml.data.vectors import Features, Vectors
+from kernml.kernels.base import Kernel, Sides
+from kernml.kernels.standard import Linear
+from kernml.protocol import FittedTransform, Transform
+from kernml.run import Run
+from kernml.transforms import principal_axes
+from kernml.transforms.selected import check_amount
+from kernml.values import Floats, record, spec
+
+
+@record
+class Projection(FittedTransform):
+    """A fitted `PCA`. Its features are `pc1`, `pc2` and so on."""
+
+    basis: Features | Rows
+    """What `directions` is over: the features, or with a kernel the training rows."""
+    kernel: Kernel
+    directions: Floats
+    """A column for each component."""
+    center: Floats
+    """The features' means; with a kernel, the mean row's place along each component."""
+    deviations: Floats
+    """Of the training rows along each component."""
+    explained_share: Floats
+    """Each component's share of the training rows' total variance."""
+    whiten: bool
+    ending: Convergence
+
+    def validate(self) -> None:
+        count = len(self.deviations)
+        size = self.basis.width if isinstance(self.basis, Features) else len(self.basis)
+        centers = size if isinstance(self.basis, Features) else count
+        shapes = (self.directions.shape, self.center.shape, self.explained_share.shape)
+        if shapes != ((size, count), (centers,), (count,)):
+            raise ValueError("Projection: the directions do not match what they are over")
+
+    @property
+    def convergence(self) -> Convergence:
+        return self.ending
+
+    @property
+    def explained_variance(self) -> Floats:
+        """The training rows' population variance along each component."""
+        return self.deviations**2
+
+    @property
+    def components(self) -> Floats:
+        """Of a linear PCA on vectors, a unit row over the features for each component."""
+        if not isinstance(self.basis, Features):
+            raise AttributeError(
+                "components: only PCA with Linear() on vectors has directions among features; "
+                f"this one has {self.kernel!r} on {self.basis.kind}"
+            )
+        return self.basis.spread(self.directions.T)
+
+    def facts(self) -> Mapping[str, Any]:
+        return {"components": len(self.deviations)}
+
+    def apply(self, data: Dataset, run: Run) -> Dataset:
+        if isinstance(self.basis, Features):
+            matrix = self.basis.align(data.rows, "PCA")
+            places = principal_axes.projected(matrix, self.center, self.directions, run)
+        else:
+            source = self.kernel.source(Sides(self.basis, self.basis.meet(data.rows, "PCA"), run))
+            places = source.weighted_sums(Matrix.dense(self.directions), run) - self.center
+        if self.whiten:
+            places /= np.where(self.deviations > 0, self.deviations, 1.0)
+        names = tuple(f"pc{number + 1}" for number in range(len(self.deviations)))
+        features = Features(width=len(names), names=names)
+        return data.with_rows(Vectors(matrix=Matrix.dense(places), features=features))
+
+    def __repr__(self) -> str:
+        count = len(self.deviations)
+        kernel = "" if isinstance(self.kernel, Linear) else f" of {self.kernel!r}"
+        return (
+            f"PCA: {count:,} component{'s' * (count != 1)}{kernel}, with "
+            f"{self.explained_share.sum():.1%} of the variance"
+        )
+
+
+@spec
+class PCA(Transform[Projection]):
+    """Places rows along the directions in which the training rows vary most.
+
+    `components` is a count, a share of the variance to keep, or None for all that there are. With a
+    `kernel` the directions lie in its space, on any kind of data that it takes. `whiten` gives each
+    component a deviation of 1. The training row farthest along a component lies on its positive
+    side. A component beyond the data's rank is 0.
+    """
+
+    components: float | None = None
+    kernel: Kernel = field(default_factory=Linear)
+    whiten: bool = False
+
+    def validate(self) -> None:
+        if self.components is not None:
+            check_amount(self, "components")
+        checks.instance(self, "kernel", Kernel, "a kernel such as Gaussian()")
+        checks.one_of(self, "whiten", (True, False))
+
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> Projection:
+        rows, weights = data.rows.usable("PCA"), data.row_weights("PCA")
+        if not weights.all():
+            rows, weights = rows.take(np.flatnonzero(weights)), weights[weights > 0]
+        shares, kernel = weights / weights.sum(), self.kernel.fitted(rows, weights, run.part(0, 0))
+        basis: Features | Rows
+        if isinstance(kernel, Linear) and isinstance(rows, Vectors):
+            self._refuse_more_than(rows.features.width, "features")
+            basis = rows.features
+            axes = principal_axes.among_vectors(rows.matrix, shares, self.components, run)
+        else:
+            self._refuse_more_than(len(data), "rows")
+            source, diagonal = kernel.source(Sides(rows, None, run)), kernel.diagonal(rows, run)
+            axes = principal_axes.in_kernel_space(source, diagonal, shares, self.components, run)
+            basis = rows.detached(run.part(1, 1))
+        signs = _signs(axes.places)
+        return Projection(
+            basis=basis,
+            kernel=kernel,
+            directions=axes.directions * signs,
+            center=axes.center if isinstance(basis, Features) else axes.center * signs,
+            deviations=axes.deviations,
+            explained_share=axes.shares,
+            whiten=self.whiten,
+            ending=replace(axes.convergence, objective=float(axes.shares.sum())),
+        )
+
+    def _refuse_more_than(self, most: int, what: str) -> None:
+        if (self.components or 1) > most:
+            raise ValueError(
+                f"PCA: components must be at most the number of {what} ({most:,}), "
+                f"got {self.components}"
+            )
+
+
+def _signs(places: Floats) -> Floats:
+    """The side of each component's farthest row; of rows equally far, the first decides."""
+    distances = np.abs(places)
+    farthest = (distances >= distances.max(axis=0) * (1 - 1e-7)).argmax(axis=0)
+    return np.where(places[farthest, np.arange(places.shape[1])] < 0, -1.0, 1.0)
