@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from kernml.data.labels import Classes
-from kernml.values import Floats, Value, record
+from kernml.values import Floats, Ints, Value, record
 
 
 @record
@@ -88,9 +88,12 @@ class Outputs(Value):
     def __len__(self) -> int:
         return len(self.prediction)
 
-    def __getitem__(self, rows: slice) -> "Outputs":
+    def __getitem__(self, rows: slice | Ints) -> "Outputs":
+        prediction = self.prediction
         return Outputs(
-            prediction=self.prediction[rows],
+            prediction=tuple(prediction[row] for row in np.arange(len(self))[rows])
+            if isinstance(prediction, tuple)
+            else prediction[rows],
             classes=self.classes,
             score=None if self.score is None else self.score[rows],
             probability=None if self.probability is None else self.probability[rows],

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import field
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, Unpack
 
+import numpy as np
 from typing_extensions import TypeVar
 
 from kernml.convergence import Convergence
@@ -13,7 +14,7 @@ from kernml.data import Dataset, as_dataset
 from kernml.outputs import Outputs
 from kernml.run import Run, RunOptions, running
 from kernml.splits import Splits
-from kernml.values import FrozenMap, Ints, Value, record
+from kernml.values import Floats, FrozenMap, Ints, Value, record
 
 if TYPE_CHECKING:
     import polars as pl
@@ -53,6 +54,10 @@ class Model(Fitted, ABC, Generic[S]):
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         """Predictions for the rows of `data`, whose target it must not read."""
 
+    def losses(self, data: Dataset, outputs: Outputs) -> Floats | None:
+        """For structured outputs, each row's loss against the target. None means 0 or 1."""
+        return None
+
     def __call__(self, rows: object, **options: Unpack[RunOptions]) -> "pl.DataFrame":
         """The same as `predict(model, rows)`."""
         with running("predict", **options) as run:
@@ -71,9 +76,18 @@ class Outcome(Value):
     facts: Mapping[str, Sequence[Any]] = field(default_factory=FrozenMap)
     """For each name in the models' `facts`, a value a fold."""
     models: tuple[Model[Any], ...] | None = None
+    losses: Floats | None = None
+    """From the models' `losses`, for the same rows as `outputs`."""
 
     @classmethod
-    def of_model(cls, model: Model[Any], outputs: Outputs, seconds: float, keep: bool) -> Self:
+    def of_model(
+        cls,
+        model: Model[Any],
+        outputs: Outputs,
+        seconds: float,
+        keep: bool,
+        losses: Floats | None = None,
+    ) -> Self:
         """The outcome of one fold."""
         return cls(
             outputs=outputs,
@@ -81,6 +95,7 @@ class Outcome(Value):
             seconds=(seconds,),
             facts={name: (value,) for name, value in model.facts().items()},
             models=(model,) if keep else None,
+            losses=losses,
         )
 
     @classmethod
@@ -88,6 +103,7 @@ class Outcome(Value):
         """The folds of several outcomes, in order."""
         names = dict.fromkeys(name for part in parts for name in part.facts)
         kept = [model for part in parts for model in part.models or ()]
+        losses = [part.losses for part in parts if part.losses is not None]
         return cls(
             outputs=Outputs.joined([part.outputs for part in parts]),
             convergence=Convergence.merged(part.convergence for part in parts),
@@ -101,6 +117,18 @@ class Outcome(Value):
                 for name in names
             },
             models=tuple(kept) or None,
+            losses=np.concatenate(losses) if losses else None,
+        )
+
+    def part(self, folds: slice, rows: slice) -> Self:
+        """The outcome of some folds, whose outputs lie at `rows`."""
+        return type(self)(
+            outputs=self.outputs[rows],
+            convergence=self.convergence,
+            seconds=self.seconds[folds],
+            facts={name: values[folds] for name, values in self.facts.items()},
+            models=None if self.models is None else self.models[folds],
+            losses=None if self.losses is None else self.losses[rows],
         )
 
 
@@ -124,6 +152,11 @@ class Learner(Value, ABC, Generic[M, S]):
         """Learners with equal families are handed to one call of `sweep`, to share their work."""
         return id(self)
 
+    def strand(self) -> Hashable:
+        """Within a family, learners with equal strands share the most, as along a path of C. An
+        executor may part a family between workers, but never a strand."""
+        return None
+
     @classmethod
     def sweep(
         cls, learners: Sequence[Self], data: Dataset, splits: Splits, run: Run, keep_models: bool
@@ -141,9 +174,11 @@ class Learner(Value, ABC, Generic[M, S]):
                     step = run.step(number * len(splits) + fold, len(learners) * len(splits))
                     started = time.perf_counter()
                     model = learner.fit(data.take(train), step.part(0, 0.9))
-                    outputs = model.outputs(data.take(test), step.part(0.9, 1))
+                    held_out = data.take(test)
+                    outputs = model.outputs(held_out, step.part(0.9, 1))
                     seconds = time.perf_counter() - started
-                    folds.append(Outcome.of_model(model, outputs, seconds, keep_models))
+                    losses = model.losses(held_out, outputs)
+                    folds.append(Outcome.of_model(model, outputs, seconds, keep_models, losses))
                 outcomes.append(Outcome.joined(folds))
             except Exception as error:
                 run.raise_if_stopped()
@@ -169,6 +204,11 @@ class Transform(Value, ABC, Generic[F]):
 
     @abstractmethod
     def fit(self, data: Dataset, run: Run, start: Any = None) -> F: ...
+
+    @property
+    def learns(self) -> bool:
+        """Whether `fit` reads the rows' values. If not, one application serves every fold."""
+        return True
 
     def fit_apply(self, data: Dataset, train: Ints | None, run: Run) -> tuple[F, Dataset]:
         """Fits on the rows `train` (all, if None), and transforms every row for a chain's next

@@ -32,6 +32,16 @@ class Splits(Value):
             trains=None if trains is None else tuple(map(frozen, trains)),
         )
 
+    def part(self, first: int, last: int) -> Self:
+        """The folds from `first` up to, but without, `last`."""
+        starts = self.starts[first : last + 1]
+        return type(self)(
+            row_count=self.row_count,
+            test_rows=self.test_rows[starts[0] : starts[-1]],
+            starts=starts - starts[0],
+            trains=None if self.trains is None else self.trains[first:last],
+        )
+
     def __len__(self) -> int:
         return len(self.starts) - 1
 

@@ -26,7 +26,9 @@ def fit(
 ) -> Any:
     """A model or fitted transform. `start` is an earlier model to warm-start or resume from."""
     if not isinstance(spec, Learner | Transform):
-        raise TypeError(f"fit: expected a learner or transform such as SVM(), got {_kind(spec)}")
+        raise TypeError(
+            f"fit: expected a learner or transform such as SVM(), got {described(spec)}"
+        )
     with running("fit", **options) as run:
         fitted = spec.fit(as_dataset(data), run, start)
     fitted.convergence.warn(spec)
@@ -36,7 +38,9 @@ def fit(
 def predict(model: Model[Any], rows: object, **options: Unpack[RunOptions]) -> pl.DataFrame:
     """A frame with a row for each of `rows`: `prediction`, then any scores and probabilities."""
     if not isinstance(model, Model):
-        raise TypeError(f"predict: expected a model from fit(learner, data), got {_kind(model)}")
+        raise TypeError(
+            f"predict: expected a model from fit(learner, data), got {described(model)}"
+        )
     return model(rows, **options)
 
 
@@ -44,12 +48,13 @@ def transform(fitted: FittedTransform, rows: object, **options: Unpack[RunOption
     """`rows` as a fitted transform describes them."""
     if not isinstance(fitted, FittedTransform):
         raise TypeError(
-            f"transform: expected the result of fit(transform, data), got {_kind(fitted)}"
+            f"transform: expected the result of fit(transform, data), got {described(fitted)}"
         )
     return fitted(rows, **options)
 
 
-def _kind(value: object) -> str:
+def described(value: object) -> str:
+    """A wrong argument, as an error message names it."""
     if isinstance(value, type):
         return f"the class {value.__name__}; call it, as in {value.__name__}()"
     return type(value).__name__

@@ -1,0 +1,185 @@
+"""Results of one fold: from a model, or from bare arrays."""
+
+import time
+from collections.abc import Collection
+from typing import Any, Literal, Unpack, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kernml import checks
+from kernml.convergence import Convergence
+from kernml.data import Dataset, as_dataset, dataset
+from kernml.data.labels import Classes
+from kernml.outputs import Outputs
+from kernml.protocol import Model, Outcome, S
+from kernml.results.held_out import HeldOut
+from kernml.results.result import Result
+from kernml.results.scores import ClassScores, RegressionScores
+from kernml.results.truth import plain_positive, truth_of
+from kernml.run import RunOptions, running
+from kernml.splits import Splits
+from kernml.values import Floats, Label
+from kernml.verbs import described
+
+Column = ArrayLike | Collection[Any]
+
+
+def evaluate(model: Model[S], data: Dataset, **options: Unpack[RunOptions]) -> Result[S]:
+    """A model's result on rows with a target, as one fold."""
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"evaluate: expected a model from fit(learner, data), got {described(model)}"
+        )
+    data = as_dataset(data)
+    held_out = HeldOut.of(data, model.task, _one_fold(len(data)), "evaluate")
+    with running("evaluate", **options) as run:
+        started = time.perf_counter()
+        outputs = model.outputs(data, run)
+        seconds = time.perf_counter() - started
+    outcome = Outcome.of_model(model, outputs, seconds, False, model.losses(data, outputs))
+    return checked(Result(held_out=held_out, outcome=outcome))
+
+
+@overload
+def assess(
+    target: Column,
+    prediction: Column,
+    score: Column | None = None,
+    *,
+    task: Literal["classification"],
+    probability: Column | None = None,
+    weights: Column | None = None,
+    positive: Label | None = None,
+) -> Result[ClassScores]: ...
+@overload
+def assess(
+    target: Column,
+    prediction: Column,
+    *,
+    task: Literal["regression"],
+    weights: Column | None = None,
+) -> Result[RegressionScores]: ...
+@overload
+def assess(
+    target: Column,
+    prediction: Column,
+    score: Column | None = None,
+    *,
+    probability: Column | None = None,
+    weights: Column | None = None,
+    positive: Label | None = None,
+) -> Result[Any]: ...
+def assess(
+    target: Column,
+    prediction: Column,
+    score: Column | None = None,
+    *,
+    task: Literal["classification", "regression"] | None = None,
+    probability: Column | None = None,
+    weights: Column | None = None,
+    positive: Label | None = None,
+) -> Result[Any]:
+    """A result from bare arrays, with no model.
+
+    `score` and `probability` have a column for each class in sorted order; for two classes, one
+    value a row will do, which is high for the positive class. The task is regression if a target
+    or prediction is not a whole number; `task` overrides that.
+    """
+    checks.one_of(
+        checks.Arguments("assess", task=task), "task", ("classification", "regression", None)
+    )
+    actual = _column("target", target, weights=weights)
+    guessed = _column("prediction", prediction)
+    if len(guessed) != len(actual):
+        raise ValueError(f"assess: {len(actual)} targets but {len(guessed)} predictions")
+    about_classes = score is not None or probability is not None or positive is not None
+    if task is None:
+        fractions = _has_fractions(actual) or _has_fractions(guessed)
+        task = "regression" if fractions and not about_classes else "classification"
+    if task == "regression" and about_classes:
+        raise ValueError("assess: score, probability and positive are for classes, not regression")
+    held_out = HeldOut.of(actual, task, _one_fold(len(actual)), "assess")
+    outputs = truth_of(guessed, task, "assess")
+    if task == "classification":
+        outputs = _classified(held_out.truth, outputs, score, probability, positive)
+    outcome = Outcome(outputs=outputs, convergence=Convergence(), seconds=(0.0,))
+    return checked(Result(held_out=held_out, outcome=outcome))
+
+
+def checked(result: Result[S]) -> Result[S]:
+    """The result, once its predictions are known to compare with its targets."""
+    _ = result._sheet
+    return result
+
+
+def _one_fold(count: int) -> Splits:
+    return Splits.of(count, [np.arange(count)])
+
+
+def _column(name: str, values: Any, weights: Any = None) -> Dataset:
+    """Values read as any dataset's target is."""
+    if isinstance(values, str) or not hasattr(values, "__len__"):
+        raise TypeError(f"assess: {name} must have a value for each row, got {values!r}")
+    if not len(values):
+        raise ValueError(f"assess: {name} has no rows")
+    try:
+        return dataset(np.zeros((len(values), 1)), target=values, weights=weights)
+    except (TypeError, ValueError) as error:
+        error.add_note(f"while assess read its {name}")
+        raise
+
+
+def _has_fractions(data: Dataset) -> bool:
+    values = data.target
+    return getattr(values, "dtype", None) == np.float64 and bool((values != np.rint(values)).any())
+
+
+def _classified(
+    truth: Outputs, guess: Outputs, score: Any, probability: Any, positive: Label | None
+) -> Outputs:
+    assert truth.classes is not None
+    assert guess.classes is not None
+    labels = {*truth.classes.labels, *guess.classes.labels}
+    if len({isinstance(label, str) for label in labels}) > 1:
+        raise ValueError("assess: target and prediction must both be text or both be numbers")
+    if len(labels) == 1:
+        labels |= _other_class(next(iter(labels)), positive)
+    if positive is not None and positive not in labels:
+        raise ValueError(f"assess: positive must be one of {sorted(labels)}, got {positive!r}")
+    classes = Classes(labels=tuple(sorted(labels)), positive=positive)
+    if len(classes) == 2:
+        classes = Classes(labels=classes.labels, positive=plain_positive(classes))
+    scores = _per_class("score", score, len(guess), len(classes))
+    chances = _per_class("probability", probability, len(guess), len(classes))
+    if chances is not None and not ((chances >= 0) & (chances <= 1)).all():
+        raise ValueError("assess: each probability must be from 0 to 1")
+    if chances is not None and chances.ndim == 1:
+        both = np.column_stack([1 - chances, chances])
+        chances = both if classes.positive_code else both[:, ::-1]
+    codes = guess.over(classes).prediction
+    return Outputs(prediction=codes, classes=classes, score=scores, probability=chances)
+
+
+def _other_class(label: Label, positive: Label | None) -> set[Label]:
+    """The class that a lone one plainly stands against."""
+    if positive is not None and positive != label:
+        return {positive} if isinstance(positive, str) == isinstance(label, str) else set()
+    if isinstance(label, bool):
+        return {not label}
+    return {0 if label == 1 else 1} if label in (-1, 0, 1) else set()
+
+
+def _per_class(name: str, values: Any, rows: int, classes: int) -> Floats | None:
+    if values is None:
+        return None
+    array = np.asarray(values, np.float64)
+    if array.shape != (rows, classes) and (array.shape != (rows,) or classes > 2):
+        expected = f"({rows}, {classes})" + (f" or ({rows},)" if classes <= 2 else "")
+        raise ValueError(
+            f"assess: for {rows} rows of {classes} classes, {name} must have the shape "
+            f"{expected}, got {array.shape}"
+        )
+    if np.isnan(array).any():
+        raise ValueError(f"assess: row {np.argwhere(np.isnan(array))[0][0]} of {name} is NaN")
+    return array.reshape(rows, 1) if classes == 1 else array

@@ -1,0 +1,146 @@
+"""The rows that a result is about, apart from what was predicted for them."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernml.data import Dataset
+from kernml.data.labels import Classes
+from kernml.outputs import Outputs
+from kernml.protocol import Outcome, Task
+from kernml.results.sheet import Sheet
+from kernml.results.truth import truth_of
+from kernml.splits import Splits
+from kernml.values import Floats, Ints, Label, Value, record
+
+
+@record
+class HeldOut(Value):
+    """Every fold's test rows, one fold after another. A search's candidates share one."""
+
+    task: Task
+    rows: Ints
+    starts: Ints
+    truth: Outputs
+    weights: Floats | None = None
+    ids: NDArray[Any] | tuple[Label, ...] | None = None
+    first_fold: int = 0
+
+    def validate(self) -> None:
+        starts, count = self.starts, len(self.rows)
+        columns = (self.truth, self.weights, self.ids)
+        if len(starts) < 2 or starts[0] or starts[-1] != count or (np.diff(starts) < 0).any():
+            raise ValueError("Result: its folds do not cover its rows")
+        if any(column is not None and len(column) != count for column in columns):
+            raise ValueError("Result: its targets, weights and ids are not one a row")
+
+    @classmethod
+    def of(cls, data: Dataset, task: Task, splits: Splits, who: str) -> Self:
+        rows = splits.test_rows
+        weights = None if data.weights is None else data.weights[rows]
+        if not len(rows) or (weights is not None and not weights.any()):
+            raise ValueError(f"{who}: there is no row of positive weight to score")
+        ids = None if data.ids is None else np.asarray(data.ids)[rows]
+        return cls(
+            task=task,
+            rows=rows,
+            starts=splits.starts,
+            truth=truth_of(data, task, who)[rows],
+            weights=weights,
+            ids=ids if ids is None or ids.dtype.kind in "biuf" else tuple(ids.tolist()),
+        )
+
+    @property
+    def fold_count(self) -> int:
+        return len(self.starts) - 1
+
+    def span(self, fold: int) -> slice:
+        return slice(int(self.starts[fold]), int(self.starts[fold + 1]))
+
+    def one_fold(self, fold: int) -> Self:
+        span = self.span(fold)
+        return replace(
+            self,
+            rows=self.rows[span],
+            starts=np.array([0, span.stop - span.start]),
+            truth=self.truth[span],
+            weights=None if self.weights is None else self.weights[span],
+            ids=None if self.ids is None else self.ids[span],
+            first_fold=self.first_fold + fold,
+        )
+
+    def folds_of_rows(self) -> Ints:
+        return np.repeat(np.arange(self.fold_count), np.diff(self.starts))
+
+    def sheet(self, outcome: Outcome) -> Sheet:
+        """The outcome's predictions beside the truth."""
+        counted, fold, weights, truth = self._counted
+        outputs = outcome.outputs if counted is None else outcome.outputs[counted]
+        if self.task == "structured":
+            losses = _mismatches(truth, outputs) if outcome.losses is None else outcome.losses
+            kept = losses if counted is None or outcome.losses is None else losses[counted]
+            return Sheet(fold, self.fold_count, weights, kept, outputs)
+        if self.task == "one_class":
+            codes = np.asarray(outputs.prediction, np.int64)
+            outputs = replace(outputs, prediction=codes, classes=self.truth.classes)
+        named = None
+        if truth.classes is not None:
+            named = truth.classes.positive
+            classes = _joint_classes(outputs, truth)
+            outputs, truth = outputs.over(classes), truth.over(classes)
+        expected = np.asarray(truth.prediction)
+        if expected.shape != np.shape(outputs.prediction):
+            raise ValueError(
+                f"the predictions have the shape {np.shape(outputs.prediction)} and the targets "
+                f"{expected.shape}: one class a row does not compare with several labels a row"
+            )
+        return Sheet(fold, self.fold_count, weights, expected, outputs, named)
+
+    @cached_property
+    def _counted(self) -> tuple[Ints | None, Ints, Floats, Outputs]:
+        """The rows of positive weight (None if all), with their folds, weights and truth."""
+        fold = self.folds_of_rows()
+        if self.weights is None or self.weights.all():
+            weights = np.ones(len(fold)) if self.weights is None else self.weights
+            return None, fold, weights, _without_absent_classes(self.truth)
+        rows = np.flatnonzero(self.weights)
+        return rows, fold[rows], self.weights[rows], _without_absent_classes(self.truth[rows])
+
+
+def _without_absent_classes(truth: Outputs) -> Outputs:
+    if truth.classes is None or not len(truth):
+        return truth
+    codes, labels = np.asarray(truth.prediction), truth.classes.labels
+    if codes.ndim == 2:
+        return truth
+    occurs = np.bincount(codes, minlength=len(labels)) > 0
+    if occurs.all():
+        return truth
+    present = tuple(label for label, found in zip(labels, occurs, strict=True) if found)
+    classes = Classes(labels=present, positive=truth.classes.positive)
+    return Outputs(prediction=(np.cumsum(occurs) - 1)[codes], classes=classes)
+
+
+def _joint_classes(outputs: Outputs, truth: Outputs) -> Classes:
+    known, met = outputs.classes, truth.classes
+    if known is None or met is None:
+        raise TypeError("a classifier's Outputs must have classes, as Outputs.from_scores gives")
+    if set(met.labels) <= set(known.labels):
+        return known
+    if known.labels and isinstance(known.labels[0], str) != isinstance(met.labels[0], str):
+        raise ValueError(
+            f"the model's classes are such as {known.labels[0]!r} but the targets are such as "
+            f"{met.labels[0]!r}; give both as text or both as numbers"
+        )
+    return Classes.union([known, met])
+
+
+def _mismatches(truth: Outputs, outputs: Outputs) -> Floats:
+    def differ(a: Any, b: Any) -> bool:
+        arrays = isinstance(a, np.ndarray) or isinstance(b, np.ndarray)
+        return not (np.array_equal(a, b) if arrays else a == b)
+
+    return np.array(list(map(differ, truth.prediction, outputs.prediction)), float)

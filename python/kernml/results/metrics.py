@@ -1,0 +1,227 @@
+"""The built-in metrics. Each gives a value for every fold, and NaN where a fold defines none."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from kernml.protocol import Task
+from kernml.results.ranking import Ranked
+from kernml.results.scores import ClassScores, RegressionScores, StructuredScores
+from kernml.results.sheet import Counts, Sheet, Undefined, mean_of_defined, ratio
+from kernml.values import Floats
+
+_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One metric over the folds of a result."""
+
+    value: float | None
+    folds: Floats
+    note: str | None = None
+    """Why there is no value, or why it is not the mean over all folds."""
+
+    @property
+    def std(self) -> float | None:
+        """The population deviation of the folds' values."""
+        defined = self.folds[~np.isnan(self.folds)]
+        return float(defined.std()) if len(defined) else None
+
+
+@dataclass(frozen=True)
+class Definition:
+    compute: Callable[[Sheet], Floats]
+    lacking: str = "no row has any weight"
+    """Why rows may not define it."""
+    best: Literal["max", "min"] = "max"
+    ranks: bool = False
+    """Scores of different fits do not compare, so such a metric is never pooled."""
+
+    def measure(self, sheet: Sheet) -> Measure:
+        try:
+            folds = self.compute(sheet)
+        except Undefined as reason:
+            return Measure(None, np.full(sheet.fold_count, np.nan), str(reason))
+        defined = ~np.isnan(folds)
+        # A mean over single rows would turn RMSE into MAE and lose the rows' weights.
+        if defined.all() and (self.ranks or len(folds) == 1 or sheet.sizes.min() > 1):
+            return Measure(float(folds.mean()), folds)
+        if not self.ranks:
+            pooled = float(self.compute(sheet.pooled())[0])
+            if np.isnan(pooled):
+                return Measure(None, folds, self.lacking)
+            return Measure(pooled, folds, POOLED)
+        if defined.any():
+            note = f"the mean of the {defined.sum()} folds of {len(folds)} that have both sides"
+            return Measure(float(folds[defined].mean()), folds, note)
+        if len(folds) == 1:
+            return Measure(None, folds, _ONE_CLASS)
+        return Measure(None, folds, "no fold has two classes, and two fits' scores do not compare")
+
+
+POOLED = "computed on the pooled predictions, since some folds are too small for it"
+_ONE_CLASS = "the rows are all of one class"
+
+
+def _accuracy(sheet: Sheet) -> Floats:
+    right = sheet.truth == sheet.prediction
+    return sheet.means(right.all(axis=1) if sheet.multi_label else right)
+
+
+def recalls(counts: Counts) -> Floats:
+    return ratio(counts.hits, counts.actual)
+
+
+def precisions(counts: Counts) -> Floats:
+    return ratio(counts.hits, counts.predicted)
+
+
+def specificities(counts: Counts) -> Floats:
+    return np.minimum(ratio(counts.rejections, counts.not_actual), 1.0)
+
+
+def npvs(counts: Counts) -> Floats:
+    return np.minimum(ratio(counts.rejections, counts.not_predicted), 1.0)
+
+
+def f1s(counts: Counts) -> Floats:
+    return ratio(2 * counts.hits, counts.actual + counts.predicted)
+
+
+def _by_class(rate: Callable[[Counts], Floats], sheet: Sheet) -> Floats:
+    """The positive class's rate, or the mean over the classes that occur in any fold."""
+    counts = sheet.counts
+    if sheet.two_classes:
+        return rate(counts)[:, sheet.positive_code()]
+    occurs = counts.actual.any(axis=0)
+    if rate is not recalls:
+        occurs = occurs | counts.predicted.any(axis=0)
+    if not occurs.any():
+        raise Undefined("no row has a label")
+    return np.asarray(rate(counts)[:, occurs].mean(axis=1))
+
+
+def _balanced_accuracy(sheet: Sheet) -> Floats:
+    counts = sheet.counts
+    if sheet.multi_label:
+        return mean_of_defined((recalls(counts) + specificities(counts)) / 2)
+    occurs = counts.actual.any(axis=0)
+    if np.count_nonzero(occurs) < 2:
+        raise Undefined(_ONE_CLASS)
+    return np.asarray(recalls(counts)[:, occurs].mean(axis=1))
+
+
+def _mcc(sheet: Sheet) -> Floats:
+    counts, total = sheet.counts, sheet.totals[:, None]
+    # As shares of the fold, so that no product of weights overflows.
+    scale = np.where(total > 0, total, 1.0)
+    actual, predicted = counts.actual / scale, counts.predicted / scale
+    parts = [
+        counts.hits / scale - actual * predicted,
+        actual * (counts.not_actual / scale),
+        predicted * (counts.not_predicted / scale),
+    ]
+    if not sheet.multi_label:
+        parts = [part.sum(axis=1, keepdims=True) for part in parts]
+    return mean_of_defined(np.clip(ratio(parts[0], np.sqrt(parts[1] * parts[2])), -1.0, 1.0))
+
+
+def by_rank(area: Callable[[Ranked], float], codes: list[int], sheet: Sheet) -> Floats:
+    """Folds by `codes`: an area under each class's ranking against the rest."""
+    areas = np.full((sheet.fold_count, len(codes)), np.nan)
+    for column, code in enumerate(codes):
+        for fold, ranked in sheet.rankings(code):
+            areas[fold, column] = area(ranked)
+    return areas
+
+
+def ranked_classes(sheet: Sheet) -> list[int]:
+    return [sheet.positive_code()] if sheet.two_classes else list(range(len(sheet.classes)))
+
+
+def _ranking(area: Callable[[Ranked], float], sheet: Sheet) -> Floats:
+    return mean_of_defined(by_rank(area, ranked_classes(sheet), sheet))
+
+
+def _roc_auc(sheet: Sheet) -> Floats:
+    # The whole area is the same whichever of two classes is positive.
+    codes = [1] if sheet.two_classes else ranked_classes(sheet)
+    return mean_of_defined(by_rank(Ranked.roc_area, codes, sheet))
+
+
+def _log_loss(sheet: Sheet) -> Floats:
+    probability = sheet.outputs.probability
+    if probability is None:
+        raise Undefined("there are no probabilities; Calibrated gives a classifier some")
+    if sheet.multi_label:
+        given = np.where(sheet.truth, probability, 1 - probability)
+    else:
+        given = np.take_along_axis(probability, sheet.truth[:, None], axis=1)
+    return sheet.means(-np.log(np.maximum(given, _LEAST_PROBABILITY)).mean(axis=1))
+
+
+def _squared_errors(sheet: Sheet) -> Floats:
+    return sheet.means((sheet.truth - sheet.prediction) ** 2)
+
+
+def _r2(sheet: Sheet) -> Floats:
+    # Measured from each fold's first value, a constant target has a variance of exactly 0.
+    firsts = np.searchsorted(sheet.fold, sheet.fold)
+    shifted = sheet.truth - sheet.truth[firsts]
+    variance = sheet.means((shifted - sheet.means(shifted)[sheet.fold]) ** 2)
+    return 1 - ratio(_squared_errors(sheet), variance)
+
+
+_FOR_CLASSES = {
+    "accuracy": Definition(_accuracy),
+    "balanced_accuracy": Definition(_balanced_accuracy, _ONE_CLASS),
+    "precision": Definition(partial(_by_class, precisions), "a class is never predicted"),
+    "recall": Definition(partial(_by_class, recalls), "no row is positive"),
+    "specificity": Definition(partial(_by_class, specificities), _ONE_CLASS),
+    "npv": Definition(partial(_by_class, npvs), "every prediction is the same class"),
+    "f1": Definition(partial(_by_class, f1s), "no row is positive or predicted so"),
+    "mcc": Definition(_mcc, "the targets, or the predictions, are all of one class"),
+    "roc_auc": Definition(_roc_auc, ranks=True),
+    "roc50": Definition(partial(_ranking, lambda ranked: ranked.roc_area(50)), ranks=True),
+    "average_precision": Definition(partial(_ranking, Ranked.average_precision), ranks=True),
+    "log_loss": Definition(_log_loss, best="min"),
+}
+_NOT_NUMBERS = "a prediction is not a number"
+
+DEFINITIONS: Mapping[Task, Mapping[str, Definition]] = {
+    "classification": _FOR_CLASSES,
+    "one_class": _FOR_CLASSES,
+    "regression": {
+        "rmse": Definition(lambda sheet: np.sqrt(_squared_errors(sheet)), _NOT_NUMBERS, "min"),
+        "mae": Definition(
+            lambda sheet: sheet.means(np.abs(sheet.truth - sheet.prediction)), _NOT_NUMBERS, "min"
+        ),
+        "r2": Definition(_r2, "the target is constant"),
+    },
+    "structured": {
+        "loss": Definition(lambda sheet: sheet.means(sheet.truth), best="min"),
+        "accuracy": Definition(lambda sheet: sheet.means(sheet.truth == 0)),
+    },
+}
+SCORES: Mapping[Task, Any] = {
+    "classification": ClassScores,
+    "one_class": ClassScores,
+    "regression": RegressionScores,
+    "structured": StructuredScores,
+}
+
+
+def definition(name: str, task: Task, who: str) -> Definition:
+    """The metric of that name, or an error that lists the task's own."""
+    if name not in DEFINITIONS[task]:
+        known = ", ".join(field.name for field in dataclasses.fields(SCORES[task]))
+        raise ValueError(
+            f"{who}: for {task.replace('_', '-')}, metric must be a Metric or one of {known}, "
+            f"got {name!r}"
+        )
+    return DEFINITIONS[task][name]

@@ -1,0 +1,57 @@
+"""The records that a result's `scores` come in. Each field is a mean over folds."""
+
+from kernml.values import Value, record
+
+
+class _Scores(Value):
+    def __repr__(self) -> str:
+        shown = (
+            f"{name}={'None' if value is None else format(value, '.4g')}"
+            for name, value in self.fields().items()
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@record
+class ClassScores(_Scores):
+    """A classifier's scores. With many classes, per-class metrics are macro averages.
+
+    A metric that the rows do not define is None, and the result's summary says why.
+    """
+
+    accuracy: float
+    """The share of rows predicted rightly; for multi-label rows, with every label right."""
+    balanced_accuracy: float | None
+    """The mean of the classes' recalls."""
+    precision: float | None
+    recall: float | None
+    specificity: float | None
+    npv: float | None
+    """Negative predictive value: the share of predicted negatives that are negative."""
+    f1: float | None
+    mcc: float | None
+    """Matthews' correlation coefficient."""
+    roc_auc: float | None
+    roc50: float | None
+    """The area under the ROC curve up to the 50th negative, scaled to at most 1."""
+    average_precision: float | None
+    log_loss: float | None
+
+
+@record
+class RegressionScores(_Scores):
+    """A regressor's scores."""
+
+    rmse: float
+    mae: float
+    r2: float | None
+
+
+@record
+class StructuredScores(_Scores):
+    """A structured learner's scores."""
+
+    loss: float
+    """The mean of the structure's own loss."""
+    accuracy: float
+    """The share of outputs without any loss."""

@@ -1,0 +1,152 @@
+"""Predictions lined up with the truth, fold by fold: what every metric reads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernml.data.labels import Classes
+from kernml.outputs import Outputs
+from kernml.results.ranking import Ranked
+from kernml.results.truth import plain_positive
+from kernml.values import Floats, Ints, Label
+
+
+class Undefined(ValueError):
+    """The rows do not define a metric or curve. The message says why."""
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Weights of rows, folds by classes, with each class set against the rest."""
+
+    hits: Floats
+    actual: Floats
+    predicted: Floats
+    not_actual: Floats
+    not_predicted: Floats
+
+    @property
+    def rejections(self) -> Floats:
+        """Rows that neither are of the class nor were predicted so."""
+        return np.maximum(self.not_actual - (self.predicted - self.hits), 0.0)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The rows of positive weight, in fold order."""
+
+    fold: Ints
+    fold_count: int
+    weights: Floats
+    truth: NDArray[Any]
+    """As `outputs.prediction` is; for structured outputs, each row's loss."""
+    outputs: Outputs
+    """Over the classes of both the models and the truth."""
+    named_positive: Label | None = None
+
+    def pooled(self) -> "Sheet":
+        """All rows as one fold."""
+        fold = np.zeros_like(self.fold)
+        return Sheet(fold, 1, self.weights, self.truth, self.outputs, self.named_positive)
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.bincount(self.fold, minlength=self.fold_count)
+
+    @cached_property
+    def totals(self) -> Floats:
+        return self.sums(1.0)
+
+    def sums(self, values: NDArray[Any] | float) -> Floats:
+        """Each fold's weighted sum."""
+        return np.asarray(np.bincount(self.fold, self.weights * values, self.fold_count), float)
+
+    def means(self, values: NDArray[Any]) -> Floats:
+        return ratio(self.sums(values), self.totals)
+
+    @property
+    def prediction(self) -> NDArray[Any]:
+        return np.asarray(self.outputs.prediction)
+
+    @property
+    def classes(self) -> Classes:
+        assert self.outputs.classes is not None
+        return self.outputs.classes
+
+    @property
+    def multi_label(self) -> bool:
+        return self.truth.ndim == 2
+
+    @property
+    def two_classes(self) -> bool:
+        return len(self.classes) == 2 and not self.multi_label
+
+    def positive_code(self) -> int:
+        """Of two classes, the position of the one that precision and recall are about."""
+        labels = self.classes.labels
+        named = self.named_positive
+        label = named if named is not None and named in labels else plain_positive(self.classes)
+        if label is None:
+            raise Undefined(
+                f"neither {labels[0]!r} nor {labels[1]!r} is plainly the positive class; "
+                "name it with positive= when making the dataset"
+            )
+        return labels.index(label)
+
+    def members(self, code: int) -> NDArray[np.bool_]:
+        """Which rows are of a class."""
+        return np.asarray(self.truth[:, code] if self.multi_label else self.truth == code)
+
+    @cached_property
+    def counts(self) -> Counts:
+        truth, guess = self.truth, self.prediction
+        if self.multi_label:
+            parts = (truth & guess, truth, guess, ~truth, ~guess)
+            return Counts(*(np.column_stack([self.sums(one) for one in part.T]) for part in parts))
+        width = len(self.classes)
+
+        def tally(codes: Ints, weights: Floats) -> Floats:
+            cells = np.bincount(self.fold * width + codes, weights, self.fold_count * width)
+            return np.asarray(cells.reshape(-1, width), float)
+
+        actual, predicted = tally(truth, self.weights), tally(guess, self.weights)
+        return Counts(
+            tally(truth, self.weights * (truth == guess)),
+            actual,
+            predicted,
+            actual.sum(axis=1, keepdims=True) - actual,
+            predicted.sum(axis=1, keepdims=True) - predicted,
+        )
+
+    def score_for(self, code: int) -> Floats:
+        """What ranks the rows for a class."""
+        score = self.outputs.probability if self.outputs.score is None else self.outputs.score
+        if score is None:
+            raise Undefined("there are no scores to rank the rows by")
+        if score.ndim == 2:
+            return score[:, code]
+        return score if code == self.classes.positive_code else -score
+
+    def rankings(self, code: int) -> Iterator[tuple[int, Ranked]]:
+        """Each fold that has rows in and out of a class, ranked for that class."""
+        score, members = self.score_for(code), self.members(code)
+        mixed = (self.counts.actual[:, code] > 0) & (self.counts.not_actual[:, code] > 0)
+        ends = np.cumsum(self.sizes)
+        for fold in np.flatnonzero(mixed).tolist():
+            rows = slice(ends[fold] - self.sizes[fold], ends[fold])
+            yield fold, Ranked.of(score[rows], members[rows], self.weights[rows])
+
+
+def ratio(above: Floats, below: Floats) -> Floats:
+    """NaN where `below` is not positive."""
+    return np.asarray(np.divide(above, below, out=np.full(below.shape, np.nan), where=below > 0))
+
+
+def mean_of_defined(values: Floats) -> Floats:
+    """Each row's mean without its NaNs, or NaN if nothing else is in it."""
+    defined = ~np.isnan(values)
+    return ratio(np.where(defined, values, 0.0).sum(axis=1), defined.sum(axis=1))

@@ -1,0 +1,118 @@
+"""The frames of a result. Each is built anew, so that changing one changes no result."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kernml.protocol import Outcome
+from kernml.results import metrics
+from kernml.results.held_out import HeldOut
+from kernml.results.metrics import Measure
+from kernml.results.ranking import Ranked
+from kernml.results.sheet import Sheet, Undefined, mean_of_defined
+from kernml.values import Floats
+
+
+def numbers(name: str, values: Floats) -> pl.Series:
+    """A column with null for NaN."""
+    return pl.Series(name, values.copy(), nan_to_null=True)
+
+
+def cells(name: str, values: Iterable[Any]) -> pl.Series:
+    """A column of numbers, text or tuples of them. Values of mixed kinds become text."""
+    listed = [list(value) if isinstance(value, tuple) else value for value in values]
+    kinds = {type(value) for value in listed if value is not None}
+    if kinds == {int, float}:
+        return pl.Series(name, listed, pl.Float64)
+    if len(kinds) > 1 or not kinds <= {bool, int, float, str, list}:
+        return pl.Series(name, [None if value is None else str(value) for value in listed])
+    return pl.Series(name, listed, strict=False)
+
+
+def _fold_numbers(held_out: HeldOut) -> pl.Series:
+    return pl.Series("fold", held_out.first_fold + np.arange(held_out.fold_count))
+
+
+def folds(held_out: HeldOut, measures: Mapping[str, Measure]) -> pl.DataFrame:
+    sizes = pl.Series("rows", np.diff(held_out.starts))
+    values = [numbers(name, measure.folds) for name, measure in measures.items()]
+    return pl.DataFrame([_fold_numbers(held_out), sizes, *values])
+
+
+def log(held_out: HeldOut, outcome: Outcome) -> pl.DataFrame:
+    seconds = pl.Series("seconds", outcome.seconds, pl.Float64)
+    facts = [cells(name, values) for name, values in outcome.facts.items()]
+    return pl.DataFrame([_fold_numbers(held_out), seconds]).with_columns(facts)
+
+
+def predictions(held_out: HeldOut, outcome: Outcome) -> pl.DataFrame:
+    order = np.argsort(held_out.rows, kind="stable")
+    rows = pl.Series("row", held_out.rows[order])
+    ids = held_out.ids
+    ordered = rows if ids is None else pl.Series(ids).gather(order)
+    columns = [
+        rows,
+        ordered.alias("id"),
+        pl.Series("fold", held_out.first_fold + held_out.folds_of_rows()[order]),
+        held_out.truth[order].to_frame()["prediction"].alias("target"),
+        *outcome.outputs[order].to_frame(),
+    ]
+    if outcome.losses is not None:
+        columns.append(pl.Series("loss", outcome.losses[order]))
+    if held_out.weights is not None:
+        columns.append(pl.Series("weight", held_out.weights[order]))
+    return pl.DataFrame(columns)
+
+
+def confusion_matrix(sheet: Sheet) -> Floats:
+    """Targets by predictions, over all folds."""
+    width = len(sheet.classes)
+    totals = np.bincount(sheet.truth * width + sheet.prediction, sheet.weights, width * width)
+    return np.asarray(totals.reshape(width, width), float)
+
+
+def confusion(sheet: Sheet, weighted: bool) -> pl.DataFrame:
+    labels = sheet.classes.labels
+    if sheet.multi_label:
+        counts = sheet.pooled().counts
+        names = ["true_positive", "false_positive", "false_negative", "true_negative"]
+        wrong = (counts.predicted - counts.hits, counts.actual - counts.hits)
+        matrix = np.vstack([counts.hits, *wrong, counts.rejections]).T
+    else:
+        # A class that is itself called "target" must not displace the first column.
+        names = ["predicted_target" if label == "target" else str(label) for label in labels]
+        matrix = confusion_matrix(sheet)
+    shown = matrix if weighted else matrix.astype(np.int64)
+    columns = [pl.Series(name, column) for name, column in zip(names, shown.T, strict=True)]
+    return pl.DataFrame([pl.Series("target", labels), *columns])
+
+
+def report(sheet: Sheet) -> pl.DataFrame:
+    counts, labels = sheet.pooled().counts, sheet.classes.labels
+    rates = {
+        "precision": metrics.precisions(counts)[0],
+        "recall": metrics.recalls(counts)[0],
+        "specificity": metrics.specificities(counts)[0],
+        "npv": metrics.npvs(counts)[0],
+        "f1": metrics.f1s(counts)[0],
+    }
+    try:
+        areas = metrics.by_rank(Ranked.roc_area, list(range(len(labels))), sheet)
+        rates["roc_auc"] = mean_of_defined(areas.T)
+    except Undefined:
+        rates["roc_auc"] = np.full(len(labels), np.nan)
+    support = counts.actual[0]
+    present = support > 0
+    columns = [pl.Series("class", [*map(str, labels), "macro", "weighted"])]
+    for name, rate in rates.items():
+        # A class without rows counts only where it has a value.
+        counted = present | ~np.isnan(rate)
+        averages = [np.nan, np.nan]
+        if present.any():
+            averages = [rate[counted].mean(), np.average(rate[present], weights=support[present])]
+        columns.append(numbers(name, np.append(rate, averages)))
+    totals = np.append(support, [support.sum()] * 2)
+    whole = bool((sheet.weights == 1).all())
+    return pl.DataFrame([*columns, pl.Series("support", totals.astype(int) if whole else totals)])

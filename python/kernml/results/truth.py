@@ -1,0 +1,71 @@
+"""A dataset's target, in the form of the predictions that it is compared with."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kernml.data import Dataset
+from kernml.data.labels import Classes
+from kernml.outputs import Outputs
+from kernml.protocol import Task
+from kernml.values import Label
+
+_INLIER = Classes(labels=(False, True))
+_PLAIN_PAIRS = (
+    ("no", "yes"),
+    ("n", "y"),
+    ("negative", "positive"),
+    ("neg", "pos"),
+    ("false", "true"),
+    ("0", "1"),
+    ("-1", "1"),
+    ("-1", "+1"),
+    ("-", "+"),
+)
+
+
+def truth_of(data: Dataset, task: Task, who: str) -> Outputs:
+    """What a perfect model would predict for every row."""
+    if task == "regression":
+        return Outputs(prediction=data.values(who))
+    if task == "one_class":
+        return Outputs(prediction=_inliers(data, who).astype(np.int64), classes=_INLIER)
+    if task == "structured":
+        if data.target is None:
+            raise ValueError(f"{who}: the data has no target to compare the outputs with")
+        return Outputs(prediction=tuple(data.target))
+    labels = _weightless(data).labels(who, at_least=1)
+    return Outputs(prediction=labels.codes, classes=labels.classes)
+
+
+def plain_positive(classes: Classes) -> Label | None:
+    """Of two classes, the positive one: as named, or as the labels make plain. Else None."""
+    if classes.positive is not None and classes.positive in classes.labels:
+        return classes.positive
+    first, second = classes.labels
+    if not (isinstance(first, str) and isinstance(second, str)):
+        return second
+    words = (first.strip().lower(), second.strip().lower())
+    return second if words in _PLAIN_PAIRS else first if words[::-1] in _PLAIN_PAIRS else None
+
+
+def _weightless(data: Dataset) -> Dataset:
+    """Rows of weight 0 keep their label, to show it beside their prediction."""
+    return data if data.weights is None else replace(data, weights=None)
+
+
+def _inliers(data: Dataset, who: str) -> np.typing.NDArray[np.bool_]:
+    if data.target is None:
+        return np.ones(len(data), bool)
+    labels = _weightless(data).labels(who, at_least=1)
+    names, inlier = labels.classes.labels, labels.classes.positive
+    if inlier is None and len(names) == 1:
+        inlier = True if names[0] in (False, -1) else names[0]
+    elif inlier is None and len(names) == 2:
+        inlier = plain_positive(labels.classes)
+    if inlier is None:
+        raise ValueError(
+            f"{who}: say which class holds the inliers, with dataset(..., positive=) or "
+            "data.one_against_rest(label)"
+        )
+    return np.array([name == inlier for name in names])[labels.codes]

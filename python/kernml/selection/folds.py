@@ -1,0 +1,257 @@
+"""The ways to split rows into training and test rows."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import field
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kernml import checks
+from kernml.data import Dataset, as_dataset
+from kernml.protocol import Task
+from kernml.results.truth import truth_of
+from kernml.selection import draws
+from kernml.splits import Splits
+from kernml.values import Ints, Value, record, spec
+
+_MOST_REPEATS = 10_000
+
+
+@spec
+class Folds(Value):
+    """`k` folds, drawn `repeats` times. A dataset's groups are kept whole.
+
+    `stratified=None` balances the classes for a classifier. On pairs, `disjoint_items` splits
+    the items, so that no test pair shares one with a training pair.
+    """
+
+    k: int = field(default=5, kw_only=False)
+    repeats: int = 1
+    seed: int = 0
+    shuffle: bool = True
+    stratified: bool | None = None
+    disjoint_items: bool = False
+
+    def validate(self) -> None:
+        checks.whole(self, "k", at_least=2)
+        checks.whole(self, "repeats")
+        checks.number(self, "repeats", f"at most {_MOST_REPEATS}", lambda n: n <= _MOST_REPEATS)
+        checks.whole(self, "seed", at_least=0)
+        checks.one_of(self, "shuffle", (True, False))
+        checks.one_of(self, "stratified", (True, False, None))
+        checks.one_of(self, "disjoint_items", (True, False))
+        if self.repeats > 1 and not self.shuffle:
+            raise ValueError("Folds: repeats need shuffle=True, or they would all be the same")
+        if self.disjoint_items and self.stratified:
+            raise ValueError("Folds: disjoint_items splits items, which cannot be stratified")
+
+    def splits(self, data: Dataset, task: Task) -> Splits:
+        random = np.random.default_rng(self.seed) if self.shuffle else None
+        if self.disjoint_items:
+            sides = [fold for _ in range(self.repeats) for fold in self._by_items(data, random)]
+            return Splits.of(len(data), [test for _, test in sides], [train for train, _ in sides])
+        stratified = task == "classification" if self.stratified is None else self.stratified
+        deck = _Deck(data, _classes(data, "Folds") if stratified else None)
+        if deck.units < self.k:
+            raise ValueError(f"Folds: {self.k} folds need as many {deck.unit}, got {deck.units}")
+        shares = [1 / self.k] * self.k
+        dealt = (
+            deck.deal(shares, random, lambda strata: draws.deal_rows(strata, self.k, random))
+            for _ in range(self.repeats)
+        )
+        return _partitions(list(dealt), self.k)
+
+    def _by_items(
+        self, data: Dataset, random: np.random.Generator | None
+    ) -> Iterator[tuple[Ints, Ints]]:
+        pairs: Any = data.rows
+        if pairs.kind != "pairs":
+            raise ValueError(f"Folds: disjoint_items needs pairs, got {pairs.kind}")
+        items = draws.deal_items(pairs.left, pairs.right, self.k, random)
+        left, right = items[pairs.left], items[pairs.right]
+        for fold in range(self.k):
+            test, train = (left == fold) & (right == fold), (left != fold) & (right != fold)
+            if data.groups is not None:
+                train &= ~np.isin(data.groups, data.groups[test])
+            if not (test.any() and train.any()):
+                raise ValueError(
+                    f"Folds: with the items split {self.k} ways, fold {fold} has no "
+                    f"{'training' if test.any() else 'test'} pairs; use fewer folds"
+                )
+            yield np.flatnonzero(train), np.flatnonzero(test)
+
+
+@spec
+class LeaveOneOut(Value):
+    """A fold for each row, or for each group if the dataset has groups."""
+
+    def splits(self, data: Dataset, task: Task) -> Splits:
+        rows = np.arange(len(data))
+        folds = rows if data.groups is None else draws.by_first_appearance(data.groups)
+        count = int(folds.max(initial=-1)) + 1
+        if count < 2:
+            unit = "rows" if data.groups is None else "groups"
+            raise ValueError(f"LeaveOneOut needs at least 2 {unit}, got {count}")
+        return _partitions([folds], count)
+
+
+@record
+class GivenFolds(Value):
+    """A user's own `(train_rows, test_rows)`, as row numbers."""
+
+    trains: tuple[Ints, ...]
+    tests: tuple[Ints, ...]
+
+    def __hash__(self) -> int:
+        return hash(tuple(rows.tobytes() for rows in self.tests))
+
+    def __repr__(self) -> str:
+        return f"<{len(self.tests)} given folds>"
+
+    def splits(self, data: Dataset, task: Task) -> Splits:
+        count, complements = len(data), True
+        for fold, (train, test) in enumerate(zip(self.trains, self.tests, strict=True)):
+            for rows in (train, test):
+                if rows.min() < 0 or rows.max() >= count:
+                    wrong = rows.min() if rows.min() < 0 else rows.max()
+                    raise ValueError(
+                        f"folds: fold {fold} has row {wrong}, but the rows are 0 to {count - 1}"
+                    )
+            untested = np.ones(count, bool)
+            untested[test] = False
+            if not untested[train].all():
+                raise ValueError(
+                    f"folds: fold {fold} has row {train[~untested[train]][0]} on both sides, so "
+                    "its score would not be honest; evaluate scores a model on any rows"
+                )
+            complements &= np.array_equal(train, np.flatnonzero(untested))
+            complements &= len(train) + len(test) == count
+        return Splits.of(count, self.tests, None if complements else self.trains)
+
+
+FoldSpec: TypeAlias = Folds | LeaveOneOut | GivenFolds
+FoldsLike: TypeAlias = int | FoldSpec | Iterable[tuple[Any, Any]]
+
+
+def as_folds(folds: FoldsLike, who: str) -> int | FoldSpec:
+    """`folds`, checked, in a hashable form that a spec can hold."""
+    if isinstance(folds, FoldSpec):
+        return folds
+    if isinstance(folds, Integral):
+        checks.whole(checks.Arguments(who, folds=folds), "folds", at_least=2)
+        return int(folds)
+    forms = "a number, Folds(...), LeaveOneOut() or a list of (train_rows, test_rows)"
+    if isinstance(folds, str) or not isinstance(folds, Iterable):
+        raise TypeError(f"{who}: folds must be {forms}, got {folds!r}")
+    trains, tests = [], []
+    for number, fold in enumerate(folds):
+        if not hasattr(fold, "__len__") or len(fold) != 2:
+            raise TypeError(f"{who}: folds must be {forms}, but fold {number} is not such a pair")
+        trains.append(_row_numbers(fold[0], f"{who}: the training rows of fold {number}"))
+        tests.append(_row_numbers(fold[1], f"{who}: the test rows of fold {number}"))
+    if not tests:
+        raise ValueError(f"{who}: the list of folds is empty")
+    return GivenFolds(trains=trains, tests=tests)  # type: ignore[arg-type]
+
+
+def make_splits(folds: FoldsLike, data: Dataset, task: Task) -> Splits:
+    """The row numbers of `folds` on a dataset."""
+    given = as_folds(folds, "folds")
+    return (Folds(given) if isinstance(given, int) else given).splits(data, task)
+
+
+def split(
+    data: Dataset, *, test: float = 0.25, seed: int = 0, stratified: bool | None = None
+) -> tuple[Dataset, Dataset]:
+    """Training and test rows, each in their first order. `test` is a share or a count.
+
+    Groups are kept whole, so with them the size is as near as can be. `stratified=None`
+    balances the target's values unless they are fractions.
+    """
+    data = as_dataset(data)
+    call = checks.Arguments("split", test=test, seed=seed, stratified=stratified)
+    checks.whole(call, "seed", at_least=0)
+    checks.one_of(call, "stratified", (True, False, None))
+    if stratified is None:
+        stratified = _looks_like_classes(data.target)
+    deck = _Deck(data, _classes(data, "split") if stratified else None)
+    if deck.units < 2:
+        raise ValueError(f"split needs at least 2 {deck.unit}, got {deck.units}")
+    rows = len(deck.counted)
+    checks.number(
+        call,
+        "test",
+        f"a share between 0 and 1, or a count from 1 to {rows - 1}",
+        lambda size: 0 < size < 1 or (isinstance(size, Integral) and 0 < size < rows),
+    )
+    count = int(test) if test >= 1 else min(max(round(test * rows), 1), rows - 1)
+    random = np.random.default_rng(seed)
+    shares = [1 - count / rows, count / rows]
+    sides = deck.deal(shares, random, lambda strata: draws.draw_rows(strata, count, random))
+    return data.take(np.flatnonzero(sides == 0)), data.take(np.flatnonzero(sides == 1))
+
+
+class _Deck:
+    """A dataset's rows of positive weight, ready to deal. The others join their group,
+    or else the first fold."""
+
+    def __init__(self, data: Dataset, classes: Ints | None) -> None:
+        self.size = len(data)
+        self.counted = np.arange(self.size) if data.weights is None else data.weights.nonzero()[0]
+        self.strata = np.zeros(len(self.counted), np.int64)
+        if classes is not None:
+            self.strata = draws.by_first_appearance(classes[self.counted])
+        self.groups: Ints | None = None
+        self.unit, self.units = "rows", len(self.counted)
+        if data.groups is not None:
+            order = np.append(self.counted, np.setdiff1d(np.arange(self.size), self.counted))
+            self.groups = draws.by_first_appearance(data.groups[order])[np.argsort(order)]
+            self.unit, self.units = "groups", int(self.groups[self.counted].max(initial=-1)) + 1
+
+    def deal(
+        self,
+        shares: list[float],
+        random: np.random.Generator | None,
+        deal_rows: Callable[[Ints], Ints],
+    ) -> Ints:
+        """Each row's fold."""
+        if self.groups is None:
+            folds = np.zeros(self.size, np.int64)
+            folds[self.counted] = deal_rows(self.strata)
+            return folds
+        folds = np.zeros(self.groups.max() + 1, np.int64)
+        groups = self.groups[self.counted]
+        folds[: self.units] = draws.deal_groups(groups, self.strata, shares, random)
+        return folds[self.groups]
+
+
+def _partitions(dealt: list[Ints], k: int) -> Splits:
+    sizes = np.concatenate([[0], *(np.bincount(folds, minlength=k) for folds in dealt)])
+    rows = np.concatenate([np.argsort(folds, kind="stable") for folds in dealt])
+    return Splits(row_count=len(dealt[0]), test_rows=rows, starts=np.cumsum(sizes))
+
+
+def _classes(data: Dataset, who: str) -> Ints:
+    """A stratum for each row: its class, or its set of labels."""
+    codes = np.asarray(truth_of(data, "classification", who).prediction)
+    return codes if codes.ndim == 1 else np.unique(codes, axis=0, return_inverse=True)[1]
+
+
+def _looks_like_classes(target: Any) -> bool:
+    if not isinstance(target, np.ndarray) or target.ndim != 1:
+        return False
+    if target.dtype.kind == "O":
+        return all(isinstance(label, str) for label in target)
+    return target.dtype.kind != "f" or bool((target == np.rint(target)).all())
+
+
+def _row_numbers(rows: Any, what: str) -> Ints:
+    array = np.asarray(rows)
+    if array.dtype == bool and array.ndim == 1:
+        array = np.flatnonzero(array)
+    if not array.size:
+        raise ValueError(f"{what} are empty")
+    if array.ndim != 1 or array.dtype.kind not in "iu":
+        raise TypeError(f"{what} must be a list of row numbers or a Boolean mask")
+    return array.astype(np.int64)

@@ -1,0 +1,319 @@
+"""Choosing among learners by cross-validation."""
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import field, replace
+from typing import TYPE_CHECKING, Any, Generic, Self
+
+import numpy as np
+import polars as pl
+
+from kernml import checks
+from kernml.convergence import Convergence
+from kernml.data import Dataset
+from kernml.outputs import Outputs
+from kernml.protocol import Learner, M, Model, Outcome, S, Task
+from kernml.results.held_out import HeldOut
+from kernml.results.metrics import definition
+from kernml.results.result import Metric
+from kernml.results.summary import Summary, counted, figure
+from kernml.run import Run
+from kernml.selection import planner
+from kernml.selection.folds import FoldsLike, as_folds, make_splits
+from kernml.selection.trials import Trials, default_metric
+from kernml.splits import Splits
+from kernml.values import Floats, Ints, record, spec
+from kernml.verbs import described
+
+_MOST_CANDIDATES = 100_000
+_TRIALS_SHOWN = 5
+_TRIALS_TIME_SHARE = 0.8
+"""Of a time limit; the rest is kept for fitting the winner."""
+_JOINT_ROWS = 4_000_000
+"""A nested search sweeps outer folds together until their row numbers and outputs pass this."""
+
+
+@record
+class SearchModel(Model[S], Generic[M, S]):
+    """The winner of a search, fitted on all the rows, with every candidate's score."""
+
+    model: M
+    """What the best candidate learned."""
+    tried: Trials
+
+    def validate(self) -> None:
+        checks.instance(self, "model", Model, "a model")
+        checks.instance(self, "tried", Trials, "a search's trials")
+
+    @property
+    def best(self) -> Learner[M, S]:
+        """The candidate that won."""
+        return self.tried.candidates[self.tried.chosen]
+
+    @property
+    def selection_score(self) -> float:
+        """The winner's mean. It is optimistic: cross-validate the search for an honest score."""
+        return float(self.tried.means[self.tried.chosen])
+
+    @property
+    def metric(self) -> str:
+        """The name of the metric that chose."""
+        return self.tried.metric
+
+    @property
+    def trials(self) -> pl.DataFrame:
+        """A row for each candidate in order: `candidate`, the fields that differ, `mean`, `std`,
+        `converged`, and the `error` of one that failed."""
+        return self.tried.to_frame()
+
+    @property
+    def task(self) -> Task:
+        return self.model.task
+
+    @property
+    def convergence(self) -> Convergence:
+        return _after_trials(self.model.convergence, self.tried)
+
+    def facts(self) -> Mapping[str, Any]:
+        return {**_choice(self.tried), **self.model.facts()}
+
+    def outputs(self, data: Dataset, run: Run) -> Outputs:
+        return self.model.outputs(data, run)
+
+    def losses(self, data: Dataset, outputs: Outputs) -> Floats | None:
+        return self.model.losses(data, outputs)
+
+    def __repr__(self) -> str:
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
+
+    def _summary(self) -> Summary:
+        tried, settings = self.tried, self.tried.settings()
+        ranked = np.argsort(-tried.merits, kind="stable").tolist()
+        ranked = [at for at in dict.fromkeys([tried.chosen, *ranked]) if tried.errors[at] is None]
+        table = [["candidate", *(column.name for column in settings), tried.metric, "std"]]
+        for at in ranked[:_TRIALS_SHOWN]:
+            values = (column[at] for column in settings)
+            shown = (f"{value:.4g}" if isinstance(value, float) else str(value) for value in values)
+            table.append([str(at), *shown, figure(tried.means[at]), figure(tried.stds[at])])
+        notes = ["The best score is optimistic; cross-validate the search for an honest one."]
+        if errors := [error for error in tried.errors if error is not None]:
+            notes.append(f"{counted(len(errors), 'candidate')} failed, first with {errors[0]}")
+        if unfinished := sum(tried.stops[at] != "converged" for at in ranked):
+            notes.append(f"{counted(unfinished, 'candidate')} did not converge; see .trials.")
+        title = f"SearchModel: the best of {len(tried.candidates):,} is {self.best!r}"
+        return Summary(title, [table], notes)
+
+
+@spec
+class Search(Learner[SearchModel[M, S], S], Generic[M, S]):
+    """A learner that cross-validates its candidates on the same folds and fits the best.
+
+    The default metric is accuracy (balanced, if a candidate weights its classes), RMSE, or a
+    structure's loss. The earliest candidate wins a tie, and one that fails never wins.
+    """
+
+    candidates: Sequence[Learner[M, S]] = field(kw_only=False)
+    folds: FoldsLike = 5
+    metric: str | Metric | None = None
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            candidates: Iterable[Learner[M, S]],
+            *,
+            folds: FoldsLike = 5,
+            metric: str | Metric | None = None,
+        ) -> None: ...
+
+    def __post_init__(self) -> None:
+        if isinstance(self.candidates, str) or not isinstance(self.candidates, Iterable):
+            raise TypeError(
+                f"Search: candidates must be a list of learners, got {described(self.candidates)}"
+            )
+        self.__dict__["candidates"] = tuple(itertools.islice(self.candidates, _MOST_CANDIDATES + 1))
+        self.__dict__["folds"] = as_folds(self.folds, "Search")
+        super().__post_init__()
+
+    def validate(self) -> None:
+        if not 0 < len(self.candidates) <= _MOST_CANDIDATES:
+            got = "more" if self.candidates else "none"
+            raise ValueError(f"Search needs from 1 to {_MOST_CANDIDATES:,} candidates, got {got}")
+        for number, candidate in enumerate(self.candidates):
+            if not isinstance(candidate, Learner):
+                raise TypeError(
+                    f"Search: candidate {number} must be a learner, got {described(candidate)}"
+                )
+            if candidate.task != self.task:
+                raise ValueError(
+                    f"Search: candidates must share a task, but the first is for {self.task} "
+                    f"and candidate {number} for {candidate.task}"
+                )
+        check_metric(self, self.metric)
+
+    @property
+    def task(self) -> Task:
+        return self.candidates[0].task
+
+    @property
+    def weights_classes(self) -> bool:
+        return any(candidate.weights_classes for candidate in self.candidates)
+
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> SearchModel[M, S]:
+        splits = make_splits(self.folds, data, self.task)
+        share = 1 - 1 / (len(self.candidates) * len(splits) + 1)
+        tried = self._trials(data, splits, for_trials(run.part(0, share)))
+        return refitted(tried, data, run.part(share, 1), start)
+
+    @classmethod
+    def sweep(
+        cls, learners: Sequence[Self], data: Dataset, splits: Splits, run: Run, keep_models: bool
+    ) -> Sequence[Outcome | Exception]:
+        """Sweeps the inner folds of many outer folds at once, so that they share their work."""
+        return [learners[0]._nested(data, splits, run, keep_models)] * len(learners)
+
+    def __repr__(self) -> str:
+        shown = f"<{counted(len(self.candidates), 'candidate')} such as {self.candidates[0]!r}>"
+        if len(self.candidates) <= 3:
+            shown = repr(list(self.candidates))
+        folds = "" if self.folds == 5 else f", folds={self.folds!r}"
+        metric = "" if self.metric is None else f", metric={self.metric!r}"
+        return f"Search({shown}{folds}{metric})"
+
+    @property
+    def _metric(self) -> str | Metric:
+        return self.metric or default_metric(self.task, self.weights_classes)
+
+    def _trials(self, data: Dataset, splits: Splits, run: Run) -> Trials:
+        held_out = HeldOut.of(data, self.task, splits, "Search")
+        outcomes = planner.sweep(self.candidates, data, splits, run)
+        return Trials.of(self.candidates, outcomes, held_out, self._metric)
+
+    def _nested(self, data: Dataset, splits: Splits, run: Run, keep_models: bool) -> Outcome:
+        started, searching = time.perf_counter(), for_trials(run)
+        tried: list[Trials] = []
+        for batch in self._batches(data, splits):
+            done = len(tried) / len(splits)
+            part = searching.part(0.95 * done, 0.95 * (done + len(batch) / len(splits)))
+            tried += self._joint_trials(data, batch, part)
+        seconds = (time.perf_counter() - started) / len(splits)
+        folds: list[Outcome] = []
+        for chosen, same in itertools.groupby(tried, lambda trials: trials.chosen):
+            own, first = list(same), len(folds)
+            part = run.part(0.95, 1).part(first / len(splits), (first + len(own)) / len(splits))
+            outer = splits.part(first, first + len(own))
+            outcome = planner.sweep_one(self.candidates[chosen], data, outer, part, keep_models)
+            for fold, trials in enumerate(own):
+                one = outcome.part(slice(fold, fold + 1), outer.span(fold))
+                # The record covers all these folds, so it must count only once.
+                ended = one.convergence if fold == 0 else Convergence()
+                folds.append(_with_choice(replace(one, convergence=ended), trials, seconds))
+        return Outcome.joined(folds)
+
+    def _batches(self, data: Dataset, splits: Splits) -> Iterator[list["_Inner"]]:
+        batch: list[_Inner] = []
+        for train, _ in splits:
+            rows = data.take(train)
+            inner = _Inner(train, rows, make_splits(self.folds, rows, self.task))
+            size = len(inner.splits) * len(train)
+            size += len(inner.splits.test_rows) * len(self.candidates)
+            if batch and size * (len(batch) + 1) > _JOINT_ROWS:
+                yield batch
+                batch = []
+            batch.append(inner)
+        yield batch
+
+    def _joint_trials(self, data: Dataset, batch: list["_Inner"], run: Run) -> list[Trials]:
+        if len(batch) == 1 or len(batch[0].splits) == len(batch[0].train):
+            # Leave-one-out has a faster way of its own.
+            steps = (run.step(number, len(batch)) for number in range(len(batch)))
+            return [self._trials(one.data, one.splits, next(steps)) for one in batch]
+        sides = [(one.train[a], one.train[b]) for one in batch for a, b in one.splits]
+        joint = Splits.of(len(data), [test for _, test in sides], [train for train, _ in sides])
+        outcomes = planner.sweep(self.candidates, data, joint, run)
+        tried, first = [], 0
+        for one in batch:
+            last = first + len(one.splits)
+            span = slice(int(joint.starts[first]), int(joint.starts[last]))
+            held_out = HeldOut.of(one.data, self.task, one.splits, "Search")
+            own = {
+                number: outcome.part(slice(first, last), span)
+                for number, outcome in enumerate(outcomes)
+                if isinstance(outcome, Outcome) and _same_classes(outcome, held_out)
+            }
+            # A failure or a class in another outer fold must not show in this one.
+            again = [number for number in range(len(outcomes)) if number not in own]
+            learners = [self.candidates[number] for number in again]
+            found = iter(planner.sweep(learners, one.data, one.splits, run.part(1, 1)))
+            merged = [own.get(number) or next(found) for number in range(len(outcomes))]
+            tried.append(Trials.of(self.candidates, merged, held_out, self._metric))
+            first = last
+        return tried
+
+
+@dataclasses.dataclass(frozen=True)
+class _Inner:
+    """An outer fold's training rows, and the folds drawn within them."""
+
+    train: Ints
+    data: Dataset
+    splits: Splits
+
+
+def check_metric(owner: Learner[Any, Any], metric: object) -> None:
+    if isinstance(metric, str):
+        definition(metric, owner.task, type(owner).__name__)
+    elif metric is not None:
+        checks.instance(owner, "metric", Metric, "a metric's name or Metric(name, function)")
+
+
+def for_trials(run: Run) -> Run:
+    """The run with an earlier deadline, which leaves time to fit the winner."""
+    if run.deadline is None:
+        return run
+    now = time.monotonic()
+    return replace(run, deadline=now + _TRIALS_TIME_SHARE * (run.deadline - now))
+
+
+def refitted(tried: Trials, data: Dataset, run: Run, start: Any) -> SearchModel[Any, Any]:
+    """The winner of some trials, fitted on all the rows."""
+    best = tried.candidates[tried.chosen]
+    if isinstance(start, SearchModel):
+        start = start.model if start.best == best else None
+    return SearchModel(model=best.fit(data, run, start), tried=tried)
+
+
+def _same_classes(outcome: Outcome, held_out: HeldOut) -> bool:
+    known, met = outcome.outputs.classes, held_out.truth.classes
+    return known is None or met is None or set(known.labels) <= set(met.labels)
+
+
+def _choice(tried: Trials) -> dict[str, Any]:
+    chosen = tried.chosen
+    return {
+        "candidate": chosen,
+        "chosen": repr(tried.candidates[chosen]),
+        "selection_score": float(tried.means[chosen]),
+    }
+
+
+def _after_trials(final: Convergence, tried: Trials) -> Convergence:
+    """The winner's record, marked if the time limit cut the search short."""
+    cut_short = final.converged and "time_limit" in tried.stops
+    return replace(final, stop="time_limit") if cut_short else final
+
+
+def _with_choice(fold: Outcome, tried: Trials, seconds: float) -> Outcome:
+    models: Any = fold.models
+    return replace(
+        fold,
+        convergence=_after_trials(fold.convergence, tried),
+        seconds=(seconds + fold.seconds[0],),
+        facts={**{name: (value,) for name, value in _choice(tried).items()}, **fold.facts},
+        models=models and (SearchModel(model=models[0], tried=tried),),
+    )

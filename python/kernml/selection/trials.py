@@ -1,0 +1,190 @@
+"""How each candidate of a search scored."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+
+from kernml.protocol import Learner, Outcome, Task
+from kernml.results import tables
+from kernml.results.held_out import HeldOut
+from kernml.results.metrics import Measure, definition
+from kernml.results.result import Metric, Result, measure
+from kernml.selection.chains import Chain
+from kernml.values import Floats, Value, record
+
+_DEFAULT_METRICS = {"regression": "rmse", "structured": "loss"}
+_OWN_COLUMNS = ("candidate", "mean", "std", "converged", "error")
+_TIE = 1e-12
+"""Means that differ by less, relatively, differ only by the order of their sums."""
+
+
+@record
+class Trials(Value):
+    """A search's candidates with their scores. One that failed has NaN and an error."""
+
+    candidates: tuple[Learner[Any, Any], ...]
+    metric: str
+    best: Literal["max", "min"]
+    means: Floats
+    stds: Floats
+    stops: tuple[str, ...]
+    """How each candidate's fits ended."""
+    errors: tuple[str | None, ...]
+
+    def validate(self) -> None:
+        columns = (self.means, self.stds, self.stops, self.errors)
+        if any(len(column) != len(self.candidates) for column in columns):
+            raise ValueError("Trials: each column must have a value for each candidate")
+        if np.isnan(self.means).all():
+            raise ValueError("Trials: no candidate has a score")
+
+    @classmethod
+    def of(
+        cls,
+        candidates: Sequence[Learner[Any, Any]],
+        outcomes: Sequence[Outcome | Exception],
+        held_out: HeldOut,
+        metric: str | Metric,
+    ) -> Self:
+        """Scores the outcomes. If none has a score, raises the first one's error."""
+        name = metric if isinstance(metric, str) else metric.name
+        measures = [_measured(outcome, held_out, metric, name) for outcome in outcomes]
+        errors = [one for one in measures if isinstance(one, Exception)]
+        if len(errors) == len(measures):
+            raise errors[0]
+        scored = [one if isinstance(one, Measure) else None for one in measures]
+        return cls(
+            candidates=tuple(candidates),
+            metric=name,
+            best=(
+                definition(metric, held_out.task, "") if isinstance(metric, str) else metric
+            ).best,
+            means=np.array([one and one.value for one in scored], float),
+            stds=np.array([one and one.std for one in scored], float),
+            stops=tuple(map(_stop, outcomes)),
+            errors=tuple(
+                f"{type(one).__name__}: {one}" if isinstance(one, Exception) else None
+                for one in measures
+            ),
+        )
+
+    def followed_by(self, later: "Trials") -> Self:
+        return dataclasses.replace(
+            self,
+            candidates=self.candidates + later.candidates,
+            means=np.append(self.means, later.means),
+            stds=np.append(self.stds, later.stds),
+            stops=self.stops + later.stops,
+            errors=self.errors + later.errors,
+        )
+
+    @property
+    def merits(self) -> Floats:
+        """The means, so that higher is better. A failure is NaN."""
+        return self.means if self.best == "max" else -self.means
+
+    @property
+    def chosen(self) -> int:
+        """The earliest of the best. One that the time limit cut short wins only if all were."""
+        eligible = ~np.isnan(self.means)
+        finished = eligible & (np.array(self.stops) != "time_limit")
+        merits = np.where(finished if finished.any() else eligible, self.merits, np.nan)
+        return int(np.isclose(merits, np.nanmax(merits), rtol=_TIE, atol=0).argmax())
+
+    def settings(self) -> list[pl.Series]:
+        """A column for each field in which the candidates differ."""
+        rows = [dict(_settings(candidate, ())) for candidate in self.candidates]
+        columns = {}
+        for path in dict.fromkeys(path for row in rows for path in row):
+            values = [row[path] for row in rows if path in row]
+            if any(value != values[0] for value in values):
+                columns[path] = [row.get(path) for row in rows]
+        names = _shortest_names(list(columns))
+        return [
+            tables.cells(name, values) for name, values in zip(names, columns.values(), strict=True)
+        ]
+
+    def to_frame(self) -> pl.DataFrame:
+        ended = zip(self.stops, self.errors, strict=True)
+        converged = [None if error else stop == "converged" for stop, error in ended]
+        return pl.DataFrame(
+            [
+                pl.Series("candidate", np.arange(len(self.candidates))),
+                *self.settings(),
+                tables.numbers("mean", self.means),
+                tables.numbers("std", self.stds),
+                pl.Series("converged", converged, pl.Boolean),
+                pl.Series("error", self.errors, pl.String),
+            ]
+        )
+
+
+def default_metric(task: Task, weights_classes: bool) -> str:
+    return _DEFAULT_METRICS.get(task, "balanced_accuracy" if weights_classes else "accuracy")
+
+
+def _measured(
+    outcome: Outcome | Exception, held_out: HeldOut, metric: str | Metric, name: str
+) -> Measure | Exception:
+    if isinstance(outcome, Exception):
+        return outcome
+    try:
+        measured = measure(Result(held_out=held_out, outcome=outcome), metric)
+    except Exception as error:
+        return error
+    if measured.value is None:
+        return ValueError(f"Search: the metric {name} is undefined: {measured.note}")
+    return measured
+
+
+def _stop(outcome: Outcome | Exception) -> str:
+    if isinstance(outcome, Outcome):
+        return outcome.convergence.stop
+    return "time_limit" if isinstance(outcome, TimeoutError) else "failed"
+
+
+_Path = tuple[str, ...]
+
+
+def _settings(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
+    """The plain values in a spec, each under the names that lead to it."""
+    if isinstance(value, Learner) and not path:
+        *transforms, final = value.steps if isinstance(value, Chain) else (value,)
+        kinds = [type(step).__name__ for step in transforms]
+        yield ("transforms",), " > ".join(kinds)
+        for number, (kind, step) in enumerate(zip(kinds, transforms, strict=True)):
+            repeats = kinds[:number].count(kind)
+            yield from _settings(step, (f"{kind}{repeats + 1}" if repeats else kind,))
+        yield from _settings(final, ("learner",))
+    elif isinstance(value, Chain):
+        yield from ((path + inner, item) for inner, item in _settings(value, ()))
+    elif isinstance(value, Value) and dataclasses.is_dataclass(value):
+        yield path, type(value).__name__
+        for name, item in value.fields().items():
+            yield from _settings(item, (*path, name))
+    elif isinstance(value, Value):
+        yield path, type(value).__name__
+    elif isinstance(value, tuple) and value and all(isinstance(item, Value) for item in value):
+        for number, item in enumerate(value):
+            yield from _settings(item, (*path, str(number)))
+    elif value is None or isinstance(value, bool | int | float | str):
+        yield path, value
+    else:
+        yield path, getattr(value, "__name__", None) or repr(value)
+
+
+def _shortest_names(paths: list[_Path]) -> list[str]:
+    """Each path's last name, with as many before it as tell it from the others."""
+
+    def shortest(path: _Path) -> str:
+        for length in range(1, len(path) + 1):
+            tail = path[-length:]
+            taken = any(other != path and other[-length:] == tail for other in paths)
+            if not (taken or tail[0].isdigit() or ".".join(tail) in _OWN_COLUMNS):
+                return ".".join(tail)
+        return ".".join(path)
+
+    return list(map(shortest, paths))

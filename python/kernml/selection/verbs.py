@@ -1,0 +1,79 @@
+"""The verbs that fit on folds."""
+
+from collections.abc import Iterable
+from typing import Any, Unpack, overload
+
+from kernml import checks
+from kernml.data import Dataset, as_dataset
+from kernml.protocol import F, Learner, M, S, Transform
+from kernml.results.evaluation import checked
+from kernml.results.held_out import HeldOut
+from kernml.results.result import Metric, Result
+from kernml.run import RunOptions, running
+from kernml.selection import planner
+from kernml.selection.folds import FoldsLike, as_folds, make_splits
+from kernml.selection.search import Search, SearchModel
+from kernml.verbs import described
+
+
+def cross_validate(
+    learner: Learner[Any, S],
+    data: Dataset,
+    *,
+    folds: FoldsLike = 5,
+    keep_models: bool = False,
+    **options: Unpack[RunOptions],
+) -> Result[S]:
+    """Fits the learner on each fold's training rows and scores it on the fold's test rows.
+
+    `folds` is a number, `Folds(...)`, `LeaveOneOut()` or a list of `(train_rows, test_rows)`.
+    """
+    if not isinstance(learner, Learner):
+        raise TypeError(
+            f"cross_validate: expected a learner such as SVM(), got {described(learner)}"
+        )
+    call = checks.Arguments("cross_validate", keep_models=keep_models)
+    checks.one_of(call, "keep_models", (True, False))
+    data = as_dataset(data)
+    with running("cross_validate", **options) as run:
+        splits = make_splits(as_folds(folds, "cross_validate"), data, learner.task)
+        held_out = HeldOut.of(data, learner.task, splits, "cross_validate")
+        outcome = planner.sweep_one(learner, data, splits, run, keep_models)
+    outcome.convergence.warn(learner)
+    return checked(Result(held_out=held_out, outcome=outcome))
+
+
+@overload
+def select(candidates: Transform[F], data: Dataset, **options: Unpack[RunOptions]) -> F: ...
+@overload
+def select(
+    candidates: Iterable[Learner[M, S]],
+    data: Dataset,
+    *,
+    folds: FoldsLike = 5,
+    metric: str | Metric | None = None,
+    **options: Unpack[RunOptions],
+) -> SearchModel[M, S]: ...
+def select(
+    candidates: Transform[Any] | Iterable[Learner[Any, Any]],
+    data: Dataset,
+    *,
+    folds: FoldsLike = 5,
+    metric: str | Metric | None = None,
+    **options: Unpack[RunOptions],
+) -> Any:
+    """The best of some learners, as `fit(Search(candidates, ...), data)`; or a feature selector
+    fitted, with its `kept` and `ranking`."""
+    if not isinstance(candidates, Transform):
+        chooser: Any = Search(candidates, folds=folds, metric=metric)
+    elif metric is None and isinstance(folds, int) and folds == 5:
+        chooser = candidates
+    else:
+        raise TypeError(
+            "select: folds and metric are for a list of learners; to score a feature selector, "
+            "cross-validate chain(selector, learner)"
+        )
+    with running("select", **options) as run:
+        fitted = chooser.fit(as_dataset(data), run)
+    fitted.convergence.warn(chooser)
+    return fitted
