@@ -54,6 +54,11 @@ class Model(Fitted, ABC, Generic[S]):
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         """Predictions for the rows of `data`, whose target it must not read."""
 
+    def pair_scores(self, data: Dataset, run: Run) -> Floats | None:
+        """For a one-against-one model, rows by pairs of classes in `np.triu_indices` order, with
+        a score above 0 for the later class. Otherwise None."""
+        return None
+
     def losses(self, data: Dataset, outputs: Outputs) -> Floats | None:
         """For structured outputs, each row's loss against the target. None means 0 or 1."""
         return None
@@ -209,6 +214,10 @@ class Transform(Value, ABC, Generic[F]):
     def learns(self) -> bool:
         """Whether `fit` reads the rows' values. If not, one application serves every fold."""
         return True
+
+    def for_task(self, task: Task) -> "Transform[F]":
+        """This transform as a chain runs it before a learner of that task."""
+        return self
 
     def fit_apply(self, data: Dataset, train: Ints | None, run: Run) -> tuple[F, Dataset]:
         """Fits on the rows `train` (all, if None), and transforms every row for a chain's next

@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 
 from kernml import checks
 from kernml.convergence import Convergence
-from kernml.data import Dataset, as_dataset, dataset
+from kernml.data import Dataset, as_dataset
 from kernml.data.labels import Classes
 from kernml.outputs import Outputs
 from kernml.protocol import Model, Outcome, S
 from kernml.results.held_out import HeldOut
 from kernml.results.result import Result
 from kernml.results.scores import ClassScores, RegressionScores
-from kernml.results.truth import plain_positive, truth_of
+from kernml.results.truth import bare, plain_positive, truth_of
 from kernml.run import RunOptions, running
 from kernml.splits import Splits
 from kernml.values import Floats, Label
@@ -124,7 +124,7 @@ def _column(name: str, values: Any, weights: Any = None) -> Dataset:
     if not len(values):
         raise ValueError(f"assess: {name} has no rows")
     try:
-        return dataset(np.zeros((len(values), 1)), target=values, weights=weights)
+        return bare(values, weights)
     except (TypeError, ValueError) as error:
         error.add_note(f"while assess read its {name}")
         raise

@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kernml.data import Dataset
 from kernml.data.labels import Classes
+from kernml.data.per_row import PerRow, taken
 from kernml.outputs import Outputs
 from kernml.protocol import Outcome, Task
 from kernml.results.sheet import Sheet
-from kernml.results.truth import truth_of
+from kernml.results.truth import bare, truth_of
 from kernml.splits import Splits
-from kernml.values import Floats, Ints, Label, Value, record
+from kernml.values import Floats, Ints, Value, record
 
 
 @record
@@ -26,7 +26,7 @@ class HeldOut(Value):
     starts: Ints
     truth: Outputs
     weights: Floats | None = None
-    ids: NDArray[Any] | tuple[Label, ...] | None = None
+    ids: PerRow | None = None
     first_fold: int = 0
 
     def validate(self) -> None:
@@ -43,14 +43,13 @@ class HeldOut(Value):
         weights = None if data.weights is None else data.weights[rows]
         if not len(rows) or (weights is not None and not weights.any()):
             raise ValueError(f"{who}: there is no row of positive weight to score")
-        ids = None if data.ids is None else np.asarray(data.ids)[rows]
         return cls(
             task=task,
             rows=rows,
             starts=splits.starts,
             truth=truth_of(data, task, who)[rows],
             weights=weights,
-            ids=ids if ids is None or ids.dtype.kind in "biuf" else tuple(ids.tolist()),
+            ids=None if data.ids is None else taken(data.ids, rows),
         )
 
     @property
@@ -80,9 +79,12 @@ class HeldOut(Value):
         counted, fold, weights, truth = self._counted
         outputs = outcome.outputs if counted is None else outcome.outputs[counted]
         if self.task == "structured":
-            losses = _mismatches(truth, outputs) if outcome.losses is None else outcome.losses
-            kept = losses if counted is None or outcome.losses is None else losses[counted]
-            return Sheet(fold, self.fold_count, weights, kept, outputs)
+            losses = outcome.losses
+            losses = losses if counted is None or losses is None else losses[counted]
+            if outputs.classes is not None:
+                return replace(self._as_classes.sheet(outcome), losses=losses)
+            expected = np.fromiter(truth.prediction, object, len(truth))
+            return Sheet(fold, self.fold_count, weights, expected, outputs, losses=losses)
         if self.task == "one_class":
             codes = np.asarray(outputs.prediction, np.int64)
             outputs = replace(outputs, prediction=codes, classes=self.truth.classes)
@@ -98,6 +100,12 @@ class HeldOut(Value):
                 f"{expected.shape}: one class a row does not compare with several labels a row"
             )
         return Sheet(fold, self.fold_count, weights, expected, outputs, named)
+
+    @cached_property
+    def _as_classes(self) -> Self:
+        """For a structure whose outputs are classes or sets of labels."""
+        truth = truth_of(bare(self.truth.prediction), "classification", "Result")
+        return replace(self, task="classification", truth=truth)
 
     @cached_property
     def _counted(self) -> tuple[Ints | None, Ints, Floats, Outputs]:
@@ -136,11 +144,3 @@ def _joint_classes(outputs: Outputs, truth: Outputs) -> Classes:
             f"{met.labels[0]!r}; give both as text or both as numbers"
         )
     return Classes.union([known, met])
-
-
-def _mismatches(truth: Outputs, outputs: Outputs) -> Floats:
-    def differ(a: Any, b: Any) -> bool:
-        arrays = isinstance(a, np.ndarray) or isinstance(b, np.ndarray)
-        return not (np.array_equal(a, b) if arrays else a == b)
-
-    return np.array(list(map(differ, truth.prediction, outputs.prediction)), float)

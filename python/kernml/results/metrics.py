@@ -69,8 +69,13 @@ _ONE_CLASS = "the rows are all of one class"
 
 
 def _accuracy(sheet: Sheet) -> Floats:
-    right = sheet.truth == sheet.prediction
-    return sheet.means(right.all(axis=1) if sheet.multi_label else right)
+    if sheet.outputs.classes is None and not isinstance(sheet.outputs.prediction, tuple):
+        raise Undefined("the outputs are numbers to rank by, not answers")
+    return sheet.means(sheet.right())
+
+
+def _loss(sheet: Sheet) -> Floats:
+    return sheet.means(~sheet.right() if sheet.losses is None else sheet.losses)
 
 
 def recalls(counts: Counts) -> Floats:
@@ -204,8 +209,8 @@ DEFINITIONS: Mapping[Task, Mapping[str, Definition]] = {
         "r2": Definition(_r2, "the target is constant"),
     },
     "structured": {
-        "loss": Definition(lambda sheet: sheet.means(sheet.truth), best="min"),
-        "accuracy": Definition(lambda sheet: sheet.means(sheet.truth == 0)),
+        "loss": Definition(_loss, best="min"),
+        "accuracy": Definition(_accuracy),
     },
 }
 SCORES: Mapping[Task, Any] = {

@@ -149,7 +149,7 @@ def class_sheet(result: Result[Any], who: str) -> Sheet:
             f"{who}: expected a result of cross_validate, evaluate or assess, "
             f"got {type(result).__name__}"
         )
-    if result.held_out.truth.classes is None:
+    if result._sheet.outputs.classes is None:
         raise ValueError(f"{who} needs classes, but this result's task is {result.held_out.task}")
     return result._sheet
 

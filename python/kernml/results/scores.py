@@ -53,5 +53,5 @@ class StructuredScores(_Scores):
 
     loss: float
     """The mean of the structure's own loss."""
-    accuracy: float
-    """The share of outputs without any loss."""
+    accuracy: float | None
+    """The share of rows whose output is exactly the target."""

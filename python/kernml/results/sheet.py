@@ -1,7 +1,7 @@
 """Predictions lined up with the truth, fold by fold: what every metric reads."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -43,15 +43,15 @@ class Sheet:
     fold_count: int
     weights: Floats
     truth: NDArray[Any]
-    """As `outputs.prediction` is; for structured outputs, each row's loss."""
+    """As `outputs.prediction` is; Python objects for structured outputs."""
     outputs: Outputs
     """Over the classes of both the models and the truth."""
     named_positive: Label | None = None
+    losses: Floats | None = None
 
     def pooled(self) -> "Sheet":
         """All rows as one fold."""
-        fold = np.zeros_like(self.fold)
-        return Sheet(fold, 1, self.weights, self.truth, self.outputs, self.named_positive)
+        return replace(self, fold=np.zeros_like(self.fold), fold_count=1)
 
     @cached_property
     def sizes(self) -> Ints:
@@ -97,6 +97,13 @@ class Sheet:
             )
         return labels.index(label)
 
+    def right(self) -> NDArray[np.bool_]:
+        """Which rows were predicted exactly."""
+        if self.outputs.classes is None:
+            return np.array(list(map(_equal, self.truth, self.outputs.prediction)), bool)
+        same = self.truth == self.prediction
+        return np.asarray(same.all(axis=1) if self.multi_label else same)
+
     def members(self, code: int) -> NDArray[np.bool_]:
         """Which rows are of a class."""
         return np.asarray(self.truth[:, code] if self.multi_label else self.truth == code)
@@ -139,6 +146,14 @@ class Sheet:
         for fold in np.flatnonzero(mixed).tolist():
             rows = slice(ends[fold] - self.sizes[fold], ends[fold])
             yield fold, Ranked.of(score[rows], members[rows], self.weights[rows])
+
+
+def _equal(a: Any, b: Any) -> bool:
+    """Whether two outputs are the same, be they held in a list, a tuple or an array."""
+    a, b = (item.tolist() if isinstance(item, np.ndarray) else item for item in (a, b))
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        return len(a) == len(b) and all(map(_equal, a, b))
+    return bool(a == b)
 
 
 def ratio(above: Floats, below: Floats) -> Floats:

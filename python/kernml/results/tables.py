@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from kernml.data.per_row import as_series, taken
 from kernml.protocol import Outcome
 from kernml.results import metrics
 from kernml.results.held_out import HeldOut
@@ -50,13 +51,15 @@ def log(held_out: HeldOut, outcome: Outcome) -> pl.DataFrame:
 def predictions(held_out: HeldOut, outcome: Outcome) -> pl.DataFrame:
     order = np.argsort(held_out.rows, kind="stable")
     rows = pl.Series("row", held_out.rows[order])
-    ids = held_out.ids
-    ordered = rows if ids is None else pl.Series(ids).gather(order)
+    ids, truth = held_out.ids, held_out.truth[order]
+    ordered = rows if ids is None else as_series("id", taken(ids, order))
     columns = [
         rows,
         ordered.alias("id"),
         pl.Series("fold", held_out.first_fold + held_out.folds_of_rows()[order]),
-        held_out.truth[order].to_frame()["prediction"].alias("target"),
+        as_series("target", truth.prediction)
+        if truth.classes is None
+        else truth.classes.series("target", np.asarray(truth.prediction)),
         *outcome.outputs[order].to_frame(),
     ]
     if outcome.losses is not None:

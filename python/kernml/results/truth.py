@@ -1,10 +1,10 @@
 """A dataset's target, in the form of the predictions that it is compared with."""
 
-from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from kernml.data import Dataset
+from kernml.data import Dataset, dataset
 from kernml.data.labels import Classes
 from kernml.outputs import Outputs
 from kernml.protocol import Task
@@ -31,11 +31,19 @@ def truth_of(data: Dataset, task: Task, who: str) -> Outputs:
     if task == "one_class":
         return Outputs(prediction=_inliers(data, who).astype(np.int64), classes=_INLIER)
     if task == "structured":
-        if data.target is None:
-            raise ValueError(f"{who}: the data has no target to compare the outputs with")
-        return Outputs(prediction=tuple(data.target))
-    labels = _weightless(data).labels(who, at_least=1)
+        return Outputs(prediction=data.target_objects(who))
+    # Rows of weight 0 keep their labels, to show them beside their predictions.
+    data = data.with_weights(None)
+    if data.is_multi_label:
+        sets = data.label_sets(who)
+        return Outputs(prediction=sets.members, classes=sets.classes)
+    labels = data.labels(who, at_least=1)
     return Outputs(prediction=labels.codes, classes=labels.classes)
+
+
+def bare(target: Any, weights: Any = None) -> Dataset:
+    """A dataset that is only a target."""
+    return dataset(np.zeros((len(target), 1)), target=target, weights=weights)
 
 
 def plain_positive(classes: Classes) -> Label | None:
@@ -49,15 +57,10 @@ def plain_positive(classes: Classes) -> Label | None:
     return second if words in _PLAIN_PAIRS else first if words[::-1] in _PLAIN_PAIRS else None
 
 
-def _weightless(data: Dataset) -> Dataset:
-    """Rows of weight 0 keep their label, to show it beside their prediction."""
-    return data if data.weights is None else replace(data, weights=None)
-
-
 def _inliers(data: Dataset, who: str) -> np.typing.NDArray[np.bool_]:
     if data.target is None:
         return np.ones(len(data), bool)
-    labels = _weightless(data).labels(who, at_least=1)
+    labels = data.with_weights(None).labels(who, at_least=1)
     names, inlier = labels.classes.labels, labels.classes.positive
     if inlier is None and len(names) == 1:
         inlier = True if names[0] in (False, -1) else names[0]

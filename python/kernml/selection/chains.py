@@ -85,6 +85,10 @@ class ChainModel(_Steps, Model[S], Generic[M, S]):
         transformed = _apply(self.steps[:-1], data, run.part(0, _TRANSFORMS_SHARE))
         return self.final.outputs(transformed, run.part(_TRANSFORMS_SHARE, 1))
 
+    def pair_scores(self, data: Dataset, run: Run) -> Floats | None:
+        transformed = _apply(self.steps[:-1], data, run.part(0, _TRANSFORMS_SHARE))
+        return self.final.pair_scores(transformed, run.part(_TRANSFORMS_SHARE, 1))
+
     def losses(self, data: Dataset, outputs: Outputs) -> Floats | None:
         return self.final.losses(data, outputs)
 
@@ -116,6 +120,9 @@ class TransformChain(Transform[FittedChain]):
     @property
     def learns(self) -> bool:
         return any(step.learns for step in self.steps)
+
+    def for_task(self, task: Task) -> "TransformChain":
+        return TransformChain(tuple(step.for_task(task) for step in self.steps))
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> FittedChain:
         *earlier, last = _starts(self.steps, start)
@@ -156,14 +163,13 @@ class Chain(Learner[ChainModel[M, S], S], Generic[M, S]):
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> ChainModel[M, S]:
         *earlier, last = _starts(self.steps, start)
-        fitted, data = _fit_apply(
-            self.steps[:-1], data, None, run.part(0, _TRANSFORMS_SHARE), earlier
-        )
+        transforms = [step.for_task(self.task) for step in self.steps[:-1]]
+        fitted, data = _fit_apply(transforms, data, None, run.part(0, _TRANSFORMS_SHARE), earlier)
         final = self.final.fit(data, run.part(_TRANSFORMS_SHARE, 1), last)
         return ChainModel(steps=(*fitted, final), kinds=_kinds(self.steps))
 
     def family(self) -> Hashable:
-        first = self.steps[0] if len(self.steps) > 1 else None
+        first = self.steps[0].for_task(self.task) if len(self.steps) > 1 else None
         return first if isinstance(first, Hashable) else id(first)
 
     def strand(self) -> Hashable:
@@ -177,7 +183,7 @@ class Chain(Learner[ChainModel[M, S], S], Generic[M, S]):
         if len(learners[0].steps) == 1:
             finals = planner.sweep([one.final for one in learners], data, splits, run, keep_models)
             return [_joined(one, [], [final]) for one, final in zip(learners, finals, strict=True)]
-        first: Transform[Any] = learners[0].steps[0]
+        first: Transform[Any] = learners[0].steps[0].for_task(learners[0].task)
         rests = [one.final if len(one.steps) == 2 else Chain(one.steps[1:]) for one in learners]
         parts: list[planner.Outcomes] = [[] for _ in learners]
         prefixes: list[_Prefix] = []

@@ -13,6 +13,9 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 def by_first_appearance(values: Any) -> Ints:
     """Numbers the distinct values in the order that they come."""
+    if isinstance(values, tuple):
+        seen: dict[Any, int] = {}
+        return np.array([seen.setdefault(value, len(seen)) for value in values], np.int64)
     _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(firsts))[codes]
 

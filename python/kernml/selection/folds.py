@@ -9,6 +9,7 @@ import numpy as np
 
 from kernml import checks
 from kernml.data import Dataset, as_dataset
+from kernml.data.per_row import first_missing
 from kernml.protocol import Task
 from kernml.results.truth import truth_of
 from kernml.selection import draws
@@ -73,7 +74,8 @@ class Folds(Value):
         for fold in range(self.k):
             test, train = (left == fold) & (right == fold), (left != fold) & (right != fold)
             if data.groups is not None:
-                train &= ~np.isin(data.groups, data.groups[test])
+                groups = _groups(data)
+                train &= ~np.isin(groups, groups[test])
             if not (test.any() and train.any()):
                 raise ValueError(
                     f"Folds: with the items split {self.k} ways, fold {fold} has no "
@@ -88,7 +90,7 @@ class LeaveOneOut(Value):
 
     def splits(self, data: Dataset, task: Task) -> Splits:
         rows = np.arange(len(data))
-        folds = rows if data.groups is None else draws.by_first_appearance(data.groups)
+        folds = rows if data.groups is None else _groups(data)
         count = int(folds.max(initial=-1)) + 1
         if count < 2:
             unit = "rows" if data.groups is None else "groups"
@@ -206,7 +208,7 @@ class _Deck:
         self.unit, self.units = "rows", len(self.counted)
         if data.groups is not None:
             order = np.append(self.counted, np.setdiff1d(np.arange(self.size), self.counted))
-            self.groups = draws.by_first_appearance(data.groups[order])[np.argsort(order)]
+            self.groups = draws.by_first_appearance(_groups(data)[order])[np.argsort(order)]
             self.unit, self.units = "groups", int(self.groups[self.counted].max(initial=-1)) + 1
 
     def deal(
@@ -232,6 +234,12 @@ def _partitions(dealt: list[Ints], k: int) -> Splits:
     return Splits(row_count=len(dealt[0]), test_rows=rows, starts=np.cumsum(sizes))
 
 
+def _groups(data: Dataset) -> Ints:
+    if (row := first_missing(data.groups)) is not None:
+        raise ValueError(f"folds keep groups whole, but row {row} has no group")
+    return draws.by_first_appearance(data.groups)
+
+
 def _classes(data: Dataset, who: str) -> Ints:
     """A stratum for each row: its class, or its set of labels."""
     codes = np.asarray(truth_of(data, "classification", who).prediction)
@@ -239,10 +247,10 @@ def _classes(data: Dataset, who: str) -> Ints:
 
 
 def _looks_like_classes(target: Any) -> bool:
-    if not isinstance(target, np.ndarray) or target.ndim != 1:
-        return False
-    if target.dtype.kind == "O":
+    if isinstance(target, tuple):
         return all(isinstance(label, str) for label in target)
+    if target is None:
+        return False
     return target.dtype.kind != "f" or bool((target == np.rint(target)).all())
 
 

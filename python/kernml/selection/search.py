@@ -82,6 +82,9 @@ class SearchModel(Model[S], Generic[M, S]):
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         return self.model.outputs(data, run)
 
+    def pair_scores(self, data: Dataset, run: Run) -> Floats | None:
+        return self.model.pair_scores(data, run)
+
     def losses(self, data: Dataset, outputs: Outputs) -> Floats | None:
         return self.model.losses(data, outputs)
 

@@ -8,7 +8,7 @@ from kernml import checks
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.views import Views, view_of
-from kernml.protocol import FittedTransform, Transform
+from kernml.protocol import FittedTransform, Task, Transform
 from kernml.run import Run
 from kernml.values import Ints, record, spec
 
@@ -42,6 +42,13 @@ class TransformOnView(Transform[FittedOnView]):
     def validate(self) -> None:
         checks.instance(self, "transform", Transform, "a transform such as Standardize()")
         checks.instance(self, "view", str, "a view's name")
+
+    @property
+    def learns(self) -> bool:
+        return self.transform.learns
+
+    def for_task(self, task: Task) -> "TransformOnView":
+        return TransformOnView(self.transform.for_task(task), view=self.view)
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> FittedOnView:
         earlier = start.fitted if isinstance(start, FittedOnView) else None
