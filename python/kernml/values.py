@@ -170,7 +170,8 @@ def spec(kind: type[T]) -> type[T]:
     """A `record` that is also hashable, as kernels, learners and transforms are."""
 
     def content_hash(self: Any) -> int:
-        return hash((type(self), *(getattr(self, name) for name in _compared(type(self)))))
+        kind: Any = type(self)
+        return hash((kind, *(getattr(self, name) for name in _compared(kind))))
 
-    kind.__hash__ = content_hash  # type: ignore[assignment]
+    kind.__hash__ = content_hash  # type: ignore[assignment,method-assign]
     return record(kind)

@@ -10,12 +10,18 @@ class Source:
 
     @property
     def shape(self) -> tuple[int, int]: ...
+    @property
+    def cost(self) -> float:
+        """Roughly the nanoseconds that one value takes."""
+    @property
+    def suits_f32(self) -> bool: ...
     def exponential(self, gamma: float) -> Source:
         """exp(-gamma * value), for a source of distances."""
     def polynomial(self, gamma: float, offset: float, degree: int) -> Source: ...
     def sigmoid(self, gamma: float, offset: float) -> Source: ...
-    def stored(self, run: Run) -> Source:
-        """This symmetric source with all its values kept in f32, at 4 bytes each."""
+    def stored(self, run: Run, order: Ints | None = None) -> Source:
+        """This symmetric source with all its values kept in f32, at 4 bytes each, and laid out in
+        `order`. Its f64 values are still computed on demand."""
     def matrix(self, run: Run, left: Ints | None = None, right: Ints | None = None) -> Floats:
         """The f64 values between the given rows, by default all."""
     def weighted_sums(self, coefficients: Matrix, run: Run, error: float = 0.0) -> Floats:

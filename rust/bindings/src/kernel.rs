@@ -1,12 +1,125 @@
 //! `kernml._core.kernel`.
 
-use kernml_core::kernel;
+use crate::convert::{positions, to_python, zeros};
+use crate::job::execute;
+use crate::storage::Matrix;
+use kernml_core::kernel::{self, Combination, Map, Mapped, Measure, Stored};
+use kernml_core::{Error, ensure};
+use numpy::prelude::*;
+use numpy::{PyArray1, PyArray2, PyReadonlyArray1};
 use pyo3::prelude::*;
 use std::sync::Arc;
 
 #[pyclass(frozen, module = "kernml._core.kernel")]
 pub struct Source(pub Arc<dyn kernel::Source>);
 
+/// The given row numbers, or all below `count`.
+fn rows_or_all(rows: Option<PyReadonlyArray1<i64>>, count: usize) -> PyResult<Vec<u32>> {
+    rows.map_or_else(|| Ok((0..count as u32).collect()), |rows| positions(&rows, count))
+}
+
+impl Source {
+    fn mapped(&self, map: Map) -> Self {
+        Self(Arc::new(Mapped::new(self.0.clone(), map)))
+    }
+}
+
+#[pymethods]
+impl Source {
+    #[getter]
+    fn shape(&self) -> (usize, usize) {
+        self.0.shape()
+    }
+
+    #[getter]
+    fn cost(&self) -> f64 {
+        self.0.cost()
+    }
+
+    #[getter]
+    fn suits_f32(&self) -> bool {
+        self.0.bounds().suits_f32()
+    }
+
+    fn exponential(&self, gamma: f64) -> Self {
+        self.mapped(Map::Exponential { gamma })
+    }
+
+    fn polynomial(&self, gamma: f64, offset: f64, degree: u32) -> Self {
+        self.mapped(Map::Polynomial { gamma, offset, degree })
+    }
+
+    fn sigmoid(&self, gamma: f64, offset: f64) -> Self {
+        self.mapped(Map::Sigmoid { gamma, offset })
+    }
+
+    #[pyo3(signature = (run, order = None))]
+    fn stored(&self, run: &Bound<'_, PyAny>, order: Option<PyReadonlyArray1<i64>>) -> PyResult<Self> {
+        let order = rows_or_all(order, self.0.shape().0)?;
+        let stored = execute(run, |context| Stored::new(self.0.clone(), &order, context))?;
+        Ok(Self(Arc::new(stored)))
+    }
+
+    #[pyo3(signature = (run, left = None, right = None))]
+    fn matrix<'py>(
+        &self,
+        run: &Bound<'py, PyAny>,
+        left: Option<PyReadonlyArray1<i64>>,
+        right: Option<PyReadonlyArray1<i64>>,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let (left, right) = (rows_or_all(left, self.shape().0)?, rows_or_all(right, self.shape().1)?);
+        let matrix = zeros(run.py(), (left.len(), right.len()))?;
+        let mut values = matrix.readwrite();
+        let out = values.as_slice_mut()?;
+        execute(run, |context| kernel::write_matrix(&*self.0, &left, &right, out, context))?;
+        Ok(matrix)
+    }
+
+    #[pyo3(signature = (coefficients, run, error = 0.0))]
+    fn weighted_sums<'py>(
+        &self,
+        coefficients: &Matrix,
+        run: &Bound<'py, PyAny>,
+        error: f64,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let (coefficients, (left, right)) = (&coefficients.0, self.shape());
+        let sums = zeros(run.py(), (right, coefficients.width()))?;
+        let mut values = sums.readwrite();
+        let out = values.as_slice_mut()?;
+        execute(run, |context| {
+            ensure!(coefficients.len() == left, "{} coefficients, {left} rows", coefficients.len());
+            let right: Vec<u32> = (0..right as u32).collect();
+            Combination::of_columns(coefficients).write(&*self.0, &right, error, out, context)
+        })?;
+        Ok(sums)
+    }
+}
+
+#[pyfunction]
+fn between_vectors(
+    measure: &str,
+    left: &Matrix,
+    right: Option<&Matrix>,
+    run: &Bound<'_, PyAny>,
+) -> PyResult<Source> {
+    let measure = match measure {
+        "product" => Measure::Product,
+        "squared_distance" => Measure::SquaredDistance,
+        "l1_distance" => Measure::L1Distance,
+        other => return Err(to_python(Error::Value(format!("there is no measure {other:?}")))),
+    };
+    let (left, right) = (&left.0, right.map(|right| &right.0));
+    execute(run, |context| kernel::between_vectors(measure, left, right, context)).map(Source)
+}
+
+#[pyfunction]
+fn squared_norms<'py>(py: Python<'py>, matrix: &Matrix) -> Bound<'py, PyArray1<f64>> {
+    let norms = matrix.0.rows().map(|row| row.values().iter().fold(0.0, |sum, x| sum + x * x));
+    PyArray1::from_iter(py, norms)
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Source>()
+    module.add_class::<Source>()?;
+    module.add_function(wrap_pyfunction!(between_vectors, module)?)?;
+    module.add_function(wrap_pyfunction!(squared_norms, module)?)
 }

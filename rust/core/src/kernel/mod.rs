@@ -1,5 +1,17 @@
 //! Sources of kernel values, and the blocks and weighted sums made from them.
 
+mod blocks;
+mod combination;
+mod mapped;
 mod source;
+mod stored;
+mod sums;
+mod vectors;
 
+pub use blocks::{fill_rows, write_matrix};
+pub use combination::Combination;
+pub use mapped::{Map, Mapped};
 pub use source::{Bounds, Columns, PANEL, Precision, Source, stride};
+pub use stored::Stored;
+pub use sums::{Term, add_rows, add_weighted};
+pub use vectors::{Measure, between_vectors};

@@ -73,6 +73,11 @@ impl Bounds {
         }
         self.absolute + self.root * self.largest.sqrt() + self.relative * self.largest
     }
+
+    /// Whether f32 values keep enough digits to be worth a try.
+    pub fn suits_f32(&self) -> bool {
+        self.error() < 1e-3 * self.largest
+    }
 }
 
 /// f32 or f64, as the way to ask a source for its fast or its exact values.

@@ -65,6 +65,7 @@ pub trait Real:
     + Sync
     + PartialOrd
     + std::fmt::Debug
+    + From<u8>
     + AddAssign
     + Neg<Output = Self>
     + Add<Output = Self>
@@ -79,6 +80,7 @@ pub trait Real:
     const IS_F64: bool;
 
     fn of(value: f64) -> Self;
+    fn of_integer(value: i32) -> Self;
     fn wide(self) -> f64;
     /// Loads the first `S::F64::LANES` values as f64.
     fn load_wide<S: Simd>(values: &[Self]) -> S::F64;
@@ -92,6 +94,11 @@ impl Real for f32 {
 
     #[inline(always)]
     fn of(value: f64) -> Self {
+        value as f32
+    }
+
+    #[inline(always)]
+    fn of_integer(value: i32) -> Self {
         value as f32
     }
 
@@ -115,6 +122,11 @@ impl Real for f64 {
     #[inline(always)]
     fn of(value: f64) -> Self {
         value
+    }
+
+    #[inline(always)]
+    fn of_integer(value: i32) -> Self {
+        value.into()
     }
 
     #[inline(always)]

@@ -6,6 +6,8 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(target_arch = "x86_64")]
+mod bytes;
 mod exp;
 mod lanes;
 mod portable;
@@ -13,6 +15,8 @@ mod slices;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+#[cfg(target_arch = "x86_64")]
+pub use bytes::ByteProducts;
 pub use exp::{exp, exp2};
 pub use lanes::{Lanes, Real, Simd};
 pub use portable::Portable;

@@ -1,0 +1,152 @@
+//! Kernels that are a function of another source's values.
+
+use super::{Bounds, Columns, Source, stride};
+use crate::simd::{Lanes, Real, exp, exp2};
+use crate::{Context, Result, dispatch, ensure};
+use std::f64::consts::LOG2_E;
+use std::ops::Range;
+use std::sync::Arc;
+
+#[derive(Clone, Copy)]
+pub enum Map {
+    /// exp(−gamma · value), of distances.
+    Exponential { gamma: f64 },
+    Polynomial { gamma: f64, offset: f64, degree: u32 },
+    Sigmoid { gamma: f64, offset: f64 },
+}
+
+pub struct Mapped {
+    base: Arc<dyn Source>,
+    map: Map,
+    bounds: Bounds,
+}
+
+impl Mapped {
+    pub fn new(base: Arc<dyn Source>, map: Map) -> Self {
+        let (inner, rounding) = (base.bounds(), f32::ROUNDING);
+        let (Map::Exponential { gamma } | Map::Polynomial { gamma, .. } | Map::Sigmoid { gamma, .. }) =
+            map;
+        let argument = |offset: f64| {
+            let largest = gamma.abs() * inner.largest + offset.abs();
+            (largest, gamma.abs() * inner.error() + 3.0 * rounding * largest)
+        };
+        let mut bounds = match map {
+            // With t = gamma · distance: √t·e⁻ᵗ ≤ 0.61·√(e⁻ᵗ) and t·e⁻ᵗ ≤ 0.74·√(e⁻ᵗ).
+            Map::Exponential { .. } => Bounds {
+                largest: 1.0,
+                absolute: 0.0,
+                root: 0.61 * gamma.sqrt() * inner.root + 0.74 * (inner.relative + 2.0 * rounding),
+                relative: gamma * inner.absolute + 3.0 * rounding,
+            },
+            Map::Polynomial { offset, degree, .. } => {
+                let ((largest, error), degree) = (argument(offset), f64::from(degree));
+                let absolute = degree * largest.powf(degree - 1.0) * error;
+                let relative = degree * rounding;
+                Bounds { largest: largest.powf(degree), absolute, root: 0.0, relative }
+            }
+            Map::Sigmoid { offset, .. } => {
+                Bounds { absolute: argument(offset).1 + 6.0 * rounding, ..Bounds::rounded(1.0) }
+            }
+        };
+        if !(inner.error().is_finite() && (1e-25..1e25).contains(&gamma.abs())) {
+            bounds.absolute = f64::INFINITY;
+        }
+        Self { base, map, bounds }
+    }
+}
+
+impl Source for Mapped {
+    fn shape(&self) -> (usize, usize) {
+        self.base.shape()
+    }
+
+    fn cost(&self) -> f64 {
+        self.base.cost() + 0.08
+    }
+
+    fn bounds(&self) -> Bounds {
+        self.bounds
+    }
+
+    fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
+        Ok(Box::new(MappedColumns { base: self.base.exact(right, context)?, source: self }))
+    }
+
+    fn fast<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f32> + 'a>> {
+        Ok(Box::new(MappedColumns { base: self.base.fast(right, context)?, source: self }))
+    }
+}
+
+struct MappedColumns<'a, T> {
+    base: Box<dyn Columns<T> + 'a>,
+    source: &'a Mapped,
+}
+
+impl<T: Real> Columns<T> for MappedColumns<'_, T> {
+    fn tile_shape(&self) -> (usize, usize) {
+        self.base.tile_shape()
+    }
+
+    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {
+        let out = &mut out[..left.len() * stride(&columns)];
+        self.base.fill(left, columns.clone(), out)?;
+        apply(self.source.map, out);
+        if !self.source.bounds.largest.is_finite() {
+            let mut values = out.chunks(stride(&columns)).flat_map(|row| &row[..columns.len()]);
+            ensure!(
+                values.all(|value| value.wide().is_finite()),
+                "kernel overflow: a polynomial's value is past 1e308; scale the features \
+                 (Standardize), or lower its degree or gamma"
+            );
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn power<V: Lanes>(base: V, degree: u32) -> V {
+    let mut result = V::of(1.0);
+    for bit in (0..u32::BITS - degree.leading_zeros()).rev() {
+        result = result * result;
+        if degree >> bit & 1 == 1 {
+            result = result * base;
+        }
+    }
+    result
+}
+
+#[inline(always)]
+fn tanh<V: Lanes>(x: V) -> V {
+    let decay = exp(x.abs() * V::of(-2.0));
+    let size = (V::of(1.0) - decay) / (V::of(1.0) + decay);
+    // Near zero the quotient cancels, and the series is the more precise.
+    let series = x * (x * x).mul_add((x * x).mul_add(V::of(2.0 / 15.0), V::of(-1.0 / 3.0)), V::of(1.0));
+    let signed = x.select_greater(V::zero(), size, V::zero() - size);
+    x.abs().select_greater(V::of(0.005), signed, series)
+}
+
+dispatch! {
+    fn apply<S, T: Real>(map: Map, values: &mut [T]) {
+        let vectors = values.chunks_exact_mut(T::Vector::<S>::LANES);
+        match map {
+            Map::Exponential { gamma } => {
+                let factor = T::Vector::<S>::of((-gamma * LOG2_E).max(f64::MIN));
+                for values in vectors {
+                    exp2(T::Vector::<S>::load(values) * factor).store(values);
+                }
+            }
+            Map::Polynomial { gamma, offset, degree } => {
+                let (gamma, offset) = (T::Vector::<S>::of(gamma), T::Vector::<S>::of(offset));
+                for values in vectors {
+                    power(T::Vector::<S>::load(values).mul_add(gamma, offset), degree).store(values);
+                }
+            }
+            Map::Sigmoid { gamma, offset } => {
+                let (gamma, offset) = (T::Vector::<S>::of(gamma), T::Vector::<S>::of(offset));
+                for values in vectors {
+                    tanh(T::Vector::<S>::load(values).mul_add(gamma, offset)).store(values);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Sparse 0/1 rows: overlaps are counted exactly, 64 at a time, by adding bytes.
+
+use super::Measure;
+use super::compressed::Compressed;
+use super::plain::{Plain, padded_norms};
+use crate::kernel::{Bounds, Columns, PANEL, Source, stride};
+use crate::simd::Real;
+use crate::{Buffer, Context, Result, dispatch};
+use std::ops::Range;
+
+/// Past this many features for each entry of a row, the panels would dwarf the data.
+const MOST_WIDTH_PER_ENTRY: f64 = 200.0;
+
+pub fn seems_to_suit(rows: &Plain) -> bool {
+    rows.sample().flat_map(|row| row.values()).all(|&value| value == 0.0 || value == 1.0)
+}
+
+pub fn suits(rows: &Compressed) -> bool {
+    rows.all_ones
+        && rows.longest <= u8::MAX as usize
+        && rows.width as f64 <= MOST_WIDTH_PER_ENTRY * rows.entries_per_row()
+}
+
+pub struct Binary(Compressed);
+
+impl Binary {
+    pub fn new(rows: Compressed) -> Self {
+        Self(rows)
+    }
+
+    fn columns<T: Real>(&self, right: &[u32], context: Context) -> Result<BinaryColumns<'_, T>> {
+        let right = self.0.rows.right_numbers(right);
+        let panels = self.0.panels(&right, |_| 1, context)?;
+        Ok(BinaryColumns { rows: &self.0, panels, norms: padded_norms(&self.0.norms, &right) })
+    }
+}
+
+impl Source for Binary {
+    fn shape(&self) -> (usize, usize) {
+        self.0.rows.shape()
+    }
+
+    fn cost(&self) -> f64 {
+        0.04 + 0.003 * self.0.entries_per_row()
+    }
+
+    fn bounds(&self) -> Bounds {
+        Bounds { relative: 0.0, ..Bounds::rounded(self.0.rows.largest_value(self.0.largest_norm)) }
+    }
+
+    fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
+        Ok(Box::new(self.columns(right, context)?))
+    }
+
+    fn fast<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f32> + 'a>> {
+        Ok(Box::new(self.columns(right, context)?))
+    }
+}
+
+struct BinaryColumns<'a, T> {
+    rows: &'a Compressed,
+    panels: Buffer<u8>,
+    norms: Vec<T>,
+}
+
+impl<T: Real> Columns<T> for BinaryColumns<'_, T> {
+    fn tile_shape(&self) -> (usize, usize) {
+        (if T::IS_F64 { 8 } else { 16 }, 4 * PANEL)
+    }
+
+    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {
+        let (width, stride) = (self.rows.width.max(1), stride(&columns));
+        let panels = &self.panels[columns.start * width..][..stride * width];
+        fill_tile(self.rows, left, panels, &self.norms[columns.start..][..stride], out);
+        Ok(())
+    }
+}
+
+/// One left row against `COUNT` neighbouring panels.
+#[inline(always)]
+fn fill_panels<T: Real, const COUNT: usize>(
+    (features, is_distance): (&[u32], bool),
+    lines: &[[u8; PANEL]],
+    norms: &[[T; PANEL]],
+    out: &mut [[T; PANEL]],
+) {
+    let width = lines.len() / COUNT;
+    let panels: [&[[u8; PANEL]]; COUNT] = std::array::from_fn(|k| &lines[k * width..][..width]);
+    let mut counts = [[0u8; PANEL]; COUNT];
+    for &feature in features {
+        for (counts, panel) in counts.iter_mut().zip(&panels) {
+            let line = panel[feature as usize];
+            for at in 0..PANEL {
+                counts[at] = counts[at].wrapping_add(line[at]);
+            }
+        }
+    }
+    let left_norm = T::of(features.len() as f64);
+    for ((out, counts), norms) in out.iter_mut().zip(&counts).zip(norms) {
+        for at in 0..PANEL {
+            let overlap = T::from(counts[at]);
+            out[at] = match is_distance {
+                true => (left_norm + norms[at]) - (overlap + overlap),
+                false => overlap,
+            };
+        }
+    }
+}
+
+dispatch! {
+    fn fill_tile<S, T: Real>(
+        rows: &Compressed,
+        left: &[u32],
+        panels: &[u8],
+        norms: &[T],
+        out: &mut [T],
+    ) {
+        let (lines, norms) = (panels.as_chunks::<PANEL>().0, norms.as_chunks::<PANEL>().0);
+        let (width, is_distance) = (lines.len() / norms.len(), rows.rows.measure != Measure::Product);
+        for (&row, out) in left.iter().zip(out.as_chunks_mut::<PANEL>().0.chunks_mut(norms.len())) {
+            let row = (rows.row(row as usize).0, is_distance);
+            if norms.len() == 4 {
+                fill_panels::<T, 4>(row, lines, norms, out);
+                continue;
+            }
+            for (at, lines) in lines.chunks(width).enumerate() {
+                fill_panels::<T, 1>(row, lines, &norms[at..], &mut out[at..]);
+            }
+        }
+    }
+}

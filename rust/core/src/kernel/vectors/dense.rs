@@ -1,0 +1,258 @@
+//! Dense rows against packed panels: a matrix product, or direct differences for few features.
+
+use super::Measure;
+use super::plain::{Plain, accumulated, check_norm, padded_norms};
+use crate::kernel::{Bounds, Columns, PANEL, Source, stride};
+use crate::simd::{Lanes, Real, Simd};
+use crate::{Buffer, Context, Result, dispatch};
+use std::ops::Range;
+
+/// Up to this width differences are about as quick as products, and they cannot cancel.
+const FEW_FEATURES: usize = 16;
+const TILE_ROWS: usize = 6;
+
+pub fn cost(measure: Measure, width: usize) -> f64 {
+    let passes = if measure == Measure::L1Distance { 2.0 } else { 1.0 };
+    0.04 + 0.009 * passes * width as f64
+}
+
+pub struct Dense {
+    rows: Plain,
+    /// What the tiles add up: the measure itself, or products that distances are made from.
+    summed: Measure,
+    /// Subtracted from every row, so that a distant origin costs distances no digits.
+    centre: Vec<f64>,
+    centred: Buffer<f32>,
+    norms: Vec<f64>,
+    largest_norm: f64,
+}
+
+impl Dense {
+    pub fn new(rows: Plain, context: Context) -> Result<Self> {
+        let width = rows.width();
+        let summed = match rows.measure {
+            Measure::SquaredDistance if width > FEW_FEATURES => Measure::Product,
+            measure => measure,
+        };
+        let mut centre = vec![0.0; width];
+        if rows.measure != Measure::Product {
+            let share = 1.0 / rows.sample().len() as f64;
+            rows.sample().for_each(|row| row.for_each(|column, x| centre[column] += share * x));
+        }
+        let mut centred = Buffer::zeroed(rows.count().saturating_mul(width))?;
+        let mut norms = vec![0.0; rows.count()];
+        let batch = (1usize << 16).div_ceil(width);
+        let batches = centred.chunks_mut(batch * width).zip(norms.chunks_mut(batch)).enumerate();
+        context.for_each(batches, |(number, (centred, norms)), _| {
+            let mut values = vec![0.0; width];
+            for (at, (out, norm)) in centred.chunks_mut(width).zip(norms).enumerate() {
+                rows.row(number * batch + at).write_dense(&mut values);
+                subtract_and_round(&mut values, &centre, out);
+                *norm = rows.norm(&values);
+            }
+            Ok(())
+        })?;
+        let largest_norm = norms.iter().copied().fold(0.0, f64::max);
+        check_norm(largest_norm)?;
+        Ok(Self { rows, summed, centre, centred, norms, largest_norm })
+    }
+
+    fn needs_norms(&self) -> bool {
+        self.summed != self.rows.measure
+    }
+
+    /// The rows as tiles read them. f32 ones are kept; f64 ones are written to `scratch`.
+    fn encoded<'a, T: Real>(
+        &'a self,
+        numbers: impl ExactSizeIterator<Item = usize>,
+        scratch: &'a mut Vec<f64>,
+    ) -> Vec<&'a [T]> {
+        let width = self.centre.len();
+        if !T::IS_F64 {
+            let centred: &[T] = bytemuck::cast_slice(&self.centred);
+            return numbers.map(|number| &centred[number * width..][..width]).collect();
+        }
+        scratch.resize(numbers.len() * width, 0.0);
+        for (number, out) in numbers.zip(scratch.chunks_mut(width)) {
+            self.rows.row(number).write_dense(out);
+            if self.needs_norms() {
+                out.iter_mut().zip(&self.centre).for_each(|(x, centre)| *x -= centre);
+            }
+        }
+        bytemuck::cast_slice(scratch).chunks(width).collect()
+    }
+
+    fn columns<T: Real>(&self, right: &[u32], context: Context) -> Result<DenseColumns<'_, T>> {
+        let (width, right) = (self.centre.len(), self.rows.right_numbers(right));
+        let mut panels = Buffer::<T>::zeroed(right.len().next_multiple_of(PANEL) * width)?;
+        let context = context.sized_for(0.5 * panels.len() as f64);
+        let work = panels.chunks_mut(PANEL * width).zip(right.chunks(PANEL));
+        context.for_each(work, |(panel, numbers), _| {
+            let (panel, mut scratch) = (panel.as_chunks_mut::<PANEL>().0, Vec::new());
+            for (part, numbers) in numbers.chunks(16).enumerate() {
+                let rows = self.encoded::<T>(numbers.iter().copied(), &mut scratch);
+                for (feature, line) in panel.iter_mut().enumerate() {
+                    let line = line[16 * part..].iter_mut();
+                    line.zip(&rows).for_each(|(out, row)| *out = row[feature]);
+                }
+            }
+            Ok(())
+        })?;
+        let norms = if self.needs_norms() { padded_norms(&self.norms, &right) } else { Vec::new() };
+        Ok(DenseColumns { source: self, right, panels, norms })
+    }
+}
+
+dispatch! {
+    fn subtract_and_round<S>(values: &mut [f64], centre: &[f64], rounded: &mut [f32]) {
+        for ((value, centre), rounded) in values.iter_mut().zip(centre).zip(rounded) {
+            *value -= centre;
+            *rounded = *value as f32;
+        }
+    }
+}
+
+impl Source for Dense {
+    fn shape(&self) -> (usize, usize) {
+        self.rows.shape()
+    }
+
+    fn cost(&self) -> f64 {
+        cost(self.rows.measure, self.centre.len())
+    }
+
+    fn bounds(&self) -> Bounds {
+        let (rounding, norm) = (f32::ROUNDING, self.largest_norm);
+        // The roundings of a long sum grow as the root of its length.
+        let of_sum = rounding * (4.0 + (self.centre.len() as f64).sqrt());
+        let exact = Bounds::rounded(self.rows.largest_value(norm));
+        match self.rows.measure {
+            Measure::Product => Bounds { absolute: of_sum * norm, ..exact },
+            Measure::L1Distance => {
+                Bounds { absolute: 2.0 * rounding * norm, relative: of_sum, ..exact }
+            }
+            Measure::SquaredDistance if self.needs_norms() => {
+                Bounds { absolute: 2.0 * of_sum * norm, ..exact }
+            }
+            Measure::SquaredDistance => {
+                Bounds { root: 4.0 * rounding * norm.sqrt(), relative: of_sum, ..exact }
+            }
+        }
+    }
+
+    fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
+        Ok(Box::new(self.columns(right, context)?))
+    }
+
+    fn fast<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f32> + 'a>> {
+        Ok(Box::new(self.columns(right, context)?))
+    }
+}
+
+struct DenseColumns<'a, T> {
+    source: &'a Dense,
+    right: Vec<usize>,
+    /// For each panel and feature, the values of the panel's rows.
+    panels: Buffer<T>,
+    norms: Vec<T>,
+}
+
+impl<T: Real> Columns<T> for DenseColumns<'_, T> {
+    fn tile_shape(&self) -> (usize, usize) {
+        let width = self.source.centre.len();
+        match width {
+            ..=FEW_FEATURES if T::IS_F64 => (12, 4 * PANEL),
+            ..=FEW_FEATURES => (24, 4 * PANEL),
+            _ => (48, ((1 << 19) / (PANEL * width * size_of::<T>())).clamp(1, 4) * PANEL),
+        }
+    }
+
+    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {
+        let (source, stride, mut scratch) = (self.source, stride(&columns), Vec::new());
+        let width = source.centre.len();
+        let rows = source.encoded(left.iter().map(|&row| row as usize), &mut scratch);
+        let panels = &self.panels[columns.start * width..][..stride * width];
+        fill_tile(source.summed, &rows, panels, out);
+        if source.needs_norms() {
+            let right = (&self.right[columns.clone()], &self.norms[columns.start..][..stride]);
+            for (&row, out) in left.iter().zip(out.chunks_mut(stride)) {
+                source.rows.overlaps_to_distances((row, source.norms[row as usize]), right, out);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `ROWS` rows against one panel, with every running total in a register.
+#[inline(always)]
+fn fill_registers<S: Simd, T: Real, const ROWS: usize>(
+    summed: Measure,
+    rows: &[&[T]; ROWS],
+    panel: &[[T; PANEL]],
+    out: &mut [T],
+    stride: usize,
+) {
+    let lanes = T::Vector::<S>::LANES;
+    let vectors = if S::REGISTERS >= 32 || ROWS == 1 { 4 } else { 2 };
+    let mut rows = *rows;
+    for row in &mut rows {
+        *row = &row[..panel.len()];
+    }
+    for part in 0..PANEL / (vectors * lanes) {
+        let first = part * vectors * lanes;
+        let mut totals = [[T::Vector::<S>::zero(); 4]; ROWS];
+        for (feature, line) in panel.iter().enumerate() {
+            let mut right = [T::Vector::<S>::zero(); 4];
+            for (k, right) in right.iter_mut().enumerate().take(vectors) {
+                *right = Lanes::load(&line[first + k * lanes..]);
+            }
+            for (totals, row) in totals.iter_mut().zip(&rows) {
+                let left = Lanes::splat(row[feature]);
+                for k in 0..vectors {
+                    totals[k] = accumulated(summed, left, right[k], totals[k]);
+                }
+            }
+        }
+        for (row, totals) in totals.iter().enumerate() {
+            let out = &mut out[row * stride + first..][..vectors * lanes];
+            for (k, total) in totals.iter().enumerate().take(vectors) {
+                total.store(&mut out[k * lanes..]);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn fill_panels<S: Simd, T: Real, const ROWS: usize>(
+    summed: Measure,
+    rows: &[&[T]],
+    panels: &[T],
+    out: &mut [T],
+) {
+    let width = rows[0].len();
+    let stride = panels.len() / width;
+    let (groups, rest) = rows.as_chunks::<ROWS>();
+    for (number, panel) in panels.as_chunks::<PANEL>().0.chunks_exact(width).enumerate() {
+        let out = &mut out[number * PANEL..];
+        for (at, rows) in groups.iter().enumerate() {
+            fill_registers::<S, T, ROWS>(summed, rows, panel, &mut out[at * ROWS * stride..], stride);
+        }
+        for (at, &row) in rest.iter().enumerate() {
+            let out = &mut out[(groups.len() * ROWS + at) * stride..];
+            fill_registers::<S, T, 1>(summed, &[row], panel, out, stride);
+        }
+    }
+}
+
+dispatch! {
+    fn fill_tile<S, T: Real>(summed: Measure, rows: &[&[T]], panels: &[T], out: &mut [T]) {
+        match summed {
+            _ if rows.is_empty() => {}
+            Measure::Product => fill_panels::<S, T, TILE_ROWS>(Measure::Product, rows, panels, out),
+            Measure::SquaredDistance => {
+                fill_panels::<S, T, 4>(Measure::SquaredDistance, rows, panels, out);
+            }
+            Measure::L1Distance => fill_panels::<S, T, 4>(Measure::L1Distance, rows, panels, out),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Products and distances between vectors, each computed in the form that suits the data best.
+
+mod binary;
+mod compressed;
+mod dense;
+#[cfg(target_arch = "x86_64")]
+mod lattice;
+mod plain;
+mod sparse;
+#[cfg(test)]
+mod tests;
+
+use super::Source;
+use crate::storage::Matrix;
+use crate::{Context, Result};
+use plain::Plain;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    Product,
+    SquaredDistance,
+    L1Distance,
+}
+
+/// With so few rows on a side, encoding the other would cost more than it saves.
+const FEW_ROWS: usize = 3;
+
+/// `right` is `left` if absent. Columns that the narrower matrix lacks count as zeros.
+pub fn between_vectors(
+    measure: Measure,
+    left: &Matrix,
+    right: Option<&Matrix>,
+    context: Context,
+) -> Result<Arc<dyn Source>> {
+    let rows = Plain::new(measure, left.clone(), right.cloned());
+    let (left_count, right_count) = rows.shape();
+    if left_count.min(right_count) <= FEW_ROWS || rows.width() == 0 {
+        return Ok(Arc::new(rows.checked()?));
+    }
+    let entries = rows.nonzeros_per_row();
+    let context = context.part(0.0).sized_for(rows.stored_entries() as f64);
+    let dense_cost = dense::cost(measure, rows.width());
+    let sparse_cost = sparse::cost(measure, entries, rows.width());
+    if sparse_cost < dense_cost && binary::seems_to_suit(&rows) {
+        let compressed = compressed::Compressed::new(rows, context)?;
+        return Ok(match binary::suits(&compressed) {
+            true => Arc::new(binary::Binary::new(compressed)),
+            false => Arc::new(sparse::Sparse::new(compressed)),
+        });
+    }
+    #[cfg(target_arch = "x86_64")]
+    if lattice::cost(rows.width()) < dense_cost.min(sparse_cost)
+        && let Some(lattice) = lattice::Lattice::new(&rows, context)?
+    {
+        return Ok(Arc::new(lattice));
+    }
+    // Only the dense form centres the data, which keeps more of it in f32's reach.
+    if 2.0 * sparse_cost < dense_cost {
+        return Ok(Arc::new(sparse::Sparse::new(compressed::Compressed::new(rows, context)?)));
+    }
+    Ok(Arc::new(dense::Dense::new(rows, context)?))
+}

@@ -1,0 +1,240 @@
+//! The rows of both sides, and their values one pair at a time, straight from the definition.
+
+use super::Measure;
+use crate::kernel::{Bounds, Columns, PANEL, Source, stride};
+use crate::simd::{Lanes, Real};
+use crate::storage::{Matrix, Row};
+use crate::{Context, Result, dispatch, ensure};
+use std::ops::Range;
+use std::sync::OnceLock;
+
+const SAMPLED_ROWS: usize = 128;
+/// An f64 distance this far below its rows' norms has lost digits, and is computed again.
+const CANCELLED: f64 = 1e-3;
+
+/// Rows are numbered through the left side and then, if it differs, the right.
+#[derive(Clone)]
+pub struct Plain {
+    pub measure: Measure,
+    left: Matrix,
+    right: Option<Matrix>,
+    largest_norm: OnceLock<f64>,
+}
+
+impl Plain {
+    pub fn new(measure: Measure, left: Matrix, right: Option<Matrix>) -> Self {
+        Self { measure, left, right, largest_norm: OnceLock::new() }
+    }
+
+    /// Refuses values so large that a result could overflow.
+    pub fn checked(self) -> Result<Self> {
+        if self.measure == Measure::Product {
+            check_norm(self.bounds().largest)?;
+        }
+        Ok(self)
+    }
+
+    pub fn count(&self) -> usize {
+        self.left.len() + self.right.as_ref().map_or(0, Matrix::len)
+    }
+
+    pub fn width(&self) -> usize {
+        self.left.width().max(self.right.as_ref().map_or(0, Matrix::width))
+    }
+
+    pub fn stored_entries(&self) -> usize {
+        self.left.entries() + self.right.as_ref().map_or(0, Matrix::entries)
+    }
+
+    #[inline]
+    pub fn row(&self, number: usize) -> Row<'_> {
+        match &self.right {
+            Some(right) if number >= self.left.len() => right.row(number - self.left.len()),
+            _ => self.left.row(number),
+        }
+    }
+
+    /// The numbers of the given rows of the right side.
+    pub fn right_numbers(&self, right: &[u32]) -> Vec<usize> {
+        let first = if self.right.is_some() { self.left.len() } else { 0 };
+        right.iter().map(|&row| first + row as usize).collect()
+    }
+
+    /// Evenly spaced rows of the left side.
+    pub fn sample(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
+        let count = self.left.len().min(SAMPLED_ROWS);
+        (0..count).map(move |at| self.left.row(at * self.left.len() / count))
+    }
+
+    /// An estimate.
+    pub fn nonzeros_per_row(&self) -> f64 {
+        let counts = self.sample().map(|row| row.values().iter().filter(|x| **x != 0.0).count());
+        counts.sum::<usize>() as f64 / self.sample().len().max(1) as f64
+    }
+
+    /// What the measure's distances are reckoned from: Σ|x| for L1, else Σx².
+    pub fn norm(&self, values: &[f64]) -> f64 {
+        match self.measure {
+            Measure::L1Distance => values.iter().map(|x| x.abs()).sum(),
+            _ => between_dense(Measure::Product, values, values),
+        }
+    }
+
+    /// The size of the values between rows whose norms are at most `norm`.
+    pub fn largest_value(&self, norm: f64) -> f64 {
+        match self.measure {
+            Measure::Product => norm,
+            Measure::SquaredDistance => 4.0 * norm,
+            Measure::L1Distance => 2.0 * norm,
+        }
+    }
+
+    fn value(&self, a: Row, b: Row) -> f64 {
+        let term = |a: f64, b: f64| match self.measure {
+            Measure::Product => a * b,
+            Measure::SquaredDistance => (a - b) * (a - b),
+            Measure::L1Distance => (a - b).abs(),
+        };
+        if let (Row::Dense(a), Row::Dense(b)) = (a, b) {
+            let shared = a.len().min(b.len());
+            let rest = a[shared..].iter().chain(&b[shared..]).map(|&x| term(x, 0.0));
+            return between_dense(self.measure, &a[..shared], &b[..shared]) + rest.sum::<f64>();
+        }
+        let entry = |row: Row, at: usize| match row {
+            Row::Dense(values) => values.get(at).map(|&x| (at, x)),
+            Row::Sparse(columns, values) => columns.get(at).map(|&c| (c as usize, values[at])),
+        };
+        let (mut i, mut j, mut total) = (0, 0, 0.0);
+        loop {
+            let (a_column, x) = entry(a, i).unwrap_or((usize::MAX, 0.0));
+            let (b_column, y) = entry(b, j).unwrap_or((usize::MAX, 0.0));
+            if a_column.min(b_column) == usize::MAX {
+                return total;
+            }
+            let (in_a, in_b) = (a_column <= b_column, b_column <= a_column);
+            total += term(if in_a { x } else { 0.0 }, if in_b { y } else { 0.0 });
+            (i, j) = (i + usize::from(in_a), j + usize::from(in_b));
+        }
+    }
+
+    /// Turns one left row's overlaps with the rows `right` into its distances from them, each
+    /// `left_norm + right_norm − 2 · overlap`. `right_norms` and `values` are padded to panels.
+    pub fn overlaps_to_distances<T: Real>(
+        &self,
+        (left, left_norm): (u32, f64),
+        (right, right_norms): (&[usize], &[T]),
+        values: &mut [T],
+    ) {
+        if subtract_from_norms(T::of(left_norm), right_norms, values) {
+            for ((value, &right), norm) in values.iter_mut().zip(right).zip(right_norms) {
+                if value.wide() < CANCELLED * (left_norm + norm.wide()) {
+                    *value = T::of(self.value(self.row(left as usize), self.row(right)));
+                }
+            }
+        }
+    }
+}
+
+pub fn check_norm(norm: f64) -> Result<()> {
+    ensure!(
+        norm < 1e306,
+        "kernel overflow: the features are so large that their squares pass 1e306; scale them \
+         (Standardize)"
+    );
+    Ok(())
+}
+
+/// The norms of the given rows, padded to whole panels.
+pub fn padded_norms<T: Real>(norms: &[f64], rows: &[usize]) -> Vec<T> {
+    let mut padded: Vec<T> = rows.iter().map(|&row| T::of(norms[row])).collect();
+    padded.resize(rows.len().next_multiple_of(PANEL), T::ZERO);
+    padded
+}
+
+dispatch! {
+    /// Tells whether an f64 result has cancelled.
+    fn subtract_from_norms<S, T: Real>(left_norm: T, right_norms: &[T], values: &mut [T]) -> bool {
+        let lanes = T::Vector::<S>::LANES;
+        let mut cancelled = 0;
+        for (values, norms) in values.chunks_exact_mut(lanes).zip(right_norms.chunks_exact(lanes)) {
+            let norms = T::Vector::<S>::load(norms) + T::Vector::<S>::splat(left_norm);
+            let distances = T::Vector::<S>::load(values).mul_add(Lanes::of(-2.0), norms);
+            if T::IS_F64 {
+                cancelled |= (norms * Lanes::of(CANCELLED)).greater_bits(distances);
+            }
+            distances.max(Lanes::zero()).store(values);
+        }
+        cancelled != 0
+    }
+}
+
+/// `total` with one feature's part of the measure added.
+#[inline(always)]
+pub fn accumulated<V: Lanes>(measure: Measure, a: V, b: V, total: V) -> V {
+    match measure {
+        Measure::Product => a.mul_add(b, total),
+        Measure::SquaredDistance => (a - b).mul_add(a - b, total),
+        Measure::L1Distance => total + (a - b).abs(),
+    }
+}
+
+dispatch! {
+    fn between_dense<S>(measure: Measure, a: &[f64], b: &[f64]) -> f64 {
+        let lanes = S::F64::LANES;
+        let mut totals = [S::F64::zero(); 2];
+        let (a, b) = (a.chunks_exact(2 * lanes), b.chunks_exact(2 * lanes));
+        let mut rest = 0.0;
+        for (a, b) in a.remainder().iter().zip(b.remainder()) {
+            rest += match measure {
+                Measure::Product => a * b,
+                Measure::SquaredDistance => (a - b) * (a - b),
+                Measure::L1Distance => (a - b).abs(),
+            };
+        }
+        for (a, b) in a.zip(b) {
+            for (k, total) in totals.iter_mut().enumerate() {
+                let (a, b) = (S::F64::load(&a[k * lanes..]), S::F64::load(&b[k * lanes..]));
+                *total = accumulated(measure, a, b, *total);
+            }
+        }
+        (totals[0] + totals[1]).sum() + rest
+    }
+}
+
+impl Source for Plain {
+    fn shape(&self) -> (usize, usize) {
+        (self.left.len(), self.right.as_ref().unwrap_or(&self.left).len())
+    }
+
+    fn cost(&self) -> f64 {
+        5.0 + 0.1 * self.width().min(1000) as f64
+    }
+
+    fn bounds(&self) -> Bounds {
+        let norm = self.largest_norm.get_or_init(|| {
+            (0..self.count()).map(|row| self.norm(self.row(row).values())).fold(0.0, f64::max)
+        });
+        Bounds::rounded(self.largest_value(*norm))
+    }
+
+    fn exact<'a>(&'a self, right: &[u32], _: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
+        Ok(Box::new(PlainColumns { rows: self, right: self.right_numbers(right) }))
+    }
+}
+
+struct PlainColumns<'a> {
+    rows: &'a Plain,
+    right: Vec<usize>,
+}
+
+impl Columns<f64> for PlainColumns<'_> {
+    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [f64]) -> Result<()> {
+        for (&left, out) in left.iter().zip(out.chunks_mut(stride(&columns))) {
+            let left = self.rows.row(left as usize);
+            for (out, &right) in out.iter_mut().zip(&self.right[columns.clone()]) {
+                *out = self.rows.value(left, self.rows.row(right));
+            }
+        }
+        Ok(())
+    }
+}

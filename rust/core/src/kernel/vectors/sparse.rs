@@ -1,0 +1,197 @@
+//! Sparse left rows: against dense panels while those stay small, else through an inverted index.
+
+use super::Measure;
+use super::compressed::Compressed;
+use super::plain::padded_norms;
+use crate::kernel::{Bounds, Columns, PANEL, Source, stride};
+use crate::simd::{Lanes, Real};
+use crate::{Buffer, Context, Result, dispatch};
+use std::ops::Range;
+
+/// Past this many features for each entry of a row, the panels would dwarf the data.
+const MOST_WIDTH_PER_ENTRY: f64 = 40.0;
+
+fn uses_panels(measure: Measure, entries: f64, width: usize) -> bool {
+    measure != Measure::L1Distance && width as f64 <= MOST_WIDTH_PER_ENTRY * entries
+}
+
+/// For rows of about `entries` non-zeros.
+pub fn cost(measure: Measure, entries: f64, width: usize) -> f64 {
+    if uses_panels(measure, entries, width) {
+        return 0.06 + 0.018 * entries;
+    }
+    // Features of real data are far from equally common, so rows overlap more than by chance.
+    0.2 + entries * (entries / width as f64).max(0.02)
+}
+
+pub struct Sparse {
+    rows: Compressed,
+    entries_per_row: f64,
+}
+
+impl Sparse {
+    pub fn new(rows: Compressed) -> Self {
+        Self { entries_per_row: rows.entries_per_row(), rows }
+    }
+
+    fn columns<T: Real>(&self, right: &[u32], context: Context) -> Result<SparseColumns<'_, T>> {
+        let rows = &self.rows;
+        let right = rows.rows.right_numbers(right);
+        let layout = match uses_panels(rows.rows.measure, self.entries_per_row, rows.width) {
+            true => Layout::Panels(rows.panels(&right, T::of, context)?),
+            false => Layout::Index(Index::new(rows, &right)),
+        };
+        Ok(SparseColumns { rows, norms: padded_norms(&rows.norms, &right), right, layout })
+    }
+}
+
+impl Source for Sparse {
+    fn shape(&self) -> (usize, usize) {
+        self.rows.rows.shape()
+    }
+
+    fn cost(&self) -> f64 {
+        cost(self.rows.rows.measure, self.entries_per_row, self.rows.width.max(1))
+    }
+
+    fn bounds(&self) -> Bounds {
+        let (plain, norm) = (&self.rows.rows, self.rows.largest_norm);
+        let of_sum = f32::ROUNDING * (4.0 + (self.rows.longest as f64).sqrt());
+        let sums = if plain.measure == Measure::Product { 1.0 } else { 2.0 };
+        Bounds { absolute: sums * of_sum * norm, ..Bounds::rounded(plain.largest_value(norm)) }
+    }
+
+    fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
+        Ok(Box::new(self.columns(right, context)?))
+    }
+
+    fn fast<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f32> + 'a>> {
+        Ok(Box::new(self.columns(right, context)?))
+    }
+}
+
+/// For each feature, the columns that have it, in order, and their values.
+struct Index<T> {
+    starts: Vec<usize>,
+    entries: Vec<(u32, T)>,
+}
+
+impl<T: Real> Index<T> {
+    fn new(rows: &Compressed, right: &[usize]) -> Self {
+        let mut starts = vec![0; rows.width + 2];
+        for &number in right {
+            rows.row(number).0.iter().for_each(|&feature| starts[feature as usize + 2] += 1);
+        }
+        for feature in 2..starts.len() {
+            starts[feature] += starts[feature - 1];
+        }
+        let mut entries = vec![(0, T::ZERO); starts[rows.width + 1]];
+        for (&number, column) in right.iter().zip(0..) {
+            let (features, values) = rows.row(number);
+            for (&feature, &value) in features.iter().zip(values) {
+                let next = &mut starts[feature as usize + 1];
+                entries[*next] = (column, T::of(value));
+                *next += 1;
+            }
+        }
+        Self { starts, entries }
+    }
+
+    /// Adds `overlap` of each feature that the row shares with a column from `first` on.
+    #[inline(always)]
+    fn add(&self, row: (&[u32], &[f64]), first: usize, out: &mut [T], overlap: impl Fn(T, T) -> T) {
+        for (&feature, &value) in row.0.iter().zip(row.1) {
+            let feature = feature as usize;
+            let mut entries = &self.entries[self.starts[feature]..self.starts[feature + 1]];
+            if first > 0 {
+                entries = &entries[entries.partition_point(|entry| (entry.0 as usize) < first)..];
+            }
+            for &(column, other) in entries {
+                let Some(out) = out.get_mut(column as usize - first) else { break };
+                *out += overlap(T::of(value), other);
+            }
+        }
+    }
+}
+
+enum Layout<T> {
+    Panels(Buffer<T>),
+    Index(Index<T>),
+}
+
+struct SparseColumns<'a, T> {
+    rows: &'a Compressed,
+    right: Vec<usize>,
+    norms: Vec<T>,
+    layout: Layout<T>,
+}
+
+/// Half of what sharing a feature takes off an L1 distance.
+fn l1_overlap<T: Real>(a: T, b: T) -> T {
+    let (a, b) = (a.wide(), b.wide());
+    T::of(if (a < 0.0) == (b < 0.0) { a.abs().min(b.abs()) } else { 0.0 })
+}
+
+impl<T: Real> Columns<T> for SparseColumns<'_, T> {
+    fn tile_shape(&self) -> (usize, usize) {
+        match self.layout {
+            Layout::Panels(_) => (48, 2 * PANEL),
+            Layout::Index(_) => (4, 128 * PANEL),
+        }
+    }
+
+    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {
+        let (rows, stride) = (self.rows, stride(&columns));
+        if let Layout::Panels(panels) = &self.layout {
+            let width = rows.width.max(1);
+            multiply(rows, left, &panels[columns.start * width..][..stride * width], stride, out);
+        }
+        let right = (&self.right[columns.clone()], &self.norms[columns.start..][..stride]);
+        for (&number, out) in left.iter().zip(out.chunks_mut(stride)) {
+            if let Layout::Index(index) = &self.layout {
+                let row = rows.row(number as usize);
+                out.fill(T::ZERO);
+                match rows.rows.measure {
+                    Measure::L1Distance => index.add(row, columns.start, out, l1_overlap),
+                    _ => index.add(row, columns.start, out, |a, b| a * b),
+                }
+            }
+            if rows.rows.measure != Measure::Product {
+                rows.rows.overlaps_to_distances((number, rows.norms[number as usize]), right, out);
+            }
+        }
+        Ok(())
+    }
+}
+
+dispatch! {
+    fn multiply<S, T: Real>(
+        rows: &Compressed,
+        left: &[u32],
+        panels: &[T],
+        stride: usize,
+        out: &mut [T],
+    ) {
+        let lanes = T::Vector::<S>::LANES;
+        let vectors = (PANEL / lanes).min(8);
+        for (number, panel) in panels.as_chunks::<PANEL>().0.chunks(rows.width.max(1)).enumerate() {
+            for (&row, out) in left.iter().zip(out.chunks_mut(stride)) {
+                let (features, values) = rows.row(row as usize);
+                let parts = out[number * PANEL..][..PANEL].chunks_exact_mut(vectors * lanes);
+                for (part, out) in parts.enumerate() {
+                    let mut totals = [T::Vector::<S>::zero(); 8];
+                    for (&feature, &value) in features.iter().zip(values) {
+                        let line = &panel[feature as usize][part * vectors * lanes..];
+                        for (k, total) in totals.iter_mut().enumerate().take(vectors) {
+                            let right = T::Vector::<S>::load(&line[k * lanes..]);
+                            *total = right.mul_add(Lanes::of(value), *total);
+                        }
+                    }
+                    for (k, total) in totals.iter().enumerate().take(vectors) {
+                        total.store(&mut out[k * lanes..]);
+                    }
+                }
+            }
+        }
+    }
+}
