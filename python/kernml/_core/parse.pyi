@@ -1,0 +1,24 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from kernml._core.storage import Matrix
+from kernml.run import Run
+from kernml.values import Ints
+
+def read_bytes(path: Path, run: Run, most: int = ...) -> bytes:
+    """The file's content, decompressed if need be."""
+
+def compress(content: bytes, format: str, run: Run) -> bytes: ...
+def read_sparse(
+    content: Path | bytes, run: Run, text_heads: bool = False, first_line: int = 1
+) -> tuple[Matrix, int | list[str], NDArray[Any] | tuple[str, NDArray[Any]], Ints | None]:
+    """The rows; the first feature's number, or the features' names; the labels if they are
+    numbers, or else each row's head on a line and its line number; and the qids."""
+
+def write_sparse(
+    matrix: Matrix, heads: Sequence[str], names: Ints | Sequence[str], announced: Ints, run: Run
+) -> bytes:
+    """The rows' lines. The first spells out the `announced` columns even where they are zero."""

@@ -16,7 +16,7 @@ from kernml.data.rows import Rows
 from kernml.data.vectors import NULL, Columns, Features, Vectors, copy_threads
 from kernml.values import Floats, Ints
 
-LARGEST_FEATURE = 2**32 - 3
+LARGEST_FEATURE = 2**32 - 4
 _WIDEST_UNPACKED = 1 << 20
 
 

@@ -1,7 +1,104 @@
 //! `kernml._core.parse`.
 
+use crate::convert::{copied, positions};
+use crate::job::execute;
+use crate::storage::Matrix;
+use kernml_core::parse::{self, Heads, Names, SparseReader, SparseWriter};
+use numpy::PyReadonlyArray1;
+use numpy::prelude::*;
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use std::fmt::Write;
+use std::path::PathBuf;
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+const BLOCK_SIZE: usize = 1 << 17;
+
+#[derive(FromPyObject)]
+enum Content<'py> {
+    Bytes(Bound<'py, PyBytes>),
+    File(PathBuf),
+}
+
+#[pyfunction]
+#[pyo3(signature = (path, run, most = u64::MAX))]
+fn read_bytes(path: PathBuf, run: &Bound<'_, PyAny>, most: u64) -> PyResult<Vec<u8>> {
+    execute(run, |context| parse::read_up_to(parse::open(&path)?, most, context))
+}
+
+#[pyfunction]
+fn compress(content: &[u8], format: &str, run: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
+    execute(run, |context| parse::compress(content, format, context))
+}
+
+#[pyfunction]
+#[pyo3(signature = (content, run, text_heads = false, first_line = 1))]
+fn read_sparse<'py>(
+    content: Content<'py>,
+    run: &Bound<'py, PyAny>,
+    text_heads: bool,
+    first_line: u64,
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = run.py();
+    let (bytes, path, length) = match &content {
+        Content::Bytes(bytes) => (bytes.as_bytes(), None, bytes.as_bytes().len() as u64),
+        Content::File(path) => (&[][..], Some(path), path.metadata()?.len()),
+    };
+    let open = || match path {
+        Some(path) => parse::open(path),
+        None => parse::decompressed(bytes, length),
+    };
+    let reader =
+        SparseReader { open: &open, block_size: BLOCK_SIZE, length, first_line, text_heads };
+    let file = execute(run, |context| reader.read(context))?;
+    let names = match file.names {
+        Names::From(first) => first.into_bound_py_any(py)?,
+        Names::Words(words) => words.into_bound_py_any(py)?,
+    };
+    let heads = match file.heads {
+        Heads::Integers(labels) => labels.into_pyarray(py).into_any(),
+        Heads::Floats(labels) => labels.into_pyarray(py).into_any(),
+        Heads::Text(text, lines) => (text, lines.into_pyarray(py)).into_bound_py_any(py)?,
+    };
+    let queries = file.queries.map(|queries| queries.into_pyarray(py));
+    (Matrix(file.matrix), names, heads, queries).into_bound_py_any(py)
+}
+
+#[derive(FromPyObject)]
+enum Spelling<'py> {
+    Numbers(PyReadonlyArray1<'py, i64>),
+    Words(Vec<String>),
+}
+
+#[pyfunction]
+fn write_sparse(
+    matrix: &Matrix,
+    heads: Vec<String>,
+    names: Spelling<'_>,
+    announced: PyReadonlyArray1<i64>,
+    run: &Bound<'_, PyAny>,
+) -> PyResult<Vec<u8>> {
+    let (numbers, words) = match names {
+        Spelling::Numbers(numbers) => (copied(&numbers), Vec::new()),
+        Spelling::Words(words) => (Vec::new(), words),
+    };
+    let matrix = &matrix.0;
+    if numbers.len() + words.len() != matrix.width() {
+        return Err(PyValueError::new_err("expected a name for each column"));
+    }
+    let names = |column: usize, out: &mut String| match words.get(column) {
+        Some(word) => out.push_str(word),
+        None => write!(out, "{}", numbers[column]).unwrap_or_default(),
+    };
+    let announced = positions(&announced, matrix.width())?;
+    let writer = SparseWriter { matrix, heads: &heads, names: &names, announced: &announced };
+    execute(run, |context| writer.write(context)).map(String::into_bytes)
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(read_bytes, module)?)?;
+    module.add_function(wrap_pyfunction!(compress, module)?)?;
+    module.add_function(wrap_pyfunction!(read_sparse, module)?)?;
+    module.add_function(wrap_pyfunction!(write_sparse, module)?)
 }

@@ -1,0 +1,207 @@
+//! Reads a whole sparse file: blocks are read in turn, parsed in parallel and joined in order.
+
+use super::blocks::Blocks;
+use super::compression::Input;
+use super::lines::{self, Fault, Rows, sort_row};
+use crate::storage::Matrix;
+use crate::{Context, Error, Result, ensure};
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+/// Joining is serial, so more threads would only hold more blocks.
+const MOST_THREADS: usize = 16;
+const BLOCKS_PER_THREAD: usize = 8;
+
+pub enum Names {
+    /// Column 0 is the feature of this number, 0 or 1.
+    From(u32),
+    /// In order of first appearance.
+    Words(Vec<String>),
+}
+
+/// What stands before each row's features.
+pub enum Heads {
+    Integers(Vec<i64>),
+    Floats(Vec<f64>),
+    /// Each head and a line feed, and the line that each is on.
+    Text(String, Vec<u64>),
+}
+
+pub struct SparseFile {
+    pub matrix: Matrix,
+    pub names: Names,
+    pub heads: Heads,
+    pub queries: Option<Vec<i64>>,
+}
+
+pub struct SparseReader<'a> {
+    /// Called a second time if the features turn out to be words.
+    pub open: &'a (dyn Fn() -> Result<Input<'a>> + Sync),
+    pub block_size: usize,
+    /// The content's length, or a guess at it, for the progress.
+    pub length: u64,
+    pub first_line: u64,
+    /// Give the heads as text even if they are numbers.
+    pub text_heads: bool,
+}
+
+type Block = Result<std::result::Result<Rows, Box<Fault>>>;
+
+enum Failure {
+    NeedsWords(Error),
+    Other(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Failure::Other(error)
+    }
+}
+
+impl SparseReader<'_> {
+    pub fn read(&self, context: Context) -> Result<SparseFile> {
+        let not_a_number = match self.pass(false, context) {
+            Ok(joined) => return joined.finish(self.text_heads, context),
+            Err(Failure::NeedsWords(error)) => error,
+            Err(Failure::Other(error)) => return Err(error),
+        };
+        match self.pass(true, context) {
+            Ok(joined) if joined.words.keys().all(|word| is_bad_number(word)) => Err(not_a_number),
+            Ok(joined) => joined.finish(self.text_heads, context),
+            Err(Failure::NeedsWords(error) | Failure::Other(error)) => Err(error),
+        }
+    }
+
+    fn pass(&self, as_words: bool, context: Context) -> std::result::Result<Joined, Failure> {
+        let context = context.with_threads(context.threads().min(MOST_THREADS));
+        let mut blocks = Blocks::new((self.open)()?, self.block_size);
+        let mut joined = Joined { line: self.first_line, starts: vec![0], ..Joined::default() };
+        let mut meter = context.meter();
+        let parse = |text: Result<Vec<u8>>| text.map(|text| lines::parse(&text, as_words));
+        // A small file never wakes a thread.
+        let mut parsed: Vec<Option<Block>> = (0..2).map(|_| Some(parse(blocks.next()))).collect();
+        while !blocks.ended {
+            // One task joins the last round's blocks while the others parse this round's.
+            let mut fresh: Vec<_> =
+                (0..context.threads() * BLOCKS_PER_THREAD).map(|_| None).collect();
+            let joining = Mutex::new((&mut joined, &mut parsed, Ok(())));
+            let (count, mut slots) = (fresh.len() + 1, fresh.iter_mut());
+            let tasks = (0..count).map(|task| match task {
+                0 => None,
+                _ => slots.next().map(|slot| (slot, blocks.next())),
+            });
+            context.part(0.0).for_each(tasks, |task, _| {
+                if let Some((slot, text)) = task {
+                    *slot = Some(parse(text));
+                } else if let Ok((joined, parsed, outcome)) = joining.lock().as_deref_mut() {
+                    *outcome = joined.append(parsed);
+                }
+                Ok(())
+            })?;
+            joining.into_inner().map_or(Ok(()), |(_, _, outcome)| outcome)?;
+            parsed = fresh;
+            meter.reach(0.99 * (blocks.bytes_read as f64 / self.length as f64).min(1.0));
+        }
+        joined.append(&mut parsed)?;
+        Ok(joined)
+    }
+}
+
+/// Whether a word is more likely a slip among numbered features: "-1", "2.5", or "1:0.52" from a
+/// lost space.
+fn is_bad_number(word: &str) -> bool {
+    !word.starts_with(['e', 'E']) && word.bytes().all(|byte| b"0123456789+-.,;:eE".contains(&byte))
+}
+
+#[derive(Default)]
+struct Joined {
+    line: u64,
+    rows: Rows,
+    starts: Vec<usize>,
+    queries: Vec<i64>,
+    words: HashMap<String, u32>,
+}
+
+fn extend<T: Copy>(all: &mut Vec<T>, more: &[T]) -> Result<()> {
+    all.try_reserve(more.len()).map_err(|_| Error::Memory("the file is too large".into()))?;
+    all.extend_from_slice(more);
+    Ok(())
+}
+
+impl Joined {
+    fn append(&mut self, blocks: &mut Vec<Option<Block>>) -> std::result::Result<(), Failure> {
+        for block in blocks.drain(..).flatten() {
+            let fault = match block? {
+                Ok(rows) => {
+                    self.append_rows(rows)?;
+                    continue;
+                }
+                Err(fault) => fault,
+            };
+            let error = Error::Value(format!("line {}: {}", self.line + fault.line, fault.text));
+            return Err(if fault.needs_words { Failure::NeedsWords(error) } else { error.into() });
+        }
+        Ok(())
+    }
+
+    fn append_rows(&mut self, mut rows: Rows) -> Result<()> {
+        let all = &mut self.rows;
+        for (&query, line) in rows.queries.iter().zip(&rows.lines) {
+            ensure!(
+                all.lines.is_empty() || query.is_some() != self.queries.is_empty(),
+                "line {}: expected a qid on every line or on none",
+                self.line + line
+            );
+            self.queries.extend(query);
+            all.lines.push(self.line + line);
+        }
+        if !rows.words.is_empty() {
+            let mut place = |word| {
+                let next = self.words.len() as u32;
+                *self.words.entry(word).or_insert(next)
+            };
+            let places: Vec<_> = rows.words.drain(..).map(&mut place).collect();
+            rows.columns.iter_mut().for_each(|column| *column = places[*column as usize]);
+        }
+        self.line += rows.line_count;
+        self.starts.extend(rows.ends.iter().map(|end| all.values.len() + end));
+        all.heads.push_str(&rows.heads);
+        all.has_fractions |= rows.has_fractions;
+        all.has_feature_zero |= rows.has_feature_zero;
+        all.largest_feature = all.largest_feature.max(rows.largest_feature);
+        extend(&mut all.numbers, &rows.numbers)?;
+        extend(&mut all.columns, &rows.columns)?;
+        extend(&mut all.values, &rows.values)
+    }
+
+    fn finish(self, text_heads: bool, context: Context) -> Result<SparseFile> {
+        let Self { rows, starts, queries, words, .. } = self;
+        let Rows { mut columns, mut values, numbers, .. } = rows;
+        let heads = match (text_heads || numbers.len() < rows.lines.len(), rows.has_fractions) {
+            (true, _) => Heads::Text(rows.heads, rows.lines),
+            (_, true) => Heads::Floats(numbers),
+            (_, false) => Heads::Integers(numbers.into_iter().map(|x| x as i64).collect()),
+        };
+        let (width, names) = if words.is_empty() {
+            let first = u32::from(!rows.has_feature_zero);
+            columns.iter_mut().for_each(|column| *column -= first);
+            ((rows.largest_feature + 1 - first) as usize, Names::From(first))
+        } else {
+            let mut scratch = Vec::new();
+            for (row, span) in starts.windows(2).enumerate() {
+                if row % 4096 == 0 {
+                    context.check()?;
+                }
+                let span = span[0]..span[1];
+                sort_row(&mut columns[span.clone()], &mut values[span], &mut scratch);
+            }
+            let mut words: Vec<_> = words.into_iter().collect();
+            words.sort_unstable_by_key(|entry| entry.1);
+            (words.len(), Names::Words(words.into_iter().map(|entry| entry.0).collect()))
+        };
+        columns.shrink_to_fit();
+        values.shrink_to_fit();
+        let matrix = Matrix::sparse(width, starts, columns, values)?;
+        Ok(SparseFile { matrix, names, heads, queries: (!queries.is_empty()).then_some(queries) })
+    }
+}
