@@ -1,3 +1,6 @@
 """Reading and writing data and models."""
 
-__all__: list[str] = []
+from kernml.io.reading import read
+from kernml.io.writing import write
+
+__all__ = ["read", "write"]

@@ -204,7 +204,7 @@ impl<'a> Parser<'a> {
             self.rows.columns.push(column);
             self.rows.values.push(value);
         }
-        let Rows { columns, values, words, .. } = &mut self.rows;
+        let Rows { columns, values, words, has_feature_zero, largest_feature, .. } = &mut self.rows;
         if !in_order
             && let Some(twice) =
                 sort_row(&mut columns[start..], &mut values[start..], &mut self.scratch)
@@ -213,8 +213,8 @@ impl<'a> Parser<'a> {
             return Err(self.fault(format!("feature {} occurs twice", shown(name.as_bytes()))));
         }
         if let [lowest, ..] = columns[start..] {
-            self.rows.has_feature_zero |= lowest == 0;
-            self.rows.largest_feature = self.rows.largest_feature.max(columns[columns.len() - 1]);
+            *has_feature_zero |= lowest == 0;
+            *largest_feature = columns[columns.len() - 1].max(*largest_feature);
         }
         if has_zeros {
             let mut kept = start;

@@ -1,0 +1,41 @@
+"""Labels and ids from the text that a file holds."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from kernml.data.per_row import PerRow, per_row
+
+NULLS = ("", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "?", "\\n")
+"""In lower case, what stands for a missing value in any column."""
+NULL_NUMBERS = (*NULLS, "none", "nil", "missing", "n.a.", ".", "-", "--", "–", "—")
+"""The same among numbers, where these cannot be categories."""
+
+
+def typed_series(texts: pl.Series) -> pl.Series:
+    """Integers, floats or Booleans if all that are not null are; otherwise the text."""
+    nulls = texts.null_count()
+    if nulls == len(texts):
+        return texts
+    if texts.str.contains(r"^[-+]?[0-9]+$").all():
+        whole = (texts.cast(kind, strict=False) for kind in (pl.Int64, pl.UInt64))
+        return next((series for series in whole if series.null_count() == nulls), texts)
+    if (numbers := texts.cast(pl.Float64, strict=False)).null_count() == nulls:
+        return numbers
+    lower = texts.str.to_lowercase()
+    return lower == "true" if lower.is_in(["true", "false"]).all() else texts
+
+
+def id_series(texts: pl.Series) -> pl.Series:
+    """Integers if that loses nothing, as it would of "007"; otherwise the text."""
+    whole = texts.cast(pl.Int64, strict=False)
+    return whole if whole.cast(pl.String).eq_missing(texts).all() else texts
+
+
+def typed(texts: Sequence[str | None] | pl.Series) -> PerRow:
+    """Labels as numbers, Booleans or text."""
+    return per_row(typed_series(pl.Series(texts, dtype=pl.String)), "labels", len(texts))
+
+
+def typed_ids(texts: Sequence[str | None] | pl.Series) -> PerRow:
+    return per_row(id_series(pl.Series(texts, dtype=pl.String)), "ids", len(texts))

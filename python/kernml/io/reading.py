@@ -1,0 +1,151 @@
+"""`read`: any data file as a dataset."""
+
+import inspect
+import os
+import re
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from kernml.data.dataset import Dataset, dataset
+from kernml.io import files
+from kernml.io.files import PathLike
+from kernml.io.sparse import read_sparse
+from kernml.io.tables import read_delimited, read_labels, read_parquet
+from kernml.run import Run, RunOptions, running
+
+READERS: dict[str, Callable[..., Dataset]] = {
+    "sparse": read_sparse,
+    "delimited": read_delimited,
+    "parquet": read_parquet,
+}
+"""Each takes a path, a run and keywords of its own."""
+ALIASES = {"svmlight": "sparse", "libsvm": "sparse", "pyml": "sparse"}
+SUFFIXES = {
+    **dict.fromkeys((".svm", ".libsvm", ".svmlight"), "sparse"),
+    ".csv": "csv",
+    ".tsv": "tsv",
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+}
+_OF_ANY_DATASET = ("target", "ids", "weights", "groups", "features", "positive")
+_NOT_DATA = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
+    b"\x93NUMPY": "a numpy file; give dataset() the array from numpy.load()",
+    b"svm_type ": "a LIBSVM model; use read_libsvm_model()",
+}
+_SAMPLE_BYTES = 1 << 16
+_SPARSE_ENTRY = re.compile(r"[^:]+:(?:[^,;:]*|[-+.0-9]+,[0-9]+)|[^,;]+:[-+.0-9e]+")
+_DATE = re.compile(r"[0-9]{2}[-/][0-9]{2}[-/][0-9]{2}")
+
+
+def read(
+    path: PathLike | Sequence[PathLike],
+    *,
+    format: str | None = None,
+    target: Any = None,
+    ids: Any = None,
+    header: bool | None = None,
+    features: Any = None,
+    weights: Any = None,
+    groups: Any = None,
+    positive: Any = None,
+    labels: PathLike | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    null_values: str | Collection[str] | None = None,
+    categories: Any = None,
+    skip_rows: int | None = None,
+    multi_label: bool | None = None,
+    encoding: str | None = None,
+    **options: Any,
+) -> Dataset:
+    """A dataset from a sparse (svmlight, LIBSVM, PyML), delimited, Parquet, FASTA or kernel-matrix
+    file, which may be compressed. The suffix or the content tells the format, unless `format` does.
+
+    For tables, `target`, `ids`, `weights`, `groups`, `features` and `categories` (numbers to be
+    read as text) are columns' names or positions. `header`, `separator`, `decimal`, `null_values`
+    and `skip_rows` overrule what is found from the file. For sparse files, `ids=True` and
+    `multi_label=True` say what a comma in a label means. `labels` is a file of `id, label` lines.
+    """
+    if isinstance(target, os.PathLike) and labels is None:
+        target, labels = None, target
+    if target is not None and labels is not None:
+        raise ValueError("read: give target or labels, not both")
+    given = {
+        "target": target, "ids": ids, "header": header, "features": features, "weights": weights,
+        "groups": groups, "positive": positive, "separator": separator, "decimal": decimal,
+        "null_values": null_values, "categories": categories, "skip_rows": skip_rows,
+        "multi_label": multi_label, "encoding": encoding,
+    }  # fmt: skip
+    given |= {name: options.pop(name) for name in [*options] if name not in RunOptions.__annotations__}
+    given = {name: value for name, value in given.items() if value is not None}
+    several = isinstance(path, list | tuple) and len(path) > 0
+    paths = [files.existing(it, "read") for it in (path if several else [path])]  # type: ignore[union-attr, list-item]
+    with running("read", **options) as run:
+        format = _format(paths[0], format, run, given)
+        if several and format != "fasta":
+            raise ValueError(f"read: only FASTA is read from several files, not {format}")
+        if labels is not None and format in ("sparse", "delimited", "parquet"):
+            given.setdefault("ids", True)
+        own = _own_keywords(format, given)
+        with files.naming(paths[0]):
+            data = READERS[format](paths if several else paths[0], run, **own)
+        rest = {name: value for name, value in given.items() if name not in own}
+        if labels is not None:
+            if data.ids is None:
+                raise ValueError("read: a labels file is joined on ids, and these rows have none")
+            rest["target"] = read_labels(files.existing(labels, "read"), data.ids, run.part(1, 1))
+    return dataset(data, **rest) if rest else data
+
+
+def _own_keywords(format: str, given: dict[str, Any]) -> dict[str, Any]:
+    accepted = list(inspect.signature(READERS[format]).parameters)[2:]
+    for name, value in given.items():
+        names_a_column = name in _OF_ANY_DATASET[:4] and isinstance(value, str | int)
+        if name not in accepted and (name not in _OF_ANY_DATASET or names_a_column):
+            raise TypeError(
+                f"read: {name}={value!r:.40} does not apply to a {format} file, which takes "
+                f"{', '.join(dict.fromkeys([*accepted, 'labels', 'positive']))}"
+            )
+    return {name: value for name, value in given.items() if name in accepted}
+
+
+def named_format(path: Path, format: str | None, known: Collection[str], who: str) -> str | None:
+    """The format that the user or the suffix names."""
+    if format is None:
+        return SUFFIXES.get(files.format_suffix(path))
+    name = ALIASES.get(str(format).lower(), str(format).lower())
+    if name not in known:
+        choices = ", ".join(map(repr, dict.fromkeys([*known, *ALIASES])))
+        raise ValueError(f"{who}: format must be one of {choices}, got {format!r}")
+    return name
+
+
+def _format(path: Path, format: str | None, run: Run, given: dict[str, Any]) -> str:
+    name = named_format(path, format, [*READERS, "csv", "tsv"], "read")
+    start = files.read_bytes(path, run.part(0, 0), _SAMPLE_BYTES)
+    for magic, what in _NOT_DATA.items():
+        if start.startswith(magic):
+            raise ValueError(f"{path}: this is {what}")
+    if name is None:
+        name = _format_of_content(start, given.get("encoding"))
+    return "delimited" if name in ("csv", "tsv") else name
+
+
+def _format_of_content(start: bytes, encoding: str | None) -> str:
+    if start.startswith(b"PAR1"):
+        return "parquet"
+    lines = start.decode(encoding or "utf-8", "replace").splitlines()
+    lines = [line for line in map(str.strip, lines) if line and line[0] not in "#%;"]
+    if lines and lines[0].startswith(">"):
+        return "fasta"
+    # A label alone, with or without an id, is a line of either format.
+    rows = [line.split(" #")[0].split(maxsplit=6)[:6] for line in lines[:200]]
+    sparse = sum(map(_is_sparse_line, rows))
+    return "sparse" if sparse and 2 * sparse >= sum(len(row) > 1 for row in rows) else "delimited"
+
+
+def _is_sparse_line(tokens: list[str]) -> bool:
+    entries = [bool(_SPARSE_ENTRY.fullmatch(token)) for token in tokens]
+    return any(entries[:3]) and 2 * sum(entries) >= len(tokens) - 1 and not _DATE.search(tokens[0])

@@ -1,0 +1,38 @@
+"""`write`: a dataset as a file that `read` gives back."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Unpack
+
+from kernml.data.dataset import Dataset, as_dataset
+from kernml.io import files
+from kernml.io.files import PathLike
+from kernml.io.reading import named_format
+from kernml.io.sparse import write_sparse
+from kernml.io.tables import write_delimited, write_parquet
+from kernml.run import Run, RunOptions, running
+
+WRITERS: dict[str, Callable[[Dataset, Run], Iterable[bytes]]] = {
+    "sparse": write_sparse,
+    "delimited": write_delimited,
+    "csv": write_delimited,
+    "tsv": partial(write_delimited, separator="\t"),
+    "parquet": write_parquet,
+}
+_BY_KIND = {"vectors": "sparse", "a table": "csv"}
+
+
+def write(
+    data: object, path: PathLike, *, format: str | None = None, **options: Unpack[RunOptions]
+) -> None:
+    """Writes a dataset, keeping every bit, name and id. An old file is replaced atomically.
+
+    The suffix tells the format (`.svm`, `.csv`, `.tsv`, `.parquet`, `.fasta`) unless `format`
+    does; failing both, the kind of rows does. A last `.gz`, `.bz2`, `.xz` or `.zst` compresses.
+    """
+    path, data = files.as_path(path, "write"), as_dataset(data)
+    format = named_format(path, format, WRITERS, "write") or _BY_KIND.get(data.rows.kind)
+    if format not in WRITERS:
+        raise TypeError(f"write: no file format holds {data.rows.kind}")
+    with running("write", **options) as run:
+        files.write_compressed(path, WRITERS[format](data, run), run)
