@@ -17,12 +17,6 @@ def listed(items: Sequence[object], most: int = 6) -> str:
     return ", ".join(repr(item) for item in items[:most]) + more
 
 
-def same_numbers(a: "Features", b: "Features") -> bool:
-    if a.numbers is None or b.numbers is None:
-        return a.numbers is b.numbers and a.width == b.width and a.first == b.first
-    return a.packed == b.packed and np.array_equal(a.numbers, b.numbers)
-
-
 def sources(known: "Features", new: "Features", who: str, keep_unseen: bool) -> Ints | int:
     """For each known feature its column in `new`, or -1 for zeros; then any unseen columns.
 

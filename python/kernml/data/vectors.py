@@ -1,6 +1,6 @@
 """Rows of numbers, and which feature each column is."""
 
-from dataclasses import field, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -43,8 +43,8 @@ class Features(Value):
     """The columns are a sparse file's features of these numbers."""
     packed: bool = False
     """`numbers` are the few used ones of a vast range, which users see whole."""
-    absent_is_zero: bool = field(default=False, compare=False)
-    unseen_counts: bool = field(default=False, compare=False)
+    absent_is_zero: bool = False
+    unseen_counts: bool = False
     """Nobody chose these columns, so a new row's other features belong in a distance too."""
 
     def validate(self) -> None:
@@ -53,6 +53,18 @@ class Features(Value):
                 raise ValueError(f"Features: {len(labels)} names for {self.width} columns")
         if self.packed and (self.numbers is None or not self.width):
             raise ValueError("Features: packed columns need their numbers")
+
+    def __eq__(self, other: object) -> bool:
+        """Whether the columns have the same names, however those are stored."""
+        if not isinstance(other, Features):
+            return NotImplemented
+        if self.width != other.width or self.by_position != other.by_position:
+            return False
+        if self.names is not None or other.names is not None:
+            return self.all_names() == other.all_names()
+        if self.numbers is None and other.numbers is None:
+            return self.first == other.first
+        return np.array_equal(self.all_numbers(), other.all_numbers())
 
     @property
     def is_numbered(self) -> bool:
@@ -116,7 +128,7 @@ class Features(Value):
         """`align` for transforms that take categories and nulls."""
         new = rows if isinstance(rows, Columns) else numeric(rows, who)
         theirs = new.features
-        if theirs is self or (theirs.names == self.names and meeting.same_numbers(self, theirs)):
+        if theirs is self or theirs == self:
             return new
         if theirs.packed and self.by_position:
             new = Vectors(matrix=new.unpacked_matrix(), features=theirs.unpacked())

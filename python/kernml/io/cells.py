@@ -63,9 +63,6 @@ def find_separator(text: str) -> str:
         return max(counts.values()) if 2 * counts.total() >= len(lines) > 0 else 0
 
     best = max(_SEPARATORS, key=steadiness)
-    # A decimal comma is on more lines than a semicolon only where a title has one.
-    if best == "," and steadiness(";"):
-        return ";" if steadiness(";") >= steadiness(",") - 1 else ","
     if steadiness(best):
         return best
     return SPACES if 2 * sum(len(line.split()) > 1 for line in lines) > len(lines) else ","
@@ -81,7 +78,9 @@ def split(text: str, separator: str | None = None, skip_lines: int = 0) -> Recor
     else:
         rows = pl.Series([text]).str.split("\n").explode()
         lists = (
-            rows.str.replace_all(r"[ \t]+", " ").str.strip_chars(" ") if separator == SPACES else rows
+            rows.str.replace_all(r"[ \t]+", " ").str.strip_chars(" ")
+            if separator == SPACES
+            else rows
         ).str.split(separator)
         cells, widths = lists.explode().str.strip_chars(), lists.list.len().to_numpy()
         quoted, lines = np.zeros(len(cells), bool), np.arange(len(rows)) + skip_lines + 1

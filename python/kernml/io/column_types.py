@@ -1,6 +1,7 @@
 """A delimited file's cells as typed columns."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -93,6 +94,15 @@ class Cells:
         texts = self.text(column, nulls=("",))
         return texts if self._quoted[column :: self._width].any() else fields.id_series(texts)
 
+    def has_label_lists(self, column: int) -> bool:
+        """Whether the column is numbers, some joined by semicolons as PyML joins labels."""
+        words = self.text(column).filter(pl.Series(self._is_word[:, column]))
+        return len(words) > 0 and words.str.contains(r"^[-+]?[0-9]+(?:;[-+]?[0-9]+)+$").all()
+
+    def label_lists(self, column: int) -> list[list[Any]]:
+        lists = self.text(column).fill_null("").str.extract_all(r"[^;,|\s](?:[^;,|]*[^;,|\s])?")
+        return fields.regrouped(lists, fields.typed_series)
+
     def labels(self, column: int, name: str) -> pl.Series:
         """Like `feature`, but whole numbers stay integers."""
         if self._has_words[column]:
@@ -131,7 +141,9 @@ class Cells:
 
 def _dates(texts: pl.Series) -> pl.Series:
     try:
-        dates = texts.str.to_date() if texts.str.len_chars().max() == 10 else texts.str.to_datetime()
+        dates = (
+            texts.str.to_date() if texts.str.len_chars().max() == 10 else texts.str.to_datetime()
+        )
     except pl.exceptions.PolarsError:
         return texts
     return dates

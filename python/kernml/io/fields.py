@@ -1,6 +1,7 @@
 """Labels and ids from the text that a file holds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import polars as pl
 
@@ -30,6 +31,13 @@ def id_series(texts: pl.Series) -> pl.Series:
     """Integers if that loses nothing, as it would of "007"; otherwise the text."""
     whole = texts.cast(pl.Int64, strict=False)
     return whole if whole.cast(pl.String).eq_missing(texts).all() else texts
+
+
+def regrouped(lists: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> list[list[Any]]:
+    """Lists of text, converted all together so that their labels get one type."""
+    flat = convert(lists.explode().drop_nulls()).to_list()
+    ends = lists.list.len().cum_sum().to_list()
+    return [flat[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
 def typed(texts: Sequence[str | None] | pl.Series) -> PerRow:

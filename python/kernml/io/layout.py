@@ -112,7 +112,12 @@ def _is_header(
         elif len(known) >= 10 and 5 * len(set(known)) <= len(known):
             unlike.append(cell)
     quoted = records.quoted[records.starts[at] : records.starts[at + 1]].all()
-    if numbers and quoted and below and not records.quoted[records.starts[below[0]] :][:width].all():
+    if (
+        numbers
+        and quoted
+        and below
+        and not records.quoted[records.starts[below[0]] :][:width].all()
+    ):
         return True
     if not numbers:
         return bool(words) or not recurring

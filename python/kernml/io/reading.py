@@ -78,7 +78,9 @@ def read(
         "null_values": null_values, "categories": categories, "skip_rows": skip_rows,
         "multi_label": multi_label, "encoding": encoding,
     }  # fmt: skip
-    given |= {name: options.pop(name) for name in [*options] if name not in RunOptions.__annotations__}
+    given |= {
+        name: options.pop(name) for name in [*options] if name not in RunOptions.__annotations__
+    }
     given = {name: value for name, value in given.items() if value is not None}
     several = isinstance(path, list | tuple) and len(path) > 0
     paths = [files.existing(it, "read") for it in (path if several else [path])]  # type: ignore[union-attr, list-item]

@@ -90,7 +90,7 @@ class _Heads:
             row = listed.arg_max() or 0
             raise ValueError(f"line {self.lines[row]}: expected one label, got {labels[row]!r:.60}")
         if multi_label or listed.any():
-            columns["target"] = self._label_lists(labels)
+            columns["target"] = fields.regrouped(labels.str.extract_all("[^,]+"), self._typed)
         elif (labels != "").any():
             columns["target"] = self._typed(self._without_strays(labels.replace("", None)))
         return columns
@@ -135,12 +135,6 @@ class _Heads:
     def _typed(self, labels: pl.Series) -> pl.Series:
         labels = self._unescaped(labels)
         return labels if "text-labels" in self.notes else fields.typed_series(labels)
-
-    def _label_lists(self, labels: pl.Series) -> list[list[Any]]:
-        lists = labels.str.extract_all("[^,]+")
-        flat = self._typed(lists.explode().drop_nulls()).to_list()
-        ends = lists.list.len().cum_sum().to_list()
-        return [flat[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
 def _escaped(text: str) -> str:
@@ -230,6 +224,9 @@ def write_sparse(data: Dataset, run: Run) -> Iterator[bytes]:
     step = max(1, _ENTRIES_PER_PIECE * len(data) // max(matrix.entries, len(data), 1))
     for start in range(0, len(data), step):
         end = min(start + step, len(data))
-        piece, part = matrix.take(np.arange(start, end)), run.part(start / len(data), end / len(data))
+        piece, part = (
+            matrix.take(np.arange(start, end)),
+            run.part(start / len(data), end / len(data)),
+        )
         yield parse.write_sparse(piece, heads[start:end], names, announced, part)
         announced = announced[:0]

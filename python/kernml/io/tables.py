@@ -87,6 +87,7 @@ def read_delimited(
     null_values: str | Collection[str] | None = None,
     categories: Any = None,
     skip_rows: int = 0,
+    multi_label: bool | None = None,
     encoding: str | None = None,
 ) -> Dataset:
     _check_options(header=header, separator=separator, decimal=decimal, skip_rows=skip_rows)
@@ -108,8 +109,12 @@ def read_delimited(
         features = [column_name(names, it, "a feature", "read") for it in _many(features)]
         wanted = {*features, *role_of}
     plain = wanted - as_text - {it for it, role in role_of.items() if role in ("ids", "groups")}
+    if multi_label:
+        plain.discard(roles["target"] if isinstance(roles["target"], str) else "")
     nulls = None if null_values is None else [str(it) for it in _many(null_values)]
-    table = Cells(records, nulls, decimal, quoted, [at for at, it in enumerate(names) if it in plain])
+    table = Cells(
+        records, nulls, decimal, quoted, [at for at, it in enumerate(names) if it in plain]
+    )
     run.report(0.8)
     columns = {}
     for at, name in enumerate(names):
@@ -117,14 +122,19 @@ def read_delimited(
         if name not in wanted or (unnamed and table.is_empty(at)):
             continue
         shown = repr(name) if top else name
-        if name in as_text:
+        is_target = role_of.get(name) == "target" and name not in as_text
+        if is_target and (table.has_label_lists(at) if multi_label is None else multi_label):
+            roles["target"] = table.label_lists(at)
+        elif name in as_text:
             columns[name] = table.text(at)
         elif name not in plain:
             columns[name] = table.ids(at)
         else:
             columns[name] = (table.labels if name in role_of else table.feature)(at, shown)
     data = dataset(pl.DataFrame(columns), features=features, **roles)
-    counted = tuple(data.feature_names or ()) == tuple(map(str, range(len(data.feature_names or ()))))
+    counted = tuple(data.feature_names or ()) == tuple(
+        map(str, range(len(data.feature_names or ())))
+    )
     return _without_names(data) if top is None or counted else data
 
 
