@@ -11,6 +11,7 @@ mod linear;
 mod neighbours;
 mod parse;
 mod storage;
+mod strings;
 mod structured;
 mod svm;
 mod symmetric;
@@ -32,6 +33,7 @@ fn _core(core: &Bound<'_, PyModule>) -> PyResult<()> {
         ("neighbours", neighbours::register),
         ("parse", parse::register),
         ("storage", storage::register),
+        ("strings", strings::register),
         ("structured", structured::register),
         ("svm", svm::register),
         ("symmetric", symmetric::register),

@@ -16,6 +16,7 @@ mod pool;
 mod random;
 pub mod simd;
 pub mod storage;
+pub mod strings;
 pub mod structured;
 pub mod svm;
 pub mod symmetric;

@@ -1,0 +1,159 @@
+//! Sparse matrices of k-mer counts. Batches of sequences are counted at once, each with a small
+//! dictionary of its own, and then renumbered.
+
+use super::dictionary::Dictionary;
+use super::kmers::{Kmers, Walker};
+use crate::storage::Matrix;
+use crate::{Buffer, Context, Result};
+
+const BATCH_BYTES: usize = 8192;
+const NANOSECONDS_PER_LETTER: f64 = 30.0;
+const ABSENT: u32 = u32::MAX;
+
+/// Compressed rows, whose columns are numbers in `names` and are in no order.
+struct Batch {
+    names: Dictionary,
+    starts: Vec<usize>,
+    columns: Vec<u32>,
+    values: Vec<f64>,
+}
+
+impl Batch {
+    fn of(kmers: &Kmers, sequences: &[&str], context: Context) -> Result<Self> {
+        let mut names = Dictionary::with_capacity(BATCH_BYTES);
+        let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
+        let mut counts = Vec::<f64>::new();
+        let mut walker = Walker::new(kmers);
+        for sequence in sequences {
+            walker.start(sequence);
+            for &(length, value) in &kmers.lengths {
+                walker.walk(length, context, |name| {
+                    let number = names.insert(name);
+                    if number as usize == counts.len() {
+                        counts.push(0.0);
+                    }
+                    if counts[number as usize] == 0.0 {
+                        columns.push(number);
+                    }
+                    counts[number as usize] += 1.0;
+                })?;
+                let first = values.len();
+                let seen = columns[first..].iter();
+                values.extend(seen.map(|&number| std::mem::take(&mut counts[number as usize])));
+                let norm = if kmers.unit_norm { squared(&values[first..]).sqrt() } else { 1.0 };
+                values[first..].iter_mut().for_each(|count| *count *= value / norm);
+            }
+            starts.push(values.len());
+        }
+        Ok(Self { names, starts, columns, values })
+    }
+
+    /// Gives each name the column `numbers` says, drops the absent ones, and sorts each row.
+    fn renumber(&mut self, numbers: &[u32]) {
+        let (mut start, mut kept) = (0, 0);
+        let (mut order, mut values) = (Vec::new(), Vec::new());
+        for end in &mut self.starts[1..] {
+            let columns = self.columns[start..*end].iter().map(|&name| numbers[name as usize]);
+            let present = columns.zip(0..).filter(|(column, _)| *column != ABSENT);
+            order.clear();
+            order.extend(present.map(|(column, place): (u32, u64)| (column as u64) << 32 | place));
+            order.sort_unstable();
+            self.values[start..*end].clone_into(&mut values);
+            for &entry in &order {
+                self.columns[kept] = (entry >> 32) as u32;
+                self.values[kept] = values[entry as u32 as usize];
+                kept += 1;
+            }
+            (start, *end) = (*end, kept);
+        }
+        self.columns.truncate(kept);
+        self.values.truncate(kept);
+    }
+}
+
+fn squared(values: &[f64]) -> f64 {
+    values.iter().map(|value| value * value).sum()
+}
+
+fn in_batches<T: Send>(
+    kmers: &Kmers,
+    sequences: &[&str],
+    context: Context,
+    keep: impl Fn(Batch) -> T + Sync,
+) -> Result<Vec<T>> {
+    let mut bytes = 0;
+    let full = |sequence: &&str| {
+        bytes = if bytes >= BATCH_BYTES { 0 } else { bytes } + sequence.len() + 1;
+        bytes >= BATCH_BYTES
+    };
+    let batches: Vec<&[&str]> = sequences.split_inclusive(full).collect();
+    let context = context.sized_for((batches.len() * BATCH_BYTES) as f64 * NANOSECONDS_PER_LETTER);
+    context
+        .map(batches.len(), |batch, context| Batch::of(kmers, batches[batch], context).map(&keep))
+}
+
+/// Each sequence's inner product with itself.
+pub fn squared_norms(kmers: &Kmers, sequences: &[&str], context: Context) -> Result<Vec<f64>> {
+    let norms = in_batches(kmers, sequences, context, |batch| -> Vec<f64> {
+        batch.starts.windows(2).map(|span| squared(&batch.values[span[0]..span[1]])).collect()
+    })?;
+    Ok(norms.concat())
+}
+
+/// The names of the features that occur, sorted.
+pub fn vocabulary(kmers: &Kmers, sequences: &[&str], context: Context) -> Result<Vec<String>> {
+    let mut all = Dictionary::with_capacity(0);
+    for names in in_batches(kmers, sequences, context, |batch| batch.names)? {
+        context.check()?;
+        names.keys().for_each(|name| _ = all.insert(name));
+    }
+    let mut names: Vec<&[u8]> = all.keys().collect();
+    names.sort_unstable();
+    Ok(names.into_iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+}
+
+/// A row for each sequence, and a column for each of `names` or else for each feature that occurs.
+pub fn features(
+    kmers: &Kmers,
+    sequences: &[&str],
+    names: Option<&[&str]>,
+    context: Context,
+) -> Result<Matrix> {
+    let mut all = Dictionary::with_capacity(names.map_or(0, <[_]>::len));
+    names.unwrap_or_default().iter().for_each(|name| _ = all.insert(name.as_bytes()));
+    let mut batches = in_batches(kmers, sequences, context.part(0.7), |mut batch| {
+        if names.is_some() {
+            let found = batch.names.keys().map(|name| all.find(name).unwrap_or(ABSENT));
+            batch.renumber(&found.collect::<Vec<_>>());
+            batch.names = Dictionary::with_capacity(0);
+        }
+        batch
+    })?;
+    if names.is_none() {
+        let mut numbers: Vec<Vec<u32>> = Vec::new();
+        for batch in &mut batches {
+            context.check()?;
+            let names = std::mem::replace(&mut batch.names, Dictionary::with_capacity(0));
+            numbers.push(names.keys().map(|name| all.insert(name)).collect());
+        }
+        context.part(0.3).for_each(batches.iter_mut().zip(numbers), |(batch, numbers), _| {
+            batch.renumber(&numbers);
+            Ok(())
+        })?;
+    }
+    joined(batches, all.len())
+}
+
+fn joined(batches: Vec<Batch>, width: usize) -> Result<Matrix> {
+    let entries = batches.iter().map(|batch| batch.values.len()).sum();
+    let (mut columns, mut values) = (Buffer::zeroed(entries)?, Buffer::zeroed(entries)?);
+    let (mut starts, mut at) = (vec![0], 0);
+    for batch in batches {
+        let span = at..at + batch.values.len();
+        columns[span.clone()].copy_from_slice(&batch.columns);
+        values[span.clone()].copy_from_slice(&batch.values);
+        starts.extend(batch.starts[1..].iter().map(|end| at + end));
+        at = span.end;
+    }
+    Matrix::sparse(width, starts, columns, values)
+}

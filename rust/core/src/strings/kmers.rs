@@ -1,0 +1,177 @@
+//! The names of the features that each window of a sequence counts for.
+
+use crate::{Context, Result};
+use std::io::Write;
+
+/// In a feature's name, any letter.
+const WILDCARD: u8 = b'.';
+const FEATURES_BETWEEN_CHECKS: usize = 1 << 18;
+
+#[derive(Clone, Copy)]
+pub enum Form {
+    /// The window itself.
+    Plain,
+    /// The window, and the window with each one of its interior letters as a wildcard.
+    Wildcard,
+    /// The window with its position, as in `ACG@12`.
+    Positional,
+    /// Every string over the alphabet that differs from the window in at most this many places.
+    Neighbours(usize),
+    /// The window with each choice of this many places blanked out.
+    Blanked(usize),
+}
+
+pub struct Kmers {
+    /// Each length of window, and the value of one occurrence.
+    pub lengths: Vec<(usize, f64)>,
+    pub form: Form,
+    /// Sorted. Without one, every letter is known. Except as a mismatch, a letter outside it
+    /// voids the windows that hold it.
+    pub alphabet: Option<Vec<char>>,
+    /// Letters that always void a window.
+    pub skip: Vec<char>,
+    /// Whether each length's features are scaled to unit norm.
+    pub unit_norm: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Letter {
+    value: char,
+    start: usize,
+    /// How many letters before this one are outside the alphabet, and how many are to be skipped.
+    unknown: usize,
+    skipped: usize,
+}
+
+/// Walks over the windows of one sequence after another, reusing its scratch space.
+pub(super) struct Walker<'a> {
+    kmers: &'a Kmers,
+    text: &'a str,
+    /// With one more entry than there are letters.
+    letters: Vec<Letter>,
+    name: Vec<u8>,
+    unchecked: usize,
+}
+
+impl<'a> Walker<'a> {
+    pub fn new(kmers: &'a Kmers) -> Self {
+        Self { kmers, text: "", letters: Vec::new(), name: Vec::new(), unchecked: 0 }
+    }
+
+    pub fn start(&mut self, text: &'a str) {
+        let Kmers { alphabet, skip, .. } = self.kmers;
+        let (mut unknown, mut skipped) = (0, 0);
+        self.text = text;
+        self.letters.clear();
+        for (start, value) in text.char_indices() {
+            self.letters.push(Letter { value, start, unknown, skipped });
+            unknown += alphabet.as_ref().is_some_and(|known| known.binary_search(&value).is_err())
+                as usize;
+            skipped += skip.contains(&value) as usize;
+        }
+        self.letters.push(Letter { value: '\0', start: text.len(), unknown, skipped });
+    }
+
+    /// Calls `count` with each feature of each window of `length` letters.
+    pub fn walk(
+        &mut self,
+        length: usize,
+        context: Context,
+        mut count: impl FnMut(&[u8]),
+    ) -> Result<()> {
+        let (form, name) = (self.kmers.form, &mut self.name);
+        let tolerated = if let Form::Neighbours(mismatches) = form { mismatches } else { 0 };
+        for (position, window) in self.letters.windows(length + 1).enumerate() {
+            let (first, end) = (window[0], window[length]);
+            if end.skipped > first.skipped || end.unknown - first.unknown > tolerated {
+                continue;
+            }
+            let text = &self.text.as_bytes()[first.start..end.start];
+            let mut count = |name: &[u8]| {
+                self.unchecked += 1;
+                count(name);
+            };
+            name.clear();
+            match form {
+                Form::Plain => count(text),
+                Form::Positional => {
+                    name.extend_from_slice(text);
+                    write!(name, "@{position}")?;
+                    count(name);
+                }
+                Form::Wildcard => {
+                    count(text);
+                    for interior in window[1..length].windows(2) {
+                        name.clear();
+                        name.extend_from_slice(&text[..interior[0].start - first.start]);
+                        name.push(WILDCARD);
+                        name.extend_from_slice(&text[interior[1].start - first.start..]);
+                        count(name);
+                    }
+                }
+                Form::Neighbours(mismatches) => {
+                    let alphabet = self.kmers.alphabet.as_deref().unwrap_or_default();
+                    neighbours(window, mismatches, alphabet, name, &mut count);
+                }
+                Form::Blanked(blanks) => blanked(&window[..length], blanks, name, &mut count),
+            }
+            if self.unchecked > FEATURES_BETWEEN_CHECKS {
+                self.unchecked = 0;
+                context.check()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn append(name: &mut Vec<u8>, letter: char) {
+    match letter.is_ascii() {
+        true => name.push(letter as u8),
+        false => name.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes()),
+    }
+}
+
+/// `rest` ends with the entry after the window's last letter.
+fn neighbours(
+    rest: &[Letter],
+    mismatches: usize,
+    alphabet: &[char],
+    name: &mut Vec<u8>,
+    count: &mut impl FnMut(&[u8]),
+) {
+    for (at, pair) in rest.windows(2).enumerate() {
+        if mismatches > 0 {
+            let kept = name.len();
+            for &other in alphabet.iter().filter(|&&other| other != pair[0].value) {
+                append(name, other);
+                neighbours(&rest[at + 1..], mismatches - 1, alphabet, name, count);
+                name.truncate(kept);
+            }
+        }
+        if pair[1].unknown > pair[0].unknown {
+            return;
+        }
+        append(name, pair[0].value);
+    }
+    count(name);
+}
+
+fn blanked(rest: &[Letter], blanks: usize, name: &mut Vec<u8>, count: &mut impl FnMut(&[u8])) {
+    for (at, letter) in rest.iter().enumerate() {
+        if blanks > 0 {
+            if rest.len() - at < blanks {
+                return;
+            }
+            let kept = name.len();
+            // No letter's UTF-8 holds this byte.
+            name.push(0xff);
+            blanked(&rest[at + 1..], blanks - 1, name, count);
+            name.truncate(kept);
+        }
+        append(name, letter.value);
+    }
+    if blanks == 0 {
+        count(name);
+    }
+}

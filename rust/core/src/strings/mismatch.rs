@@ -1,0 +1,231 @@
+//! The mismatch kernel (Leslie et al. 2004) by comparing every two windows, in constant memory.
+//!
+//! Two windows add the number of k-mers over the alphabet that are near both. For windows of
+//! known letters that depends only on their Hamming distance.
+
+use super::coded::{Coded, Comparison, UNKNOWN};
+use crate::{Result, ensure};
+
+const MOST_MISMATCHES: usize = 6;
+const MOST_LENGTH: usize = 200;
+/// What a letter that is unknown or past the end adds to a distance, to put it out of range.
+const VOID: u16 = 256;
+/// How many distances are held before they are counted.
+const SPAN: usize = 128;
+
+/// Of two windows' places, how many differ in each way.
+#[derive(Clone, Copy, Default)]
+struct Differences {
+    known: usize,
+    first_unknown: usize,
+    second_unknown: usize,
+    both_unknown: usize,
+}
+
+/// How many k-mers over `letters` letters are within `mismatches` of both windows.
+fn shared(k: usize, mismatches: usize, letters: f64, found: Differences) -> f64 {
+    let Differences { known, first_unknown, second_unknown, both_unknown } = found;
+    let Some(same) = k.checked_sub(known + first_unknown + second_unknown + both_unknown) else {
+        return 0.0;
+    };
+    // For each kind of place, the letters that miss neither window, the first, the second, both.
+    let places = [
+        (same, [1.0, 0.0, 0.0, letters - 1.0]),
+        (known, [0.0, 1.0, 1.0, letters - 2.0]),
+        (first_unknown, [0.0, 1.0, 0.0, letters - 1.0]),
+        (second_unknown, [0.0, 0.0, 1.0, letters - 1.0]),
+        (both_unknown, [0.0, 0.0, 0.0, letters]),
+    ];
+    // By misses of each window, offset by one so that the edge needs no test.
+    let mut ways = [[0.0; MOST_MISMATCHES + 2]; MOST_MISMATCHES + 2];
+    ways[1][1] = 1.0;
+    for (count, [neither, first, second, both]) in places {
+        for _ in 0..count {
+            for a in (1..=mismatches + 1).rev() {
+                for b in (1..=mismatches + 1).rev() {
+                    ways[a][b] = neither * ways[a][b]
+                        + (first * ways[a - 1][b] + second * ways[a][b - 1])
+                        + both * ways[a - 1][b - 1];
+                }
+            }
+        }
+    }
+    ways.as_flattened().iter().sum()
+}
+
+/// For each Hamming distance from 0 on, how many k-mers are near both of two known windows.
+pub fn shared_neighbours(k: usize, mismatches: usize, letters: usize) -> Result<Vec<f64>> {
+    ensure!(
+        k <= MOST_LENGTH && mismatches <= MOST_MISMATCHES,
+        "at most {MOST_MISMATCHES} mismatches in {MOST_LENGTH} letters are supported"
+    );
+    let at = |known| shared(k, mismatches, letters as f64, Differences { known, ..<_>::default() });
+    Ok((0..=k.min(2 * mismatches)).map(at).collect())
+}
+
+pub struct Mismatch {
+    k: usize,
+    mismatches: usize,
+    /// By Hamming distance. Empty if pairs of known windows are left to another source.
+    by_distance: Vec<f64>,
+    /// By [`Mismatch::place`].
+    by_differences: Vec<f64>,
+    /// For each sequence, where the windows start that have unknown letters, but not too many.
+    partly_known: Vec<Vec<usize>>,
+    mean_partly_known: f64,
+}
+
+impl Mismatch {
+    /// With `only_unknown`, it adds up only the pairs of windows that hold an unknown letter.
+    pub fn new(
+        k: usize,
+        mismatches: usize,
+        letters: usize,
+        only_unknown: bool,
+        coded: &Coded,
+    ) -> Result<Self> {
+        ensure!(k > 0, "k must be at least 1");
+        let mut by_distance = shared_neighbours(k, mismatches, letters)?;
+        by_distance.truncate(if only_unknown { 0 } else { usize::MAX });
+        let partly_known: Vec<Vec<usize>> = (0..coded.len())
+            .map(|row| match coded.get(row) {
+                letters if letters.contains(&UNKNOWN) => {
+                    let counts = letters.windows(k).map(unknown_count).enumerate();
+                    let usable = counts.filter(|(_, count)| (1..=mismatches).contains(count));
+                    usable.map(|(start, _)| start).collect()
+                }
+                _ => Vec::new(),
+            })
+            .collect();
+        let windows: usize = partly_known.iter().map(Vec::len).sum();
+        let side = mismatches + 1;
+        let differences =
+            (0..if windows > 0 { 2 * side.pow(4) } else { 0 }).map(|at| Differences {
+                known: at / side.pow(3),
+                first_unknown: at / side.pow(2) % side,
+                second_unknown: at / side % side,
+                both_unknown: at % side,
+            });
+        let by_differences =
+            differences.map(|found| shared(k, mismatches, letters as f64, found)).collect();
+        let mean_partly_known = windows as f64 / coded.len().max(1) as f64;
+        Ok(Self { k, mismatches, by_distance, by_differences, partly_known, mean_partly_known })
+    }
+
+    fn place(&self, found: Differences) -> usize {
+        let digits = [found.first_unknown, found.second_unknown, found.both_unknown];
+        digits.iter().fold(found.known, |place, digit| place * (self.mismatches + 1) + digit)
+    }
+
+    fn between_windows(&self, first: &[u16], second: &[u16]) -> f64 {
+        let mut found = Differences::default();
+        for (&a, &b) in first.iter().zip(second) {
+            found.known += (a != b && a != UNKNOWN && b != UNKNOWN) as usize;
+            found.first_unknown += (a == UNKNOWN && b != UNKNOWN) as usize;
+            found.second_unknown += (a != UNKNOWN && b == UNKNOWN) as usize;
+            found.both_unknown += (a == UNKNOWN && b == UNKNOWN) as usize;
+        }
+        let unknown = found.first_unknown.max(found.second_unknown) + found.both_unknown;
+        let near = unknown <= self.mismatches && found.known <= 2 * self.mismatches;
+        if near { self.by_differences[self.place(found)] } else { 0.0 }
+    }
+
+    /// The sum over the pairs of windows that hold an unknown letter.
+    fn with_unknown(&self, coded: &Coded, row: usize, other: usize) -> f64 {
+        let (first, second, mut total) = (coded.get(row), coded.get(other), 0.0);
+        for &start in &self.partly_known[row] {
+            let window = &first[start..][..self.k];
+            total += second.windows(self.k).map(|b| self.between_windows(window, b)).sum::<f64>();
+        }
+        for &start in &self.partly_known[other] {
+            let window = &second[start..][..self.k];
+            let known = first.windows(self.k).filter(|a| !a.contains(&UNKNOWN));
+            total += known.map(|a| self.between_windows(a, window)).sum::<f64>();
+        }
+        total
+    }
+
+    /// Adds the pairs of known windows that start at the same position.
+    #[inline(always)]
+    fn add_aligned<const N: usize>(
+        &self,
+        letters: &[u16],
+        panel: &[[u16; N]],
+        held: &mut [[u16; N]; SPAN],
+        out: &mut [f64; N],
+    ) {
+        let (length, mut distance) = (letters.len().min(panel.len()), [0u16; N]);
+        for at in 0..self.k - 1 {
+            for lane in 0..N {
+                distance[lane] += difference(letters[at], panel[at][lane]);
+            }
+        }
+        for first in (self.k - 1..length).step_by(SPAN) {
+            let held = &mut held[..SPAN.min(length - first)];
+            for (end, held) in (first..).zip(held.iter_mut()) {
+                let (entering, others) = (letters[end], &panel[end]);
+                let (leaving, earlier) = (letters[end + 1 - self.k], &panel[end + 1 - self.k]);
+                for lane in 0..N {
+                    held[lane] = distance[lane] + difference(entering, others[lane]);
+                    distance[lane] = held[lane] - difference(leaving, earlier[lane]);
+                }
+            }
+            for (wanted, &value) in (0..).zip(&self.by_distance) {
+                let mut counts = [0u16; N];
+                for held in held.iter() {
+                    for lane in 0..N {
+                        counts[lane] += (held[lane] == wanted) as u16;
+                    }
+                }
+                for lane in 0..N {
+                    out[lane] += value * counts[lane] as f64;
+                }
+            }
+        }
+    }
+}
+
+fn unknown_count(window: &[u16]) -> usize {
+    window.iter().filter(|&&letter| letter == UNKNOWN).count()
+}
+
+#[inline(always)]
+fn difference(a: u16, b: u16) -> u16 {
+    if a.max(b) >= UNKNOWN { VOID } else { (a != b) as u16 }
+}
+
+impl Comparison for Mismatch {
+    #[inline(always)]
+    fn values<const N: usize>(
+        &self,
+        coded: &Coded,
+        row: usize,
+        others: &[u32],
+        panel: &[[u16; N]],
+    ) -> [f64; N] {
+        let (letters, mut total) = (coded.get(row), [0.0; N]);
+        if !self.by_distance.is_empty() && letters.len().min(panel.len()) >= self.k {
+            let (mut held, last) = ([[0; N]; SPAN], letters.len() - self.k);
+            for offset in 0..=last + panel.len() - self.k {
+                let letters = &letters[last.saturating_sub(offset)..];
+                self.add_aligned(
+                    letters,
+                    &panel[offset.saturating_sub(last)..],
+                    &mut held,
+                    &mut total,
+                );
+            }
+        }
+        if !self.by_differences.is_empty() {
+            for (total, &other) in total.iter_mut().zip(others) {
+                *total += self.with_unknown(coded, row, other as usize);
+            }
+        }
+        total
+    }
+
+    fn cost(&self, length: f64) -> f64 {
+        let known = 0.02 * self.by_distance.len() as f64 * length * length;
+        known + 1.0 + 2.0 * self.mean_partly_known * length * self.k as f64
+    }
+}
