@@ -25,7 +25,7 @@ fn _core(core: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = core.py();
     core.add("__version__", env!("CARGO_PKG_VERSION"))?;
     core.add("simd_level", kernml_core::simd::level().name())?;
-    let submodules: [(&str, Register); 10] = [
+    let submodules: [(&str, Register); 11] = [
         ("composed", composed::register),
         ("features", features::register),
         ("kernel", kernel::register),
