@@ -4,11 +4,11 @@ import operator
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-import numpy as np
+import polars as pl
 
 from kernml.data.dataset import Dataset, of_rows
 from kernml.data.rows import Rows
-from kernml.values import Ints, record
+from kernml.values import Ints, Label, record
 
 
 @record
@@ -27,6 +27,9 @@ class Objects(Rows):
     def take(self, rows: Ints) -> Self:
         return type(self)(items=tuple(map(self.items.__getitem__, rows.tolist())))
 
+    def to_frame(self) -> pl.DataFrame:
+        return pl.Series("object", self.items, dtype=pl.Object).to_frame()
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Objects):
             return NotImplemented
@@ -36,14 +39,12 @@ class Objects(Rows):
         return f"Objects({len(self)} values)"
 
 
-def objects(xs: Iterable[Any], *, target: Any = None, **columns: Any) -> Dataset:
+def objects(xs: Iterable[Any], *, target: Any = None, ids: Any = None, weights: Any = None, groups: Any = None, positive: Label | None = None) -> Dataset:
     """A dataset of any Python values, for `Custom` kernels and structured learning.
 
     `target` holds a label, a number or any other value for each. The values are not copied.
     """
     if isinstance(xs, str | bytes | Mapping) or not isinstance(xs, Iterable):
         raise TypeError(f"objects: expected a list with a value a row, got {type(xs).__name__}")
-    rows = Objects(items=tuple(xs))
-    if isinstance(target, list | tuple) and not all(map(np.isscalar, target)):
-        target = np.fromiter(target, object, len(target))
-    return of_rows(rows, target=target, **columns)
+    known = {"target": target, "ids": ids, "weights": weights, "groups": groups}
+    return of_rows(Objects(items=tuple(xs)), positive=positive, **known)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from kernml._core import composed
 from kernml._core.kernel import Source
@@ -13,7 +14,7 @@ from kernml.data.dataset import Dataset, of_rows
 from kernml.data.rows import Rows
 from kernml.data.vectors import Vectors
 from kernml.run import Run, running
-from kernml.values import Floats, Ints, record
+from kernml.values import Floats, Ints, Label, record
 
 
 @record
@@ -82,7 +83,7 @@ class Precomputed(Rows):
                 f"{matrix.width}; for fewer, use precomputed(values, against=training_data)"
             )
         values = matrix.to_dense()
-        return Precomputed(matrix=Matrix.dense(values), items=None, largest=_largest(values))
+        return Precomputed(matrix=Matrix.dense(values), items=None, largest=largest_magnitude(values))
 
     def products(self, right: Rows | None, run: Run) -> Source:
         other = self if right is None else right
@@ -124,9 +125,18 @@ class Precomputed(Rows):
         values = self.matrix.to_dense()
         return values if self.items is None else values[:, self.items]
 
+    def to_frame(self) -> pl.DataFrame:
+        values = self.to_numpy()
+        return pl.DataFrame(values, [str(at) for at in range(values.shape[1])], orient="row")
+
+    def summary(self) -> str:
+        if self.columns is None:
+            return self.kind
+        return f"kernel values against {len(self.columns):,} training rows"
+
 
 def precomputed(
-    matrix: Any, *, against: Dataset | None = None, diagonal: Any = None, **columns: Any
+    matrix: Any, *, target: Any = None, against: Dataset | None = None, diagonal: Any = None, ids: Any = None, weights: Any = None, groups: Any = None, positive: Label | None = None
 ) -> Dataset:
     """A dataset from a square, symmetric matrix of kernel values.
 
@@ -139,7 +149,7 @@ def precomputed(
     if own is not None and len(own) != len(values):
         raise ValueError(f"precomputed: {len(values)} rows, but the diagonal has {len(own)} values")
     rows = _gram(values, own) if against is None else _new_rows(values, against, own)
-    return of_rows(rows, **columns)
+    return of_rows(rows, target=target, ids=ids, weights=weights, groups=groups, positive=positive)
 
 
 def _gram(values: Floats, diagonal: Floats | None) -> Precomputed:
@@ -163,7 +173,7 @@ def _gram(values: Floats, diagonal: Floats | None) -> Precomputed:
         diagonal=values.diagonal().copy(),
         origin=f"{digest:016x}",
         size=size,
-        largest=_largest(values),
+        largest=largest_magnitude(values),
     )
 
 
@@ -186,11 +196,11 @@ def _new_rows(values: Floats, against: Dataset, diagonal: Floats | None) -> Prec
         diagonal=diagonal,
         origin=training.origin,
         size=training.size,
-        largest=_largest(values),
+        largest=largest_magnitude(values),
     )
 
 
-def _largest(values: Floats) -> float:
+def largest_magnitude(values: Floats) -> float:
     return float(max(values.max(initial=0), -values.min(initial=0)))
 
 
@@ -199,13 +209,15 @@ def _numbers(given: Any, name: str, dimensions: int) -> Floats:
         given = given.to_numpy()
     try:
         values = np.asarray(given.toarray() if hasattr(given, "toarray") else given)
-        values = values.astype(np.float64, "C", "same_kind" if values.dtype != object else "unsafe", copy=False)
+        if values.dtype.kind not in "biufO":
+            raise TypeError
+        values = np.require(values, np.float64, "A")
     except (TypeError, ValueError):
         raise TypeError(f"precomputed: {name} must be a regular array of real numbers") from None
     if values.ndim != dimensions:
         shape = "a matrix" if dimensions == 2 else "one value a row"
         raise ValueError(f"precomputed: {name} must be {shape}, got the shape {values.shape}")
-    if not math.isfinite(_largest(values)):
+    if not math.isfinite(largest_magnitude(values)):
         place = np.argwhere(~np.isfinite(values))[0]
         raise ValueError(f"precomputed: {name} has {values[tuple(place)]} at {place.tolist()}")
     return values

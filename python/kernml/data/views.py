@@ -1,16 +1,24 @@
 """Several descriptions of the same rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+import polars as pl
 
 from kernml._core import composed
 from kernml._core.kernel import Source
+from kernml.data.dataset import Dataset, as_dataset, of_rows
+from kernml.data.meeting import listed
 from kernml.data.rows import Rows
+from kernml.data.sequences import Sequences, as_sequences, is_text_column
+from kernml.data.vectors import Columns, Features
 from kernml.run import Run
-from kernml.values import Floats, Ints, record
+from kernml.values import Floats, FrozenMap, Ints, Label, record
+
+Layout: TypeAlias = Mapping[str, tuple[str, ...]]
+"""The columns of a frame that each view is made of."""
 
 
 @record
@@ -44,12 +52,13 @@ class Views(Rows):
         return replace(self, parts=tuple(rows if name == view else part for name, part in self))
 
     def usable(self, who: str) -> Self:
-        return replace(self, parts=tuple(part.usable(_within(who, name)) for name, part in self))
+        return replace(self, parts=tuple(usable(part, _within(who, name)) for name, part in self))
 
     def detached(self, run: Run) -> Self:
         return replace(self, parts=tuple(part.detached(run) for part in self.parts))
 
     def meet(self, rows: Rows, who: str) -> "Views":
+        rows = laid_out(rows, self.layout(), who)
         if not isinstance(rows, Views):
             raise TypeError(f"{who}: the model was fitted on views, got {rows.kind}")
         # A view that the new rows lack is an error only once a kernel asks for it.
@@ -71,6 +80,49 @@ class Views(Rows):
     def squared_norms(self, run: Run) -> Floats:
         return np.asarray(np.sum([part.squared_norms(run) for part in self.parts], axis=0))
 
+    def layout(self) -> Layout:
+        """How to make these views from a frame; empty if they did not all come from one."""
+        columns = {name: _column_names(part) for name, part in self}
+        return columns if all(columns.values()) else {}
+
+    def summary(self) -> str:
+        return "views " + ", ".join(f"{name!r} ({part.summary()})" for name, part in self)
+
+    def to_frame(self) -> pl.DataFrame:
+        columns: dict[str, pl.Series] = {}
+        for name, part in self:
+            for column in part.to_frame():
+                if column.name in columns and not columns[column.name].equals(column):
+                    column = column.alias(f"{name}.{column.name}")
+                columns[column.name] = column
+        return pl.DataFrame([*columns.values()])
+
+    def to_numpy(self) -> Floats:
+        return np.hstack([part.to_numpy() for part in self.parts])
+
+
+def usable(rows: Rows, who: str) -> Rows:
+    """`rows.usable(who)`, where a lone column of text is taken for sequences."""
+    return as_sequences(rows, who) if is_text_column(rows) else rows.usable(who)
+
+
+def _column_names(rows: Rows) -> tuple[str, ...]:
+    if isinstance(rows, Sequences):
+        return () if rows.column is None else (rows.column,)
+    named = isinstance(rows, Columns) and not rows.features.absent_is_zero and rows.features.names
+    return named or ()
+
+
+def laid_out(rows: Rows, layout: Layout, who: str) -> Rows:
+    """A frame's rows as views; any other rows as they are."""
+    if not (layout and isinstance(rows, Columns) and rows.features.names):
+        return rows
+    parts = (
+        Features(width=len(names), names=names).arrange(rows, _within(who, view))
+        for view, names in layout.items()
+    )
+    return Views(names=tuple(layout), parts=tuple(parts))
+
 
 def _within(who: str, view: str) -> str:
     return f"{who}, in view {view!r}"
@@ -84,3 +136,63 @@ def view_of(rows: Rows, name: str, who: object) -> Rows:
         known = ", ".join(map(repr, rows.names))
         raise ValueError(f"{who}: the data has no view {name!r}, only {known}")
     return rows.parts[rows.names.index(name)]
+
+
+def views(
+    *,
+    target: Any = None,
+    ids: Any = None,
+    weights: Any = None,
+    groups: Any = None,
+    positive: Label | None = None,
+    **datasets: Any,
+) -> Dataset:
+    """A dataset with several descriptions of the same rows, each named by its keyword.
+
+    A view is a dataset or anything that `dataset` accepts. Views that have ids are put in the
+    order of the first of them. The target, weights and groups come from the keywords, or else
+    from the views, which must then agree.
+    """
+    parts = _in_one_order({name: as_dataset(data) for name, data in datasets.items()})
+    if nested := [name for name, data in parts.items() if isinstance(data.rows, Views)]:
+        raise TypeError(f"views: {nested[0]!r} has views itself; give each as a keyword")
+    rows = Views(names=tuple(parts), parts=tuple(data.rows for data in parts.values()))
+    given = {"target": target, "ids": ids, "weights": weights, "groups": groups}
+    known = {role: _agreed(parts, role) if it is None else it for role, it in given.items()}
+    if positive is None and target is None:
+        positive = _agreed(parts, "positive")
+    data = of_rows(rows, positive=positive, **known)
+    for part in reversed(parts.values()):
+        for name, values in part.attributes.items():
+            data = data.with_attribute(name, values)
+    return data
+
+
+def _as_list(column: Any) -> Any:
+    return column.tolist() if isinstance(column, np.ndarray) else column
+
+
+def _in_one_order(parts: dict[str, Dataset]) -> dict[str, Dataset]:
+    named = {name: [*_as_list(data.ids)] for name, data in parts.items() if data.ids is not None}
+    first, order = next(iter(named.items()), ("", []))
+    for name, ids in named.items():
+        if ids == order:
+            continue
+        rows = {row_id: row for row, row_id in enumerate(ids)}
+        if odd := sorted(rows.keys() ^ set(order), key=str):
+            raise ValueError(f"views: only one of {first!r} and {name!r} has the id {listed(odd)}")
+        if not len(rows) == len(ids) == len(order):
+            raise ValueError(f"views: {first!r} and {name!r} cannot be joined, as ids repeat")
+        parts[name] = parts[name].take([rows[row_id] for row_id in order])
+    return parts
+
+
+def _agreed(parts: dict[str, Dataset], role: str) -> Any:
+    having = [(name, it) for name, data in parts.items() if (it := getattr(data, role)) is not None]
+    for name, column in having[1:]:
+        if FrozenMap({role: column}) != {role: having[0][1]}:
+            raise ValueError(
+                f"views: {having[0][0]!r} and {name!r} differ in their {role}; check the order "
+                f"of their rows, or give {role}= to views"
+            )
+    return having[0][1] if having else None

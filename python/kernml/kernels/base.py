@@ -6,7 +6,12 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Literal, TypeAlias, TypeVar
 
+import numpy as np
+
+from kernml._core import composed
 from kernml._core.kernel import Source
+from kernml._core.storage import Matrix
+from kernml.data.precomputed import largest_magnitude
 from kernml.data.rows import Rows
 from kernml.run import Run
 from kernml.values import Floats, Value
@@ -134,3 +139,9 @@ def unsuited(kernel: Kernel, rows: Rows, needs: str) -> TypeError:
     }.get(rows.kind, "Linear")
     name = type(kernel).__name__
     return TypeError(f"{name} needs {needs}, got {rows.kind}; for those, use {advice}")
+
+
+def held(values: Floats) -> Source:
+    """A source of values that are already computed."""
+    columns = np.arange(values.shape[1])
+    return composed.given(Matrix.dense(values), columns, False, largest_magnitude(values))

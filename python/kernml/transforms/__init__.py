@@ -1,7 +1,9 @@
 """Transforms and feature selectors."""
 
+from kernml.transforms import on_view as on_view
 from kernml.transforms.apply import Apply
 from kernml.transforms.filter import Filter
+from kernml.transforms.kmers import Kmers, PositionalKmers
 from kernml.transforms.pca import PCA
 from kernml.transforms.scalers import Normalize, Rescale, Standardize
 from kernml.transforms.selected import RandomFeatures
@@ -10,7 +12,9 @@ __all__ = [
     "PCA",
     "Apply",
     "Filter",
+    "Kmers",
     "Normalize",
+    "PositionalKmers",
     "RandomFeatures",
     "Rescale",
     "Standardize",

@@ -1,16 +1,22 @@
-"""A transform that works on one view of the data."""
+"""A transform that works on one view of the data, or on the items of pairs."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any
+
+import numpy as np
 
 from kernml import checks
 from kernml.convergence import Convergence
 from kernml.data import Dataset
-from kernml.data.views import Views, view_of
+from kernml.data.dataset import of_rows
+from kernml.data.pairs import Pairs
+from kernml.data.views import Layout, Views, laid_out, view_of
 from kernml.protocol import FittedTransform, Task, Transform
 from kernml.run import Run
-from kernml.values import Ints, record, spec
+from kernml.values import FrozenMap, Ints, record, spec
+
+_ITEMS = "items"
 
 
 @record
@@ -19,6 +25,8 @@ class FittedOnView(FittedTransform):
 
     fitted: FittedTransform
     view: str
+    layout: Layout = field(default_factory=FrozenMap, repr=False)
+    """So that new rows can be a plain frame."""
 
     @property
     def convergence(self) -> Convergence:
@@ -28,13 +36,14 @@ class FittedOnView(FittedTransform):
         return self.fitted.facts()
 
     def apply(self, data: Dataset, run: Run) -> Dataset:
-        part = _part(data, self.view, f"{type(self.fitted).__name__} on {self.view!r}")
-        return _with_part(data, self.view, self.fitted.apply(part, run))
+        who = f"{type(self.fitted).__name__} on {self.view!r}"
+        data = data.with_rows(laid_out(data.rows, self.layout, who))
+        return _with_part(data, self.view, self.fitted.apply(_part(data, self.view, who), run))
 
 
 @spec
 class TransformOnView(Transform[FittedOnView]):
-    """What `transform.on(view)` gives."""
+    """What `transform.on(view)` gives. Pairs have one view, "items"."""
 
     transform: Transform[Any] = field(kw_only=False)
     view: str
@@ -51,24 +60,39 @@ class TransformOnView(Transform[FittedOnView]):
         return TransformOnView(self.transform.for_task(task), view=self.view)
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> FittedOnView:
+        part = _part(data, self.view, self)
+        if isinstance(data.rows, Pairs):
+            weights = data.rows.item_weights(data.row_weights(repr(self)))
+            part = part.with_weights(weights).take(np.flatnonzero(weights))
         earlier = start.fitted if isinstance(start, FittedOnView) else None
-        fitted = self.transform.fit(_part(data, self.view, self), run, earlier)
-        return FittedOnView(fitted=fitted, view=self.view)
+        return self._wrapped(self.transform.fit(part, run, earlier), data)
 
     def fit_apply(
         self, data: Dataset, train: Ints | None, run: Run
     ) -> tuple[FittedOnView, Dataset]:
+        if isinstance(data.rows, Pairs):
+            return super().fit_apply(data, train, run)
         fitted, part = self.transform.fit_apply(_part(data, self.view, self), train, run)
-        return FittedOnView(fitted=fitted, view=self.view), _with_part(data, self.view, part)
+        return self._wrapped(fitted, data), _with_part(data, self.view, part)
+
+    def _wrapped(self, fitted: FittedTransform, data: Dataset) -> FittedOnView:
+        layout = data.rows.layout() if isinstance(data.rows, Views) else {}
+        return FittedOnView(fitted=fitted, view=self.view, layout=layout)
 
     def __repr__(self) -> str:
         return f"{self.transform!r}.on({self.view!r})"
 
 
 def _part(data: Dataset, view: str, who: object) -> Dataset:
-    return data.with_rows(view_of(data.rows, view, who))
+    if not isinstance(data.rows, Pairs):
+        return data.with_rows(view_of(data.rows, view, who))
+    if view != _ITEMS:
+        raise ValueError(f"{who}: the only view of pairs is {_ITEMS!r}")
+    return of_rows(data.rows.items)
 
 
 def _with_part(data: Dataset, view: str, part: Dataset) -> Dataset:
+    if isinstance(data.rows, Pairs):
+        return data.with_rows(replace(data.rows, items=part.rows))
     assert isinstance(data.rows, Views)
     return data.with_rows(data.rows.with_view(view, part.rows))

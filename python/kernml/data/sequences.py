@@ -1,0 +1,128 @@
+"""Rows of text: DNA, proteins or any other strings."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from kernml.data.dataset import Dataset, dataset, of_rows
+from kernml.data.meeting import listed
+from kernml.data.rows import Rows
+from kernml.data.table import Table, coded_columns
+from kernml.data.vectors import Columns
+from kernml.values import Ints, Label, record
+
+
+@record
+class Sequences(Rows):
+    """A string for each row."""
+
+    strings: tuple[str, ...]
+    column: str | None = None
+    """The frame's column that they came from, where new rows are looked for too."""
+    upper: bool = False
+    """Whether they were put in upper case, as new rows then are too."""
+
+    @property
+    def kind(self) -> str:
+        return "sequences"
+
+    def __len__(self) -> int:
+        return len(self.strings)
+
+    def take(self, rows: Ints) -> Self:
+        return replace(self, strings=tuple(map(self.strings.__getitem__, rows.tolist())))
+
+    def meet(self, rows: Rows, who: str) -> "Sequences":
+        met = as_sequences(rows, who, self.column)
+        return met.in_upper_case() if self.upper and not met.upper else met
+
+    def in_upper_case(self) -> Self:
+        return replace(self, strings=tuple(map(str.upper, self.strings)), upper=True)
+
+    def summary(self) -> str:
+        lengths = {*map(len, self.strings)} or {0}
+        span = " to ".join(f"{length:,}" for length in sorted({min(lengths), max(lengths)}))
+        return f"sequences of {span} letters"
+
+    def to_frame(self) -> pl.DataFrame:
+        return pl.Series(self.column or "sequence", self.strings, pl.String).to_frame()
+
+    def __repr__(self) -> str:
+        return f"Sequences({len(self):,} {self.summary()})"
+
+
+def is_text_column(rows: Rows) -> bool:
+    """Whether `rows` are a frame's single column of text, which may stand for sequences."""
+    return isinstance(rows, Table) and rows.features.width == 1 and _text_columns(rows) == [0]
+
+
+def _text_columns(rows: Columns) -> list[int]:
+    return [at for at, levels in coded_columns(rows).items() if levels.dtype == pl.String]
+
+
+def as_sequences(rows: Rows, who: str, column: str | None = None) -> Sequences:
+    """`rows` as sequences. Of a frame that is `column`, or else its only column of text."""
+    if isinstance(rows, Sequences):
+        return rows
+    if not isinstance(rows, Columns) or (len(rows) and not _text_columns(rows)):
+        raise TypeError(f"{who} needs sequences, got {rows.kind}; see sequences(...)")
+    if not len(rows):
+        return Sequences(strings=(), column=column)
+    named = {rows.features.name(at): at for at in _text_columns(rows)}
+    # A bare Series has no name to meet by.
+    if list(named) == [""] or (column is None and len(named) == 1):
+        column = next(iter(named))
+    if column not in named:
+        wanted = "one column" if column is None else f"the column {column!r}"
+        raise ValueError(f"{who} needs {wanted} of sequences; the rows have {listed([*named])}")
+    chosen = np.array([named[column]])
+    series = rows.select(chosen, rows.features.take(chosen)).to_frame().to_series()
+    return Sequences(strings=_checked(series.to_list(), who), column=column or None)
+
+
+def _checked(strings: list[Any], who: str) -> tuple[str, ...]:
+    if set(map(type, strings)) <= {str}:
+        return tuple(strings)
+    for row, text in enumerate(strings):
+        if not isinstance(text, str):
+            if text is None or (isinstance(text, float) and text != text):
+                raise ValueError(f'{who}: the sequence in row {row} is missing; drop it or use ""')
+            raise TypeError(f"{who}: sequences must be text, got {text!r:.60} in row {row}")
+    return tuple(map(str, strings))
+
+
+def sequences(
+    strings: Any,
+    *,
+    target: Any = None,
+    column: str | None = None,
+    upper: bool = False,
+    ids: Any = None,
+    weights: Any = None,
+    groups: Any = None,
+    positive: Label | None = None,
+) -> Dataset:
+    """A dataset of DNA, proteins or any text, of any lengths.
+
+    `strings` is a list, an array, a frame's column, a mapping from ids to strings, or a whole
+    frame. Of a frame, `column` names the sequences and the other keywords may name columns too.
+    `upper=True` ignores letter case, here and in the rows that a model predicts.
+    """
+    known = {"target": target, "ids": ids, "weights": weights, "groups": groups}
+    if isinstance(strings, Mapping) and all(isinstance(text, str) for text in strings.values()):
+        known["ids"], strings = [*strings] if ids is None else ids, [*strings.values()]
+    if isinstance(strings, Mapping | pl.LazyFrame) or hasattr(strings, "columns"):
+        data = dataset(strings, features=column, positive=positive, **known)
+        rows = as_sequences(data.rows, "sequences", column)
+        return data.with_rows(rows.in_upper_case() if upper else rows)
+    if isinstance(strings, str | bytes | set) or not isinstance(strings, Iterable):
+        raise TypeError(
+            f"sequences: expected a list of strings, got {strings!r:.60}; for a file use read()"
+        )
+    name = column or getattr(strings, "name", None)
+    texts = strings.to_pylist() if hasattr(strings, "to_pylist") else list(strings)
+    rows = Sequences(strings=_checked(texts, "sequences"), column=name if name and isinstance(name, str) else None)
+    return of_rows(rows.in_upper_case() if upper else rows, positive=positive, **known)

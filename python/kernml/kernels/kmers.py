@@ -1,0 +1,59 @@
+"""What the string kernels and the k-mer transforms share: lengths, alphabets and sizes."""
+
+import math
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
+
+from kernml import checks
+from kernml._core import strings as core
+from kernml.values import Floats
+
+LONGEST = 200
+MOST_MISMATCHES = 6
+
+
+def check_kmers(owner: Any) -> None:
+    """Checks `k`, and `mismatches` and `alphabet` if the spec has them."""
+    name, k = type(owner).__name__, owner.k
+    if isinstance(k, tuple):
+        raise TypeError(f"{name}: k must be a length or a range, such as range(1, 6), got {k}")
+    if not isinstance(k, range):
+        checks.whole(owner, "k")
+    ends = sorted((*lengths_of(k)[:1], *lengths_of(k)[-1:]))
+    if not ends or ends[0] < 1 or ends[1] > LONGEST:
+        raise ValueError(f"{name}: k must be lengths from 1 to {LONGEST}, got {k}")
+    if hasattr(owner, "mismatches"):
+        checks.whole(owner, "mismatches", 0)
+        rule = f"at most {MOST_MISMATCHES}"
+        checks.number(owner, "mismatches", rule, lambda count: count <= MOST_MISMATCHES)
+        checks.instance(owner, "alphabet", (str, type(None)), 'its letters as text, such as "ACGT"')
+
+
+def lengths_of(k: int | range) -> range:
+    return k if isinstance(k, range) else range(k, k + 1)
+
+
+def weighted(strings: Sequence[str], weights: Floats) -> Sequence[str]:
+    """The strings that have any weight."""
+    return strings if weights.all() else tuple(compress(strings, weights.tolist()))
+
+
+def fitted_alphabet(owner: Any, strings: Sequence[str]) -> str | None:
+    """The spec's alphabet; if it has none and allows mismatches, the letters of `strings`."""
+    if owner.alphabet is None:
+        return core.alphabet(strings) if owner.mismatches else None
+    found = core.alphabet(strings)
+    outside = set(found) - set(owner.alphabet)
+    if folded := sorted(letter for letter in outside if letter.swapcase() in owner.alphabet):
+        raise ValueError(
+            f"{type(owner).__name__}: the sequences have {folded[0]!r}, but the alphabet has only "
+            f"{folded[0].swapcase()!r}; to ignore letter case use sequences(..., upper=True) "
+            "and an upper-case alphabet"
+        )
+    return str(owner.alphabet)
+
+
+def neighbour_count(k: int, mismatches: int, letters: int) -> int:
+    """How many k-mers are within `mismatches` of one."""
+    return sum(math.comb(k, count) * (letters - 1) ** count for count in range(mismatches + 1))
