@@ -13,7 +13,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kernml as km
 
-ROWS = arrays(float, st.tuples(st.integers(1, 6), st.just(3)), elements=st.integers(-8, 8).map(lambda n: n / 4))
+ROWS = arrays(
+    float,
+    st.tuples(st.integers(1, 6), st.just(3)),
+    elements=st.integers(-8, 8).map(lambda n: n / 4),
+)
 
 
 def normalised(values, how):
@@ -35,11 +39,20 @@ def compositions(inner):
     """Definite kernels, each with the function that gives its matrix from the linear one's."""
     weights, forms = st.sampled_from([0, 0.3, 2]), st.sampled_from(["cosine", "tanimoto", "dice"])
     return st.one_of(
-        st.builds(lambda a, b, w: (a[0] + w * b[0], lambda p: a[1](p) + w * b[1](p)), inner, inner, weights),
+        st.builds(
+            lambda a, b, w: (a[0] + w * b[0], lambda p: a[1](p) + w * b[1](p)),
+            inner,
+            inner,
+            weights,
+        ),
         st.builds(lambda a, b: (a[0] * b[0], lambda p: a[1](p) * b[1](p)), inner, inner),
-        st.builds(lambda a, how: (a[0].normalized(how), lambda p: normalised(a[1](p), how)), inner, forms),
+        st.builds(
+            lambda a, how: (a[0].normalized(how), lambda p: normalised(a[1](p), how)), inner, forms
+        ),
         inner.map(lambda a: (km.Gaussian(gamma=0.2, base=a[0]), lambda p: gaussian(a[1](p), 0.2))),
-        inner.map(lambda a: (km.Polynomial(gamma=0.1, base=a[0]), lambda p: (0.1 * a[1](p) + 1) ** 2)),
+        inner.map(
+            lambda a: (km.Polynomial(gamma=0.1, base=a[0]), lambda p: (0.1 * a[1](p) + 1) ** 2)
+        ),
     )
 
 

@@ -103,7 +103,9 @@ def test_weighted_degree_equals_its_definition(a, b, degree, shift, mismatches):
 
 @pytest.mark.parametrize("mismatches", [0, 1])
 def test_weighted_degree_does_not_overflow_on_long_matches(mismatches):
-    value = km.gram(km.WeightedDegree(degree=255, mismatches=mismatches), km.sequences(["A" * 70_000]))
+    value = km.gram(
+        km.WeightedDegree(degree=255, mismatches=mismatches), km.sequences(["A" * 70_000])
+    )
     assert_allclose(value, sum((70_001 - k) * (256 - k) / (255 * 128) for k in range(1, 256)))
 
 
@@ -118,7 +120,10 @@ def test_explicit_features_give_the_matching_kernel(a, b, k, mismatches):
     train, new = km.sequences([*a, "GCAC"]), km.sequences(b)
     for transform, kernel in [
         (km.Kmers(k=k, mismatches=mismatches), km.Spectrum(k=k, mismatches=mismatches)),
-        (km.Kmers(k=k, mismatches=1, alphabet="GCA"), km.Spectrum(k=k, mismatches=1, alphabet="ACG")),
+        (
+            km.Kmers(k=k, mismatches=1, alphabet="GCA"),
+            km.Spectrum(k=k, mismatches=1, alphabet="ACG"),
+        ),
         (km.Kmers(k=range(k, k + 2)), km.Spectrum(k=range(k, k + 2))),
         (km.PositionalKmers(k=k), km.WeightedDegree(degree=k)),
         (

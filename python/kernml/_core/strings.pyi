@@ -41,7 +41,10 @@ def weighted_degree_diagonal(
     sequences: Sequence[str], settings: tuple[int, int, int], run: Run
 ) -> Floats: ...
 def mismatch(
-    sequences: Sequence[str], split: int | None, settings: tuple[int, int, str, bool], largest: float
+    sequences: Sequence[str],
+    split: int | None,
+    settings: tuple[int, int, str, bool],
+    largest: float,
 ) -> Source:
     """`settings` are k, the mismatches, the alphabet, and whether only the pairs of windows that
     hold an unknown letter count."""

@@ -39,7 +39,15 @@ class Objects(Rows):
         return f"Objects({len(self)} values)"
 
 
-def objects(xs: Iterable[Any], *, target: Any = None, ids: Any = None, weights: Any = None, groups: Any = None, positive: Label | None = None) -> Dataset:
+def objects(
+    xs: Iterable[Any],
+    *,
+    target: Any = None,
+    ids: Any = None,
+    weights: Any = None,
+    groups: Any = None,
+    positive: Label | None = None,
+) -> Dataset:
     """A dataset of any Python values, for `Custom` kernels and structured learning.
 
     `target` holds a label, a number or any other value for each. The values are not copied.

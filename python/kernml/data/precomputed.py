@@ -83,7 +83,9 @@ class Precomputed(Rows):
                 f"{matrix.width}; for fewer, use precomputed(values, against=training_data)"
             )
         values = matrix.to_dense()
-        return Precomputed(matrix=Matrix.dense(values), items=None, largest=largest_magnitude(values))
+        return Precomputed(
+            matrix=Matrix.dense(values), items=None, largest=largest_magnitude(values)
+        )
 
     def products(self, right: Rows | None, run: Run) -> Source:
         other = self if right is None else right
@@ -136,7 +138,15 @@ class Precomputed(Rows):
 
 
 def precomputed(
-    matrix: Any, *, target: Any = None, against: Dataset | None = None, diagonal: Any = None, ids: Any = None, weights: Any = None, groups: Any = None, positive: Label | None = None
+    matrix: Any,
+    *,
+    target: Any = None,
+    against: Dataset | None = None,
+    diagonal: Any = None,
+    ids: Any = None,
+    weights: Any = None,
+    groups: Any = None,
+    positive: Label | None = None,
 ) -> Dataset:
     """A dataset from a square, symmetric matrix of kernel values.
 

@@ -124,5 +124,8 @@ def sequences(
         )
     name = column or getattr(strings, "name", None)
     texts = strings.to_pylist() if hasattr(strings, "to_pylist") else list(strings)
-    rows = Sequences(strings=_checked(texts, "sequences"), column=name if name and isinstance(name, str) else None)
+    rows = Sequences(
+        strings=_checked(texts, "sequences"),
+        column=name if name and isinstance(name, str) else None,
+    )
     return of_rows(rows.in_upper_case() if upper else rows, positive=positive, **known)

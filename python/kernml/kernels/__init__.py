@@ -2,10 +2,22 @@
 
 from kernml.kernels import algebra as algebra
 from kernml.kernels.base import Kernel
-from kernml.kernels.gram import gram
-from kernml.kernels.standard import Gaussian, Laplacian, Linear, Polynomial, Sigmoid
 from kernml.kernels.custom import Custom
+from kernml.kernels.gram import gram
 from kernml.kernels.pairwise import Pairwise
+from kernml.kernels.standard import Gaussian, Laplacian, Linear, Polynomial, Sigmoid
 from kernml.kernels.strings import Spectrum, WeightedDegree
 
-__all__ = ["Custom", "Gaussian", "Kernel", "Laplacian", "Linear", "Pairwise", "Polynomial", "Sigmoid", "Spectrum", "WeightedDegree", "gram"]
+__all__ = [
+    "Custom",
+    "Gaussian",
+    "Kernel",
+    "Laplacian",
+    "Linear",
+    "Pairwise",
+    "Polynomial",
+    "Sigmoid",
+    "Spectrum",
+    "WeightedDegree",
+    "gram",
+]

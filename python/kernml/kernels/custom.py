@@ -109,11 +109,15 @@ class Custom(Kernel):
             case Views(), Views():
                 own = dict(left)
                 blocks = [self._arguments(own[name], part) for name, part in right]
-                a, b = (dict(zip(right.names, side, strict=True)) for side in zip(*blocks, strict=True))
+                a, b = (
+                    dict(zip(right.names, side, strict=True)) for side in zip(*blocks, strict=True)
+                )
                 return a, b
             case Pairs(), Pairs():
                 firsts = self._arguments(left.items.take(left.left), right.items.take(right.left))
-                seconds = self._arguments(left.items.take(left.right), right.items.take(right.right))
+                seconds = self._arguments(
+                    left.items.take(left.right), right.items.take(right.right)
+                )
                 return (firsts[0], seconds[0]), (firsts[1], seconds[1])
         raise unsuited(self, left, "rows to hand to its function")
 
@@ -123,7 +127,11 @@ class Custom(Kernel):
 
 def _dense(rows: Vectors, width: int) -> Floats:
     values = rows.matrix.to_dense()
-    return values if values.shape[1] == width else np.pad(values, ((0, 0), (0, width - values.shape[1])))
+    return (
+        values
+        if values.shape[1] == width
+        else np.pad(values, ((0, 0), (0, width - values.shape[1])))
+    )
 
 
 def _blocks(rows: Rows, size: int) -> list[tuple[slice, Rows]]:

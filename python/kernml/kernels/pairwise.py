@@ -55,7 +55,9 @@ class Pairwise(Kernel):
         values = len(left.items) * len(right.items)
         if values <= min(len(left) * len(right), run.memory_bytes // 64):
             items = held(items.matrix(run))
-        return composed.between_pairs(items, self.how, (left.left, left.right), (right.left, right.right))
+        return composed.between_pairs(
+            items, self.how, (left.left, left.right), (right.left, right.right)
+        )
 
     def diagonal(self, rows: Rows, run: Run) -> Floats:
         pairs = self._pairs(rows)

@@ -30,7 +30,9 @@ def _strings(kernel: Kernel, rows: Rows) -> tuple[str, ...]:
 def _joined(kernel: Kernel, sides: Sides) -> tuple[tuple[str, ...], int | None]:
     """The strings of both sides, and where the right ones start if there are any."""
     left = _strings(kernel, sides.left)
-    return (left, None) if sides.right is None else (left + _strings(kernel, sides.right), len(left))
+    return (
+        (left, None) if sides.right is None else (left + _strings(kernel, sides.right), len(left))
+    )
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,9 @@ class Spectrum(Kernel):
     def source(self, sides: Sides) -> Source:
         (strings, split), run = _joined(self, sides), sides.run.part(0, 0)
         rows = len(strings)
-        plan = self._plan(strings, rows * rows / 2 if split is None else split * (rows - split), run)
+        plan = self._plan(
+            strings, rows * rows / 2 if split is None else split * (rows - split), run
+        )
         parts = []
         for _, counter in plan.counts:
             left, right = counter.features(strings, None, run), None
@@ -100,7 +104,9 @@ class Spectrum(Kernel):
         """The quickest way to this many values that fits in memory. All ways give equal ones."""
         lengths = kmers.lengths_of(self.k)
         if not self.mismatches:
-            return _Plan([(1.0, core.Counter([(k, 1.0) for k in lengths], alphabet=self.alphabet))], [])
+            return _Plan(
+                [(1.0, core.Counter([(k, 1.0) for k in lengths], alphabet=self.alphabet))], []
+            )
         assert self.alphabet is not None
         alphabet, mismatches, plan = self.alphabet, self.mismatches, _Plan([], [])
         letters, rows = len(set(alphabet)), max(len(strings), 1)
@@ -111,7 +117,9 @@ class Spectrum(Kernel):
             blanks = range(min(k, 2 * mismatches) + 1)
             near = mean * kmers.neighbour_count(k, mismatches, letters)
             if letters**k <= _MOST_DENSE_KMERS and min(letters**k, near) <= room:
-                plan.counts.append((1.0, core.Counter([(k, 1.0)], "neighbours", mismatches, alphabet)))
+                plan.counts.append(
+                    (1.0, core.Counter([(k, 1.0)], "neighbours", mismatches, alphabet))
+                )
                 continue
             entries = mean * sum(math.comb(k, count) for count in blanks)
             hits = sum(math.comb(k, count) * max(letters, 1) ** (count - k) for count in blanks)
@@ -120,7 +128,9 @@ class Spectrum(Kernel):
             if counted:
                 for count, weight in enumerate(_blank_weights(k, mismatches, letters)):
                     if weight:
-                        plan.counts.append((weight, core.Counter([(k, 1.0)], "blanked", count, alphabet)))
+                        plan.counts.append(
+                            (weight, core.Counter([(k, 1.0)], "blanked", count, alphabet))
+                        )
             if unknown or not counted:
                 plan.windows.append((k, mismatches, alphabet, counted))
         return plan
