@@ -4,7 +4,9 @@ import itertools
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,13 +28,17 @@ def distance(a, b):
 
 
 def spectrum(a, b, k, mismatches, alphabet):
-    every = np.array(list(itertools.product(map(ord, alphabet), repeat=k))).reshape(-1, k)
-
     def counts(text):
-        near = [(every != [*map(ord, w)]).sum(1) <= mismatches for w in windows(text, k)]
-        return sum(near, np.zeros(len(every)))
+        found = Counter()
+        for window in windows(text, k):
+            near = {window}
+            for _ in range(mismatches):
+                near |= {w[:at] + c + w[at + 1 :] for w in near for at in range(k) for c in alphabet}
+            found.update(kmer for kmer in near if set(kmer) <= set(alphabet))
+        return found
 
-    return np.array([*map(counts, a)]) @ np.array([*map(counts, b)]).T
+    left, right = [*map(counts, a)], [*map(counts, b)]
+    return np.array([[sum(n * y[w] for w, n in x.items()) for y in right] for x in left])
 
 
 def weighted_degree(x, y, degree, shift, mismatches):
@@ -76,10 +82,11 @@ def test_mismatch_kernel_equals_its_definition(memory_mb, a, b, k, mismatches, f
     assert_semi_definite(km.gram(kernel, km.sequences(a), memory_mb=memory_mb))
 
 
-@pytest.mark.parametrize(("k", "mismatches", "alphabet"), [(4, 1, "ABCDEFGHIJ"), (7, 1, "ACGT")])
+@pytest.mark.parametrize(("k", "mismatches", "alphabet"), [(5, 1, "ABCDEFGHIJKL"), (7, 1, "ACGT")])
 @pytest.mark.parametrize("unknown", ["", "X"])
 def test_many_sequences_give_one_mismatch_kernel_by_every_route(k, mismatches, alphabet, unknown):
-    strings = random_strings(400, (0, 400), alphabet * 20 + unknown)
+    strings = random_strings(400, (0, 400), alphabet * 100 + unknown)
+    strings[1] = unknown + strings[0][:90] + unknown + strings[0][91:]
     kernel = km.Spectrum(k=k, mismatches=mismatches, alphabet=alphabet)
     expected = spectrum(strings[:6], strings[:6], k, mismatches, alphabet)
     assert_array_equal(km.gram(kernel, km.sequences(strings))[:6, :6], expected)
@@ -163,9 +170,6 @@ def test_normalised_short_strings_are_zero(how):
 
 
 def test_sequences_come_from_lists_columns_mappings_and_frames():
-    import pandas as pd
-    import pyarrow as pa
-
     strings, frame = ["ACGT", "acg"], pl.DataFrame({"dna": ["ACGT", "acg"], "y": ["p", "n"]})
     expected = km.gram(km.Spectrum(k=2), km.sequences(strings))
     assert expected[0, 1] == 0

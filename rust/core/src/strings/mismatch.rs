@@ -3,7 +3,7 @@
 //! Two windows add the number of k-mers over the alphabet that are near both. For windows of
 //! known letters that depends only on their Hamming distance.
 
-use super::coded::{Coded, Comparison, UNKNOWN};
+use super::coded::{Coded, Comparison, END, UNKNOWN};
 use crate::{Result, ensure};
 
 const MOST_MISMATCHES: usize = 6;
@@ -12,6 +12,7 @@ const MOST_LENGTH: usize = 200;
 const VOID: u16 = 256;
 /// How many distances are held before they are counted.
 const SPAN: usize = 128;
+const LANES: usize = u64::BITS as usize;
 
 /// Of two windows' places, how many differ in each way.
 #[derive(Clone, Copy, Default)]
@@ -131,16 +132,46 @@ impl Mismatch {
     }
 
     /// The sum over the pairs of windows that hold an unknown letter.
+    #[inline(always)]
     fn with_unknown(&self, coded: &Coded, row: usize, other: usize) -> f64 {
         let (first, second, mut total) = (coded.get(row), coded.get(other), 0.0);
         for &start in &self.partly_known[row] {
-            let window = &first[start..][..self.k];
-            total += second.windows(self.k).map(|b| self.between_windows(window, b)).sum::<f64>();
+            total += self.along(&first[start..][..self.k], second, true);
         }
         for &start in &self.partly_known[other] {
-            let window = &second[start..][..self.k];
-            let known = first.windows(self.k).filter(|a| !a.contains(&UNKNOWN));
-            total += known.map(|a| self.between_windows(a, window)).sum::<f64>();
+            total += self.along(&second[start..][..self.k], first, false);
+        }
+        total
+    }
+
+    /// One window's sum over a sequence's windows, or over only the known ones.
+    #[inline(always)]
+    fn along(&self, window: &[u16], letters: &[u16], unknown_too: bool) -> f64 {
+        let (count, mut total) = ((letters.len() + 1).saturating_sub(self.k), 0.0);
+        for first in (0..count).step_by(LANES) {
+            let rest = &letters[first..];
+            let mut padded = [END; LANES + MOST_LENGTH];
+            let filled = rest.len().min(LANES + self.k);
+            padded[..filled].copy_from_slice(&rest[..filled]);
+            let mut distances = [0u16; LANES];
+            for (at, &letter) in window.iter().enumerate() {
+                let others = &padded[at..][..LANES];
+                for lane in 0..LANES {
+                    distances[lane] += (others[lane] != letter) as u16;
+                }
+            }
+            let mut near = 0u64;
+            for lane in 0..LANES {
+                near |= ((distances[lane] <= 2 * self.mismatches as u16) as u64) << lane;
+            }
+            near &= u64::MAX >> LANES.saturating_sub(count - first);
+            while near != 0 {
+                let other = &rest[near.trailing_zeros() as usize..][..self.k];
+                if unknown_too || !other.contains(&UNKNOWN) {
+                    total += self.between_windows(window, other);
+                }
+                near &= near - 1;
+            }
         }
         total
     }
@@ -226,6 +257,6 @@ impl Comparison for Mismatch {
 
     fn cost(&self, length: f64) -> f64 {
         let known = 0.02 * self.by_distance.len() as f64 * length * length;
-        known + 1.0 + 2.0 * self.mean_partly_known * length * self.k as f64
+        known + 1.0 + self.mean_partly_known * (30.0 + length)
     }
 }
