@@ -29,3 +29,16 @@ pub struct Convergence {
     pub iterations: u64,
     pub objective: f64,
 }
+
+impl Convergence {
+    /// Several solves as one: the first early stop, the largest gap, and totals.
+    pub fn merged(parts: impl Iterator<Item = Self>) -> Self {
+        let none = Self { stop: Stop::Converged, gap: 0.0, iterations: 0, objective: 0.0 };
+        parts.fold(none, |all, part| Self {
+            stop: if all.stop == Stop::Converged { part.stop } else { all.stop },
+            gap: all.gap.max(part.gap),
+            iterations: all.iterations + part.iterations,
+            objective: all.objective + part.objective,
+        })
+    }
+}

@@ -1,1 +1,31 @@
-//! The kernel SVM solver.
+//! Kernel support vector machines: one quadratic problem, and a two-level solver for it.
+
+mod cache;
+mod certificate;
+mod cholesky;
+mod descent;
+mod formulation;
+mod leave_out;
+mod newton;
+mod problem;
+mod progress;
+mod selection;
+mod smo;
+mod solver;
+mod state;
+mod training;
+mod votes;
+
+pub use formulation::{Examples, Formulation, Machine, Setting};
+pub use training::{Fit, Training, train};
+pub use votes::class_scores;
+
+#[macro_export]
+macro_rules! tune {
+    ($name:literal, $default:expr) => {{
+        static VALUE: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| {
+            std::env::var(concat!("T_", $name)).map_or($default, |text| text.parse().unwrap())
+        });
+        *VALUE
+    }};
+}

@@ -1,0 +1,126 @@
+//! The precision guard: bounds the true KKT violation of a state whose residual may be off.
+
+use super::state::{State, Window, largest_gap};
+use crate::kernel::{PANEL, Source, add_rows, add_weighted, stride};
+use crate::simd::Real;
+use crate::{Buffer, Context, Result};
+
+/// Converged means a true violation of at most this many tolerances.
+pub const ALLOWED: f64 = 1.4;
+
+/// What each residual may be off by.
+#[derive(Clone, Copy)]
+pub struct Doubt {
+    /// Whatever the kernel's values are.
+    pub fixed: f64,
+    /// The multiple of |β| that met f32 values.
+    pub rounded_share: f64,
+}
+
+/// Recomputes in f64 the residuals that could break the tolerance, and tells whether none does.
+pub fn certify(
+    source: &dyn Source,
+    (state, target): (&mut State, &[f64]),
+    doubt: Doubt,
+    tolerance: f64,
+    context: Context,
+) -> Result<bool> {
+    let mut worst = doubt.fixed;
+    if doubt.rounded_share > 0.0 {
+        let size: f64 = state.beta.iter().map(|beta| beta.abs()).sum();
+        worst += doubt.rounded_share * size * source.bounds().error();
+    }
+    let windows = state.windows();
+    if largest_gap(&windows) + 2.0 * worst <= ALLOWED * tolerance {
+        return Ok(true);
+    }
+    let mut errors = vec![worst; state.len()];
+    let is_doubtful = |at: usize, error: f64| {
+        let excess = state.residual[at] - windows[state.groups.of(at)].centre();
+        (excess + state.rise[at]).max(-excess - state.fall[at]) + error > ALLOWED * tolerance / 2.0
+    };
+    let mut doubtful: Vec<usize> = (0..state.len()).filter(|&at| is_doubtful(at, worst)).collect();
+    if doubt.rounded_share > 0.0 && doubtful.len() > 4 * PANEL {
+        // Most values of a narrow kernel are tiny, and so are their errors. A sample tells.
+        let sample: Vec<usize> = doubtful.iter().copied().step_by(doubtful.len() / 32).collect();
+        for rows in [&sample, &doubtful] {
+            for (&at, error) in rows.iter().zip(errors_of_rows(source, state, rows, context)?) {
+                errors[at] = doubt.fixed + doubt.rounded_share * error;
+            }
+            if 3 * rows.iter().filter(|&&at| is_doubtful(at, errors[at])).count() > rows.len() {
+                break;
+            }
+        }
+        doubtful.retain(|&at| is_doubtful(at, errors[at]));
+    }
+    recompute(source, (state, target), &doubtful, context)?;
+    doubtful.iter().for_each(|&at| errors[at] = 0.0);
+    let widest = state.spans().map(|span| {
+        span.fold(state.empty_window(), |window, at| Window {
+            highest_gain: window.highest_gain.max(state.residual[at] + state.rise[at] + errors[at]),
+            lowest_loss: window.lowest_loss.min(state.residual[at] + state.fall[at] - errors[at]),
+        })
+    });
+    Ok(largest_gap(&widest.collect::<Vec<_>>()) <= ALLOWED * tolerance)
+}
+
+fn support(state: &State) -> (Vec<u32>, Vec<f64>) {
+    let terms = state.rows.iter().zip(&state.beta);
+    terms.filter(|(_, beta)| **beta != 0.0).map(|(&row, &beta)| (row, -beta)).unzip()
+}
+
+/// Sets the residuals at `positions` from f64 kernel values.
+pub fn recompute(
+    source: &dyn Source,
+    (state, target): (&mut State, &[f64]),
+    positions: &[usize],
+    context: Context,
+) -> Result<()> {
+    let (left, factors) = support(state);
+    let context = context.sized_for(2.0 * source.cost() * (left.len() * positions.len()) as f64);
+    for positions in positions.chunks(COLUMNS_AT_A_TIME) {
+        let mut residual: Vec<f64> = positions.iter().map(|&at| target[at]).collect();
+        let right: Vec<u32> = positions.iter().map(|&at| state.rows[at]).collect();
+        add_weighted(&*source.exact(&right, context)?, &left, &factors, &mut residual, context)?;
+        positions.iter().zip(residual).for_each(|(&at, value)| state.residual[at] = value);
+    }
+    Ok(())
+}
+
+/// Keeps the prepared f64 copy of the rows small.
+const COLUMNS_AT_A_TIME: usize = 32 * PANEL;
+
+/// For each of `positions`, Σ|β|·(the error of the f32 value), by the source's bounds.
+fn errors_of_rows(
+    source: &dyn Source,
+    state: &State,
+    positions: &[usize],
+    context: Context,
+) -> Result<Vec<f64>> {
+    let ((left, factors), bounds) = (support(state), source.bounds());
+    let size: f64 = factors.iter().map(|factor| factor.abs()).sum();
+    let context = context.sized_for(source.cost() * (left.len() * positions.len()) as f64);
+    let right: Vec<u32> = positions.iter().map(|&at| state.rows[at]).collect();
+    let columns = source.fast(&right, context)?;
+    let (height, width) = columns.tile_shape();
+    let mut sums = vec![0.0; right.len()];
+    context.for_each(sums.chunks_mut(width).enumerate(), |(number, sums), context| {
+        let span = number * width..number * width + sums.len();
+        let mut tile = Buffer::<f32>::zeroed(height * stride(&span))?;
+        for (left, factors) in left.chunks(height).zip(factors.chunks(height)) {
+            let tile = &mut tile[..left.len() * stride(&span)];
+            columns.fill(left, span.clone(), tile)?;
+            tile.iter_mut().for_each(|value| *value = value.abs());
+            let terms: Vec<_> = (0..).zip(factors.iter().map(|factor| factor.abs())).collect();
+            add_rows(sums, &terms, tile, stride(&span));
+            context.check()?;
+        }
+        Ok(())
+    })?;
+    // Σ|β|·√|K| ≤ √(Σ|β| · Σ|β|·|K|), by Cauchy and Schwarz.
+    let error = |sum: f64| {
+        let sum = sum * (1.0 + f32::ROUNDING);
+        bounds.absolute * size + bounds.root * (size * sum).sqrt() + bounds.relative * sum
+    };
+    Ok(sums.into_iter().map(error).collect())
+}

@@ -1,0 +1,32 @@
+//! Exact leave-one-out. A row that is not a support vector leaves the machine as it is, and the
+//! others are refitted from the full solution.
+
+use super::solver::Solver;
+use crate::kernel::Term;
+use crate::{Context, Convergence, Result};
+
+/// What the refits said about their own rows.
+#[derive(Clone)]
+pub struct Refit {
+    /// The row left out, and the score for it.
+    pub score: Term,
+    pub convergence: Convergence,
+}
+
+/// For a solved problem with a variable for each row and a box that no other row affects.
+pub fn refits(solved: &Solver, tolerance: f64, context: Context) -> Result<Vec<Refit>> {
+    let state = &solved.state;
+    // Without a free variable, any row may be one of the two that pin the intercept.
+    let is_pinned = (0..state.len()).any(|at| state.is_free(at));
+    let left_out: Vec<usize> = (0..state.len()).filter(|&at| state.beta[at] != 0.0 || !is_pinned).collect();
+    let memory = context.memory() / context.threads();
+    context.map(left_out.len(), |number, context| {
+        let (at, mut solver) = (left_out[number], solved.fork(memory)?);
+        let mut problem = solver.problem.clone();
+        (problem.lower[at], problem.upper[at]) = (0.0, 0.0);
+        solver.continue_with(problem, context)?;
+        let convergence = solver.solve(tolerance, context)?;
+        let score = solver.problem.target[at] - solver.state.residual[at] + solver.state.intercepts()[0];
+        Ok(Refit { score: (state.rows[at], score), convergence })
+    })
+}
