@@ -1,7 +1,7 @@
 """Checks of a spec's fields. Each message gives the owner, the rule and the value."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
 
 
@@ -41,6 +41,10 @@ def non_negative(owner: object, *names: str) -> None:
         number(owner, name, "finite and not negative", lambda value: 0 <= value < math.inf)
 
 
+def share(owner: object, name: str) -> None:
+    number(owner, name, "above 0 and at most 1", lambda value: 0 < value <= 1)
+
+
 def whole(owner: object, name: str, at_least: int = 1) -> None:
     value, rule = getattr(owner, name), f"a whole number of at least {at_least}"
     if isinstance(value, bool) or not isinstance(value, Integral):
@@ -58,3 +62,15 @@ def one_of(owner: object, name: str, choices: Collection[object]) -> None:
 def instance(owner: object, name: str, kind: type | tuple[type, ...], example: str) -> None:
     if not isinstance(getattr(owner, name), kind):
         raise _refuse(owner, name, example, TypeError)
+
+
+def class_weight(owner: object, name: str = "class_weight") -> None:
+    value, rule = getattr(owner, name), "'balanced' or a mapping of classes to positive numbers"
+    if isinstance(value, Mapping):
+        for factor in value.values():
+            if isinstance(factor, bool) or not isinstance(factor, Real):
+                raise _refuse(owner, name, rule, TypeError)
+            if not 0 < float(factor) < math.inf:
+                raise _refuse(owner, name, rule, ValueError)
+    elif not (value is None or (isinstance(value, str) and value == "balanced")):
+        raise _refuse(owner, name, rule, ValueError)

@@ -9,12 +9,12 @@ from kernml.values import Value, record
 _ADVICE = {
     "time_limit": "the time limit cut in; raise time_limit, or resume with start=model",
     "iteration_limit": (
-        "the solver reached its iteration limit; scale the features (Standardize), lower C or "
-        "raise tol, or resume with start=model"
+        "the solver reached its iteration limit; scale the features (Standardize), regularise "
+        "more (lower C), raise tol, or resume with start=model"
     ),
     "precision": (
         "rounding in 64-bit floats is larger than the tolerance; scale the features "
-        "(Standardize), lower C or raise tol"
+        "(Standardize), regularise more (lower C, higher alpha) or raise tol"
     ),
 }
 

@@ -4,6 +4,7 @@ use crate::convert::{positions, to_python, zeros};
 use crate::job::execute;
 use crate::storage::Matrix;
 use kernml_core::kernel::{self, Combination, Map, Mapped, Measure, Stored};
+use kernml_core::svm::terms_by_machine;
 use kernml_core::{Error, ensure};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2, PyReadonlyArray1};
@@ -88,8 +89,8 @@ impl Source {
         let out = values.as_slice_mut()?;
         execute(run, |context| {
             ensure!(coefficients.len() == left, "{} coefficients, {left} rows", coefficients.len());
-            let right: Vec<u32> = (0..right as u32).collect();
-            Combination::of_columns(coefficients).write(&*self.0, &right, error, out, context)
+            let [left, right] = [left, right].map(|count| (0..count as u32).collect::<Vec<_>>());
+            Combination::new(terms_by_machine(&left, coefficients)).write(&*self.0, &right, error, out, context)
         })?;
         Ok(sums)
     }

@@ -2,7 +2,6 @@
 
 use super::sums::share_of_columns;
 use super::{PANEL, Precision, Source, Term, add_rows, stride};
-use crate::storage::Matrix;
 use crate::{Buffer, Context, Result};
 
 /// Less work than this is done in f64 whatever error is allowed.
@@ -37,19 +36,6 @@ impl Combination {
             terms.sort_by_key(|term| term.0);
         }
         Self { left, outputs }
-    }
-
-    /// From a matrix with a row for each left row and a column for each output.
-    pub fn of_columns(coefficients: &Matrix) -> Self {
-        let mut outputs = vec![Vec::new(); coefficients.width()];
-        for (row, number) in coefficients.rows().zip(0..) {
-            row.for_each(|output, value| {
-                if value != 0.0 {
-                    outputs[output].push((number, value));
-                }
-            });
-        }
-        Self::new(outputs)
     }
 
     /// Writes the sums for each of `right`, a row of outputs each. See [`Self::reduce`].

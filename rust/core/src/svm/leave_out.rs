@@ -4,6 +4,7 @@
 use super::solver::Solver;
 use crate::kernel::Term;
 use crate::{Context, Convergence, Result};
+use std::collections::HashSet;
 
 /// What the refits said about their own rows.
 #[derive(Clone)]
@@ -14,11 +15,14 @@ pub struct Refit {
 }
 
 /// For a solved problem with a variable for each row and a box that no other row affects.
-pub fn refits(solved: &Solver, tolerance: f64, context: Context) -> Result<Vec<Refit>> {
+/// Only the `wanted` rows of the source are left out.
+pub fn refits(solved: &Solver, wanted: &[u32], tolerance: f64, context: Context) -> Result<Vec<Refit>> {
+    let wanted: HashSet<u32> = wanted.iter().copied().collect();
     let state = &solved.state;
     // Without a free variable, any row may be one of the two that pin the intercept.
     let is_pinned = (0..state.len()).any(|at| state.is_free(at));
-    let left_out: Vec<usize> = (0..state.len()).filter(|&at| state.beta[at] != 0.0 || !is_pinned).collect();
+    let matters = |&at: &usize| (state.beta[at] != 0.0 || !is_pinned) && wanted.contains(&state.rows[at]);
+    let left_out: Vec<usize> = (0..state.len()).filter(matters).collect();
     let memory = context.memory() / context.threads();
     context.map(left_out.len(), |number, context| {
         let (at, mut solver) = (left_out[number], solved.fork(memory)?);

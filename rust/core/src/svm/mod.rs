@@ -3,6 +3,7 @@
 mod cache;
 mod certificate;
 mod cholesky;
+mod coefficients;
 mod descent;
 mod formulation;
 mod leave_out;
@@ -16,6 +17,7 @@ mod state;
 mod training;
 mod votes;
 
+pub use coefficients::{add_primal_weights, coefficients, support, terms_by_machine};
 pub use formulation::{Examples, Formulation, Machine, Setting};
 pub use training::{Fit, Training, train};
 pub use votes::class_scores;

@@ -91,7 +91,7 @@ impl Training<'_> {
             let mut refits = Vec::new();
             if self.leaves_out {
                 let context = step.part(0.9).with_memory(resources.cache_memory);
-                refits = leave_out::refits(&solver, setting.tolerance, context)?;
+                refits = leave_out::refits(&solver, &self.test, setting.tolerance, context)?;
             }
             let scores = refits.iter_mut().map(|refit| &mut refit.score);
             machine.terms.iter_mut().chain(scores).for_each(|term| term.1 *= sign);

@@ -1,0 +1,101 @@
+"""Functions that are weighted sums of kernel values against a few rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kernml._core import features, svm
+from kernml._core.storage import Matrix
+from kernml.data.rows import Rows
+from kernml.data.vectors import Vectors
+from kernml.kernels import Kernel, Linear
+from kernml.kernels.base import Sides
+from kernml.run import Run
+from kernml.values import Floats, Value, record
+
+_BATCH_VALUES = 1 << 22
+_LEAST_BATCH = 64
+_OTHER_ROW_VALUES = 256
+_MOST_WIDTH_PER_ENTRY = 40
+_MOST_PRIMAL_WEIGHTS = 1 << 24
+
+
+@record
+class Expansion(Value):
+    """For each output, Σ coefficient · kernel(row, x) + intercept."""
+
+    kernel: Kernel
+    """Fitted."""
+    rows: Rows
+    """Usable and detached."""
+    coefficients: Matrix
+    """Rows by outputs, dense or sparse."""
+    intercepts: Floats
+    error: float = 0.0
+    """What a sum may be off by, which lets a large prediction use 32-bit kernel values."""
+
+    def validate(self) -> None:
+        shape = (len(self.coefficients), self.coefficients.width)
+        if shape != (len(self.rows), len(self.intercepts)):
+            raise ValueError(
+                f"Expansion: {shape[0]} x {shape[1]} coefficients for {len(self.rows)} rows "
+                f"and {len(self.intercepts)} outputs"
+            )
+
+    def values(self, rows: Rows, who: str, run: Run) -> Floats:
+        """New rows by outputs."""
+        return np.concatenate(list(self.batches(rows, who, run)))
+
+    def batches(self, rows: Rows, who: str, run: Run) -> Iterator[Floats]:
+        """`values` a stretch of rows at a time, in a fixed amount of memory."""
+        new, weights = self.rows.meet(rows, who), self._collapsed()
+        size = self._batch_size(new, run)
+        count = max(-(-len(new) // size), 1)
+        for number in range(count):
+            batch, step = new, run
+            if count > 1:
+                start, end = (len(new) * edge // count for edge in (number, number + 1))
+                batch, step = new.take(np.arange(start, end)), run.step(number, count)
+            if weights is not None and isinstance(batch, Vectors):
+                sums = features.product(self._within_width(batch, len(weights)), weights, step)
+            else:
+                source = self.kernel.source(Sides(self.rows, batch, step))
+                sums = source.weighted_sums(self.coefficients, step, self.error)
+            sums += self.intercepts
+            if not np.isfinite(sums).all():
+                raise ValueError(f"{who}: kernel overflow; a new row's values are too large")
+            yield sums
+
+    def primal_weights(self, who: str) -> Floats:
+        """Outputs by features, which only the linear kernel on vectors has."""
+        if not (isinstance(self.kernel, Linear) and isinstance(self.rows, Vectors)):
+            raise AttributeError(
+                f"{who}: only a linear kernel on vectors has weights, and this is "
+                f"{self.kernel!r} on {self.rows.kind}; see support and coefficients"
+            )
+        weights = svm.primal_weights(self.rows.matrix, self.coefficients)
+        return self.rows.features.spread(np.ascontiguousarray(weights.T))
+
+    def _collapsed(self) -> Floats | None:
+        """A linear kernel's sums as weights, features by outputs, unless those are too many."""
+        if not (isinstance(self.kernel, Linear) and isinstance(self.rows, Vectors)):
+            return None
+        if self.rows.matrix.width * len(self.intercepts) > _MOST_PRIMAL_WEIGHTS:
+            return None
+        return svm.primal_weights(self.rows.matrix, self.coefficients)
+
+    @staticmethod
+    def _within_width(rows: Vectors, width: int) -> Matrix:
+        # Features that training never saw have no weight.
+        matrix = rows.matrix
+        return matrix if matrix.width == width else matrix.columns(np.arange(width))
+
+    def _batch_size(self, new: Rows, run: Run) -> int:
+        if len(new) <= _LEAST_BATCH:
+            return _LEAST_BATCH
+        per_row = _OTHER_ROW_VALUES
+        if isinstance(new, Vectors) and isinstance(self.rows, Vectors):
+            entries = max(side.matrix.entries // max(len(side), 1) for side in (new, self.rows))
+            per_row = min(new.matrix.width, _MOST_WIDTH_PER_ENTRY * entries)
+        values = min(_BATCH_VALUES, run.memory_bytes // 16)
+        return max(values // (per_row + len(self.intercepts) + 8), _LEAST_BATCH)

@@ -1,0 +1,163 @@
+"""What the kernel machines share: one fit, several fits on the same rows, and a whole search."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import field
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from kernml import checks
+from kernml._core.storage import Matrix
+from kernml.convergence import Convergence
+from kernml.data import Dataset
+from kernml.data.labels import Classes
+from kernml.data.rows import Rows
+from kernml.kernels import Kernel, Linear
+from kernml.learners.expansion import Expansion
+from kernml.learners.svm.jobs import Examples, Formulation, Request, Setting, Solved, solve
+from kernml.learners.svm.models import KernelModel
+from kernml.outputs import Outputs
+from kernml.protocol import Learner, Outcome, S
+from kernml.run import Run
+from kernml.splits import Splits
+from kernml.values import Floats, Ints, spec
+
+K = TypeVar("K", bound=KernelModel[Any], covariant=True)
+
+_SCORE_ERROR = 0.25
+"""The share of `tol` that a large prediction's 32-bit kernel values may cost a score."""
+
+
+@spec
+class KernelMachine(Learner[K, S]):
+    """A formulation for the kernel solver."""
+
+    kernel: Kernel = field(default_factory=Linear)
+    tol: float = 1e-3
+
+    def validate(self) -> None:
+        checks.instance(self, "kernel", Kernel, "a kernel such as Gaussian()")
+        checks.positive(self, "tol")
+
+    @property
+    @abstractmethod
+    def formulation(self) -> Formulation: ...
+
+    @abstractmethod
+    def setting(self) -> Setting: ...
+
+    @abstractmethod
+    def targets(self, data: Dataset, weights: Floats) -> tuple[Floats, Floats, Classes | None]:
+        """Each row's target and weight as the solver takes them, and any classes."""
+
+    @abstractmethod
+    def outputs_of(self, scores: Floats, classes: Classes | None) -> Outputs:
+        """From the solver's scores for held-out rows."""
+
+    @abstractmethod
+    def model_of(self, parts: dict[str, Any], classes: Classes | None, figures: Floats) -> K:
+        """From the fields that all models have, and each machine's figures."""
+
+    def check(self, examples: Examples, classes: Classes | None) -> None:
+        """Refuses examples that this setting has no solution for."""
+
+    def weighting(self) -> Hashable:
+        """What `targets` depends on besides the data."""
+        return None
+
+    def can_leave_out(self, examples: Examples) -> bool:
+        """Whether leaving a row out changes nothing but that row's box."""
+        return False
+
+    def examples(self, data: Dataset) -> tuple[Examples, Classes | None]:
+        weights = data.row_weights(type(self).__name__)
+        target, weights, classes = self.targets(data, weights)
+        rows = np.arange(len(data))
+        if data.weights is not None:
+            rows = np.flatnonzero(weights)
+            target, weights = target[rows], weights[rows]
+        return Examples(rows, target, weights, len(classes or ())), classes
+
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> K:
+        examples, classes = self.examples(data)
+        self.check(examples, classes)
+        rows, numbers = data.rows.usable(type(self).__name__), examples.rows
+        kernel = self.fitted_kernel(rows, data.weights, run)
+        if len(numbers) < len(rows):
+            rows, examples = rows.take(numbers), examples._replace(rows=np.arange(len(numbers)))
+        warm = None if start is None else self._start(start, numbers, classes)
+        request = Request(kernel, examples, classes, [self.setting()], start=warm)
+        ((solved,),) = solve(self.formulation, [request], rows, True, run)
+        return self.model(solved, request, rows, numbers, run)
+
+    def fit_each(self, variants: Sequence[Dataset], run: Run) -> tuple[K, ...]:
+        """`fit` on datasets that differ only in targets and weights, sharing kernel values."""
+        rows, requests = variants[0].rows.usable(type(self).__name__), []
+        for data in variants:
+            examples, classes = self.examples(data)
+            self.check(examples, classes)
+            kernel = self.fitted_kernel(rows, data.weights, run)
+            requests.append(Request(kernel, examples, classes, [self.setting()]))
+        found = solve(self.formulation, requests, rows, True, run)
+        numbers = np.arange(len(rows))
+        pairs = zip(found, requests, strict=True)
+        return tuple(self.model(path[0], request, rows, numbers, run) for path, request in pairs)
+
+    def fitted_kernel(self, rows: Rows, weights: Floats | None, run: Run) -> Kernel:
+        weights = np.ones(len(rows)) if weights is None else weights
+        if self.kernel.learns and not weights.all():
+            kept = np.flatnonzero(weights)
+            rows, weights = rows.take(kept), weights[kept]
+        return self.kernel.fitted(rows, weights, run.part(0, 0))
+
+    def model(self, solved: Solved, request: Request, rows: Rows, numbers: Ints, run: Run) -> K:
+        """`numbers` tells what each of `rows` is called in the training data."""
+        assert solved.machines is not None
+        support, coefficients, figures = solved.machines
+        intercepts, classes = figures[:, 0], request.classes
+        if classes is not None and len(classes) == 2 and not classes.positive_code:
+            coefficients, intercepts = Matrix.dense(-coefficients.to_dense()), 0.0 - intercepts
+        expansion = Expansion(
+            kernel=request.kernel,
+            rows=rows.take(support).detached(run.part(1, 1)),
+            coefficients=coefficients,
+            intercepts=intercepts,
+            error=_SCORE_ERROR * self.tol,
+        )
+        parts = {
+            "expansion": expansion,
+            "support": numbers[support],
+            "solved": Convergence.of(solved.convergence),
+        }
+        return self.model_of(parts, classes, figures[:, 1:])
+
+    def _start(self, start: Any, numbers: Ints, classes: Classes | None) -> tuple[Ints, Matrix]:
+        """An earlier model's coefficients, for the rows that have the same numbers now."""
+        if not isinstance(start, KernelModel) or start.task != self.task:
+            raise TypeError(
+                f"{type(self).__name__}: start must be a kernel machine's model for {self.task}, "
+                f"got {start!r:.80}"
+            )
+        coefficients, earlier = start.expansion.coefficients, getattr(start, "classes", None)
+        kept = np.flatnonzero(np.isin(start.support, numbers))
+        if earlier is not None and classes is not None:
+            if earlier.labels != classes.labels:
+                kept = kept[:0]
+            elif len(earlier) == 2 and not earlier.positive_code:
+                coefficients = Matrix.dense(-coefficients.to_dense())
+        return np.searchsorted(numbers, start.support[kept]), coefficients.take(kept)
+
+    def family(self) -> Hashable:
+        return self.formulation
+
+    def strand(self) -> Hashable:
+        return self.kernel, self.weighting()
+
+    @classmethod
+    def sweep(
+        cls, learners: Sequence[Self], data: Dataset, splits: Splits, run: Run, keep_models: bool
+    ) -> Sequence[Outcome | Exception]:
+        from kernml.learners.svm.sweep import sweep
+
+        return sweep(learners, data, splits, run, keep_models)

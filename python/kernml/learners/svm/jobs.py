@@ -1,0 +1,141 @@
+"""The solver's inputs and outputs, and the one way in."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from kernml._core import svm
+from kernml._core.kernel import Source
+from kernml._core.storage import Matrix
+from kernml.data.labels import Classes
+from kernml.data.rows import Rows
+from kernml.kernels import Kernel
+from kernml.kernels.base import Sides
+from kernml.learners.sharing import shared_sources
+from kernml.run import Run
+from kernml.values import Floats, Ints
+
+Formulation: TypeAlias = Literal[
+    "classes", "classes_without_intercept", "nu_classes", "regression", "nu_regression", "one_class"
+]
+
+_SUPPORT_SHARE = 0.6
+"""A guess at the share of its kernel rows that a fit computes."""
+
+
+class Setting(NamedTuple):
+    """What may change along a path of warm starts. A formulation reads only those that it has."""
+
+    C: float = 1.0
+    nu: float = 0.0
+    epsilon: float = 0.0
+    tol: float = 1e-3
+
+
+class Examples(NamedTuple):
+    """The training rows of positive weight."""
+
+    rows: Ints
+    target: Floats
+    """With classes, each row's position among them."""
+    weights: Floats
+    """With class weights applied."""
+    class_count: int
+
+
+class Request(NamedTuple):
+    """Fits of one fitted kernel on one set of examples."""
+
+    kernel: Kernel
+    examples: Examples
+    classes: Classes | None
+    settings: Sequence[Setting]
+    test: Ints | None = None
+    leaves_out: bool = False
+    """Each test row is scored by a fit on all the other examples."""
+    start: tuple[Ints, Matrix] | None = None
+
+
+class Job(NamedTuple):
+    """A request as the core takes it."""
+
+    source: Source
+    diagonal: Floats
+    examples: Examples
+    settings: Sequence[Setting]
+    test: Ints | None
+    leaves_out: bool
+    start: tuple[Ints, Matrix] | None
+
+
+class Solved(NamedTuple):
+    """The result of one setting. Of two classes, a score above 0 is for the later."""
+
+    convergence: tuple[str, float, int, float]
+    support_count: int
+    scores: Floats
+    """Test rows by scores, flattened."""
+    machines: tuple[Ints, Matrix, Floats] | None
+    """The support rows, their coefficients in each machine, and for each machine its intercept,
+    whether it converged, and its gap, iterations and objective."""
+
+
+def solve(
+    formulation: Formulation,
+    requests: Sequence[Request],
+    rows: Rows,
+    keep_machines: bool,
+    run: Run,
+    order: Callable[[], Ints] | None = None,
+) -> list[list[Solved]]:
+    """For each request, a result for each setting. `order` is a layout of all `rows` that the
+    examples follow; by default, by the first request's classes."""
+    numbers: dict[Kernel, list[int]] = defaultdict(list)
+    for number, request in enumerate(requests):
+        numbers[request.kernel].append(number)
+    results: list[list[Solved]] = [[] for _ in requests]
+
+    def solve_group(sources: dict[Kernel, Source], run: Run) -> None:
+        jobs, places = [], []
+        for kernel, source in sources.items():
+            diagonal = kernel.diagonal(rows, run)
+            for number in numbers[kernel]:
+                _, examples, _, *rest = requests[number]
+                jobs.append(Job(source, diagonal, examples, *rest))  # type: ignore[arg-type]
+                places.append(number)
+        found = svm.train(formulation, jobs, keep_machines, run)
+        for number, path in zip(places, found, strict=True):
+            results[number] = [Solved(*fields) for fields in path]
+
+    first = requests[0]
+    if len(requests) == 1 and first.examples.class_count <= 2 and not first.leaves_out:
+        solve_group({first.kernel: first.kernel.source(Sides(rows, None, run))}, run)
+        return results
+    passes = {
+        kernel: sum(_passes(requests[number], len(rows)) for number in members)
+        for kernel, members in numbers.items()
+    }
+    layout = order or (lambda: _by_class(first.examples, len(rows)))
+    for sources, part in shared_sources(passes, rows, layout, run):
+        solve_group(sources, part)
+        sources.clear()
+    return results
+
+
+def _passes(request: Request, row_count: int) -> float:
+    """Roughly how many whole kernel matrices a request computes if nothing is stored."""
+    examples = request.examples
+    share = _SUPPORT_SHARE * (len(examples.rows) / row_count) ** 2
+    if request.leaves_out:
+        return share * len(examples.rows) / 50
+    # A class's own block is needed in every pair that the class is in.
+    return share * (2 - 2 / max(examples.class_count, 2)) * len(request.settings) ** 0.5
+
+
+def _by_class(examples: Examples, row_count: int) -> Ints:
+    codes = np.zeros(row_count)
+    if examples.class_count:
+        codes[examples.rows] = examples.target
+    return np.argsort(codes, kind="stable")

@@ -1,0 +1,53 @@
+"""The one-class SVM."""
+
+from typing import Any
+
+import numpy as np
+
+from kernml import checks
+from kernml.data import Dataset
+from kernml.data.labels import Classes
+from kernml.learners.svm.base import KernelMachine
+from kernml.learners.svm.jobs import Formulation, Setting
+from kernml.learners.svm.models import OneClassModel, inlier_outputs
+from kernml.outputs import Outputs
+from kernml.protocol import Task
+from kernml.results.scores import ClassScores
+from kernml.values import Floats, spec
+
+
+@spec
+class OneClassSVM(KernelMachine[OneClassModel, ClassScores]):
+    """Finds a region that holds most rows (Schölkopf et al., 2001), and predicts True inside it.
+
+    `nu` is at least the share of training rows left outside. It reads no target.
+    """
+
+    nu: float = 0.5
+
+    def validate(self) -> None:
+        checks.share(self, "nu")
+        super().validate()
+
+    @property
+    def task(self) -> Task:
+        return "one_class"
+
+    @property
+    def formulation(self) -> Formulation:
+        return "one_class"
+
+    def setting(self) -> Setting:
+        # Half, so that rounding cannot put a row on the boundary below -tol.
+        return Setting(nu=self.nu, tol=self.tol / 2)
+
+    def targets(self, data: Dataset, weights: Floats) -> tuple[Floats, Floats, Classes | None]:
+        return np.zeros(len(data)), weights, None
+
+    def outputs_of(self, scores: Floats, classes: Classes | None) -> Outputs:
+        return inlier_outputs(scores, self.tol)
+
+    def model_of(
+        self, parts: dict[str, Any], classes: Classes | None, figures: Floats
+    ) -> OneClassModel:
+        return OneClassModel(tol=self.tol, **parts)

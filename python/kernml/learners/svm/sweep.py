@@ -1,0 +1,175 @@
+"""All the folds and candidates of a search as one plan: rows are encoded once, kernel values are
+shared, and each fold walks its settings from the previous solution."""
+
+import time
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kernml.convergence import Convergence
+from kernml.data import Dataset
+from kernml.data.labels import Classes
+from kernml.learners.svm.base import KernelMachine
+from kernml.learners.svm.jobs import Examples, Request, Solved, solve
+from kernml.outputs import Outputs
+from kernml.protocol import Outcome
+from kernml.run import Run
+from kernml.splits import Splits
+from kernml.values import Ints
+
+Machine = KernelMachine[Any, Any]
+
+_ROWS_IN_HAND = 1 << 22
+"""Folds are planned in batches of at most this many training rows in all."""
+_LEAST_LEFT_OUT = 8
+
+
+@dataclass
+class _Candidate:
+    learner: Machine
+    folds: list[tuple[Solved, Classes | None]] = field(default_factory=list)
+    models: list[Any] = field(default_factory=list)
+    error: Exception | None = None
+
+
+def sweep(
+    learners: Sequence[Machine], data: Dataset, splits: Splits, run: Run, keep_models: bool
+) -> list[Outcome | Exception]:
+    """`Learner.sweep` for learners of one formulation."""
+    started = time.perf_counter()
+    plan = _Plan(learners, data, splits, keep_models)
+    if not plan.leave_out(run):
+        size = max(_ROWS_IN_HAND // (len(data) * len(plan.strands)), 1)
+        firsts = range(0, len(splits), size)
+        for number, first in enumerate(firsts):
+            plan.solve_folds(range(len(splits))[first : first + size], run.step(number, len(firsts)))
+    # Fits that share their work have no time of their own.
+    seconds = ((time.perf_counter() - started) / (len(learners) * len(splits)),) * len(splits)
+    return [one.error or _outcome(one, seconds) for one in plan.candidates]
+
+
+class _Plan:
+    def __init__(
+        self, learners: Sequence[Machine], data: Dataset, splits: Splits, keep_models: bool
+    ) -> None:
+        self.data, self.splits, self.keep_models = data, splits, keep_models
+        self.rows = data.rows.usable(type(learners[0]).__name__)
+        self.formulation = learners[0].formulation
+        self.candidates = [_Candidate(learner) for learner in learners]
+        strands: dict[Hashable, list[_Candidate]] = defaultdict(list)
+        for candidate in sorted(self.candidates, key=_place_on_path):
+            strands[candidate.learner.strand()].append(candidate)
+        self.strands = list(strands.values())
+        self.order = _layout(data, splits, learners[0].task == "classification")
+        self.places = np.argsort(self.order)
+
+    def leave_out(self, run: Run) -> bool:
+        """Solves every fold from one full fit, if each leaves out one row and all can be."""
+        splits = self.splits
+        is_one_by_one = splits.trains is None and (np.diff(splits.starts) == 1).all()
+        if self.keep_models or len(splits) < _LEAST_LEFT_OUT or not is_one_by_one:
+            return False
+        everything = np.arange(len(self.data))
+        for learner in (strand[0].learner for strand in self.strands):
+            if learner.kernel.learns or not learner.can_leave_out(learner.examples(self.data)[0]):
+                return False
+        self._solve([(everything, splits.test_rows)], True, run)
+        return True
+
+    def solve_folds(self, folds: range, run: Run) -> None:
+        self._solve([(self.splits.train(at), self.splits.test(at)) for at in folds], False, run)
+
+    def _solve(self, folds: Sequence[tuple[Ints, Ints]], leaves_out: bool, run: Run) -> None:
+        requests, askers = [], []
+        for train, test in folds:
+            subset, rows = self.data.take(train), self.rows.take(train)
+            prepared: dict[Hashable, tuple[Examples, Classes | None]] = {}
+            for strand in self.strands:
+                learner = strand[0].learner
+                if learner.weighting() not in prepared:
+                    prepared[learner.weighting()] = self._examples(learner, subset, train)
+                examples, classes = prepared[learner.weighting()]
+                if able := [one for one in strand if _is_able(one, examples, classes)]:
+                    kernel = learner.fitted_kernel(rows, subset.weights, run)
+                    settings = [one.learner.setting() for one in able]
+                    requests.append(Request(kernel, examples, classes, settings, test, leaves_out))
+                    askers.append((able, train))
+        if not requests:
+            return
+        keep = self.keep_models
+        paths = solve(self.formulation, requests, self.rows, keep, run, lambda: self.order)
+        for request, (candidates, train), path in zip(requests, askers, paths, strict=True):
+            for candidate, solved in zip(candidates, path, strict=True):
+                candidate.folds.append((solved, request.classes))
+                if keep:
+                    candidate.models.append(self._model(candidate, solved, request, train, run))
+
+    def _examples(
+        self, learner: Machine, subset: Dataset, train: Ints
+    ) -> tuple[Examples, Classes | None]:
+        """A fold's examples by their numbers in the whole data, in the order of the layout."""
+        (rows, target, weights, class_count), classes = learner.examples(subset)
+        rows = train[rows]
+        order = np.argsort(self.places[rows], kind="stable")
+        rows, target, weights = rows[order], target[order], weights[order]
+        if self.splits.trains is not None:
+            # A row that a fold takes twice is one row of twice the weight.
+            firsts = np.flatnonzero(np.diff(rows, prepend=-1))
+            rows, target, weights = rows[firsts], target[firsts], np.add.reduceat(weights, firsts)
+        return Examples(rows, target, weights, class_count), classes
+
+    def _model(
+        self, candidate: _Candidate, solved: Solved, request: Request, train: Ints, run: Run
+    ) -> Any:
+        assert solved.machines is not None
+        numbers = np.zeros(len(self.data), np.int64)
+        numbers[train[::-1]] = np.arange(len(train))[::-1]
+        support, coefficients, figures = solved.machines
+        order = np.argsort(numbers[support])
+        solved = solved._replace(machines=(support[order], coefficients.take(order), figures))
+        return candidate.learner.model(solved, request, self.rows, numbers, run)
+
+
+def _is_able(candidate: _Candidate, examples: Examples, classes: Classes | None) -> bool:
+    try:
+        candidate.learner.check(examples, classes)
+    except ValueError as error:
+        candidate.error = candidate.error or error
+    return candidate.error is None
+
+
+def _place_on_path(candidate: _Candidate) -> tuple[float, ...]:
+    """From the most regularised setting, whose solution is the quickest, to the least."""
+    setting = candidate.learner.setting()
+    return -setting.epsilon, -setting.nu, setting.C, -setting.tol
+
+
+def _layout(data: Dataset, splits: Splits, has_classes: bool) -> Ints:
+    """The rows by class and then by fold, so that a fit's rows lie in a few long runs."""
+    folds = np.zeros(len(data), np.int64)
+    folds[splits.test_rows] = np.repeat(np.arange(len(splits)), np.diff(splits.starts))
+    if not has_classes or not isinstance(data.target, np.ndarray):
+        return np.argsort(folds, kind="stable")
+    # Classes go by their first rows, since their names must not change a result.
+    _, firsts, codes = np.unique(data.target, return_index=True, return_inverse=True)
+    return np.lexsort((folds, firsts[codes]))
+
+
+def _outcome(candidate: _Candidate, seconds: tuple[float, ...]) -> Outcome:
+    learner, folds = candidate.learner, candidate.folds
+    classes = folds[0][1]
+    if all(other == classes for _, other in folds):
+        outputs = learner.outputs_of(np.concatenate([one.scores for one, _ in folds]), classes)
+    else:
+        outputs = Outputs.joined([learner.outputs_of(one.scores, other) for one, other in folds])
+    counts = tuple(solved.support_count for solved, _ in folds)
+    return Outcome(
+        outputs=outputs,
+        convergence=Convergence.merged(Convergence.of(one.convergence) for one, _ in folds),
+        seconds=seconds,
+        facts={"support_vectors": counts} if len(counts) == len(seconds) else {},
+        models=tuple(candidate.models) or None,
+    )
