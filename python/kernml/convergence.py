@@ -12,6 +12,7 @@ _ADVICE = {
         "the solver reached its iteration limit; scale the features (Standardize), regularise "
         "more (lower C), raise tol, or resume with start=model"
     ),
+    "separable": "the classes are wholly or partly separable, so no optimum exists; use a penalty",
     "precision": (
         "rounding in 64-bit floats is larger than the tolerance; scale the features "
         "(Standardize), regularise more (lower C, higher alpha) or raise tol"

@@ -1,7 +1,146 @@
 //! `kernml._core.linear`.
 
+use crate::convert::{ConvergenceFields, convergence_fields, copied, positions};
+use crate::job::execute;
+use crate::kernel::Source;
+use crate::storage::Matrix;
+use kernml_core::linear::{self, Design, Dual, Intercept, Loss, Penalty, Settings, Start, Targets};
+use kernml_core::{Context, Result, kernel, storage};
+use numpy::prelude::*;
+use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use std::sync::Arc;
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+type Floats<'py> = Bound<'py, PyArray1<f64>>;
+type Given<'py> = PyReadonlyArray1<'py, f64>;
+
+/// The rows of `matrix`; or, with a source, its values times the transpose of `matrix`.
+#[pyclass(frozen, name = "Design", module = "kernml._core.linear")]
+struct Rows {
+    matrix: storage::Matrix,
+    source: Option<Arc<dyn kernel::Source>>,
+}
+
+impl Rows {
+    fn design(&self, context: Context) -> Result<Design<'_>> {
+        match &self.source {
+            Some(source) => Design::expanded(&**source, self.matrix.clone(), context.part(0.0)),
+            None => Ok(Design::stored(self.matrix.clone())),
+        }
+    }
+}
+
+#[derive(FromPyObject)]
+enum GivenTargets<'py> {
+    Values(Given<'py>),
+    Positives(PyReadonlyArray1<'py, bool>),
+    Classes(PyReadonlyArray1<'py, i64>, usize),
+}
+
+fn chosen<T: Copy>(name: &str, choices: &[(&str, T)]) -> PyResult<T> {
+    let found = choices.iter().find(|(known, _)| *known == name);
+    found.map(|&(_, choice)| choice).ok_or_else(|| PyValueError::new_err(format!("unknown {name}")))
+}
+
+#[pymethods]
+impl Rows {
+    #[new]
+    #[pyo3(signature = (matrix, source = None))]
+    fn new(matrix: &Matrix, source: Option<&Source>) -> Self {
+        Self { matrix: matrix.0.clone(), source: source.map(|source| source.0.clone()) }
+    }
+
+    fn scores<'py>(
+        &self,
+        weights: Given,
+        outputs: usize,
+        run: &Bound<'py, PyAny>,
+    ) -> PyResult<Floats<'py>> {
+        let weights = copied(&weights);
+        let scores =
+            execute(run, |context| self.design(context)?.predict(&weights, outputs, context));
+        Ok(scores?.into_pyarray(run.py()))
+    }
+
+    fn features(&self, run: &Bound<'_, PyAny>) -> PyResult<Matrix> {
+        execute(run, |context| self.design(context)?.features(context)).map(Matrix)
+    }
+
+    #[allow(clippy::too_many_arguments)]
+    fn fit<'py>(
+        &self,
+        targets: GivenTargets,
+        costs: Given,
+        form: (String, String, String),
+        epsilon: f64,
+        tolerance: f64,
+        start: (Given, Given),
+        keeps_duals: bool,
+        run: &Bound<'py, PyAny>,
+    ) -> PyResult<(Floats<'py>, Floats<'py>, Vec<ConvergenceFields>)> {
+        use {Intercept::*, Loss::*};
+        let losses = [("absolute", Absolute), ("squared", Squared), ("logistic", Logistic)];
+        let penalties = [("none", Penalty::None), ("l1", Penalty::L1), ("l2", Penalty::L2)];
+        let intercepts = [("absent", Absent), ("free", Free), ("penalized", Penalized)];
+        let settings = Settings {
+            loss: chosen(&form.0, &losses)?,
+            penalty: chosen(&form.1, &penalties)?,
+            intercept: chosen(&form.2, &intercepts)?,
+            epsilon,
+            tolerance,
+            keeps_duals,
+        };
+        let (values, flags, codes);
+        let targets = match targets {
+            GivenTargets::Values(given) => {
+                values = copied(&given);
+                Targets::Values(&values)
+            }
+            GivenTargets::Positives(given) => {
+                flags = copied(&given);
+                Targets::Positives(&flags)
+            }
+            GivenTargets::Classes(given, classes) => {
+                codes = positions(&given, classes)?;
+                Targets::Classes(&codes, classes)
+            }
+        };
+        let (costs, weights, duals) = (copied(&costs), copied(&start.0), copied(&start.1));
+        let start = Start { weights: &weights, duals: &duals };
+        let fitted = execute(run, |context| {
+            linear::fit(&self.design(context)?, targets, &costs, settings, start, context)
+        })?;
+        let records = fitted.convergence.into_iter().map(convergence_fields).collect();
+        Ok((fitted.weights.into_pyarray(run.py()), fitted.duals.into_pyarray(run.py()), records))
+    }
+}
+
+#[pyfunction]
+#[allow(clippy::too_many_arguments)]
+fn solve_dual<'py>(
+    matrix: &Matrix,
+    target: Given,
+    lower: Given,
+    upper: Given,
+    epsilon: f64,
+    balanced: bool,
+    tolerance: f64,
+    start: Given,
+    run: &Bound<'py, PyAny>,
+) -> PyResult<(Floats<'py>, Floats<'py>, f64, ConvergenceFields)> {
+    let [target, lower, upper, start] = &[target, lower, upper, start].map(|given| copied(&given));
+    let dual = Dual { target, lower, upper, epsilon, balanced, tolerance };
+    let solved = execute(run, |context| linear::solve_dual(&matrix.0, dual, start, context))?;
+    Ok((
+        solved.coefficients.into_pyarray(run.py()),
+        solved.weights.into_pyarray(run.py()),
+        solved.intercept,
+        convergence_fields(solved.convergence),
+    ))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Rows>()?;
+    module.add_function(wrap_pyfunction!(solve_dual, module)?)
 }

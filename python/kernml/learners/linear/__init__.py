@@ -1,3 +1,6 @@
-"""Linear learners."""
+"""Linear SVMs and logistic regression."""
 
-__all__: list[str] = []
+from kernml.learners.linear.model import LinearModel, LogisticModel
+from kernml.learners.linear.specs import LinearSVM, LinearSVR, Logistic
+
+__all__ = ["LinearModel", "LinearSVM", "LinearSVR", "Logistic", "LogisticModel"]

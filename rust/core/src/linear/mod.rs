@@ -1,1 +1,25 @@
 //! Solvers for linear models.
+//!
+//! Each minimises a penalty on the weights plus a loss for each row. Newton's method
+//! ([`newton`]) serves every loss and ignores the features' scales; dual coordinate descent
+//! ([`coordinate`]) goes first on wide data; the L1 penalty has a solver of its own ([`lasso`]).
+
+mod centre;
+mod cholesky;
+mod coordinate;
+mod design;
+mod direction;
+mod dual;
+mod fit;
+mod gram;
+mod lasso;
+mod loss;
+mod newton;
+mod problem;
+mod products;
+
+pub use design::Design;
+pub use dual::{Dual, DualSolution, solve_dual};
+pub use fit::{Fitted, Settings, Start, Targets, fit};
+pub use loss::Loss;
+pub use problem::{Intercept, Penalty};

@@ -1,0 +1,189 @@
+"""What the linear learners share: their problem, its solution, and paths along C."""
+
+import time
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import TypeVar
+
+from kernml import checks
+from kernml._core.linear import Design
+from kernml.convergence import Convergence
+from kernml.data import Dataset
+from kernml.data.labels import Classes
+from kernml.learners.linear.inputs import Inputs, design_of, inputs_of
+from kernml.learners.linear.model import LinearModel
+from kernml.protocol import Learner, Outcome, S
+from kernml.run import Run
+from kernml.splits import Splits
+from kernml.values import Floats, Ints, spec
+
+M = TypeVar("M", bound=LinearModel[Any], covariant=True)
+
+_NOTHING = np.zeros(0)
+_INTERCEPTS = {True: "free", False: "absent", "penalized": "penalized"}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The rows of positive weight, and what is asked of them at any C."""
+
+    rows: Inputs
+    design: Design
+    weights: Floats
+    targets: NDArray[Any]
+    """Values to regress on, classes, or problems by rows of whether each row is positive."""
+    classes: Classes | None = None
+
+    @classmethod
+    def of(
+        cls, rows: Inputs, weights: Floats, targets: NDArray[Any], classes: Classes | None, run: Run
+    ) -> Self:
+        if not weights.all():
+            kept: Ints = np.flatnonzero(weights)
+            rows, weights, targets = rows.take(kept), weights[kept], targets[..., kept]
+        return cls(rows, design_of(rows, run.part(0, 0)), weights, targets, classes)
+
+    @property
+    def outputs(self) -> int:
+        if self.targets.ndim == 2:
+            return len(self.targets)
+        return 1 if self.classes is None else len(self.classes)
+
+
+@dataclass(frozen=True)
+class Solution:
+    parameters: Floats
+    duals: Floats
+    fits: tuple[Convergence, ...]
+
+
+@spec
+class LinearLearner(Learner[M, S]):
+    """A penalty on the weights plus C times the rows' losses."""
+
+    C: float = 1.0
+    penalty: Literal["l2", "l1"] | None = "l2"
+    intercept: bool | Literal["penalized"] = True
+    tol: float = 1e-4
+
+    def validate(self) -> None:
+        checks.positive(self, "C")
+        checks.number(self, "tol", "above 0 and below 1", lambda tol: 0 < tol < 1)
+        checks.one_of(self, "intercept", _INTERCEPTS)
+
+    @property
+    def _name(self) -> str:
+        return type(self).__name__
+
+    @property
+    @abstractmethod
+    def _loss(self) -> tuple[str, float]:
+        """The core's name for the loss, and its epsilon."""
+
+    @abstractmethod
+    def _problem(self, data: Dataset, rows: Inputs, run: Run) -> Problem: ...
+
+    def _model(self, problem: Problem, solution: Solution, run: Run) -> Any:
+        return LinearModel(
+            learner=self._name,
+            features=problem.rows.features,
+            parameters=solution.parameters,
+            classes=problem.classes,
+            fits=solution.fits,
+        )
+
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> M:
+        problem = self._problem(data, inputs_of(data.rows, self._name), run)
+        solution = self._solve(problem, self._warm(problem, start), False, run)
+        model: M = self._model(problem, solution, run)
+        return model
+
+    def _warm(self, problem: Problem, start: Any) -> Solution | None:
+        """The parameters of `start`, unless it has other features or classes."""
+        if start is None:
+            return None
+        if not isinstance(start, LinearModel):
+            raise TypeError(
+                f"{self._name}: start must be a linear model from an earlier fit, "
+                f"got {type(start).__name__}"
+            )
+        is_alike = start.features == problem.rows.features and start.classes == problem.classes
+        return Solution(start.parameters, _NOTHING, ()) if is_alike else None
+
+    def _solve(
+        self, problem: Problem, start: Solution | None, keeps_duals: bool, run: Run
+    ) -> Solution:
+        targets, (loss, epsilon) = problem.targets, self._loss
+        with np.errstate(over="ignore", under="ignore"):
+            costs = problem.weights * (self.C if self.penalty else 1.0)
+        try:
+            parameters, duals, fits = problem.design.fit(
+                (targets, problem.outputs) if targets.dtype == np.int64 else targets.ravel(),
+                np.maximum(costs, 1e-290, out=costs),
+                (loss, self.penalty or "none", _INTERCEPTS[self.intercept]),
+                epsilon,
+                self.tol,
+                (_NOTHING, _NOTHING) if start is None else (start.parameters.ravel(), start.duals),
+                keeps_duals,
+                run,
+            )
+        except ValueError as error:
+            run.raise_if_stopped()
+            raise ValueError(f"{self._name}: {error}") from None
+        ends = tuple(map(Convergence.of, fits))
+        return Solution(parameters.reshape(problem.outputs, -1), duals, ends)
+
+    def family(self) -> Hashable:
+        return replace(self, C=1.0)
+
+    @classmethod
+    def sweep(
+        cls, learners: Sequence[Self], data: Dataset, splits: Splits, run: Run, keep_models: bool
+    ) -> Sequence[Outcome | Exception]:
+        """On each fold, walks C upward, each fit starting from the one before."""
+        order = sorted(range(len(learners)), key=lambda number: learners[number].C)
+        folds: list[list[Outcome]] = [[] for _ in learners]
+        errors: dict[int, Exception] = {}
+        for fold, (train, test) in enumerate(splits):
+            path, held_out = _Path(data.take(train)), data.take(test)
+            for place, number in enumerate(order):
+                step = run.step(fold * len(order) + place, len(splits) * len(order))
+                if number in errors:
+                    continue
+                try:
+                    started = time.perf_counter()
+                    model = path.fit(learners[number], place + 1 < len(order), step.part(0, 0.9))
+                    outputs = model.outputs(held_out, step.part(0.9, 1))
+                    seconds = time.perf_counter() - started
+                    folds[number].append(Outcome.of_model(model, outputs, seconds, keep_models))
+                except Exception as error:
+                    run.raise_if_stopped()
+                    errors[number] = error
+        return [errors.get(number) or Outcome.joined(own) for number, own in enumerate(folds)]
+
+
+class _Path:
+    """Fits of one family on the same rows."""
+
+    def __init__(self, data: Dataset) -> None:
+        self._data = data
+        self._problem: Problem | None = None
+        self._last: tuple[float, Solution] | None = None
+
+    def fit(self, learner: LinearLearner[Any, Any], goes_on: bool, run: Run) -> LinearModel[Any]:
+        if self._problem is None:
+            rows = inputs_of(self._data.rows, learner._name)
+            self._problem = learner._problem(self._data, rows, run)
+        start = None
+        if self._last is not None:
+            C, last = self._last
+            start = replace(last, duals=last.duals * min(learner.C / C, 1e100))
+        solution = learner._solve(self._problem, start, goes_on, run)
+        self._last = learner.C, solution
+        model: LinearModel[Any] = learner._model(self._problem, solution, run)
+        return model

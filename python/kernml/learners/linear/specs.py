@@ -1,0 +1,173 @@
+"""LinearSVM, LinearSVR and Logistic."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernml import checks
+from kernml.data import Dataset
+from kernml.data.labels import Labels
+from kernml.learners.linear.base import LinearLearner, M, Problem, Solution
+from kernml.learners.linear.inputs import Inputs, inputs_of
+from kernml.learners.linear.model import AGAINST_REST, LinearModel, LogisticModel, probabilities
+from kernml.learners.linear.summary import inferred
+from kernml.protocol import Task
+from kernml.results.scores import ClassScores, RegressionScores
+from kernml.run import Run
+from kernml.values import Label, spec
+
+
+def _check_loss(learner: "LinearSVM | LinearSVR", plain: str) -> None:
+    checks.one_of(learner, "loss", (plain, f"squared_{plain}"))
+    checks.one_of(learner, "penalty", ("l2", "l1"))
+    if learner.penalty == "l1" and learner.loss == plain:
+        raise ValueError(
+            f"{type(learner).__name__}: penalty='l1' needs loss='squared_{plain}', got {plain!r}"
+        )
+
+
+@spec
+class LinearClassifier(LinearLearner[M, ClassScores]):
+    """A linear learner of classes."""
+
+    class_weight: Literal["balanced"] | Mapping[Label, float] | None = None
+
+    def validate(self) -> None:
+        super().validate()
+        checks.class_weight(self)
+
+    @property
+    def task(self) -> Task:
+        return "classification"
+
+    @property
+    def weights_classes(self) -> bool:
+        return self.class_weight is not None
+
+    def _many_classes(self, labels: Labels) -> NDArray[Any]:
+        return labels.codes == np.arange(len(labels.classes))[:, None]
+
+    def _problem(self, data: Dataset, rows: Inputs, run: Run) -> Problem:
+        weights, labels = data.row_weights(self._name), data.labels(self._name)
+        if self.class_weight is not None:
+            weights = weights * labels.class_factors(self.class_weight, weights)[labels.codes]
+        if len(labels.classes) == 2:
+            targets = (labels.codes == labels.classes.positive_code)[None]
+        else:
+            targets = self._many_classes(labels)
+        return Problem.of(rows, weights, targets, labels.classes, run)
+
+    def fit_against_rest(
+        self, data: Dataset, members: NDArray[np.bool_], run: Run
+    ) -> tuple[M, ...] | None:
+        """A model of True against False for each column of `members` (rows by problems), with the
+        passes over the rows shared. None if class weights give each problem its own costs."""
+        if self.class_weight is not None:
+            return None
+        rows, weights = inputs_of(data.rows, self._name), data.row_weights(self._name)
+        problem = Problem.of(rows, weights, np.ascontiguousarray(members.T), AGAINST_REST, run)
+        solved = self._solve(problem, None, False, run)
+        return tuple(
+            self._model(
+                replace(problem, targets=targets[None]),
+                replace(solved, parameters=parameters[None], fits=(fit,)),
+                run,
+            )
+            for targets, parameters, fit in zip(
+                problem.targets, solved.parameters, solved.fits, strict=True
+            )
+        )
+
+
+@spec
+class LinearSVM(LinearClassifier[LinearModel[ClassScores]]):
+    """A linear support vector classifier, for many rows or features. Many classes: one against
+    the rest.
+
+    It minimises ½‖w‖² (or ‖w‖₁) + C·Σ loss. `intercept` is True (free), False or "penalized" (as
+    the weight of a feature that is always 1). `tol` bounds the objective's relative error.
+    """
+
+    loss: Literal["squared_hinge", "hinge"] = "squared_hinge"
+
+    def validate(self) -> None:
+        super().validate()
+        _check_loss(self, "hinge")
+
+    @property
+    def _loss(self) -> tuple[str, float]:
+        return "absolute" if self.loss == "hinge" else "squared", 0.0
+
+
+@spec
+class LinearSVR(LinearLearner[LinearModel[RegressionScores], RegressionScores]):
+    """Linear support vector regression: errors within `epsilon` are free, and the rest cost their
+    excess or its square. The other fields are `LinearSVM`'s."""
+
+    epsilon: float = 0.1
+    loss: Literal["epsilon_insensitive", "squared_epsilon_insensitive"] = "epsilon_insensitive"
+
+    def validate(self) -> None:
+        super().validate()
+        checks.non_negative(self, "epsilon")
+        _check_loss(self, "epsilon_insensitive")
+
+    @property
+    def task(self) -> Task:
+        return "regression"
+
+    @property
+    def _loss(self) -> tuple[str, float]:
+        return "absolute" if self.loss == "epsilon_insensitive" else "squared", self.epsilon
+
+    def _problem(self, data: Dataset, rows: Inputs, run: Run) -> Problem:
+        return Problem.of(rows, data.row_weights(self._name), data.values(self._name), None, run)
+
+
+@spec
+class Logistic(LinearClassifier[LogisticModel]):
+    """Logistic regression, multinomial for many classes. The fields are `LinearSVM`'s.
+
+    With `penalty=None` it is the maximum-likelihood fit, and its model has a `summary`.
+    """
+
+    tol: float = 1e-6
+
+    def validate(self) -> None:
+        super().validate()
+        checks.one_of(self, "penalty", ("l2", "l1", None))
+        if self.penalty is None and (self.C != 1 or self.intercept == "penalized"):
+            option = f"C={self.C!r}" if self.C != 1 else "intercept='penalized'"
+            raise ValueError(f"Logistic: {option} has no meaning with penalty=None; leave it out")
+
+    @property
+    def _loss(self) -> tuple[str, float]:
+        return "logistic", 0.0
+
+    def _many_classes(self, labels: Labels) -> NDArray[Any]:
+        return labels.codes.astype(np.int64, copy=False)
+
+    def _model(self, problem: Problem, solution: Solution, run: Run) -> LogisticModel:
+        model = LogisticModel(**super()._model(problem, solution, run).fields())
+        if self.penalty is not None:
+            return model
+        assert problem.classes is not None
+        count, quiet = len(model.parameters), run.part(0, 0)
+        scores = problem.design.scores(model.parameters.ravel(), count, quiet)
+        if count == 1:
+            codes, fitted = problem.targets[0].astype(np.int64), probabilities(scores, AGAINST_REST)
+        else:
+            codes = problem.targets
+            fitted = probabilities(scores.reshape(-1, count), problem.classes)
+        inference = inferred(
+            problem.rows, problem.weights, codes, fitted, bool(self.intercept), run
+        )
+        end = model.convergence
+        if inference.is_separable:
+            end = replace(end, stop="separable")
+        elif not end.converged:
+            inference = replace(inference, errors=None, obstacle="the fit did not converge")
+        return replace(model, inference=inference, fits=(end,))

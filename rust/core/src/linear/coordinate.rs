@@ -1,0 +1,406 @@
+//! Dual coordinate descent with shrinking (Hsieh, Chang, Lin, Keerthi and Sundararajan, 2008), for
+//! the L2 penalty on wide data.
+//!
+//! Problems on the same rows run side by side in the lanes of a vector, so one pass serves them
+//! all. A free intercept is a penalised one whose penalty is re-centred after every pass.
+
+use super::loss::{Loss, Term, Terms, clipped, shrunk};
+use super::newton::knob;
+use super::problem::{Intercept, Space, ensure_finite, unbalanced_gap};
+use super::products::{add_row, inner, row_dot};
+use crate::simd::Simd;
+use crate::storage::{Matrix, Row};
+use crate::{Buffer, Context, Convergence, Random, Result, Stop, dispatch};
+use std::array::from_fn;
+
+/// How many problems share a pass: their weights for one feature fill a cache line.
+pub const GROUP: usize = 8;
+/// Rows are fetched this many at a time, so that their cache misses overlap.
+const BATCH: usize = 16;
+
+pub struct Solution {
+    pub weights: Vec<f64>,
+    pub duals: Vec<f64>,
+    /// An iteration limit means that progress is too slow, and Newton's method should go on.
+    pub convergence: Convergence,
+}
+
+/// Solves up to [`GROUP`] problems from the given duals, or from zero where those are empty.
+pub fn descend(
+    space: Space,
+    matrix: &Matrix,
+    problems: &[(&Terms, &[f64])],
+    tolerance: f64,
+    context: Context,
+) -> Result<Vec<Solution>> {
+    match problems {
+        [_] => State::<1>::new(space, matrix, problems, context)?.run(tolerance, context),
+        _ => State::<GROUP>::new(space, matrix, problems, context)?.run(tolerance, context),
+    }
+}
+
+/// All that a visit needs of a row besides its features, kept together for the cache.
+#[derive(Clone, Copy)]
+struct Entry<const N: usize> {
+    terms: [Term; N],
+    duals: [f64; N],
+    squared_length: f64,
+}
+
+/// Each lane's sums over the rows of a pass.
+#[derive(Clone, Copy)]
+struct Tally<const N: usize> {
+    loss: [f64; N],
+    gap: [f64; N],
+    curvature: [f64; N],
+    violation: [f64; N],
+}
+
+struct State<'a, const N: usize> {
+    space: Space<'a>,
+    matrix: &'a Matrix,
+    loss: Loss,
+    epsilon: f64,
+    used: usize,
+    entries: Vec<Entry<N>>,
+    /// Feature by feature.
+    weights: Buffer<f64>,
+    intercepts: [f64; N],
+    dual_sums: [f64; N],
+    /// The square of the intercept's feature.
+    reach: f64,
+}
+
+impl<const N: usize> Tally<N> {
+    const ZERO: Self =
+        Self { loss: [0.0; N], gap: [0.0; N], curvature: [0.0; N], violation: [0.0; N] };
+}
+
+impl<'a, const N: usize> State<'a, N> {
+    fn new(
+        space: Space<'a>,
+        matrix: &'a Matrix,
+        problems: &[(&Terms, &[f64])],
+        context: Context,
+    ) -> Result<Self> {
+        let reach = match space.intercept {
+            Intercept::Free => (knob("BIAS", 0.1) * space.radius.powi(2)).max(1e-100),
+            _ => space.bias(),
+        };
+        let entry = |(row, features): (usize, Row)| Entry {
+            terms: from_fn(|lane| problems[lane.min(problems.len() - 1)].0.term(row)),
+            duals: [0.0; N],
+            squared_length: (inner(features.values(), features.values()) + reach).max(1e-300),
+        };
+        let (terms, _) = problems[0];
+        let mut state = Self {
+            space,
+            matrix,
+            loss: terms.loss,
+            epsilon: terms.epsilon,
+            used: problems.len(),
+            entries: matrix.rows().enumerate().map(entry).collect(),
+            weights: Buffer::zeroed(matrix.width() * N)?,
+            intercepts: [0.0; N],
+            dual_sums: [0.0; N],
+            reach,
+        };
+        for (lane, (terms, duals)) in problems.iter().enumerate() {
+            if !duals.is_empty() {
+                state.warm(lane, terms, duals, context.part(0.0))?;
+            }
+        }
+        Ok(state)
+    }
+
+    /// Starts a lane from the best of some multiples of `duals`.
+    fn warm(&mut self, lane: usize, terms: &Terms, duals: &[f64], context: Context) -> Result<()> {
+        let space = self.space;
+        let sums = space.sums(&space.design.all_rows(), 1, duals, context)?;
+        let squares = inner(&sums, &space.ridged(&sums));
+        let value = |scale: f64| terms.dual_value(duals, scale) - 0.5 * scale * scale * squares;
+        let (mut scale, mut best) = (1.0, value(1.0));
+        while scale > 1e-3 {
+            let lower = value(0.6 * scale);
+            if lower <= best {
+                break;
+            }
+            (scale, best) = (0.6 * scale, lower);
+        }
+        if best > 0.0 {
+            let places = self.weights.iter_mut().skip(lane).step_by(N);
+            places.zip(&sums).for_each(|(weight, sum)| *weight = scale * sum);
+            for (entry, dual) in self.entries.iter_mut().zip(duals) {
+                entry.duals[lane] = scale * dual;
+            }
+            self.dual_sums[lane] = scale * sums[sums.len() - 1];
+            self.intercepts[lane] = self.reach * self.dual_sums[lane];
+        }
+        Ok(())
+    }
+
+    fn run(mut self, tolerance: f64, context: Context) -> Result<Vec<Solution>> {
+        let mut meter = context.meter();
+        let (all, mut random) = (self.space.design.all_rows(), Random::new(2));
+        // Passes that may go by without the gap falling tenfold.
+        let patience =
+            if self.loss == Loss::Absolute { knob("HPAT", 150.0) } else { knob("PAT", 25.0) };
+        let (mut epochs, mut passes, mut milestone) = (0, 0.0, (f64::INFINITY, 0.0));
+        let (mut aims, mut margins) = ([f64::INFINITY; N], [f64::INFINITY; N]);
+        let mut active = all.clone();
+        loop {
+            let started = passes;
+            while passes < started + 10.0 && !context.out_of_time() {
+                random.shuffle(&mut active);
+                passes += (active.len() as f64 / all.len() as f64).max(0.01);
+                epochs += 1;
+                let tally = self.pass(&mut active, true, margins, context)?;
+                if self.space.intercept == Intercept::Free {
+                    (0..N).for_each(|k| self.intercepts[k] += self.reach * self.dual_sums[k]);
+                }
+                margins = tally.violation;
+                if (0..self.used).all(|lane| tally.gap[lane] <= aims[lane]) {
+                    break;
+                }
+            }
+            active.clone_from(&all);
+            let tally = self.pass(&mut active, false, margins, context)?;
+            let (objectives, gaps) = self.certified(&tally);
+            ensure_finite(objectives.iter().sum())?;
+            let shares: [f64; N] =
+                from_fn(|k| if gaps[k] > 0.0 { (gaps[k] / objectives[k]).min(1.0) } else { 0.0 });
+            let worst = shares[..self.used].iter().copied().fold(0.0, f64::max);
+            if knob("TRACE", 0.0) > 0.0 {
+                eprintln!(
+                    "cd epochs {epochs} passes {passes:.1} worst {worst:.2e} active {} sum {:.2e} own {:.2e}",
+                    active.len(),
+                    self.dual_sums[0],
+                    tally.gap[0] / objectives[0]
+                );
+            }
+            meter.reach(0.95 * worst.ln() / tolerance.ln());
+            if worst <= 0.1 * milestone.0 {
+                milestone = (worst, passes);
+            }
+            // With few rows Newton's method is cheap, and there is less reason to wait.
+            let allowed = patience.min(5.0 + all.len() as f64 / 4.0);
+            let is_slow = passes > milestone.1 + allowed;
+            if worst <= tolerance || is_slow || context.out_of_time() {
+                let solution = |lane: usize| {
+                    let stop = match (shares[lane] <= tolerance, is_slow) {
+                        (true, _) => Stop::Converged,
+                        (_, true) => Stop::IterationLimit,
+                        _ => Stop::TimeLimit,
+                    };
+                    let (gap, objective) = (shares[lane], objectives[lane]);
+                    self.solution(lane, Convergence { stop, gap, iterations: epochs, objective })
+                };
+                return Ok((0..self.used).map(solution).collect());
+            }
+            aims = from_fn(|k| objectives[k] * (0.01 * worst).max(knob("AIM", 1.0) * tolerance));
+        }
+    }
+
+    /// Visits `rows`, and keeps those that are not `margins` inside a bound in every lane.
+    fn pass(
+        &mut self,
+        rows: &mut Vec<u32>,
+        moves: bool,
+        margins: [f64; N],
+        context: Context,
+    ) -> Result<Tally<N>> {
+        let (mut tally, mut kept) = (Tally::ZERO, Vec::with_capacity(rows.len()));
+        let stretch = (2e6 / self.space.design.row_cost) as usize + 1;
+        for rows in rows.chunks(stretch) {
+            context.check()?;
+            visit_rows(Visit { state: self, moves, margins, tally: &mut tally }, rows, &mut kept);
+        }
+        *rows = kept;
+        Ok(tally)
+    }
+
+    /// Each lane's objective and duality gap, from a pass that moved nothing.
+    fn certified(&self, tally: &Tally<N>) -> ([f64; N], [f64; N]) {
+        let (mut objectives, mut gaps) = (tally.loss, tally.gap);
+        for weights in self.weights.as_chunks::<N>().0 {
+            (0..N).for_each(|k| objectives[k] += 0.5 * weights[k] * weights[k]);
+        }
+        for lane in 0..N {
+            let excess = self.dual_sums[lane].abs();
+            match self.space.intercept {
+                Intercept::Free if self.loss == Loss::Absolute => {
+                    let sizes: f64 = self.entries.iter().map(|entry| entry.duals[lane].abs()).sum();
+                    // Scaling one side's duals down by the excess would balance them.
+                    gaps[lane] += 2.0 * excess * objectives[lane] / sizes.max(f64::MIN_POSITIVE);
+                }
+                Intercept::Free => {
+                    let own = unbalanced_gap(0.0, excess, self.space.radius, tally.curvature[lane]);
+                    gaps[lane] = (gaps[lane].max(0.0).sqrt() + own.sqrt()).powi(2);
+                }
+                _ => objectives[lane] += 0.5 * self.intercepts[lane].powi(2),
+            }
+        }
+        (objectives, gaps)
+    }
+
+    fn solution(&self, lane: usize, convergence: Convergence) -> Solution {
+        let weights = self.weights.iter().skip(lane).step_by(N).chain([&self.intercepts[lane]]);
+        let duals = self.entries.iter().map(|entry| entry.duals[lane]).collect();
+        Solution { weights: weights.copied().collect(), duals, convergence }
+    }
+}
+
+struct Visit<'a, 'b, const N: usize> {
+    state: &'a mut State<'b, N>,
+    moves: bool,
+    margins: [f64; N],
+    tally: &'a mut Tally<N>,
+}
+
+/// Lets `dispatch!`, which takes no constant parameters, serve both lane counts.
+trait Visitor {
+    fn visit<S: Simd>(self, rows: &[u32], kept: &mut Vec<u32>);
+}
+
+dispatch! {
+    fn visit_rows<S, V: Visitor>(visitor: V, rows: &[u32], kept: &mut Vec<u32>) {
+        visitor.visit::<S>(rows, kept);
+    }
+}
+
+impl<const N: usize> Visitor for Visit<'_, '_, N> {
+    #[inline(always)]
+    fn visit<S: Simd>(self, rows: &[u32], kept: &mut Vec<u32>) {
+        let Self { state, moves, margins, tally } = self;
+        let (loss, epsilon, weights) = (state.loss, state.epsilon, &mut *state.weights);
+        for batch in rows.chunks(BATCH) {
+            let features: [Row; BATCH] =
+                from_fn(|at| state.matrix.row(batch[at.min(batch.len() - 1)] as usize));
+            for (&row, features) in batch.iter().zip(features) {
+                std::hint::black_box((touch(features), state.entries[row as usize].squared_length));
+            }
+            for (&row, features) in batch.iter().zip(features) {
+                let entry = &mut state.entries[row as usize];
+                let scores = lane_scores::<S, N>(features, weights);
+                let residuals: [f64; N] =
+                    from_fn(|k| entry.terms[k].target - scores[k] - state.intercepts[k]);
+                let (changes, is_active) = match loss {
+                    Loss::Logistic => (logistic_step(entry, residuals, moves, tally), true),
+                    _ => piecewise_step(entry, loss, epsilon, residuals, margins, tally),
+                };
+                if is_active {
+                    kept.push(row);
+                }
+                if moves && changes != [0.0; N] {
+                    add_to_lanes::<S, N>(weights, changes, features);
+                    for (k, change) in changes.into_iter().enumerate() {
+                        entry.duals[k] += change;
+                        if loss != Loss::Squared {
+                            let Term { lower, upper, .. } = entry.terms[k];
+                            entry.duals[k] = snapped(entry.duals[k], lower, upper);
+                        }
+                        state.dual_sums[k] += change;
+                        state.intercepts[k] += state.reach * change;
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// A dual that rounding left beside or beyond a bound, on that bound.
+#[inline(always)]
+fn snapped(dual: f64, lower: f64, upper: f64) -> f64 {
+    const NEARLY: f64 = 1.0 - 2.0 * f64::EPSILON;
+    let dual = if dual >= NEARLY * upper { upper } else { dual };
+    if dual <= NEARLY * lower { lower } else { dual }
+}
+
+/// Reads the ends of a row, to start it on its way from memory.
+#[inline(always)]
+fn touch(row: Row) -> u64 {
+    match row {
+        Row::Sparse([first, .., last], [x, .., y]) => {
+            u64::from(first ^ last) ^ x.to_bits() ^ y.to_bits()
+        }
+        _ => 0,
+    }
+}
+
+#[inline(always)]
+fn lane_scores<S: Simd, const N: usize>(row: Row, weights: &[f64]) -> [f64; N] {
+    if N == 1 {
+        return [row_dot::<S>(row, weights); N];
+    }
+    let (mut sums, weights) = ([0.0; N], weights.as_chunks::<N>().0);
+    row.for_each(|column, x| sums = from_fn(|k| sums[k] + x * weights[column][k]));
+    sums
+}
+
+#[inline(always)]
+fn add_to_lanes<S: Simd, const N: usize>(weights: &mut [f64], factors: [f64; N], row: Row) {
+    if N == 1 {
+        return add_row::<S>(weights, factors[0], row);
+    }
+    let weights = weights.as_chunks_mut::<N>().0;
+    row.for_each(|column, x| weights[column] = from_fn(|k| weights[column][k] + x * factors[k]));
+}
+
+/// The best change of each lane's dual, and whether any lane may still want one later.
+#[inline(always)]
+fn piecewise_step<const N: usize>(
+    entry: &Entry<N>,
+    loss: Loss,
+    epsilon: f64,
+    residuals: [f64; N],
+    margins: [f64; N],
+    tally: &mut Tally<N>,
+) -> ([f64; N], bool) {
+    let (length, mut changes, mut is_active) = (entry.squared_length, [0.0; N], false);
+    for k in 0..N {
+        let (term, dual, residual) = (entry.terms[k], entry.duals[k], residuals[k]);
+        let best = |residual: f64| {
+            let pushed = shrunk(dual * length + residual, epsilon);
+            let twice = 2.0 * term.cost(pushed);
+            match loss {
+                Loss::Absolute => clipped(pushed / length, term.lower, term.upper),
+                _ => pushed * twice / (twice * length + 1.0),
+            }
+        };
+        let value = term.value(loss, epsilon, residual);
+        changes[k] = best(residual) - dual;
+        is_active |= best(residual - margins[k]) != dual || best(residual + margins[k]) != dual;
+        tally.loss[k] += value;
+        tally.gap[k] += value - dual * residual + term.conjugate(loss, epsilon, dual);
+        tally.curvature[k] += if dual == 0.0 { 0.0 } else { 2.0 * term.cost(dual) };
+        tally.violation[k] = clipped(changes[k].abs() * length, tally.violation[k], f64::MAX);
+    }
+    (changes, is_active)
+}
+
+/// Moves each dual towards the one that its residual asks for, as far as is sure to pay.
+#[inline(always)]
+fn logistic_step<const N: usize>(
+    entry: &Entry<N>,
+    residuals: [f64; N],
+    estimates: bool,
+    tally: &mut Tally<N>,
+) -> [f64; N] {
+    from_fn(|k| {
+        let (term, dual, residual) = (entry.terms[k], entry.duals[k], residuals[k]);
+        let (signed, cost) = (term.upper + term.lower, term.upper - term.lower);
+        let wrong = if signed > 0.0 { residual } else { -residual };
+        let (share, wanted) = (dual / signed, 1.0 / (1.0 + (-wrong).exp()));
+        let nearest_half = clipped(0.5, share.min(wanted), share.max(wanted));
+        let curvature = (nearest_half * (1.0 - nearest_half)).max(1e-300);
+        if estimates {
+            tally.gap[k] += 0.5 * cost * (wanted - share).powi(2) / curvature;
+        } else {
+            let value = term.value(Loss::Logistic, 0.0, residual);
+            tally.loss[k] += value;
+            tally.gap[k] += value - dual * residual + term.conjugate(Loss::Logistic, 0.0, dual);
+            tally.curvature[k] += cost * share * (1.0 - share);
+        }
+        signed * (wanted - share) / (1.0 + entry.squared_length * cost * curvature)
+    })
+}

@@ -1,0 +1,378 @@
+//! Newton's equations, by preconditioned conjugate gradients.
+//!
+//! The preconditioner is the Hessian's diagonal, or a factor of the Hessian itself: over the
+//! features (from a sample of rows, if that is much cheaper) or over the curved rows (Woodbury's
+//! identity). A factor is made, or made again, once the iterations have cost as much as it would.
+
+use super::cholesky::Cholesky;
+use super::gram::{Square, scattered_cost, tiled_cost, transposed};
+use super::loss::Loss;
+use super::problem::{Intercept, Penalty, Point, Problem, Space, without_zeros};
+use super::products::{add_multiple, inner};
+use crate::{Context, Random, Result};
+
+const MOST_ITERATIONS: usize = 500;
+/// Factors this small are allowed under any memory budget.
+const SMALL_BYTES: usize = 32 << 20;
+
+enum Factor {
+    Diagonal(Vec<f64>),
+    Features(Cholesky),
+    /// Of the identity plus the products between `rows`, each scaled by its entry in `roots`.
+    Rows {
+        cholesky: Cholesky,
+        rows: Vec<u32>,
+        roots: Vec<f64>,
+    },
+}
+
+#[derive(Clone, Copy)]
+enum Plan {
+    Features { sample: usize },
+    Rows,
+}
+
+/// What one Newton step leaves for the next.
+#[derive(Default)]
+pub struct Directions {
+    /// One for each output, or none.
+    factors: Vec<Factor>,
+    /// Nanoseconds of iterations since the factors were made.
+    debt: f64,
+    /// For this many more steps an old factor is not worth trying.
+    eager: u32,
+    /// How often the sample has proved too small.
+    doublings: u32,
+}
+
+pub struct Direction {
+    pub weights: Vec<f64>,
+    /// Its change of every row's scores.
+    pub step: Vec<f64>,
+}
+
+/// The Hessian at a point, as the rows that have any curvature.
+struct Hessian<'a> {
+    problem: &'a Problem<'a>,
+    point: &'a Point,
+    rows: &'a [u32],
+    curvature: &'a [f64],
+    intercept_ridge: f64,
+}
+
+impl Directions {
+    /// The Newton direction, with at most the share `accuracy` of its gain left out.
+    pub fn next(
+        &mut self,
+        problem: &Problem,
+        point: &Point,
+        descent: &[f64],
+        accuracy: f64,
+        context: Context,
+    ) -> Result<Direction> {
+        let (space, outputs) = (problem.space, problem.terms.outputs);
+        let fewer =
+            if outputs == 1 { without_zeros(&problem.rows, &point.curvature) } else { None };
+        let all = (&problem.rows[..], &point.curvature[..]);
+        let (rows, curvature) = fewer.as_ref().map_or(all, |(rows, values)| (rows, values));
+        let intercept_ridge = match space.intercept {
+            Intercept::Absent => 1.0,
+            // Nothing else would bound the intercept's step.
+            Intercept::Free if rows.is_empty() => space.free_ridge(),
+            _ => space.ridges().1,
+        };
+        let hessian = Hessian { problem, point, rows, curvature, intercept_ridge };
+        let (weights, step) = self.solve(&hessian, descent, accuracy, context)?;
+        let step = match step {
+            Some(step) => step,
+            None => space.scores(&problem.rows, &weights, context)?,
+        };
+        Ok(Direction { weights, step })
+    }
+
+    fn solve(
+        &mut self,
+        hessian: &Hessian,
+        descent: &[f64],
+        accuracy: f64,
+        context: Context,
+    ) -> Result<(Vec<f64>, Option<Vec<f64>>)> {
+        let (space, outputs) = (hessian.problem.space, hessian.problem.terms.outputs);
+        let pass = hessian.rows.len() as f64 * space.design.row_cost * outputs as f64;
+        let product = 1.5 * pass + 4.0 * descent.len() as f64 + 500.0;
+        let mut plan = hessian.plan(self.doublings, product, context.memory());
+        let price = plan.map_or(f64::INFINITY, |(_, price)| price);
+        let first = self.factors.is_empty();
+        let is_due =
+            self.eager > 0 || price <= self.debt + product * if first { 60.0 } else { 3.0 };
+        let mut is_fresh = false;
+        if let Some((plan, _)) = plan.filter(|_| is_due) {
+            (self.factors, self.debt, is_fresh) = (hessian.factors(plan, context)?, 0.0, true);
+            self.eager = self.eager.saturating_sub(1);
+            if let (Plan::Features { sample }, [Factor::Features(factor)]) =
+                (plan, &self.factors[..])
+                && sample >= hessian.rows.len()
+                && factor.is_accurate
+            {
+                return Ok((self.precondition(space, descent, context)?, None));
+            }
+        } else if first || plan.is_none() || matches!(self.factors[0], Factor::Diagonal(_)) {
+            self.factors = hessian.diagonals(context)?;
+        }
+
+        let keeps_scores = hessian.rows.len() == hessian.problem.rows.len();
+        let kept = if keeps_scores { hessian.curvature.len() } else { 0 };
+        let (mut step, mut scores) = (vec![0.0; kept], vec![0.0; kept]);
+        let (mut solution, mut residual) = (vec![0.0; descent.len()], descent.to_vec());
+        let mut search = self.precondition(space, &residual, context)?;
+        let (mut left, mut gained, mut spent) = (inner(&residual, &search), 0.0, 0.0);
+        let mut initial = left;
+        for iteration in 0..MOST_ITERATIONS {
+            let bent = hessian.times(&search, &mut scores, context)?;
+            let length = left / inner(&search, &bent);
+            if !(length > 0.0 && length.is_finite()) {
+                if iteration == 0 {
+                    return Ok((if left > 0.0 { search } else { residual }, None));
+                }
+                break;
+            }
+            add_multiple(&mut solution, length, &search);
+            add_multiple(&mut step, length, &scores);
+            add_multiple(&mut residual, -length, &bent);
+            let gain = length * left;
+            gained += gain;
+            let mut next = self.precondition(space, &residual, context)?;
+            let next_left = inner(&residual, &next);
+            // A weak preconditioner can hide much in a small residual, so the gains must fade too.
+            let has_faded = is_fresh || gain * (iteration + 1) as f64 <= 0.5 * gained;
+            let is_small = next_left <= accuracy * initial;
+            if (is_small && has_faded)
+                || next_left <= 1e-4 * accuracy * initial
+                || context.out_of_time()
+            {
+                break;
+            }
+            let cost = product + self.factors.iter().map(Factor::cost).sum::<f64>();
+            (self.debt, spent) = (self.debt + cost, spent + cost);
+            if let Some((current, price)) = plan
+                && spent > price
+            {
+                let is_sampled =
+                    matches!(current, Plan::Features { sample } if sample < hessian.rows.len());
+                if !is_fresh || (is_sampled && outputs == 1) {
+                    self.doublings += u32::from(is_fresh);
+                    self.eager = 4;
+                    plan = hessian.plan(self.doublings, product, context.memory());
+                    self.factors =
+                        hessian.factors(plan.map_or(current, |(plan, _)| plan), context)?;
+                    (self.debt, spent, is_fresh) = (0.0, 0.0, true);
+                    search = self.precondition(space, &residual, context)?;
+                    left = inner(&residual, &search);
+                    initial = gained + left;
+                    continue;
+                }
+            }
+            add_multiple(&mut next, next_left / left, &search);
+            (search, left) = (next, next_left);
+        }
+        Ok((solution, keeps_scores.then_some(step)))
+    }
+
+    fn precondition(&self, space: Space, vector: &[f64], context: Context) -> Result<Vec<f64>> {
+        let mut solved = vector.to_vec();
+        for (factor, own) in self.factors.iter().zip(solved.chunks_mut(space.size())) {
+            factor.solve(space, own, context)?;
+        }
+        // Adding the same weights to every class changes no probability, so they sum to zero.
+        if self.factors.len() > 1 {
+            let mut sum = vec![0.0; space.size()];
+            solved.chunks(space.size()).for_each(|own| add_multiple(&mut sum, 1.0, own));
+            let share = -1.0 / self.factors.len() as f64;
+            solved.chunks_mut(space.size()).for_each(|own| add_multiple(own, share, &sum));
+        }
+        Ok(solved)
+    }
+}
+
+impl Space<'_> {
+    /// A stand-in for the penalty that a free intercept lacks, on the scale of the features'.
+    fn free_ridge(&self) -> f64 {
+        if self.radius > 0.0 { self.radius.powi(-2) } else { 1.0 }
+    }
+
+    /// The inverse of the intercept's penalty in a factor over rows.
+    fn intercept_reach(&self) -> f64 {
+        if self.intercept == Intercept::Free { self.free_ridge().recip() } else { self.bias() }
+    }
+}
+
+impl Factor {
+    fn cost(&self) -> f64 {
+        match self {
+            Factor::Diagonal(_) => 0.0,
+            Factor::Features(cholesky) | Factor::Rows { cholesky, .. } => {
+                0.25 * (cholesky.size() as f64).powi(2)
+            }
+        }
+    }
+
+    fn solve(&self, space: Space, vector: &mut [f64], context: Context) -> Result<()> {
+        match self {
+            Factor::Diagonal(entries) => vector.iter_mut().zip(entries).for_each(|(x, d)| *x /= d),
+            Factor::Features(cholesky) => cholesky.solve(vector),
+            Factor::Rows { cholesky, rows, roots } => {
+                let (last, reach) = (vector.len() - 1, space.intercept_reach());
+                let rooted =
+                    |values: &mut [f64]| values.iter_mut().zip(roots).for_each(|(x, r)| *x *= r);
+                vector[last] *= reach;
+                let mut factors = space.scores(rows, vector, context)?;
+                rooted(&mut factors);
+                cholesky.solve(&mut factors);
+                rooted(&mut factors);
+                let mut sums = space.sums(rows, 1, &factors, context)?;
+                sums[last] *= reach;
+                add_multiple(vector, -1.0, &sums);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Hessian<'_> {
+    fn times(&self, vector: &[f64], scores: &mut [f64], context: Context) -> Result<Vec<f64>> {
+        let (space, terms) = (self.problem.space, &self.problem.terms);
+        let bend = |first: usize, changes: &mut [f64]| match terms.outputs {
+            1 => changes.iter_mut().zip(&self.curvature[first..]).for_each(|(x, bend)| *x *= bend),
+            _ => terms.bend_softmax(first, &self.point.duals, changes),
+        };
+        let mut product =
+            space.weighted_pass(self.rows, terms.outputs, Some(vector), scores, &bend, context)?;
+        let last = space.size() - 1;
+        for (product, vector) in product.chunks_mut(last + 1).zip(vector.chunks(last + 1)) {
+            add_multiple(&mut product[..last], space.ridges().0, vector);
+            product[last] += self.intercept_ridge * vector[last];
+        }
+        Ok(product)
+    }
+
+    /// The cheaper factor that fits in memory, and roughly its nanoseconds.
+    fn plan(&self, doublings: u32, product: f64, memory: usize) -> Option<(Plan, f64)> {
+        let (space, terms) = (self.problem.space, &self.problem.terms);
+        let (size, count, outputs) = (space.size(), self.rows.len(), terms.outputs as f64);
+        let entries = space.design.entries;
+        let room = memory.max(SMALL_BYTES) as f64;
+        let fits = |size: usize| 16.0 * outputs * (size as f64).powi(2) <= room;
+        let per_row = match space.design.matrix() {
+            Some(matrix) if matrix.is_sparse() => {
+                tiled_cost(size).min(scattered_cost(entries * entries))
+            }
+            Some(_) => tiled_cost(size),
+            None => 5.0 * tiled_cost(size),
+        } + space.design.row_cost;
+        let affordable = (product / (outputs * per_row)) as usize;
+        let enough = (6 * size).max(affordable) << doublings.min(30);
+        let may_sample = space.penalty == Penalty::L2 && terms.loss != Loss::Absolute;
+        let is_cheap = count <= (8 * affordable).max(3 * enough / 2);
+        let sample = if may_sample && !is_cheap { enough } else { count };
+        let features = fits(size)
+            .then(|| (Plan::Features { sample }, sample as f64 * per_row + Cholesky::cost(size)));
+        let by_rows = space.penalty == Penalty::L2 && count < size && fits(count);
+        let rows = by_rows.then(|| {
+            let per_pair = (size as f64 / 60.0).min(0.5 + entries / 20.0);
+            let gram = count as f64 * (count as f64 * per_pair + 4.0 * entries) + 8.0 * size as f64;
+            (Plan::Rows, gram + Cholesky::cost(count) + 4.0 * product)
+        });
+        let cheaper = features.into_iter().chain(rows).min_by(|a, b| a.1.total_cmp(&b.1));
+        cheaper.map(|(plan, price)| (plan, outputs * price))
+    }
+
+    fn of_output(&self, output: usize) -> Vec<f64> {
+        self.curvature.iter().skip(output).step_by(self.problem.terms.outputs).copied().collect()
+    }
+
+    fn factors(&self, plan: Plan, context: Context) -> Result<Vec<Factor>> {
+        context.map(self.problem.terms.outputs, |output, context| match plan {
+            Plan::Features { sample } => {
+                self.over_features(self.of_output(output), sample, context)
+            }
+            Plan::Rows => self.over_rows(self.of_output(output), context),
+        })
+    }
+
+    fn over_features(
+        &self,
+        curvature: Vec<f64>,
+        sample: usize,
+        context: Context,
+    ) -> Result<Factor> {
+        let space = self.problem.space;
+        let (rows, weights) = sampled(self.rows, curvature, sample);
+        let mut square = Square::zeroed(space.size())?;
+        let batch = match space.design.matrix() {
+            Some(_) => rows.len().max(1),
+            None => (SMALL_BYTES / 8).div_ceil(space.size()),
+        };
+        for (rows, weights) in rows.chunks(batch).zip(weights.chunks(batch)) {
+            let matrix = space.design.gather(rows, context)?;
+            square.add_outer_products(&matrix, weights, space.bias(), context)?;
+        }
+        for (at, entry) in square.diagonal().enumerate() {
+            *entry += if at + 1 < space.size() { space.ridges().0 } else { self.intercept_ridge };
+        }
+        let damping = if space.penalty == Penalty::L2 { 4e-15 } else { 1e-11 };
+        Cholesky::of(square, damping, context).map(Factor::Features)
+    }
+
+    fn over_rows(&self, curvature: Vec<f64>, context: Context) -> Result<Factor> {
+        let space = self.problem.space;
+        let columns = transposed(&space.design.gather(self.rows, context)?, context)?;
+        let mut square = Square::zeroed(self.rows.len())?;
+        square.add_outer_products(&columns, &vec![1.0; columns.len()], 0.0, context)?;
+        let (reach, stride) = (space.intercept_reach(), square.stride);
+        let roots: Vec<f64> = curvature.into_iter().map(f64::sqrt).collect();
+        for (at, (line, root)) in square.values.chunks_mut(stride).zip(&roots).enumerate() {
+            for (entry, other) in line[at..].iter_mut().zip(&roots[at..]) {
+                *entry = (*entry + reach) * root * other;
+            }
+            line[at] += 1.0;
+        }
+        let cholesky = Cholesky::of(square, 4e-15, context)?;
+        Ok(Factor::Rows { cholesky, rows: self.rows.to_vec(), roots })
+    }
+
+    fn diagonals(&self, context: Context) -> Result<Vec<Factor>> {
+        let space = self.problem.space;
+        // A hundredth of the loss's part evens out large scales without favouring rare features.
+        let (ridge, share) = (space.ridges().0, 0.01);
+        context.map(self.problem.terms.outputs, |output, context| {
+            let mut entries = vec![ridge; space.size()];
+            entries[space.size() - 1] = self.intercept_ridge;
+            for (at, (&row, curvature)) in self.rows.iter().zip(self.of_output(output)).enumerate()
+            {
+                if at % 4096 == 0 {
+                    context.check()?;
+                }
+                entries[space.size() - 1] += share * curvature * space.bias();
+                if let Some(matrix) = space.design.matrix() {
+                    let add = |column: usize, x: f64| entries[column] += share * curvature * x * x;
+                    matrix.row(row as usize).for_each(add);
+                }
+            }
+            entries.iter_mut().filter(|entry| **entry == 0.0).for_each(|entry| *entry = 1.0);
+            Ok(Factor::Diagonal(entries))
+        })
+    }
+}
+
+/// About `wanted` rows, drawn in proportion to their curvature and weighted to stand for all.
+fn sampled(rows: &[u32], curvature: Vec<f64>, wanted: usize) -> (Vec<u32>, Vec<f64>) {
+    if wanted >= rows.len() {
+        return (rows.to_vec(), curvature);
+    }
+    let mut least = curvature.iter().sum::<f64>() / wanted as f64;
+    // Rows above `least` are taken just once, which leaves draws to spare for the others.
+    least *= curvature.iter().map(|weight| (weight / least).min(1.0)).sum::<f64>() / wanted as f64;
+    let mut random = Random::new(0);
+    let drawn = rows.iter().zip(curvature).filter(|(_, weight)| random.unit() * least < *weight);
+    drawn.map(|(&row, weight)| (row, weight.max(least))).unzip()
+}

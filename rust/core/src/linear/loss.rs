@@ -1,0 +1,341 @@
+//! The rows' losses, as functions of the residual: the target minus the score.
+//!
+//! A row's *dual* is the slope of its loss in the residual; at the optimum of an L2 problem the
+//! weights are the rows' sum with the duals as factors.
+
+use crate::dispatch;
+use crate::simd::{Lanes, Simd, exp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    /// Hinge or ε-insensitive: proportional to the residual's excess over ε.
+    Absolute,
+    /// The square of that excess.
+    Squared,
+    /// Logistic, of two classes or of many.
+    Logistic,
+}
+
+/// One row's loss with one output. `upper` prices a positive residual and `-lower` a negative one,
+/// so in classification one of them is zero. A logistic row's target is zero.
+#[derive(Clone, Copy, Default)]
+pub struct Term {
+    pub target: f64,
+    pub lower: f64,
+    pub upper: f64,
+}
+
+/// `value` moved towards zero by `amount`, and no further.
+#[inline(always)]
+pub fn shrunk(value: f64, amount: f64) -> f64 {
+    value - clipped(value, -amount, amount)
+}
+
+#[inline(always)]
+pub fn clipped(value: f64, lower: f64, upper: f64) -> f64 {
+    let value = if value > lower { value } else { lower };
+    if value < upper { value } else { upper }
+}
+
+fn entropy(share: f64) -> f64 {
+    if share > 0.0 { -share * share.ln() } else { 0.0 }
+}
+
+impl Term {
+    /// The cost on the side of zero where `value` lies.
+    #[inline(always)]
+    pub fn cost(self, value: f64) -> f64 {
+        if value > 0.0 { self.upper } else { -self.lower }
+    }
+
+    #[inline(always)]
+    pub fn value(self, loss: Loss, epsilon: f64, residual: f64) -> f64 {
+        let excess = shrunk(residual, epsilon);
+        match loss {
+            Loss::Absolute => self.cost(excess) * excess.abs(),
+            Loss::Squared => self.cost(excess) * excess * excess,
+            Loss::Logistic => {
+                let wrong = if self.upper > 0.0 { residual } else { -residual };
+                (self.upper - self.lower) * (wrong.max(0.0) + (-wrong.abs()).exp().ln_1p())
+            }
+        }
+    }
+
+    /// The convex conjugate: `value(r) >= dual * r - conjugate(dual)` for every residual r.
+    #[inline(always)]
+    pub fn conjugate(self, loss: Loss, epsilon: f64, dual: f64) -> f64 {
+        let cost = self.cost(dual).max(f64::MIN_POSITIVE);
+        match loss {
+            Loss::Absolute => epsilon * dual.abs(),
+            Loss::Squared => epsilon * dual.abs() + dual / (4.0 * cost) * dual,
+            Loss::Logistic => {
+                let share = dual.abs() / cost;
+                let rest = if share < 1.0 { (1.0 - share) * (-share).ln_1p() } else { 0.0 };
+                cost * (rest - entropy(share))
+            }
+        }
+    }
+}
+
+/// All rows' losses.
+#[derive(Clone)]
+pub struct Terms {
+    pub loss: Loss,
+    pub epsilon: f64,
+    /// More than one for the multinomial loss, whose `target` is a class and `upper` a cost.
+    pub outputs: usize,
+    pub target: Vec<f64>,
+    pub lower: Vec<f64>,
+    pub upper: Vec<f64>,
+    /// The absolute loss is smoothed: its dual leaves `centre` in proportion to the residual, and
+    /// crosses its whole box over a stretch of residuals `band` long.
+    pub centre: Vec<f64>,
+    pub band: f64,
+}
+
+/// Sums over the rows at one point of a line.
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    /// Not smoothed.
+    pub loss: f64,
+    /// What smoothing adds to the duality gap.
+    pub slack: f64,
+    /// How fast the smoothed loss falls along the line, and its second derivative.
+    pub fall: f64,
+    pub bend: f64,
+}
+
+/// The residuals `residuals - length * step`.
+#[derive(Clone, Copy)]
+pub struct Line<'a> {
+    pub residuals: &'a [f64],
+    pub step: &'a [f64],
+    pub length: f64,
+}
+
+impl Terms {
+    pub fn new(loss: Loss, epsilon: f64, outputs: usize, rows: impl Iterator<Item = Term>) -> Self {
+        let (target, (lower, upper)): (Vec<f64>, _) =
+            rows.map(|term| (term.target, (term.lower, term.upper))).unzip();
+        let centre = vec![0.0; if loss == Loss::Absolute { target.len() } else { 0 }];
+        Self { loss, epsilon, outputs, target, lower, upper, centre, band: 1.0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.target.len()
+    }
+
+    #[inline(always)]
+    pub fn term(&self, row: usize) -> Term {
+        Term { target: self.target[row], lower: self.lower[row], upper: self.upper[row] }
+    }
+
+    pub fn take(&self, rows: &[u32]) -> Self {
+        let take = |values: &[f64]| match values {
+            [] => Vec::new(),
+            _ => rows.iter().map(|&row| values[row as usize]).collect(),
+        };
+        let [target, lower, upper, centre] =
+            [&self.target, &self.lower, &self.upper, &self.centre].map(|values| take(values));
+        Self { target, lower, upper, centre, ..*self }
+    }
+
+    /// The residuals where every score is zero.
+    pub fn origin(&self) -> Vec<f64> {
+        if self.outputs == 1 { self.target.clone() } else { vec![0.0; self.len() * self.outputs] }
+    }
+
+    /// Writes each row's dual and its loss's second derivative.
+    pub fn evaluate(&self, line: Line, duals: &mut [f64], curvature: &mut [f64]) -> Totals {
+        match self.outputs {
+            1 => evaluate_rows(self, line, duals, curvature),
+            _ => self.evaluate_softmax(line, duals, curvature),
+        }
+    }
+
+    fn evaluate_softmax(&self, line: Line, duals: &mut [f64], curvature: &mut [f64]) -> Totals {
+        let (classes, mut totals) = (self.outputs, Totals::default());
+        let inputs = line.residuals.chunks(classes).zip(line.step.chunks(classes));
+        let outputs = duals.chunks_mut(classes).zip(curvature.chunks_mut(classes));
+        for (row, ((residuals, step), (duals, curvature))) in inputs.zip(outputs).enumerate() {
+            let (class, cost) = (self.target[row] as usize, self.upper[row]);
+            let score = |k: usize| line.length * step[k] - residuals[k];
+            let top = (0..classes).map(score).fold(f64::NEG_INFINITY, f64::max);
+            // Summing the other classes apart keeps the digits of a tiny loss.
+            let mut others = 0.0;
+            for (k, share) in duals.iter_mut().enumerate() {
+                *share = (score(k) - top).max(-600.0).exp();
+                others += if k == class { 0.0 } else { *share };
+            }
+            let (lead, total) = (top - score(class), duals[class] + others);
+            totals.loss += cost * if lead > 0.0 { lead + total.ln() } else { others.ln_1p() };
+            let (mut mean, mut square) = (0.0, 0.0);
+            for k in 0..classes {
+                let (share, change) = (duals[k] / total, step[k] - step[class]);
+                let rest = if k == class { others / total } else { 1.0 - share };
+                duals[k] = cost * if k == class { rest } else { -share };
+                curvature[k] = cost * share * rest;
+                mean += share * change;
+                square += share * change * change;
+            }
+            totals.fall -= cost * mean;
+            totals.bend += cost * (square - mean * mean);
+        }
+        totals
+    }
+
+    /// A multinomial row's probability of class `k`, from its dual for that class.
+    #[inline(always)]
+    pub fn share(&self, row: usize, k: usize, dual: f64) -> f64 {
+        f64::from(k == self.target[row] as usize) - dual / self.upper[row]
+    }
+
+    /// Multiplies changes of multinomial scores, from row `first` on, by their rows' Hessians.
+    pub fn bend_softmax(&self, first: usize, duals: &[f64], changes: &mut [f64]) {
+        let duals = duals[first * self.outputs..].chunks(self.outputs);
+        for (row, (changes, duals)) in (first..).zip(changes.chunks_mut(self.outputs).zip(duals)) {
+            let (class, cost) = (self.target[row] as usize, self.upper[row]);
+            let own = changes[class];
+            let pulls = changes.iter().zip(duals).map(|(change, dual)| dual * (change - own));
+            let mean = -pulls.sum::<f64>() / cost;
+            for (change, dual) in changes.iter_mut().zip(duals) {
+                *change = -dual * (*change - own - mean);
+            }
+            changes[class] -= cost * mean;
+        }
+    }
+
+    /// The rows' part of the dual objective at `scale` times the duals.
+    pub fn dual_value(&self, duals: &[f64], scale: f64) -> f64 {
+        let value = |(row, duals): (usize, &[f64])| {
+            let term = self.term(row);
+            if let [dual] = duals {
+                let dual = scale * dual;
+                return dual * term.target - term.conjugate(self.loss, self.epsilon, dual);
+            }
+            let shares = duals.iter().enumerate().map(|(k, dual)| self.share(row, k, scale * dual));
+            term.upper * shares.map(entropy).sum::<f64>()
+        };
+        duals.chunks(self.outputs).enumerate().map(value).sum()
+    }
+
+    /// How far a row's residual is from where its piecewise quadratic loss is curved.
+    #[inline(always)]
+    pub fn distance_to_bend(&self, row: usize, residual: f64) -> f64 {
+        let (Term { lower, upper, .. }, epsilon) = (self.term(row), self.epsilon);
+        let (position, reach) = match self.loss {
+            Loss::Absolute => {
+                let per_dual = self.band / (upper - lower);
+                (residual + self.centre[row] * per_dual, per_dual)
+            }
+            _ => (residual, f64::INFINITY),
+        };
+        let side = |position: f64, cost: f64| {
+            let outside = (epsilon - position).max(position - epsilon - cost * reach);
+            if cost > 0.0 { outside } else { f64::INFINITY }
+        };
+        side(position, upper).min(side(-position, -lower))
+    }
+}
+
+/// The next register of `values`, with zeros past their end.
+#[inline(always)]
+fn load<V: Lanes<Scalar = f64>>(values: &[f64], at: usize) -> V {
+    if let Some(whole) = values.get(at..at + V::LANES) {
+        return V::load(whole);
+    }
+    let mut padded = [0.0; 8];
+    padded[..values.len() - at].copy_from_slice(&values[at..]);
+    V::load(&padded)
+}
+
+#[inline(always)]
+fn store<V: Lanes<Scalar = f64>>(register: V, out: &mut [f64], at: usize) {
+    if let Some(whole) = out.get_mut(at..at + V::LANES) {
+        return register.store(whole);
+    }
+    let (mut padded, rest) = ([0.0; 8], &mut out[at..]);
+    register.store(&mut padded);
+    rest.copy_from_slice(&padded[..rest.len()]);
+}
+
+#[inline(always)]
+fn shrunk_lanes<V: Lanes>(value: V, amount: V) -> V {
+    value - value.max(V::zero() - amount).min(amount)
+}
+
+/// ln(1 + x) for x from 0 to 1, by the series of 2 artanh(x / (2 + x)).
+#[inline(always)]
+fn log_one_plus<V: Lanes>(x: V) -> V {
+    let ratio = x / (V::of(2.0) + x);
+    let (square, mut series) = (ratio * ratio, V::zero());
+    for power in (0..16).rev() {
+        series = series.mul_add(square, V::of(2.0 / (2 * power + 1) as f64));
+    }
+    ratio * series
+}
+
+#[inline(always)]
+fn evaluate_as<S: Simd>(
+    loss: Loss,
+    terms: &Terms,
+    line: Line,
+    duals: &mut [f64],
+    curvatures: &mut [f64],
+) -> Totals {
+    let (zero, one, epsilon) = (S::F64::zero(), S::F64::of(1.0), S::F64::of(terms.epsilon));
+    let (back, per_band) = (S::F64::of(-line.length), S::F64::of(terms.band.recip()));
+    let [mut losses, mut slacks, mut falls, mut bends] = [zero; 4];
+    for at in (0..terms.len()).step_by(S::F64::LANES) {
+        let step: S::F64 = load(line.step, at);
+        let residual = step.mul_add(back, load(line.residuals, at));
+        let (lower, upper): (S::F64, S::F64) = (load(&terms.lower, at), load(&terms.upper, at));
+        let excess = shrunk_lanes(residual, epsilon);
+        let (value, dual, curvature) = match loss {
+            Loss::Absolute => {
+                let stiffness = (upper - lower) * per_band;
+                let pushed = stiffness.mul_add(residual, load(&terms.centre, at));
+                let dual = shrunk_lanes(pushed, stiffness * epsilon).max(lower).min(upper);
+                let inside = (upper - dual).min(dual - lower).select_greater(zero, stiffness, zero);
+                let curvature = (stiffness * epsilon).select_greater(pushed.abs(), zero, inside);
+                let value = (upper * excess).max(lower * excess);
+                slacks = slacks + (value - (dual * residual - epsilon * dual.abs()));
+                (value, dual, curvature)
+            }
+            Loss::Squared => {
+                let cost = residual.select_greater(zero, upper, zero - lower);
+                let curvature = epsilon.select_greater(residual.abs(), zero, cost + cost);
+                (cost * excess * excess, (cost + cost) * excess, curvature)
+            }
+            Loss::Logistic => {
+                let wrong = upper.select_greater(zero, residual, zero - residual);
+                let odds = exp((zero - wrong.abs()).max(S::F64::of(-300.0)));
+                let (likelier, cost) = (one / (one + odds), upper - lower);
+                let share = wrong.select_greater(zero, likelier, odds * likelier);
+                let value = cost * (wrong.max(zero) + log_one_plus(odds));
+                (value, (upper + lower) * share, cost * odds * likelier * likelier)
+            }
+        };
+        store(dual, duals, at);
+        store(curvature, curvatures, at);
+        losses = losses + value;
+        falls = dual.mul_add(step, falls);
+        bends = (curvature * step).mul_add(step, bends);
+    }
+    Totals {
+        loss: losses.sum(),
+        slack: slacks.sum().max(0.0),
+        fall: falls.sum(),
+        bend: bends.sum(),
+    }
+}
+
+dispatch! {
+    fn evaluate_rows<S>(terms: &Terms, line: Line, duals: &mut [f64], bends: &mut [f64]) -> Totals {
+        match terms.loss {
+            Loss::Absolute => evaluate_as::<S>(Loss::Absolute, terms, line, duals, bends),
+            Loss::Squared => evaluate_as::<S>(Loss::Squared, terms, line, duals, bends),
+            Loss::Logistic => evaluate_as::<S>(Loss::Logistic, terms, line, duals, bends),
+        }
+    }
+}

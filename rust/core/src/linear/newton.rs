@@ -1,0 +1,305 @@
+//! Newton's method for an L2 penalty or none.
+//!
+//! The absolute loss has no curvature, so it is solved by the method of multipliers (the proximal
+//! point method on the dual): Newton's method minimises a smoothed loss, whose duals become the
+//! centre of the next, narrower smoothing. Only rows near the margin are curved, which makes the
+//! Hessian cheap, and all other duals lie exactly on their bounds.
+
+use super::direction::{Direction, Directions};
+use super::loss::Loss;
+use super::problem::{Penalty, Point, Problem, ensure_finite};
+use super::products::{add_multiple, inner};
+use crate::{Context, Convergence, Random, Result, Stop};
+
+const MOST_STEPS: u64 = 3000;
+/// Steps without progress, after which only rounding is left.
+const PATIENCE: u32 = 6;
+/// A cold start first solves a problem with one row in this many.
+const COARSE: usize = 8;
+
+pub fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(default)
+}
+
+/// Where the solver starts: the origin, moved along `start` or a coarse solution as far as pays.
+pub fn first_point(
+    problem: &mut Problem,
+    start: Option<(&[f64], Option<&[f64]>)>,
+    context: Context,
+) -> Result<Point> {
+    let context = context.part(0.0);
+    let mut point = problem.origin();
+    let is_absolute = problem.terms.loss == Loss::Absolute;
+    if is_absolute {
+        let costs = || problem.terms.upper.iter().zip(&problem.terms.lower).map(|(a, b)| a - b);
+        let mean_cost = costs().sum::<f64>() / problem.rows.len() as f64;
+        // A band that is too stiff at first would make Newton's equations needlessly singular.
+        let stiffest = 1e-6 * mean_cost * problem.space.radius.powi(2);
+        problem.terms.band =
+            score_unit(problem, &point).max(stiffest).max(f64::MIN_POSITIVE.sqrt());
+        problem.refresh(&mut point);
+    }
+    let mut direction = match start {
+        Some((weights, Some(duals))) if is_absolute => {
+            problem.terms.centre.copy_from_slice(duals);
+            problem.terms.band *= knob("WARM", 0.2);
+            return problem.point_at(weights.to_vec(), context);
+        }
+        Some((weights, _)) => weights.to_vec(),
+        None => match coarse_solution(problem, context)? {
+            Some(weights) => weights,
+            None => return Ok(point),
+        },
+    };
+    add_multiple(&mut direction, -1.0, &point.weights);
+    let step = problem.space.scores(&problem.rows, &direction, context)?;
+    let fall = inner(&point.duals, &step);
+    if fall > 0.0 && fall.is_finite() {
+        problem.search(&mut point, &direction, &step, fall);
+    }
+    Ok(point)
+}
+
+/// The size of a typical residual.
+fn score_unit(problem: &Problem, point: &Point) -> f64 {
+    point.residuals.iter().map(|residual| residual.abs()).sum::<f64>() / problem.rows.len() as f64
+}
+
+fn coarse_solution(problem: &Problem, context: Context) -> Result<Option<Vec<f64>>> {
+    let count = problem.rows.len() / COARSE;
+    if count < (knob("COARSE", 5.0) as usize * problem.space.size()).max(500)
+        || problem.space.penalty != Penalty::L2
+    {
+        return Ok(None);
+    }
+    let mut random = Random::new(1);
+    let rows: Vec<u32> = (0..count).map(|at| (at * COARSE + random.below(COARSE)) as u32).collect();
+    let mut coarse = problem.take(&rows);
+    let mut point = first_point(&mut coarse, None, context)?;
+    let mut directions = Directions::default();
+    for _ in 0..10 {
+        let descent = coarse.descent(&point, context)?;
+        let direction = directions.next(&coarse, &point, &descent, 0.1, context)?;
+        let gain = advance(&coarse, &mut point, &descent, &direction).gain;
+        if gain <= knob("CGAIN", 0.05) * coarse.objective(&point) || context.out_of_time() {
+            break;
+        }
+    }
+    Ok(Some(point.weights))
+}
+
+struct Move {
+    length: f64,
+    /// Twice the fall of the objective, as the direction promised it or the search found it.
+    gain: f64,
+}
+
+fn advance(problem: &Problem, point: &mut Point, descent: &[f64], direction: &Direction) -> Move {
+    let fall = inner(descent, &direction.weights);
+    if !(fall > 0.0 && fall.is_finite()) {
+        return Move { length: 0.0, gain: 0.0 };
+    }
+    let length = problem.search(point, &direction.weights, &direction.step, fall);
+    Move { length, gain: fall * length.max(1.0) }
+}
+
+/// Moves `point` until the duality gap is at most `tolerance` times the objective.
+pub fn minimise(
+    problem: &mut Problem,
+    point: &mut Point,
+    tolerance: f64,
+    context: Context,
+) -> Result<Convergence> {
+    let (mut meter, context) = (context.meter(), context.part(0.0));
+    let (loss, is_penalised) = (problem.terms.loss, problem.space.penalty == Penalty::L2);
+    let narrowest = 1e-9 * score_unit(problem, point).max(1e-3 * problem.terms.band.min(1.0));
+    let least_cost = match is_penalised {
+        true => 0.0,
+        false => least_cost(problem),
+    };
+    let mut solver = Solver { directions: Directions::default(), steps: 0, reach: f64::INFINITY };
+    let (mut gain, mut is_settled) = (f64::INFINITY, false);
+    let (mut best, mut idle, mut last_slack) = (f64::INFINITY, 0, 0.0);
+    loop {
+        context.check()?;
+        let mut descent = problem.descent(point, context)?;
+        let (objective, slack) = (problem.objective(point), point.totals.slack);
+        ensure_finite(objective + inner(&descent, &descent))?;
+        // Without a penalty there is no dual bound, and Newton's own estimate has to serve. It is
+        // driven on until separated rows show, as probabilities of nearly 0 and 1.
+        let (gap, goal) = match is_penalised {
+            true => (slack + problem.gradient_gap(point, &descent), tolerance * objective),
+            false => (gain, (tolerance * objective).clamp(1e-14 * least_cost, 1e-12 * least_cost)),
+        };
+        if knob("TRACE", 0.0) > 0.0 {
+            eprintln!(
+                "{:?} steps {} obj {objective:.8e} gap {:.2e} slack {:.2e} gain {:.2e} band {:.2e} curved {} reach {:.2e}",
+                std::time::SystemTime::now()
+                    .duration_since(std::time::UNIX_EPOCH)
+                    .unwrap()
+                    .as_micros()
+                    % 10_000_000,
+                solver.steps,
+                gap / objective,
+                slack / objective,
+                gain / objective,
+                problem.terms.band,
+                point.curvature.iter().filter(|x| **x > 0.0).count(),
+                solver.reach
+            );
+        }
+        idle = if gap < 0.7 * best || gain > 1e-14 * objective { 0 } else { idle + 1 };
+        best = best.min(gap);
+        let ended = |stop, gap: f64| {
+            let gap = if gap > 0.0 { (gap / objective).min(1.0) } else { 0.0 };
+            Ok(Convergence { stop, gap, iterations: solver.steps, objective })
+        };
+        if gap <= goal {
+            return ended(Stop::Converged, gap);
+        } else if idle >= PATIENCE {
+            // The gradient is rounding by now, which Newton's estimate of the gap is free of.
+            let is_close = slack + gain <= tolerance * objective;
+            return ended(if is_close { Stop::Converged } else { Stop::Precision }, slack + gain);
+        } else if context.out_of_time() {
+            return ended(Stop::TimeLimit, gap);
+        } else if solver.steps >= MOST_STEPS {
+            return ended(Stop::IterationLimit, gap);
+        }
+        meter.reach(
+            0.95 * ((slack + gain) / objective).min(1.0).ln() / (0.01 * goal / objective).ln(),
+        );
+
+        if is_settled && slack > 0.5 * goal {
+            problem.terms.centre.copy_from_slice(&point.duals);
+            if slack > 0.02 * last_slack && problem.terms.band > narrowest {
+                problem.terms.band /= knob("SHRINK", 3.0);
+                idle = 0;
+            }
+            last_slack = slack;
+            problem.refresh(point);
+            descent = problem.descent(point, context)?;
+        }
+        let accuracy = match loss {
+            Loss::Absolute => knob("HACC", 1e-3),
+            _ => (gain / objective).sqrt().clamp(knob("LACC", 1e-3), knob("ACC", 0.05)),
+        };
+        let near = solver.near_rows(problem, point);
+        let (direction, inner_gain) = match &near {
+            Some(near) => solver.among(near, problem, point, &descent, goal, accuracy, context)?,
+            None => (solver.direction(problem, point, &descent, accuracy, context)?, 0.0),
+        };
+        let moved = advance(problem, point, &descent, &direction);
+        let is_whole = near.is_some() && moved.length > 0.8;
+        gain = moved.gain;
+        is_settled = is_settled_by(if is_whole { inner_gain } else { gain }, point, objective);
+        let typical = (inner(&direction.step, &direction.step) / problem.rows.len() as f64).sqrt();
+        solver.reach = match near.is_some() && !is_whole {
+            true => (2.0 * solver.reach).max(2.0 * typical * moved.length),
+            false => knob("REACH", 2.0) * typical * moved.length,
+        };
+    }
+}
+
+fn least_cost(problem: &Problem) -> f64 {
+    let costs = problem.terms.upper.iter().zip(&problem.terms.lower).map(|(a, b)| a - b);
+    costs.fold(f64::INFINITY, f64::min)
+}
+
+/// Whether so little is left to gain that the smoothing is what keeps the optimum away.
+fn is_settled_by(gain: f64, point: &Point, objective: f64) -> bool {
+    // While the duals are small beside their bounds, the slack overstates what is at stake.
+    let at_stake = point.totals.slack.min(inner(&point.duals, &point.residuals).abs());
+    gain <= (knob("SETTLE", 0.3) * at_stake).max(1e-15 * objective)
+}
+
+struct Solver {
+    directions: Directions,
+    steps: u64,
+    /// How far the next move is expected to change a residual.
+    reach: f64,
+}
+
+impl Solver {
+    fn direction(
+        &mut self,
+        problem: &Problem,
+        point: &Point,
+        descent: &[f64],
+        accuracy: f64,
+        context: Context,
+    ) -> Result<Direction> {
+        self.steps += 1;
+        self.directions.next(problem, point, descent, accuracy, context)
+    }
+
+    /// The rows whose duals the next move may change, if they are few.
+    fn near_rows(&self, problem: &Problem, point: &Point) -> Option<Vec<u32>> {
+        let count = problem.rows.len();
+        let is_small = count as f64 * problem.space.design.row_cost < 2e4;
+        if problem.terms.loss == Loss::Logistic || self.reach == f64::INFINITY || is_small {
+            return None;
+        }
+        let reach = match problem.terms.loss {
+            Loss::Absolute => self.reach.max(knob("BANDS", 0.5) * problem.terms.band),
+            _ => self.reach,
+        };
+        let (mut near, mut next) = (vec![0; count + 1], 0);
+        for (row, &residual) in point.residuals.iter().enumerate() {
+            near[next] = row as u32;
+            next += usize::from(problem.terms.distance_to_bend(row, residual) <= reach);
+        }
+        near.truncate(next);
+        (next > 0 && next < count * 2 / 5).then_some(near)
+    }
+
+    /// The way to the optimum that holds if only the `near` rows' duals change, and the gain of
+    /// the last step towards it.
+    #[allow(clippy::too_many_arguments)]
+    fn among(
+        &mut self,
+        near: &[u32],
+        problem: &Problem,
+        point: &Point,
+        descent: &[f64],
+        goal: f64,
+        accuracy: f64,
+        context: Context,
+    ) -> Result<(Direction, f64)> {
+        let objective = problem.objective(point);
+        let mut part = problem.take(near);
+        let residuals = near.iter().map(|&row| point.residuals[row as usize]).collect();
+        let mut moving = part.point(point.weights.clone(), residuals);
+        let mut descent = descent.to_vec();
+        let own = part.descent(&moving, context)?;
+        part.set_aside = descent.iter().zip(own).map(|(all, own)| all - own).collect();
+        let (mut weights, mut gain, mut first_gain) = (vec![0.0; descent.len()], 0.0, 0.0f64);
+        for _ in 0..20 {
+            let direction = self.direction(&part, &moving, &descent, accuracy, context)?;
+            let before = moving.residuals.clone();
+            let moved = advance(&part, &mut moving, &descent, &direction);
+            add_multiple(&mut weights, moved.length, &direction.weights);
+            (gain, first_gain) = (moved.gain, first_gain.max(moved.gain));
+            let slack = moving.totals.slack;
+            let squares = before.iter().zip(&moving.residuals).map(|(a, b)| (a - b) * (a - b));
+            let has_strayed = squares.sum::<f64>()
+                > near.len() as f64 * (2.0 * self.reach.max(part.terms.band)).powi(2);
+            let is_done = match part.terms.loss {
+                Loss::Absolute if slack > 0.5 * goal => is_settled_by(gain, &moving, objective),
+                Loss::Absolute => gain <= 1e-16 * objective,
+                _ => gain <= knob("INNER", 1e-2) * first_gain,
+            };
+            if is_done || has_strayed || context.out_of_time() {
+                break;
+            }
+            descent = part.descent(&moving, context)?;
+            if slack <= 0.5 * goal && part.gradient_gap(&moving, &descent) <= 0.25 * goal {
+                break;
+            }
+        }
+        if knob("TRACE", 0.0) > 0.0 {
+            eprintln!("   near {}", near.len());
+        }
+        let step = problem.space.scores(&problem.rows, &weights, context)?;
+        Ok((Direction { weights, step }, gain))
+    }
+}
