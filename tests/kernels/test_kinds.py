@@ -74,7 +74,10 @@ def test_views_of_a_frame_equal_views_of_datasets():
     numbers, text = FRAME.select("a", "b"), km.sequences(FRAME["dna"])
     kernel = 0.7 * km.Gaussian().on("numbers") + 0.3 * km.Spectrum(k=2).on("text")
     expected = 0.7 * km.gram(km.Gaussian(), numbers) + 0.3 * km.gram(km.Spectrum(k=2), text)
-    for data in (km.dataset(FRAME, target="y", features=VIEWS), km.views(numbers=numbers, text=text)):
+    for data in (
+        km.dataset(FRAME, target="y", features=VIEWS),
+        km.views(numbers=numbers, text=text),
+    ):
         assert_allclose(km.gram(kernel, data), expected)
         assert_allclose(km.gram(kernel, data, FRAME[:, ::-1]), expected)
         assert data.to_polars().select("a", "dna").equals(FRAME.select("a", "dna"))
@@ -178,10 +181,22 @@ GRAM = km.precomputed(K)
         (lambda: km.gram(km.Linear(), km.pairs(X, [0], [1])), TypeError, "got pairs.*Pairwise"),
         (lambda: km.views(), ValueError, "at least one"),
         (lambda: km.views(a=X, b=X[:2]), ValueError, "'a' has 9, 'b' has 2"),
-        (lambda: km.views(a=GRAM.with_target(range(9)), b=GRAM.with_target([0] * 9)), ValueError, "differ in their target"),
-        (lambda: km.views(a=km.dataset([[1]], ids=["p"]), b=km.dataset([[1]], ids=["q"])), ValueError, "has the id 'p', 'q'"),
+        (
+            lambda: km.views(a=GRAM.with_target(range(9)), b=GRAM.with_target([0] * 9)),
+            ValueError,
+            "differ in their target",
+        ),
+        (
+            lambda: km.views(a=km.dataset([[1]], ids=["p"]), b=km.dataset([[1]], ids=["q"])),
+            ValueError,
+            "has the id 'p', 'q'",
+        ),
         (lambda: km.gram(km.Linear().on("c"), km.views(a=X)), ValueError, "no view 'c', only 'a'"),
-        (lambda: km.gram(km.Linear(), km.views(a=X, b=X), km.views(a=X)), ValueError, "no view 'b'"),
+        (
+            lambda: km.gram(km.Linear(), km.views(a=X, b=X), km.views(a=X)),
+            ValueError,
+            "no view 'b'",
+        ),
         (lambda: km.gram(km.Linear(), km.views(a=X * np.nan)), ValueError, "in view 'a'.*NaN"),
         (lambda: km.gram(km.Linear(), km.views(a=X[:3], b=FRAME["dna"])), TypeError, r"sequences"),
         (lambda: km.objects("abc"), TypeError, "a value a row"),

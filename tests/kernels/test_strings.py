@@ -33,7 +33,9 @@ def spectrum(a, b, k, mismatches, alphabet):
         for window in windows(text, k):
             near = {window}
             for _ in range(mismatches):
-                near |= {w[:at] + c + w[at + 1 :] for w in near for at in range(k) for c in alphabet}
+                near |= {
+                    w[:at] + c + w[at + 1 :] for w in near for at in range(k) for c in alphabet
+                }
             found.update(kmer for kmer in near if set(kmer) <= set(alphabet))
         return found
 

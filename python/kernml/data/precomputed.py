@@ -66,7 +66,7 @@ class Precomputed(Rows):
     def meet(self, rows: Rows, who: str) -> "Precomputed":
         met = rows.usable(who)
         if isinstance(met, Vectors):
-            met = self._from_bare_values(met.matrix, who)
+            met = self._from_bare_values(met, who)
         if not isinstance(met, Precomputed):
             raise TypeError(f"{who}: the model was fitted on {self.kind}, got {rows.kind}")
         if None not in (self.origin, met.origin) and self.origin != met.origin:
@@ -76,15 +76,22 @@ class Precomputed(Rows):
             )
         return met
 
-    def _from_bare_values(self, matrix: Matrix, who: str) -> "Precomputed":
-        if self.size not in (None, matrix.width):
+    def _from_bare_values(self, rows: Vectors, who: str) -> "Precomputed":
+        """New rows with a column for each item: by position, or by serial number as in LIBSVM."""
+        matrix, columns = rows.matrix, None
+        if rows.features.is_numbered:
+            columns = rows.features.all_numbers() - 1
+        elif self.size not in (None, matrix.width):
             raise ValueError(
                 f"{who}: expected a column for each of the Gram matrix's {self.size} rows, got "
                 f"{matrix.width}; for fewer, use precomputed(values, against=training_data)"
             )
         values = matrix.to_dense()
         return Precomputed(
-            matrix=Matrix.dense(values), items=None, largest=largest_magnitude(values)
+            matrix=Matrix.dense(values),
+            items=None,
+            columns=columns,
+            largest=largest_magnitude(values),
         )
 
     def products(self, right: Rows | None, run: Run) -> Source:
@@ -125,14 +132,14 @@ class Precomputed(Rows):
         if self.matrix is None:
             raise ValueError("a model does not keep the kernel matrix")
         values = self.matrix.to_dense()
-        return values if self.items is None else values[:, self.items]
+        return values if self.items is None else values[:, self._places(self.items)]
 
     def to_frame(self) -> pl.DataFrame:
         values = self.to_numpy()
         return pl.DataFrame(values, [str(at) for at in range(values.shape[1])], orient="row")
 
     def summary(self) -> str:
-        if self.columns is None:
+        if self.columns is None or self.items is not None:
             return self.kind
         return f"kernel values against {len(self.columns):,} training rows"
 

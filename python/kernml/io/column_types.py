@@ -8,6 +8,7 @@ import polars as pl
 
 from kernml.io import fields
 from kernml.io.cells import Records
+from kernml.values import Floats
 
 _WITH_COMMA = r"^[-+]?[0-9]*,[0-9]+(?:[eE][-+]?[0-9]+)?$"
 _THOUSANDS = r"^[-+]?[1-9][0-9]{0,2},[0-9]{3}$"
@@ -77,6 +78,10 @@ class Cells:
 
     def _place(self, at: int) -> str:
         return f"line {self._lines[at // self._width]}, field {at % self._width + 1}"
+
+    def numbers(self, column: int) -> Floats:
+        """NaN where a cell is not a number."""
+        return np.asarray(self._numbers[:, column])
 
     def is_empty(self, column: int) -> bool:
         return bool((self._texts.gather_every(self._width, column) == "").all())

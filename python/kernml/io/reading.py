@@ -9,7 +9,9 @@ from typing import Any
 
 from kernml.data.dataset import Dataset, dataset
 from kernml.io import files
+from kernml.io.fasta import read_fasta
 from kernml.io.files import PathLike
+from kernml.io.kernel_matrix import read_kernel_matrix
 from kernml.io.sparse import read_sparse
 from kernml.io.tables import read_delimited, read_labels, read_parquet
 from kernml.run import Run, RunOptions, running
@@ -18,14 +20,21 @@ READERS: dict[str, Callable[..., Dataset]] = {
     "sparse": read_sparse,
     "delimited": read_delimited,
     "parquet": read_parquet,
+    "fasta": read_fasta,
+    "kernel": read_kernel_matrix,
 }
 """Each takes a path, a run and keywords of its own."""
-ALIASES = {"svmlight": "sparse", "libsvm": "sparse", "pyml": "sparse"}
+ALIASES = {
+    **dict.fromkeys(("svmlight", "libsvm", "pyml"), "sparse"),
+    **dict.fromkeys(("kernel_matrix", "precomputed", "gist"), "kernel"),
+}
 SUFFIXES = {
     **dict.fromkeys((".svm", ".libsvm", ".svmlight"), "sparse"),
     ".csv": "csv",
     ".tsv": "tsv",
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".fasta", ".fa", ".fas", ".fna", ".faa", ".ffn"), "fasta"),
+    **dict.fromkeys((".kernel", ".precomputed"), "kernel"),
 }
 _OF_ANY_DATASET = ("target", "ids", "weights", "groups", "features", "positive")
 _NOT_DATA = {
@@ -36,6 +45,7 @@ _NOT_DATA = {
 }
 _SAMPLE_BYTES = 1 << 16
 _SPARSE_ENTRY = re.compile(r"[^:]+:(?:[^,;:]*|[-+.0-9]+,[0-9]+)|[^,;]+:[-+.0-9e]+")
+_FASTA_RECORD = re.compile(r"^>.*\n[A-Za-z*.-]+$", re.MULTILINE)
 _DATE = re.compile(r"[0-9]{2}[-/][0-9]{2}[-/][0-9]{2}")
 
 
@@ -66,7 +76,10 @@ def read(
     For tables, `target`, `ids`, `weights`, `groups`, `features` and `categories` (numbers to be
     read as text) are columns' names or positions. `header`, `separator`, `decimal`, `null_values`
     and `skip_rows` overrule what is found from the file. For sparse files, `ids=True` and
-    `multi_label=True` say what a comma in a label means. `labels` is a file of `id, label` lines.
+    `multi_label=True` say what a comma in a label means. For FASTA, `target` and `ids` are a
+    function of the header or a word's position in it, and several files are one class each. A
+    kernel matrix has `format="kernel"`, or for new rows `against` and `diagonal` as in
+    `precomputed`. `labels` is a file of `id, label` lines.
     """
     if isinstance(target, os.PathLike) and labels is None:
         target, labels = None, target
@@ -125,6 +138,8 @@ def named_format(path: Path, format: str | None, known: Collection[str], who: st
 
 
 def _format(path: Path, format: str | None, run: Run, given: dict[str, Any]) -> str:
+    if format is None and "against" in given:
+        format = "kernel"
     name = named_format(path, format, [*READERS, "csv", "tsv"], "read")
     start = files.read_bytes(path, run.part(0, 0), _SAMPLE_BYTES)
     for magic, what in _NOT_DATA.items():
@@ -140,7 +155,10 @@ def _format_of_content(start: bytes, encoding: str | None) -> str:
         return "parquet"
     lines = start.decode(encoding or "utf-8", "replace").splitlines()
     lines = [line for line in map(str.strip, lines) if line and line[0] not in "#%;"]
-    if lines and lines[0].startswith(">"):
+    # A FASTA file may have a title too.
+    if any(line.startswith(">") for line in lines[:1]) or _FASTA_RECORD.search(
+        "\n".join(lines[:9])
+    ):
         return "fasta"
     # A label alone, with or without an id, is a line of either format.
     rows = [line.split(" #")[0].split(maxsplit=6)[:6] for line in lines[:200]]

@@ -6,7 +6,9 @@ from typing import Unpack
 
 from kernml.data.dataset import Dataset, as_dataset
 from kernml.io import files
+from kernml.io.fasta import write_fasta
 from kernml.io.files import PathLike
+from kernml.io.kernel_matrix import write_kernel_matrix
 from kernml.io.reading import named_format
 from kernml.io.sparse import write_sparse
 from kernml.io.tables import write_delimited, write_parquet
@@ -18,8 +20,15 @@ WRITERS: dict[str, Callable[[Dataset, Run], Iterable[bytes]]] = {
     "csv": write_delimited,
     "tsv": partial(write_delimited, separator="\t"),
     "parquet": write_parquet,
+    "fasta": write_fasta,
+    "kernel": write_kernel_matrix,
 }
-_BY_KIND = {"vectors": "sparse", "a table": "csv"}
+_BY_KIND = {
+    "vectors": "sparse",
+    "a table": "csv",
+    "sequences": "fasta",
+    "a kernel matrix": "kernel",
+}
 
 
 def write(
