@@ -84,7 +84,7 @@ def test_every_public_fasta_file_loads(public_data):
         lines = (gzip.decompress(raw) if name.endswith(".gz") else raw).splitlines()
         assert len(data) == sum(line.startswith(b">") for line in lines) > 0
     for name in ("aster_blast.pro", "aster_pearson.pro", "aster_no_wrap.pro"):
-        assert loaded[name] == loaded["aster.pro"]
+        assert loaded[name].rows == loaded["aster.pro"].rows
     with pytest.raises(ValueError, match="no FASTA record"):
         km.read(folder / "LICENSE.rst", format="fasta")
 

@@ -17,7 +17,7 @@ HeaderPart: TypeAlias = Callable[[str], Any] | int
 _RECORD_START = re.compile(r"\n[ \t]*>")
 _COMMENT_MARKS = ("#", ";", "!")
 _NOT_A_LETTER = re.compile(r"[^A-Za-z*.?-]")
-_LOOSE_SEQUENCE = re.compile(r"[A-Za-z*.-]{25,}|[ACGTUNacgtun-]{4,}")
+_LOOSE_SEQUENCE = re.compile(r"[A-Za-z][A-Za-z*.-]{24,}|[ACGTUNacgtun]{4,}")
 _LINE_LETTERS = 80
 _RECORDS_PER_PIECE = 4096
 

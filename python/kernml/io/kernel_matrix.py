@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from kernml import checks
 from kernml._core.storage import Matrix
 from kernml.data.dataset import Dataset
 from kernml.data.meeting import listed
@@ -46,9 +47,10 @@ def read_kernel_matrix(
     records = _table(cells.split(files.read_text(path, run, encoding), separator, skip_rows))
     known = None if against is None else _texts(against.ids)
     top = records.record(0)
+    checks.one_of(checks.Arguments("read", header=header), "header", (None, True, False))
     if header is None:
         header = _is_header(records, known)
-    records = records.without_first(header)
+    records = records.without_first(int(header))
     _check_widths(records, top if header else None)
     width, first = int(records.widths[0]), records.cells.gather(records.starts[:-1])
     has_ids = (
@@ -56,7 +58,7 @@ def read_kernel_matrix(
         or (header and (len(top) < width or not top[0]))
         or not all(map(_is_number, first))
     )
-    values = _values(records, range(has_ids, width), decimal)
+    values = _values(records, range(int(has_ids), width), decimal)
     wanted = (first.to_list() if has_ids else None) if against is None else known
     if header and wanted is not None and (against is not None or len(wanted) == values.shape[1]):
         values = values[:, _columns(top[-values.shape[1] :], wanted)]
@@ -108,9 +110,12 @@ def _is_header(records: Records, known: list[str] | None) -> bool:
         return True
     if len(top) == records.widths[-1] - 1:
         return True
-    # Numbers may be ids too, but then they are those of the rows.
-    ids = records.cells.gather(records.starts[1:-1]).to_list() if known is None else known
-    return not _is_number(top[0]) and len(ids) > 1 and sorted(top[1:]) == sorted(ids)
+    # Numbers may be ids too, but then they are those of the rows, or stand above numbered rows.
+    first = records.cells.gather(records.starts[1:-1]).to_list()
+    ids, word = sorted(first if known is None else known), not _is_number(top[0])
+    if word and first and all(map(_is_number, first)):
+        return True
+    return len(ids) > 1 and (word or known is not None) and sorted(top[word:]) == ids
 
 
 def _check_widths(records: Records, top: list[str] | None) -> None:
