@@ -162,6 +162,17 @@ class Learner(Value, ABC, Generic[M, S]):
         executor may part a family between workers, but never a strand."""
         return None
 
+    @property
+    def shares_folds(self) -> bool:
+        """Whether `sweep` shares work between folds, so that an executor should keep them
+        together where it can."""
+        return getattr(type(self).sweep, "__func__", None) is not vars(Learner)["sweep"].__func__
+
+    @property
+    def spreads_itself(self) -> bool:
+        """Whether `sweep` should run in the caller's process, and use the executor from there."""
+        return False
+
     @classmethod
     def sweep(
         cls, learners: Sequence[Self], data: Dataset, splits: Splits, run: Run, keep_models: bool

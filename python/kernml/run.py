@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
@@ -54,6 +55,21 @@ def default_memory_mb() -> float:
     return min(sizes) / 4 / 2**20 if sizes else 2000.0
 
 
+@dataclass(slots=True)
+class Workers:
+    """The user's executor, for the length of one call."""
+
+    pool: Any
+    sent: tuple[object, Any] | None = None
+    """The dataset that a Dask cluster was last sent, and its future."""
+
+    def release(self) -> None:
+        """Frees the cluster's copy now, since a traceback may hold on to this object."""
+        if self.sent is not None:
+            self.sent[1].release()
+        self.sent = None
+
+
 @dataclass(frozen=True, slots=True)
 class Run:
     """What a learner or transform may use. Pass it on to whatever it fits or applies in turn."""
@@ -62,7 +78,7 @@ class Run:
     memory_mb: float
     deadline: float | None = None
     """On the clock of `time.monotonic`."""
-    executor: Any = None
+    executor: Workers | None = None
     reporter: Reporter | None = None
     span: tuple[float, float] = (0.0, 1.0)
     """The stretch of the whole call's progress that this part stands for."""
@@ -109,20 +125,30 @@ def running(verb: str, **options: Unpack[RunOptions]) -> Iterator[Run]:
     if options:
         _check(verb, options)
     limit, progress = options.get("time_limit"), options.get("progress")
-    reporter = None if progress is False else Reporter(verb, progress)
+    reporter = None if progress is False else Reporter(verb, progress, limit)
+    workers = None if options.get("executor") is None else Workers(options["executor"])
     try:
         yield Run(
             min(options.get("threads") or available_threads(), _MOST_THREADS),
             options.get("memory_mb") or default_memory_mb(),
             None if limit is None else time.monotonic() + limit,
-            options.get("executor"),
+            workers,
             reporter,
         )
         if reporter is not None:
             reporter.finish()
     finally:
+        if workers is not None:
+            workers.release()
         if reporter is not None:
             reporter.close()
+
+
+def _is_dask_client(value: Any) -> bool:
+    distributed = sys.modules.get("distributed")
+    if distributed is None or not isinstance(value, distributed.Client):
+        return False
+    return not value.asynchronous
 
 
 def _check(verb: str, options: RunOptions) -> None:
@@ -130,7 +156,14 @@ def _check(verb: str, options: RunOptions) -> None:
         if name not in RunOptions.__annotations__:
             known = ", ".join(RunOptions.__annotations__)
             raise TypeError(f"{verb}: there is no keyword {name!r}; how it runs is set by {known}")
-        if value is None or name == "executor":
+        if value is None:
+            continue
+        if name == "executor":
+            if not (isinstance(value, Executor) or _is_dask_client(value)):
+                raise TypeError(
+                    f"{verb}: executor must be a concurrent.futures.Executor or a Dask client, "
+                    f"such as distributed.Client() or Client(address), got {value!r}"
+                )
             continue
         if name == "progress":
             if not (isinstance(value, bool) or callable(value)):

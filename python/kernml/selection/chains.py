@@ -173,7 +173,11 @@ class Chain(Learner[ChainModel[M, S], S], Generic[M, S]):
         return first if isinstance(first, Hashable) else id(first)
 
     def strand(self) -> Hashable:
-        return tuple(map(repr, self.steps[1:-1])), self.final.family(), self.final.strand()
+        return self.steps[1:-1], type(self.final), self.final.family(), self.final.strand()
+
+    @property
+    def shares_folds(self) -> bool:
+        return self.final.shares_folds and not any(step.learns for step in self.steps[:-1])
 
     @classmethod
     def sweep(

@@ -1,21 +1,32 @@
 """Runs many learners over the same folds, handing each family to its own `sweep`."""
 
+import itertools
+import math
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from kernml.data import Dataset
 from kernml.protocol import Learner, Outcome
 from kernml.run import Run
+from kernml.selection import executors
+from kernml.selection.remote import Failure
 from kernml.splits import Splits
 
 Learners: TypeAlias = Sequence[Learner[Any, Any]]
 Outcomes: TypeAlias = list[Outcome | Exception]
+
+_TASKS_A_SLOT = 6
+"""Enough that workers finish together although tasks differ in length."""
+_BUSY_ENOUGH = 0.8
+"""Shared work is given up only while a smaller share of the workers would be busy."""
 
 
 def sweep(
     learners: Learners, data: Dataset, splits: Splits, run: Run, keep_models: bool = False
 ) -> Outcomes:
     """Each learner's held-out predictions, or the exception that stopped it."""
+    if run.executor is not None and not all(learner.spreads_itself for learner in learners):
+        return _sweep_on_executor(learners, data, splits, run, keep_models)
     outcomes: dict[int, Outcome | Exception] = {}
     for members in families(learners):
         done = len(outcomes)
@@ -71,3 +82,74 @@ def _sweep_family(
         _sweep_family([learner], data, splits, run.step(number, len(family)), keep_models)[0]
         for number, learner in enumerate(family)
     ]
+
+
+class _Task(NamedTuple):
+    learners: Learners
+    splits: Splits
+    keep_models: bool
+
+
+def _sweep_on_executor(
+    learners: Learners, data: Dataset, splits: Splits, run: Run, keep_models: bool
+) -> Outcomes:
+    plan = _plan(learners, splits, executors.slots(run))
+    tasks = [
+        _Task([learners[at] for at in members], splits.part(first, last), keep_models)
+        for members, first, last in plan
+    ]
+    parts: list[list[Outcome | Failure]] = [[] for _ in learners]
+    for (members, _, _), found in zip(plan, executors.spread(_do, data, tasks, run), strict=True):
+        for at, outcome in zip(members, found, strict=True):
+            parts[at].append(outcome)
+    return [_whole(own) for own in parts]
+
+
+def _do(data: Dataset, task: _Task, run: Run) -> list[Outcome | Failure]:
+    outcomes = sweep(task.learners, data, task.splits, run, task.keep_models)
+    return [Failure.of(one) if isinstance(one, Exception) else one for one in outcomes]
+
+
+def _whole(parts: list[Outcome | Failure]) -> Outcome | Exception:
+    for part in parts:
+        if isinstance(part, Failure):
+            return cast(Exception, part.rebuilt())
+    return Outcome.joined(cast(list[Outcome], parts))
+
+
+def _plan(learners: Learners, splits: Splits, slots: int) -> list[tuple[list[int], int, int]]:
+    """Each task's learners and range of folds. A family is cut first where that shares nothing,
+    and elsewhere only to keep workers from idling. Each learner's folds stay in order."""
+    groups, folds = families(learners), len(splits)
+    wanted = _TASKS_A_SLOT * slots
+    if len(groups) >= wanted:
+        return [(bundle, 0, folds) for bundle in _bundles(groups, wanted)]
+    plan = []
+    for members in groups:
+        keys = (learners[at].strand() for at in members)
+        strands = [[members[at] for at in strand] for strand in grouped(keys)]
+        free = math.ceil(wanted / len(groups))
+        if learners[members[0]].shares_folds:
+            cuts = min(len(strands), free)
+            # Leave-one-out is cheap only as a whole.
+            most = 1 if folds == splits.row_count else folds
+            stretches = _fewest_cuts(cuts * len(groups), most, slots)
+        else:
+            stretches = min(folds, free)
+            cuts = _fewest_cuts(stretches * len(groups), len(strands), slots)
+        ends = [folds * stretch // stretches for stretch in range(stretches + 1)]
+        ranges = list(itertools.pairwise(ends))
+        plan += [(bundle, *span) for bundle in _bundles(strands, cuts) for span in ranges]
+    return plan
+
+
+def _fewest_cuts(tasks: int, most: int, slots: int) -> int:
+    """Into how many parts each task must be cut, for the workers to be busy enough."""
+    for cuts in range(1, most):
+        if tasks * cuts >= _BUSY_ENOUGH * slots * math.ceil(tasks * cuts / slots):
+            return cuts
+    return most
+
+
+def _bundles(groups: list[list[int]], count: int) -> list[list[int]]:
+    return [[at for group in groups[first::count] for at in group] for first in range(count)]

@@ -167,6 +167,10 @@ class Search(Learner[SearchModel[M, S], S], Generic[M, S]):
     def weights_classes(self) -> bool:
         return any(candidate.weights_classes for candidate in self.candidates)
 
+    @property
+    def spreads_itself(self) -> bool:
+        return True
+
     def fit(self, data: Dataset, run: Run, start: Any = None) -> SearchModel[M, S]:
         splits = make_splits(self.folds, data, self.task)
         share = 1 - 1 / (len(self.candidates) * len(splits) + 1)

@@ -48,38 +48,31 @@ class Trials(Value):
         outcomes: Sequence[Outcome | Exception],
         held_out: HeldOut,
         metric: str | Metric,
+        earlier: "Trials | None" = None,
     ) -> Self:
-        """Scores the outcomes. If none has a score, raises the first one's error."""
+        """Scores the outcomes, after any `earlier`. If none has a score, raises the first error."""
         name = metric if isinstance(metric, str) else metric.name
         measures = [_measured(outcome, held_out, metric, name) for outcome in outcomes]
         errors = [one for one in measures if isinstance(one, Exception)]
-        if len(errors) == len(measures):
+        if earlier is None and len(errors) == len(measures):
             raise errors[0]
         scored = [one if isinstance(one, Measure) else None for one in measures]
-        return cls(
-            candidates=tuple(candidates),
-            metric=name,
-            best=(
-                definition(metric, held_out.task, "") if isinstance(metric, str) else metric
-            ).best,
-            means=np.array([one and one.value for one in scored], float),
-            stds=np.array([one and one.std for one in scored], float),
-            stops=tuple(map(_stop, outcomes)),
-            errors=tuple(
+        columns: dict[str, Any] = {
+            "candidates": tuple(candidates),
+            "means": np.array([one and one.value for one in scored], float),
+            "stds": np.array([one and one.std for one in scored], float),
+            "stops": tuple(map(_stop, outcomes)),
+            "errors": tuple(
                 f"{type(one).__name__}: {one}" if isinstance(one, Exception) else None
                 for one in measures
             ),
-        )
-
-    def followed_by(self, later: "Trials") -> Self:
-        return dataclasses.replace(
-            self,
-            candidates=self.candidates + later.candidates,
-            means=np.append(self.means, later.means),
-            stds=np.append(self.stds, later.stds),
-            stops=self.stops + later.stops,
-            errors=self.errors + later.errors,
-        )
+        }
+        if earlier is not None:
+            for key, later in columns.items():
+                first = getattr(earlier, key)
+                columns[key] = first + later if type(first) is tuple else np.append(first, later)
+        known = metric if isinstance(metric, Metric) else definition(metric, held_out.task, name)
+        return cls(metric=name, best=known.best, **columns)
 
     @property
     def merits(self) -> Floats:

@@ -1,0 +1,107 @@
+"""A task's side of an executor: its share of the machine, its cancellation and its errors."""
+
+import copy
+import pickle
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kernml.data import Dataset
+from kernml.progress import Reporter
+from kernml.run import Run, default_memory_mb
+
+_CACHE_SHARE = 0.4
+"""Of a Dask worker's memory limit. It starts to spill at 0.6."""
+_MOST_CAUSES = 10
+
+Work = Callable[[Dataset, Any, Run], Any]
+
+
+@dataclass(frozen=True)
+class Share:
+    """What a task may use."""
+
+    threads: int
+    memory_mb: float
+    deadline: float | None
+    """On the wall clock, the only one that machines have in common."""
+
+    @classmethod
+    def of(cls, run: Run, threads: int, memory_mb: float) -> "Share":
+        seconds = run.limits()[2]
+        return cls(threads, memory_mb, None if seconds is None else time.time() + seconds)
+
+
+class Cancelled(Exception):
+    """The caller no longer wants this task."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An error with what pickling would drop: its traceback and its cause."""
+
+    error: BaseException
+    trace: str
+    cause: "Failure | None"
+
+    @classmethod
+    def of(cls, error: BaseException, depth: int = 0) -> "Failure":
+        cause = error.__cause__ if depth < _MOST_CAUSES else None
+        trace = "".join(traceback.format_tb(error.__traceback__))
+        try:
+            # Unpickling calls the class in the same way, and some classes do not allow it.
+            sendable = copy.copy(error)
+            pickle.dumps((error.args, vars(error)))
+        except Exception:
+            sendable = RuntimeError(f"{type(error).__name__}: {error}")
+        return cls(sendable, trace, None if cause is None else cls.of(cause, depth + 1))
+
+    def rebuilt(self) -> BaseException:
+        self.error.__cause__ = None if self.cause is None else self.cause.rebuilt()
+        if self.trace:
+            notes = getattr(self.error, "__notes__", ())
+            self.error.__notes__ = [*notes, f"On the worker:\n{self.trace.rstrip()}"]
+        return self.error
+
+
+def work(function: Work, data: Dataset, task: Any, share: Share, stop: Callable[[], bool]) -> Any:
+    """The task's result, or its `Failure`."""
+
+    def watch(_: object) -> None:
+        if stop():
+            raise Cancelled
+
+    now = time.monotonic()
+    deadline = None if share.deadline is None else now + share.deadline - time.time()
+    run = Run(share.threads, share.memory_mb, deadline, None, Reporter("task", watch))
+    try:
+        run.report(0.0)
+        return function(data, task, run)
+    except Exception as error:
+        return Raised(Failure.of(error))
+
+
+def work_on_dask(function: Work, task: Any, share: Share, data: Dataset) -> Any:
+    from distributed import get_worker
+
+    worker = get_worker()
+    state = worker.state.tasks[worker.get_current_task()]
+    threads, limit = min(share.threads, worker.state.nthreads), worker.memory_manager.memory_limit
+    whole_mb = _CACHE_SHARE * limit / 2**20 if limit else default_memory_mb()
+    memory_mb = min(share.memory_mb, whole_mb * threads / worker.state.nthreads)
+    own = replace(share, threads=threads, memory_mb=memory_mb)
+    return work(function, data, task, own, lambda: state.state == "cancelled")
+
+
+@dataclass(frozen=True)
+class Raised:
+    failure: Failure
+
+
+def unpacked(answer: Any) -> Any:
+    """What `work` returned, or raises what it caught."""
+    if isinstance(answer, Raised):
+        raise answer.failure.rebuilt()
+    return answer
