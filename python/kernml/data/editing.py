@@ -109,7 +109,7 @@ def by_id(values: Mapping[Any, Any], ids: PerRow | None, who: str) -> list[Any]:
     return [values[name] for name in names]
 
 
-def _columns(features: Features, chosen: list[Any], who: str) -> tuple[Ints, list[str]]:
+def columns_named(features: Features, chosen: list[Any], who: str) -> tuple[Ints, list[str]]:
     """The chosen features' columns and names. A sparse file's absent ones are column -1."""
     if not any(isinstance(item, str) for item in chosen):
         seen = features.unpacked()
@@ -127,7 +127,7 @@ def _columns(features: Features, chosen: list[Any], who: str) -> tuple[Ints, lis
 
 
 def kept(rows: Columns, chosen: list[Any]) -> Columns:
-    columns, names = _columns(rows.features, chosen, "keep_features")
+    columns, names = columns_named(rows.features, chosen, "keep_features")
     if len(set(names)) < len(names):
         twice = next(name for at, name in enumerate(names) if names.index(name) < at)
         raise ValueError(f"keep_features: the feature {twice!r} is given twice")
@@ -138,7 +138,7 @@ def kept(rows: Columns, chosen: list[Any]) -> Columns:
 
 
 def dropped(rows: Columns, chosen: list[Any]) -> Columns:
-    gone = _columns(rows.features, chosen, "drop_features")[0]
+    gone = columns_named(rows.features, chosen, "drop_features")[0]
     columns = np.setdiff1d(np.arange(rows.features.width), gone)
     return rows.select(columns, rows.features.take(columns))
 

@@ -1,14 +1,15 @@
 """Rows with columns that are not numbers: categories, dates and the like."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Self
 
 import numpy as np
 import polars as pl
 
+from kernml._core.storage import Matrix
 from kernml.data.rows import Rows
-from kernml.data.vectors import Columns, Features, Vectors
+from kernml.data.vectors import NULL, Columns, Features, Vectors
 from kernml.values import Floats, Ints, record
 
 
@@ -17,11 +18,16 @@ class Table(Columns):
     """A dense matrix in which some columns hold codes."""
 
     levels: tuple[pl.Series | None, ...]
-    """What each column's codes stand for, or None for numbers. Categories are sorted text."""
+    """What each column's codes stand for, or None for numbers. Categories are text."""
 
     @property
     def kind(self) -> str:
         return "a table"
+
+    def validate(self) -> None:
+        super().validate()
+        if len(self.levels) != self.features.width or self.matrix.is_sparse:
+            raise ValueError("Table: expected a dense matrix, and levels or None for each column")
 
     def take(self, rows: Ints) -> Self:
         return replace(self, matrix=self.matrix.take(rows))
@@ -102,3 +108,24 @@ def with_levels(rows: Columns, levels: list[pl.Series | None]) -> Columns:
     if all(series is None for series in levels):
         return Vectors(matrix=rows.matrix, features=rows.features)
     return Table(matrix=rows.matrix, features=rows.features, levels=tuple(levels))
+
+
+def as_categories(rows: Columns, columns: Iterable[int]) -> Columns:
+    """The same rows with these columns as text, so that the number 2 meets the category "2"."""
+    levels = list(levels_of(rows))
+    others = [at for at in columns if getattr(levels[at], "dtype", None) != pl.String]
+    if not others:
+        return rows
+    values = rows.matrix.to_dense()
+    for column in others:
+        known = ~np.isnan(values[:, column])
+        distinct, codes = np.unique(values[known, column], return_inverse=True)
+        if (old := levels[column]) is None:
+            texts = [str(int(it) if it.is_integer() else it) for it in distinct.tolist()]
+        else:
+            texts = [str(it) for it in old.gather(distinct.astype(np.int64)).to_list()]
+        unique, merged = np.unique(np.array(texts, object), return_inverse=True)
+        levels[column] = pl.Series(unique.tolist(), dtype=pl.String)
+        values[:, column] = NULL
+        values[known, column] = merged[codes]
+    return with_levels(Vectors(matrix=Matrix.dense(values), features=rows.features), levels)
