@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
@@ -23,7 +23,7 @@ from kernml.values import Ints
 
 _NOTE = "# kernml:"
 """Starts a first line that says what the rest cannot, for data that needs it."""
-_UNSAFE = re.compile(r"[\s,:#%\x00-\x1f\x7f-\x9f\ufeff]")
+_UNSAFE = re.compile(r"[\s,:#%~\x00-\x1f\x7f-\x9f\ufeff]")
 _LIKE_A_NUMBER = re.compile(r"qid|[-+.;0-9][-+.;0-9e]*", re.IGNORECASE)
 _ENTRIES_PER_PIECE = 1 << 20
 _SURELY_IDS = 10
@@ -62,7 +62,7 @@ def read_sparse(
     if not len(matrix):
         raise ValueError("there are no rows")
     if isinstance(names, list) and "escaped" in notes:
-        names = [unquote(name) for name in names]
+        names = [_unescaped(name) for name in names]
     columns = {"target": heads}
     if isinstance(heads, tuple):
         texts = pl.Series(heads[0][:-1].split("\n"), dtype=pl.String)
@@ -129,7 +129,7 @@ class _Heads:
     def _unescaped(self, texts: pl.Series) -> pl.Series:
         if "escaped" not in self.notes:
             return texts
-        plain = [text and unquote(text.removesuffix("%")) for text in texts]
+        plain = [text and _unescaped(text) for text in texts]
         return pl.Series(plain, dtype=pl.String)
 
     def _typed(self, labels: pl.Series) -> pl.Series:
@@ -138,8 +138,12 @@ class _Heads:
 
 
 def _escaped(text: str) -> str:
-    """`text` as one token. An empty one is a lone percent sign."""
-    return _UNSAFE.sub(lambda found: quote(found[0], safe=""), text) or "%"
+    """`text` as one token: escaped as in a URL but with ~, since % starts a comment."""
+    return _UNSAFE.sub(lambda found: "~" + found[0].encode().hex("~"), text) or "~"
+
+
+def _unescaped(token: str) -> str:
+    return "" if token == "~" else unquote(token.replace("~", "%"))
 
 
 def spelling(features: Features) -> Ints | list[str]:
@@ -148,10 +152,8 @@ def spelling(features: Features) -> Ints | list[str]:
         return features.all_numbers() + features.by_position
     if all(re.fullmatch(r"0|[1-9][0-9]{0,8}", name) for name in features.names):
         return np.array([int(name) for name in features.names], np.int64)
-    if "" in features.names:
-        raise ValueError("write: a feature in a sparse file needs a name that is not empty")
     return [
-        f"%{ord(name[0]):02X}{name[1:]}" if _LIKE_A_NUMBER.fullmatch(name) else _escaped(name)
+        f"~{ord(name[0]):02X}{name[1:]}" if _LIKE_A_NUMBER.fullmatch(name) else _escaped(name)
         for name in features.names
     ]
 
@@ -177,7 +179,7 @@ def _tokens(column: PerRow, what: str, notes: list[str]) -> list[str]:
     if has_numbers or read(series).dtype != pl.String:
         notes.append(f"text-{what}")
     tokens = ["" if text is None else _escaped(text) for text in series]
-    if any("%" in token for token in tokens):
+    if any("~" in token for token in tokens):
         notes.append("escaped")
     return tokens
 

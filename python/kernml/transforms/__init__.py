@@ -3,7 +3,9 @@
 from kernml.transforms import on_view as on_view
 from kernml.transforms.apply import Apply
 from kernml.transforms.filter import Filter
+from kernml.transforms.impute import Impute
 from kernml.transforms.kmers import Kmers, PositionalKmers
+from kernml.transforms.one_hot import OneHot
 from kernml.transforms.pca import PCA
 from kernml.transforms.scalers import Normalize, Rescale, Standardize
 from kernml.transforms.selected import RandomFeatures
@@ -12,8 +14,10 @@ __all__ = [
     "PCA",
     "Apply",
     "Filter",
+    "Impute",
     "Kmers",
     "Normalize",
+    "OneHot",
     "PositionalKmers",
     "RandomFeatures",
     "Rescale",

@@ -70,7 +70,9 @@ class Encoding(FittedTransform):
 
     def _indicators(self, rows: Columns) -> Matrix:
         columns = np.array(sorted(self.categories))
-        chosen = as_categories(rows.select(columns, rows.features.take(columns)), range(len(columns)))
+        chosen = as_categories(
+            rows.select(columns, rows.features.take(columns)), range(len(columns))
+        )
         codes, width = np.nan_to_num(chosen.matrix.to_dense(), nan=-1).astype(np.int64), 0
         for at, levels in coded_columns(chosen).items():
             known = self.categories[int(columns[at])]
