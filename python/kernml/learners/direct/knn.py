@@ -1,0 +1,201 @@
+"""Nearest neighbours in a kernel's space."""
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import field, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from kernml import checks
+from kernml._core import features, neighbours
+from kernml.data import Dataset
+from kernml.data.labels import Classes
+from kernml.data.rows import Rows
+from kernml.data.vectors import Vectors
+from kernml.kernels.base import Kernel, Sides
+from kernml.kernels.standard import Gaussian, Laplacian, Linear, ManhattanDistance, SquaredDistance
+from kernml.learners.direct.folds import fold_by_fold
+from kernml.outputs import Outputs
+from kernml.protocol import Learner, Model, Outcome, Task
+from kernml.results.scores import ClassScores
+from kernml.run import Run
+from kernml.splits import Splits
+from kernml.values import Floats, Ints, record, spec
+
+_RULES = ("vote", "similarity")
+
+
+@record
+class KNNModel(Model[ClassScores]):
+    """The training rows of positive weight, and how they vote."""
+
+    k: int
+    rule: str
+    kernel: Kernel
+    classes: Classes
+    rows: Rows = field(repr=False)
+    codes: Ints = field(repr=False)
+    """Each row's position in `classes`."""
+    row_weights: Floats = field(repr=False)
+    offsets: Floats | None = field(repr=False)
+    """Each row's kernel value with itself, up to a constant, where distances need it."""
+    unit: float = field(default=1.0, repr=False)
+    """What vectors are divided by, so that their squares neither vanish nor overflow."""
+
+    def validate(self) -> None:
+        checks.whole(self, "k")
+        checks.one_of(self, "rule", _RULES)
+        checks.positive(self, "unit")
+        per_row = (
+            self.codes,
+            self.row_weights,
+            self.codes if self.offsets is None else self.offsets,
+        )
+        if any(values.shape != (len(self.rows),) for values in per_row):
+            raise ValueError("KNNModel: each row needs one class and one weight")
+        known = (self.codes >= 0) & (self.codes < len(self.classes)) & (self.row_weights > 0)
+        if not known.all():
+            raise ValueError("KNNModel: each row needs a known class and a positive weight")
+        # Otherwise every row would get the same votes.
+        if self.rule == "vote" and (weight := self.row_weights.sum()) < self.k * (1 - 1e-12):
+            raise ValueError(
+                f"KNN: k must be at most the number of training rows, counted by weight, which is "
+                f"{weight:g}; got {self.k}"
+            )
+
+    @property
+    def task(self) -> Task:
+        return "classification"
+
+    def outputs(self, data: Dataset, run: Run) -> Outputs:
+        return self.outputs_for((self.k,), data, run)[0]
+
+    def outputs_for(self, ks: Sequence[int], data: Dataset, run: Run) -> list[Outputs]:
+        """The outputs with each of several k, from one pass over the training rows."""
+        new = self.rows.meet(data.rows, "KNN")
+        sides = Sides(_divided(self.rows, self.unit, run), _divided(new, self.unit, run), run)
+        if self.rule == "similarity":
+            measure, factor = self.kernel, -1.0
+        else:
+            measure = _ranking(self.kernel, self.rows)
+            factor = 1.0 if self.offsets is None else -2.0
+        found = neighbours.scores(
+            measure.source(sides),
+            offsets=np.zeros(len(self.rows)) if self.offsets is None else self.offsets,
+            factor=factor,
+            rounding=1e-10 if factor == 1 else 1e-14,
+            weights=self.row_weights,
+            codes=self.codes,
+            classes=len(self.classes),
+            by_class=self.rule == "similarity",
+            ks=[float(k) for k in ks],
+            run=run,
+        )
+        return [self._outputs(scores) for scores in np.hsplit(found, len(ks))]
+
+    def _outputs(self, scores: Floats) -> Outputs:
+        shares = None
+        if self.rule == "vote":
+            # Rounding keeps a tied vote a tie, whatever order its weights were added in.
+            shares = scores = np.round(scores / scores.sum(axis=1, keepdims=True), 13)
+        if len(self.classes) == 2:
+            positive = self.classes.positive_code
+            scores = scores[:, positive] - scores[:, 1 - positive]
+        return Outputs.from_scores(self.classes, scores, shares)
+
+
+def _unit(rows: Rows, weights: Floats, run: Run) -> float:
+    if not isinstance(rows, Vectors):
+        return 1.0
+    largest = float(np.abs(features.spread(rows.matrix, weights, run)[2:]).max(initial=0))
+    return 1.0 if largest == 0 or 1e-100 < largest < 1e100 else 2.0 ** (math.frexp(largest)[1] - 1)
+
+
+def _divided(rows: Rows, unit: float, run: Run) -> Rows:
+    if unit == 1 or not isinstance(rows, Vectors):
+        return rows
+    zeros = np.zeros(rows.matrix.width)
+    return replace(rows, matrix=features.scaled(rows.matrix, zeros, zeros + unit, 0, 1, run))
+
+
+def _ranking(kernel: Kernel, rows: Rows) -> Kernel:
+    """A kernel or distance that puts neighbours in the same order. An exponential is left out,
+    since it rounds all far rows to 0."""
+    while isinstance(kernel, Gaussian):
+        kernel = kernel.base
+    if isinstance(kernel, Laplacian):
+        return ManhattanDistance()
+    if isinstance(kernel, Linear) and isinstance(rows, Vectors):
+        return SquaredDistance(base=kernel)
+    return kernel
+
+
+@spec
+class KNN(Learner[KNNModel, ClassScores]):
+    """k nearest neighbours, found exactly, for any kernel and kind of data.
+
+    With `rule="vote"` the k rows nearest in the kernel's space vote, and a class's share of the
+    votes is its probability. With `rule="similarity"` a class scores the sum of its own k largest
+    kernel values. A row of weight w counts as w rows, and rows that tie for the last place share
+    it.
+    """
+
+    k: int = 3
+    kernel: Kernel = field(default_factory=Linear)
+    rule: Literal["vote", "similarity"] = "vote"
+
+    def validate(self) -> None:
+        checks.whole(self, "k")
+        checks.instance(self, "kernel", Kernel, "a kernel such as Gaussian()")
+        checks.one_of(self, "rule", _RULES)
+
+    @property
+    def task(self) -> Task:
+        return "classification"
+
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> KNNModel:
+        model = self._attached(data, run)
+        return replace(model, rows=model.rows.detached(run))
+
+    def _attached(self, data: Dataset, run: Run) -> KNNModel:
+        """A model whose rows are still a view of the training data."""
+        weights, labels, rows = data.row_weights("KNN"), data.labels("KNN"), data.rows.usable("KNN")
+        kept = np.flatnonzero(weights)
+        rows = rows if len(kept) == len(rows) else rows.take(kept)
+        kernel = self.kernel.fitted(rows, weights[kept], run)
+        measure = _ranking(kernel, rows)
+        by_values = not isinstance(measure, SquaredDistance | ManhattanDistance)
+        offsets = measure.diagonal(rows, run) if by_values and self.rule == "vote" else None
+        if offsets is not None and np.ptp(offsets) == 0:
+            # A constant changes no order, and would swallow small kernel values.
+            offsets = np.zeros(len(rows))
+        return KNNModel(
+            k=self.k,
+            rule=self.rule,
+            kernel=kernel,
+            classes=labels.classes,
+            rows=rows,
+            codes=labels.codes[kept],
+            row_weights=weights[kept],
+            offsets=offsets,
+            unit=1.0 if by_values or self.rule != "vote" else _unit(rows, weights[kept], run),
+        )
+
+    def family(self) -> Hashable:
+        return replace(self, k=1)
+
+    @classmethod
+    def sweep(
+        cls, learners: Sequence[Self], data: Dataset, splits: Splits, run: Run, keep_models: bool
+    ) -> Sequence[Outcome | Exception]:
+        ks = [learner.k for learner in learners]
+
+        def fit_all(train: Dataset, test: Dataset, run: Run) -> Iterator[tuple[KNNModel, Outputs]]:
+            model = replace(learners[0], k=max(ks))._attached(train, run.part(0, 0))
+            outputs = model.outputs_for(ks, test, run)
+            if keep_models:
+                model = replace(model, rows=model.rows.detached(run.part(1, 1)))
+            return zip((replace(model, k=k) for k in ks), outputs, strict=True)
+
+        return fold_by_fold(fit_all, data, splits, run, keep_models)

@@ -1,0 +1,158 @@
+"""Solves one ridge system for several alphas, sharing what it can."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernml._core.symmetric import Factor, Symmetric
+from kernml.convergence import Convergence
+from kernml.learners.direct.lanczos import TOLERANCE, solve_shifted
+from kernml.learners.direct.systems import Dual, System
+from kernml.run import Run
+from kernml.values import Floats
+
+_MOST_ROUNDING = 1e-4
+_MOST_ITERATIONS = 5000
+_MOST_SPECTRAL = 2000
+_WIDEST_RANGE = 1.001e6
+"""Of alphas that one factor serves; the steps needed grow as the fourth root of it."""
+_ROWS_PER_SOLVE = 70
+"""A factorisation costs about as much as one solve for every this many rows."""
+_USUAL_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Solved:
+    values: Floats
+    convergence: Convergence
+    left_out: Floats | None = None
+    """Each row's leave-one-out residual, if that was asked for and has a closed form."""
+
+
+def fits_in_memory(size: int, run: Run, copies: int = 1) -> bool:
+    return size <= 256 or 4 * size**2 * copies <= run.memory_bytes
+
+
+def solve_path(
+    system: System, alphas: Sequence[float], run: Run, leave_one_out: bool = False
+) -> list[Solved]:
+    """The solution for each alpha."""
+    path, distinct = _Path(system, run), sorted(set(alphas))
+    if fits_in_memory(system.size, run):
+        for group in _groups(distinct):
+            if isinstance(system, Dual) and not leave_one_out:
+                path.around_one_factor(group, len(distinct))
+            for alpha in group:
+                if alpha not in path.solved:
+                    path.directly(alpha, len(distinct), leave_one_out)
+    if rest := [alpha for alpha in distinct if alpha not in path.solved]:
+        path.without_matrix(rest, len(distinct))
+    return [path.solved[alpha] for alpha in alphas]
+
+
+def _groups(alphas: list[float]) -> list[list[float]]:
+    """Rising alphas in the fewest even stretches that are no wider than `_WIDEST_RANGE`."""
+    spans = np.log(alphas) - math.log(alphas[0])
+    count = int(spans[-1] / math.log(_WIDEST_RANGE)) + 1
+    numbers = np.minimum(spans * count // (spans[-1] or 1), count - 1)
+    return [np.compress(numbers == number, alphas).tolist() for number in np.unique(numbers)]
+
+
+class _Path:
+    def __init__(self, system: System, run: Run) -> None:
+        self.system, self.run = system, run
+        self.solved: dict[float, Solved] = {}
+        self._matrix: Symmetric | None = None
+
+    def directly(self, alpha: float, count: int, leave_one_out: bool) -> None:
+        run, system = self._part(1, count), self.system
+        factor = self._factor(alpha, len(self.solved) + 1 < count, run.part(0, 0.9))
+        if factor is not None:
+            values, last = factor.solve(system.right, run), run.part(0.9, 1)
+            left_out = system.left_out(factor, values, alpha, last) if leave_one_out else None
+            self._record(alpha, values, left_out=left_out)
+        elif system.size <= _MOST_SPECTRAL or not isinstance(system, Dual):
+            if not run.out_of_time and (matrix := system.gather(run)) is not None:
+                self._record(alpha, _by_eigenvectors(matrix.to_dense(), alpha, system.right))
+
+    def around_one_factor(self, alphas: list[float], count: int) -> None:
+        """Iterates with the inverse at a middle alpha, while that is cheaper than factoring."""
+        right, run = self.system.right, self._part(len(alphas), count)
+        worth = self.system.size / _ROWS_PER_SOLVE / math.ceil(right.shape[1] / 8)
+        if worth * (len(alphas) - 1) < _USUAL_STEPS or len(alphas) < 3:
+            return
+        middle, more = math.sqrt(alphas[0]) * math.sqrt(alphas[-1]), len(alphas) < count
+        if (factor := self._factor(middle, more, run.part(0, 0.5))) is None:
+            return
+        found = solve_shifted(
+            lambda block: factor.solve(block, run.part(0.5, 0.5)),
+            right,
+            np.array(alphas) - middle,
+            int(worth * len(alphas)),
+            run.part(0.5, 1),
+            inverted=True,
+        )
+        for alpha, values, residual in zip(alphas, found.values, found.residuals, strict=True):
+            if residual <= TOLERANCE:
+                self._record(alpha, values, residual, found.iterations)
+
+    def without_matrix(self, alphas: list[float], count: int) -> None:
+        run, system = self._part(len(alphas), count), self.system
+        self._matrix = None
+        if not isinstance(system, Dual):
+            for alpha in alphas:
+                stopped = Convergence(stop="time_limit", gap=1.0, objective=system.squares)
+                self.solved[alpha] = Solved(np.zeros(system.right.shape), stopped)
+            return
+        quiet, shifts = run.part(0, 0), np.array(alphas)
+        found = solve_shifted(
+            lambda block: system.times(block, quiet), system.right, shifts, _MOST_ITERATIONS, run
+        )
+        for alpha, values, residual in zip(alphas, found.values, found.residuals, strict=True):
+            self._record(alpha, values, residual, found.iterations)
+
+    def _part(self, alphas: int, count: int) -> Run:
+        return self.run.part(len(self.solved) / count, (len(self.solved) + alphas) / count)
+
+    def _factor(self, shift: float, needed_again: bool, run: Run) -> Factor | None:
+        matrix = self._matrix or self.system.gather(run.part(0, 0.2))
+        keep = needed_again and fits_in_memory(self.system.size, run, copies=2)
+        self._matrix = matrix if keep else None
+        return None if matrix is None else matrix.factor(shift, keep, run.part(0.2, 1))
+
+    def _record(
+        self,
+        alpha: float,
+        values: Floats,
+        residual: float = 0.0,
+        iterations: int = 1,
+        left_out: Floats | None = None,
+    ) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            rounding = self.system.rounding(values)
+        if not math.isfinite(rounding + residual):
+            raise ValueError(f"Ridge: the solution overflows; raise alpha above {alpha}")
+        if residual > TOLERANCE:
+            stop = "time_limit" if self.run.out_of_time else "iteration_limit"
+        else:
+            stop = "converged" if rounding <= _MOST_ROUNDING else "precision"
+        convergence = Convergence(
+            stop=stop,
+            gap=max(residual, rounding),
+            iterations=iterations,
+            objective=self.system.objective(values, alpha),
+        )
+        self.solved[alpha] = Solved(values, convergence, left_out)
+
+
+def _by_eigenvectors(matrix: Floats, alpha: float, right: Floats) -> Floats:
+    """For an indefinite kernel, or an alpha that rounding swallows: the least-squares solution,
+    without the directions that are pure rounding error."""
+    matrix[np.diag_indices_from(matrix)] += alpha
+    scale = 1 / np.sqrt(np.maximum(np.abs(matrix.diagonal()), alpha))[:, None]
+    values, vectors = np.linalg.eigh(matrix * scale * scale.T)
+    sure = np.abs(values) > 64 * np.finfo(float).eps * np.abs(values).max()
+    vectors = vectors[:, sure] * scale
+    return np.asarray(vectors @ (vectors.T @ right / values[sure, None]), np.float64)

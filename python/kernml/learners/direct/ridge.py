@@ -1,0 +1,274 @@
+"""Ridge regression and classification, with any kernel."""
+
+import functools
+import time
+from abc import abstractmethod
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernml import checks
+from kernml._core.storage import Matrix
+from kernml.convergence import Convergence
+from kernml.data import Dataset
+from kernml.data.labels import Classes
+from kernml.data.rows import Rows
+from kernml.data.vectors import Vectors
+from kernml.kernels.base import Kernel, Sides
+from kernml.kernels.standard import Linear
+from kernml.learners.direct.folds import fold_by_fold
+from kernml.learners.direct.path import Solved, fits_in_memory, solve_path
+from kernml.learners.direct.ridge_model import RidgeModel
+from kernml.learners.direct.systems import Design, Dual, LinearDual, Primal, System, total
+from kernml.learners.expansion import Expansion
+from kernml.outputs import Outputs
+from kernml.protocol import Learner, Outcome, S, Task
+from kernml.results.scores import ClassScores, RegressionScores
+from kernml.run import Run
+from kernml.splits import Splits
+from kernml.values import Floats, Ints, spec
+
+
+@dataclass(frozen=True)
+class _Targets:
+    values: Floats
+    """Rows by scores."""
+    weights: Floats
+    classes: Classes | None = None
+    multi_label: bool = False
+
+
+class _Problem:
+    """The rows of positive weight, as a system for targets of mean 0 and size at most 1."""
+
+    def __init__(self, who: str, kernel: Kernel, rows: Rows, targets: _Targets, run: Run) -> None:
+        self.targets, self.kept = targets, np.flatnonzero(targets.weights)
+        rows = rows.usable(who)
+        self.rows = rows if len(self.kept) == len(rows) else rows.take(self.kept)
+        weights, values = targets.weights[self.kept], targets.values[self.kept]
+        self.kernel = kernel.fitted(self.rows, weights, run)
+        self.size = float(np.abs(values).max(initial=0)) or 1.0
+        self.means = total(weights / weights.sum(), values / self.size)
+        values = values / self.size - self.means
+        self.system: System
+        if isinstance(self.kernel, Linear) and isinstance(self.rows, Vectors):
+            design, width = Design.of(self.rows.matrix, weights, run), self.rows.matrix.width
+            form = Primal if width <= len(weights) and fits_in_memory(width, run) else LinearDual
+            self.system = form(design, weights, values, run)
+        else:
+            source = functools.cache(lambda: self.kernel.source(Sides(self.rows, None, run)))
+            self.system = Dual(source, weights, values)
+
+    def expansion(self, solutions: Sequence[Solved], run: Run) -> Expansion:
+        """The scores of all the solutions, side by side."""
+        stacked = np.hstack([solved.values for solved in solutions])
+        factors, mean_scores = self.system.linear_part(stacked, run)
+        intercepts = (np.tile(self.means, len(solutions)) - mean_scores) * self.size
+        rows, factors = self.rows, factors * self.size
+        if isinstance(self.system, Primal | LinearDual) and isinstance(rows, Vectors):
+            rows = Vectors(matrix=Matrix.dense(factors.T), features=rows.features)
+            each = np.arange(len(rows) + 1)
+            coefficients = Matrix.sparse(len(rows), each, each[:-1], np.ones(len(rows)))
+        else:
+            coefficients = Matrix.dense(factors)
+        return Expansion(
+            kernel=self.kernel, rows=rows, coefficients=coefficients, intercepts=intercepts
+        )
+
+    def models(self, solutions: Sequence[Solved], run: Run, detach: bool) -> list[RidgeModel[Any]]:
+        linear = isinstance(self.system, Primal | LinearDual)
+        expansions = [self.expansion([solved], run) for solved in solutions]
+        if detach and not linear:
+            rows = self.rows.detached(run)
+            expansions = [replace(expansion, rows=rows) for expansion in expansions]
+        return [
+            RidgeModel(
+                expansion=expansion,
+                training_rows=None if linear else self.kept,
+                classes=self.targets.classes,
+                multi_label=self.targets.multi_label,
+                ended=replace(
+                    solved.convergence,
+                    objective=solved.convergence.objective * self.size * self.size,
+                ),
+            )
+            for expansion, solved in zip(expansions, solutions, strict=True)
+        ]
+
+
+class _Ridge(Learner[RidgeModel[S], S], Generic[S]):
+    alpha: float
+    kernel: Kernel
+
+    def validate(self) -> None:
+        checks.positive(self, "alpha")
+        checks.instance(self, "kernel", Kernel, "a kernel such as Gaussian()")
+
+    @abstractmethod
+    def _targets(self, data: Dataset) -> _Targets: ...
+
+    def _problem(self, data: Dataset, run: Run) -> _Problem:
+        who = type(self).__name__
+        return _Problem(who, self.kernel, data.rows, self._targets(data), run.part(0, 0))
+
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> RidgeModel[S]:
+        problem = self._problem(data, run)
+        solutions = solve_path(problem.system, [self.alpha], run)
+        return problem.models(solutions, run.part(1, 1), detach=True)[0]
+
+    def family(self) -> Hashable:
+        return type(self)(**self.fields() | {"alpha": 1.0})
+
+    @classmethod
+    def sweep(
+        cls, learners: Sequence[Self], data: Dataset, splits: Splits, run: Run, keep_models: bool
+    ) -> Sequence[Outcome | Exception]:
+        """Builds each fold's system once for all alphas; leave-one-out needs only one system."""
+        first, alphas = learners[0], [learner.alpha for learner in learners]
+
+        def fit_all(train: Dataset, test: Dataset, run: Run) -> Iterator[tuple[Any, Outputs]]:
+            problem, last = first._problem(train, run), run.part(0.95, 1)
+            solutions = solve_path(problem.system, alphas, run.part(0, 0.95))
+            values = problem.expansion(solutions, last).values(test.rows, cls.__name__, last)
+            models = problem.models(solutions, run.part(1, 1), detach=keep_models)
+            for model, own in zip(models, np.hsplit(values, len(alphas)), strict=True):
+                yield model, model.outputs_of(own)
+
+        single_rows = splits.trains is None and (np.diff(splits.starts) == 1).all()
+        if not single_rows or len(splits) < 3 or keep_models or first._changes_with_rows:
+            return fold_by_fold(fit_all, data, splits, run, keep_models)
+        closed, unsure = first._left_out(alphas, data, splits.test_rows, run)
+        pieces, done = [], 0
+        for fold in [*np.flatnonzero(unsure), len(splits)]:
+            if done < fold:
+                span = slice(done, fold)
+                pieces.append([outcome.part(span, span) for outcome in closed])
+            if fold < len(splits):
+                alone = splits.part(fold, fold + 1)
+                pieces.append(fold_by_fold(fit_all, data, alone, run.part(1, 1), False))
+            done = fold + 1
+        return [Outcome.joined(parts) for parts in zip(*pieces, strict=True)]
+
+    @property
+    def _changes_with_rows(self) -> bool:
+        """Whether leaving a row out changes more than that row's term of the objective."""
+        return self.kernel.learns
+
+    def _left_out(
+        self, alphas: list[float], data: Dataset, rows: Ints, run: Run
+    ) -> tuple[list[Outcome], Any]:
+        """Leave-one-out in closed form, and which of `rows` must be refitted after all."""
+        started, problem = time.perf_counter(), self._problem(data, run)
+        targets, last = problem.targets, run.part(1, 1)
+        solutions = solve_path(problem.system, alphas, run, leave_one_out=True)
+        unsure, weightless = np.zeros(len(data), bool), np.flatnonzero(targets.weights == 0)
+        if targets.classes is not None:
+            # Without its only row, a class is no longer in the model.
+            members = _signs(targets)[problem.kept] > 0
+            unsure[problem.kept] = members[:, members.sum(axis=0) == 1].any(axis=1)
+        outcomes = []
+        for solved, model in zip(solutions, problem.models(solutions, last, False), strict=True):
+            values = targets.values.copy()
+            values[problem.kept] -= (
+                np.nan if solved.left_out is None else solved.left_out * problem.size
+            )
+            if len(weightless):
+                values[weightless] = model.expansion.values(
+                    data.rows.take(weightless), "Ridge", last
+                )
+            unsure |= np.isnan(values).any(axis=1)
+            seconds = (time.perf_counter() - started) / len(rows) / len(alphas)
+            ended = Convergence(stop=model.convergence.stop, gap=model.convergence.gap)
+            outputs = model.outputs_of(values[rows])
+            outcomes.append(
+                Outcome(outputs=outputs, convergence=ended, seconds=(seconds,) * len(rows))
+            )
+        return outcomes, unsure[rows]
+
+
+def _signs(targets: _Targets) -> Floats:
+    """A column for each class, even if there are only two."""
+    two = targets.values.shape[1] == 1 and not targets.multi_label
+    return np.hstack([targets.values, -targets.values]) if two else targets.values
+
+
+@spec
+class Ridge(_Ridge[RegressionScores]):
+    """Least squares with a free intercept: minimises Σ weight·(y − f(x))² + alpha·‖w‖².
+
+    It is solved exactly, for the features or for the rows, whichever are fewer. A search over
+    alpha shares its work, and leave-one-out has a closed form.
+    """
+
+    alpha: float = 1.0
+    kernel: Kernel = field(default_factory=Linear)
+
+    @property
+    def task(self) -> Task:
+        return "regression"
+
+    def _targets(self, data: Dataset) -> _Targets:
+        weights = data.row_weights("Ridge")
+        return _Targets(data.values("Ridge")[:, None], weights)
+
+
+@spec
+class RidgeClassifier(_Ridge[ClassScores]):
+    """`Ridge` on targets of 1 and −1: the least-squares SVM.
+
+    With more than two classes, or a list of labels for each row, each class has a score against
+    the rest. `class_weight` is "balanced" or a mapping from labels to factors.
+    """
+
+    alpha: float = 1.0
+    kernel: Kernel = field(default_factory=Linear)
+    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
+
+    def validate(self) -> None:
+        super().validate()
+        checks.class_weight(self)
+
+    @property
+    def task(self) -> Task:
+        return "classification"
+
+    @property
+    def weights_classes(self) -> bool:
+        return self.class_weight is not None
+
+    @property
+    def _changes_with_rows(self) -> bool:
+        return self.kernel.learns or self.class_weight == "balanced"
+
+    def fit_against_rest(
+        self, data: Dataset, members: NDArray[np.bool_], run: Run
+    ) -> tuple[RidgeModel[ClassScores], ...] | None:
+        """A model of True against False for each column of `members`, from one factorisation.
+        None if class weights give each problem its own system."""
+        if self.class_weight is not None:
+            return None
+        who, classes = "RidgeClassifier", Classes(labels=tuple(range(members.shape[1])))
+        targets = _Targets(2.0 * members - 1, data.row_weights(who), classes, multi_label=True)
+        problem = _Problem(who, self.kernel, data.rows, targets, run.part(0, 0))
+        solutions = solve_path(problem.system, [self.alpha], run)
+        return problem.models(solutions, run.part(1, 1), detach=True)[0].members
+
+    def _targets(self, data: Dataset) -> _Targets:
+        weights = data.row_weights("RidgeClassifier")
+        if data.is_multi_label:
+            if self.class_weight is not None:
+                raise ValueError(
+                    "RidgeClassifier: class_weight needs one label for each row; to balance each "
+                    "label against the rest, use OneVsRest(RidgeClassifier(class_weight=...))"
+                )
+            sets = data.label_sets("RidgeClassifier")
+            return _Targets(2.0 * sets.members - 1, weights, sets.classes, multi_label=True)
+        labels = data.labels("RidgeClassifier")
+        weights = weights * labels.class_factors(self.class_weight, weights)[labels.codes]
+        if len(labels.classes) == 2:
+            return _Targets(labels.signs()[:, None], weights, labels.classes)
+        members = labels.codes[:, None] == np.arange(len(labels.classes))
+        return _Targets(2.0 * members - 1, weights, labels.classes)

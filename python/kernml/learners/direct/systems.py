@@ -1,0 +1,211 @@
+"""Ridge regression with a free intercept, as a symmetric system in the primal or the dual."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernml._core.features import product, scaled, spread
+from kernml._core.kernel import Source, between_vectors
+from kernml._core.storage import Matrix
+from kernml._core.symmetric import Factor, Symmetric
+from kernml.run import Run
+from kernml.values import Floats, Ints
+
+_ROUNDING = float(np.finfo(float).eps)
+_FAR = 30.0
+"""A column whose mean is this many deviations from 0 would lose digits in a product."""
+
+
+def total(weights: Floats, values: Floats) -> Floats:
+    """The weighted sum of the rows of `values`, in an order that no BLAS setting changes."""
+    return np.asarray(np.einsum("i,i...->...", weights, values))
+
+
+@dataclass(frozen=True)
+class Design:
+    """Vectors, with any column that lies far from 0 moved there."""
+
+    matrix: Matrix
+    means: Floats
+    """Of the columns of `matrix`."""
+    moved_by: Floats
+    order: Ints | None = None
+    """The place in `matrix` of each original column, if they were reordered."""
+
+    @classmethod
+    def of(cls, matrix: Matrix, weights: Floats, run: Run) -> "Design":
+        means, deviations = spread(matrix, weights, run)[:2]
+        far = np.abs(means) / _FAR > deviations
+        moved_by, order = np.where(far, means, 0.0), None
+        if not far.any():
+            return cls(matrix, means, moved_by)
+        if matrix.is_sparse:
+            near, moved = np.flatnonzero(~far), np.flatnonzero(far)
+            part = scaled(matrix.columns(moved), means[moved], np.ones(len(moved)), 0, 1, run)
+            matrix = matrix.columns(near).beside(part)
+            order = np.argsort(np.concatenate([near, moved]))
+        else:
+            matrix = scaled(matrix, moved_by, np.ones(len(means)), 0, 1, run)
+        return cls(matrix, spread(matrix, weights, run)[0], moved_by, order)
+
+    def restored(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The weights of the original columns, and the mean score that they give."""
+        original = weights if self.order is None else weights[self.order]
+        return original, total(self.means, weights) + total(self.moved_by, original)
+
+
+class System(ABC):
+    """(A + alpha) x = `right`, for targets whose weighted mean is 0."""
+
+    right: Floats
+    _diagonal: Floats | None = None
+    """Of A before centring, which is the scale of its rounding errors."""
+
+    def __init__(self, weights: Floats, targets: Floats) -> None:
+        self.weights, self.targets = weights, targets
+        self.squares = float(total(weights, targets**2).sum())
+
+    @property
+    def size(self) -> int:
+        return len(self.right)
+
+    @abstractmethod
+    def gather(self, run: Run) -> Symmetric | None:
+        """A, unless the time runs out."""
+
+    @abstractmethod
+    def rounding(self, solution: Floats) -> float:
+        """An estimate of the relative error that rounding leaves in the fitted values."""
+
+    @abstractmethod
+    def objective(self, solution: Floats, alpha: float) -> float: ...
+
+    @abstractmethod
+    def linear_part(self, solution: Floats, run: Run) -> tuple[Floats, Floats]:
+        """The model's weights or coefficients, and the weighted mean of the scores they give."""
+
+    @abstractmethod
+    def left_out(self, factor: Factor, solution: Floats, alpha: float, run: Run) -> Floats:
+        """Each row's residual in the fit without it; NaN where rounding hides it."""
+
+    def _note_diagonal(self, matrix: Symmetric) -> Floats:
+        self._diagonal = np.abs(matrix.diagonal())
+        if not (self._diagonal < 1e150).all():
+            raise ValueError("Ridge: kernel overflow; scale the features (Standardize)")
+        return self._diagonal
+
+
+class Primal(System):
+    """An unknown for each feature."""
+
+    def __init__(self, design: Design, weights: Floats, targets: Floats, run: Run) -> None:
+        super().__init__(weights, targets)
+        self.design = design
+        self.right = product(design.matrix, weights[:, None] * targets, run, transposed=True)
+
+    def gather(self, run: Run) -> Symmetric | None:
+        matrix = Symmetric.of_columns(self.design.matrix, self.weights, run)
+        if matrix is not None:
+            self._note_diagonal(matrix)
+            means = self.design.means
+            matrix.subtract_outer(means, means * (self.weights.sum() / 2), run.part(1, 1))
+        return matrix
+
+    def rounding(self, solution: Floats) -> float:
+        assert self._diagonal is not None
+        return _ROUNDING * float(total(self._diagonal, solution**2).sum()) / (self.squares or 1)
+
+    def objective(self, solution: Floats, alpha: float) -> float:
+        return max(self.squares - float((solution * self.right).sum()), 0.0)
+
+    def linear_part(self, solution: Floats, run: Run) -> tuple[Floats, Floats]:
+        return self.design.restored(solution)
+
+    def left_out(self, factor: Factor, solution: Floats, alpha: float, run: Run) -> Floats:
+        matrix, means = self.design.matrix, self.design.means
+        fitted = product(matrix, solution, run.part(0, 0)) - total(means, solution)
+        rest = 1 - self.weights * (1 / self.weights.sum() + factor.leverages(matrix, means, run))
+        return (self.targets - fitted) / np.where(rest > 1e-6, rest, np.nan)[:, None]
+
+
+class Dual(System):
+    """An unknown for each row: its coefficient over the root of its weight.
+
+    A is the weighted kernel matrix of the centred rows. Centring makes `unit` a null vector; it
+    is given an ordinary eigenvalue instead, which changes no solution.
+    """
+
+    def __init__(self, source: Callable[[], Source], weights: Floats, targets: Floats) -> None:
+        super().__init__(weights, targets)
+        self._source, self.roots = source, np.sqrt(weights)
+        self.unit = self.roots / np.sqrt(weights.sum())
+        self.right = self.roots[:, None] * targets
+        self._mean_row: Floats | None = None
+        self._eigenvalue = 0.0
+
+    def gather(self, run: Run) -> Symmetric | None:
+        matrix, last = Symmetric.of_source(self._source(), self.roots, run), run.part(1, 1)
+        if matrix is not None:
+            trace = self._note_diagonal(matrix).sum()
+            self._mean_row = matrix.times(self.unit, last)
+            mean = float(total(self.unit, self._mean_row))
+            self._eigenvalue = max(trace - mean, 0.0) / self.size
+            half = (mean + self._eigenvalue) / 2 * self.unit
+            matrix.subtract_outer(self.unit, self._mean_row - half, last)
+        return matrix
+
+    def centred(self, block: Floats) -> Floats:
+        return block - self.unit[:, None] * total(self.unit, block)
+
+    def times(self, block: Floats, run: Run) -> Floats:
+        """A's product with centred columns, without holding A."""
+        roots = self.roots[:, None]
+        return self.centred(roots * self._kernel_times(roots * self.centred(block), run))
+
+    def _kernel_times(self, block: Floats, run: Run) -> Floats:
+        return self._source().weighted_sums(Matrix.dense(block), run)
+
+    def rounding(self, solution: Floats) -> float:
+        if self._diagonal is None:
+            return 0.0
+        spread = self._diagonal.mean() * total(self._diagonal, solution**2).sum() * self.size
+        return _ROUNDING * float(np.sqrt(spread / (self.squares or 1)))
+
+    def objective(self, solution: Floats, alpha: float) -> float:
+        return alpha * float((solution * self.right).sum())
+
+    def linear_part(self, solution: Floats, run: Run) -> tuple[Floats, Floats]:
+        solution = self.centred(solution)
+        if self._mean_row is None and solution.any():
+            sums = self._kernel_times((self.roots * self.unit)[:, None], run)
+            self._mean_row = self.roots * sums[:, 0]
+        mean_row = np.zeros(self.size) if self._mean_row is None else self._mean_row
+        mean_score = total(mean_row, solution) / np.sqrt(self.weights.sum())
+        return self.roots[:, None] * solution, mean_score
+
+    def left_out(self, factor: Factor, solution: Floats, alpha: float, run: Run) -> Floats:
+        inverse = factor.inverse_diagonal(run)
+        rest = inverse - self.unit**2 / (self._eigenvalue + alpha)
+        return solution / (self.roots * np.where(rest > 1e-6 * inverse, rest, np.nan))[:, None]
+
+
+class LinearDual(Dual):
+    """The dual for vectors, whose products with A need only a pass over the entries."""
+
+    def __init__(self, design: Design, weights: Floats, targets: Floats, run: Run) -> None:
+        self.design = design
+        super().__init__(
+            lambda: between_vectors("product", design.matrix, None, run), weights, targets
+        )
+
+    def _kernel_times(self, block: Floats, run: Run) -> Floats:
+        return product(self.design.matrix, self._combined(block, run), run)
+
+    def _combined(self, block: Floats, run: Run) -> Floats:
+        return product(self.design.matrix, block, run, transposed=True)
+
+    def linear_part(self, solution: Floats, run: Run) -> tuple[Floats, Floats]:
+        coefficients = self.roots[:, None] * self.centred(solution)
+        return self.design.restored(self._combined(coefficients, run))

@@ -1,0 +1,89 @@
+import itertools
+
+import numpy as np
+import pytest
+from sklearn.neighbors import KNeighborsClassifier
+
+import kernml as km
+
+RANDOM = np.random.default_rng(0)
+X, NEW = RANDOM.normal(size=(400, 6)), RANDOM.normal(size=(333, 6))
+Y = RANDOM.integers(3, size=400)
+
+
+def probabilities(model, rows):
+    return model(rows).select("^probability_.*$").to_numpy()
+
+
+@pytest.mark.parametrize("k", [1, 4, 60])
+@pytest.mark.parametrize(
+    ("kernel", "metric"),
+    [
+        (km.Linear(), "euclidean"),
+        (km.Gaussian(gamma=1e6), "euclidean"),
+        (km.Laplacian(), "manhattan"),
+        (km.Linear().normalized(), "cosine"),
+    ],
+)
+def test_votes_match_scikit_learn(k, kernel, metric):
+    model = km.fit(km.KNN(k=k, kernel=kernel), km.dataset(X, target=Y))
+    peer = KNeighborsClassifier(k, metric=metric, algorithm="brute").fit(X, Y)
+    np.testing.assert_allclose(probabilities(model, NEW), peer.predict_proba(NEW), atol=1e-12)
+    assert model(NEW)["prediction"].to_list() == peer.predict(NEW).tolist()
+
+
+def test_similarity_sums_each_class_s_largest_values():
+    kernel = km.Polynomial(degree=3)
+    model = km.fit(km.KNN(k=5, kernel=kernel, rule="similarity"), km.dataset(X, target=Y))
+    gram = (NEW @ X.T + 1) ** 3
+    expected = [np.sort(gram[:, Y == label])[:, -5:].sum(axis=1) for label in range(3)]
+    np.testing.assert_allclose(model(NEW).drop("prediction").to_numpy().T, expected)
+
+
+def test_new_rows_of_a_stored_matrix_need_no_diagonal():
+    train = km.precomputed(X @ X.T, target=Y)
+    found = km.fit(km.KNN(), train)(km.precomputed(NEW @ X.T, against=train))
+    assert found.equals(km.fit(km.KNN(), km.dataset(X, target=Y))(NEW))
+
+
+def test_tied_rows_share_the_last_place_in_every_order():
+    rows, labels = np.array([[0.1], [1.3], [-0.7], [5.0]]), np.array([0, 0, 1, 1])
+    for order in map(list, itertools.permutations(range(4))):
+        model = km.fit(km.KNN(k=2), km.dataset(rows[order], target=labels[order]))
+        np.testing.assert_allclose(probabilities(model, [[0.3]]), [[0.75, 0.25]])
+
+
+def test_a_weight_is_that_many_neighbours():
+    data = km.dataset([[0], [1], [2], [3]], target=["a", "b", "b", "a"], weights=[0, 0.5, 2, 9])
+    np.testing.assert_allclose(probabilities(km.fit(km.KNN(), data), [[0]]), [[1 / 6, 5 / 6]])
+
+
+def test_a_large_offset_changes_no_neighbour():
+    near, far = (km.fit(km.KNN(), km.dataset(X + shift, target=Y)) for shift in (0, 1.7e9))
+    assert (far(NEW + 1.7e9)["prediction"] == near(NEW)["prediction"]).all()
+
+
+def test_identical_rows_all_vote():
+    model = km.fit(km.KNN(), km.dataset(np.ones((5000, 2)), target=np.arange(5000) % 4 == 0))
+    np.testing.assert_allclose(probabilities(model, NEW[:, :2]), [[0.75, 0.25]] * len(NEW))
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e300])
+def test_extreme_magnitudes_change_no_neighbour(scale):
+    model, plain = (km.fit(km.KNN(), km.dataset(X * it, target=Y)) for it in (scale, 1))
+    assert model(NEW * scale).equals(plain(NEW))
+
+
+def test_a_search_over_k_equals_separate_runs_and_spares_the_others():
+    data, ks = km.dataset(X, target=Y), (1, 5, 9, 1000)
+    trials = km.select([km.KNN(k=k) for k in ks], data).trials
+    alone = [km.cross_validate(km.KNN(k=k), data).scores.accuracy for k in ks[:3]]
+    assert trials["mean"][:3].to_list() == pytest.approx(alone)
+    assert "k must be at most the number of training rows" in trials["error"][3]
+
+
+def test_bad_settings_are_refused():
+    with pytest.raises(ValueError, match="KNN: k must be"):
+        km.KNN(k=0)
+    with pytest.raises(ValueError, match="KNN: rule must be"):
+        km.KNN(rule="nearest")
