@@ -1,3 +1,7 @@
-"""Learners that wrap another."""
+"""Learners that are built around another."""
 
-__all__: list[str] = []
+from kernml.learners.wrappers.calibrated import Calibrated, CalibratedModel
+from kernml.learners.wrappers.many_classes import OneVsOne, OneVsRest
+from kernml.learners.wrappers.members import MembersModel
+
+__all__ = ["Calibrated", "CalibratedModel", "MembersModel", "OneVsOne", "OneVsRest"]

@@ -1,0 +1,69 @@
+"""What the wrappers share."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernml import checks
+from kernml.data import Dataset
+from kernml.data.labels import Classes
+from kernml.outputs import Outputs
+from kernml.protocol import Learner, Model, Task
+from kernml.results.scores import ClassScores
+from kernml.values import Floats
+
+_Wrapped = TypeVar("_Wrapped", bound=Model[Any], covariant=True)
+
+_SUREST = 1e-15
+
+
+class Wrapper(Learner[_Wrapped, ClassScores]):
+    """A classifier that is built around another."""
+
+    learner: Learner[Any, Any]
+
+    def validate(self) -> None:
+        checks.instance(self, "learner", Learner, "a classifier such as SVM()")
+        if self.learner.task != "classification":
+            raise TypeError(
+                f"{type(self).__name__}: learner must be a classifier, but {self.learner!r} is "
+                f"for {self.learner.task}"
+            )
+
+    @property
+    def task(self) -> Task:
+        return "classification"
+
+    @property
+    def weights_classes(self) -> bool:
+        return self.learner.weights_classes
+
+
+def memberships(data: Dataset, who: str) -> tuple[Classes, NDArray[np.bool_]]:
+    """The classes, and which each row has: rows by classes."""
+    if data.is_multi_label:
+        sets = data.label_sets(who)
+        return sets.classes, sets.members
+    labels = data.labels(who)
+    return labels.classes, labels.codes[:, None] == np.arange(len(labels.classes))
+
+
+def class_scores(outputs: Outputs) -> Floats:
+    """A classifier's evidence: one column, for the later of two classes, or one for each class.
+
+    It is the scores; without them the log-odds; without those, 1 or -1 by the prediction.
+    """
+    assert outputs.classes is not None
+    score, prediction = outputs.score, np.asarray(outputs.prediction)
+    if score is not None and score.ndim == 1:
+        return score[:, None] if outputs.classes.positive_code else -score[:, None]
+    if score is None and outputs.probability is not None:
+        probability = np.clip(outputs.probability, _SUREST, 1 - _SUREST)
+        score = np.log(probability / (1 - probability))
+    elif score is None:
+        named = prediction if prediction.ndim == 2 else np.eye(len(outputs.classes))[prediction]
+        score = 2.0 * named - 1
+    if prediction.ndim == 1 and len(outputs.classes) == 2:
+        return (score[:, 1:] - score[:, :1]) / 2
+    return score

@@ -1,0 +1,176 @@
+"""Probabilities for any classifier."""
+
+from collections.abc import Mapping
+from dataclasses import field
+from typing import Any, Generic
+
+import numpy as np
+
+from kernml import checks
+from kernml.convergence import Convergence
+from kernml.data import Dataset
+from kernml.data.labels import Classes
+from kernml.learners.wrappers.base import Wrapper, class_scores, memberships
+from kernml.learners.wrappers.members import Form, part_count
+from kernml.learners.wrappers.probabilities import (
+    fit_sigmoids,
+    of_classes,
+    of_labels,
+    of_pairs,
+    of_two,
+    sigmoid,
+)
+from kernml.outputs import Outputs
+from kernml.protocol import Learner, M, Model, Task
+from kernml.results.scores import ClassScores
+from kernml.run import Run
+from kernml.selection import planner
+from kernml.selection.folds import FoldsLike, as_folds, make_splits
+from kernml.splits import Splits
+from kernml.values import Floats, Ints, record, spec
+
+
+@record
+class CalibratedModel(Model[ClassScores], Generic[M]):
+    """A classifier's model, and the sigmoids that turn its scores into probabilities."""
+
+    model: M
+    """What the wrapped learner learned from all the rows."""
+    classes: Classes
+    form: Form
+    """What has a sigmoid: the later of "two" classes, all "pairs", "classes" or "labels"."""
+    slopes: Floats
+    intercepts: Floats
+    ended: Convergence = field(repr=False)
+
+    def validate(self) -> None:
+        checks.instance(self, "model", Model, "a model")
+        count = part_count(self)
+        if not self.slopes.shape == self.intercepts.shape == (count,):
+            raise ValueError(f"CalibratedModel: expected {count} slopes and intercepts")
+
+    @property
+    def task(self) -> Task:
+        return "classification"
+
+    @property
+    def convergence(self) -> Convergence:
+        return self.ended
+
+    def facts(self) -> Mapping[str, Any]:
+        return self.model.facts()
+
+    def outputs(self, data: Dataset, run: Run) -> Outputs:
+        log_odds = _evidence(self.model, self.form, data, run) * self.slopes + self.intercepts
+        if self.form == "two":
+            return of_two(self.classes, log_odds[:, 0])
+        if self.form == "pairs":
+            return of_pairs(self.classes, sigmoid(log_odds))
+        if self.form == "labels":
+            return of_labels(self.classes, log_odds, sigmoid(log_odds))
+        return of_classes(self.classes, -np.logaddexp(0, -log_odds))
+
+
+def _evidence(model: Model[Any], form: Form, data: Dataset, run: Run) -> Floats:
+    if form != "pairs":
+        return class_scores(model.outputs(data, run))
+    if (scores := model.pair_scores(data, run)) is None:
+        raise ValueError("Calibrated: the model has no scores for pairs of classes")
+    return scores
+
+
+@spec
+class Calibrated(Wrapper[CalibratedModel[M]], Generic[M]):
+    """A classifier with probabilities, from Platt's sigmoid on its out-of-fold scores.
+
+    The model's scores are log-odds, and it predicts the most probable class. A one-against-one
+    learner gets a sigmoid for each pair of classes, and those are coupled; any other gets one for
+    each class. A number of `folds` is lowered if the data has fewer rows or groups.
+    """
+
+    learner: Learner[M, Any] = field(kw_only=False)
+    folds: FoldsLike = 5
+
+    def __post_init__(self) -> None:
+        self.__dict__["folds"] = as_folds(self.folds, "Calibrated")
+        super().__post_init__()
+
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> CalibratedModel[M]:
+        start = start.model if isinstance(start, CalibratedModel) else start
+        weights = data.row_weights("Calibrated")
+        classes, members = memberships(data, "Calibrated")
+        splits = self._splits(data, members & (weights > 0)[:, None])
+        share = 1 / (len(splits) + 1)
+        model = self.learner.fit(data, run.part(0, share), start)
+        form = _form(model, classes, data, run.part(share, share))
+        scores, form, held_out = self._held_out(data, splits, form, run.part(share, 1))
+        members, weights = members[splits.test_rows], weights[splits.test_rows]
+        rows, problems, positive = _entries(members, form, np.flatnonzero(weights))
+        values, weights = scores[rows, problems], weights[rows]
+        if not np.isfinite(values).all():
+            raise ValueError(f"Calibrated: {self.learner!r} gave scores that are not finite")
+        slopes, intercepts = fit_sigmoids(problems, values, positive, weights, scores.shape[1])
+        ended = model.convergence
+        return CalibratedModel(
+            model=model,
+            classes=classes,
+            form=form,
+            slopes=slopes,
+            intercepts=intercepts,
+            ended=held_out if ended.converged and not held_out.converged else ended,
+        )
+
+    def _splits(self, data: Dataset, members: Any) -> Splits:
+        """The folds, with any class that one would not train on added to its training rows."""
+        folds, counted = self.folds, data.take(data.row_weights("Calibrated") > 0)
+        if isinstance(folds, int):
+            units = len(counted) if data.groups is None else len(set(counted.groups))
+            folds = max(min(folds, units), 2)
+        splits = make_splits(folds, data, "classification")
+        missing = [~members[train].any(axis=0) for train, _ in splits]
+        if not np.any(missing):
+            return splits
+        trains = (
+            np.union1d(train, np.flatnonzero(members[:, absent].any(axis=1)))
+            for (train, _), absent in zip(splits, missing, strict=True)
+        )
+        return Splits.of(len(data), [test for _, test in splits], trains)
+
+    def _held_out(
+        self, data: Dataset, splits: Splits, form: Form, run: Run
+    ) -> tuple[Floats, Form, Convergence]:
+        outcome = planner.sweep_one(self.learner, data, splits, run.part(0, 0.9), form == "pairs")
+        if outcome.models is not None:
+            parts = [
+                model.pair_scores(
+                    data.take(splits.test(fold)), run.part(0.9, 1).step(fold, len(splits))
+                )
+                for fold, model in enumerate(outcome.models)
+            ]
+            # A search may choose a learner without pairs in some fold.
+            if len(found := [part for part in parts if part is not None]) == len(parts):
+                return np.concatenate(found), form, outcome.convergence
+            form = "classes"
+        return class_scores(outcome.outputs), form, outcome.convergence
+
+
+def _form(model: Model[Any], classes: Classes, data: Dataset, run: Run) -> Form:
+    if data.is_multi_label:
+        return "labels"
+    if len(classes) == 2:
+        return "two"
+    return "classes" if model.pair_scores(data.take([0]), run) is None else "pairs"
+
+
+def _entries(members: Any, form: Form, counted: Ints) -> tuple[Ints, Ints, Floats]:
+    """Each row and sigmoid that meet, and 1 where the row is of that sigmoid's class."""
+    count = members.shape[1]
+    if form == "two":
+        return counted, np.zeros(len(counted), np.int64), members[counted, 1] * 1.0
+    rows, others = np.repeat(counted, count), np.tile(np.arange(count), len(counted))
+    if form != "pairs":
+        return rows, others, members[rows, others] * 1.0
+    own = members.argmax(axis=1)[rows]
+    rows, own, others = rows[own != others], own[own != others], others[own != others]
+    low, high = np.minimum(own, others), np.maximum(own, others)
+    return rows, low * (2 * count - low - 1) // 2 + high - low - 1, (own > others) * 1.0

@@ -1,0 +1,227 @@
+"""Many classes from any learner of two."""
+
+import dataclasses
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Generic, Self, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernml.convergence import Convergence
+from kernml.data import Dataset
+from kernml.data.labels import Classes
+from kernml.learners.svm.base import KernelMachine
+from kernml.learners.wrappers.base import Wrapper, memberships
+from kernml.learners.wrappers.members import (
+    AlwaysTrue,
+    Form,
+    MembersModel,
+    combined,
+    evidence,
+    merged_expansion,
+)
+from kernml.protocol import Learner, M, Model, Outcome
+from kernml.run import Run
+from kernml.selection import planner
+from kernml.selection.executors import spread
+from kernml.splits import Splits
+from kernml.values import Value, spec
+
+_MOST_PAIRED_CLASSES = 2000
+_SHARED_VALUES = 1 << 24
+"""The most row weights or row numbers to hold for problems that are handed over together."""
+
+
+@dataclass(frozen=True)
+class _Problems:
+    """The two-class problems of a dataset."""
+
+    classes: Classes
+    form: Form
+    members: NDArray[np.bool_]
+    """Rows by classes."""
+    counted: NDArray[np.bool_]
+    """The rows that have weight."""
+
+    @property
+    def parts(self) -> list[tuple[int, ...]]:
+        """Each problem's class, or its pair of classes."""
+        if self.form != "pairs":
+            return [(code,) for code in range(len(self.classes))]
+        return list(zip(*np.array(np.triu_indices(len(self.classes), 1)).tolist(), strict=True))
+
+    def rows_of(self, part: tuple[int, ...]) -> NDArray[np.bool_]:
+        """The rows of a part's class, or of either class of its pair."""
+        return np.asarray(self.members[:, part].any(axis=1))
+
+    def is_constant(self, part: tuple[int, ...]) -> bool:
+        return self.form == "labels" and bool(self.members[self.counted, part[0]].all())
+
+
+def _variant(learner: object, data: Dataset, rows: NDArray[np.bool_], paired: bool) -> Dataset:
+    if not paired:
+        return data.with_target(rows)
+    data = data.with_target(data.target)
+    if isinstance(learner, KernelMachine):
+        # The other rows stay, so that every machine numbers its support rows alike.
+        return data.with_weights(data.row_weights("OneVsOne") * rows)
+    return data.take(rows)
+
+
+def _fit_member(data: Dataset, task: tuple[Any, NDArray[np.bool_], bool, Any], run: Run) -> Any:
+    learner, rows, paired, start = task
+    return learner.fit(_variant(learner, data, rows, paired), run, start)
+
+
+class _ManyClasses(Wrapper[MembersModel[M]], Generic[M]):
+    _paired: ClassVar[bool]
+
+    def _problems(self, data: Dataset) -> _Problems:
+        who = type(self).__name__
+        if self._paired and data.is_multi_label:
+            raise ValueError(
+                "OneVsOne needs one label for each row; for lists of them use OneVsRest"
+            )
+        counted = data.row_weights(who) > 0
+        classes, members = memberships(data, who)
+        if self._paired and len(classes) > _MOST_PAIRED_CLASSES:
+            raise ValueError(
+                f"OneVsOne: the target has {len(classes):,} classes, and at most "
+                f"{_MOST_PAIRED_CLASSES:,} can be paired; use OneVsRest, or SVR for numbers"
+            )
+        form: Form = "two" if len(classes) == 2 else "pairs" if self._paired else "classes"
+        return _Problems(classes, "labels" if data.is_multi_label else form, members, counted)
+
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> MembersModel[M]:
+        problems, starts = self._problems(data), None
+        classes, form = problems.classes, problems.form
+        if isinstance(start, MembersModel) and (start.classes, start.form) == (classes, form):
+            starts = [None if isinstance(it, AlwaysTrue) else it for it in start.members]
+        if form == "two":
+            member = self.learner.fit(data, run, starts and starts[0])
+            return MembersModel(members=(member,), classes=classes, form=form)
+        self._check_class_weights()
+        parts = problems.parts
+        varied = [number for number, part in enumerate(parts) if not problems.is_constant(part)]
+        members: list[Any] = [AlwaysTrue()] * len(parts)
+        size = max(_SHARED_VALUES // len(data), 1)
+        for first in range(0, len(varied), size):
+            batch = varied[first : first + size]
+            step = run.part(first / len(varied), (first + len(batch)) / len(varied))
+            rows = [problems.rows_of(parts[number]) for number in batch]
+            own = starts and [starts[number] for number in batch]
+            for number, member in zip(batch, self._fit_members(data, rows, own, step), strict=True):
+                members[number] = member
+        shared = None
+        if isinstance(self.learner, KernelMachine):
+            shared = merged_expansion(members, data.rows, run.part(1, 1))
+        return MembersModel(members=tuple(members), classes=classes, form=form, shared=shared)
+
+    def _fit_members(
+        self, data: Dataset, rows: list[NDArray[np.bool_]], starts: list[Any] | None, run: Run
+    ) -> Sequence[Model[Any]]:
+        learner: Any = self.learner
+        if starts is None and run.executor is None:
+            if not self._paired and hasattr(learner, "fit_against_rest"):
+                if models := learner.fit_against_rest(data, np.column_stack(rows), run):
+                    return cast(Sequence[Model[Any]], models)
+            if isinstance(learner, KernelMachine):
+                return learner.fit_each(
+                    [_variant(learner, data, it, self._paired) for it in rows], run
+                )
+        own = zip(rows, starts or [None] * len(rows), strict=True)
+        return spread(_fit_member, data, [(learner, it, self._paired, at) for it, at in own], run)
+
+    def _check_class_weights(self) -> None:
+        for named in _class_weights(self.learner) if not self._paired else ():
+            if not all(isinstance(label, bool) for label in named):
+                raise ValueError(
+                    "OneVsRest: each member sees the classes True and False, so class_weight must "
+                    f'name those or be "balanced", got {named!r}; give the rows weights instead'
+                )
+
+    def family(self) -> Hashable:
+        return type(self.learner), self.learner.family()
+
+    @classmethod
+    def sweep(
+        cls, learners: Sequence[Self], data: Dataset, splits: Splits, run: Run, keep_models: bool
+    ) -> Sequence[Outcome | Exception]:
+        """Sweeps each two-class problem over all the candidates and folds, where that shares more
+        than fitting each fold's problems together."""
+        problems, inner = learners[0]._problems(data), [one.learner for one in learners]
+        if problems.form == "two" and not keep_models:
+            return planner.sweep(inner, data, splits, run)
+        parts, paired = problems.parts, cls._paired
+        few = len(learners) == 1 and len(splits) <= len(parts)
+        too_large = paired and len(splits) * len(data) > _SHARED_VALUES
+        too_large |= len(parts) * len(learners) * len(splits.test_rows) > _SHARED_VALUES
+        if keep_models or few or too_large or not _every_fold_is_complete(problems, splits):
+            return super().sweep(learners, data, splits, run, keep_models)
+        for learner in learners:
+            learner._check_class_weights()
+        found = []
+        for number, part in enumerate(parts):
+            rows, folds = problems.rows_of(part), splits
+            if paired:
+                trains = (train[rows[train]] for train, _ in splits)
+                folds = replace(splits, trains=tuple(trains))
+            variant = data.with_target(data.target if paired else rows)
+            found.append(planner.sweep(inner, variant, folds, run.step(number, len(parts))))
+        return [_joined(problems, outcomes) for outcomes in zip(*found, strict=True)]
+
+
+def _every_fold_is_complete(problems: _Problems, splits: Splits) -> bool:
+    """Whether each fold trains on both sides of every problem."""
+    for train, _ in splits:
+        members = problems.members[train[problems.counted[train]]]
+        if not members.any(axis=0).all() or members.all(axis=0).any():
+            return False
+    return True
+
+
+def _joined(problems: _Problems, outcomes: Sequence[Outcome | Exception]) -> Outcome | Exception:
+    if errors := [outcome for outcome in outcomes if isinstance(outcome, Exception)]:
+        return errors[0]
+    parts = cast(Sequence[Outcome], outcomes)
+    scores, later = evidence([part.outputs for part in parts])
+    return Outcome(
+        outputs=combined(problems.classes, problems.form, scores, later),
+        convergence=Convergence.merged(part.convergence for part in parts),
+        seconds=tuple(np.sum([part.seconds for part in parts], axis=0).tolist()),
+    )
+
+
+def _class_weights(value: object) -> Iterator[Mapping[Any, float]]:
+    """The `class_weight` mappings of a spec, at any depth."""
+    if isinstance(value, Value) and dataclasses.is_dataclass(value):
+        if isinstance(named := getattr(value, "class_weight", None), Mapping):
+            yield named
+        value = tuple(value.fields().values())
+    for item in value if isinstance(value, tuple) else ():
+        yield from _class_weights(item)
+
+
+@spec
+class OneVsRest(_ManyClasses[M], Generic[M]):
+    """A member for each class, which tells it (True) from the rest (False).
+
+    The class with the top score is predicted. If each row has a list of labels, every label whose
+    score is above 0 is. The members' probabilities, if they have any, are scaled to sum to 1.
+    """
+
+    learner: Learner[M, Any] = field(kw_only=False)
+    _paired: ClassVar[bool] = False
+
+
+@spec
+class OneVsOne(_ManyClasses[M], Generic[M]):
+    """A member for each pair of classes, fitted on those two classes' rows.
+
+    A class scores its votes, plus a bounded confidence that breaks ties. If the members have
+    probabilities those are coupled instead, and the scores are log-odds.
+    """
+
+    learner: Learner[M, Any] = field(kw_only=False)
+    _paired: ClassVar[bool] = True

@@ -1,0 +1,150 @@
+"""A many-class model made of two-class members."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import field
+from typing import Any, Generic, Literal
+
+import numpy as np
+
+from kernml import checks
+from kernml._core import svm
+from kernml._core.storage import Matrix
+from kernml.convergence import Convergence
+from kernml.data import Dataset
+from kernml.data.labels import Classes
+from kernml.data.rows import Rows
+from kernml.learners.expansion import Expansion
+from kernml.learners.svm.models import SVMModel
+from kernml.learners.wrappers.base import class_scores
+from kernml.learners.wrappers.probabilities import of_labels, of_pairs
+from kernml.outputs import Outputs
+from kernml.protocol import M, Model, Task
+from kernml.results.scores import ClassScores
+from kernml.run import Run
+from kernml.values import Floats, record
+
+Form = Literal["two", "pairs", "classes", "labels"]
+"""What the parts of a model are for: "two" classes, or each of "pairs", "classes" or "labels"."""
+
+_BATCH_VALUES = 1 << 22
+
+
+def part_count(owner: Any) -> int:
+    """How many parts the `form` and `classes` of a model call for."""
+    checks.one_of(owner, "form", ("two", "pairs", "classes", "labels"))
+    count = len(owner.classes)
+    return {"two": 1, "pairs": count * (count - 1) // 2}.get(owner.form, count)
+
+
+@record
+class AlwaysTrue(Model[ClassScores]):
+    """The member for a label that every training row has."""
+
+    @property
+    def task(self) -> Task:
+        return "classification"
+
+    def outputs(self, data: Dataset, run: Run) -> Outputs:
+        sure = np.tile([0.0, 1.0], (len(data), 1))
+        return Outputs.from_scores(Classes(labels=(False, True)), sure[:, 1], sure)
+
+
+@record
+class MembersModel(Model[ClassScores], Generic[M]):
+    """What `OneVsRest` and `OneVsOne` learn."""
+
+    members: tuple[M, ...]
+    """One for each class, or for each pair in the order (0, 1), (0, 2) … (1, 2) …; with only two
+    classes, one."""
+    classes: Classes
+    form: Form
+    shared: Expansion | None = field(default=None, repr=False)
+    """Kernel members' scores as one sum, in which each support vector is evaluated once."""
+
+    def validate(self) -> None:
+        count = part_count(self)
+        sizes = {len(self.members), count if self.shared is None else len(self.shared.intercepts)}
+        if sizes != {count} or not all(isinstance(member, Model) for member in self.members):
+            raise ValueError(f"MembersModel: expected {count} models as members")
+
+    @property
+    def task(self) -> Task:
+        return "classification"
+
+    @property
+    def convergence(self) -> Convergence:
+        return Convergence.merged(member.convergence for member in self.members)
+
+    def facts(self) -> Mapping[str, Any]:
+        if self.form == "two":
+            return self.members[0].facts()
+        return {} if self.shared is None else {"support_vectors": len(self.shared.rows)}
+
+    def outputs(self, data: Dataset, run: Run) -> Outputs:
+        if self.form == "two":
+            return self.members[0].outputs(data, run)
+        count = -(-len(data) * len(self.members) // _BATCH_VALUES)
+        if count < 2 or len(data) < count:
+            return combined(self.classes, self.form, *self._evidence(data, run))
+        # A bad row is then reported by its number among all the rows.
+        self.members[0].outputs(data, run.part(0, 0))
+        batches = enumerate(np.array_split(np.arange(len(data)), count))
+        evidence = (self._evidence(data.take(rows), run.step(at, count)) for at, rows in batches)
+        return Outputs.joined([combined(self.classes, self.form, *part) for part in evidence])
+
+    def pair_scores(self, data: Dataset, run: Run) -> Floats | None:
+        return self._evidence(data, run)[0] if self.form == "pairs" else None
+
+    def _evidence(self, data: Dataset, run: Run) -> tuple[Floats, Floats | None]:
+        if self.shared is not None:
+            return self.shared.values(data.rows, "SVM", run), None
+        steps = (run.step(number, len(self.members)) for number in range(len(self.members)))
+        return evidence([member.outputs(data, next(steps)) for member in self.members])
+
+    def __repr__(self) -> str:
+        if self.form == "two":
+            return f"<model of two classes, with one member: {self.members[0]!r}>"
+        each = {"pairs": "pair of classes", "classes": "class", "labels": "label"}[self.form]
+        return f"<model of {len(self.members):,} members, one for each {each}, such as {self.members[0]!r}>"
+
+
+def evidence(outputs: Sequence[Outputs]) -> tuple[Floats, Floats | None]:
+    """Rows by members: the score of each one's later class, and its probability if all have one."""
+    scores = np.hstack([class_scores(part) for part in outputs])
+    found = [part.probability[:, 1] for part in outputs if part.probability is not None]
+    return scores, np.column_stack(found) if len(found) == len(outputs) else None
+
+
+def combined(classes: Classes, form: Form, scores: Floats, later: Floats | None) -> Outputs:
+    """The outputs for the members' `evidence`."""
+    if form == "labels":
+        return of_labels(classes, scores, later)
+    if form == "pairs" and later is not None:
+        return of_pairs(classes, later)
+    if form == "pairs":
+        votes = svm.class_scores(np.ascontiguousarray(scores, np.float64), len(classes))
+        return Outputs.from_scores(classes, votes)
+    if later is not None:
+        later = np.where(later.any(axis=1, keepdims=True), later, 1.0)
+        later = later / later.sum(axis=1, keepdims=True)
+    return Outputs.from_scores(classes, scores, later)
+
+
+def merged_expansion(members: Sequence[Model[Any]], rows: Rows, run: Run) -> Expansion | None:
+    """One expansion for SVMs with one kernel, whose `support` are numbers of `rows`."""
+    machines = [member for member in members if isinstance(member, SVMModel)]
+    if len(machines) < len(members) or len({machine.kernel for machine in machines}) > 1:
+        return None
+    numbers = np.concatenate([machine.support for machine in machines])
+    support, counts = np.unique(numbers, return_counts=True)
+    order = np.argsort(numbers, kind="stable")
+    owners = np.repeat(np.arange(len(machines)), [len(machine.support) for machine in machines])
+    values = np.concatenate([machine.coefficients for machine in machines])
+    starts = np.append(0, np.cumsum(counts))
+    return Expansion(
+        kernel=machines[0].kernel,
+        rows=rows.usable("SVM").take(support).detached(run),
+        coefficients=Matrix.sparse(len(machines), starts, owners[order], values[order]),
+        intercepts=np.array([machine.intercept for machine in machines]),
+        error=machines[0].expansion.error,
+    )
