@@ -4,9 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from kernml._core.storage import Matrix
-from kernml.data.dataset import Dataset, of_rows
-from kernml.data.vectors import Features, Vectors
+from kernml.data import Dataset, dataset
 
 
 def demo_data() -> Dataset:
@@ -17,7 +15,4 @@ def demo_data() -> Dataset:
     under CC BY 4.0.
     """
     table = pl.read_csv(Path(__file__).with_name("breast_cancer.csv"))
-    numbers = table.drop("diagnosis")
-    features = Features(width=numbers.width, names=tuple(numbers.columns))
-    rows = Vectors(matrix=Matrix.dense(numbers.to_numpy(order="c")), features=features)
-    return of_rows(rows, target=table["diagnosis"].to_list(), positive="malignant")
+    return dataset(table, target="diagnosis", positive="malignant")

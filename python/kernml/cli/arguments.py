@@ -1,0 +1,125 @@
+"""The command's options."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import kernml as km
+from kernml.cli import specs
+from kernml.cli.files import tell
+from kernml.cli.hooks import Hooks
+
+_COMMANDS = {
+    "demo": "tune and score an SVM on the breast cancer table that ships with kernml",
+    "train": "fit a model and save it",
+    "predict": "apply a saved model, and score it if the file has labels",
+    "cv": "cross-validate a learner; by default a standardised Gaussian SVM",
+    "select": "choose among settings by cross-validation; a setting may be a list, as in -C 1,10",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        tell(f"error: {message} (see {self.prog} --help)")
+        raise SystemExit(2)
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    early = _Parser(prog="kernml", add_help=False, allow_abbrev=False)
+    early.add_argument("--structure")
+    named = early.parse_known_args(words)[0].structure
+    hooks = None if named is None else Hooks(named)
+
+    parser = _Parser(prog="kernml", description="Support vector machines and kernel methods.")
+    parser.add_argument("--version", action="version", version=f"kernml {km.__version__}")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in _COMMANDS.items():
+        command = subparsers.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        if name != "demo":
+            _add_files(command, name)
+        if name in ("train", "cv", "select"):
+            _add_learner(command)
+        if name in ("cv", "select"):
+            _add_folds(command, name)
+        _add_running(command)
+        if hooks is not None and name == (words[0] if words else None):
+            hooks.add_arguments(command)
+    options = parser.parse_args(words)
+    options.hooks = hooks
+    if options.command == "train" and (options.model is None) == (options.output is None):
+        parser.error("name one file for the model, as in: kernml train DATA MODEL")
+    return options
+
+
+def _add_files(command: argparse.ArgumentParser, name: str) -> None:
+    if name == "predict":
+        command.add_argument("model", metavar="MODEL", help="a file that train or select saved")
+    command.add_argument("data", metavar="DATA", help="a sparse, delimited, Parquet or FASTA file")
+    if name == "train":
+        command.add_argument("model", metavar="MODEL", nargs="?", help="the file to save")
+    written = {
+        "train": "the same as MODEL",
+        "predict": "write the predictions here, not to standard output",
+        "cv": "write the held-out predictions here",
+        "select": "save the best model here",
+    }
+    command.add_argument("-o", "--output", metavar="FILE", help=written[name])
+    add = command.add_argument_group("reading DATA").add_argument
+    target = "the column to predict; by default one called target, label, class or y, or the last"
+    add("--target", metavar="COLUMN", help=target)
+    add("--ids", metavar="COLUMN", help="the rows' names; a column is a name or a position from 0")
+    add("--weights", metavar="COLUMN", help="the rows' weights")
+    add("--groups", metavar="COLUMN", help="rows of one group stay in one fold")
+    add("--labels", metavar="FILE", help="a file of `id, label` lines")
+    add("--positive", metavar="LABEL", help="the class that a score above 0 means")
+    add("--format", help="by default, found from the suffix or the content")
+    add("--header", action=argparse.BooleanOptionalAction, help="by default, found from the file")
+    add("--separator", metavar="CHARACTER", help="by default, found from the file")
+    add("--encoding", help="by default UTF-8")
+    add("--structure", metavar="MODULE:NAME", help="a structural SVM with this Structure class")
+
+
+def _several(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    def values(text: str) -> list[Any]:
+        return [kind(part.strip()) for part in text.split(",")]
+
+    values.__name__ = kind.__name__
+    return values
+
+
+def _add_learner(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("the learner").add_argument
+    add("--learner", type=str.lower, choices=specs.LEARNERS, help="by default svm")
+    kernel = (
+        "by default gaussian; spectrum for sequences; linear for a kernel matrix or a structure"
+    )
+    add("--kernel", type=str.lower, choices=specs.KERNELS, help=kernel)
+    scale = "by default standardize, where the rows have features"
+    add("--scale", type=str.lower, choices=specs.SCALERS, help=scale)
+    add("--calibrate", action="store_true", help="add probabilities")
+    add("--class-weight", type=str.lower, choices=["balanced"], help="weigh the classes equally")
+    for name, (flags, kind, meaning) in specs.SETTINGS.items():
+        add(*flags, dest=name, type=_several(kind), metavar=kind.__name__.upper(), help=meaning)
+
+
+def _add_folds(command: argparse.ArgumentParser, name: str) -> None:
+    def folds(text: str) -> int | str:
+        return "loo" if text.lower() == "loo" else int(text)
+
+    add = command.add_argument_group("folds").add_argument
+    add("--folds", type=folds, default=5, help="a number (5), or loo for leave-one-out")
+    add("--repeats", type=int, default=1, help="draw the folds this many times")
+    add("--seed", type=int, default=0, help="for the draw (0)")
+    if name == "select":
+        add("--metric", help="what to choose by; by default accuracy, rmse or the loss")
+
+
+def _add_running(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("running").add_argument
+    add("--json", action="store_true", help="print one JSON object")
+    progress = "a bar on standard error; by default in a terminal, after two seconds"
+    add("--progress", action=argparse.BooleanOptionalAction, help=progress)
+    add("--threads", type=int, help="by default every core")
+    add("--memory-mb", type=float, help="for kernel values; by default a quarter of the memory")
+    add("--time-limit", type=float, metavar="SECONDS", help="then keep the best answer so far")
+    add("--traceback", action="store_true", help="show where an error arose")
