@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from kernml import checks
+from kernml import checks, thread_limit
 from kernml.progress import Progress, Reporter
 
 _CONTAINER_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -30,9 +30,9 @@ class RunOptions(TypedDict, total=False):
 
 
 def available_threads() -> int:
-    """The cores that this process may use."""
+    """The cores that this process may use, or fewer while threadpoolctl sets a limit."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(cores, _container_cores())
+    return min(cores, _container_cores(), thread_limit.current or cores)
 
 
 @functools.cache

@@ -48,3 +48,10 @@ fn _core(core: &Bound<'_, PyModule>) -> PyResult<()> {
     }
     Ok(())
 }
+
+/// Never imported. Its entry point is the symbol by which threadpoolctl tells this library from
+/// other packages' `_core`.
+#[pymodule]
+fn kernml_marker(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+    Ok(())
+}

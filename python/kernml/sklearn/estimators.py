@@ -1,0 +1,260 @@
+# scikit-learn's base classes have no type annotations.
+# mypy: disable-error-code="misc, untyped-decorator"
+"""Specs behind scikit-learn's interface."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    OutlierMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+import kernml as km
+from kernml.data.labels import Classes
+from kernml.data.vectors import Vectors
+from kernml.run import running
+from kernml.sklearn.parameters import parameters, with_parameters
+from kernml.values import Floats
+
+_OWN = ("spec", "precomputed", "threads", "memory_mb")
+
+
+class _Estimator(BaseEstimator):
+    def __init__(
+        self,
+        spec: Any,
+        *,
+        precomputed: bool = False,
+        threads: int | None = None,
+        memory_mb: float | None = None,
+    ) -> None:
+        self.spec = spec
+        self.precomputed = precomputed
+        self.threads = threads
+        self.memory_mb = memory_mb
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return (parameters(self.spec) if deep else {}) | {
+            name: getattr(self, name) for name in _OWN
+        }
+
+    def set_params(self, **params: Any) -> Self:
+        for name in _OWN:
+            setattr(self, name, params.pop(name, getattr(self, name)))
+        if params:
+            changes = {name.removeprefix("spec__"): item for name, item in params.items()}
+            self.spec = with_parameters(self.spec, changes)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        first = (
+            self.spec.steps[0] if isinstance(self.spec, km.Chain | km.TransformChain) else self.spec
+        )
+        tags.input_tags.allow_nan = isinstance(
+            first, km.Impute | km.OneHot | km.AutoSVM | km.AutoSVR
+        )
+        tags.input_tags.sparse = not self.precomputed
+        tags.input_tags.pairwise = self.precomputed
+        return tags
+
+    def _fit(self, x: Any, y: Any, sample_weight: Any) -> Self:
+        data = self._dataset(x, fitting=True)
+        if sample_weight is not None:
+            weights = (
+                np.full(len(data), sample_weight) if np.isscalar(sample_weight) else sample_weight
+            )
+            weights = check_array(
+                weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+            )
+            if not weights.any():
+                raise ValueError("sample_weight is zero for every row")
+            data = data.with_weights(weights)
+        if y is not None:
+            check_consistent_length(np.empty(len(data)), y)
+        data = data.with_target(y)
+        self.model_ = km.fit(self.spec, data, threads=self.threads, memory_mb=self.memory_mb)
+        if self.precomputed:
+            self._training = data
+        self._note_outputs(data.take([0]))
+        return self
+
+    def _note_outputs(self, row: km.Dataset) -> None:
+        """Learns what the model's outputs are like, from one training row."""
+
+    def _target(self, y: Any) -> Any:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        y = column_or_1d(y, warn=True)
+        return check_array(y, ensure_2d=False, dtype=None, ensure_min_samples=0, input_name="y")
+
+    def _dataset(self, x: Any, fitting: bool = False) -> km.Dataset:
+        if not fitting:
+            check_is_fitted(self, "model_")
+        if isinstance(x, list | tuple | np.ndarray) and np.ndim(x[:1]) == 1 and len(x):
+            if isinstance(x[0], str):
+                return km.sequences(x)
+        if not self.precomputed and all(isinstance(it, str) for it in getattr(x, "columns", [0])):
+            # A frame keeps its names and categories.
+            return km.dataset(validate_data(self, x, reset=fitting, skip_check_array=True))
+        tags = self.__sklearn_tags__().input_tags
+        x = validate_data(
+            self,
+            x,
+            reset=fitting,
+            accept_sparse="csr" if tags.sparse else False,
+            dtype=np.float64,
+            ensure_all_finite="allow-nan" if tags.allow_nan else True,
+        )
+        if self.precomputed:
+            return km.precomputed(x, against=None if fitting else self._training)
+        return km.dataset(x)
+
+    def _outputs(self, data: km.Dataset) -> km.Outputs:
+        with running("predict", threads=self.threads, memory_mb=self.memory_mb) as run:
+            outputs: km.Outputs = self.model_.outputs(data, run)
+        return outputs
+
+
+def _may_have_probabilities(spec: Any) -> bool:
+    if isinstance(spec, km.Chain):
+        return _may_have_probabilities(spec.final)
+    if isinstance(spec, km.Search):
+        return any(map(_may_have_probabilities, spec.candidates))
+    if isinstance(spec, km.OneVsRest | km.OneVsOne):
+        return _may_have_probabilities(spec.learner)
+    if isinstance(spec, km.KNN):
+        return spec.rule == "vote"
+    built_in = type(spec).__module__.startswith(("kernml.learners", "kernml.selection"))
+    return isinstance(spec, km.Logistic | km.Calibrated) or not built_in
+
+
+class KernmlClassifier(ClassifierMixin, _Estimator):
+    """A classifier of kernml's as an estimator. `model_` is the fitted kernml model."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        y = self._target(y)
+        check_classification_targets(y)
+        self._fit(X, y, sample_weight)
+        self.classes_ = np.unique(y)
+        return self
+
+    def _note_outputs(self, row: km.Dataset) -> None:
+        outputs = self._outputs(row)
+        self._has = {name: getattr(outputs, name) is not None for name in ("score", "probability")}
+
+    def _over_classes(self, x: Any) -> km.Outputs:
+        return self._outputs(self._dataset(x)).over(Classes(labels=tuple(self.classes_.tolist())))
+
+    def _gives(self, name: str) -> bool:
+        if hasattr(self, "_has"):
+            return self._has[name]
+        return name == "score" or _may_have_probabilities(self.spec)
+
+    def predict(self, X: Any) -> Any:
+        codes = self._over_classes(X).prediction
+        return self.classes_[codes]
+
+    @available_if(lambda self: self._gives("score"))
+    def decision_function(self, X: Any) -> Floats:
+        return np.array(self._over_classes(X).score)
+
+    @available_if(lambda self: self._gives("probability"))
+    def predict_proba(self, X: Any) -> Floats:
+        return np.array(self._over_classes(X).probability)
+
+
+class KernmlRegressor(RegressorMixin, _Estimator):
+    """A regressor of kernml's as an estimator. `model_` is the fitted kernml model."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._fit(X, self._target(y).astype(np.float64), sample_weight)
+
+    def predict(self, X: Any) -> Floats:
+        return np.array(self._outputs(self._dataset(X)).prediction)
+
+
+class KernmlOutlierDetector(OutlierMixin, _Estimator):
+    """A one-class learner of kernml's as an estimator. It predicts 1 for inliers, else -1."""
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        self._fit(X, None, sample_weight)
+        # kernml's inliers include the boundary, down to a score of -tol.
+        tolerances = [it for name, it in parameters(self.spec).items() if name.endswith("tol")]
+        self.offset_ = -float(tolerances[-1]) if tolerances else 0.0
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return np.where(self._outputs(self._dataset(X)).prediction, 1, -1)
+
+    def score_samples(self, X: Any) -> Floats:
+        return np.array(self._outputs(self._dataset(X)).score)
+
+    def decision_function(self, X: Any) -> Floats:
+        return self.score_samples(X) - self.offset_
+
+
+class KernmlTransformer(TransformerMixin, _Estimator):
+    """A transform of kernml's as an estimator. `model_` is the fitted transform."""
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        y = None if y is None or np.ndim(y := np.asarray(y)) > 1 else y
+        return self._fit(X, y, sample_weight)
+
+    def _note_outputs(self, row: km.Dataset) -> None:
+        self._row = self.model_(row)
+
+    def transform(self, X: Any) -> Any:
+        data = self._dataset(X)
+        data = self.model_(data, threads=self.threads, memory_mb=self.memory_mb)
+        if not isinstance(data.rows, Vectors):
+            return data.with_target(None).to_polars()
+        return data.to_scipy() if data.rows.matrix.is_sparse else data.to_numpy()
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        check_is_fitted(self, "model_")
+        positions = (f"x{column}" for column in range(self._row.rows.matrix.width))
+        return np.array(self._row.feature_names or list(positions), dtype=object)
+
+
+def as_estimator(
+    spec: km.Learner[Any, Any] | km.Transform[Any],
+    *,
+    precomputed: bool = False,
+    threads: int | None = None,
+    memory_mb: float | None = None,
+) -> Any:
+    """A scikit-learn estimator that fits `spec`, for `Pipeline`, `GridSearchCV` and their like.
+
+    Its parameters are the spec's fields, such as `C` and `kernel__gamma`; a chain's steps go by
+    their classes' names, as in `svm__C`. With `precomputed`, X holds kernel values.
+    """
+    kinds = {
+        "classification": KernmlClassifier,
+        "regression": KernmlRegressor,
+        "one_class": KernmlOutlierDetector,
+    }
+    kind: type[_Estimator] = KernmlTransformer
+    if isinstance(spec, km.Learner) and spec.task in kinds:
+        kind = kinds[spec.task]
+    elif not isinstance(spec, km.Transform):
+        raise TypeError(
+            "as_estimator: expected a classifier, regressor, one-class learner or transform such "
+            f"as SVM(), got {spec!r}"
+        )
+    return kind(spec, precomputed=precomputed, threads=threads, memory_mb=memory_mb)
