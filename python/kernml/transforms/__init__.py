@@ -7,11 +7,14 @@ from kernml.transforms.impute import Impute
 from kernml.transforms.kmers import Kmers, PositionalKmers
 from kernml.transforms.one_hot import OneHot
 from kernml.transforms.pca import PCA
+from kernml.transforms.rfe import RFE
 from kernml.transforms.scalers import Normalize, Rescale, Standardize
+from kernml.transforms.scores import Scores
 from kernml.transforms.selected import RandomFeatures
 
 __all__ = [
     "PCA",
+    "RFE",
     "Apply",
     "Filter",
     "Impute",
@@ -21,5 +24,6 @@ __all__ = [
     "PositionalKmers",
     "RandomFeatures",
     "Rescale",
+    "Scores",
     "Standardize",
 ]

@@ -16,6 +16,7 @@ from kernml.run import Run
 from kernml.values import Floats, Ints, record, spec
 
 _NAMES_SHOWN = 8
+_NOISY_BITS = 16
 
 
 def check_amount(owner: object, name: str) -> None:
@@ -31,13 +32,22 @@ def amount_of(amount: float, total: int) -> int:
     return min(max(int(count), 1), total)
 
 
+def _rounded(scores: Floats) -> Floats:
+    """Without the last bits, which the order of the rows may have decided."""
+    bits = np.ascontiguousarray(scores, np.float64).view(np.int64)
+    return ((bits + (1 << _NOISY_BITS - 1)) >> _NOISY_BITS << _NOISY_BITS).view(np.float64)
+
+
 def best_first(scores: Floats) -> Ints:
-    """Positions by falling score. Scores that differ only by rounding tie, and the earlier wins,
-    so that the order of the rows does not decide."""
-    fraction, exponent = np.frexp(scores)
-    with np.errstate(over="ignore"):
-        rounded = np.ldexp(np.rint(fraction * 2.0**36), exponent - 36)
-    return np.argsort(-rounded, kind="stable")
+    """Positions by falling score. Of scores that differ only by rounding, the earlier wins."""
+    return np.argsort(-_rounded(scores), kind="stable")
+
+
+def worst(scores: Floats, count: int) -> Ints:
+    """The last `count` of `best_first`, without sorting the others."""
+    rounded = _rounded(scores)
+    low = np.flatnonzero(rounded <= np.partition(rounded, count - 1)[count - 1])
+    return low[np.argsort(-rounded[low], kind="stable")[-count:]]
 
 
 @record

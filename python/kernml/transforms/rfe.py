@@ -1,0 +1,167 @@
+"""Recursive feature elimination (Guyon, Weston, Barnhill and Vapnik, 2002)."""
+
+from dataclasses import field, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+
+from kernml import checks
+from kernml._core.storage import Matrix
+from kernml.convergence import Convergence
+from kernml.data import Dataset
+from kernml.data.vectors import Features, Vectors, copy_threads, numeric
+from kernml.kernels.standard import Gaussian, Laplacian, Linear
+from kernml.learners.svm import SVM, SVR
+from kernml.protocol import Learner, Task, Transform
+from kernml.run import Run
+from kernml.transforms import importance
+from kernml.transforms.scalers import Standardize
+from kernml.transforms.selected import (
+    Selection,
+    amount_of,
+    best_first,
+    check_amount,
+    features_to_choose_from,
+    worst,
+)
+from kernml.values import Floats, Ints, record, spec
+
+
+@record
+class Elimination(Selection):
+    """The features that `RFE` chose. In `ranking`, a feature's `score` comes from the last fit that
+    it took part in, and `among` is how many features that fit had."""
+
+    sizes: Ints
+    supports: Floats
+    """NaN where they were not counted."""
+    ending: Convergence
+
+    def validate(self) -> None:
+        super().validate()
+        if self.sizes.shape != self.supports.shape:
+            raise ValueError("Elimination: each fit needs its size and its support")
+
+    @property
+    def convergence(self) -> Convergence:
+        return self.ending
+
+    @property
+    def path(self) -> pl.DataFrame:
+        """A row for each fit: its number of `features`, and the weight of its `support_vectors`."""
+        columns = {"features": self.sizes.copy(), "support_vectors": self.supports.copy()}
+        return pl.DataFrame(columns, nan_to_null=True)
+
+
+@spec
+class RFE(Transform[Elimination]):
+    """Fits `by`, drops the features that matter least to it, and repeats down to `keep`.
+
+    `by` is a linear learner, whose squared weights rank the features, or a kernel machine, where the
+    change in βᵀKβ without a feature does; by default `SVM()`, or `SVR()` in a regression's chain.
+    `step` is a count, or a share of the features that remain. `keep` is a count, a share, or
+    `"auto"`: the smallest set, of `at_least` features or more, with the fewest support vectors.
+    Features are standardised for the ranking only, since their units would otherwise decide it.
+    """
+
+    by: Learner[Any, Any] = field(default_factory=SVM, kw_only=False)
+    keep: float | Literal["auto"] = "auto"
+    step: float = 0.1
+    standardize: bool = True
+    at_least: int = 20
+
+    def validate(self) -> None:
+        checks.instance(self, "by", Learner, "a learner such as SVM()")
+        if isinstance(self.keep, str):
+            checks.one_of(self, "keep", ("auto",))
+        else:
+            check_amount(self, "keep")
+        check_amount(self, "step")
+        checks.one_of(self, "standardize", (True, False))
+        checks.whole(self, "at_least")
+
+    def for_task(self, task: Task) -> Self:
+        return replace(self, by=SVR()) if task == "regression" and self.by == SVM() else self
+
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> Elimination:
+        features = features_to_choose_from(data, "RFE")
+        if not (weights := data.row_weights("RFE")).all():
+            data = data.take(np.flatnonzero(weights))
+        matrix, schedule = self._ranked_matrix(data, run.part(0, 0)), self._schedule(features.width)
+        # `order` holds the dropped features from its end, and the others in the data's order.
+        order, scores = np.arange(features.width), np.zeros(features.width)
+        among = np.zeros(features.width, np.int64)
+        done = np.cumsum([0, *schedule]) / sum(schedule)
+        supports, endings, model = [], [], None
+        for number, size in enumerate(schedule):
+            part = run.part(float(done[number]), float(done[number + 1]))
+            part.report(0)
+            rows = data.with_rows(Vectors(matrix=matrix, features=Features(width=size)))
+            model = self.by.fit(rows, part.part(0, 0.7), model)
+            endings.append(model.convergence)
+            supports.append(self._support(model, rows, part.part(0.7, 0.7)))
+            found, alive = importance.importance(model, size, part.part(0.7, 1)), order[:size].copy()
+            is_last = size == schedule[-1] or run.out_of_time
+            dropped = best_first(found) if is_last else worst(found, size - schedule[number + 1])
+            settled, left = alive[dropped], size - len(dropped)
+            order[left:size], scores[settled], among[settled] = settled, found[dropped], size
+            if is_last:
+                break
+            kept = np.delete(np.arange(size), dropped)
+            order[:left], model = alive[kept], importance.warm_start(model, kept)
+            matrix = matrix.columns(kept, min(run.threads, copy_threads(len(matrix) * left)))
+
+        sizes, ending = np.array(schedule[: len(supports)]), Convergence.merged(endings)
+        count = schedule[-1]
+        if len(sizes) < len(schedule):
+            ending = replace(ending, stop="time_limit")
+        elif self.keep == "auto":
+            count = int(sizes[np.array(supports) <= min(supports) * (1 + 1e-12)][-1])
+        return Elimination(
+            by="RFE",
+            features=features,
+            order=order,
+            count=count,
+            scores=scores,
+            details={"among": among},
+            sizes=sizes,
+            supports=np.array(supports),
+            ending=ending,
+        )
+
+    def _schedule(self, width: int) -> list[int]:
+        """How many features each fit has."""
+        last = amount_of(self.at_least if self.keep == "auto" else self.keep, width)
+        sizes = [width]
+        while sizes[-1] > last:
+            sizes.append(max(sizes[-1] - amount_of(self.step, sizes[-1]), last))
+        return sizes
+
+    def _ranked_matrix(self, data: Dataset, run: Run) -> Matrix:
+        matrix = numeric(data.rows, "RFE").matrix
+        if not self.standardize:
+            return matrix
+        scaler = Standardize(shift=not (matrix.is_sparse and _ignores_shifts(self.by)))
+        try:
+            return numeric(scaler.fit_apply(data, None, run)[1].rows, "RFE").matrix
+        except MemoryError as error:
+            advice = "put that before RFE(standardize=False) in a chain"
+            raise MemoryError(f"RFE standardises for {self.by!r}, but {error}; {advice}") from None
+
+    def _support(self, model: Any, rows: Dataset, run: Run) -> float:
+        weight = importance.support_weight(model, rows)
+        if weight is None and self.keep == "auto":
+            return importance.margin_weight(self.by, model, rows, run)
+        return np.nan if weight is None else weight
+
+
+def _ignores_shifts(learner: Learner[Any, Any]) -> bool:
+    """Whether moving every row alike is known to leave the ranking as it is."""
+    if isinstance(inner := getattr(learner, "learner", None), Learner):
+        return _ignores_shifts(inner)
+    kernel = getattr(learner, "kernel", Linear())
+    if isinstance(kernel, Laplacian) or (isinstance(kernel, Gaussian) and kernel.base == Linear()):
+        return True
+    has_intercept = getattr(learner, "intercept", hasattr(learner, "kernel")) is True
+    return isinstance(kernel, Linear) and has_intercept and learner.task != "one_class"
