@@ -8,6 +8,8 @@ from kernml.data import *
 from kernml.demo import demo_data as demo_data
 from kernml.io import *
 from kernml.kernels import *
+from kernml.learners.auto import AutoSVM as AutoSVM
+from kernml.learners.auto import AutoSVR as AutoSVR
 from kernml.learners.direct import *
 from kernml.learners.linear import *
 from kernml.learners.structured import *

@@ -131,9 +131,7 @@ def _plan(learners: Learners, splits: Splits, slots: int) -> list[tuple[list[int
         free = math.ceil(wanted / len(groups))
         if learners[members[0]].shares_folds:
             cuts = min(len(strands), free)
-            # Leave-one-out is cheap only as a whole.
-            most = 1 if folds == splits.row_count else folds
-            stretches = _fewest_cuts(cuts * len(groups), most, slots)
+            stretches = _fewest_cuts(cuts * len(groups), folds, slots)
         else:
             stretches = min(folds, free)
             cuts = _fewest_cuts(stretches * len(groups), len(strands), slots)

@@ -1,0 +1,233 @@
+"""SVMs that prepare the data and tune themselves."""
+
+import itertools
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from kernml import checks
+from kernml.data import Dataset
+from kernml.kernels.standard import Gaussian
+from kernml.learners.svm import SVM, SVR, SVMModel, SVRModel
+from kernml.protocol import Learner, M, S, Task
+from kernml.results.held_out import HeldOut
+from kernml.results.result import Metric
+from kernml.results.scores import ClassScores, RegressionScores
+from kernml.run import Run
+from kernml.selection import planner
+from kernml.selection.chains import Chain, ChainModel, TransformChain
+from kernml.selection.folds import FoldsLike, as_folds, make_splits, split
+from kernml.selection.search import SearchModel, check_metric, for_trials, refitted
+from kernml.selection.trials import Trials, default_metric
+from kernml.transforms.impute import Impute
+from kernml.transforms.one_hot import OneHot
+from kernml.transforms.scalers import Rescale
+from kernml.values import Label, spec
+
+_PREPARE = (Impute(), OneHot(), Rescale(low=0, high=1, shift=False))
+"""Without the shift, sparse data stays sparse and a Gaussian kernel is the same."""
+
+_COARSE_C = (0.5, 2.0, 8.0, 32.0, 128.0)
+_COARSE_GAMMA = (1 / 16, 1 / 4, 1.0, 4.0)
+"""As multiples of the automatic gamma, as are its bounds."""
+_C_BOUNDS = (2.0**-5, 2.0**15)
+_GAMMA_BOUNDS = (2.0**-12, 2.0**10)
+_EPSILONS = (0.01, 0.03, 0.1, 0.3)
+_WORTH_A_STEP = 0.05
+"""A search walks on while it gains this share of the deviation between folds."""
+_PILOT_ROWS = 2000
+"""With more than twice these rows, a sample of this size finds where to start."""
+_PILOT_LEAST_OF_A_CLASS = 50
+
+
+class _Point(NamedTuple):
+    """For regression, C and epsilon are in deviations of the target."""
+
+    gamma: float
+    C: float
+    epsilon: float = 0.1
+
+
+_Maker: TypeAlias = Callable[[_Point], Learner[Any, Any]]
+
+
+class _Auto(Learner[SearchModel[ChainModel[M, S], S], S], Generic[M, S]):
+    strategy: str
+    folds: FoldsLike
+    metric: str | Metric | None
+
+    def __post_init__(self) -> None:
+        self.__dict__["folds"] = as_folds(self.folds, type(self).__name__)
+        super().__post_init__()
+
+    def validate(self) -> None:
+        checks.one_of(self, "strategy", ("coarse_to_fine", "two_stage"))
+        check_metric(self, self.metric)
+
+    @abstractmethod
+    def _maker(self, data: Dataset) -> _Maker:
+        """Checks the target, and gives the learner at a point."""
+
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> SearchModel[ChainModel[M, S], S]:
+        make, searching = self._maker(data), for_trials(run.part(0, 0.97))
+        tuning = _Tuning(self, make, data, self.folds)
+        if self.strategy == "two_stage":
+            gammas = (_Point(10.0**power, 10.0) for power in range(-3, 2))
+            tuning.add(gammas, searching.part(0, 0.5))
+            costs = (tuning.best._replace(C=10.0**power) for power in range(-2, 4))
+            tuning.add(costs, searching.part(0.5, 1))
+        else:
+            self._coarse_to_fine(tuning, make, data, searching)
+        return refitted(tuning.tried, data, run.part(0.97, 1), start)
+
+    def _coarse_to_fine(self, tuning: "_Tuning", make: _Maker, data: Dataset, run: Run) -> None:
+        unit = _automatic_gamma(data, run.part(0, 0.01))
+        coarse = [_Point(unit * gamma, C) for gamma in _COARSE_GAMMA for C in _COARSE_C]
+        if (pilot := self._pilot(make, data)) is None:
+            tuning.add(coarse, run.part(0.01, 0.5))
+            tuning.climb(4, unit, run.part(0.5, 0.7))
+        else:
+            pilot.add(coarse, run.part(0.01, 0.1))
+            pilot.climb(4, unit, run.part(0.1, 0.15))
+            tuning.add(_around(pilot.best, 2, unit), run.part(0.15, 0.7))
+        if self.task == "regression":
+            tubes = (tuning.best._replace(epsilon=epsilon) for epsilon in _EPSILONS)
+            tuning.add(tubes, run.part(0.7, 0.8))
+        tuning.climb(2, unit, run.part(0.8, 1))
+
+    def _pilot(self, make: _Maker, data: Dataset) -> "_Tuning | None":
+        """A search on a sample, if the data is large and the sample can stand for it."""
+        rows = np.count_nonzero(data.row_weights(type(self).__name__))
+        if rows <= 2 * _PILOT_ROWS:
+            return None
+        classes = self.task == "classification"
+        try:
+            sample = split(data, test=_PILOT_ROWS, stratified=classes)[1]
+            sizes = np.bincount(sample.labels("AutoSVM").codes + 1)[1:] if classes else None
+            enough = sizes is None or np.sort(sizes)[-2] >= _PILOT_LEAST_OF_A_CLASS
+            return _Tuning(self, make, sample, 5) if enough else None
+        except ValueError:
+            # The sample has too few groups or classes.
+            return None
+
+
+@spec
+class AutoSVM(_Auto[SVMModel, ClassScores]):
+    """A Gaussian SVM for a raw table: fills nulls, encodes categories, scales each column to a
+    range of 1, and searches C and gamma by cross-validation. Its model shows the `trials`.
+
+    "coarse_to_fine" tries a grid about the data's own scale, then walks from the best point in
+    shrinking steps. "two_stage" tries gamma from 0.001 to 10 at C 10, then C from 0.01 to 1000.
+    """
+
+    strategy: Literal["coarse_to_fine", "two_stage"] = "coarse_to_fine"
+    folds: FoldsLike = 5
+    metric: str | Metric | None = None
+    class_weight: Literal["balanced"] | Mapping[Label, float] | None = None
+
+    def validate(self) -> None:
+        super().validate()
+        checks.class_weight(self)
+
+    @property
+    def task(self) -> Task:
+        return "classification"
+
+    @property
+    def weights_classes(self) -> bool:
+        return self.class_weight is not None
+
+    def _maker(self, data: Dataset) -> _Maker:
+        data.labels("AutoSVM")
+        return lambda at: SVM(
+            C=at.C, kernel=Gaussian(gamma=at.gamma), class_weight=self.class_weight
+        )
+
+
+@spec
+class AutoSVR(_Auto[SVRModel, RegressionScores]):
+    """`AutoSVM` for regression. C, epsilon and the tolerance follow the target's deviation, so
+    its units do not matter; "coarse_to_fine" searches epsilon too."""
+
+    strategy: Literal["coarse_to_fine", "two_stage"] = "coarse_to_fine"
+    folds: FoldsLike = 5
+    metric: str | Metric | None = None
+
+    @property
+    def task(self) -> Task:
+        return "regression"
+
+    def _maker(self, data: Dataset) -> _Maker:
+        values, weights = data.values("AutoSVR"), data.row_weights("AutoSVR")
+        centred = values - np.average(values, weights=weights)
+        unit = _rounded(math.sqrt(np.average(centred**2, weights=weights)), 3) or 1.0
+        return lambda at: SVR(
+            C=at.C * unit,
+            epsilon=_rounded(at.epsilon * unit, 6),
+            kernel=Gaussian(gamma=at.gamma),
+            tol=_rounded(1e-3 * unit, 6),
+        )
+
+
+class _Tuning:
+    """The points tried so far, all on the same folds."""
+
+    def __init__(self, owner: _Auto[Any, Any], make: _Maker, data: Dataset, folds: FoldsLike):
+        self._make, self._data = make, data
+        self._splits = make_splits(folds, data, owner.task)
+        self._held_out = HeldOut.of(data, owner.task, self._splits, type(owner).__name__)
+        self._metric = owner.metric or default_metric(owner.task, owner.weights_classes)
+        self._points: list[_Point] = []
+        self._tried: Trials | None = None
+
+    @property
+    def tried(self) -> Trials:
+        assert self._tried is not None
+        return self._tried
+
+    @property
+    def best(self) -> _Point:
+        return self._points[self.tried.chosen]
+
+    def add(self, points: Iterable[_Point], run: Run) -> None:
+        new = [point for point in points if point not in self._points]
+        if new:
+            candidates: list[Any] = [Chain((*_PREPARE, self._make(point))) for point in new]
+            outcomes = planner.sweep(candidates, self._data, self._splits, run)
+            self._tried = Trials.of(candidates, outcomes, self._held_out, self._metric, self._tried)
+            self._points += new
+
+    def climb(self, factor: float, unit: float, run: Run) -> None:
+        """Tries the best point's neighbours for as long as that pays."""
+        for step in itertools.count():
+            before = self.tried.merits[self.tried.chosen]
+            self.add(_around(self.best, factor, unit), run.part(1 - 0.5**step, 1 - 0.5 ** (step + 1)))
+            chosen = self.tried.chosen
+            worth = _WORTH_A_STEP * np.nan_to_num(self.tried.stds[chosen])
+            if not self.tried.merits[chosen] - before > worth:
+                return
+
+
+def _around(centre: _Point, factor: float, unit: float) -> list[_Point]:
+    steps = (1 / factor, 1.0, factor)
+    return [
+        centre._replace(gamma=centre.gamma * by_gamma, C=centre.C * by_cost)
+        for by_gamma in steps
+        for by_cost in steps
+        if _GAMMA_BOUNDS[0] <= centre.gamma * by_gamma / unit <= _GAMMA_BOUNDS[1]
+        and _C_BOUNDS[0] <= centre.C * by_cost <= _C_BOUNDS[1]
+    ]
+
+
+def _automatic_gamma(data: Dataset, run: Run) -> float:
+    """The power of two nearest to what `Gaussian()` would use on the prepared rows."""
+    rows = TransformChain(_PREPARE).fit_apply(data, None, run)[1].rows
+    kernel: Any = Gaussian().fitted(rows, data.row_weights("AutoSVM"), run)
+    return float(2.0 ** round(math.log2(kernel.gamma)))
+
+
+def _rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
