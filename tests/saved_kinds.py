@@ -1,0 +1,86 @@
+"""One value of each kind that can be saved. Run this file to write the fixtures of this format
+version; those of released versions must stay as they are."""
+
+import functools
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import kernml as km
+from kernml.io.saving import VERSION
+
+FOLDER = Path(__file__).parent / "io" / "saved"
+
+_ROWS = np.arange(18)
+_X = np.round(np.sin(np.outer(_ROWS + 1, [1, 2, 3])) + (_ROWS % 3)[:, None], 2)
+THREE = km.dataset(_X, features=["a", "b", "c"], target=[["x", "y", "z"][row % 3] for row in _ROWS])
+TWO = THREE.with_target(_ROWS % 3 // 2)
+NUMBERS = THREE.with_target(_X.sum(axis=1))
+LISTS = THREE.with_target([[row % 3, 3][: 1 + row % 2] for row in _ROWS.tolist()])
+SPARSE = km.dataset([{1 + row % 4: 1.0, 10**9: row % 3} for row in _ROWS], target=TWO.target)
+TABLE = km.dataset(
+    pl.DataFrame({"size": [None, *_X[1:, 0]], "colour": ["red", "blue", None] * 6}),
+    target=TWO.target,
+)
+
+
+def halved(x):
+    return x / 2
+
+
+@functools.cache
+def kinds():
+    """Each kind's recipe, and the data that it is fitted on and applied to."""
+    rbf = km.SVM(kernel=km.Gaussian())
+    return {
+        "svm": (rbf, THREE),
+        "svm_sparse": (km.SVM(), SPARSE),
+        "nu_svm": (km.NuSVM(nu=0.3, kernel=km.Polynomial(degree=3)), TWO),
+        "svr": (km.SVR(kernel=km.Laplacian() + 0.5 * km.Linear().normalized()), NUMBERS),
+        "one_class": (km.OneClassSVM(kernel=km.Gaussian()), TWO),
+        "precomputed": (km.SVM(), km.precomputed(_X @ _X.T, target=TWO.target)),
+        "table": (km.chain(km.Impute(), km.OneHot(), km.Standardize(), rbf), TABLE),
+        "transforms": (km.chain(km.Rescale(), km.Normalize(), km.Apply(halved)), TWO),
+        "pca": (km.chain(km.PCA(components=2), km.PCA(components=1, kernel=km.Gaussian())), TWO),
+        "filter": (km.Filter(keep=2), TWO),
+        "search": (km.Search([km.SVM(C=C) for C in (0.1, 1)], folds=2), TWO),
+    }
+
+
+RESULTS = {
+    "result_classes": lambda: km.cross_validate(km.SVM(), THREE, folds=2, keep_models=True),
+    "result_regression": lambda: km.cross_validate(km.SVR(), NUMBERS, folds=2),
+}
+
+
+def names():
+    return [*kinds(), *RESULTS]
+
+
+def made(name):
+    return RESULTS[name]() if name in RESULTS else km.fit(*kinds()[name])
+
+
+def load(path):
+    return km.load(path, functions=[halved])
+
+
+def answers(name, value):
+    """What the value says about its data, as columns."""
+    if name in RESULTS:
+        return value.predictions.to_dict(as_series=False)
+    said = value(kinds()[name][1])
+    frame = said.to_polars() if isinstance(said, km.Dataset) else said
+    return json.loads(json.dumps({column.name: column.to_list() for column in frame}))
+
+
+if __name__ == "__main__":
+    folder = FOLDER / f"v{VERSION}"
+    folder.mkdir(parents=True, exist_ok=True)
+    lines = []
+    for name in names():
+        km.save(value := made(name), folder / f"{name}.kernml")
+        lines.append(f"{json.dumps(name)}: {json.dumps(answers(name, value))}")
+    (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
