@@ -21,7 +21,7 @@ def test_an_expression_gives_the_columns_of_predict(engine):
 def test_eager_empty_and_filtered():
     assert FRAME.with_columns(km.expr(MODEL))["prediction"].equals(MODEL(FRAME)["prediction"])
     assert FRAME.clear().select(km.expr(MODEL)).schema == {"prediction": pl.String}
-    assert FRAME.filter(km.expr(MODEL) == "yes")["y"].to_list() == ["yes"] * 20
+    assert FRAME.filter(km.expr(MODEL) == "yes").equals(FRAME.filter(MODEL(FRAME)["score"] > 0))
 
 
 def test_features_picks_an_arrays_columns():

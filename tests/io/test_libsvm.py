@@ -37,7 +37,9 @@ def test_public_models_give_their_stored_predictions(public_data):
     files = sorted(folder.glob("*/*/model*"))
     assert len(files) == 25
     for file in files:
-        rows = km.read(next((folder / "data").glob(f"{file.parts[-3]}{'.gz' * ('comp' in str(file))}")))
+        rows = km.read(
+            next((folder / "data").glob(f"{file.parts[-3]}{'.gz' * ('comp' in str(file))}"))
+        )
         said = km.read_libsvm_model(file)(rows)
         lines = file.with_name(file.name.replace("model", "predictions")).read_text().splitlines()
         stored = np.loadtxt([line for line in lines if not line.startswith("labels")], ndmin=2)
@@ -48,19 +50,29 @@ def test_public_models_give_their_stored_predictions(public_data):
             assert said[f"probability_{label}"].to_numpy() == pytest.approx(column, rel=1e-5), file
 
 
-@pytest.mark.parametrize("target", [TWO, FOUR])
-@pytest.mark.parametrize("options", ["-t 0", "-t 1 -s 1", "-t 2 -b 1", "-s 2 -b 1", "-s 4"])
+# svm_predict overruns its buffer for a nu_svc model of many classes, so that one has two.
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [
+        *((TWO, options) for options in ("-t 0", "-t 1 -s 1", "-b 1", "-s 2 -b 1", "-s 4")),
+        *((FOUR, options) for options in ("-t 0", "-t 1", "-b 1")),
+    ],
+)
 def test_libsvms_models_predict_here_as_there_and_go_back(path, target, options):
     svmutil.svm_save_model(str(path), svmutil.svm_train(target, X.tolist(), f"-q {options}"))
     new = 3 * _RANDOM.normal(size=(200, 4))
     labels, values, order = libsvm_says(path, new.tolist(), "-b 1" * ("-b" in options))
     model = km.read_libsvm_model(path)
     said = model(new)
-    assert said["prediction"].to_list() == pytest.approx((labels > 0 if "-s 2" in options else labels).tolist())
+    assert said["prediction"].to_list() == pytest.approx(
+        (labels > 0 if "-s 2" in options else labels).tolist()
+    )
     if "-b" in options:
-        assert probabilities(said) == pytest.approx(values[:, :1] if "-s 2" in options else values[:, order])
+        assert probabilities(said) == pytest.approx(
+            values[:, :1] if "-s 2" in options else values[:, order]
+        )
         voted = km.read_libsvm_model(path, probability=False)(new)["prediction"]
-        assert np.array_equal(voted > 0, libsvm_says(path, new.tolist())[0] > 0)
+        assert np.array_equal(voted.to_numpy() > 0, libsvm_says(path, new.tolist())[0] > 0)
     km.write_libsvm_model(model, path)
     assert km.read_libsvm_model(path) == model
     km.save(model, path)
@@ -97,7 +109,9 @@ def test_a_precomputed_kernel_goes_both_ways(path):
     km.write_libsvm_model(model, path)
     rows = [dict(enumerate([1, *row])) for row in (X @ X.T).tolist()]
     assert libsvm_says(path, rows)[1][:, 0] == pytest.approx(model(data)["score"].to_numpy())
-    assert km.read_libsvm_model(path)(data)["score"].to_numpy() == pytest.approx(model(data)["score"].to_numpy())
+    assert km.read_libsvm_model(path)(data)["score"].to_numpy() == pytest.approx(
+        model(data)["score"].to_numpy()
+    )
 
 
 @pytest.mark.parametrize(

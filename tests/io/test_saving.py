@@ -38,13 +38,17 @@ def test_every_kind_comes_back_equal(name, path):
     assert saved_kinds.answers(name, back) == saved_kinds.answers(name, value)
 
 
-@pytest.mark.parametrize("file", sorted(saved_kinds.FOLDER.glob("*/*.kernml")), ids=lambda it: it.stem)
+@pytest.mark.parametrize(
+    "file", sorted(saved_kinds.FOLDER.glob("*/*.kernml")), ids=lambda it: it.stem
+)
 def test_files_of_earlier_releases_give_their_answers(file):
     expected = json.loads((file.parent / "answers.json").read_text())[file.stem]
     got = saved_kinds.answers(file.stem, saved_kinds.load(file))
     assert got.keys() == expected.keys()
     for name, column in expected.items():
-        assert got[name] == (pytest.approx(column, abs=1e-6) if type(column[0]) is float else column)
+        assert got[name] == (
+            pytest.approx(column, abs=1e-6) if type(column[0]) is float else column
+        )
 
 
 def test_plain_values_keep_their_types_and_bits(path):
@@ -154,7 +158,9 @@ def test_a_resealed_change_loads_or_is_refused(data):
     entry, tensors = saving.verified_entry(content), safetensors.numpy.load(content)
     spots = list(places(entry["parts"]))
     holder, key = spots[data.draw(st.integers(0, len(spots) - 1))]
-    holder[key] = data.draw(st.sampled_from([None, -1, 2**40, "0", [], {"part": 0}, {"float": "nan"}]))
+    holder[key] = data.draw(
+        st.sampled_from([None, -1, 2**40, "0", [], {"part": 0}, {"float": "nan"}])
+    )
     resealed = saving.sealed({"parts": entry["parts"], "value": entry["value"]}, tensors)
     try:
         assert isinstance(saving.loaded(resealed, {"halved": saved_kinds.halved}), Value)

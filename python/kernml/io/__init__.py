@@ -1,8 +1,9 @@
 """Reading and writing data and models."""
 
 from kernml.io.expression import expr
+from kernml.io.libsvm import read_libsvm_model, write_libsvm_model
 from kernml.io.reading import read
 from kernml.io.saving import load, save
 from kernml.io.writing import write
 
-__all__ = ["expr", "load", "read", "save", "write"]
+__all__ = ["expr", "load", "read", "read_libsvm_model", "save", "write", "write_libsvm_model"]

@@ -1,0 +1,290 @@
+"""LIBSVM's model files, both ways."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kernml._core import parse
+from kernml._core.storage import Matrix
+from kernml.convergence import Convergence
+from kernml.data.precomputed import Precomputed
+from kernml.data.rows import Rows
+from kernml.data.vectors import Features, Vectors
+from kernml.io import files
+from kernml.io.files import PathLike
+from kernml.io.libsvm_model import TASKS, LibsvmModel, file_pairs
+from kernml.io.sparse import in_file_order, vectors_of
+from kernml.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid
+from kernml.learners.expansion import Expansion
+from kernml.learners.svm.models import KernelModel, OneClassModel, SVMModel
+from kernml.learners.wrappers.calibrated import CalibratedModel
+from kernml.protocol import Model
+from kernml.run import Run, running
+from kernml.selection.search import SearchModel
+from kernml.values import Floats, Ints
+
+_KERNELS: dict[str, tuple[Any, dict[str, str]]] = {
+    "linear": (Linear, {}),
+    "polynomial": (Polynomial, {"degree": "degree", "gamma": "gamma", "coef0": "offset"}),
+    "rbf": (Gaussian, {"gamma": "gamma"}),
+    "sigmoid": (Sigmoid, {"gamma": "gamma", "coef0": "offset"}),
+    "precomputed": (Linear, {}),
+}
+"""Each kernel type's class, and the field that each of its header lines is."""
+_KEYS = (
+    *("svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho"),
+    *("label", "probA", "probB", "prob_density_marks", "nr_sv"),
+)
+_WHOLE = ("degree", "nr_class", "total_sv", "label", "nr_sv")
+
+
+class _Header:
+    """The lines above the support vectors."""
+
+    def __init__(self, text: str) -> None:
+        self._lines: dict[str, tuple[int, list[str]]] = {}
+        for number, line in enumerate(text.split("\n"), 1):
+            key, *values = line.split() or [""]
+            if key == "solver_type":
+                raise ValueError("this is a LIBLINEAR model, not a LIBSVM one")
+            if key and (key not in _KEYS or key in self._lines):
+                raise ValueError(
+                    f"line {number}: expected a LIBSVM model's header, got {line!r:.60}"
+                )
+            self._lines[key] = number, values
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._lines
+
+    def _line(self, key: str) -> tuple[int, list[str]]:
+        if key not in self._lines:
+            raise ValueError(f"expected a line that starts with {key} above the support vectors")
+        return self._lines[key]
+
+    def word(self, key: str, choices: Iterable[str]) -> str:
+        number, values = self._line(key)
+        if (word := " ".join(values)) not in choices:
+            raise ValueError(
+                f"line {number}: expected one of {', '.join(choices)}, got {word!r:.40}"
+            )
+        return word
+
+    def numbers(self, key: str, count: int = 1) -> Any:
+        number, values = self._line(key)
+        whole = key in _WHOLE
+        parsed = pl.Series(values, dtype=pl.String).cast(
+            pl.Int64 if whole else pl.Float64, strict=False
+        )
+        if len(parsed) != count or parsed.has_nulls() or not parsed.is_finite().all():
+            kind = "whole" if whole else "finite"
+            raise ValueError(
+                f"line {number}: expected {key} to be {count} {kind} number{'s' * (count != 1)}, "
+                f"got {' '.join(values)!r:.60}"
+            )
+        return parsed.to_numpy()
+
+
+def read_libsvm_model(path: PathLike, *, probability: bool = True) -> LibsvmModel:
+    """The model in a file that LIBSVM saved. It predicts as `svm-predict -b 1` does if the file has
+    probabilities, and otherwise, or with `probability=False`, as `svm-predict` does."""
+    path = files.existing(path, "read_libsvm_model")
+    with running("read_libsvm_model") as run, files.naming(path):
+        return parsed_model(files.read_text(path, run), probability, run)
+
+
+def parsed_model(text: str, probability: bool, run: Run) -> LibsvmModel:
+    top, *rest = re.split(r"(?m)^SV[ \t]*\r?\n", text, maxsplit=1)
+    header = _Header(top)
+    if not rest or not text.rstrip(" \t").endswith("\n"):
+        raise ValueError("the file is truncated: it ends in the header or inside a line")
+    svm_type, kernel_type = header.word("svm_type", TASKS), header.word("kernel_type", _KERNELS)
+    kind, keys = _KERNELS[kernel_type]
+    kernel = kind(**{field: header.numbers(key).item() for key, field in keys.items()})
+    classifies = TASKS[svm_type] == "classification"
+    count = header.numbers("nr_class").item() if classifies else 2
+    if count < 2:
+        raise ValueError(f"expected a model of at least two classes, got nr_class {count}")
+    intercepts = -header.numbers("rho", count * (count - 1) // 2)
+    vectors, listed = _support_vectors(rest[0], count - 1, top.count("\n") + 2, run)
+    if len(listed) != (total := header.numbers("total_sv").item()):
+        raise ValueError(f"expected {total} support vectors, got {len(listed)}; is it truncated?")
+    parts: dict[str, Any] = {}
+    coefficients = Matrix.dense(listed)
+    if classifies:
+        parts["labels"] = tuple(header.numbers("label", count).tolist())
+        sizes = header.numbers("nr_sv", count)
+        if sizes.min() < 0 or sum(sizes.tolist()) != total or len(set(parts["labels"])) < count:
+            raise ValueError("expected different labels, and nr_sv that add up to total_sv")
+        places, signs = file_pairs(parts["labels"])
+        coefficients = _by_pair(listed, np.repeat(np.arange(count), sizes), places, signs)
+        intercepts = (intercepts * signs)[np.argsort(places)]
+        if probability and "probA" in header:
+            parts["prob_a"] = header.numbers("probA", len(places))
+            parts["prob_b"] = header.numbers("probB", len(places))
+    elif probability and "prob_density_marks" in header:
+        parts["density_marks"] = header.numbers("prob_density_marks", 10)
+    rows: Rows = vectors
+    support = np.arange(total)
+    if kernel_type == "precomputed":
+        support = _serial_numbers(vectors) - 1
+        rows = Precomputed(matrix=None, items=support)
+    expansion = Expansion(
+        kernel=kernel, rows=rows, coefficients=coefficients, intercepts=intercepts
+    )
+    return LibsvmModel(
+        expansion=expansion, support=support, solved=Convergence(), svm_type=svm_type, **parts
+    )
+
+
+def _support_vectors(text: str, leading: int, first_line: int, run: Run) -> tuple[Vectors, Floats]:
+    """The vectors, and the `leading` coefficients of each."""
+    # Joined by commas, a line's coefficients are what the sparse parser takes for its labels.
+    lines = (line.split(None, leading) for line in text.split("\n"))
+    joined = "\n".join(" ".join([",".join(it[:leading]), *it[leading:]]) for it in lines)
+    matrix, names, heads, queries = parse.read_sparse(b" " + joined.encode(), run, True, first_line)
+    if isinstance(names, list) or queries is not None:
+        raise ValueError("expected the support vectors' features to be numbers")
+    lists = pl.Series(heads[0].split("\n")[:-1], dtype=pl.String).str.split(",")
+    values = lists.cast(pl.List(pl.Float64), strict=False)
+    good = values.list.eval(pl.element().is_finite().fill_null(False)).list.sum() == leading
+    if not (good := good & (lists.list.len() == leading)).all():
+        line = heads[1][good.arg_min() or 0]
+        raise ValueError(f"line {line}: expected {leading} finite coefficients before the features")
+    listed = values.list.to_array(leading).to_numpy().reshape(len(matrix), leading)
+    return vectors_of(matrix, names), listed
+
+
+def _serial_numbers(vectors: Vectors) -> Ints:
+    numbers = np.zeros(len(vectors))
+    if vectors.features.first == 0 and vectors.features.width == 1:
+        numbers = vectors.matrix.to_dense()[:, 0]
+    if not ((numbers >= 1) & (numbers < 2**32) & (numbers % 1 == 0)).all():
+        raise ValueError("expected each support vector of a precomputed kernel to be 0:<its row>")
+    return numbers.astype(np.int64)
+
+
+def _pairs_of_slots(own: Ints, count: int) -> Ints:
+    """A vector lists a coefficient against each other class; these are the file's pairs for them."""
+    others = np.arange(count - 1) + (np.arange(count - 1) >= own[:, None])
+    low, high = np.minimum(own[:, None], others), np.maximum(own[:, None], others)
+    return low * (2 * count - low - 1) // 2 + high - low - 1
+
+
+def _by_pair(listed: Floats, own: Ints, places: Ints, signs: Floats) -> Matrix:
+    pairs = _pairs_of_slots(own, listed.shape[1] + 1)
+    order = np.argsort(places[pairs], axis=1)
+    columns, values = (
+        np.take_along_axis(it, order, 1) for it in (places[pairs], listed * signs[pairs])
+    )
+    starts = np.arange(len(listed) + 1) * listed.shape[1]
+    return Matrix.sparse(len(places), starts, columns.ravel(), values.ravel())
+
+
+def write_libsvm_model(model: Model[Any], path: PathLike) -> None:
+    """Writes a kernel SVM's model for LIBSVM to load, with probabilities if it is `Calibrated`.
+
+    LIBSVM has only whole numbers as labels, and only its own four kernels and precomputed ones.
+    Features that are not numbered are written by position, from 1.
+    """
+    path = files.as_path(path, "write_libsvm_model")
+    while isinstance(model, SearchModel):
+        model = model.model
+    calibrated = model if isinstance(model, CalibratedModel) else None
+    machine = model if calibrated is None else calibrated.model
+    while isinstance(machine, SearchModel):
+        machine = machine.model
+    if not isinstance(machine, KernelModel) or (calibrated and calibrated.form == "classes"):
+        hint = "; its .final is one, for rows that you transform first" * hasattr(machine, "final")
+        raise TypeError(
+            "write_libsvm_model: expected the model of an SVM, NuSVM, SVR, NuSVR or OneClassSVM, "
+            f"got {type(machine).__name__}{hint}"
+        )
+    with running("write_libsvm_model") as run:
+        files.write_compressed(path, _lines(_as_libsvm(machine, calibrated), run), run)
+
+
+def _as_libsvm(model: KernelModel[Any], calibrated: CalibratedModel[Any] | None) -> LibsvmModel:
+    if isinstance(model, LibsvmModel):
+        return model
+    expansion = model.expansion
+    parts: dict[str, Any] = {"svm_type": "epsilon_svr"}
+    if isinstance(model, OneClassModel):
+        # LIBSVM's inliers are above 0, and ours from -tol.
+        expansion = replace(expansion, intercepts=expansion.intercepts + model.tol)
+        parts = {"svm_type": "one_class"}
+    elif isinstance(model, SVMModel):
+        labels = model.classes.labels
+        if any(isinstance(it, str) or it != int(it) or abs(it) >= 2**31 for it in labels):
+            raise ValueError(
+                f"write_libsvm_model: LIBSVM's labels are 32-bit whole numbers, got {labels!r:.60}; "
+                "fit on a dataset whose classes are numbered, by with_target()"
+            )
+        order = labels[::-1] if len(labels) == 2 and model.classes.positive_code else labels
+        parts = {"svm_type": "c_svc", "labels": tuple(map(int, order))}
+        if len(labels) == 2 and not model.classes.positive_code:
+            negated = Matrix.dense(-expansion.coefficients.to_dense())
+            expansion = replace(expansion, coefficients=negated, intercepts=-expansion.intercepts)
+        if calibrated is not None:
+            signs = file_pairs(parts["labels"])[1]
+            parts |= {"prob_a": -calibrated.slopes, "prob_b": -signs * calibrated.intercepts}
+    return LibsvmModel(expansion=expansion, support=model.support, solved=model.solved, **parts)
+
+
+def _kernel_lines(kernel: Kernel, rows: Rows) -> dict[str, Any]:
+    if isinstance(rows, Precomputed) and kernel == Linear():
+        return {"kernel_type": "precomputed"}
+    for name, (kind, keys) in _KERNELS.items():
+        plain = type(kernel) is kind and getattr(kernel, "base", Linear()) == Linear()
+        if plain and isinstance(rows, Vectors):
+            return {"kernel_type": name} | {key: getattr(kernel, it) for key, it in keys.items()}
+    raise ValueError(f"write_libsvm_model: LIBSVM has no kernel {kernel!r} on {rows.kind}")
+
+
+def _lines(model: LibsvmModel, run: Run) -> list[bytes]:
+    expansion, rows = model.expansion, model.expansion.rows
+    header = {"svm_type": model.svm_type} | _kernel_lines(expansion.kernel, rows)
+    header |= {"nr_class": max(2, len(model.labels)), "total_sv": len(rows)}
+    if model.labels:
+        places, signs = file_pairs(model.labels)
+        own, listed = _by_slot(expansion.coefficients, len(model.labels), places, signs)
+        header |= {"rho": -expansion.intercepts[places] * signs, "label": model.labels}
+        header |= {"probA": model.prob_a, "probB": model.prob_b}
+        header["nr_sv"] = np.bincount(own, minlength=len(model.labels))
+    else:
+        own, listed = np.zeros(len(rows), np.int64), expansion.coefficients.to_dense()
+        header |= {"rho": -expansion.intercepts, "prob_density_marks": model.density_marks}
+    if isinstance(rows, Precomputed):
+        serial = np.asarray(rows.items, np.float64)[:, None] + 1
+        rows = Vectors(matrix=Matrix.dense(serial), features=Features(width=1, first=0))
+    assert isinstance(rows, Vectors)
+    if not all(name.isdigit() for name in rows.features.names or ()):
+        rows = replace(rows, features=Features(width=rows.features.width))
+    matrix, names = in_file_order(rows)
+    if isinstance(names, list):
+        names = np.arange(matrix.width) + 1
+    order = np.argsort(own, kind="stable")
+    heads = [" ".join(map(repr, row)) for row in listed[order].tolist()]
+    ends = np.flatnonzero((names == 0) | (names == names.max(initial=0)))
+    top = "".join(
+        f"{key} {' '.join(map(str, np.atleast_1d(value).tolist()))}\n"
+        for key, value in header.items()
+        if value is not None
+    )
+    return [f"{top}SV\n".encode(), parse.write_sparse(matrix.take(order), heads, names, ends, run)]
+
+
+def _by_slot(coefficients: Matrix, count: int, places: Ints, signs: Floats) -> tuple[Ints, Floats]:
+    """Each vector's class, which the sign of any of its coefficients tells, and its list of them."""
+    starts, columns, values = coefficients.to_sparse()
+    rows = np.repeat(np.arange(len(coefficients)), np.diff(starts))[values != 0]
+    pairs = np.argsort(places)[columns[values != 0]]
+    values = values[values != 0] * signs[pairs]
+    first, second = (side[pairs] for side in np.triu_indices(count, 1))
+    own, listed = np.zeros(len(coefficients), np.int64), np.zeros((len(coefficients), count - 1))
+    own[rows] = np.where(values > 0, first, second)
+    listed[rows, np.where(values > 0, second - 1, first)] = values
+    return own, listed
