@@ -12,6 +12,8 @@ const FIRST_NUMBERED: u32 = 0x800;
 pub(super) const UNKNOWN: u16 = u16::MAX - 1;
 /// Past the end of a sequence.
 pub(super) const END: u16 = u16::MAX;
+/// How many sequences a panel holds. With more, AVX2 runs out of registers.
+const LANES: usize = 32;
 /// Tiles stay this short so that Ctrl-C is seen.
 const TILE_NANOSECONDS: f64 = 2e6;
 
@@ -120,14 +122,14 @@ impl<C: Comparison> Compared<C> {
     fn prepared<'a, T: Real>(&'a self, right: &[u32]) -> Result<Box<dyn Columns<T> + 'a>> {
         let rows: Vec<u32> = right.iter().map(|row| row + self.right.start as u32).collect();
         let mut starts = vec![0];
-        for rows in rows.chunks(PANEL) {
+        for rows in rows.chunks(LANES) {
             let lengths = rows.iter().map(|&row| self.coded.get(row as usize).len());
             starts.push(starts[starts.len() - 1] + lengths.max().unwrap_or(0).min(self.reach));
         }
-        let mut letters = Buffer::zeroed(starts[starts.len() - 1] * PANEL)?;
-        for (rows, span) in rows.chunks(PANEL).zip(starts.windows(2)) {
+        let mut letters = Buffer::zeroed(starts[starts.len() - 1] * LANES)?;
+        for (rows, span) in rows.chunks(LANES).zip(starts.windows(2)) {
             let panel = &mut letters.as_chunks_mut().0[span[0]..span[1]];
-            panel.fill([END; PANEL]);
+            panel.fill([END; LANES]);
             for (lane, &row) in rows.iter().enumerate() {
                 for (position, &letter) in panel.iter_mut().zip(self.coded.get(row as usize)) {
                     position[lane] = letter;
@@ -187,13 +189,13 @@ dispatch! {
         out: &mut [T],
     ) {
         let (Panels { source, rows, starts, letters }, stride) = (panels, stride(&columns));
-        for start in columns.clone().step_by(PANEL) {
-            let panel = &letters.as_chunks::<PANEL>().0[starts[start / PANEL]..starts[start / PANEL + 1]];
-            let others = &rows[start..columns.end.min(start + PANEL)];
+        for start in columns.clone().step_by(LANES) {
+            let panel = &letters.as_chunks::<LANES>().0[starts[start / LANES]..starts[start / LANES + 1]];
+            let others = &rows[start..columns.end.min(start + LANES)];
             for (&row, out) in left.iter().zip(out.chunks_mut(stride)) {
                 let values = source.how.values(&source.coded, row as usize, others, panel);
-                let out = &mut out[start - columns.start..][..PANEL];
-                for lane in 0..PANEL {
+                let out = &mut out[start - columns.start..][..LANES];
+                for lane in 0..LANES {
                     out[lane] = T::of(values[lane]);
                 }
             }

@@ -43,9 +43,9 @@ impl WeightedDegree {
             if self.mismatches == 0 {
                 for (&letter, others) in letters.iter().zip(panel) {
                     for lane in 0..N {
-                        let same = others[lane] == letter;
-                        gain[lane] = if same { gain[lane] + next[lane] } else { 0 };
-                        next[lane] = if same { next[lane].saturating_sub(1) } else { degree };
+                        let same = ((others[lane] == letter) as u16).wrapping_neg();
+                        gain[lane] = (gain[lane] + next[lane]) & same;
+                        next[lane] = next[lane].saturating_sub(1).max(degree & !same);
                         sum[lane] += gain[lane];
                     }
                 }
@@ -94,7 +94,7 @@ impl Comparison for WeightedDegree {
 
     fn cost(&self, length: f64) -> f64 {
         let passes = 1.0 + 2.0 * length.min(self.shift as f64);
-        passes * (0.1 + 0.012 * length) * (1 + 2 * self.mismatches) as f64
+        passes * (0.2 + 0.03 * length) * (1 + 2 * self.mismatches) as f64
     }
 
     fn reach(&self, length: usize) -> usize {
