@@ -44,12 +44,12 @@ class _Targets:
 class _Problem:
     """The rows of positive weight, as a system for targets of mean 0 and size at most 1."""
 
-    def __init__(self, who: str, kernel: Kernel, rows: Rows, targets: _Targets, run: Run) -> None:
+    def __init__(self, who: str, kernel: Kernel, data: Dataset, targets: _Targets, run: Run) -> None:
         self.targets, self.kept = targets, np.flatnonzero(targets.weights)
-        rows = rows.usable(who)
+        rows = data.rows.usable(who)
         self.rows = rows if len(self.kept) == len(rows) else rows.take(self.kept)
         weights, values = targets.weights[self.kept], targets.values[self.kept]
-        self.kernel = kernel.fitted(self.rows, weights, run)
+        self.kernel = kernel.fitted(self.rows, data.row_weights(who)[self.kept], run)
         self.size = float(np.abs(values).max(initial=0)) or 1.0
         self.means = total(weights / weights.sum(), values / self.size)
         values = values / self.size - self.means
@@ -112,7 +112,7 @@ class _Ridge(Learner[RidgeModel[S], S], Generic[S]):
 
     def _problem(self, data: Dataset, run: Run) -> _Problem:
         who = type(self).__name__
-        return _Problem(who, self.kernel, data.rows, self._targets(data), run.part(0, 0))
+        return _Problem(who, self.kernel, data, self._targets(data), run.part(0, 0))
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> RidgeModel[S]:
         problem = self._problem(data, run)
@@ -252,7 +252,7 @@ class RidgeClassifier(_Ridge[ClassScores]):
             return None
         who, classes = "RidgeClassifier", Classes(labels=tuple(range(members.shape[1])))
         targets = _Targets(2.0 * members - 1, data.row_weights(who), classes, multi_label=True)
-        problem = _Problem(who, self.kernel, data.rows, targets, run.part(0, 0))
+        problem = _Problem(who, self.kernel, data, targets, run.part(0, 0))
         solutions = solve_path(problem.system, [self.alpha], run)
         return problem.models(solutions, run.part(1, 1), detach=True)[0].members
 

@@ -1,0 +1,82 @@
+"""What the laws need to know about a spec, read from its fields at any depth."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from kernml.kernels.standard import Sigmoid
+from kernml.values import Value
+
+_TIGHT = 1e-10
+_STRENGTHS = {"C": 4.0, "alpha": 4.0, "k": 2}
+
+
+def fields_of(value: object) -> dict[str, Any]:
+    return value.fields() if isinstance(value, Value) and dataclasses.is_dataclass(value) else {}
+
+
+def parts(value: object) -> Iterator[Value]:
+    """`value` and the specs, kernels and records inside it."""
+    if isinstance(value, Value):
+        yield value
+    for inner in value if isinstance(value, tuple) else fields_of(value).values():
+        yield from parts(inner)
+
+
+def _rewritten(value: Any, change: Callable[[Value, str, Any], Any]) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_rewritten(item, change) for item in value)
+    fields = fields_of(value)
+    changed = {name: change(value, name, _rewritten(it, change)) for name, it in fields.items()}
+    return type(value)(**changed) if fields else value
+
+
+def tightened(spec: Any) -> Any:
+    """`spec` with every `tol` so small that two fits of one problem have the same scores."""
+    return _rewritten(spec, lambda _, name, item: _TIGHT if name == "tol" else item)
+
+
+def sibling(spec: Any) -> Any:
+    """`spec` with another C, alpha or k, so that a search has work to share between the two."""
+
+    def change(owner: Value, name: str, item: Any) -> Any:
+        return item * _STRENGTHS[name] if name in _STRENGTHS and hasattr(owner, "task") else item
+
+    return _rewritten(spec, change)
+
+
+def draws(spec: object) -> bool:
+    """Whether `spec` draws folds or samples, which depend on the rows' number and order."""
+    return any({"folds", "seed"} & fields_of(part).keys() for part in parts(spec))
+
+
+def has_one_optimum(spec: object) -> bool:
+    """False with an L1 penalty, whose optimum may be shared."""
+    return all(fields_of(part).get("penalty") != "l1" for part in parts(spec))
+
+
+def is_convex(spec: object) -> bool:
+    """False with an indefinite kernel, where two fits may stop at different local optima."""
+    return not any(isinstance(part, Sigmoid) for part in parts(spec))
+
+
+def names_classes(spec: object) -> bool:
+    return any(isinstance(fields_of(part).get("class_weight"), Mapping) for part in parts(spec))
+
+
+def is_refusal(error: Exception, spec: object) -> bool:
+    """Whether `error` is a part of `spec` declining some data, in a message that names the part."""
+    names = {type(part).__name__ for part in parts(spec)} | {"Folds", "from_estimator"}
+    return type(error) is ValueError and any(name in str(error) for name in names)
+
+
+def has_hinge(spec: object) -> bool:
+    """Whether a loss is straight in places, so that the intercept need not be unique."""
+    return any(
+        "epsilon" in (fields := fields_of(part)) or fields.get("loss") == "hinge" or _is_svm(fields)
+        for part in parts(spec)
+    )
+
+
+def _is_svm(fields: Mapping[str, Any]) -> bool:
+    return "kernel" in fields and ("C" in fields or "nu" in fields)

@@ -1,0 +1,73 @@
+"""Every learner, wrapper, chain and transform joins this list, and so meets every law."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+import kernml as km
+
+
+@dataclass(frozen=True)
+class Member:
+    spec: object
+    options: dict = field(default_factory=dict)
+    """For `kernml.testing.datasets`, such as `task`, `kind` and `min_features`."""
+    data: object = None
+    """A strategy of datasets, where `datasets` has none that suit."""
+
+
+def member(spec, data=None, **options):
+    return Member(spec, options, data)
+
+
+GAUSSIAN = km.Gaussian()
+
+MEMBERS = [
+    member(km.SVM()),
+    member(km.SVM(C=10, kernel=GAUSSIAN, class_weight="balanced")),
+    member(km.SVM(kernel=km.Polynomial(), intercept=False)),
+    member(km.SVM(kernel=km.Sigmoid(gamma=0.5))),
+    member(km.SVM(kernel=km.Gaussian(gamma=0.5)), kind="precomputed"),
+    member(km.SVM(kernel=km.Spectrum(k=2).normalized()), kind="sequences"),
+    member(km.SVM(kernel=km.Pairwise(GAUSSIAN)), kind="pairs"),
+    member(km.SVM(kernel=0.7 * GAUSSIAN.on("a") + km.Linear().on("b")), kind="views"),
+    member(km.NuSVM(nu=0.3, kernel=GAUSSIAN)),
+    member(km.SVR(kernel=km.Laplacian())),
+    member(km.NuSVR(kernel=GAUSSIAN)),
+    member(km.OneClassSVM(nu=0.3, kernel=GAUSSIAN)),
+    member(km.LinearSVM()),
+    member(km.LinearSVM(loss="hinge", class_weight="balanced")),
+    member(km.LinearSVM(penalty="l1")),
+    member(km.LinearSVR()),
+    member(km.Logistic()),
+    member(km.Logistic(penalty="l1", intercept="penalized")),
+    member(km.Ridge(), max_features=10),
+    member(km.Ridge(kernel=km.Gaussian(gamma=0.5))),
+    member(km.Ridge(kernel=km.WeightedDegree(degree=3)), kind="sequences"),
+    member(km.RidgeClassifier(kernel=GAUSSIAN, class_weight="balanced")),
+    member(km.RidgeClassifier(), task="multi_label"),
+    member(km.KNN()),
+    member(km.KNN(k=2, kernel=GAUSSIAN, rule="similarity")),
+    member(km.OneVsRest(km.SVM(kernel=GAUSSIAN))),
+    member(km.OneVsRest(km.Logistic()), task="multi_label"),
+    member(km.OneVsOne(km.SVM(kernel=km.Gaussian(gamma=0.5)))),
+    member(km.OneVsOne(km.Logistic())),
+    member(km.Calibrated(km.SVM(kernel=GAUSSIAN), folds=2)),
+    member(km.Calibrated(km.RidgeClassifier(), folds=3), task="multi_label"),
+    member(km.chain(km.Standardize(), km.SVM(kernel=GAUSSIAN))),
+    member(km.chain(km.Standardize().on("a"), km.SVR()), kind="views"),
+    member(km.Search([km.Ridge(alpha=0.1), km.SVR(kernel=GAUSSIAN)], folds=2)),
+    member(km.chain(km.Standardize(), km.Normalize())),
+    member(km.Standardize()),
+    member(km.Rescale()),
+    member(km.Impute()),
+    member(km.OneHot()),
+    member(km.Apply(np.tanh)),
+    member(km.Normalize()),
+    member(km.PCA(components=1)),
+    member(km.PCA(components=2, kernel=GAUSSIAN)),
+    member(km.Filter(keep=1), min_features=2),
+    member(km.RandomFeatures(keep=1), min_features=2),
+    member(km.Kmers(k=2), kind="sequences"),
+    member(km.PositionalKmers(k=2), kind="sequences"),
+]

@@ -1,0 +1,69 @@
+"""The laws, for every member of the list and for drawn learners.
+
+`pytest tests/laws --hypothesis-profile=long` tries 10,000 examples a law.
+"""
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from laws.members import MEMBERS
+
+import kernml as km
+from kernml.testing import LAWS, learners
+from kernml.testing.check import check_law, data_for
+from kernml.values import VALUE_TYPES
+
+EXAMPLES_A_MEMBER = 4
+
+
+def cases_of(member, law):
+    data = data_for(member.spec, law, **member.options) if member.data is None else member.data
+    return st.tuples(st.just(member.spec), data)
+
+
+@pytest.mark.parametrize("member", MEMBERS, ids=lambda member: repr(member.spec))
+def test_a_member_keeps_the_laws(member):
+    applied = {law: check_law(law, cases_of(member, law), EXAMPLES_A_MEMBER)[0] for law in LAWS}
+    assert sum(map(bool, applied.values())) >= 5, applied
+
+
+@pytest.mark.parametrize("law", LAWS)
+def test_drawn_learners_keep_the_law(law):
+    data = {
+        task: data_for(km.SVM(), law, task)
+        for task in ("classification", "regression", "one_class")
+    }
+    drawn = st.one_of([st.tuples(learners(task), rows) for task, rows in data.items()])
+    listed = st.sampled_from([cases_of(member, law) for member in MEMBERS]).flatmap(lambda it: it)
+    examples = settings.default.max_examples
+    applied, excuse = check_law(law, drawn | listed, examples)
+    assert applied >= examples / 2, excuse
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        member
+        for member in MEMBERS
+        if member.data is None and not {"kind", "task"} & {*member.options}
+    ],
+    ids=lambda member: repr(member.spec),
+)
+def test_threads_change_no_bits_where_there_is_work_to_share(member):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(450, 40))
+    signal = x[:, 0] + x[:, 1] * x[:, 2]
+    numeric = getattr(member.spec, "task", None) == "regression"
+    LAWS["repeatable"](
+        member.spec, km.dataset(x, target=signal if numeric else np.digitize(signal, [-1, 1]))
+    )
+
+
+def test_every_public_spec_is_a_member():
+    from kernml.testing.parts import parts
+
+    met = {type(part) for member in MEMBERS for part in parts(member.spec)}
+    public = {kind for name, kind in VALUE_TYPES.items() if getattr(km, name, None) is kind}
+    missing = [kind for kind in public - met if issubclass(kind, km.Learner | km.Transform)]
+    assert not missing, "add these to tests/laws/members.py"
