@@ -204,7 +204,9 @@ class _Tuning:
         """Tries the best point's neighbours for as long as that pays."""
         for step in itertools.count():
             before = self.tried.merits[self.tried.chosen]
-            self.add(_around(self.best, factor, unit), run.part(1 - 0.5**step, 1 - 0.5 ** (step + 1)))
+            self.add(
+                _around(self.best, factor, unit), run.part(1 - 0.5**step, 1 - 0.5 ** (step + 1))
+            )
             chosen = self.tried.chosen
             worth = _WORTH_A_STEP * np.nan_to_num(self.tried.stds[chosen])
             if not self.tried.merits[chosen] - before > worth:

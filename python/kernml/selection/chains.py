@@ -1,5 +1,6 @@
 """Transforms and a learner in a row, fitted as one."""
 
+import itertools
 import time
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
@@ -132,7 +133,7 @@ class TransformChain(Transform[FittedChain]):
         return FittedChain(steps=(*fitted, final), kinds=_kinds(self.steps))
 
     def fit_apply(self, data: Dataset, train: Ints | None, run: Run) -> tuple[FittedChain, Dataset]:
-        fitted, data = _fit_apply(self.steps, data, train, run, [None] * len(self.steps))
+        fitted, data = _fit_apply(self.steps, data, train, run)
         return FittedChain(steps=tuple(fitted), kinds=_kinds(self.steps)), data
 
     def __repr__(self) -> str:
@@ -169,8 +170,8 @@ class Chain(Learner[ChainModel[M, S], S], Generic[M, S]):
         return ChainModel(steps=(*fitted, final), kinds=_kinds(self.steps))
 
     def family(self) -> Hashable:
-        first = self.steps[0].for_task(self.task) if len(self.steps) > 1 else None
-        return first if isinstance(first, Hashable) else id(first)
+        first = self.steps[0] if len(self.steps) > 1 else None
+        return self.task, first if isinstance(first, Hashable) else id(first)
 
     def strand(self) -> Hashable:
         return self.steps[1:-1], type(self.final), self.final.family(), self.final.strand()
@@ -183,20 +184,19 @@ class Chain(Learner[ChainModel[M, S], S], Generic[M, S]):
     def sweep(
         cls, learners: Sequence[Self], data: Dataset, splits: Splits, run: Run, keep_models: bool
     ) -> Sequence[Outcome | Exception]:
-        """Fits the shared first step once a fold, and plans what follows it anew."""
-        if len(learners[0].steps) == 1:
-            finals = planner.sweep([one.final for one in learners], data, splits, run, keep_models)
-            return [_joined(one, [], [final]) for one, final in zip(learners, finals, strict=True)]
-        first: Transform[Any] = learners[0].steps[0].for_task(learners[0].task)
-        rests = [one.final if len(one.steps) == 2 else Chain(one.steps[1:]) for one in learners]
+        """Fits the steps that all share once a fold, and plans what follows them anew."""
+        shared = _shared_steps(learners)
+        learns = any(step.learns for step in shared)
+        tails = [one.steps[len(shared) :] for one in learners]
+        rests = [tail[0] if len(tail) == 1 else Chain(tail) for tail in tails]
         parts: list[planner.Outcomes] = [[] for _ in learners]
         prefixes: list[_Prefix] = []
         alive = list(range(len(learners)))
-        count = len(splits) if first.learns else 1
-        for number, (rows, train, folds) in enumerate(_fits_needed(first, data, splits)):
-            step, started = run.step(number, count), time.perf_counter()
+        fits = _fits_by_fold(data, splits) if learns else [(data, None, splits)]
+        for number, (rows, train, folds) in enumerate(fits):
+            step, started = run.step(number, len(splits) if learns else 1), time.perf_counter()
             try:
-                fitted, rows = first.fit_apply(rows, train, step.part(0, _TRANSFORMS_SHARE))
+                fitted, rows = _fit_apply(shared, rows, train, step.part(0, _TRANSFORMS_SHARE))
             except Exception as error:
                 run.raise_if_stopped()
                 return [error] * len(learners)
@@ -209,7 +209,10 @@ class Chain(Learner[ChainModel[M, S], S], Generic[M, S]):
             alive = [at for at in alive if isinstance(parts[at][-1], Outcome)]
             if not alive:
                 break
-        return [_joined(one, prefixes, own) for one, own in zip(learners, parts, strict=True)]
+        names = dict.fromkeys(name for prefix in prefixes for name in prefix.facts)
+        facts = {name: tuple(prefix.facts.get(name) for prefix in prefixes) for name in names}
+        joining = zip(learners, parts, strict=True)
+        return [_joined(one, prefixes, facts, own) for one, own in joining]
 
     def __repr__(self) -> str:
         return f"chain({', '.join(map(repr, self.steps))})"
@@ -221,7 +224,7 @@ def chain(*steps: *tuple[*tuple[Transform[Any], ...], Chain[M, S]]) -> Chain[M, 
 def chain(*steps: *tuple[*tuple[Transform[Any], ...], Learner[M, S]]) -> Chain[M, S]: ...
 @overload
 def chain(*steps: Transform[Any]) -> TransformChain: ...
-def chain(*steps: Any) -> Any:
+def chain(*steps: Any) -> Any:  # type: ignore[misc]
     """The steps as one: a learner if the last is one, else a transform.
 
     Each step is fitted on what the steps before it give, inside every fold. A chain among the
@@ -236,20 +239,30 @@ def chain(*steps: Any) -> Any:
 
 
 class _Prefix:
-    """What a fold's first step adds to the outcomes behind it."""
+    """What a fold's shared steps add to the outcomes behind them."""
 
-    def __init__(self, fitted: FittedTransform, seconds: float, keep: bool) -> None:
-        self.fitted = fitted if keep else None
-        self.seconds, self.facts, self.convergence = seconds, fitted.facts(), fitted.convergence
+    def __init__(self, fitted: list[FittedTransform], seconds: float, keep: bool) -> None:
+        self.fitted, self.seconds = tuple(fitted) if keep else (), seconds
+        self.facts = {name: value for step in fitted for name, value in step.facts().items()}
+        self.convergence = _with_transforms(Convergence(), fitted)
 
 
-def _fits_needed(
-    first: Transform[Any], data: Dataset, splits: Splits
-) -> Iterator[tuple[Dataset, Ints | None, Splits]]:
-    """For each fit of a first step: the rows to transform, those to fit on, and their folds."""
-    if not first.learns:
-        yield data, None, splits
-        return
+def _shared_steps(learners: Sequence[Chain[Any, Any]]) -> list[Transform[Any]]:
+    """The transforms that all of one family open with. Those that learn nothing are kept apart
+    from the first that does, since they serve every fold."""
+    shared: list[Transform[Any]] = []
+    for column in zip(*(learner.steps[:-1] for learner in learners), strict=False):
+        step = column[0]
+        if shared and step.learns and not shared[0].learns:
+            break
+        if shared and any(other is not step and other != step for other in column):
+            break
+        shared.append(step.for_task(learners[0].task))
+    return shared
+
+
+def _fits_by_fold(data: Dataset, splits: Splits) -> Iterator[tuple[Dataset, Ints | None, Splits]]:
+    """For each fold: the rows to transform, those among them to fit on, and the fold itself."""
     for fold, (train, test) in enumerate(splits):
         if splits.trains is None:
             yield data, train, splits.part(fold, fold + 1)
@@ -260,27 +273,25 @@ def _fits_needed(
 
 
 def _joined(
-    learner: Chain[Any, Any], prefixes: list[_Prefix], parts: planner.Outcomes
+    learner: Chain[Any, Any],
+    prefixes: list[_Prefix],
+    facts: Mapping[str, Sequence[Any]],
+    parts: planner.Outcomes,
 ) -> Outcome | Exception:
     if isinstance(parts[-1], Exception):
         return parts[-1]
     rest = Outcome.joined(cast(list[Outcome], parts))
-    models: Any = rest.models
-    if models is not None:
-        tails = [model.steps if len(learner.steps) > 2 else (model,) for model in models]
-        heads = [(prefix.fitted,) for prefix in prefixes] or [()] * len(tails)
-        whole = zip(heads, tails, strict=True)
-        models = tuple(ChainModel(steps=a + b, kinds=_kinds(learner.steps)) for a, b in whole)
-    if not prefixes:
-        return replace(rest, models=models)
-    names = dict.fromkeys(name for prefix in prefixes for name in prefix.facts)
-    facts = {name: tuple(prefix.facts.get(name) for prefix in prefixes) for name in names}
+
+    def whole(prefix: _Prefix, model: Any) -> ChainModel[Any, Any]:
+        tail = model.steps if len(learner.steps) > len(prefix.fitted) + 1 else (model,)
+        return ChainModel(steps=prefix.fitted + tail, kinds=_kinds(learner.steps))
+
     return replace(
         rest,
         convergence=_with_transforms(rest.convergence, prefixes),
         seconds=tuple(a.seconds + b for a, b in zip(prefixes, rest.seconds, strict=True)),
         facts={**facts, **rest.facts},
-        models=models,
+        models=rest.models and tuple(map(whole, prefixes, rest.models)),
     )
 
 
@@ -299,10 +310,14 @@ def _apply(steps: Sequence[FittedTransform], data: Dataset, run: Run) -> Dataset
 
 
 def _fit_apply(
-    steps: Sequence[Transform[Any]], data: Dataset, train: Ints | None, run: Run, starts: list[Any]
+    steps: Sequence[Transform[Any]],
+    data: Dataset,
+    train: Ints | None,
+    run: Run,
+    starts: Sequence[Any] = (),
 ) -> tuple[list[FittedTransform], Dataset]:
     fitted = []
-    for number, (step, start) in enumerate(zip(steps, starts, strict=True)):
+    for number, (step, start) in enumerate(itertools.zip_longest(steps, starts)):
         part = run.step(number, len(steps))
         # A step that treats its training rows specially has no way to take a start.
         if start is None or type(step).fit_apply is not Transform.fit_apply:

@@ -91,4 +91,4 @@ def deal_items(left: Ints, right: Ints, k: int, random: np.random.Generator | No
     used = np.unique(np.concatenate([a, b]))
     folds = np.full(count, -1)
     folds[used[np.argsort(root[used], kind="stable")]] = np.arange(len(used)) * k // len(used)
-    return folds[rank]
+    return np.asarray(folds[rank])
