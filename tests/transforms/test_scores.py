@@ -34,7 +34,7 @@ def test_the_next_step_does_not_trust_a_learner_that_memorises():
 def test_repeated_folds_are_averaged():
     folds = km.Folds(k=3, repeats=2)
     held_out = km.cross_validate(MEMORISER, noise(), folds=folds).predictions
-    expected = held_out.group_by("row").mean().sort("row")["score"]
+    expected = held_out["row", "score"].group_by("row").mean().sort("row")["score"]
     got = as_in_a_chain(km.Scores(MEMORISER, folds=folds), noise())
     np.testing.assert_allclose(got.to_numpy()[:, 0], expected, atol=1e-6)
 

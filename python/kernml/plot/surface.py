@@ -1,0 +1,173 @@
+"""What a model predicts over a plane."""
+
+from typing import Any, Unpack
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap, Normalize
+
+from kernml import checks
+from kernml._core.storage import Matrix
+from kernml.data import Dataset, as_dataset
+from kernml.data.dataset import of_rows
+from kernml.data.rows import Rows
+from kernml.data.vectors import Vectors, numeric
+from kernml.learners.linear.model import LinearModel, LogisticModel
+from kernml.learners.svm.models import KernelModel, SVMModel
+from kernml.outputs import Outputs
+from kernml.plot.canvas import axes, class_colours, plain
+from kernml.protocol import Learner, Model
+from kernml.run import Run, RunOptions, running
+from kernml.selection.chains import ChainModel
+from kernml.selection.search import SearchModel
+from kernml.values import Floats, Ints
+
+_WHO = "plot.decision_surface"
+_MOST_RESOLUTION = 2000
+_MOST_IN_LEGEND = 12
+_PADDING = 0.08
+
+
+def decision_surface(
+    model: Model[Any] | Learner[Any, Any],
+    data: object,
+    *,
+    resolution: int = 200,
+    ax: Axes | None = None,
+    **options: Unpack[RunOptions],
+) -> Axes:
+    """A model's predictions over the plane of two features, with the rows of `data` on top.
+
+    A learner is first fitted on `data`. A two-class SVM's margins are dashed, and rows that are
+    support vectors are ringed. `resolution` is the number of points along each side.
+    """
+    call = checks.Arguments(_WHO, resolution=resolution, model=model)
+    checks.instance(call, "model", (Model, Learner), "a model or a learner")
+    checks.whole(call, "resolution", at_least=2)
+    checks.number(call, "resolution", "at most 2000", lambda value: value <= _MOST_RESOLUTION)
+    data = as_dataset(data)
+    vectors = numeric(data.rows, _WHO)
+    if vectors.features.width != 2 or not len(data):
+        raise ValueError(
+            f"{_WHO} needs rows of two features, got {len(data)} x {vectors.features.width}; "
+            "choose two with keep_features, or make two with PCA(components=2)"
+        )
+    points = vectors.matrix.to_dense()
+    xs, ys = np.meshgrid(*(_span(column, resolution) for column in points.T))
+    plane = Matrix.dense(np.column_stack([xs.ravel(), ys.ravel()]))
+    with running(_WHO, **options) as run:
+        if isinstance(model, Learner):
+            learner, model = model, model.fit(data, run.part(0, 0.5))
+            model.convergence.warn(learner)
+        grid = of_rows(Vectors(matrix=plane, features=vectors.features))
+        outputs = model.outputs(grid, run.part(0.5, 1))
+        machine, seen = _innermost(model, data, run.part(1, 1))
+    if model.task == "structured" or np.ndim(outputs.prediction) != 1:
+        raise ValueError(f"{_WHO} needs a model that predicts one class or number for each row")
+
+    ax = axes(ax, "decision_surface", (5.6, 4.4))
+    size = float(np.clip(6000 / len(data), 4, 24))
+    dots = {"s": size, "edgecolors": "white", "linewidths": size / 48, "zorder": 3}
+    if model.task == "regression":
+        _draw_numbers(ax, xs, ys, outputs, points, data, dots)
+    else:
+        _draw_classes(ax, xs, ys, outputs, _has_margins(machine))
+        _draw_labelled(ax, points, data, outputs, dots)
+    if isinstance(machine, KernelModel) and len(rows := _support(machine, seen)):
+        rings = {"facecolors": "none", "edgecolors": "black", "linewidths": 0.7, "zorder": 4}
+        ax.scatter(*points[rows].T, s=3 * size, label="support vector", **rings)  # type: ignore[arg-type, misc]
+    if 0 < len(ax.get_legend_handles_labels()[0]) <= _MOST_IN_LEGEND:
+        ax.legend(loc="best" if len(data) < 5000 else "upper right", fontsize="small")
+    names = [plain(vectors.features.name(column)) for column in (0, 1)]
+    ax.set(xlabel=names[0], ylabel=names[1], xlim=xs[0, [0, -1]], ylim=ys[[0, -1], 0])
+    return ax
+
+
+def _span(values: Floats, count: int) -> Floats:
+    low, high = values.min(), values.max()
+    padding = _PADDING * (high - low) or max(_PADDING * abs(low), 1.0)
+    return np.linspace(low - padding, high + padding, count)
+
+
+def _innermost(model: Model[Any], data: Dataset, run: Run) -> tuple[Model[Any], Rows]:
+    """The model inside any chains and searches, and the rows as it sees them."""
+    while isinstance(model, ChainModel | SearchModel):
+        if isinstance(model, SearchModel):
+            model = model.model
+            continue
+        for step in model.steps[:-1]:
+            data = step.apply(data, run)
+        model = model.final
+    return model, data.rows
+
+
+def _has_margins(machine: Model[Any]) -> bool:
+    is_linear_svm = isinstance(machine, LinearModel) and not isinstance(machine, LogisticModel)
+    return is_linear_svm or isinstance(machine, SVMModel)
+
+
+def _support(machine: KernelModel[Any], rows: Rows) -> Ints:
+    """Which of `rows` are support vectors. They may be test rows, so their numbers do not tell."""
+    kept = machine.expansion.rows
+    if not isinstance(kept, Vectors):
+        return np.zeros(0, np.int64)
+    own, given = kept.matrix.to_dense(), kept.features.align(rows, _WHO).to_dense()
+    if len(own) and machine.support[-1] < len(given):
+        spread = np.ptp(given, axis=0)
+        if (np.abs(given[machine.support] - own) <= 1e-9 * spread).all():
+            return machine.support
+    known = {row.tobytes() for row in own}
+    return np.flatnonzero([row.tobytes() in known for row in given])
+
+
+def _draw_classes(ax: Axes, xs: Floats, ys: Floats, outputs: Outputs, margins: bool) -> None:
+    count = 2 if outputs.classes is None else len(outputs.classes)
+    tints = ListedColormap(0.2 * class_colours(count)[:, :3] + 0.8)
+    codes = np.reshape(outputs.prediction, xs.shape).astype(np.int64)
+    ax.pcolormesh(xs, ys, codes, cmap=tints, vmin=-0.5, vmax=count - 0.5, rasterized=True)
+
+    def outline(values: Floats, level: float, **style: Any) -> None:
+        if values.min() < level < values.max():
+            ax.contour(xs, ys, values.reshape(xs.shape), [level], colors="black", **style)
+
+    score = outputs.score
+    if score is not None and score.ndim == 1:
+        outline(score, 0, linewidths=1.4)
+        for level in (-1, 1) if margins else ():
+            outline(score, level, linewidths=0.8, linestyles="dashed")
+    else:
+        for code in np.unique(codes):
+            outline((codes == code).astype(np.float64), 0.5, linewidths=0.8)
+
+
+def _draw_labelled(
+    ax: Axes, points: Floats, data: Dataset, outputs: Outputs, dots: dict[str, Any]
+) -> None:
+    known = () if outputs.classes is None else outputs.classes.labels
+    target = data.target if isinstance(data.target, np.ndarray) else None
+    others = np.ones(len(data), bool)
+    for label, colour in zip(known, class_colours(len(known)), strict=True):
+        if target is not None and (members := np.isin(target, [label])).any():
+            ax.scatter(*points[members].T, color=colour, label=plain(label), **dots)
+            others &= ~members
+    if others.any():
+        ax.scatter(*points[others].T, color="0.35", **dots)
+
+
+def _draw_numbers(
+    ax: Axes,
+    xs: Floats,
+    ys: Floats,
+    outputs: Outputs,
+    points: Floats,
+    data: Dataset,
+    dots: dict[str, Any],
+) -> None:
+    values = np.reshape(outputs.prediction, xs.shape)
+    target = None if data.target is None else data.values(_WHO)
+    both = values if target is None else np.append(values, target)
+    scale = Normalize(both.min(), both.max())
+    mesh = ax.pcolormesh(xs, ys, values, norm=scale, rasterized=True)
+    colours: dict[str, Any] = {"color": "0.35"} if target is None else {"c": target, "norm": scale}
+    ax.scatter(*points.T, **colours, **dots)
+    ax.figure.colorbar(mesh, ax=ax, label="Prediction")

@@ -1,0 +1,171 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import feature_selection, preprocessing, svm
+
+import kernml as km
+
+
+def planted(rows=80, width=12, classes=2, seed=0):
+    """Only features 0 to 2 tell the classes apart."""
+    random = np.random.default_rng(seed)
+    y = np.arange(rows) % classes
+    x = random.normal(size=(rows, width))
+    x[:, :3] += 2 * (y[:, None] == np.arange(3) % classes)
+    return x * 10.0 ** random.integers(-3, 4, width), y
+
+
+def standard(x):
+    return preprocessing.StandardScaler().fit_transform(x)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("step", [1, 3])
+def test_the_ranking_is_scikit_learns(classes, step):
+    x, y = planted(classes=classes)
+    oracle = feature_selection.RFE(svm.SVC(kernel="linear", tol=1e-8), n_features_to_select=2)
+    oracle.set_params(step=step).fit(standard(x), y)
+    ours = km.select(km.RFE(by=km.SVM(tol=1e-8), keep=2, step=step), km.dataset(x, target=y))
+    assert np.array_equal(ours.columns, np.flatnonzero(oracle.support_))
+    assert (np.diff(oracle.ranking_[ours.order]) >= 0).all()
+
+
+@pytest.mark.parametrize(
+    "by",
+    [
+        km.SVM(),
+        km.NuSVM(nu=0.3),
+        km.SVM(kernel=km.Gaussian()),
+        km.LinearSVM(penalty="l1"),
+        km.Logistic(),
+        km.RidgeClassifier(),
+        km.OneVsRest(km.SVM()),
+        km.OneVsOne(km.LinearSVM()),
+        km.Calibrated(km.SVM()),
+        km.Search([km.SVM(C=0.1), km.LinearSVM()]),
+        km.chain(km.Rescale(), km.SVM()),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_any_learner_finds_the_planted_features_whatever_their_units(by, classes):
+    x, y = planted(rows=150, width=8, classes=classes)
+    data = km.dataset(x, target=y)
+    assert km.select(km.RFE(by=by, keep=3), data).kept == ("0", "1", "2")
+    assert km.select(km.RFE(by=by, at_least=3), data).kept[:3] == ("0", "1", "2")
+
+
+@pytest.mark.parametrize("by", [km.SVM(), km.SVR(), km.LinearSVR(), km.Ridge()], ids=repr)
+def test_regression_in_a_chain(by):
+    x, _ = planted()
+    data = km.dataset(x, target=standard(x)[:, [4, 7]].sum(axis=1))
+    assert km.fit(km.chain(km.RFE(by=by, keep=2), km.Ridge()), data).step(km.RFE).kept == ("4", "7")
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        km.Gaussian(gamma=0.2),
+        km.Laplacian(gamma=0.2),
+        km.Polynomial(degree=3, gamma=0.3),
+        km.Sigmoid(gamma=0.02, offset=-0.1),
+        km.Gaussian(gamma=0.2) + km.Polynomial().normalized(),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_kernels_score_is_the_change_without_the_feature(kernel, form, classes):
+    x, y = planted(rows=45, width=9, classes=classes)
+    x = standard(x) * (np.random.default_rng(1).random(x.shape) < 0.6)
+    data, by = km.dataset(form(x), target=y), km.SVM(kernel=kernel)
+    model, expected = km.fit(by, data), np.zeros(9)
+    for member in model.members if classes > 2 else [model]:
+        rows, beta = x[member.support], member.coefficients
+        for column in range(9):
+            change = km.gram(kernel, rows) - km.gram(kernel, np.delete(rows, column, axis=1))
+            expected[column] += beta @ change @ beta
+    got = km.select(km.RFE(by=by, keep=9, standardize=False), data).scores
+    np.testing.assert_allclose(got, expected, atol=1e-9)
+
+
+def test_a_kernel_finds_features_that_matter_only_together():
+    x = np.random.default_rng(0).normal(size=(200, 10))
+    data = km.dataset(x, target=x[:, 3] * x[:, 8] > 0)
+    for kernel in (km.Gaussian(), km.Polynomial()):
+        assert km.select(km.RFE(by=km.SVM(kernel=kernel), keep=2), data).kept == ("3", "8")
+
+
+def test_schedules():
+    x, y = planted(width=40)
+    data = km.dataset(x, target=y)
+
+    def sizes(**fields):
+        return km.select(km.RFE(**fields), data).path["features"].to_list()
+
+    assert sizes(keep=25) == [40, 36, 33, 30, 27, 25]
+    assert sizes(keep=0.25, step=12) == [40, 28, 16, 10]
+    assert sizes(keep=99) == [40]
+    assert sizes(step=0.5, at_least=3) == [40, 20, 10, 5, 3]
+
+
+def test_auto_takes_the_smallest_set_with_the_fewest_support_vectors_by_weight():
+    x, y = planted(rows=40, width=200)
+    data = km.dataset(x, target=y, weights=np.arange(40) // 2 % 3)
+    by = km.SVM(tol=1e-8)
+    chosen = km.select(km.RFE(by=by, at_least=2), data)
+    fewest = chosen.path.filter(support_vectors=chosen.path["support_vectors"].min())
+    assert len(chosen.kept) == fewest["features"].min()
+    refit = km.fit(km.chain(km.Standardize(), by), chosen(data))
+    assert data.weights[refit.final.support].sum() == fewest["support_vectors"][0]
+
+
+@pytest.mark.parametrize(
+    "by", [km.SVM(tol=1e-8), km.Logistic(intercept="penalized", tol=1e-10)], ids=repr
+)
+def test_weights_and_storage_are_invisible(by):
+    x, y = planted(width=20)
+    x[np.random.default_rng(1).random(x.shape) < 0.5] = 0
+    weights, rfe = np.arange(80) // 2 % 3, km.RFE(by=by, keep=2)
+    repeated = km.dataset(np.repeat(x, weights, axis=0), target=np.repeat(y, weights))
+    weighted = km.dataset(sparse.csr_array(x), target=y, weights=weights)
+    assert np.array_equal(km.select(rfe, weighted).order, km.select(rfe, repeated).order)
+
+
+def test_large_sparse_data_stays_sparse_or_says_why_not():
+    x = sparse.random_array((200, 3000), density=0.01, rng=0).tocsr()
+    data = km.dataset(x, target=np.arange(200) % 2)
+    assert km.select(km.RFE(keep=500, step=0.5), data, memory_mb=1)(data).rows.matrix.is_sparse
+    with pytest.raises(MemoryError, match=r"RFE\(standardize=False\)"):
+        km.select(km.RFE(by=km.SVM(intercept=False)), data, memory_mb=1)
+
+
+def test_the_time_limit_keeps_the_best_so_far():
+    x, y = planted()
+    with pytest.warns(km.ConvergenceWarning, match="time limit"):
+        chosen = km.select(km.RFE(keep=3), km.dataset(x, target=y), time_limit=0)
+    assert len(chosen.kept) == 3
+    assert sorted(chosen.order) == list(range(12))
+
+
+def test_learners_that_cannot_rank_are_refused():
+    x, y = planted()
+    data = km.dataset(x, target=y)
+    with pytest.raises(TypeError, match="neither weights nor coefficients"):
+        km.select(km.RFE(by=km.KNN(), keep=2), data)
+    with pytest.raises(TypeError, match="may only scale"):
+        km.select(km.RFE(by=km.chain(km.PCA(), km.SVM()), keep=2), data)
+    with pytest.raises(ValueError, match="give keep a number"):
+        km.select(km.RFE(by=km.Ridge()), data)
+
+
+@pytest.mark.parametrize("selector", [km.RFE(keep=20, step=0.3), km.Filter(keep=20)], ids=repr)
+def test_selecting_from_noise_scores_about_chance(selector):
+    noises = np.random.default_rng(0).normal(size=(5, 60, 2000))
+    datasets = [km.dataset(x, target=np.arange(60) % 2) for x in noises]
+    honest = [km.cross_validate(km.chain(selector, km.SVM()), data) for data in datasets]
+    assert 0.4 < np.mean([result.scores.accuracy for result in honest]) < 0.6
+    leaked = km.select(selector, datasets[0])(datasets[0])
+    assert km.cross_validate(km.SVM(), leaked).scores.accuracy > 0.8
+    assert honest[0].log["features"].to_list() == [20] * 5
+    assert len({tuple(kept) for kept in honest[0].log["kept"].to_list()}) == 5
