@@ -1,0 +1,180 @@
+//! The known planes that share one slack, and their multipliers.
+
+use super::{Plane, Space};
+use crate::{Result, ensure};
+
+/// Plane 0 is ξ ≥ 0. Its multiplier is what the others leave of `cost`, and has no end when slacks
+/// are squared, so that every move in either form is a transfer between two planes.
+pub(super) struct Block {
+    pub cost: f64,
+    pub planes: Vec<Plane>,
+    pub multipliers: Vec<f64>,
+    /// For how many passes of the oracle each plane has been of no use.
+    pub idle: Vec<u32>,
+    /// The lower triangle of the first planes' inner products.
+    products: Vec<f64>,
+    /// What a squared slack adds to the inner product of any two planes after the first.
+    ridge: f64,
+}
+
+/// A block's share of the dual objective and of the duality gap.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Standing {
+    pub dual: f64,
+    pub gap: f64,
+}
+
+impl Standing {
+    pub fn primal(self) -> f64 {
+        self.dual + self.gap
+    }
+
+    pub fn relative_gap(self) -> f64 {
+        if self.gap > 0.0 { self.gap / self.primal().abs() } else { 0.0 }
+    }
+}
+
+pub(super) fn triangle(row: usize) -> usize {
+    row * (row + 1) / 2
+}
+
+/// The position of the first largest value.
+pub(super) fn top(values: &[f64]) -> usize {
+    (1..values.len()).fold(0, |best, at| if values[at] > values[best] { at } else { best })
+}
+
+pub(super) fn ensure_finite(values: &[f64]) -> Result<()> {
+    ensure!(
+        values.iter().all(|value| value.is_finite()),
+        "StructuredSVM: the objective overflowed; scale the features or the loss, or lower C"
+    );
+    Ok(())
+}
+
+impl Block {
+    pub fn new(cost: f64, squared: bool, zero: Plane) -> Self {
+        let (spare, ridge) = if squared { (f64::INFINITY, 0.5 / cost) } else { (cost, 0.0) };
+        let (planes, multipliers) = (vec![zero], vec![spare]);
+        Self { cost, planes, multipliers, idle: vec![0], products: vec![0.0], ridge }
+    }
+
+    pub fn push(&mut self, plane: Plane) -> usize {
+        self.planes.push(plane);
+        self.multipliers.push(0.0);
+        self.idle.push(0);
+        self.planes.len() - 1
+    }
+
+    /// Raises a multiplier by `amount`, or by what is left. The caller sees to the weights.
+    pub fn credit(&mut self, plane: usize, amount: f64) {
+        let amount = amount.min(self.multipliers[0]);
+        self.multipliers[0] -= amount;
+        self.multipliers[plane] += amount;
+    }
+
+    /// Multiplies the multipliers by a factor of at most 1. The caller sees to the weights.
+    pub fn shrink(&mut self, factor: f64) {
+        self.multipliers[1..].iter_mut().for_each(|multiplier| *multiplier *= factor);
+        if self.ridge == 0.0 {
+            self.multipliers[0] = (self.cost - self.total()).max(0.0);
+        }
+    }
+
+    fn total(&self) -> f64 {
+        self.multipliers[1..].iter().sum()
+    }
+
+    pub fn standing(&self, violations: &[f64]) -> Standing {
+        let (slack, total) = (violations[top(violations)], self.total());
+        let (mut dual, mut gap) = (0.0, 0.0);
+        for (at, &violation) in violations.iter().enumerate().skip(1) {
+            dual += 0.5 * self.multipliers[at] * (self.planes[at].offset + violation);
+            gap += self.multipliers[at] * (slack - violation);
+        }
+        if self.ridge == 0.0 {
+            return Standing { dual, gap: gap + self.multipliers[0] * slack };
+        }
+        let (dual, excess) = (dual - 0.5 * self.ridge * total * total, slack - self.ridge * total);
+        Standing { dual, gap: gap + self.cost * excess * excess }
+    }
+
+    /// Computes the inner products that new planes lack, and returns how many planes those were.
+    pub fn complete(&mut self, space: &mut dyn Space) -> Result<usize> {
+        let known = (2 * self.products.len()).isqrt();
+        for new in known..self.planes.len() {
+            self.products.resize(triangle(new + 1), 0.0);
+            let products = &mut self.products[triangle(new) + 1..];
+            space.products(&self.planes[new], &self.planes[1..=new], products)?;
+            products.iter_mut().for_each(|product| *product += self.ridge);
+            ensure_finite(products)?;
+        }
+        Ok(self.planes.len() - known)
+    }
+
+    #[inline]
+    pub fn product(&self, a: usize, b: usize) -> f64 {
+        self.products[triangle(a.max(b)) + a.min(b)]
+    }
+
+    /// Pairwise Frank-Wolfe steps with exact line search on a complete block. It spoils
+    /// `slopes`, the violations, adds the multipliers' changes to `steps`, and returns the gain.
+    pub fn improve(&mut self, slopes: &mut [f64], steps: &mut [f64]) -> f64 {
+        let shift = self.ridge * self.total();
+        slopes[1..].iter_mut().for_each(|slope| *slope -= shift);
+        let (mut gain, count) = (0.0, slopes.len());
+        for _ in 0..2 * count {
+            let (up, mut best) = (top(slopes), (0.0, 0, 0.0));
+            for down in (0..count).filter(|&down| self.multipliers[down] > 0.0) {
+                let slope = slopes[up] - slopes[down];
+                if slope > 0.0 {
+                    let across = self.product(up, down);
+                    let curve = self.product(up, up) + self.product(down, down) - 2.0 * across;
+                    let step = (slope / curve.max(0.0)).min(self.multipliers[down]);
+                    let rise = step * (slope - 0.5 * step * curve.max(f64::MIN_POSITIVE));
+                    if rise > best.0 {
+                        best = (rise, down, step);
+                    }
+                }
+            }
+            let (rise, down, step) = best;
+            if rise <= 0.01 * gain {
+                break;
+            }
+            gain += rise;
+            for (plane, step) in [(up, step), (down, -step)] {
+                self.multipliers[plane] += step;
+                steps[plane] += step;
+            }
+            for (at, slope) in slopes.iter_mut().enumerate() {
+                *slope -= step * (self.product(at, up) - self.product(at, down));
+            }
+        }
+        gain
+    }
+
+    /// Ages the planes, and forgets those that have been of no use for over `patience` passes.
+    /// Returns the old positions of the rest, if any were forgotten.
+    pub fn forget(&mut self, patience: u32) -> Option<Vec<usize>> {
+        for (idle, &multiplier) in self.idle.iter_mut().zip(&self.multipliers).skip(1) {
+            *idle = if multiplier > 0.0 { 0 } else { *idle + 1 };
+        }
+        if self.idle.iter().all(|&idle| idle <= patience) {
+            return None;
+        }
+        let kept: Vec<_> = (0..self.planes.len()).filter(|&at| self.idle[at] <= patience).collect();
+        let (known, mut end) = ((2 * self.products.len()).isqrt(), 0);
+        for (new, &old) in kept.iter().enumerate() {
+            self.planes.swap(new, old);
+            (self.multipliers[new], self.idle[new]) = (self.multipliers[old], self.idle[old]);
+            for &other in kept[..=new].iter().filter(|_| old < known) {
+                self.products[end] = self.product(old, other);
+                end += 1;
+            }
+        }
+        self.products.truncate(end);
+        self.planes.truncate(kept.len());
+        self.multipliers.truncate(kept.len());
+        self.idle.truncate(kept.len());
+        Some(kept)
+    }
+}

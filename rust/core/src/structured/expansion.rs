@@ -1,0 +1,240 @@
+//! Weights as a kernel expansion: a coefficient and a score for each row under each id.
+
+use super::{Entry, Plane, Space, merged, padded};
+use crate::kernel::{Columns, Source, stride};
+use crate::simd::{add_scaled, dot};
+use crate::{Context, Random, Result, dispatch, ensure};
+use std::ops::Range;
+use std::sync::{Arc, RwLock};
+
+/// A kernel over a table of rows, which may grow as an oracle meets new ones.
+pub trait KernelRows: Sync {
+    /// One row's values with every row that the table has now.
+    fn row(&self, row: usize) -> Result<Vec<f64>>;
+}
+
+pub struct SourceRows<'a> {
+    columns: Box<dyn Columns<f64> + 'a>,
+    len: usize,
+}
+
+impl<'a> SourceRows<'a> {
+    pub fn new(source: &'a dyn Source, context: Context) -> Result<Self> {
+        let len = source.shape().1;
+        Ok(Self { columns: source.exact(&(0..len as u32).collect::<Vec<_>>(), context)?, len })
+    }
+}
+
+impl KernelRows for SourceRows<'_> {
+    fn row(&self, row: usize) -> Result<Vec<f64>> {
+        let (mut values, tile) = (vec![0.0; stride(&(0..self.len))], self.columns.tile_shape().1);
+        for (number, out) in values.chunks_mut(tile).enumerate() {
+            let columns = number * tile..self.len.min((number + 1) * tile);
+            self.columns.fill(&[row as u32], columns, out)?;
+        }
+        values.truncate(self.len);
+        Ok(values)
+    }
+}
+
+/// Ids by rows. An oracle may share them, to score its candidates.
+#[derive(Default)]
+pub struct Tables {
+    pub coefficients: Vec<Vec<f64>>,
+    pub scores: Vec<Vec<f64>>,
+}
+
+struct Cache<'a> {
+    kernel: &'a dyn KernelRows,
+    /// Empty where the row is not held.
+    rows: Vec<Vec<f64>>,
+    held: Vec<usize>,
+    random: Random,
+    context: Context<'a>,
+}
+
+impl Cache<'_> {
+    fn row(&mut self, row: usize) -> Result<&[f64]> {
+        let len = self.rows.len();
+        if self.rows[row].is_empty() {
+            self.context.check()?;
+            // Passes go round all rows, which would defeat dropping the least recently used.
+            while self.held.len() > self.context.memory() / (len * size_of::<f64>()) {
+                let dropped = self.held.swap_remove(self.random.below(self.held.len()));
+                self.rows[dropped] = Vec::new();
+            }
+            let values = self.kernel.row(row)?;
+            ensure!(values.len() >= len, "a kernel row has {} of {len} values", values.len());
+            ensure!(
+                values.iter().all(|value| value.is_finite()),
+                "kernel overflow: a value is not finite; scale the features or change the kernel"
+            );
+            self.rows[row] = values;
+            self.held.push(row);
+        }
+        Ok(&self.rows[row][..len])
+    }
+}
+
+pub struct Expansion<'a> {
+    cache: Cache<'a>,
+    tables: Arc<RwLock<Tables>>,
+    direct: Vec<f64>,
+    direct_scratch: Vec<f64>,
+    score_scratch: Vec<Vec<f64>>,
+}
+
+const UNPOISONED: &str = "nothing panics while it holds the tables";
+
+dispatch! {
+    fn add_row<S>(out: &mut [f64], factor: f64, values: &[f64]) {
+        add_scaled::<S, f64>(out, factor, values);
+    }
+}
+
+dispatch! {
+    pub(super) fn inner_product<S>(a: &[f64], b: &[f64]) -> f64 {
+        dot::<S, f64>(a, b)
+    }
+}
+
+fn terms_dot(plane: &Plane, scores: &[Vec<f64>]) -> f64 {
+    let score = |term: &Entry| scores[term.id as usize].get(term.row as usize).unwrap_or(&0.0);
+    plane.terms().iter().map(|term| term.factor * score(term)).sum()
+}
+
+impl<'a> Expansion<'a> {
+    /// Starts with `rows` rows and `ids` ids in the empty `tables`. Planes may bring more of both.
+    pub fn new(
+        direct: usize,
+        kernel: &'a dyn KernelRows,
+        (rows, ids): (usize, usize),
+        tables: Arc<RwLock<Tables>>,
+        context: Context<'a>,
+    ) -> Self {
+        let (held, random) = (Vec::new(), Random::new(0));
+        let mut expansion = Self {
+            cache: Cache { kernel, rows: vec![Vec::new(); rows], held, random, context },
+            tables,
+            direct: vec![0.0; direct + 8],
+            direct_scratch: vec![0.0; direct + 8],
+            score_scratch: Vec::new(),
+        };
+        expansion.grow_ids(ids);
+        expansion
+    }
+
+    fn grow_ids(&mut self, ids: usize) {
+        let (tables, rows) = (&mut *self.tables.write().expect(UNPOISONED), self.cache.rows.len());
+        tables.coefficients.resize(ids, vec![0.0; rows]);
+        tables.scores.resize(ids, vec![0.0; rows]);
+        self.score_scratch.resize(ids, Vec::new());
+    }
+
+    fn grow_row(&mut self) -> Result<()> {
+        let new = self.cache.rows.len();
+        self.cache.rows.push(Vec::new());
+        let values = self.cache.row(new)?.to_vec();
+        for &row in &self.cache.held {
+            if self.cache.rows[row].len() == new {
+                self.cache.rows[row].push(values[row]);
+            }
+        }
+        let tables = &mut *self.tables.write().expect(UNPOISONED);
+        for (coefficients, scores) in tables.coefficients.iter_mut().zip(&mut tables.scores) {
+            scores.push(inner_product(coefficients, &values));
+            coefficients.push(0.0);
+        }
+        Ok(())
+    }
+
+    fn make_room(&mut self, planes: &[Plane]) -> Result<()> {
+        for term in planes.iter().flat_map(Plane::terms) {
+            if term.id as usize >= self.score_scratch.len() {
+                self.grow_ids(term.id as usize + 1);
+            }
+            while term.row as usize >= self.cache.rows.len() {
+                self.grow_row()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Space for Expansion<'_> {
+    fn direct(&self) -> &[f64] {
+        &self.direct
+    }
+
+    fn row_scores(&self, rows: Range<usize>, out: &mut [f64]) {
+        let scores = &self.tables.read().expect(UNPOISONED).scores;
+        for (row, out) in rows.zip(out.chunks_exact_mut(padded(scores.len()))) {
+            out.iter_mut().zip(scores).for_each(|(out, scores)| *out = scores[row]);
+        }
+    }
+
+    fn values(&mut self, planes: &[Plane], out: &mut [f64]) -> Result<()> {
+        self.make_room(planes)?;
+        let scores = &self.tables.read().expect(UNPOISONED).scores;
+        for (plane, out) in planes.iter().zip(out) {
+            *out = plane.direct_dot(&self.direct) + terms_dot(plane, scores);
+        }
+        Ok(())
+    }
+
+    fn products(&mut self, plane: &Plane, others: &[Plane], out: &mut [f64]) -> Result<()> {
+        self.make_room(std::slice::from_ref(plane))?;
+        self.make_room(others)?;
+        // Only the span of rows that the others use is needed: one example's, as a rule.
+        let rows = || others.iter().flat_map(Plane::terms).map(|term| term.row as usize);
+        let span = rows().min().unwrap_or(0)..rows().max().map_or(0, |last| last + 1);
+        for term in plane.terms() {
+            let scores = &mut self.score_scratch[term.id as usize];
+            scores.resize(self.cache.rows.len(), 0.0);
+            let values = &self.cache.row(term.row as usize)?[span.clone()];
+            add_row(&mut scores[span.clone()], term.factor, values);
+        }
+        plane.add_direct(1.0, &mut self.direct_scratch);
+        for (other, out) in others.iter().zip(out) {
+            *out = other.direct_dot(&self.direct_scratch) + terms_dot(other, &self.score_scratch);
+        }
+        plane.clear_direct(&mut self.direct_scratch);
+        for term in plane.terms() {
+            self.score_scratch[term.id as usize][span.clone()].fill(0.0);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, planes: &[Plane], steps: &[f64]) -> Result<()> {
+        self.make_room(planes)?;
+        let mut moved = planes.iter().zip(steps.iter().copied()).filter(|&(_, step)| step != 0.0);
+        for entry in self.sum(&mut moved) {
+            let (row, id) = (entry.row as usize, entry.id as usize);
+            if entry.is_direct() {
+                self.direct[id] += entry.factor;
+                continue;
+            }
+            let values = self.cache.row(row)?;
+            let tables = &mut *self.tables.write().expect(UNPOISONED);
+            tables.coefficients[id][row] += entry.factor;
+            add_row(&mut tables.scores[id], entry.factor, values);
+        }
+        Ok(())
+    }
+
+    fn sum(&mut self, parts: &mut dyn Iterator<Item = (&Plane, f64)>) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for (plane, factor) in parts {
+            entries.extend(plane.entries().iter().map(|entry| entry.times(factor)));
+        }
+        merged(entries)
+    }
+
+    fn term_cost(&self) -> f64 {
+        3.0
+    }
+
+    fn dimension(&self) -> Option<usize> {
+        None
+    }
+}

@@ -1,0 +1,155 @@
+//! The 1-slack cutting plane method with a cache (Joachims, Finley and Yu, 2009).
+//!
+//! Each cut is a tangent of the whole penalty: a sum of one plane from each block. With squared
+//! slacks that makes it the bundle method of Teo et al. (2010).
+
+use super::Plane;
+use super::block::{Block, Standing, top};
+use super::simplex::Simplex;
+use super::solver::Ending;
+use super::training::{Stall, Training};
+use crate::{Result, Stop};
+
+const MOST_CUTS: u64 = 50_000;
+const PATIENCE: u32 = 20;
+
+/// What a cut is the sum of: blocks, their planes and the factors.
+type Parts = Vec<(u32, Plane, f64)>;
+
+struct Cuts {
+    block: Block,
+    simplex: Simplex,
+}
+
+fn parts_of(cut: &Plane) -> &[(u32, Plane, f64)] {
+    cut.origin::<Parts>().map_or(&[], |parts| parts)
+}
+
+/// The cut that gives each block's planes these multipliers.
+fn cut(training: &mut Training, parts: Parts) -> Plane {
+    let entries = training.space.sum(&mut parts.iter().map(|(_, plane, factor)| (plane, *factor)));
+    let mut offset: f64 = parts.iter().map(|(_, plane, factor)| factor * plane.offset).sum();
+    for parts in parts.chunk_by(|a, b| a.0 == b.0).filter(|_| training.squared) {
+        let total: f64 = parts.iter().map(|part| part.2).sum();
+        offset -= total * total / (4.0 * training.blocks[parts[0].0 as usize].cost);
+    }
+    Plane::new(entries, offset, parts)
+}
+
+impl Cuts {
+    /// Takes over the blocks' multipliers as a single cut.
+    fn gather(training: &mut Training) -> Result<Self> {
+        let mut parts = Parts::new();
+        for (number, block) in training.blocks.iter_mut().enumerate() {
+            let all = block.planes.iter().zip(&block.multipliers).skip(1);
+            let used = all.filter(|(_, value)| **value > 0.0);
+            parts.extend(used.map(|(plane, &value)| (number as u32, plane.clone(), value)));
+            block.shrink(0.0);
+        }
+        let mut block = Block::new(1.0, false, Plane::zero());
+        if !parts.is_empty() {
+            let at = block.push(cut(training, parts));
+            block.credit(at, 1.0);
+        }
+        block.complete(training.space)?;
+        let mut simplex = Simplex::default();
+        simplex.reset(&block);
+        Ok(Self { block, simplex })
+    }
+
+    /// Hands the multipliers back to the blocks.
+    fn scatter(&self, training: &mut Training) {
+        let cuts = self.block.planes.iter().zip(&self.block.multipliers);
+        for (cut, share) in cuts.filter(|(_, share)| **share > 0.0) {
+            for (block, plane, factor) in parts_of(cut) {
+                let block = &mut training.blocks[*block as usize];
+                let known = block.planes.iter().position(|known| known.is(plane));
+                let at = known.unwrap_or_else(|| block.push(plane.clone()));
+                block.credit(at, share * factor);
+            }
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        self.block.planes.iter().map(|cut| cut.bytes() + size_of_val(parts_of(cut))).sum()
+    }
+
+    /// Adds the tangent that the known planes give. Returns all cuts' violations.
+    fn add_tangent(&mut self, training: &mut Training) -> Result<Vec<f64>> {
+        let mut parts = Parts::new();
+        for number in 0..training.blocks.len() {
+            if number % 256 == 0 {
+                training.context.check()?;
+            }
+            training.review(number)?;
+            let (block, best) = (&mut training.blocks[number], top(&training.violations));
+            if best > 0 {
+                let slope = if training.squared { 2.0 * training.violations[best] } else { 1.0 };
+                parts.push((number as u32, block.planes[best].clone(), slope * block.cost));
+                block.idle[best] = 0;
+            }
+        }
+        self.block.push(cut(training, parts));
+        let mut violations = vec![0.0; self.block.planes.len()];
+        training.space.values(&self.block.planes, &mut violations)?;
+        for (violation, cut) in violations.iter_mut().zip(&self.block.planes) {
+            *violation = cut.offset - *violation;
+        }
+        Ok(violations)
+    }
+
+    fn step(&mut self, training: &mut Training, mut violations: Vec<f64>, gap: f64) -> Result<()> {
+        self.block.complete(training.space)?;
+        if training.iterations % 32 == 1 {
+            self.simplex.reset(&self.block);
+        }
+        let mut steps = vec![0.0; violations.len()];
+        self.simplex.solve(&mut self.block, &mut violations, &mut steps, 0.01 * gap);
+        training.space.add(&self.block.planes, &steps)?;
+        training.oracle.moved(&self.block.planes, &steps);
+        if let Some(kept) = self.block.forget(PATIENCE) {
+            self.simplex.renumber(&kept);
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn solve(training: &mut Training) -> Result<Ending> {
+    let (mut cuts, mut stall) = (Cuts::gather(training)?, Stall::new());
+    let (mut surveyed_gap, mut due) = (f64::INFINITY, true);
+    let stop = loop {
+        training.iterations += 1;
+        if training.context.out_of_time() || (due && training.survey(None)?.is_none()) {
+            break Stop::TimeLimit;
+        }
+        let violations = cuts.add_tangent(training)?;
+        let standing = cuts.block.standing(&violations);
+        if due && training.is_close(standing) {
+            cuts.scatter(training);
+            // The gap is now that of the examples' own multipliers, which is no larger.
+            let standing = training.measure(0, Standing::default())?;
+            return Ok((Stop::Precision, Some(standing)));
+        }
+        if stall.is_stuck(standing) {
+            break Stop::Precision;
+        }
+        if training.iterations >= MOST_CUTS {
+            break Stop::IterationLimit;
+        }
+        surveyed_gap = if due { standing.gap } else { surveyed_gap };
+        // The cache serves until it has little left to say.
+        due = standing.gap < 0.3 * surveyed_gap || standing.relative_gap() <= training.tolerance;
+        if standing.relative_gap() <= training.tolerance {
+            // The oracle may confirm these very weights, and will find the tangent again if not.
+            cuts.block.idle[violations.len() - 1] = PATIENCE;
+            continue;
+        }
+        cuts.step(training, violations, standing.gap)?;
+        if cuts.block.planes.len() > 50 && cuts.bytes() > training.context.memory() {
+            cuts.scatter(training);
+            cuts = Cuts::gather(training)?;
+        }
+    };
+    cuts.scatter(training);
+    Ok((stop, None))
+}

@@ -1,0 +1,137 @@
+//! An active-set method for the multipliers of one block, which must sum to its cost.
+//!
+//! Newton steps over the planes in use make it indifferent to how the features are scaled.
+
+use super::block::{Block, top};
+use super::expansion::inner_product;
+
+/// The Cholesky factor of the free planes' inner products plus `lift`. Steps sum to zero, so a
+/// constant does not change them, and it makes the matrix definite where the steps are unique.
+#[derive(Default)]
+pub(super) struct Simplex {
+    free: Vec<usize>,
+    factor: Vec<Vec<f64>>,
+    lift: f64,
+}
+
+impl Simplex {
+    /// Follows [`Block::forget`].
+    pub fn renumber(&mut self, kept: &[usize]) {
+        for plane in &mut self.free {
+            *plane = kept.partition_point(|old| old < plane);
+        }
+    }
+
+    fn forward(&self, values: &mut [f64]) {
+        for (at, row) in self.factor.iter().enumerate() {
+            values[at] = (values[at] - inner_product(&row[..at], values)) / row[at];
+        }
+    }
+
+    fn backward(&self, values: &mut [f64]) {
+        for (at, row) in self.factor.iter().enumerate().rev() {
+            let solved = values[at] / row[at];
+            values[at] = solved;
+            values[..at].iter_mut().zip(row).for_each(|(value, entry)| *value -= solved * entry);
+        }
+    }
+
+    fn enter(&mut self, block: &Block, plane: usize) {
+        let lifted = |other: usize| block.product(plane, other) + self.lift;
+        let mut row: Vec<f64> = self.free.iter().map(|&other| lifted(other)).collect();
+        self.forward(&mut row);
+        // A dependent plane gets a tiny pivot, so the next step is long and drives one out.
+        let floor = 4.0 * f64::EPSILON * lifted(plane).abs().max(self.lift);
+        row.push((lifted(plane) - inner_product(&row, &row)).max(floor).sqrt());
+        self.factor.push(row);
+        self.free.push(plane);
+    }
+
+    fn leave(&mut self, place: usize) {
+        self.free.remove(place);
+        self.factor.remove(place);
+        let mut rotations: Vec<(f64, f64)> = Vec::new();
+        for row in &mut self.factor[place..] {
+            let mut spare = row.remove(place);
+            for (entry, &(cos, sin)) in row[place..].iter_mut().zip(&rotations) {
+                (*entry, spare) = (cos * *entry + sin * spare, cos * spare - sin * *entry);
+            }
+            let diagonal = &mut row[place + rotations.len()];
+            let length = diagonal.hypot(spare);
+            rotations.push((*diagonal / length, spare / length));
+            *diagonal = length;
+        }
+    }
+
+    /// Factors afresh, with a lift of the size of the newest plane.
+    pub fn reset(&mut self, block: &Block) {
+        let newest = block.planes.len() - 1;
+        let size = block.product(newest, newest);
+        *self = Self { lift: if size > 0.0 { size } else { 1.0 }, ..Self::default() };
+        for plane in (0..=newest).filter(|&plane| block.multipliers[plane] > 0.0) {
+            self.enter(block, plane);
+        }
+    }
+
+    /// The Newton step of the free planes, from their slopes relative to any level.
+    fn direction(&self, mut slopes: Vec<f64>) -> Vec<f64> {
+        let mut ones = vec![1.0; slopes.len()];
+        self.forward(&mut slopes);
+        self.forward(&mut ones);
+        let level = inner_product(&slopes, &ones) / inner_product(&ones, &ones);
+        slopes.iter_mut().zip(&ones).for_each(|(slope, one)| *slope -= level * one);
+        self.backward(&mut slopes);
+        let excess = slopes.iter().sum::<f64>() / slopes.len() as f64;
+        slopes.iter().map(|step| step - excess).collect()
+    }
+
+    /// Lowers the gap of a complete block to `target`, like [`Block::improve`].
+    pub fn solve(&mut self, block: &mut Block, slopes: &mut [f64], steps: &mut [f64], target: f64) {
+        let mut on_face = true;
+        for _ in 0..100 {
+            let best = top(slopes);
+            if on_face && block.standing(slopes).gap <= target {
+                break;
+            }
+            if on_face && !self.free.contains(&best) {
+                self.enter(block, best);
+            }
+            let relative: Vec<_> = self.free.iter().map(|&at| slopes[at] - slopes[best]).collect();
+            let direction = self.direction(relative.clone());
+            let moves = || self.free.iter().copied().zip(direction.iter().copied());
+            let change: Vec<f64> = (0..slopes.len())
+                .map(|at| moves().map(|(plane, step)| step * block.product(at, plane)).sum())
+                .collect();
+            let slope = inner_product(&direction, &relative);
+            let curve: f64 = moves().map(|(plane, step)| step * change[plane]).sum();
+            let (mut length, mut blocked) = (slope / curve.max(0.0), None);
+            for (place, (plane, step)) in moves().enumerate().filter(|(_, (_, step))| *step < 0.0) {
+                if block.multipliers[plane] / -step < length {
+                    (length, blocked) = (block.multipliers[plane] / -step, Some(place));
+                }
+            }
+            if !(slope > 0.0 && length > 0.0 && length.is_finite()) {
+                if !on_face {
+                    on_face = true;
+                    continue;
+                }
+                // Rounding has spoilt the factor. Pairwise steps need none.
+                block.improve(slopes, steps);
+                return self.reset(block);
+            }
+            for (place, (plane, step)) in moves().enumerate() {
+                let held = block.multipliers[plane];
+                let step = if blocked == Some(place) { -held } else { (length * step).max(-held) };
+                block.multipliers[plane] += step;
+                steps[plane] += step;
+            }
+            slopes.iter_mut().zip(change).for_each(|(slope, change)| *slope -= length * change);
+            on_face = blocked.is_none();
+            for place in (0..self.free.len()).rev() {
+                if block.multipliers[self.free[place]] == 0.0 {
+                    self.leave(place);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! The state that all solvers share, and the passes of the oracle that certify it.
+
+use super::block::{Block, Standing, ensure_finite, top};
+use super::{Plane, Space};
+use crate::job::Meter;
+use crate::{Context, Result};
+use std::time::Instant;
+
+/// An answer may fall short of a known one by this share before it counts as a miss, which leaves
+/// room for an oracle that works in f32.
+const MISS: f64 = 1e-5;
+const PATIENCE: u32 = 4;
+
+pub trait Oracle: Sync {
+    /// The example's most violated plane, or None for the truth.
+    fn most_violated(&self, example: usize, space: &dyn Space) -> Result<Option<Plane>>;
+
+    /// Roughly the nanoseconds of one call, which sets how long known planes are worked on first.
+    fn cost(&self) -> f64;
+
+    /// Whether threads may call it at once.
+    fn is_parallel(&self) -> bool {
+        true
+    }
+
+    /// Told of each change of the weights, w += Σ step · a.
+    fn moved(&self, _planes: &[Plane], _steps: &[f64]) {}
+}
+
+/// The oracle's answers that were less violated than a plane already known.
+#[derive(Clone, Copy, Default)]
+pub struct Misses {
+    pub count: u64,
+    /// The example of the worst, and by how much it fell short.
+    pub example: usize,
+    pub shortfall: f64,
+}
+
+pub(super) struct Training<'a> {
+    /// The examples', then the special constraints'.
+    pub blocks: Vec<Block>,
+    pub examples: usize,
+    pub squared: bool,
+    pub tolerance: f64,
+    pub space: &'a mut dyn Space,
+    pub oracle: &'a dyn Oracle,
+    pub context: Context<'a>,
+    pub meter: Meter<'a>,
+    pub slacks: Vec<f64>,
+    pub misses: Misses,
+    pub oracle_calls: u64,
+    pub iterations: u64,
+    /// Of the block that was last reviewed.
+    pub violations: Vec<f64>,
+    pub steps: Vec<f64>,
+    /// Estimated nanoseconds spent on known planes. A clock would make results vary.
+    pub work: f64,
+    pub patience: u32,
+}
+
+impl Training<'_> {
+    /// Fills `violations` for a block.
+    pub fn review(&mut self, block: usize) -> Result<()> {
+        let planes = &self.blocks[block].planes;
+        self.violations.clear();
+        self.violations.resize(planes.len(), 0.0);
+        self.space.values(&planes[1..], &mut self.violations[1..])?;
+        let (mut terms, mut direct) = (0, 0);
+        for (violation, plane) in self.violations.iter_mut().zip(planes) {
+            *violation = plane.offset - *violation;
+            (terms, direct) = (terms + plane.terms().len(), direct + plane.direct().len());
+        }
+        self.work += terms as f64 * self.space.term_cost() + (direct + 30 * planes.len()) as f64;
+        ensure_finite(&self.violations)
+    }
+
+    /// Reviews an example together with the oracle's answer, which it keeps if that is news.
+    pub fn admit(&mut self, example: usize, answer: Option<Plane>) -> Result<()> {
+        self.oracle_calls += 1;
+        let block = &mut self.blocks[example];
+        block.forget(self.patience);
+        let known = block.planes.len();
+        answer.map(|plane| block.push(plane));
+        self.review(example)?;
+        let block = &mut self.blocks[example];
+        let best = top(&self.violations[..known]);
+        let found = self.violations.get(known).map_or(0.0, |found| found.max(0.0));
+        let shortfall = self.violations[best] - found;
+        if shortfall >= 0.0 {
+            block.idle[best] = 0;
+            block.planes.truncate(known);
+            block.multipliers.truncate(known);
+            block.idle.truncate(known);
+            self.violations.truncate(known);
+        }
+        let size = block.planes.iter().fold(found, |size, plane| size.max(plane.offset));
+        if shortfall > MISS * size {
+            self.misses.count += 1;
+            if shortfall > self.misses.shortfall {
+                self.misses = Misses { count: self.misses.count, example, shortfall };
+            }
+        }
+        Ok(())
+    }
+
+    /// Optimises the block just reviewed, and returns the dual's gain.
+    pub fn step(&mut self, block: usize) -> Result<f64> {
+        let block = &mut self.blocks[block];
+        block.complete(self.space)?;
+        self.steps.clear();
+        self.steps.resize(block.planes.len(), 0.0);
+        let gain = block.improve(&mut self.violations, &mut self.steps);
+        if gain > 0.0 {
+            self.space.add(&block.planes[1..], &self.steps[1..])?;
+            self.oracle.moved(&block.planes[1..], &self.steps[1..]);
+        }
+        Ok(gain)
+    }
+
+    /// w += factor · Σ multiplier · a, over all blocks.
+    pub fn add_multipliers(&mut self, factor: f64) -> Result<()> {
+        for block in &self.blocks {
+            self.context.check()?;
+            self.steps.clear();
+            self.steps.extend(block.multipliers[1..].iter().map(|value| factor * value));
+            self.space.add(&block.planes[1..], &self.steps)?;
+            self.oracle.moved(&block.planes[1..], &self.steps);
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, block: usize, total: &mut Standing) {
+        let standing = self.blocks[block].standing(&self.violations);
+        self.slacks[block] = self.violations[top(&self.violations)];
+        *total = Standing { dual: total.dual + standing.dual, gap: total.gap + standing.gap };
+    }
+
+    /// The standing of the blocks from `first` on, and their slacks, by the known planes alone.
+    pub fn measure(&mut self, first: usize, mut total: Standing) -> Result<Standing> {
+        for block in first..self.blocks.len() {
+            self.review(block)?;
+            self.note(block, &mut total);
+        }
+        ensure_finite(&[total.primal()])?;
+        Ok(total)
+    }
+
+    /// The exact standing, from a pass of the oracle at fixed weights. None if time runs out, where
+    /// `until` takes the place of the job's deadline.
+    pub fn survey(&mut self, until: Option<Instant>) -> Result<Option<Standing>> {
+        let (oracle, cost) = (self.oracle, self.oracle.cost());
+        let batch = if oracle.is_parallel() { (2e6 / cost).clamp(16.0, 4096.0) as usize } else { 1 };
+        let context = self.context.part(0.0).sized_for(cost * batch.min(self.examples) as f64);
+        let mut total = Standing::default();
+        self.set_patience();
+        for first in (0..self.examples).step_by(batch) {
+            if until.map_or_else(|| context.out_of_time(), |until| Instant::now() >= until) {
+                return Ok(None);
+            }
+            let mut answers = vec![None; batch.min(self.examples - first)];
+            let (space, share) = (&*self.space, batch.div_ceil(16));
+            context.for_each(answers.chunks_mut(share).enumerate(), |(number, answers), _| {
+                for (example, answer) in (first + number * share..).zip(answers) {
+                    *answer = oracle.most_violated(example, space)?;
+                }
+                Ok(())
+            })?;
+            for (example, answer) in (first..).zip(answers) {
+                self.admit(example, answer)?;
+                self.note(example, &mut total);
+            }
+        }
+        self.measure(self.examples, total).map(Some)
+    }
+
+    /// Unused planes are a cache, and go early when they outgrow the memory budget.
+    pub fn set_patience(&mut self) {
+        let planes = self.blocks.iter().flat_map(|block| &block.planes);
+        let crowded = planes.map(Plane::bytes).sum::<usize>() > self.context.memory();
+        self.patience = if crowded { 1 } else { PATIENCE };
+    }
+
+    /// Reports the progress, and tells whether the tolerance is met.
+    pub fn is_close(&mut self, standing: Standing) -> bool {
+        let gap = standing.relative_gap();
+        self.meter.reach((gap.ln() / self.tolerance.ln()).clamp(0.0, 0.99).powi(2));
+        gap <= self.tolerance
+    }
+}
+
+/// Notices when rounding has ended all progress.
+pub(super) struct Stall {
+    best_gap: f64,
+    best_dual: f64,
+    rounds: u32,
+}
+
+impl Stall {
+    pub fn new() -> Self {
+        Self { best_gap: f64::INFINITY, best_dual: f64::NEG_INFINITY, rounds: 0 }
+    }
+
+    pub fn is_stuck(&mut self, standing: Standing) -> bool {
+        let rose = standing.dual - self.best_dual > 1e-13 * standing.dual.abs();
+        self.rounds = if rose || standing.gap < self.best_gap { 0 } else { self.rounds + 1 };
+        self.best_gap = self.best_gap.min(standing.gap);
+        self.best_dual = self.best_dual.max(standing.dual);
+        self.rounds > 200
+    }
+}
