@@ -71,6 +71,7 @@ impl Combination {
         {
             return self.reduce_in::<f32>(source, right, out, finish, context);
         }
+        if crate::tune!("TRACE", 0.0) > 0.0 { eprintln!("PRED64 {} {}", self.left.len(), right.len()); }
         self.reduce_in::<f64>(source, right, out, finish, context)
     }
 

@@ -16,7 +16,7 @@ mod slices;
 mod x86;
 
 #[cfg(target_arch = "x86_64")]
-pub use bytes::ByteProducts;
+pub use bytes::{ByteProducts, Entry};
 pub use exp::{exp, exp2};
 pub use lanes::{Lanes, Real, Simd};
 pub use portable::Portable;

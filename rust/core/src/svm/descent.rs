@@ -140,13 +140,15 @@ impl<'a, T: Precision> Descent<'a, T> {
                 false => unsettled(state, &windows, most.max(self.block_size)),
             };
             let is_working_set = unsettled.is_none();
-            let positions = unsettled.unwrap_or_else(|| working_set(state, &windows, self.block_size, &mut previous));
+            let mut wide = (len as f64 / tune!("WIDE", 12.0)) as usize;
+            if wide < 2 * self.block_size { wide = self.block_size; }
+            let positions = unsettled.unwrap_or_else(|| working_set(state, &windows, wide, &mut previous));
             let mut subset = state.subset(&positions);
             squares -= sum_of_squares(&subset.beta);
             let (size, patience) = (subset.len() as u64, 200 * subset.len() as u64 + 10_000);
             if level.is_block {
                 self.run_block(&mut level.cache, None, &mut subset, (aim(1e-4), patience), context)?;
-            } else if is_working_set || subset.len() <= self.block_size {
+            } else if subset.len() <= self.block_size {
                 let limits = match is_working_set {
                     true => (aim(tune!("INNER", 0.1)) * tune!("UNDER", 0.8), (tune!("STEPS", 4.0) * size as f64) as u64),
                     false => (aim(tune!("DEEPBLOCK", 0.02)) * tune!("UNDER", 0.8), patience),
@@ -155,7 +157,7 @@ impl<'a, T: Precision> Descent<'a, T> {
                 self.run_block(&mut cache, Some((&level.cache, &positions)), &mut subset, limits, context)?;
                 self.block_buffer = Some(cache.into_buffer());
             } else {
-                let goal = Goal { gap: aim(tune!("DEEP", 0.05)), outside: squares, is_top: false, ..goal };
+                let goal = Goal { gap: if is_working_set { aim(tune!("WIDEAIM", 0.1)) * 0.9 } else { aim(tune!("DEEP", 0.05)) }, outside: squares, is_top: false, ..goal };
                 let keeps_rows = self.cost > tune!("SUBCACHE", 0.3) || subset.len() <= tune!("SMALLCACHE", 1500.0) as usize;
                 let mut below = self.level(subset.len(), level.memory_below, keeps_rows, level.spare.take())?;
                 self.run(&mut below, &mut subset, goal, observer, context)?;

@@ -157,6 +157,7 @@ impl<'a> Solver<'a> {
              floats; lower C, or scale the data (Standardize)"
         );
         let gap = largest_gap(&self.state.windows());
+        if crate::tune!("TRACE", 0.0) > 0.0 { eprintln!("DONE C {} fast {} sv {} free {}", self.problem.scale, matches!(self.stage, Stage::Fast(_)), self.state.beta.iter().filter(|b| **b != 0.0).count(), (0..self.state.len()).filter(|&a| self.state.is_free(a)).count()); }
         Ok(Convergence { stop, gap, iterations: self.iterations() - first, objective })
     }
 

@@ -1,9 +1,10 @@
-//! Values that are all `origin + step · byte`, such as pixels: exact products of integers.
+//! Values that are all `origin + step · byte`, such as pixels: exact products of integers, which
+//! skip the left row's zeros.
 
 use super::Measure;
 use super::plain::{Plain, check_norm};
 use crate::kernel::{Bounds, Columns, PANEL, Source, stride};
-use crate::simd::{ByteProducts, Real};
+use crate::simd::{ByteProducts, Entry, Real};
 use crate::storage::Row;
 use crate::{Buffer, Context, Result, dispatch};
 use std::ops::Range;
@@ -13,21 +14,49 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 const MOST_FEATURES: usize = 32_000;
 /// How far from the lattice, in steps, rounding to f64 can leave a value.
 const OFF_LATTICE: f64 = 1e-13;
+/// The lines of a panel that stay in the first-level cache while a tile's rows pass.
+const STRETCH: usize = 80;
+const BATCH: usize = 64;
 
-pub fn cost(width: usize) -> f64 {
-    0.2 + 0.0022 * width as f64
+/// For rows of about `entries` non-zeros.
+pub fn cost(entries: f64) -> f64 {
+    0.2 + 0.004 * entries
 }
 
 pub struct Lattice {
     rows: Plain,
     products: ByteProducts,
     step: f64,
-    /// Four features to a word.
-    words: Buffer<u32>,
-    words_per_row: usize,
+    /// The words that cover all features.
+    lines: usize,
+    batches: Vec<Batch>,
+    largest_norm: f64,
+    cost: f64,
+}
+
+#[derive(Default)]
+struct Batch {
+    /// The words that are not zero.
+    entries: Vec<Entry>,
+    /// Where each stretch of each row starts.
+    starts: Vec<u32>,
     /// Each row's Σk and Σk².
     totals: Vec<(i32, i32)>,
-    largest_norm: f64,
+}
+
+impl Batch {
+    /// `words` is as long as a row may be.
+    fn push(&mut self, words: impl Iterator<Item = u32>, spare: &mut [Entry]) {
+        let mut count = 0;
+        for (line, word) in words.enumerate() {
+            if line % STRETCH == 0 {
+                self.starts.push((self.entries.len() + count) as u32);
+            }
+            spare[count] = (line as u32, word);
+            count += usize::from(word != 0);
+        }
+        self.entries.extend_from_slice(&spare[..count]);
+    }
 }
 
 /// The origin and step that a sample of the rows suggests.
@@ -81,60 +110,79 @@ impl Lattice {
         if measure == Measure::Product && origin != 0.0 {
             return Ok(None);
         }
-        let words_per_row = width.div_ceil(4);
-        let mut words = Buffer::<u32>::zeroed(rows.count() * words_per_row)?;
-        let mut totals = vec![(0, 0); rows.count()];
-        let (fits, batch) = (AtomicBool::new(true), (1usize << 16).div_ceil(width));
-        let batches = words.chunks_mut(batch * words_per_row).zip(totals.chunks_mut(batch));
-        context.for_each(batches.enumerate(), |(number, (words, totals)), _| {
-            let mut scratch = vec![0.0; width];
-            for (at, (words, totals)) in words.chunks_mut(words_per_row).zip(totals).enumerate() {
-                if !fits.load(Relaxed) {
-                    break;
-                }
-                let values = match rows.row(number * batch + at) {
+        let per_word = products.features_per_word();
+        let (lines, count, fits) = (width.div_ceil(per_word), rows.count(), AtomicBool::new(true));
+        let batches = context.map(count.div_ceil(BATCH), |number, _| {
+            let (mut batch, mut scratch) = (Batch::default(), vec![0.0; width]);
+            let (mut bytes, mut spare) = (vec![0; lines * per_word], vec![(0, 0); lines]);
+            for row in (number * BATCH..count).take(BATCH).take_while(|_| fits.load(Relaxed)) {
+                let values = match rows.row(row) {
                     Row::Dense(values) if values.len() == width => values,
                     row => {
                         row.write_dense(&mut scratch);
                         &scratch
                     }
                 };
-                match encode(values, origin, step, bytemuck::cast_slice_mut(words)) {
-                    Some(found) => *totals = found,
+                match encode(values, origin, step, &mut bytes) {
+                    Some(totals) => batch.totals.push(totals),
                     None => fits.store(false, Relaxed),
                 }
+                if per_word == 4 {
+                    batch.push(bytes.as_chunks().0.iter().map(|&four| u32::from_le_bytes(four)), &mut spare);
+                } else {
+                    let word = |&[low, high]: &[u8; 2]| u32::from_le_bytes([low, 0, high, 0]);
+                    batch.push(bytes.as_chunks().0.iter().map(word), &mut spare);
+                }
             }
-            Ok(())
+            batch.starts.push(batch.entries.len() as u32);
+            batch.entries.shrink_to_fit();
+            Ok(batch)
         })?;
         if !fits.into_inner() {
             return Ok(None);
         }
-        let largest_norm = step * step * f64::from(totals.iter().map(|t| t.1).max().unwrap_or(0));
+        let squares = batches.iter().flat_map(|batch| &batch.totals).map(|totals| totals.1);
+        let largest_norm = step * step * f64::from(squares.max().unwrap_or(0));
         check_norm(largest_norm)?;
-        let rows = rows.clone();
-        Ok(Some(Self { rows, products, step, words, words_per_row, totals, largest_norm }))
+        let words: usize = batches.iter().map(|batch| batch.entries.len()).sum();
+        let cost = cost(2.0 * words as f64 / count as f64);
+        Ok(Some(Self { rows: rows.clone(), products, step, lines, batches, largest_norm, cost }))
     }
 
-    fn row(&self, number: usize) -> &[u32] {
-        &self.words[number * self.words_per_row..][..self.words_per_row]
+    fn stretches(&self) -> usize {
+        self.lines.div_ceil(STRETCH)
+    }
+
+    #[inline(always)]
+    fn entries(&self, number: usize, stretches: Range<usize>) -> &[Entry] {
+        let batch = &self.batches[number / BATCH];
+        let starts = &batch.starts[number % BATCH * self.stretches()..];
+        &batch.entries[starts[stretches.start] as usize..starts[stretches.end] as usize]
+    }
+
+    #[inline(always)]
+    fn totals(&self, number: usize) -> (i32, i32) {
+        self.batches[number / BATCH].totals[number % BATCH]
     }
 
     fn columns(&self, right: &[u32], context: Context) -> Result<LatticeColumns<'_>> {
         let right = self.rows.right_numbers(right);
         let padded = right.len().next_multiple_of(PANEL);
-        let mut panels = Buffer::<u32>::zeroed(padded * self.words_per_row)?;
+        let mut panels = Buffer::<u32>::zeroed(padded * self.lines)?;
         let context = context.sized_for(0.5 * panels.len() as f64);
-        let work = panels.chunks_mut(PANEL * self.words_per_row).zip(right.chunks(PANEL));
+        let zero = u32::from_le_bytes([self.products.panel_offset(); 4]);
+        let work = panels.chunks_mut(PANEL * self.lines).zip(right.chunks(PANEL));
         context.for_each(work, |(panel, numbers), _| {
+            panel.fill(zero);
             let panel = panel.as_chunks_mut::<PANEL>().0;
             for (at, &number) in numbers.iter().enumerate().take(PANEL) {
-                // The instruction takes one side signed, so this side is 128 lower.
-                let words = panel.iter_mut().zip(self.row(number));
-                words.for_each(|(line, word)| line[at] = word ^ 0x8080_8080);
+                for &(line, word) in self.entries(number, 0..self.stretches()) {
+                    panel[line as usize][at] = word ^ zero;
+                }
             }
             Ok(())
         })?;
-        let mut squares: Vec<i32> = right.iter().map(|&number| self.totals[number].1).collect();
+        let mut squares: Vec<i32> = right.iter().map(|&number| self.totals(number).1).collect();
         squares.resize(padded, 0);
         Ok(LatticeColumns { source: self, panels, squares })
     }
@@ -146,7 +194,7 @@ impl Source for Lattice {
     }
 
     fn cost(&self) -> f64 {
-        cost(self.rows.width())
+        self.cost
     }
 
     fn bounds(&self) -> Bounds {
@@ -180,11 +228,12 @@ dispatch! {
     ) {
         let (unit, right_squares) = (T::of(source.step * source.step), &right_squares[..PANEL]);
         let is_product = source.rows.measure == Measure::Product;
+        let offset = i32::from(source.products.panel_offset());
         for (row, (&left, products)) in left.iter().zip(products).enumerate() {
-            let (sum, squares) = source.totals[left as usize];
+            let (sum, squares) = source.totals(left as usize);
             let out = &mut out[row * stride..][..PANEL];
             for at in 0..PANEL {
-                let product = products[at].wrapping_add(128 * sum);
+                let product = products[at].wrapping_add(offset * sum);
                 let distance =
                     squares.wrapping_add(right_squares[at]).wrapping_sub(product.wrapping_mul(2));
                 out[at] = T::of_integer(if is_product { product } else { distance }) * unit;
@@ -193,19 +242,28 @@ dispatch! {
     }
 }
 
+const TILE_ROWS: usize = 64;
+
 impl<T: Real> Columns<T> for LatticeColumns<'_> {
+    fn tile_shape(&self) -> (usize, usize) {
+        (TILE_ROWS, 2 * PANEL)
+    }
+
     fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {
-        const ROWS: usize = ByteProducts::ROWS;
         let (source, stride) = (self.source, stride(&columns));
         let lines = self.panels.as_chunks::<PANEL>().0;
+        let mut products = Buffer::zeroed(left.len() * PANEL)?;
+        let products = products.as_chunks_mut::<PANEL>().0;
         for first in columns.clone().step_by(PANEL) {
-            let panel = &lines[first / PANEL * source.words_per_row..][..source.words_per_row];
-            for (group, left) in left.chunks(ROWS).enumerate() {
-                let row = |at: usize| source.row(left[at.min(left.len() - 1)] as usize);
-                let products = source.products.of(std::array::from_fn(row), panel);
-                let out = &mut out[group * ROWS * stride + first - columns.start..];
-                decode(source, left, &products, &self.squares[first..], out, stride);
+            let panel = &lines[first / PANEL * source.lines..][..source.lines];
+            products.fill([0; PANEL]);
+            for stretch in 0..source.stretches() {
+                for (&row, totals) in left.iter().zip(products.iter_mut()) {
+                    source.products.add(source.entries(row as usize, stretch..stretch + 1), panel, totals);
+                }
             }
+            let out = &mut out[first - columns.start..];
+            decode(source, left, products, &self.squares[first..], out, stride);
         }
         Ok(())
     }

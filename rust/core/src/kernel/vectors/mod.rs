@@ -50,7 +50,8 @@ pub fn between_vectors(
         });
     }
     #[cfg(target_arch = "x86_64")]
-    if lattice::cost(rows.width()) < dense_cost.min(sparse_cost)
+    if sparse::uses_panels(measure, entries, rows.width())
+        && lattice::cost(entries) < dense_cost.min(sparse_cost)
         && let Some(lattice) = lattice::Lattice::new(&rows, context)?
     {
         return Ok(Arc::new(lattice));

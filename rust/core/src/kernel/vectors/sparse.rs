@@ -11,7 +11,7 @@ use std::ops::Range;
 /// Past this many features for each entry of a row, the panels would dwarf the data.
 const MOST_WIDTH_PER_ENTRY: f64 = 40.0;
 
-fn uses_panels(measure: Measure, entries: f64, width: usize) -> bool {
+pub fn uses_panels(measure: Measure, entries: f64, width: usize) -> bool {
     measure != Measure::L1Distance && width as f64 <= MOST_WIDTH_PER_ENTRY * entries
 }
 
