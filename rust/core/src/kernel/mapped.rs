@@ -1,7 +1,7 @@
 //! Kernels that are a function of another source's values.
 
 use super::{Bounds, Columns, Source, stride};
-use crate::simd::{Lanes, Real, exp, exp2};
+use crate::simd::{Lanes, Real, exp, exp2_each};
 use crate::{Context, Result, dispatch, ensure};
 use std::f64::consts::LOG2_E;
 use std::ops::Range;
@@ -127,23 +127,29 @@ fn tanh<V: Lanes>(x: V) -> V {
 
 dispatch! {
     fn apply<S, T: Real>(map: Map, values: &mut [T]) {
-        let vectors = values.chunks_exact_mut(T::Vector::<S>::LANES);
+        let lanes = T::Vector::<S>::LANES;
         match map {
             Map::Exponential { gamma } => {
                 let factor = T::Vector::<S>::of((-gamma * LOG2_E).max(f64::MIN));
-                for values in vectors {
-                    exp2(T::Vector::<S>::load(values) * factor).store(values);
+                for values in values.chunks_exact_mut(4 * lanes) {
+                    let mut powers = [factor; 4];
+                    for (k, power) in powers.iter_mut().enumerate() {
+                        *power = T::Vector::<S>::load(&values[k * lanes..]) * factor;
+                    }
+                    for (k, value) in exp2_each(powers).into_iter().enumerate() {
+                        value.store(&mut values[k * lanes..]);
+                    }
                 }
             }
             Map::Polynomial { gamma, offset, degree } => {
                 let (gamma, offset) = (T::Vector::<S>::of(gamma), T::Vector::<S>::of(offset));
-                for values in vectors {
+                for values in values.chunks_exact_mut(lanes) {
                     power(T::Vector::<S>::load(values).mul_add(gamma, offset), degree).store(values);
                 }
             }
             Map::Sigmoid { gamma, offset } => {
                 let (gamma, offset) = (T::Vector::<S>::of(gamma), T::Vector::<S>::of(offset));
-                for values in vectors {
+                for values in values.chunks_exact_mut(lanes) {
                     tanh(T::Vector::<S>::load(values).mul_add(gamma, offset)).store(values);
                 }
             }

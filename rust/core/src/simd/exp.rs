@@ -30,18 +30,32 @@ const DOUBLE: [f64; 11] = [
 /// 2ˣ within three roundings. Results too small to multiply without denormals become zero.
 #[inline(always)]
 pub fn exp2<V: Lanes>(x: V) -> V {
+    exp2_each([x])[0]
+}
+
+/// [`exp2`] of several vectors in step, so that each hides the others' latency.
+#[inline(always)]
+pub fn exp2_each<V: Lanes, const N: usize>(mut x: [V; N]) -> [V; N] {
     let (terms, limit) = match V::Scalar::IS_F64 {
         true => (&DOUBLE[..], 960.0),
         false => (&SINGLE[..], 80.0),
     };
-    let bounded = V::of(-limit).max(x);
-    let whole = bounded.round();
-    let rest = bounded - whole;
-    let mut series = V::of(terms[terms.len() - 1]);
-    for &term in terms[..terms.len() - 1].iter().rev() {
-        series = series.mul_add(rest, V::of(term));
+    let (mut whole, mut series) = (x, [V::of(terms[terms.len() - 1]); N]);
+    for k in 0..N {
+        let bounded = V::of(-limit).max(x[k]);
+        whole[k] = bounded.round();
+        x[k] = bounded - whole[k];
     }
-    V::of(-limit).select_greater(x, V::zero(), series.mul_add(rest, V::of(1.0)).scale(whole))
+    for power in (0..terms.len()).rev() {
+        let term = if power == 0 { 1.0 } else { terms[power - 1] };
+        for k in 0..N {
+            series[k] = series[k].mul_add(x[k], V::of(term));
+        }
+    }
+    for k in 0..N {
+        x[k] = V::of(0.5 - limit).select_greater(whole[k], V::zero(), series[k].scale(whole[k]));
+    }
+    x
 }
 
 /// eˣ for x up to 88 in f32 and 709 in f64, within 3 + 2|x| roundings.

@@ -24,6 +24,8 @@ pub fn block_bytes(variables: usize) -> usize {
 pub struct Level<'a, T> {
     cache: Cache<'a, T>,
     is_block: bool,
+    /// Nominal: it ignores evictions, so that the memory budget changes no result.
+    nanoseconds_a_value: f64,
     memory_below: usize,
     spare: Option<Buffer<T>>,
     /// Σ|Δβ| over all moves, which bounds the residual's rounding.
@@ -73,8 +75,10 @@ pub struct Descent<'a, T> {
     cost: f64,
     largest_block: usize,
     block_size: usize,
-    /// The work done when the block size was last reviewed.
+    /// The inner solver's work when the block size was last reviewed.
     reviewed_at: f64,
+    /// The nominal nanoseconds spent on residuals since then.
+    update_work: f64,
     block_buffer: Option<Buffer<T>>,
     pub effort: Effort,
 }
@@ -88,6 +92,7 @@ impl<'a, T: Precision> Descent<'a, T> {
             largest_block,
             block_size: tune!("Q", 256.0) as usize,
             reviewed_at: effort.work,
+            update_work: 0.0,
             block_buffer: None,
             effort,
         }
@@ -104,7 +109,8 @@ impl<'a, T: Precision> Descent<'a, T> {
     fn level(&self, len: usize, memory: usize, keeps_rows: bool, spare: Option<Buffer<T>>) -> Result<Level<'a, T>> {
         let cache = Cache::new(self.source, len, if keeps_rows { memory / 5 * 3 } else { 0 }, spare)?;
         let memory_below = memory.saturating_sub(cache.bytes());
-        Ok(Level { cache, is_block: false, memory_below, spare: None, travel: 0.0 })
+        let nanoseconds_a_value = if keeps_rows { 0.03 * size_of::<T>() as f64 } else { self.cost };
+        Ok(Level { cache, nanoseconds_a_value, is_block: false, memory_below, spare: None, travel: 0.0 })
     }
 
     pub fn run(
@@ -168,7 +174,7 @@ impl<'a, T: Precision> Descent<'a, T> {
             if tune!("TRACE", 0.0) > 0.0 {
                 eprintln!("len {len} gap {gap:.4} subset {size} ws {is_working_set} moved {moved} iterations {} q {}", self.effort.iterations, self.block_size);
             }
-            self.effort.work += self.cost.min(0.3) * (moved * len) as f64;
+            self.update_work += level.nanoseconds_a_value * (moved * len) as f64;
             if moved == 0 && !context.out_of_time() && self.effort.iterations < goal.last_iteration {
                 return Ok(Stop::Precision);
             }
@@ -198,12 +204,15 @@ impl<'a, T: Precision> Descent<'a, T> {
         smo::optimise(state, &mut block, limits, &mut self.effort, context)
     }
 
-    /// Small blocks crawl when many free variables are tightly coupled. The size doubles once they
-    /// have cost as much as solving a larger block outright would.
+    /// Small blocks crawl when many free variables are coupled: each is moved over and over. The
+    /// size doubles once that has cost as much as filling a larger block a few times would.
     fn review_block_size(&mut self, state: &State) {
         let larger = (2 * self.block_size).min(self.largest_block);
-        if self.effort.work - self.reviewed_at > tune!("GROW", 2.0) * super::newton::least_work(larger) {
-            self.reviewed_at = self.effort.work;
+        let inner_work = self.effort.work - self.reviewed_at;
+        let is_spent_outside = self.update_work > tune!("BALANCE", 1.5) * inner_work
+            && self.update_work > tune!("FILLS", 4.0) * (larger * larger) as f64;
+        if is_spent_outside || inner_work + self.update_work > tune!("GROW", 2.0) * super::newton::least_work(larger) {
+            (self.reviewed_at, self.update_work) = (self.effort.work, 0.0);
             if 2 * (0..state.len()).filter(|&at| state.is_free(at)).count() > self.block_size {
                 self.block_size = larger.max(self.block_size);
             }
