@@ -1,0 +1,50 @@
+# Each target sets up all it needs in .venv, given Python 3.11 or later, Rust and a C compiler.
+
+PYTHON ?= python3
+BIN := .venv/bin
+BUILD_INPUTS := Cargo.toml pyproject.toml $(shell find rust -name '*.rs' -o -name Cargo.toml)
+export PYO3_PYTHON := $(abspath $(BIN)/python)
+
+.PHONY: demo test lint laws bench dist
+
+demo: .venv/built
+	$(BIN)/kernml demo
+
+test: .venv/built .venv/dev
+	cargo test --quiet -p kernml-core
+	$(BIN)/pytest -q
+
+lint: .venv/built .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/python -m mypy.stubtest kernml._core
+	cargo fmt --all --check
+	cargo clippy --quiet --all-targets -- -D warnings
+
+laws: .venv/built .venv/dev
+	$(BIN)/pytest -q tests/laws -k drawn --hypothesis-profile=long
+
+# A forced OpenBLAS kernel would slow the peers.
+bench: .venv/built .venv/bench
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benches $(SECTIONS)
+
+dist: .venv/built
+	$(BIN)/maturin build --release --sdist --out dist
+
+.venv/made:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet 'pip>=25.1' 'maturin>=1.9.4,<2'
+	touch $@
+
+.venv/built: .venv/made $(BUILD_INPUTS)
+	VIRTUAL_ENV=$(abspath .venv) $(BIN)/maturin develop --release
+	touch $@
+
+.venv/dev: .venv/made pyproject.toml
+	$(BIN)/pip install --quiet --group dev
+	touch $@
+
+.venv/bench: .venv/made pyproject.toml
+	VIRTUAL_ENV=$(abspath .venv) $(BIN)/maturin develop --release --extras bench,dask
+	touch $@
