@@ -57,6 +57,8 @@ MEMBERS = [
     member(km.chain(km.Standardize(), km.SVM(kernel=GAUSSIAN))),
     member(km.chain(km.Standardize().on("a"), km.SVR()), kind="views"),
     member(km.Search([km.Ridge(alpha=0.1), km.SVR(kernel=GAUSSIAN)], folds=2)),
+    member(km.AutoSVM(strategy="two_stage", folds=2)),
+    member(km.AutoSVR(folds=2)),
     member(km.chain(km.Standardize(), km.Normalize())),
     member(km.Standardize()),
     member(km.Rescale()),

@@ -68,6 +68,22 @@ def test_one_class_models_are_scored_on_inliers():
         km.evaluate(model, far.with_target(["a"] * 60 + ["b"] * 9))
 
 
+@pytest.mark.parametrize("row", [0, 17, 59])
+@pytest.mark.parametrize("learner", [GRID[0], km.KNN(), km.Logistic(), km.Search(GRID)])
+def test_a_bad_value_is_named_by_its_row_in_the_dataset(learner, row):
+    x = blobs().to_numpy()
+    x[row, 1] = np.nan
+    with pytest.raises(ValueError, match=f"row {row} "):
+        km.cross_validate(learner, km.dataset(x, target=blobs().target))
+
+
+@pytest.mark.parametrize("folds", [5, km.LeaveOneOut(), [(np.arange(1, 9), [0])]])
+def test_a_class_too_rare_for_folds_is_named(folds):
+    data = blobs(target=["rare"] + ["common"] * 59)
+    with pytest.raises(ValueError, match=r"none of the 1 row\(s\) of class 'rare'"):
+        km.cross_validate(km.SVM(), data, folds=folds)
+
+
 def test_class_weights_make_the_default_metric_balanced():
     grid = [km.SVM(), km.chain(km.Standardize(), km.SVM(class_weight="balanced"))]
     assert km.select(grid, blobs()).metric == "balanced_accuracy"

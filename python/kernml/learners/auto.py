@@ -19,7 +19,7 @@ from kernml.results.scores import ClassScores, RegressionScores
 from kernml.run import Run
 from kernml.selection import planner
 from kernml.selection.chains import Chain, ChainModel, TransformChain
-from kernml.selection.folds import FoldsLike, as_folds, make_splits, split
+from kernml.selection.folds import FoldsLike, as_folds, split, trainable_splits
 from kernml.selection.search import SearchModel, check_metric, for_trials, refitted
 from kernml.selection.trials import Trials, default_metric
 from kernml.transforms.impute import Impute
@@ -177,7 +177,7 @@ class _Tuning:
 
     def __init__(self, owner: _Auto[Any, Any], make: _Maker, data: Dataset, folds: FoldsLike):
         self._make, self._data = make, data
-        self._splits = make_splits(folds, data, owner.task)
+        self._splits = trainable_splits(folds, data, owner.task, type(owner).__name__)
         self._held_out = HeldOut.of(data, owner.task, self._splits, type(owner).__name__)
         self._metric = owner.metric or default_metric(owner.task, owner.weights_classes)
         self._points: list[_Point] = []

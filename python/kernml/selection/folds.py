@@ -163,6 +163,34 @@ def make_splits(folds: FoldsLike, data: Dataset, task: Task) -> Splits:
     return (Folds(given) if isinstance(given, int) else given).splits(data, task)
 
 
+def trainable_splits(folds: FoldsLike, data: Dataset, task: Task, who: str) -> Splits:
+    """`make_splits`, or an error if a fold leaves a classifier with one of the data's classes."""
+    splits = make_splits(as_folds(folds, who), data, task)
+    if task != "classification" or data.is_multi_label:
+        return splits
+    labels = data.labels(who)
+    width, codes = len(labels.classes) + 1, labels.codes + 1
+    if data.weights is not None:
+        codes = codes * (data.weights > 0)
+    totals = np.bincount(codes, minlength=width)
+    if splits.trains is None:
+        sizes = np.diff(splits.starts)
+        # Only a fold that tests this many rows can take all of the second largest class.
+        suspects = np.flatnonzero(sizes >= np.sort(totals[1:])[-2])
+    else:
+        suspects = np.arange(len(splits))
+    for fold in suspects:
+        counts = np.bincount(codes[splits.train(fold)], minlength=width)[1:]
+        if np.count_nonzero(counts) < 2:
+            lost = int(np.where(counts == 0, totals[1:], 0).argmax())
+            raise ValueError(
+                f"{who}: fold {fold} has fewer than 2 classes to train on: it trains on none of "
+                f"the {totals[1 + lost]} row(s) of class {labels.classes.labels[lost]!r}. A class "
+                "needs rows in at least 2 folds, and so in at least 2 of any groups"
+            )
+    return splits
+
+
 def split(
     data: Dataset, *, test: float = 0.25, seed: int = 0, stratified: bool | None = None
 ) -> tuple[Dataset, Dataset]:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -19,6 +20,8 @@ _TASKS_A_SLOT = 6
 """Enough that workers finish together although tasks differ in length."""
 _BUSY_ENOUGH = 0.8
 """Shared work is given up only while a smaller share of the workers would be busy."""
+_PLACES = re.compile(r"[\d,]+|'[^']*'")
+"""The numbers and quoted names in a message."""
 
 
 def sweep(
@@ -26,7 +29,7 @@ def sweep(
 ) -> Outcomes:
     """Each learner's held-out predictions, or the exception that stopped it."""
     if run.executor is not None and not all(learner.spreads_itself for learner in learners):
-        return _sweep_on_executor(learners, data, splits, run, keep_models)
+        return _renumbered(_sweep_on_executor(learners, data, splits, run, keep_models), data)
     outcomes: dict[int, Outcome | Exception] = {}
     for members in families(learners):
         done = len(outcomes)
@@ -39,7 +42,7 @@ def sweep(
         else:
             found = _sweep_family(family, data, splits, part, keep_models)
         outcomes.update(zip(members, found, strict=True))
-    return [outcomes[number] for number in range(len(learners))]
+    return _renumbered([outcomes[number] for number in range(len(learners))], data)
 
 
 def sweep_one(
@@ -82,6 +85,28 @@ def _sweep_family(
         _sweep_family([learner], data, splits, run.step(number, len(family)), keep_models)[0]
         for number, learner in enumerate(family)
     ]
+
+
+def _renumbered(outcomes: Outcomes, data: Dataset) -> Outcomes:
+    """An error about an unusable row numbers it within a fold. The user needs its number in the
+    dataset, so the same check is made again on that."""
+    checked: dict[str, Exception | None] = {}
+
+    def on_all_rows(who: str) -> Exception | None:
+        if who not in checked:
+            try:
+                data.rows.usable(who)
+                checked[who] = None
+            except (TypeError, ValueError) as error:
+                checked[who] = error
+        return checked[who]
+
+    for at, outcome in enumerate(outcomes):
+        if isinstance(outcome, Exception) and re.search(r"\brow \d", message := str(outcome)):
+            whole = on_all_rows(message.partition(":")[0])
+            if whole is not None and _PLACES.sub("", str(whole)) == _PLACES.sub("", message):
+                outcomes[at] = whole
+    return outcomes
 
 
 class _Task(NamedTuple):

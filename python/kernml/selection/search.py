@@ -21,7 +21,7 @@ from kernml.results.result import Metric
 from kernml.results.summary import Summary, counted, figure
 from kernml.run import Run
 from kernml.selection import planner
-from kernml.selection.folds import FoldsLike, as_folds, make_splits
+from kernml.selection.folds import FoldsLike, as_folds, trainable_splits
 from kernml.selection.trials import Trials, default_metric
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, record, spec
@@ -172,7 +172,7 @@ class Search(Learner[SearchModel[M, S], S], Generic[M, S]):
         return True
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> SearchModel[M, S]:
-        splits = make_splits(self.folds, data, self.task)
+        splits = trainable_splits(self.folds, data, self.task, "Search")
         share = 1 - 1 / (len(self.candidates) * len(splits) + 1)
         tried = self._trials(data, splits, for_trials(run.part(0, share)))
         return refitted(tried, data, run.part(share, 1), start)
@@ -226,7 +226,7 @@ class Search(Learner[SearchModel[M, S], S], Generic[M, S]):
         batch: list[_Inner] = []
         for train, _ in splits:
             rows = data.take(train)
-            inner = _Inner(train, rows, make_splits(self.folds, rows, self.task))
+            inner = _Inner(train, rows, trainable_splits(self.folds, rows, self.task, "Search"))
             size = len(inner.splits) * len(train)
             size += len(inner.splits.test_rows) * len(self.candidates)
             if batch and size * (len(batch) + 1) > _JOINT_ROWS:

@@ -11,7 +11,7 @@ from kernml.results.held_out import HeldOut
 from kernml.results.result import Metric, Result
 from kernml.run import RunOptions, running
 from kernml.selection import planner
-from kernml.selection.folds import FoldsLike, as_folds, make_splits
+from kernml.selection.folds import FoldsLike, trainable_splits
 from kernml.selection.search import Search, SearchModel
 from kernml.verbs import described
 
@@ -36,7 +36,7 @@ def cross_validate(
     checks.one_of(call, "keep_models", (True, False))
     data = as_dataset(data)
     with running("cross_validate", **options) as run:
-        splits = make_splits(as_folds(folds, "cross_validate"), data, learner.task)
+        splits = trainable_splits(folds, data, learner.task, "cross_validate")
         held_out = HeldOut.of(data, learner.task, splits, "cross_validate")
         outcome = planner.sweep_one(learner, data, splits, run, keep_models)
     outcome.convergence.warn(learner)
