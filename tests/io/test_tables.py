@@ -18,7 +18,7 @@ def each_cell(change, separator=","):
     return "\n".join(separator.join(map(change, cells)) for cells in lines)
 
 
-@pytest.mark.parametrize("target", ["y", 3])
+@pytest.mark.parametrize("target", ["y", -1])
 @pytest.mark.parametrize(
     "content",
     [
@@ -39,6 +39,8 @@ def each_cell(change, separator=","):
         "# a, b, c, d\n" + CLEAN + "# end\n",
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("-", "−"),
+        CLEAN.replace("è", "e\u0300"),
+        CLEAN.replace("y\n", "y\n-,-,-,-\n"),
         *(
             CLEAN.replace(",,", f",{null},")
             for null in ["NA", "n/a", "#N/A", "?", "NULL", "-", "None"]
@@ -56,6 +58,7 @@ def test_files_as_people_save_them(read, content, target):
         (CLEAN + "1,red,2,no,5\n", "line 5: expected 4 fields"),
         (CLEAN + '1,"red,2,no\n', "line 5: expected a closing quote"),
         (CLEAN + "1,red,2O,no\n", "line 5, column 'dose': expected a plain number, got '2O'"),
+        ("n,a\np,1\nq,2\nTotal,3\n", "line 4: expected a row, got the 'Total'"),
         (CLEAN + CLEAN, "line 5, column 'size': expected a plain number"),
         ("a,b\n$5,1\n$6,2\n", r"line 2, column 'a': expected a plain number, got '\$5'"),
         ("a;b\n1,234;1\n", "line 2, field 1: the comma in '1,234' may mark decimals or thousands"),
@@ -103,6 +106,7 @@ def test_row_names_of_r_and_pandas_are_ids(read):
 
 def test_a_first_row_with_gaps_is_no_title(read):
     assert len(read("M,,,\nF,1,2,3\nM,4,5,6\n")) == 3
+    assert read("Report,,,\n1,2,3,\n4,5,6,\n", target=-1).target.tolist() == [3, 6]
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet"])

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -32,12 +33,16 @@ class Records:
     def __len__(self) -> int:
         return len(self.lines)
 
-    @property
+    @cached_property
     def widths(self) -> Ints:
         return np.diff(self.starts)
 
     def record(self, index: int) -> list[str]:
         return self.cells[int(self.starts[index]) : int(self.starts[index + 1])].to_list()
+
+    def is_empty(self, column: int) -> bool:
+        """Of records of one width, whether none has anything in a column."""
+        return bool((self.cells.gather_every(int(self.widths[0]), column) == "").all())
 
     def keep(self, wanted: np.typing.NDArray[np.bool_]) -> "Records":
         if wanted.all():
@@ -71,7 +76,10 @@ def find_separator(text: str) -> str:
 def split(text: str, separator: str | None = None, skip_lines: int = 0) -> Records:
     if "\r" in text:
         text = _with_line_feeds(text)
-    text = text.removesuffix("\x1a").split("\n", skip_lines)[-1] if skip_lines else text
+    text = "".join(text.removesuffix("\x1a").split("\n", skip_lines)[skip_lines:])
+    # Excel may name the separator on a line of its own.
+    if named := re.match(r"sep=(.)\n", text):
+        text, separator = text[named.end() - 1 :], separator or named[1]
     separator = separator or find_separator(text)
     if '"' in text:
         cells, quoted, widths, lines = _quoted_cells(text, separator, skip_lines)

@@ -83,11 +83,10 @@ class Cells:
         """NaN where a cell is not a number."""
         return np.asarray(self._numbers[:, column])
 
-    def is_empty(self, column: int) -> bool:
-        return bool((self._texts.gather_every(self._width, column) == "").all())
-
     def text(self, column: int, nulls: Collection[str] = fields.NULLS) -> pl.Series:
         texts = self._texts.gather_every(self._width, column)
+        if not self._quoted[column :: self._width].any():
+            texts = texts.str.normalize("NFC")
         if self._given_nulls is None:
             missing = texts.str.to_lowercase().is_in(list(nulls))
         else:

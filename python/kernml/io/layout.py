@@ -1,15 +1,18 @@
 """Where a delimited file's table is: below which title, and with or without a header."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
+import polars as pl
 
 from kernml.io.cells import SPACES, Records
 from kernml.io.fields import NULL_NUMBERS
 
 _NUMBER = re.compile(r"[-+−]?(?:[.,]?[0-9][0-9.,]*(?:e[-+]?[0-9]+)?|inf(?:inity)?)", re.IGNORECASE)
+_TOTAL = re.compile(r"(?:grand )?(?:total|sum)s?:?", re.IGNORECASE)
 _MOST_TITLE_LINES = 20
 _SAMPLE_CELLS = 100_000
 _SAMPLE_RECORDS = 200
@@ -30,6 +33,7 @@ def table_of(
     # R leaves out the name of its column of row names.
     unnamed = len(cells) == width - 1 and quoted and header is not False
     if unnamed or (_is_header(records, 0, width, names) if header is None else header):
+        cells = cells if quoted else [unicodedata.normalize("NFC", cell) for cell in cells]
         top, line = [""] * unnamed + cells, records.lines[0]
         records = records.without_first(1)
         if not len(records):
@@ -37,13 +41,16 @@ def table_of(
         # A separator may end the header and not the rows, or the rows and not the header.
         while len(top) > width and not top[-1]:
             top.pop()
-        if len(top) == width - 1 and (records.cells.gather_every(width, width - 1) == "").all():
+        if len(top) == width - 1 and records.is_empty(width - 1):
             top.append("")
         if len(top) != width:
             raise ValueError(
                 f"line {line}: the header has {len(top)} fields, but line {records.lines[0]} "
                 f"has {records.widths[0]}"
             )
+        # A rule under the header, or a line of units in which no column has one.
+        if len(records) > 1 and not "".join(records.record(0)).strip("-=") and not quoted:
+            records = records.without_first(1)
     if len(odd := np.flatnonzero(records.widths != width)):
         between = _SEPARATOR_NAMES.get(records.separator, repr(records.separator))
         raise ValueError(
@@ -51,7 +58,20 @@ def table_of(
             f"{records.widths[odd[0]]} in {records.separator.join(records.record(odd[0]))!r:.80}"
             + ("; skip a title with skip_rows=" if odd[0] == 0 and top is None else "")
         )
+    _refuse_totals(records)
     return top, bool(quoted and top), records
+
+
+def _refuse_totals(records: Records) -> None:
+    label, *last = records.record(len(records) - 1)
+    if len(records) < 3 or not _TOTAL.fullmatch(label):
+        return
+    texts = records.cells.str.replace(",", ".", literal=True)
+    values = texts.cast(pl.Float64, strict=False).to_numpy().reshape(-1, len(last) + 1)
+    if (np.isclose(np.nansum(values[:-1], axis=0), values[-1], rtol=1e-3) & (values[-1] != 0)).any():
+        raise ValueError(
+            f"line {records.lines[-1]}: expected a row, got the {label!r} of those above; remove it"
+        )
 
 
 def _without_comments(records: Records) -> Records:
@@ -88,7 +108,12 @@ def _title_length(records: Records, width: int, header: bool | None, names: Coll
         return 0
     if count and header is not False and _is_header(records, count, width, names, ask=False):
         return count
-    return next(at for at, cells in enumerate(sample) if at == count or len(cells) > 1)
+    # Above rows, only a lone cell or one that is unlike its column is surely no row.
+    for at, cells in enumerate(sample[:count]):
+        lone = cells[0] and not any(cells[1:])
+        if len(cells) > 1 and not (lone and _NUMBER.fullmatch(sample[count][0])):
+            return at
+    return count
 
 
 def _is_header(

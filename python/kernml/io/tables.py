@@ -62,6 +62,7 @@ def _usual_roles(names: Sequence[str], features: Any) -> dict[str, str]:
         role: max((it for it in free if it.rstrip("_") == name), key=len, default=None)
         for role, name in _ROLE_NAMES.items()
     }
+    found["ids"] = found["ids"] or next((it for it in ("ID", "Id") if it in free), None)
     return {role: name for role, name in found.items() if name is not None}
 
 
@@ -98,8 +99,11 @@ def read_delimited(
     top, quoted, records = layout.table_of(records, header, known | {"target", "id"})
     width = int(records.widths[0])
     names = _column_names(top, width)
+    # Separators at the ends of lines make no columns, so they do not move position -1.
+    while len(names) > 1 and not (top and top[len(names) - 1]) and records.is_empty(len(names) - 1):
+        names.pop()
     usual = _usual_roles(top or (), features)
-    if top and not top[0] and "ids" not in usual:
+    if top and not top[0] and "ids" not in usual and not records.is_empty(0):
         usual["ids"] = names[0]
     roles = _roles(names, given, usual)
     role_of = {name: role for role, name in roles.items() if isinstance(name, str)}
@@ -118,8 +122,7 @@ def read_delimited(
     run.report(0.8)
     columns = {}
     for at, name in enumerate(names):
-        unnamed = not top[at] if top else at == width - 1 and name not in role_of
-        if name not in wanted or (unnamed and table.is_empty(at)):
+        if name not in wanted or (top and not top[at] and records.is_empty(at)):
             continue
         shown = repr(name) if top else name
         is_target = role_of.get(name) == "target" and name not in as_text
@@ -166,7 +169,8 @@ def read_labels(path: Path, ids: Any, run: Run) -> pl.Series:
                 f"line {records.lines[0]}: expected an id and a label, "
                 f"got {records.widths[0]} fields"
             )
-        names, labels = (records.cells.gather_every(2, at).to_list() for at in (0, 1))
+        texts = records.cells.str.normalize("NFC")
+        names, labels = (texts.gather_every(2, at).to_list() for at in (0, 1))
         places: dict[str, int] = {}
         for at, name in enumerate(names):
             if labels[places.setdefault(name, at)] != labels[at]:
@@ -174,7 +178,7 @@ def read_labels(path: Path, ids: Any, run: Run) -> pl.Series:
                     f"line {records.lines[at]}: the id {name!r} has another label on line "
                     f"{records.lines[places[name]]}"
                 )
-        wanted = [str(name) for name in (ids if isinstance(ids, tuple) else ids.tolist())]
+        wanted = pl.Series([*map(str, ids)]).str.normalize("NFC").to_list()
         if lacking := [name for name in wanted if name not in places]:
             raise ValueError(f"there is no label for the id {listed(lacking)}")
         # A header is one more id that no row has, so only the rows' own labels are typed.

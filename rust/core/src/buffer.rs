@@ -32,6 +32,14 @@ impl<T: Pod> Buffer<T> {
         let _only_a_hint = map.advise(memmap2::Advice::HugePage);
         Ok(Self(Memory::Mapped { map, bytes }))
     }
+
+    /// Keeps at most the first `len` values.
+    pub fn truncate(&mut self, len: usize) {
+        match &mut self.0 {
+            Memory::Heap { padded, skip } => padded.truncate(*skip + len),
+            Memory::Mapped { bytes, .. } => *bytes = (len * size_of::<T>()).min(*bytes),
+        }
+    }
 }
 
 impl<T> From<Vec<T>> for Buffer<T> {

@@ -45,9 +45,13 @@ struct Parser<'a> {
 type Parsed<T> = Result<T, Box<Fault>>;
 
 /// `text` is empty or ends in a line break, unless its line is too long.
-pub fn parse(text: &[u8], as_words: bool) -> Parsed<Rows> {
+/// The result reuses the memory of `spare`, since fresh pages cost as much as parsing into them.
+pub fn parse(text: &[u8], as_words: bool, spare: Rows) -> Parsed<Rows> {
+    let mut rows = Rows { columns: spare.columns, values: spare.values, ..Rows::default() };
+    rows.columns.clear();
+    rows.values.clear();
     let words = as_words.then(HashMap::new);
-    let mut parser = Parser { text, at: 0, rows: Rows::default(), words, scratch: Vec::new() };
+    let mut parser = Parser { text, at: 0, rows, words, scratch: Vec::new() };
     if text.last().is_some_and(|&last| !ends_line(last)) {
         let limit = LONGEST_LINE >> 20;
         return Err(parser.fault(format!("the line is longer than the limit of {limit} MB")));
@@ -66,6 +70,19 @@ fn ends_line(byte: u8) -> bool {
 
 fn ends_token(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\n' | b'\r')
+}
+
+/// How many digits the bytes start with, and their value, without a branch on the count.
+#[inline(always)]
+fn leading_digits(bytes: [u8; 8]) -> Option<(usize, u32)> {
+    const EACH: u64 = u64::MAX / 0xff;
+    let digits = u64::from_le_bytes(bytes) ^ (EACH * 0x30);
+    let above_nine = (digits.wrapping_add(EACH * 0x76) | digits) & (EACH * 0x80);
+    let count = above_nine.trailing_zeros() / 8;
+    let digits = digits.checked_shl(64 - 8 * count)?;
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some((count as usize, (fours as u32) * 10_000 + (fours >> 32) as u32))
 }
 
 fn shown(token: &[u8]) -> String {
@@ -228,18 +245,16 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    /// The usual entry: up to nine digits, a colon and a finite number.
+    /// The usual entry: up to eight digits, a colon and a finite number.
     #[inline(always)]
     fn plain_feature(&mut self) -> Option<(u32, f64)> {
         if self.words.is_some() {
             return None;
         }
-        let (text, mut at, mut column) = (self.text, self.at, 0u32);
-        while text[at].is_ascii_digit() {
-            column = column.wrapping_mul(10).wrapping_add(u32::from(text[at] - b'0'));
-            at += 1;
-        }
-        if text[at] != b':' || !(1..=9).contains(&(at - self.at)) {
+        let text = self.text;
+        let (digits, column) = leading_digits(*text[self.at..].first_chunk()?)?;
+        let at = self.at + digits;
+        if text[at] != b':' {
             return None;
         }
         let rest = &text[at + 1..];

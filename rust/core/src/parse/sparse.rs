@@ -4,7 +4,8 @@ use super::blocks::Blocks;
 use super::compression::Input;
 use super::lines::{self, Fault, Rows, sort_row};
 use crate::storage::Matrix;
-use crate::{Context, Error, Result, ensure};
+use crate::{Buffer, Context, Error, Result, ensure};
+use bytemuck::Pod;
 use std::collections::HashMap;
 use std::sync::Mutex;
 
@@ -38,7 +39,7 @@ pub struct SparseReader<'a> {
     /// Called a second time if the features turn out to be words.
     pub open: &'a (dyn Fn() -> Result<Input<'a>> + Sync),
     pub block_size: usize,
-    /// The content's length, or a guess at it, for the progress.
+    /// The content's length, or a guess at it, for the progress and the first allocation.
     pub length: u64,
     pub first_line: u64,
     /// Give the heads as text even if they are numbers.
@@ -77,13 +78,19 @@ impl SparseReader<'_> {
         let mut blocks = Blocks::new((self.open)()?, self.block_size);
         let mut joined = Joined { line: self.first_line, starts: vec![0], ..Joined::default() };
         let mut meter = context.meter();
-        let parse = |text: Result<Vec<u8>>| text.map(|text| lines::parse(&text, as_words));
+        let parse = |text: Result<Vec<u8>>, slot: &mut Option<Block>| {
+            let spare = slot.take().and_then(|block| block.ok()?.ok()).unwrap_or_default();
+            *slot = Some(text.map(|text| lines::parse(&text, as_words, spare)));
+        };
         // A small file never wakes a thread.
-        let mut parsed: Vec<Option<Block>> = (0..2).map(|_| Some(parse(blocks.next()))).collect();
+        let (mut parsed, mut fresh) = (vec![None, None], Vec::new());
+        parsed.iter_mut().for_each(|slot| parse(blocks.next(), slot));
+        if !blocks.ended {
+            joined.reserve(&parsed, 1.25 * self.length as f64 / blocks.bytes_read as f64)?;
+        }
         while !blocks.ended {
             // One task joins the last round's blocks while the others parse this round's.
-            let mut fresh: Vec<_> =
-                (0..context.threads() * BLOCKS_PER_THREAD).map(|_| None).collect();
+            fresh.resize_with(context.threads() * BLOCKS_PER_THREAD, || None);
             let joining = Mutex::new((&mut joined, &mut parsed, Ok(())));
             let (count, mut slots) = (fresh.len() + 1, fresh.iter_mut());
             let tasks = (0..count).map(|task| match task {
@@ -92,14 +99,14 @@ impl SparseReader<'_> {
             });
             context.part(0.0).for_each(tasks, |task, _| {
                 if let Some((slot, text)) = task {
-                    *slot = Some(parse(text));
+                    parse(text, slot);
                 } else if let Ok((joined, parsed, outcome)) = joining.lock().as_deref_mut() {
                     *outcome = joined.append(parsed);
                 }
                 Ok(())
             })?;
             joining.into_inner().map_or(Ok(()), |(_, _, outcome)| outcome)?;
-            parsed = fresh;
+            std::mem::swap(&mut parsed, &mut fresh);
             meter.reach(0.99 * (blocks.bytes_read as f64 / self.length as f64).min(1.0));
         }
         joined.append(&mut parsed)?;
@@ -116,27 +123,70 @@ fn is_bad_number(word: &str) -> bool {
 #[derive(Default)]
 struct Joined {
     line: u64,
+    /// All but the entries.
     rows: Rows,
+    columns: Growing<u32>,
+    values: Growing<f64>,
     starts: Vec<usize>,
     queries: Vec<i64>,
     words: HashMap<String, u32>,
 }
 
-fn extend<T: Copy>(all: &mut Vec<T>, more: &[T]) -> Result<()> {
-    all.try_reserve(more.len()).map_err(|_| Error::Memory("the file is too large".into()))?;
-    all.extend_from_slice(more);
-    Ok(())
+/// A vector on huge pages, which are far quicker to fill than small ones.
+struct Growing<T> {
+    buffer: Buffer<T>,
+    len: usize,
+}
+
+impl<T> Default for Growing<T> {
+    fn default() -> Self {
+        Self { buffer: Vec::new().into(), len: 0 }
+    }
+}
+
+impl<T: Pod> Growing<T> {
+    fn reserve(&mut self, capacity: usize) -> Result<()> {
+        let mut larger = Buffer::zeroed(capacity.max(self.len))?;
+        larger[..self.len].copy_from_slice(&self.buffer[..self.len]);
+        self.buffer = larger;
+        Ok(())
+    }
+
+    fn extend(&mut self, more: &[T]) -> Result<()> {
+        let end = self.len + more.len();
+        if end > self.buffer.len() {
+            self.reserve(end.max(2 * self.len))?;
+        }
+        self.buffer[self.len..end].copy_from_slice(more);
+        self.len = end;
+        Ok(())
+    }
+
+    fn finish(mut self) -> Buffer<T> {
+        self.buffer.truncate(self.len);
+        self.buffer
+    }
 }
 
 impl Joined {
-    fn append(&mut self, blocks: &mut Vec<Option<Block>>) -> std::result::Result<(), Failure> {
-        for block in blocks.drain(..).flatten() {
-            let fault = match block? {
-                Ok(rows) => {
-                    self.append_rows(rows)?;
+    /// Makes room for `factor` times the entries of some blocks.
+    fn reserve(&mut self, blocks: &[Option<Block>], factor: f64) -> Result<()> {
+        let sound = blocks.iter().flatten().flatten().flatten();
+        let entries = sound.map(|rows| rows.values.len()).sum::<usize>() as f64 * factor;
+        self.columns.reserve(entries as usize)?;
+        self.values.reserve(entries as usize)
+    }
+
+    fn append(&mut self, blocks: &mut [Option<Block>]) -> std::result::Result<(), Failure> {
+        for slot in blocks {
+            let fault = match slot.take().transpose()? {
+                None => continue,
+                Some(Ok(mut rows)) => {
+                    self.append_rows(&mut rows)?;
+                    *slot = Some(Ok(Ok(rows)));
                     continue;
                 }
-                Err(fault) => fault,
+                Some(Err(fault)) => fault,
             };
             let error = Error::Value(format!("line {}: {}", self.line + fault.line, fault.text));
             return Err(if fault.needs_words { Failure::NeedsWords(error) } else { error.into() });
@@ -144,7 +194,7 @@ impl Joined {
         Ok(())
     }
 
-    fn append_rows(&mut self, mut rows: Rows) -> Result<()> {
+    fn append_rows(&mut self, rows: &mut Rows) -> Result<()> {
         let all = &mut self.rows;
         for (&query, line) in rows.queries.iter().zip(&rows.lines) {
             ensure!(
@@ -164,19 +214,19 @@ impl Joined {
             rows.columns.iter_mut().for_each(|column| *column = places[*column as usize]);
         }
         self.line += rows.line_count;
-        self.starts.extend(rows.ends.iter().map(|end| all.values.len() + end));
+        self.starts.extend(rows.ends.iter().map(|end| self.values.len + end));
         all.heads.push_str(&rows.heads);
         all.has_fractions |= rows.has_fractions;
         all.has_feature_zero |= rows.has_feature_zero;
         all.largest_feature = all.largest_feature.max(rows.largest_feature);
-        extend(&mut all.numbers, &rows.numbers)?;
-        extend(&mut all.columns, &rows.columns)?;
-        extend(&mut all.values, &rows.values)
+        all.numbers.extend_from_slice(&rows.numbers);
+        self.columns.extend(&rows.columns)?;
+        self.values.extend(&rows.values)
     }
 
     fn finish(self, text_heads: bool, context: Context) -> Result<SparseFile> {
-        let Self { rows, starts, queries, words, .. } = self;
-        let Rows { mut columns, mut values, numbers, .. } = rows;
+        let Self { rows, columns, values, starts, queries, words, .. } = self;
+        let (mut columns, mut values, numbers) = (columns.finish(), values.finish(), rows.numbers);
         let heads = match (text_heads || numbers.len() < rows.lines.len(), rows.has_fractions) {
             (true, _) => Heads::Text(rows.heads, rows.lines),
             (_, true) => Heads::Floats(numbers),
@@ -199,8 +249,6 @@ impl Joined {
             words.sort_unstable_by_key(|entry| entry.1);
             (words.len(), Names::Words(words.into_iter().map(|entry| entry.0).collect()))
         };
-        columns.shrink_to_fit();
-        values.shrink_to_fit();
         let matrix = Matrix::sparse(width, starts, columns, values)?;
         Ok(SparseFile { matrix, names, heads, queries: (!queries.is_empty()).then_some(queries) })
     }
