@@ -70,6 +70,10 @@ MEMBERS = [
     member(km.PCA(components=2, kernel=GAUSSIAN)),
     member(km.Filter(keep=1), min_features=2),
     member(km.RandomFeatures(keep=1), min_features=2),
+    member(km.RFE(keep=1), min_features=2),
+    member(km.Scores(km.RidgeClassifier(), folds=2)),
+    member(km.AutoSVM(folds=2)),
+    member(km.AutoSVR(folds=2)),
     member(km.Kmers(k=2), kind="sequences"),
     member(km.PositionalKmers(k=2), kind="sequences"),
 ]

@@ -189,8 +189,21 @@ def no_leak(spec: Spec, data: km.Dataset) -> None:
     one_out = len(data) % 2 == 0 and len(data) <= 16 and not parts.draws(spec)
     tests = [rows[[row]] for row in rows] if one_out else [rows[rows % 4 == it] for it in range(3)]
     splits, candidates = Splits.of(len(data), tests), [spec, parts.sibling(spec)]
+    try:
+        _compare_sweep(candidates, data, splits, keep_models=len(data) % 3 == 0)
+    except AssertionError:
+        if not parts.has_hinge(spec):
+            raise
+        # Only the models can tell whether two fits differ by no more than a free intercept.
+        _compare_sweep(candidates, data, splits, keep_models=True)
+
+
+def _compare_sweep(
+    candidates: list[Any], data: km.Dataset, splits: Splits, keep_models: bool
+) -> None:
+    spec = candidates[0]
     with running("cross_validate", threads=1, progress=False) as run:
-        outcomes = planner.sweep(candidates, data, splits, run, keep_models=len(data) % 3 == 0)
+        outcomes = planner.sweep(candidates, data, splits, run, keep_models)
     for fold, candidate, outcome in zip((0, len(splits) - 1), candidates, outcomes, strict=True):
         if isinstance(outcome, Exception):
             # Some fold must then fail on its own, too.
