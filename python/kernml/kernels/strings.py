@@ -20,7 +20,7 @@ from kernml.values import Floats, spec
 _MOST_DEGREE = 255
 _MOST_DENSE_KMERS = 4096
 _BYTES_PER_ENTRY = 32
-_NANOSECONDS_PER_ENTRY = 40
+_NANOSECONDS_PER_ENTRY = 80
 
 
 def _strings(kernel: Kernel, rows: Rows) -> tuple[str, ...]:
@@ -123,7 +123,7 @@ class Spectrum(Kernel):
                 continue
             entries = mean * sum(math.comb(k, count) for count in blanks)
             hits = sum(math.comb(k, count) * max(letters, 1) ** (count - k) for count in blanks)
-            saved = values * mean**2 * (0.02 * len(blanks) - hits)
+            saved = values * mean**2 * (0.04 * len(blanks) - 2 * hits)
             counted = entries <= room and rows * entries * _NANOSECONDS_PER_ENTRY < saved
             if counted:
                 for count, weight in enumerate(_blank_weights(k, mismatches, letters)):

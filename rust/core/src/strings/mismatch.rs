@@ -256,7 +256,7 @@ impl Comparison for Mismatch {
     }
 
     fn cost(&self, length: f64) -> f64 {
-        let known = 0.02 * self.by_distance.len() as f64 * length * length;
+        let known = 0.04 * self.by_distance.len() as f64 * length * length;
         known + 1.0 + self.mean_partly_known * (30.0 + length)
     }
 }
