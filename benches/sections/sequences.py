@@ -66,7 +66,11 @@ def _count_vectorizer(stored: bool) -> Task:
         counter = CountVectorizer(analyzer="char", ngram_range=(5, 5), lowercase=False, dtype=float)
         counts = counter.fit_transform(strings)
         model = SVC(kernel="precomputed" if stored else "linear", cache_size=CACHE_MB)
-        return counter, counts, model.fit((counts @ counts.T).toarray() if stored else counts, target)
+        return (
+            counter,
+            counts,
+            model.fit((counts @ counts.T).toarray() if stored else counts, target),
+        )
 
     def check(outcome: Any) -> dict[str, Any]:
         counter, counts, model = outcome
@@ -132,6 +136,8 @@ def main(only: str) -> None:
             continue
         timings = race(contenders, rivals=tuple(contenders)[1:])
         for contender, timing in timings.items():
-            ratio = "" if contender == "kernml" else f"{timing.seconds / timings['kernml'].seconds:.1f}"
+            ratio = (
+                "" if contender == "kernml" else f"{timing.seconds / timings['kernml'].seconds:.1f}"
+            )
             figures = (timing.figures.get(figure, "") for figure in ("accuracy", "support"))
             table.row(name, contender, timing, ratio, *figures, f"{timing.peak_mb:.0f}")

@@ -96,7 +96,14 @@ def test_automatic_gamma_counts_weights_and_ignores_storage():
 def test_rows_without_spread_get_gamma_one():
     same = np.full((3, 1), 0.1)
     assert_allclose(km.gram(km.Gaussian(), same, [[1.1]]), np.exp(-1))
-    assert_allclose(km.gram(km.Gaussian(base=1 * km.Linear()), same, [[1.1]]), np.exp(-1))
+    assert_allclose(km.gram(km.Gaussian(base=km.Polynomial(degree=1)), same, [[1.1]]), np.exp(-1))
+
+
+def test_distances_over_views_survive_a_large_offset():
+    x = np.arange(8.0).reshape(4, 2) ** 2
+    data, expected = km.views(a=x[:, :1] + 1.7e9, b=x[:, 1:]), km.gram(km.Gaussian(), x)
+    for base in (km.Linear(), 2 * km.Linear().on("a") + 2 * km.Linear().on("b")):
+        assert_allclose(km.gram(km.Gaussian(base=base), data), expected)
 
 
 def test_operators_build_one_flat_kernel():
@@ -114,10 +121,10 @@ def test_gram_of_no_rows_is_empty():
     assert_array_equal(km.gram(km.Gaussian(), np.eye(2), np.empty((0, 2))), np.empty((2, 0)))
 
 
-def nested(depth):
+def nested(step):
     kernel = km.Linear()
-    for _ in range(depth):
-        kernel = kernel.normalized()
+    for _ in range(100):
+        kernel = step(kernel)
     return kernel
 
 
@@ -133,7 +140,8 @@ WORDS = km.sequences(["ACGT"])
         (lambda: km.Gaussian(gamma=0), ValueError, "gamma must be positive"),
         (lambda: km.Gaussian(base="linear"), TypeError, "expected a kernel"),
         (lambda: km.Polynomial(degree=1.5), TypeError, "whole number"),
-        (lambda: nested(100), ValueError, "nested at most 64"),
+        (lambda: nested(km.Kernel.normalized), ValueError, "nested at most 64"),
+        (lambda: nested(lambda k: (k * k).normalized()), ValueError, "at most 20,000"),
         (lambda: km.gram(km.Linear, np.eye(2)), TypeError, "expected a kernel"),
         (lambda: km.gram(km.Polynomial(degree=40), [[1e10], [2e10]]), ValueError, "overflow"),
         (lambda: km.gram(km.Linear() * km.Linear(), [[1e100]]), ValueError, "overflow"),

@@ -158,6 +158,13 @@ def test_features_are_named_by_kmer():
     assert list(features(km.PositionalKmers(k=range(2, 3)), "ACG")) == ["AC@0", "CG@1"]
 
 
+def test_a_long_sequence_loses_no_window():
+    (text,) = random_strings(1, (9000, 9001), "ACé")
+    assert features(km.Kmers(k=3), text) == Counter(windows(text, 3))
+    names = {f"{window}@{at}" for at, window in enumerate(windows(text, 3))}
+    assert set(features(km.PositionalKmers(k=range(3, 4)), text)) == names
+
+
 def test_rows_without_weight_teach_no_letters_and_no_kmers():
     data = km.sequences(["ACAC", "CCAA", "GTGT"], weights=[1, 2, 0])
     kernel, kmers = km.Spectrum(k=2, mismatches=1), km.Kmers(k=2, mismatches=1)

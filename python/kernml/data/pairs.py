@@ -8,8 +8,9 @@ import polars as pl
 
 from kernml.data.dataset import Dataset, as_dataset, of_rows
 from kernml.data.editing import row_numbers
+from kernml.data.precomputed import Precomputed
 from kernml.data.rows import Rows
-from kernml.data.views import usable
+from kernml.data.views import Views, usable
 from kernml.run import Run
 from kernml.values import Floats, Ints, Label, record
 
@@ -55,7 +56,7 @@ class Pairs(Rows):
 
     def detached(self, run: Run) -> Self:
         compact = self.compact()
-        return replace(compact, items=compact.items.detached(run))
+        return replace(compact, items=_detached(compact.items, run))
 
     def item_weights(self, weights: Floats) -> Floats:
         """Each item's weight: that of the pairs it is in."""
@@ -67,6 +68,13 @@ class Pairs(Rows):
 
     def to_frame(self) -> pl.DataFrame:
         return pl.DataFrame({"left": self.left.copy(), "right": self.right.copy()})
+
+
+def _detached(items: Rows, run: Run) -> Rows:
+    """A pair's value with itself needs the value between its items, so a matrix keeps those."""
+    if isinstance(items, Views):
+        return replace(items, parts=tuple(_detached(part, run) for part in items.parts))
+    return items.self_contained() if isinstance(items, Precomputed) else items.detached(run)
 
 
 def pairs(

@@ -63,6 +63,13 @@ class Precomputed(Rows):
     def detached(self, run: Run) -> Self:
         return self if self.items is None else replace(self, matrix=None, largest=0.0)
 
+    def self_contained(self) -> Self:
+        """`detached`, but with the values among these rows."""
+        values = self.to_numpy()
+        columns = self.columns if self.items is None else self.items
+        matrix, largest = Matrix.dense(values), largest_magnitude(values)
+        return replace(self, matrix=matrix, columns=columns, largest=largest)
+
     def meet(self, rows: Rows, who: str) -> "Precomputed":
         met = rows.usable(who)
         if isinstance(met, Vectors):
@@ -97,7 +104,7 @@ class Precomputed(Rows):
     def products(self, right: Rows | None, run: Run) -> Source:
         other = self if right is None else right
         assert isinstance(other, Precomputed)
-        if self.matrix is not None and other.items is not None:
+        if self.matrix is not None and other.items is not None and self._reaches(other):
             return composed.given(self.matrix, self._places(other.items), False, self.largest)
         if other.matrix is not None and self.items is not None:
             return composed.given(other.matrix, other._places(self.items), True, other.largest)
@@ -105,6 +112,12 @@ class Precomputed(Rows):
             "precomputed: the values among these rows are unknown. Rows given with against= "
             "can be predicted, but training needs the square Gram matrix"
         )
+
+    def _reaches(self, other: "Precomputed") -> bool:
+        """Whether these rows' values are the ones to look `other`'s items up in."""
+        if self.columns is None or self.items is None or other.items is None:
+            return True
+        return bool(np.isin(other.items, self.columns).all())
 
     def _places(self, items: Ints) -> Ints:
         """The columns of `matrix` that hold the values against `items`."""

@@ -1,6 +1,5 @@
 """Similarities between rows."""
 
-from kernml.kernels import algebra as algebra
 from kernml.kernels.base import Kernel
 from kernml.kernels.custom import Custom
 from kernml.kernels.gram import gram

@@ -20,6 +20,7 @@ Normalization: TypeAlias = Literal["cosine", "tanimoto", "dice"]
 R = TypeVar("R", bound=Rows)
 
 MOST_NESTING = 64
+MOST_OPERANDS = 20_000
 
 
 @dataclass(frozen=True)
@@ -109,16 +110,17 @@ class Kernel(Value, ABC):
 
 
 def check_operands(kernel: Kernel) -> None:
-    """Refuses an operand that is no kernel, and nesting that would exhaust the stack."""
+    """Refuses an operand that is no kernel, and a size that would exhaust the stack or never end."""
     name = type(kernel).__name__
     for operand in kernel.operands():
         if not isinstance(operand, Kernel):
             raise TypeError(f"{name}: expected a kernel such as Linear(), got {operand!r}")
-    level = {id(kernel): kernel}
+    level, count = [kernel], 0
     for _ in range(MOST_NESTING):
-        level = {id(inner): inner for outer in level.values() for inner in outer.operands()}
-        if not level:
+        if not (level := [inner for outer in level for inner in outer.operands()]):
             return
+        if (count := count + len(level)) > MOST_OPERANDS:
+            raise ValueError(f"{name}: a kernel may be made of at most {MOST_OPERANDS:,} others")
     raise ValueError(f"{name}: kernels may be nested at most {MOST_NESTING} deep")
 
 

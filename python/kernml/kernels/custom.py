@@ -17,14 +17,14 @@ from kernml.data.vectors import Vectors
 from kernml.data.views import Views
 from kernml.kernels.base import Kernel, Sides, held, unsuited
 from kernml.run import Run
-from kernml.values import Floats, Ints, spec
+from kernml.values import Floats, Ints, record
 
 _ASYMMETRY = 2e-5
 _BLOCK = 256
 _DIAGONAL_BLOCK = 16
 
 
-@spec
+@record
 class Custom(Kernel):
     """A kernel from `function(a, b)`, which takes two blocks of rows and returns their matrix.
 
@@ -121,8 +121,15 @@ class Custom(Kernel):
                 return (firsts[0], seconds[0]), (firsts[1], seconds[1])
         raise unsuited(self, left, "rows to hand to its function")
 
+    def _name(self) -> str:
+        return str(getattr(self.function, "__name__", type(self.function).__name__))
+
+    def __hash__(self) -> int:
+        # A callable object need not be hashable itself.
+        return hash(self._name())
+
     def __repr__(self) -> str:
-        return f"Custom({getattr(self.function, '__name__', type(self.function).__name__)})"
+        return f"Custom({self._name()})"
 
 
 def _dense(rows: Vectors, width: int) -> Floats:

@@ -11,6 +11,8 @@ from kernml._core.kernel import Source, between_vectors
 from kernml._core.storage import Matrix
 from kernml.data.rows import Rows
 from kernml.data.vectors import Vectors
+from kernml.data.views import Views, view_of
+from kernml.kernels.algebra import KernelOnView, KernelSum
 from kernml.kernels.base import Kernel, Sides, check_operands, suited, unsuited
 from kernml.run import Run
 from kernml.values import Floats, spec
@@ -107,6 +109,13 @@ def _distances(
     return between_vectors(measure, left, right, sides.run)
 
 
+def _view_by_view(base: Kernel, rows: Rows) -> Kernel:
+    if not (isinstance(base, Linear) and isinstance(rows, Views)):
+        return base
+    terms = tuple(base.on(name) for name in rows.names)
+    return KernelSum(kernels=terms, weights=(1.0,) * len(terms))
+
+
 @spec
 class SquaredDistance(Kernel):
     """The part of a Gaussian that every gamma shares."""
@@ -118,11 +127,18 @@ class SquaredDistance(Kernel):
         return self.base.learns
 
     def source(self, sides: Sides) -> Source:
-        if isinstance(self.base, Linear) and isinstance(sides.left, Vectors):
-            return _distances(self, "squared_distance", sides)
+        # Distances add as their kernels do, and those between vectors suffer no cancellation.
+        match base := _view_by_view(self.base, sides.left):
+            case Linear() if isinstance(sides.left, Vectors):
+                return _distances(self, "squared_distance", sides)
+            case KernelOnView():
+                return SquaredDistance(base=base.kernel).on(base.view).source(sides)
+            case KernelSum():
+                terms = tuple(SquaredDistance(base=term) for term in base.kernels)
+                return replace(base, kernels=terms).source(sides)
         # Differences of stored f32 values would lose their digits.
-        base = self.base.source(replace(sides, stored={}))
-        return composed.with_diagonals(base, "squared_distance", *sides.diagonals(self.base))
+        products = base.source(replace(sides, stored={}))
+        return composed.with_diagonals(products, "squared_distance", *sides.diagonals(base))
 
     def diagonal(self, rows: Rows, run: Run) -> Floats:
         return np.zeros(len(rows))
@@ -167,8 +183,16 @@ class Gaussian(_OnBase):
 
 def _variance(base: Kernel, rows: Rows, weights: Floats, run: Run) -> float:
     """The rows' total variance in a kernel's space, which is half their mean squared distance."""
-    if isinstance(base, Linear) and isinstance(rows, Vectors):
-        return float(rows.matrix.moments(weights, run)[1].sum())
+    match base := _view_by_view(base, rows):
+        case Linear() if isinstance(rows, Vectors):
+            return float(rows.matrix.moments(weights, run)[1].sum())
+        case KernelOnView():
+            return _variance(base.kernel, view_of(rows, base.view, base), weights, run)
+        case KernelSum():
+            terms = zip(base.weights, base.kernels, strict=True)
+            return sum(
+                factor * _variance(term, rows, weights, run) for factor, term in terms if factor
+            )
     shares, quiet = weights / weights.sum(), run.part(0, 0)
     distances = SquaredDistance(base=base).source(Sides(rows, None, quiet))
     variance = shares @ distances.weighted_sums(Matrix.dense(shares[:, None]), quiet)[:, 0] / 2

@@ -25,9 +25,8 @@ impl Batch {
         let mut counts = Vec::<f64>::new();
         let mut walker = Walker::new(kmers);
         for sequence in sequences {
-            walker.start(sequence);
             for &(length, value) in &kmers.lengths {
-                walker.walk(length, context, |name| {
+                walker.walk(sequence, length, context, |name| {
                     let number = names.insert(name);
                     if number as usize == counts.len() {
                         counts.push(0.0);

@@ -5,6 +5,8 @@ use std::io::Write;
 
 /// In a feature's name, any letter.
 const WILDCARD: u8 = b'.';
+/// Long sequences are decoded this many letters at a time.
+const STRETCH: usize = 4096;
 const FEATURES_BETWEEN_CHECKS: usize = 1 << 18;
 
 #[derive(Clone, Copy)]
@@ -46,8 +48,7 @@ struct Letter {
 /// Walks over the windows of one sequence after another, reusing its scratch space.
 pub(super) struct Walker<'a> {
     kmers: &'a Kmers,
-    text: &'a str,
-    /// With one more entry than there are letters.
+    /// A stretch of the sequence, and the entry after it.
     letters: Vec<Letter>,
     name: Vec<u8>,
     unchecked: usize,
@@ -55,38 +56,51 @@ pub(super) struct Walker<'a> {
 
 impl<'a> Walker<'a> {
     pub fn new(kmers: &'a Kmers) -> Self {
-        Self { kmers, text: "", letters: Vec::new(), name: Vec::new(), unchecked: 0 }
-    }
-
-    pub fn start(&mut self, text: &'a str) {
-        let Kmers { alphabet, skip, .. } = self.kmers;
-        let (mut unknown, mut skipped) = (0, 0);
-        self.text = text;
-        self.letters.clear();
-        for (start, value) in text.char_indices() {
-            self.letters.push(Letter { value, start, unknown, skipped });
-            unknown += alphabet.as_ref().is_some_and(|known| known.binary_search(&value).is_err())
-                as usize;
-            skipped += skip.contains(&value) as usize;
-        }
-        self.letters.push(Letter { value: '\0', start: text.len(), unknown, skipped });
+        Self { kmers, letters: Vec::new(), name: Vec::new(), unchecked: 0 }
     }
 
     /// Calls `count` with each feature of each window of `length` letters.
     pub fn walk(
         &mut self,
+        text: &str,
         length: usize,
         context: Context,
         mut count: impl FnMut(&[u8]),
     ) -> Result<()> {
+        let Kmers { alphabet, skip, .. } = self.kmers;
+        let (mut unknown, mut skipped, mut position) = (0, 0, 0);
+        self.letters.clear();
+        for (start, value) in text.char_indices() {
+            self.letters.push(Letter { value, start, unknown, skipped });
+            let known = alphabet.as_ref().is_none_or(|known| known.binary_search(&value).is_ok());
+            unknown += !known as usize;
+            skipped += skip.contains(&value) as usize;
+            if self.letters.len() == STRETCH + length {
+                self.walk_stretch(text, length, position, context, &mut count)?;
+                self.letters.drain(..STRETCH);
+                position += STRETCH;
+            }
+        }
+        self.letters.push(Letter { value: '\0', start: text.len(), unknown, skipped });
+        self.walk_stretch(text, length, position, context, &mut count)
+    }
+
+    fn walk_stretch(
+        &mut self,
+        text: &str,
+        length: usize,
+        first_position: usize,
+        context: Context,
+        count: &mut impl FnMut(&[u8]),
+    ) -> Result<()> {
         let (form, name) = (self.kmers.form, &mut self.name);
         let tolerated = if let Form::Neighbours(mismatches) = form { mismatches } else { 0 };
-        for (position, window) in self.letters.windows(length + 1).enumerate() {
+        for (position, window) in (first_position..).zip(self.letters.windows(length + 1)) {
             let (first, end) = (window[0], window[length]);
             if end.skipped > first.skipped || end.unknown - first.unknown > tolerated {
                 continue;
             }
-            let text = &self.text.as_bytes()[first.start..end.start];
+            let text = &text.as_bytes()[first.start..end.start];
             let mut count = |name: &[u8]| {
                 self.unchecked += 1;
                 count(name);

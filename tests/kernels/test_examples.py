@@ -1,0 +1,34 @@
+"""The examples on sequences run, and score as they should."""
+
+import re
+import runpy
+from pathlib import Path
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def printed(capsys, name, *arguments):
+    runpy.run_path(str(EXAMPLES / name))["main"](*map(str, arguments))
+    return capsys.readouterr().out
+
+
+def areas(text):
+    return [float(found) for found in re.findall(r"AUC:? ([0-9.]+)", text)]
+
+
+def test_ctcf(public_data, capsys):
+    paths = (public_data / f"sequences/CTCF.{part}.fasta.gz" for part in ("train", "test"))
+    text = printed(capsys, "ctcf.py", *paths)
+    assert areas(text)[0] > 0.9
+    assert re.search(r"top 6-mers:( [ACGT]{6}){5}", text)
+
+
+def test_scop(public_data, capsys):
+    folder = public_data / "sequences"
+    text = printed(capsys, "scop.py", folder / "2.1.train.fasta.gz", folder / "2.1.test.fasta")
+    assert areas(text)[1] > 0.75
+
+
+def test_two_views_beat_either_alone(capsys):
+    sequence, expression, both = areas(printed(capsys, "two_views.py"))
+    assert both > max(sequence, expression) + 0.03
