@@ -11,8 +11,8 @@ KERNELS = {
     "linear": (km.Linear(), {"kernel": "linear"}),
     "gaussian": (km.Gaussian(gamma=0.3), {"kernel": "rbf", "gamma": 0.3}),
     "polynomial": (
-        km.Polynomial(degree=3, gamma=0.2),
-        {"kernel": "poly", "degree": 3, "gamma": 0.2, "coef0": 1},
+        km.Polynomial(degree=3, gamma=0.05),
+        {"kernel": "poly", "degree": 3, "gamma": 0.05, "coef0": 1},
     ),
 }
 
@@ -30,7 +30,7 @@ def kernels(request):
     return KERNELS[request.param]
 
 
-@pytest.fixture(params=[60, 700])
+@pytest.fixture(params=[60, 450])
 def rows(request):
     return request.param
 

@@ -31,11 +31,12 @@ def shared_sources(
     known: dict[Kernel, Source] = {}
 
     def is_worth_storing(source: Source, passes: float) -> bool:
+        # Storing computes half of the matrix, in f64, which takes twice as long.
         saved = passes * (source.cost - _READ_NANOSECONDS)
         return (
             len(rows) >= _LEAST_ROWS
             and run.memory_mb - matrix_mb >= reserve_mb
-            and saved > 1.5 * (source.cost / 2 + _WRITE_NANOSECONDS)
+            and saved > 1.2 * (source.cost + _WRITE_NANOSECONDS)
             and source.cost > 2 * _READ_NANOSECONDS
             and source.suits_f32
         )

@@ -39,7 +39,7 @@ impl Source {
 
     #[getter]
     fn suits_f32(&self) -> bool {
-        self.0.bounds().suits_f32()
+        kernel::Bounds::rounded(self.0.bounds().largest).suits_f32()
     }
 
     fn exponential(&self, gamma: f64) -> Self {

@@ -24,7 +24,7 @@ pub fn fill_rows<T: Real>(
     context.for_each(left.chunks(band).zip(out.chunks_mut(band)), |(left, out), context| {
         let widest = width.min(count.next_multiple_of(PANEL));
         let mut tile = Buffer::zeroed(height.min(left.len()) * widest)?;
-        for (number, span) in spans(count, width).enumerate() {
+        for span in spans(count, width) {
             for (left, out) in left.chunks(height).zip(out.chunks_mut(height)) {
                 let tile = &mut tile[..left.len() * stride(&span)];
                 columns.fill(left, span.clone(), tile)?;
@@ -32,9 +32,7 @@ pub fn fill_rows<T: Real>(
                     out[span.clone()].copy_from_slice(&values[..span.len()]);
                 }
             }
-            if number % 8 == 7 {
-                context.check()?;
-            }
+            context.check()?;
         }
         context.advance(1.0);
         Ok(())

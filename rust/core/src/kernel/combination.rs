@@ -71,7 +71,6 @@ impl Combination {
         {
             return self.reduce_in::<f32>(source, right, out, finish, context);
         }
-        if crate::tune!("TRACE", 0.0) > 0.0 { eprintln!("PRED64 {} {}", self.left.len(), right.len()); }
         self.reduce_in::<f64>(source, right, out, finish, context)
     }
 
@@ -144,7 +143,7 @@ impl Combination {
                     add_rows(sums, &band.terms[start..end], &tile, stride);
                     start = end;
                 }
-                if step % 32 == 31 {
+                if step % 4 == 3 {
                     context.check()?;
                 }
             }

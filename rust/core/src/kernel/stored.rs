@@ -1,6 +1,7 @@
 //! A symmetric source whose f32 values are all kept, for many fits to share.
 
 use super::blocks::spans;
+use super::source::Rounded;
 use super::{Bounds, Columns, PANEL, Source, stride};
 use crate::{Buffer, Context, Result, ensure};
 use std::ops::Range;
@@ -29,8 +30,9 @@ impl Stored {
         let mut values = Buffer::zeroed(count.saturating_mul(count))?;
         if count > 0 {
             let context = context.sized_for(origin.cost() * values.len() as f64);
-            let columns = origin.fast(order, context.part(0.0))?;
-            fill_lower_triangle(&*columns, order, &mut values, context)?;
+            // Rounded f64 values spare every fit most of its precision check.
+            let columns = Rounded(origin.exact(order, context.part(0.0))?);
+            fill_lower_triangle(&columns, order, &mut values, context)?;
             mirror(&mut values, count, context)?;
         }
         Ok(Self { origin, places, values })
@@ -90,7 +92,7 @@ impl Source for Stored {
     }
 
     fn bounds(&self) -> Bounds {
-        self.origin.bounds()
+        Bounds::rounded(self.origin.bounds().largest)
     }
 
     fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>> {

@@ -74,7 +74,7 @@ pub fn add_weighted<T: Real>(
         for (step, (left, terms)) in left.chunks(height).zip(terms.chunks(height)).enumerate() {
             columns.fill(left, span.clone(), &mut tile[..left.len() * stride])?;
             add_rows(out, terms, &tile, stride);
-            if step % 32 == 31 {
+            if step % 4 == 3 {
                 context.check()?;
             }
         }

@@ -53,7 +53,6 @@ pub fn certify(
         }
         doubtful.retain(|&at| is_doubtful(at, errors[at]));
     }
-    if crate::tune!("TRACE", 0.0) > 0.0 { eprintln!("CERT worst {worst:.2e} doubtful {} sv {}", doubtful.len(), support(state).0.len()); }
     recompute(source, (state, target), &doubtful, context)?;
     doubtful.iter().for_each(|&at| errors[at] = 0.0);
     let widest = state.spans().map(|span| {

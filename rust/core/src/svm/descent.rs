@@ -1,18 +1,30 @@
-//! The outer solver. It hands a subset of the variables to itself (shrinking) or to the inner
-//! solver (a working set), then updates its residual from the variables that moved.
+//! The outer solver. It hands a subset of the variables to itself or to the inner solver, then
+//! updates its residual from the variables that moved. The subset is the unsettled variables once
+//! those are few (shrinking), and until then the worst violators (a working set).
 
 use super::cache::Cache;
+use super::newton;
 use super::selection::{unsettled, working_set};
 use super::smo::{self, Block, Effort};
-use super::state::{State, largest_gap};
+use super::state::{State, Window, largest_gap};
 use crate::kernel::{Precision, Source, Term};
-use crate::{Buffer, Context, Result, Stop, tune};
+use crate::{Buffer, Context, Result, Stop};
 
+const FIRST_BLOCK: usize = 256;
 const LARGEST_BLOCK: usize = 4096;
+/// A problem this small is one block.
+const WHOLE_BLOCK: usize = 384;
+/// A large level first narrows down to this share of its variables.
+const WIDE_SHARE: usize = 12;
+/// Nanoseconds a value above which rows are worth keeping, and computing in batches.
+const COSTLY: f64 = 0.6;
+/// A shrunk level reads its rows more often, and a small one reads them from the processor's cache.
+const COSTLY_WHEN_SHRUNK: f64 = 0.3;
+const SMALL_LEVEL: usize = 1500;
 
 /// The most variables in a block, for a job with this much memory.
 pub fn largest_block(memory: usize) -> usize {
-    (memory / 8 / 16).isqrt().clamp(256, LARGEST_BLOCK)
+    (memory / 8 / block_bytes(1)).isqrt().clamp(FIRST_BLOCK, LARGEST_BLOCK)
 }
 
 /// What a block of this many variables and its factorisation may take.
@@ -23,9 +35,8 @@ pub fn block_bytes(variables: usize) -> usize {
 /// The kernel rows of one set of variables, and the memory left for its subsets.
 pub struct Level<'a, T> {
     cache: Cache<'a, T>,
+    keeps_rows: bool,
     is_block: bool,
-    /// Nominal: it ignores evictions, so that the memory budget changes no result.
-    nanoseconds_a_value: f64,
     memory_below: usize,
     spare: Option<Buffer<T>>,
     /// Σ|Δβ| over all moves, which bounds the residual's rounding.
@@ -33,7 +44,7 @@ pub struct Level<'a, T> {
 }
 
 impl<T: Precision> Level<'_, T> {
-    /// Gives the variables at increasing `positions` new values.
+    /// Gives the variables at increasing positions new values, and counts those that changed.
     pub fn set(
         &mut self,
         state: &mut State,
@@ -69,6 +80,8 @@ pub struct Goal {
     pub is_top: bool,
 }
 
+/// Every choice here rests on counted, nominal work, never on a clock or on a worker's share of
+/// the memory, so that the thread count changes no bit.
 pub struct Descent<'a, T> {
     source: &'a dyn Source,
     largest: f64,
@@ -77,7 +90,7 @@ pub struct Descent<'a, T> {
     block_size: usize,
     /// The inner solver's work when the block size was last reviewed.
     reviewed_at: f64,
-    /// The nominal nanoseconds spent on residuals since then.
+    /// The work on residuals since then.
     update_work: f64,
     block_buffer: Option<Buffer<T>>,
     pub effort: Effort,
@@ -90,7 +103,7 @@ impl<'a, T: Precision> Descent<'a, T> {
             largest: source.bounds().largest,
             cost: source.cost() * if T::IS_F64 { 2.0 } else { 1.0 },
             largest_block,
-            block_size: tune!("Q", 256.0) as usize,
+            block_size: FIRST_BLOCK,
             reviewed_at: effort.work,
             update_work: 0.0,
             block_buffer: None,
@@ -99,18 +112,16 @@ impl<'a, T: Precision> Descent<'a, T> {
     }
 
     pub fn top_level(&self, len: usize, memory: usize) -> Result<Level<'a, T>> {
-        let is_block = len <= tune!("WHOLE", 384.0) as usize;
-        let keeps_rows = self.cost > tune!("TOPCACHE", 0.6);
-        let mut level = self.level(len, if is_block { usize::MAX } else { memory }, keeps_rows || is_block, None)?;
-        level.is_block = is_block;
-        Ok(level)
+        if len <= WHOLE_BLOCK {
+            return Ok(Level { is_block: true, ..self.level(len, usize::MAX, true, None)? });
+        }
+        self.level(len, memory, self.cost > COSTLY, None)
     }
 
     fn level(&self, len: usize, memory: usize, keeps_rows: bool, spare: Option<Buffer<T>>) -> Result<Level<'a, T>> {
         let cache = Cache::new(self.source, len, if keeps_rows { memory / 5 * 3 } else { 0 }, spare)?;
         let memory_below = memory.saturating_sub(cache.bytes());
-        let nanoseconds_a_value = if keeps_rows { 0.03 * size_of::<T>() as f64 } else { self.cost };
-        Ok(Level { cache, nanoseconds_a_value, is_block: false, memory_below, spare: None, travel: 0.0 })
+        Ok(Level { cache, keeps_rows, is_block: false, memory_below, spare: None, travel: 0.0 })
     }
 
     pub fn run(
@@ -121,7 +132,7 @@ impl<'a, T: Precision> Descent<'a, T> {
         observer: Observer,
         context: Context,
     ) -> Result<Stop> {
-        let mut previous = Vec::new();
+        let (mut previous, mut spent) = (Vec::new(), 0.0);
         let mut squares = goal.outside + sum_of_squares(&state.beta);
         loop {
             let windows = state.windows();
@@ -131,57 +142,71 @@ impl<'a, T: Precision> Descent<'a, T> {
             let noise = goal.least_noise + T::ROUNDING * self.largest * squares.max(0.0).sqrt();
             if gap <= goal.gap {
                 return Ok(Stop::Converged);
-            } else if context.out_of_time() {
-                return Ok(Stop::TimeLimit);
-            } else if self.effort.iterations >= goal.last_iteration {
-                return Ok(Stop::IterationLimit);
-            } else if gap <= noise * tune!("NOISE", 1.0) || !gap.is_finite() {
+            } else if let Some(limit) = self.limit_reached(goal, context) {
+                return Ok(limit);
+            } else if gap <= noise || !gap.is_finite() {
                 return Ok(Stop::Precision);
             }
-            let aim = |share: f64| goal.gap.max(gap * share).max(noise / 2.0);
-            let len = state.len();
-            let most = (len as f64 * tune!("SHRINK", 0.5)) as usize;
-            let unsettled = match level.is_block {
-                true => Some((0..len as u32).collect()),
-                false => unsettled(state, &windows, most.max(self.block_size)),
+            let (len, free) = (state.len(), state.free_count());
+            let reads_rows = level.keeps_rows && free * len * size_of::<T>() <= 16 * block_bytes(self.largest_block);
+            // A new level computes its rows afresh, which pays only once this one has cost as much.
+            let affordable = match reads_rows {
+                true => (spent / (self.cost * free.max(self.block_size) as f64)) as usize,
+                false => usize::MAX,
             };
-            let is_working_set = unsettled.is_none();
-            let mut wide = (len as f64 / tune!("WIDE", 12.0)) as usize;
-            if wide < 2 * self.block_size { wide = self.block_size; }
-            let positions = unsettled.unwrap_or_else(|| working_set(state, &windows, wide, &mut previous));
+            let (positions, is_working_set) = match level.is_block {
+                true => ((0..len as u32).collect(), false),
+                false => self.choose(state, &windows, affordable, &mut previous),
+            };
             let mut subset = state.subset(&positions);
             squares -= sum_of_squares(&subset.beta);
-            let (size, patience) = (subset.len() as u64, 200 * subset.len() as u64 + 10_000);
+            let aim = |share: f64| goal.gap.max(gap * share).max(noise / 2.0);
+            let (size, patience) = (subset.len(), 200 * subset.len() as u64 + 10_000);
             if level.is_block {
                 self.run_block(&mut level.cache, None, &mut subset, (aim(1e-4), patience), context)?;
-            } else if subset.len() <= self.block_size {
-                let limits = match is_working_set {
-                    true => (aim(tune!("INNER", 0.1)) * tune!("UNDER", 0.8), (tune!("STEPS", 4.0) * size as f64) as u64),
-                    false => (aim(tune!("DEEPBLOCK", 0.02)) * tune!("UNDER", 0.8), patience),
-                };
-                let mut cache = Cache::new(self.source, subset.len(), usize::MAX, self.block_buffer.take())?;
-                self.run_block(&mut cache, Some((&level.cache, &positions)), &mut subset, limits, context)?;
+            } else if size <= self.block_size {
+                let (share, most) = if is_working_set { (0.1, 4 * size as u64) } else { (0.02, patience) };
+                let mut cache = Cache::new(self.source, size, usize::MAX, self.block_buffer.take())?;
+                let outer = Some((&level.cache, &positions[..]));
+                self.run_block(&mut cache, outer, &mut subset, (0.8 * aim(share), most), context)?;
                 self.block_buffer = Some(cache.into_buffer());
             } else {
-                let goal = Goal { gap: if is_working_set { aim(tune!("WIDEAIM", 0.1)) * 0.9 } else { aim(tune!("DEEP", 0.05)) }, outside: squares, is_top: false, ..goal };
-                let keeps_rows = self.cost > tune!("SUBCACHE", 0.3) || subset.len() <= tune!("SMALLCACHE", 1500.0) as usize;
-                let mut below = self.level(subset.len(), level.memory_below, keeps_rows, level.spare.take())?;
+                let gap = if is_working_set { 0.9 * aim(0.2) } else { aim(0.01) };
+                let goal = Goal { gap, outside: squares, is_top: false, ..goal };
+                let keeps_rows = self.cost > COSTLY_WHEN_SHRUNK || size <= SMALL_LEVEL;
+                let mut below = self.level(size, level.memory_below, keeps_rows, level.spare.take())?;
                 self.run(&mut below, &mut subset, goal, observer, context)?;
                 level.spare = Some(below.cache.into_buffer());
             }
             squares += sum_of_squares(&subset.beta);
             let moved = level.set(state, positions.into_iter().zip(subset.beta), context)?;
-            if tune!("TRACE", 0.0) > 0.0 {
-                eprintln!("len {len} gap {gap:.4} subset {size} ws {is_working_set} moved {moved} iterations {} q {}", self.effort.iterations, self.block_size);
+            if moved == 0 {
+                return Ok(self.limit_reached(goal, context).unwrap_or(Stop::Precision));
             }
-            self.update_work += level.nanoseconds_a_value * (moved * len) as f64;
-            if moved == 0 && !context.out_of_time() && self.effort.iterations < goal.last_iteration {
-                return Ok(Stop::Precision);
-            }
+            let per_value = if reads_rows { 0.03 * size_of::<T>() as f64 } else { self.cost };
+            spent += per_value * (moved * len) as f64;
+            self.update_work += per_value * (moved * len) as f64;
             if is_working_set {
-                self.review_block_size(state);
+                self.review_block_size(free);
             }
         }
+    }
+
+    fn limit_reached(&self, goal: Goal, context: Context) -> Option<Stop> {
+        if context.out_of_time() {
+            return Some(Stop::TimeLimit);
+        }
+        (self.effort.iterations >= goal.last_iteration).then_some(Stop::IterationLimit)
+    }
+
+    /// A block, or at most `affordable` variables; and whether they are a working set.
+    fn choose(&self, state: &State, windows: &[Window], affordable: usize, previous: &mut Vec<u32>) -> (Vec<u32>, bool) {
+        if let Some(few) = unsettled(state, windows, (state.len() / 2).min(affordable).max(self.block_size)) {
+            return (few, false);
+        }
+        let wide = state.len() / WIDE_SHARE;
+        let size = if (2 * self.block_size..=affordable).contains(&wide) { wide } else { self.block_size };
+        (working_set(state, windows, size, previous), true)
     }
 
     fn run_block(
@@ -192,29 +217,25 @@ impl<'a, T: Precision> Descent<'a, T> {
         limits: (f64, u64),
         context: Context,
     ) -> Result<()> {
-        // A costly source is several times quicker on many rows at once than on one.
-        if self.cost > tune!("EAGER", 0.6) {
-            let is_known = |at: usize| {
-                cache.row(at).or_else(|| outer.and_then(|(outer, positions)| outer.row(positions[at] as usize))).is_some()
-            };
-            let wanted: Vec<usize> = (0..state.len()).filter(|&at| !is_known(at)).collect();
-            cache.compute_all(&wanted, &state.rows, context)?;
-        }
         let mut block = Block { cache, outer, largest: self.largest };
+        // Most rows get used, and a batch of them is quicker to compute and can be shared out.
+        if self.cost > COSTLY || (context.threads() > 1 && state.len() > WHOLE_BLOCK) {
+            block.compute_missing(&state.rows, context)?;
+        }
         smo::optimise(state, &mut block, limits, &mut self.effort, context)
     }
 
     /// Small blocks crawl when many free variables are coupled: each is moved over and over. The
-    /// size doubles once that has cost as much as filling a larger block a few times would.
-    fn review_block_size(&mut self, state: &State) {
+    /// size doubles once that has cost as much as filling, or factorising, a larger block would.
+    fn review_block_size(&mut self, free: usize) {
         let larger = (2 * self.block_size).min(self.largest_block);
         let inner_work = self.effort.work - self.reviewed_at;
-        let is_spent_outside = self.update_work > tune!("BALANCE", 1.5) * inner_work
-            && self.update_work > tune!("FILLS", 4.0) * (larger * larger) as f64;
-        if is_spent_outside || inner_work + self.update_work > tune!("GROW", 2.0) * super::newton::least_work(larger) {
+        if self.update_work > (1.5 * inner_work).max(4.0 * (larger * larger) as f64)
+            || inner_work + self.update_work > 2.0 * newton::least_work(larger)
+        {
             (self.reviewed_at, self.update_work) = (self.effort.work, 0.0);
-            if 2 * (0..state.len()).filter(|&at| state.is_free(at)).count() > self.block_size {
-                self.block_size = larger.max(self.block_size);
+            if 2 * free > self.block_size {
+                self.block_size = larger;
             }
         }
     }

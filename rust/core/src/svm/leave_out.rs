@@ -20,7 +20,7 @@ pub fn refits(solved: &Solver, wanted: &[u32], tolerance: f64, context: Context)
     let wanted: HashSet<u32> = wanted.iter().copied().collect();
     let state = &solved.state;
     // Without a free variable, any row may be one of the two that pin the intercept.
-    let is_pinned = (0..state.len()).any(|at| state.is_free(at));
+    let is_pinned = state.free_count() > 0;
     let matters = |&at: &usize| (state.beta[at] != 0.0 || !is_pinned) && wanted.contains(&state.rows[at]);
     let left_out: Vec<usize> = (0..state.len()).filter(matters).collect();
     let memory = context.memory() / context.threads();

@@ -21,13 +21,3 @@ pub use coefficients::{add_primal_weights, coefficients, support, terms_by_machi
 pub use formulation::{Examples, Formulation, Machine, Setting};
 pub use training::{Fit, Training, train};
 pub use votes::class_scores;
-
-#[macro_export]
-macro_rules! tune {
-    ($name:literal, $default:expr) => {{
-        static VALUE: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| {
-            std::env::var(concat!("T_", $name)).map_or($default, |text| text.parse().unwrap())
-        });
-        *VALUE
-    }};
-}

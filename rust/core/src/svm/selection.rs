@@ -104,7 +104,7 @@ pub fn working_set(
     previous: &mut Vec<u32>,
 ) -> Vec<u32> {
     previous.retain(|&at| state.is_free(at as usize));
-    previous.truncate((size as f64 * crate::tune!("KEEP", 0.5)) as usize);
+    previous.truncate(size / 2);
     let each_way = (size - previous.len()) / (2 * windows.len());
     let mut fresh = Vec::with_capacity(size);
     for (span, &window) in state.spans().zip(windows) {

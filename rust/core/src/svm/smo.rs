@@ -19,6 +19,14 @@ pub struct Block<'a, 'b, T> {
 }
 
 impl<T: Precision> Block<'_, '_, T> {
+    /// Computes, in one batch, the rows that the outer cache cannot give.
+    pub fn compute_missing(&mut self, rows: &[u32], context: Context) -> Result<()> {
+        let in_outer = |at: usize| self.outer.and_then(|(outer, positions)| outer.row(positions[at] as usize));
+        let is_missing = |&at: &usize| self.cache.row(at).or_else(|| in_outer(at)).is_none();
+        let missing: Vec<usize> = (0..rows.len()).filter(is_missing).collect();
+        self.cache.compute_all(&missing, rows, context)
+    }
+
     #[inline(never)]
     fn fetch(&mut self, at: usize, rows: &[u32], context: Context) -> Result<()> {
         if let Some((outer, positions)) = self.outer
@@ -292,7 +300,7 @@ pub fn optimise<T: Precision>(
         let (done, finished) = steps((state, &mut lines, block), tolerance, stretch, context)?;
         effort.iterations += done;
         effort.work += done as f64 * step_work;
-        effort.credit += done as f64 * step_work * crate::tune!("CREDIT", 1.0);
+        effort.credit += done as f64 * step_work;
         if finished || effort.iterations - first >= most || context.out_of_time() {
             return Ok(());
         }

@@ -112,11 +112,11 @@ impl<'a> Solver<'a> {
     /// Carries the solution over to a problem with the same rows and target.
     pub fn continue_with(&mut self, next: Problem, context: Context) -> Result<()> {
         let state = &mut self.state;
-        let free = (0..state.len()).filter(|&at| state.is_free(at)).count();
+        let free = state.free_count();
         let bounded = state.beta.iter().filter(|beta| **beta != 0.0).count().saturating_sub(free);
         // Variables at the bound mostly stay there, and scaling takes them along for nothing.
         let ratio = next.scale / self.problem.scale;
-        if ratio != 1.0 && ratio.is_normal() && (bounded as f64 > crate::tune!("SCALE", 1.0) * free as f64 || next.sums[0] != 0.0) {
+        if ratio != 1.0 && ratio.is_normal() && (bounded > free || next.sums[0] != 0.0) {
             for at in 0..state.len() {
                 state.beta[at] = match state.beta[at] {
                     beta if beta == state.upper[at] => next.upper[at],
@@ -157,7 +157,6 @@ impl<'a> Solver<'a> {
              floats; lower C, or scale the data (Standardize)"
         );
         let gap = largest_gap(&self.state.windows());
-        if crate::tune!("TRACE", 0.0) > 0.0 { eprintln!("DONE C {} fast {} sv {} free {}", self.problem.scale, matches!(self.stage, Stage::Fast(_)), self.state.beta.iter().filter(|b| **b != 0.0).count(), (0..self.state.len()).filter(|&a| self.state.is_free(a)).count()); }
         Ok(Convergence { stop, gap, iterations: self.iterations() - first, objective })
     }
 

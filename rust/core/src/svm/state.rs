@@ -87,6 +87,10 @@ impl State {
         self.rise[at] == self.fall[at]
     }
 
+    pub fn free_count(&self) -> usize {
+        self.rise.iter().zip(&self.fall).filter(|(rise, fall)| rise == fall).count()
+    }
+
     /// The first bound or kink in a direction.
     #[inline(always)]
     pub fn next_stop(&self, at: usize, upwards: bool) -> f64 {

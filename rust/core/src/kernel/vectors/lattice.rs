@@ -20,7 +20,7 @@ const BATCH: usize = 64;
 
 /// For rows of about `entries` non-zeros.
 pub fn cost(entries: f64) -> f64 {
-    0.2 + 0.004 * entries
+    0.2 + 0.005 * entries
 }
 
 pub struct Lattice {
@@ -242,11 +242,10 @@ dispatch! {
     }
 }
 
-const TILE_ROWS: usize = 64;
 
 impl<T: Real> Columns<T> for LatticeColumns<'_> {
     fn tile_shape(&self) -> (usize, usize) {
-        (TILE_ROWS, 2 * PANEL)
+        (48, 8 * PANEL)
     }
 
     fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {
@@ -254,13 +253,20 @@ impl<T: Real> Columns<T> for LatticeColumns<'_> {
         let lines = self.panels.as_chunks::<PANEL>().0;
         let mut products = Buffer::zeroed(left.len() * PANEL)?;
         let products = products.as_chunks_mut::<PANEL>().0;
+        // In the order of their use, the entries stream past each panel without a stall.
+        let whole = |&row: &u32| source.entries(row as usize, 0..source.stretches()).len();
+        let (mut entries, mut ends) = (Vec::with_capacity(left.iter().map(whole).sum()), vec![0]);
+        for stretch in 0..source.stretches() {
+            for &row in left {
+                entries.extend_from_slice(source.entries(row as usize, stretch..stretch + 1));
+                ends.push(entries.len());
+            }
+        }
         for first in columns.clone().step_by(PANEL) {
             let panel = &lines[first / PANEL * source.lines..][..source.lines];
             products.fill([0; PANEL]);
-            for stretch in 0..source.stretches() {
-                for (&row, totals) in left.iter().zip(products.iter_mut()) {
-                    source.products.add(source.entries(row as usize, stretch..stretch + 1), panel, totals);
-                }
+            for (ends, row) in ends.windows(2).zip((0..left.len()).cycle()) {
+                source.products.add(&entries[ends[0]..ends[1]], panel, &mut products[row]);
             }
             let out = &mut out[first - columns.start..];
             decode(source, left, products, &self.squares[first..], out, stride);

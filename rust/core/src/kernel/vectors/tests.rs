@@ -88,7 +88,8 @@ fn a_stored_source_has_its_origins_values_in_any_layout() {
         let origin = between_vectors(Measure::SquaredDistance, &rows, None, context).unwrap();
         for _ in 0..2 {
             let stored = Stored::new(origin.clone(), &order, context).unwrap();
-            assert!(values::<f32>(&stored, context) == values::<f32>(&*origin, context));
+            let rounded = values::<f64>(&*origin, context).into_iter().map(|value| f64::from(value as f32));
+            assert!(rounded.eq(values::<f32>(&stored, context)));
             random.shuffle(&mut order);
         }
     });
