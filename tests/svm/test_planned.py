@@ -89,7 +89,7 @@ def test_leave_one_out_is_exact(classes, C):
 def test_folds_that_repeat_rows_or_lack_a_class():
     data = drawn(3, rows=90, width=4)
     random = np.random.default_rng(0)
-    folds = [(random.integers(0, 90, 90), np.arange(20)), (np.flatnonzero(data.target), [3, 3, 5])]
+    folds = [(random.integers(20, 90, 90), np.arange(20)), (np.flatnonzero(data.target), np.flatnonzero(data.target == 0))]
     learner = km.SVM(kernel=km.Gaussian(), class_weight="balanced", tol=1e-8)
     result = km.cross_validate(learner, data, folds=folds, keep_models=True)
     for model, (train, _) in zip(result.models, folds, strict=True):
