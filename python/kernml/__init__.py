@@ -1,5 +1,7 @@
 """Fast, exact support vector machines and kernel methods."""
 
+from typing import TYPE_CHECKING
+
 from kernml import structures as structures
 from kernml._core import __version__ as __version__
 from kernml.convergence import Convergence as Convergence
@@ -31,11 +33,16 @@ from kernml.verbs import fit as fit
 from kernml.verbs import predict as predict
 from kernml.verbs import transform as transform
 
+if TYPE_CHECKING:
+    from kernml import plot as plot
+    from kernml import sklearn as sklearn
+    from kernml import testing as testing
+else:
 
-def __getattr__(name: str) -> object:
-    # These need optional packages, so they load on first use.
-    if name in ("plot", "sklearn", "testing"):
-        import importlib
+    def __getattr__(name: str) -> object:
+        # These need optional packages, so they load on first use.
+        if name in ("plot", "sklearn", "testing"):
+            import importlib
 
-        return importlib.import_module(f"kernml.{name}")
-    raise AttributeError(f"module 'kernml' has no attribute {name!r}")
+            return importlib.import_module(f"kernml.{name}")
+        raise AttributeError(f"module 'kernml' has no attribute {name!r}")

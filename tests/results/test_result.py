@@ -2,9 +2,9 @@ import pickle
 
 import numpy as np
 import pytest
-from selection.toys import Centroid, blobs
 
 import kernml as km
+from selection.toys import Centroid, blobs
 
 
 @km.record

@@ -3,10 +3,10 @@ import pickle
 
 import numpy as np
 import pytest
-from selection.toys import Centre, Centroid, Shifted, Swept, blobs, fits_of, sweeps
 
 import kernml as km
 from kernml.selection.folds import make_splits
+from selection.toys import Centre, Centroid, Shifted, Swept, blobs, fits_of, sweeps
 
 
 def test_a_chain_is_its_steps_fitted_in_turn():

@@ -7,9 +7,9 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import distributed
 import pytest
-from selection.toys import Centre, Centroid, Crashing, Swept, Telling, Waiting, blobs, sweeps
 
 import kernml as km
+from selection.toys import Centre, Centroid, Crashing, Swept, Telling, Waiting, blobs, sweeps
 
 GRID = [km.chain(Centre(), Centroid(shrink=shrink)) for shrink in (0.5, 0.0, 0.1)]
 PATIENCE_SECONDS = 60

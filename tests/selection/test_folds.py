@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from selection.toys import Centroid, blobs
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import kernml as km
 from kernml.selection.folds import make_splits
+from selection.toys import Centroid, blobs
 
 
 def held_out(folds, data, task="classification"):

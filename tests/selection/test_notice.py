@@ -1,10 +1,10 @@
 from types import SimpleNamespace
 
 import pytest
-from selection.toys import Centroid, blobs
 
 import kernml as km
 from kernml import progress
+from selection.toys import Centroid, blobs
 
 
 @pytest.fixture

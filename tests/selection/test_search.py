@@ -2,10 +2,10 @@ import pickle
 
 import numpy as np
 import pytest
-from selection.toys import Centre, Centroid, Swept, blobs, sweeps
 
 import kernml as km
 from kernml.selection.folds import make_splits
+from selection.toys import Centre, Centroid, Swept, blobs, sweeps
 
 GRID = [Centroid(shrink=shrink) for shrink in (0.3, 0.0, 0.05, -0.2)]
 
@@ -45,6 +45,17 @@ def test_trials_have_a_column_for_each_field_that_differs():
         "converged": [True] * 3,
         "error": [None] * 3,
     }
+
+
+def test_trials_show_a_field_that_only_some_candidates_set():
+    grid = [km.SVM(), km.SVM(kernel=km.Gaussian(gamma=0.5)), km.SVM(kernel=km.Polynomial())]
+    trials = km.select(grid, blobs()).trials
+    assert trials.columns[:4] == ["candidate", "kernel", "gamma", "mean"]
+    assert trials["kernel", "gamma"].rows() == [
+        ("Linear", None),
+        ("Gaussian", 0.5),
+        ("Polynomial", 1),
+    ]
 
 
 def test_fields_of_one_name_are_told_apart():

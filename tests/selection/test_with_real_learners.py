@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from selection.toys import blobs
 
 import kernml as km
 from kernml.selection.folds import make_splits
+from selection.toys import blobs
 
 GRID = [
     km.chain(km.Standardize(), km.SVM(C=C, kernel=km.Gaussian(gamma=gamma), tol=1e-8))

@@ -165,10 +165,10 @@ def make_splits(folds: FoldsLike, data: Dataset, task: Task) -> Splits:
 
 def trainable_splits(folds: FoldsLike, data: Dataset, task: Task, who: str) -> Splits:
     """`make_splits`, or an error if a fold leaves a classifier with one of the data's classes."""
-    splits = make_splits(as_folds(folds, who), data, task)
+    folds = as_folds(folds, who)
     if task != "classification" or data.is_multi_label:
-        return splits
-    labels = data.labels(who)
+        return make_splits(folds, data, task)
+    labels, splits = data.labels(who), make_splits(folds, data, task)
     width, codes = len(labels.classes) + 1, labels.codes + 1
     if data.weights is not None:
         codes = codes * (data.weights > 0)
@@ -179,7 +179,7 @@ def trainable_splits(folds: FoldsLike, data: Dataset, task: Task, who: str) -> S
         suspects = np.flatnonzero(sizes >= np.sort(totals[1:])[-2])
     else:
         suspects = np.arange(len(splits))
-    for fold in suspects:
+    for fold in suspects.tolist():
         counts = np.bincount(codes[splits.train(fold)], minlength=width)[1:]
         if np.count_nonzero(counts) < 2:
             lost = int(np.where(counts == 0, totals[1:], 0).argmax())

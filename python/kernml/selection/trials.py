@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -88,13 +88,16 @@ class Trials(Value):
         return int(np.isclose(merits, np.nanmax(merits), rtol=_TIE, atol=0).argmax())
 
     def settings(self) -> list[pl.Series]:
-        """A column for each field in which the candidates differ."""
+        """A column for each field in which the candidates differ, or which only some have and
+        do not leave at its default."""
         rows = [dict(_settings(candidate, ())) for candidate in self.candidates]
         columns = {}
         for path in dict.fromkeys(path for row in rows for path in row):
             values = [row[path] for row in rows if path in row]
-            if any(value != values[0] for value in values):
-                columns[path] = [row.get(path) for row in rows]
+            partly_set = len(values) < len(rows) and not isinstance(values[0], _Default)
+            values = [_plain(value) for value in values]
+            if partly_set or any(value != values[0] for value in values):
+                columns[path] = [_plain(row.get(path)) for row in rows]
         names = _shortest_names(list(columns))
         return [
             tables.cells(name, values) for name, values in zip(names, columns.values(), strict=True)
@@ -142,6 +145,21 @@ def _stop(outcome: Outcome | Exception) -> str:
 _Path = tuple[str, ...]
 
 
+class _Default(NamedTuple):
+    """A value that the user did not choose."""
+
+    value: Any
+
+
+def _plain(value: Any) -> Any:
+    return value.value if isinstance(value, _Default) else value
+
+
+def _default_of(field: dataclasses.Field[Any]) -> Any:
+    make = field.default_factory
+    return field.default if make is dataclasses.MISSING else make()
+
+
 def _settings(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
     """The plain values in a spec, each under the names that lead to it."""
     if isinstance(value, Learner) and not path:
@@ -150,14 +168,18 @@ def _settings(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
         yield ("transforms",), " > ".join(kinds)
         for number, (kind, step) in enumerate(zip(kinds, transforms, strict=True)):
             repeats = kinds[:number].count(kind)
-            yield from _settings(step, (f"{kind}{repeats + 1}" if repeats else kind,))
+            name = f"{kind}{repeats + 1}" if repeats else kind
+            yield from (setting for setting in _settings(step, (name,)) if len(setting[0]) > 1)
         yield from _settings(final, ("learner",))
     elif isinstance(value, Chain):
         yield from ((path + inner, item) for inner, item in _settings(value, ()))
     elif isinstance(value, Value) and dataclasses.is_dataclass(value):
         yield path, type(value).__name__
+        defaults = {field.name: _default_of(field) for field in dataclasses.fields(value)}
         for name, item in value.fields().items():
-            yield from _settings(item, (*path, name))
+            unset = type(item) is type(defaults[name]) and item == defaults[name]
+            for inner, leaf in _settings(item, (*path, name)):
+                yield inner, _Default(_plain(leaf)) if unset else leaf
     elif isinstance(value, Value):
         yield path, type(value).__name__
     elif isinstance(value, tuple) and value and all(isinstance(item, Value) for item in value):
