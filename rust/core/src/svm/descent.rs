@@ -24,7 +24,7 @@ const SMALL_LEVEL: usize = 1500;
 
 /// The most variables in a block, for a job with this much memory.
 pub fn largest_block(memory: usize) -> usize {
-    (memory / 8 / block_bytes(1)).isqrt().clamp(FIRST_BLOCK, LARGEST_BLOCK)
+    (memory / 8 / block_bytes(1)).isqrt().clamp(2 * FIRST_BLOCK, LARGEST_BLOCK)
 }
 
 /// What a block of this many variables and its factorisation may take.
@@ -66,8 +66,8 @@ impl<T: Precision> Level<'_, T> {
     }
 }
 
-/// Told the variables and their gap each round, and whether they are all of the problem's.
-pub type Observer<'o> = &'o mut dyn FnMut(&State, f64, bool);
+/// Told a level's variables, its gap and the iterations so far, each round.
+pub type Observer<'o> = &'o mut dyn FnMut(&State, f64, u64);
 
 #[derive(Clone, Copy)]
 pub struct Goal {
@@ -77,7 +77,8 @@ pub struct Goal {
     /// The rounding of the residual that does not depend on β.
     pub least_noise: f64,
     pub last_iteration: u64,
-    pub is_top: bool,
+    /// More rounding than this ends the descent, whatever the gap.
+    pub most_noise: f64,
 }
 
 /// Every choice here rests on counted, nominal work, never on a clock or on a worker's share of
@@ -87,7 +88,7 @@ pub struct Descent<'a, T> {
     largest: f64,
     cost: f64,
     largest_block: usize,
-    block_size: usize,
+    pub block_size: usize,
     /// The inner solver's work when the block size was last reviewed.
     reviewed_at: f64,
     /// The work on residuals since then.
@@ -137,14 +138,14 @@ impl<'a, T: Precision> Descent<'a, T> {
         loop {
             let windows = state.windows();
             let gap = largest_gap(&windows);
-            observer(state, gap, goal.is_top);
+            observer(state, gap, self.effort.iterations);
             context.check()?;
             let noise = goal.least_noise + T::ROUNDING * self.largest * squares.max(0.0).sqrt();
             if gap <= goal.gap {
                 return Ok(Stop::Converged);
             } else if let Some(limit) = self.limit_reached(goal, context) {
                 return Ok(limit);
-            } else if gap <= noise || !gap.is_finite() {
+            } else if gap <= noise || noise > goal.most_noise || !gap.is_finite() {
                 return Ok(Stop::Precision);
             }
             let (len, free) = (state.len(), state.free_count());
@@ -172,7 +173,7 @@ impl<'a, T: Precision> Descent<'a, T> {
                 self.block_buffer = Some(cache.into_buffer());
             } else {
                 let gap = if is_working_set { 0.9 * aim(0.2) } else { aim(0.01) };
-                let goal = Goal { gap, outside: squares, is_top: false, ..goal };
+                let goal = Goal { gap, outside: squares, ..goal };
                 let keeps_rows = self.cost > COSTLY_WHEN_SHRUNK || size <= SMALL_LEVEL;
                 let mut below = self.level(size, level.memory_below, keeps_rows, level.spare.take())?;
                 self.run(&mut below, &mut subset, goal, observer, context)?;
@@ -231,7 +232,7 @@ impl<'a, T: Precision> Descent<'a, T> {
         let larger = (2 * self.block_size).min(self.largest_block);
         let inner_work = self.effort.work - self.reviewed_at;
         if self.update_work > (1.5 * inner_work).max(4.0 * (larger * larger) as f64)
-            || inner_work + self.update_work > 2.0 * newton::least_work(larger)
+            || inner_work + self.update_work > newton::least_work(larger.min(free))
         {
             (self.reviewed_at, self.update_work) = (self.effort.work, 0.0);
             if 2 * free > self.block_size {

@@ -5,34 +5,43 @@ use crate::Context;
 use crate::job::Meter;
 
 const EARLY_SHARE: f64 = 0.6;
-/// Smaller problems end before anyone looks.
-const LEAST_VARIABLES: usize = 2000;
+/// Until the dual can tell, a solve is taken to need this many iterations for each variable.
+const ITERATIONS_EACH: f64 = 2.0;
+/// Smaller problems end too soon to repay a look at the primal.
+const LEAST_VARIABLES: usize = 5000;
 
 pub struct Estimate<'a> {
     meter: Meter<'a>,
+    target: &'a [f64],
     tolerance: f64,
-    first_gap: Option<f64>,
+    first_iteration: u64,
+    largest_gap: f64,
     dual_share: f64,
     rounds: usize,
 }
 
 impl<'a> Estimate<'a> {
-    pub fn new(tolerance: f64, context: Context<'a>) -> Self {
-        Self { meter: context.meter(), tolerance, first_gap: None, dual_share: 0.0, rounds: 0 }
+    pub fn new(target: &'a [f64], tolerance: f64, first_iteration: u64, context: Context<'a>) -> Self {
+        let dual_share = f64::from(target.len() < LEAST_VARIABLES);
+        let meter = context.meter();
+        Self { meter, target, tolerance, first_iteration, largest_gap: 0.0, dual_share, rounds: 0 }
     }
 
-    /// `whole` is the state and its target, if they cover every variable.
-    pub fn observe(&mut self, gap: f64, whole: Option<(&State, &[f64])>) {
-        let first_gap = *self.first_gap.get_or_insert(gap);
-        if let Some((state, target)) = whole.filter(|whole| whole.0.len() >= LEAST_VARIABLES) {
+    /// `state` may hold only some of the variables.
+    pub fn observe(&mut self, state: &State, gap: f64, iterations: u64) {
+        let len = self.target.len();
+        if state.len() == len && len >= LEAST_VARIABLES {
             self.rounds += 1;
-            if self.rounds.is_multiple_of(16) {
-                let dual = state.objective(target).abs();
+            if self.rounds.is_multiple_of(4) {
+                let dual = state.objective(self.target).abs();
                 self.dual_share = self.dual_share.max(dual / (dual + state.duality_gap()));
             }
         }
-        let gap_share = ((first_gap / gap).ln() / (first_gap / self.tolerance).ln()).clamp(0.0, 1.0);
-        let early = self.dual_share.max(gap_share);
-        self.meter.reach(0.98 * (EARLY_SHARE * early + (1.0 - EARLY_SHARE) * gap_share));
+        self.largest_gap = self.largest_gap.max(gap);
+        let gap_share = (self.largest_gap / gap).ln() / (self.largest_gap / self.tolerance).ln();
+        let by_count = (iterations - self.first_iteration) as f64 / (ITERATIONS_EACH * len as f64);
+        let early = self.dual_share.max(by_count.min(0.2));
+        let late = EARLY_SHARE + (1.0 - EARLY_SHARE) * gap_share.clamp(0.0, 1.0);
+        self.meter.reach(0.98 * early * late);
     }
 }

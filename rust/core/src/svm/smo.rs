@@ -284,7 +284,7 @@ dispatch! {
 }
 
 /// Improves `state.beta` until the block's gap is within `tolerance`, or for about `most` steps.
-/// The residual is left as it was. Where pair steps zigzag, Newton steps get equal time.
+/// The residual is left as it was. Where pair steps zigzag, Newton steps get a like share of time.
 pub fn optimise<T: Precision>(
     state: &mut State,
     block: &mut Block<T>,
@@ -300,7 +300,7 @@ pub fn optimise<T: Precision>(
         let (done, finished) = steps((state, &mut lines, block), tolerance, stretch, context)?;
         effort.iterations += done;
         effort.work += done as f64 * step_work;
-        effort.credit += done as f64 * step_work;
+        effort.credit += 2.0 * done as f64 * step_work;
         if finished || effort.iterations - first >= most || context.out_of_time() {
             return Ok(());
         }

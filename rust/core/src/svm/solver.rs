@@ -3,6 +3,7 @@
 use super::certificate::{self, Doubt};
 use super::descent::{Descent, Goal, Level, Observer};
 use super::problem::Problem;
+use super::progress::Estimate;
 use super::smo::Effort;
 use super::state::{State, largest_gap};
 use crate::kernel::{Precision, Source};
@@ -11,6 +12,8 @@ use crate::{Context, Convergence, Result, Stop, ensure};
 
 /// How often a failed check is answered by solving on from the corrected residual.
 const REFINEMENTS: usize = 3;
+/// f32 is given up once its rounding is this many tolerances.
+const HOPELESS: f64 = 8.0;
 /// Blocks this small cost the same in either precision.
 const ALWAYS_EXACT: usize = 128;
 
@@ -172,19 +175,19 @@ impl<'a> Solver<'a> {
             outside: 0.0,
             least_noise: 4.0 * f64::ROUNDING * largest_target,
             last_iteration: self.iterations() + 20_000_000 + 10_000 * len as u64,
-            is_top: true,
+            most_noise: f64::INFINITY,
         };
-        let mut progress = super::progress::Estimate::new(tolerance, context);
+        let target = self.problem.target.clone();
+        let mut progress = Estimate::new(&target, tolerance, self.iterations(), context);
         let (mut failures, context) = (0, context.part(0.0));
         loop {
-            let observer: Observer = &mut |state, gap, is_top| {
-                progress.observe(gap, is_top.then_some((state, &self.problem.target[..])));
-            };
+            let observer: Observer = &mut |state, gap, done| progress.observe(state, gap, done);
+            let is_fast = matches!(self.stage, Stage::Fast(_));
+            let goal = if is_fast { Goal { most_noise: HOPELESS * tolerance, ..goal } } else { goal };
             let (stop, travel) = with_engine!(&mut self.stage, engine => {
                 let stop = engine.descent.run(&mut engine.top, &mut self.state, goal, observer, context)?;
                 (stop, engine.top.travel)
             });
-            let is_fast = matches!(self.stage, Stage::Fast(_));
             if stop == Stop::Converged {
                 let largest = source.bounds().largest;
                 let doubt = Doubt {
@@ -221,8 +224,11 @@ impl<'a> Solver<'a> {
     }
 
     fn go_exact(&mut self, context: Context) -> Result<()> {
-        let effort = with_engine!(&self.stage, engine => engine.descent.effort.clone());
-        self.stage = Stage::Exact(Engine::new(self.resources, self.state.len(), effort)?);
+        let (effort, block_size) =
+            with_engine!(&self.stage, engine => (engine.descent.effort.clone(), engine.descent.block_size));
+        let mut engine = Engine::new(self.resources, self.state.len(), effort)?;
+        engine.descent.block_size = block_size;
+        self.stage = Stage::Exact(engine);
         let beta = self.state.beta.clone();
         self.state.beta.fill(0.0);
         self.state.residual.copy_from_slice(&self.problem.target);
