@@ -1,6 +1,9 @@
 """The solver's cost per call, its use of threads and memory, and its rate of arithmetic."""
 
 import functools
+import statistics
+import subprocess
+import sys
 from typing import Any
 
 import numpy as np
@@ -65,6 +68,11 @@ def arithmetic(library: str) -> Task:
     return Task(lambda: km.predict(model, data))
 
 
+def import_seconds(modules: str) -> float:
+    program = f"import time; t = time.perf_counter(); import {modules}; print(time.perf_counter() - t)"
+    return float(subprocess.check_output([sys.executable, "-c", program]))
+
+
 def main(only: str) -> None:
     partial = functools.partial
     if only in "tiny":
@@ -72,6 +80,11 @@ def main(only: str) -> None:
         table.header("Fit and predict on 30 rows, microseconds", *timings, "Ratio")
         ours, *peers = (timing.seconds / TINY_CALLS * 1e6 for timing in timings.values())
         table.row(*(f"{value:.0f}" for value in (ours, *peers)), f"{min(peers) / ours:.1f}")
+    if only in "import":
+        rounds = [[import_seconds(names) for names in ("kernml", "numpy, polars")] for _ in range(15)]
+        ours, base = map(statistics.median, zip(*rounds, strict=True))
+        table.header("Import, seconds", "kernml", "numpy and polars", "Ratio")
+        table.row(f"{ours:.3f}", f"{base:.3f}", f"{ours / base:.2f}")
     if only in "threads":
         timings = race({str(n): partial(fit, "a9a", threads=n, memory_mb=CACHE_MB) for n in (1, 2)})
         table.header("A fit of a9a, seconds", "1 thread", "2 threads", "Ratio")
