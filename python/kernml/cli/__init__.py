@@ -23,6 +23,8 @@ def main(words: Sequence[str] | None = None) -> int:
             options = parse(words)
             getattr(commands, options.command)(options)
             sys.stdout.flush()
+            for note in options.notes:
+                tell(note)
     except SystemExit as stop:
         if isinstance(stop.code, str):
             tell(f"error: {stop.code}")

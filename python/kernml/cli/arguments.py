@@ -45,7 +45,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         if hooks is not None and name == (words[0] if words else None):
             hooks.add_arguments(command)
     options = parser.parse_args(words)
-    options.hooks = hooks
+    options.hooks, options.notes = hooks, []
     if options.command == "train" and (options.model is None) == (options.output is None):
         parser.error("name one file for the model, as in: kernml train DATA MODEL")
     return options
@@ -65,7 +65,7 @@ def _add_files(command: argparse.ArgumentParser, name: str) -> None:
     }
     command.add_argument("-o", "--output", metavar="FILE", help=written[name])
     add = command.add_argument_group("reading DATA").add_argument
-    target = "the column to predict; by default one called target, label, class or y, or the last"
+    target = "the column to predict; by default one called target, label, class or y, or an end one"
     add("--target", metavar="COLUMN", help=target)
     add("--ids", metavar="COLUMN", help="the rows' names; a column is a name or a position from 0")
     add("--weights", metavar="COLUMN", help="the rows' weights")

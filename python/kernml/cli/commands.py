@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 import kernml as km
-from kernml.cli import files, specs
+from kernml.cli import files, reading, specs
 from kernml.cli.files import print_json, run_options
 from kernml.data.per_row import as_series
 from kernml.results.summary import figure
@@ -64,7 +64,7 @@ def predict(options: argparse.Namespace) -> None:
     model = km.load(options.model, **hooks)
     if not isinstance(model, km.Model):
         raise TypeError(f"{options.model} holds a {type(model).__name__}, not a model")
-    data, scores = files.read_new(options, model), None
+    data, scores = reading.read_new(options, model), None
     frame = None
     if data.target is not None and model.task != "one_class":
         try:
@@ -121,7 +121,8 @@ def select(options: argparse.Namespace) -> None:
 
 
 def _training_data(options: argparse.Namespace) -> km.Dataset:
-    return files.read_training(options, specs.learner_class(options) is not km.OneClassSVM)
+    task = "structured" if options.hooks else specs.learner_class(options)().task
+    return reading.read_training(options, task)
 
 
 def _folds(options: argparse.Namespace) -> km.Folds | km.LeaveOneOut:

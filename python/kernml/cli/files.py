@@ -1,23 +1,17 @@
-"""What the command reads and writes."""
+"""What the command prints and writes."""
 
 import argparse
-import dataclasses
 import json
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-import kernml as km
-from kernml.data.vectors import Columns, Features
 from kernml.io.files import write_compressed
 from kernml.run import RunOptions, running
-from kernml.values import Value
 
-_USUAL_TARGETS = ("target", "label", "class", "y")
 _FORMULA = r"^([=@\t\r]|[+-].*[^0-9.].*$)"
 
 
@@ -33,76 +27,6 @@ def run_options(options: argparse.Namespace) -> RunOptions:
         "time_limit": options.time_limit,
         "progress": options.progress,
     }
-
-
-def read_training(options: argparse.Namespace, needs_target: bool) -> km.Dataset:
-    data = _read(options, options.target)
-    if data.target is None and needs_target and isinstance(data.rows, Columns):
-        features = data.rows.features
-        target = _usual_target(features) or (features.names or ["-1"])[-1]
-        data = _read(options, target)
-        shown = repr(target) if features.names else "the last one"
-        tell(f"the target column is {shown}; --target chooses another")
-    return _with_positive(data, options.positive)
-
-
-def read_new(options: argparse.Namespace, model: km.Model[Any]) -> km.Dataset:
-    """New rows, with a target if the file plainly has one."""
-    data, known = _read(options, options.target), next(_features_in(model), None)
-    if data.target is None and known is not None and isinstance(data.rows, Columns):
-        found = data.rows.features
-        if found.by_position and found.width == known.width + 1:
-            data = _read(options, "-1")
-        elif (target := _usual_target(found)) and target not in (known.names or ()):
-            data = _read(options, target)
-    return _with_positive(data, options.positive)
-
-
-def _usual_target(features: Features) -> str | None:
-    names = {name.lower(): name for name in features.names or ()}
-    return next((names[name] for name in _USUAL_TARGETS if name in names), None)
-
-
-def _features_in(value: object) -> Iterator[Features]:
-    if isinstance(value, Features):
-        yield value
-    elif isinstance(value, Value) and dataclasses.is_dataclass(value):
-        yield from _features_in(tuple(value.fields().values()))
-    elif isinstance(value, tuple):
-        for item in value:
-            yield from _features_in(item)
-
-
-def _read(options: argparse.Namespace, target: str | None) -> km.Dataset:
-    if options.hooks is not None and (data := options.hooks.read(options.data)) is not None:
-        own: km.Dataset = data
-        return own
-    named = {"target": target, **{it: getattr(options, it) for it in ("ids", "weights", "groups")}}
-    columns: dict[str, Any] = {
-        role: int(text) if text.removeprefix("-").isdecimal() else text
-        for role, text in named.items()
-        if text is not None
-    }
-    return km.read(
-        options.data,
-        format=options.format,
-        header=options.header,
-        labels=options.labels,
-        separator="\t" if options.separator in ("tab", "\\t") else options.separator,
-        encoding=options.encoding,
-        threads=options.threads,
-        progress=options.progress,
-        **columns,
-    )
-
-
-def _with_positive(data: km.Dataset, text: str | None) -> km.Dataset:
-    if text is None:
-        return data
-    for label in data.classes or ():
-        if str(label) in (text, text.removeprefix("+")):
-            return data.with_target(data.target, label)
-    raise ValueError(f"--positive: there is no class {text!r} among {data.classes or 'no labels'}")
 
 
 def check_output(output: str | None, options: argparse.Namespace, *more: str) -> None:

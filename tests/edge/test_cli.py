@@ -1,0 +1,194 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+
+import kernml as km
+from kernml.cli import main
+
+DATA = km.demo_data().take(slice(0, 569, 3)).keep_features(0, 1, 4, 7)
+FRAME = DATA.to_polars().rename({"target": "diagnosis"})
+DEFAULT = km.chain(km.Standardize(), km.SVM(kernel=km.Gaussian()))
+
+HOOKS = """
+import pathlib
+import numpy as np
+
+class Sign:
+    def __init__(self, cost):
+        self.cost, self.dimension = cost, 1
+    def features(self, x, y):
+        return np.array([x * y])
+    def loss(self, truth, guess):
+        return self.cost * (truth != guess)
+    def decode(self, score, x):
+        return max((-1, 1), key=lambda y: score(self.features(x, y)))
+    def most_violated(self, score, x, truth):
+        return max((-1, 1), key=score.violation)
+
+def add_arguments(parser):
+    parser.add_argument("--cost", type=float, default=1.0)
+
+def read(path):
+    words = pathlib.Path(path).read_text().split()
+    return [float(word) for word in words[::2]], [1 if word == "up" else -1 for word in words[1::2]]
+
+def write_label(y):
+    return "up" if y > 0 else "down"
+"""
+
+
+@pytest.fixture
+def kernml(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    FRAME.write_csv("cells.csv")
+
+    def call(line, code=0):
+        found = main(line.split())
+        out, err = capsys.readouterr()
+        assert found == code, err
+        if code:
+            assert err.count("\n") == 1 and err.startswith("kernml: error: ")
+            return err
+        return json.loads(out) if "--json" in line else out
+
+    return call
+
+
+def test_the_demo_scores_well_and_credits_its_data():
+    done = subprocess.run([sys.executable, "-m", "kernml", "demo"], capture_output=True, text=True)
+    assert done.returncode == 0 and "Wolberg" in done.stdout and "CC BY 4.0" in done.stdout
+    accuracy = next(line for line in done.stdout.splitlines() if line.startswith("accuracy"))
+    assert float(accuracy.split()[1]) > 0.96
+
+
+def test_the_demo_data_is_scikit_learn_s_table():
+    from sklearn.datasets import load_breast_cancer
+
+    x, y = load_breast_cancer(return_X_y=True)
+    data = km.demo_data()
+    np.testing.assert_array_equal(data.to_numpy(), x)
+    np.testing.assert_array_equal(data.target == data.positive, y == 0)
+
+
+def test_cv_scores_a_standardised_gaussian_svm_in_every_format(kernml):
+    km.write(DATA, "cells.svm.gz")
+    FRAME.write_csv("bare.txt", include_header=False, separator=";")
+    FRAME.select(reversed(FRAME.columns)).write_parquet("first.parquet")
+    expected = km.cross_validate(DEFAULT, DATA).scores.accuracy
+    for name in ("cells.csv", "cells.svm.gz", "bare.txt", "first.parquet"):
+        assert kernml(f"cv {name} --json")["scores"]["accuracy"] == expected
+    assert "balanced_accuracy" in kernml("cv cells.csv")
+
+
+def test_train_then_predict_is_the_library_s_fit(kernml):
+    assert kernml("train cells.csv m.kml -C 4 --gamma 0.1 --positive malignant --json")["converged"]
+    model = km.fit(km.chain(km.Standardize(), km.SVM(C=4, kernel=km.Gaussian(gamma=0.1))), DATA)
+    found = pl.read_csv(kernml("predict m.kml cells.csv").encode())
+    assert found.equals(model(DATA))
+    scored = kernml("predict m.kml cells.csv -o out.csv --json")
+    assert scored["scores"]["accuracy"] == km.evaluate(model, DATA).scores.accuracy
+    assert pl.read_csv("out.csv").equals(found)
+    FRAME.drop("diagnosis").write_csv("new.csv")
+    assert kernml("predict m.kml new.csv --json")["predictions"] == found.to_dicts()
+
+
+def test_a_file_without_a_header_is_predicted_from_the_right_columns(kernml):
+    FRAME.select(reversed(FRAME.columns)).write_csv("first.csv", include_header=False)
+    kernml("train first.csv m.kml --target 0")
+    assert kernml("predict m.kml first.csv --json")["scores"]["accuracy"] > 0.9
+    FRAME.drop("diagnosis").write_csv("numbers.csv", include_header=False)
+    kernml("train numbers.csv m.kml --target 0 --learner ridge")
+    assert "--target" in kernml("predict m.kml numbers.csv", 1)
+
+
+def test_two_likely_targets_are_not_guessed_between(kernml):
+    rows = np.arange(30)
+    pl.DataFrame({"a": rows % 2, "b": rows / 7, "c": rows % 3}).write_csv("either.csv")
+    assert "first or the last column" in kernml("cv either.csv", 1)
+
+
+def test_select_tries_every_combination_and_saves_the_best(kernml):
+    found = kernml("select cells.csv -C 0.01,1 -g 0.1,0.2,9 --folds 3 -o best.kml --json")
+    assert len(found["trials"]) == 6
+    assert found["selection_score"] == max(trial["mean"] for trial in found["trials"])
+    assert repr(km.load("best.kml").best) == found["best"]
+    assert len(kernml("select cells.csv --json")["trials"]) == 16
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--learner logistic --penalty L1 --class-weight balanced",
+        "--learner KNN -k 5 --folds loo",
+        "--learner nu-svm --nu 0.3 --kernel polynomial --degree 3 --calibrate",
+        "--learner linear-svm --loss hinge --scale rescale -C 10 --repeats 2",
+        "--learner auto-svm --folds 2",
+    ],
+)
+def test_other_learners(kernml, options):
+    assert kernml(f"cv cells.csv {options} --json")["scores"]["accuracy"] > 0.85
+
+
+def test_categories_gaps_and_sequences_need_no_options(kernml, tmp_path):
+    gaps = FRAME.with_columns(mean_radius=pl.when(pl.col("mean_radius") > 9).then("mean_radius"))
+    gaps.insert_column(1, pl.Series("ward", ["east", "west"] * 95)).write_csv("gaps.csv")
+    assert kernml("cv gaps.csv --json")["scores"]["accuracy"] > 0.85
+    records = (f">s{at} {word}\n{word * (at + 2)}\n" for at in range(6) for word in ("ACG", "TTG"))
+    (tmp_path / "dna.fasta").write_text("".join(records))
+    assert kernml("cv dna.fasta --json")["scores"]["accuracy"] == 1
+
+
+def test_a_structure_brings_its_reader_writer_and_options(kernml, tmp_path):
+    (tmp_path / "signs.py").write_text(HOOKS)
+    (tmp_path / "signs.txt").write_text("1 up -2 down 3 up -1 down")
+    trained = kernml("train signs.txt m.kml --structure signs:Sign --cost 4 -C 100 --json")
+    assert trained["objective"] == pytest.approx(2, rel=1e-2)
+    assert kernml("predict m.kml signs.txt --structure signs.py:Sign") == "up\ndown\nup\ndown\n"
+    assert kernml("cv signs.txt --structure signs:Sign --folds 2 --json")["scores"]["loss"] == 0
+    assert "--cost" in kernml("train --structure signs:Sign --help")
+
+
+def test_a_built_in_structure_reads_ordinary_files(kernml):
+    km.write(DATA, "cells.svm")
+    kernml("train cells.svm m.kml --structure kernml.structures:Multiclass --scale standardize")
+    assert kernml("predict m.kml cells.svm --json")["scores"]["accuracy"] > 0.85
+
+
+def test_a_label_that_looks_like_a_formula_stays_text(kernml):
+    pl.DataFrame({"v": [0, 1, 2, 3], "label": ["=1+1", "=1+1", "-", "-"]}).write_csv("odd.csv")
+    kernml("train odd.csv m.kml")
+    found = pl.read_csv(kernml("predict m.kml odd.csv").encode())["prediction"]
+    assert found.to_list() == ["'=1+1", "'=1+1", "-", "-"]
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "cause"),
+    [
+        ("", 2, "required: COMMAND"),
+        ("cv cells.csv -C high", 2, "invalid float value: 'high'"),
+        ("train cells.csv", 2, "name one file for the model"),
+        ("cv absent.csv", 1, "absent.csv"),
+        ("cv cells.csv -C -1", 1, "C must be positive"),
+        ("cv cells.csv -C 1,2", 1, "only in `kernml select`"),
+        ("cv cells.csv --nu 0.5", 1, "--nu does not apply to SVM"),
+        ("cv cells.csv --kernel linear -g 1", 1, "-g does not apply to Linear"),
+        ("cv cells.csv --target outcome", 1, "outcome"),
+        ("cv cells.csv --structure absent:Name", 1, "No module named 'absent'"),
+        ("predict cells.csv cells.csv", 1, "not a file from kernml"),
+        ("cv cells.csv -o cells.csv", 1, "would be lost"),
+        ("train absent.csv cells.csv", 1, "exists and is not a model"),
+    ],
+)
+def test_an_error_is_one_line_and_loses_nothing(kernml, line, code, cause):
+    assert cause in kernml(line, code)
+    assert pl.read_csv("cells.csv").equals(FRAME)
+
+
+@pytest.mark.parametrize("command", ["", "demo", "train", "predict", "cv", "select"])
+def test_help(kernml, command):
+    assert kernml(f"{command} --help").startswith(f"usage: kernml {command}")
