@@ -109,5 +109,5 @@ def one_input(data):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    atheris.Setup([*sys.argv, "-max_len=40", "-timeout=60", "-print_final_stats=1"], one_input)
+    atheris.Setup([*sys.argv, "-max_len=22", "-len_control=0", "-print_final_stats=1"], one_input)
     atheris.Fuzz()

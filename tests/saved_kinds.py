@@ -3,6 +3,7 @@ version; those of released versions must stay as they are."""
 
 import functools
 import json
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,12 @@ TABLE = km.dataset(
     pl.DataFrame({"size": [None, *_X[1:, 0]], "colour": ["red", "blue", None] * 6}),
     target=TWO.target,
 )
+WORDS = km.sequences(
+    ["".join("ACGT"[(row * at) % 4] for at in range(6)) for row in _ROWS], target=TWO.target
+)
+VIEWS = km.views(numbers=TWO, words=WORDS)
+PAIRS = km.pairs(TWO, _ROWS, (_ROWS + 5) % 18, target=TWO.target)
+TAGGED = km.objects(np.split(_X, 6), target=[part.tolist() for part in np.split(THREE.target, 6)])
 
 
 def halved(x):
@@ -46,6 +53,34 @@ def kinds():
         "pca": (km.chain(km.PCA(components=2), km.PCA(components=1, kernel=km.Gaussian())), TWO),
         "filter": (km.Filter(keep=2), TWO),
         "search": (km.Search([km.SVM(C=C) for C in (0.1, 1)], folds=2), TWO),
+        "libsvm": (km.Calibrated(rbf, folds=2), TWO),
+        "auto": (km.AutoSVM(strategy="two_stage", folds=2), TABLE),
+        "linear_svm": (km.LinearSVM(), THREE),
+        "linear_svr": (km.LinearSVR(), NUMBERS),
+        "logistic": (km.Logistic(), SPARSE),
+        "ridge": (km.Ridge(), NUMBERS),
+        "ridge_classifier": (km.RidgeClassifier(kernel=km.Sigmoid(gamma=0.01)), THREE),
+        "knn": (km.KNN(), THREE),
+        "one_vs_rest": (km.OneVsRest(km.Logistic()), LISTS),
+        "one_vs_one": (km.OneVsOne(km.LinearSVM()), THREE),
+        "calibrated": (km.Calibrated(km.SVM(), folds=2), THREE),
+        "selectors": (km.chain(km.RFE(keep=2), km.RandomFeatures(keep=1)), TWO),
+        "scores": (km.Scores(km.SVM(), folds=2), TWO),
+        "strings": (km.SVM(kernel=km.Spectrum(k=range(1, 3)) * km.WeightedDegree(degree=2)), WORDS),
+        "kmers": (km.Kmers(k=2), WORDS),
+        "positional_kmers": (km.PositionalKmers(k=1), WORDS),
+        "pairs": (km.SVM(kernel=km.Pairwise(km.Gaussian())), PAIRS),
+        "views": (
+            km.chain(
+                km.Rescale().on("numbers"),
+                km.SVM(kernel=km.Gaussian().on("numbers") + km.Spectrum(k=2).on("words")),
+            ),
+            VIEWS,
+        ),
+        "multiclass": (km.StructuredSVM(km.structures.Multiclass()), THREE),
+        "multi_label": (km.StructuredSVM(km.structures.MultiLabel()), LISTS),
+        "ranking": (km.StructuredSVM(km.structures.Ranking()), km.dataset(TWO, groups=_ROWS // 6)),
+        "tagging": (km.StructuredSVM(km.structures.Tagging()), TAGGED),
     }
 
 
@@ -60,6 +95,10 @@ def names():
 
 
 def made(name):
+    if name == "libsvm":
+        with tempfile.TemporaryDirectory() as folder:
+            km.write_libsvm_model(km.fit(*kinds()[name]), path := Path(folder, "model"))
+            return km.read_libsvm_model(path)
     return RESULTS[name]() if name in RESULTS else km.fit(*kinds()[name])
 
 

@@ -231,3 +231,18 @@ def test_printing_is_short_and_escaped():
     assert "&lt;script&gt;" in data._repr_html_()
     assert "<b>" not in data._repr_html_()
     assert len(repr(km.dataset(np.eye(500), target=np.arange(500) / 7))) < 200
+
+
+def test_a_misspelt_class_weight_is_refused_but_a_fold_may_lack_a_class():
+    data = km.dataset(X, target=[1, 2, 3])
+    assert data.take([0, 1]).labels("SVM").class_factors({3: 5}, np.ones(2)).tolist() == [1, 1]
+    with pytest.raises(ValueError, match="class_weight has '3', which is not among the classes 1,"):
+        km.fit(km.SVM(class_weight={"3": 5}), data)
+
+
+def test_a_verb_takes_bare_strings_as_sequences():
+    data = km.sequences(["AAC", "GGT"], target=[0, 1])
+    assert km.fit(km.SVM(kernel=km.Spectrum(k=1)), data)(["GT", "CA"])["prediction"].to_list() == [
+        1,
+        0,
+    ]

@@ -65,3 +65,8 @@ def test_unused_features_are_shown_but_not_stored():
     assert data.feature_names[-1] == "4000000000"
     assert data.to_scipy().indices.tolist() == [1, 3_999_999_999]
     assert np.array_equal(data.keep_features("4000000000").to_numpy(), [[0], [2]])
+
+
+def test_a_narrower_file_that_became_dense_is_padded():
+    new = km.dataset([{1: 1}, {1: 3}])
+    assert met([{2: 1}], km.fit(km.Standardize(), new)(new)) == [[-1, 0], [1, 0]]

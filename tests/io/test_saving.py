@@ -79,7 +79,7 @@ def test_users_code_is_taken_again_or_refused(path):
         km.load(SVM_FILE, structure=object())
     with pytest.raises(TypeError, match="function holds a function without a name"):
         km.save(km.fit(km.Apply(lambda x: x), [[1.0]]), path)
-    with pytest.raises(TypeError, match="Holder.item holds a value of type object"):
+    with pytest.raises(TypeError, match=r"Holder\.item holds a value of type object"):
         km.save(Holder(item=[object()]), path)
 
 
@@ -106,14 +106,14 @@ def test_every_cut_and_every_changed_byte_is_refused():
     for at in range(len(content)):
         with pytest.raises(ValueError, match="truncated"):
             saving.loaded(content[:at], {})
-        with pytest.raises(ValueError, match="damaged|truncated|newer"):
+        with pytest.raises(ValueError, match=r"damaged|truncated|newer"):
             saving.loaded(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :], {})
 
 
 def test_other_files_are_named(path, monkeypatch):
     for content in (pickle.dumps(km.SVM()), safetensors.numpy.save({"w": np.ones(2)})):
         path.write_bytes(content)
-        with pytest.raises(ValueError, match="model.kernml: this is not a file from kernml"):
+        with pytest.raises(ValueError, match=r"model\.kernml: this is not a file from kernml"):
             km.load(path)
     with monkeypatch.context() as patch:
         patch.setattr(saving, "VERSION", saving.VERSION + 1)

@@ -92,7 +92,7 @@ def test_a_labels_file_is_joined_on_id(read, tmp_path):
     labels.write_text("id,label\nb,-1\nunused,x\na,+1\n")
     assert read("a 1:1\nb 2:1\n", labels=labels).target.tolist() == [1, -1]
     assert read("a,5\nb,6\n", labels=labels, header=False).target.tolist() == [1, -1]
-    with pytest.raises(ValueError, match="labels.csv: there is no label for the id 'c'"):
+    with pytest.raises(ValueError, match=r"labels\.csv: there is no label for the id 'c'"):
         read("c 1:1\n", labels=labels)
 
 
@@ -127,7 +127,7 @@ def test_ctrl_c_stops_a_read(read):
 
 
 TEXT = st.text(max_size=4) | st.sampled_from(
-    ["1", "007", "NA", "qid", "a b", "%20", "~", "-1", "true"]
+    ["1", "007", "NA", "qid", "a b", "%20", "~", "'=1", "-1", "true"]
 )
 NUMBERS = st.floats(allow_nan=False, allow_infinity=False) | st.just(0.0)
 LABELS = [st.integers(-(2**63), 2**63 - 1), NUMBERS, st.booleans(), TEXT]

@@ -90,7 +90,8 @@ def test_options_overrule_what_is_found(read):
 
 def test_types(read):
     data = read(
-        'id,flag,day,note,y\n007,TRUE,2020-01-02,"two\nlines, ""quoted""",+1\n8,false,,5" disk,-1\n',
+        'id,flag,day,note,y\n007,TRUE,2020-01-02,"two\nlines, ""quoted""",+1\n'
+        '8,false,,5" disk,-1\n',
         target="y",
     )
     assert data.to_polars().rows() == [
@@ -152,3 +153,11 @@ def test_public_tables(public_data):
     )
     abalone = km.read(public_data / "abalone/abalone.data", target=-1)
     assert km.fit(km.OneHot(), abalone)(abalone).to_numpy().shape == (4177, 10)
+
+
+def test_written_text_is_no_formula(tmp_path):
+    data = km.dataset({"=a": ["=1+1", "-cmd|x", "'@b", "-ve"], "x": [1, 2, 3, 4]})
+    km.write(data, tmp_path / "data.csv")
+    cells = pl.read_csv(tmp_path / "data.csv")["'=a"].to_list()
+    assert cells == ["'=1+1", "'-cmd|x", "''@b", "-ve"]
+    assert km.read(tmp_path / "data.csv") == data

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from kernml.data import editing, inputs, summaries, targets
 from kernml.data.labels import Labels, LabelSets
@@ -13,10 +14,11 @@ from kernml.data.meeting import listed
 from kernml.data.per_row import as_series, checked_weights, per_row, taken
 from kernml.data.rows import Rows
 from kernml.data.vectors import Columns, Vectors, columnar
-from kernml.values import Floats, FrozenMap, Ints, Label, Value, record
+from kernml.values import Floats, FrozenMap, Label, Value, record
 
 _NO_ATTRIBUTES: Mapping[str, Any] = FrozenMap()
 _PER_ROW = ("target", "ids", "weights", "groups")
+_WHOLE = "_target_before_take"
 
 
 @record
@@ -97,7 +99,7 @@ class Dataset(Value):
     def take(self, rows: Any) -> "Dataset":
         """A view of some rows, given as row numbers, a slice, a Boolean mask or ids of text."""
         rows = editing.row_numbers(rows, len(self), self.ids, "take")
-        changes: dict[str, Any] = {"rows": self.rows.take(rows)}
+        changes: dict[str, Any] = {"rows": self.rows.take(rows), _WHOLE: self._whole_target()}
         for name in _PER_ROW:
             if (column := self.__dict__[name]) is not None:
                 changes[name] = taken(column, rows)
@@ -151,7 +153,7 @@ class Dataset(Value):
         if target is not None:
             target = per_row(target, "target", len(self), opaque=self.rows.kind == "objects")
         return self._with(
-            {"target": target, "positive": targets.checked_positive(positive, target)}
+            {"target": target, "positive": targets.checked_positive(positive, target), _WHOLE: None}
         )
 
     def with_weights(self, weights: Any) -> "Dataset":
@@ -184,7 +186,8 @@ class Dataset(Value):
 
     def labels(self, who: str, at_least: int = 2) -> Labels:
         """The target as classes, or an error if there is none or it has too few."""
-        return targets.as_labels(self.target, self.weights, self.positive, who, at_least)
+        whole = self._whole_target()
+        return targets.as_labels(self.target, self.weights, who, at_least, self.positive, whole)
 
     def label_sets(self, who: str) -> LabelSets:
         """The target as a set of labels for each row, or an error."""
@@ -205,6 +208,10 @@ class Dataset(Value):
     def _repr_html_(self) -> str:
         return summaries.as_html(self)
 
+    def _whole_target(self) -> Any:
+        whole = self.__dict__.get(_WHOLE)
+        return self.target if whole is None else whole
+
     def _per_row(self) -> dict[str, Any]:
         columns = {name: self.__dict__[name] for name in _PER_ROW}
         return {**self.attributes, **{name: it for name, it in columns.items() if it is not None}}
@@ -215,7 +222,7 @@ class Dataset(Value):
         changed.__dict__.update(self.__dict__, **changes)
         return changed
 
-    def _members(self, given: tuple[Any, ...], who: str) -> tuple[set[Any], Ints]:
+    def _members(self, given: tuple[Any, ...], who: str) -> tuple[set[Any], NDArray[np.bool_]]:
         wanted, classes = editing.one_or_many(given), self.classes
         if classes is None:
             raise ValueError(f"{who} needs a target made of labels")
@@ -288,4 +295,12 @@ def dataset(
 
 
 def as_dataset(rows: object) -> Dataset:
-    return rows if isinstance(rows, Dataset) else dataset(rows)
+    """What a verb makes of its rows: a dataset as it is, strings as sequences, or `dataset`."""
+    if isinstance(rows, Dataset):
+        return rows
+    flat = isinstance(rows, list | tuple) or (isinstance(rows, np.ndarray) and rows.ndim == 1)
+    if flat and isinstance(next(iter(rows), None), str):  # type: ignore[call-overload]
+        from kernml.data.sequences import sequences
+
+        return sequences(rows)
+    return dataset(rows)

@@ -79,7 +79,8 @@ def named_features(names: Sequence[str]) -> Features:
 def split(frame: Frame, features: Any, columns: dict[str, Any]) -> tuple[Rows, dict[str, Any]]:
     """The frame's features as rows, and `columns` with the values of those that it holds."""
     names = frame.columns if isinstance(frame, pl.DataFrame) else frame.collect_schema().names()
-    roles, used = {}, {}
+    roles: dict[str, pl.Expr] = {}
+    used: dict[str, str] = {}
     for role, given in columns.items():
         if isinstance(given, str | int | np.integer):
             given = pl.col(_exact(column_name(names, given, role)))
@@ -112,7 +113,7 @@ def column_name(names: Sequence[str], given: Any, role: str, who: str = "dataset
         return given
     if type(given) is not bool and isinstance(given, int | np.integer):
         if -len(names) <= given < len(names):
-            return names[given]
+            return names[int(given)]
         raise ValueError(f"{who}: {role} is column {given}, but there are {len(names)} columns")
     import difflib
 

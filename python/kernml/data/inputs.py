@@ -82,7 +82,7 @@ def _from_array(x: Any) -> Columns:
 
 def _as_array(x: Any) -> NDArray[Any]:
     if isinstance(x, np.ma.MaskedArray):
-        return np.asarray(x.astype(np.float64).filled(NULL))
+        return np.asarray(np.ma.filled(x.astype(np.float64), NULL))
     try:
         array = np.asarray(x)
     except ValueError:

@@ -1,13 +1,18 @@
 """Class labels, and rows' labels as positions among them."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from kernml.data.meeting import listed
 from kernml.values import Floats, Ints, Label, Value, record
+
+_FEW_ROWS = 2000
+_DTYPES = {bool: pl.Boolean, int: pl.Int64, float: pl.Float64, str: pl.String}
 
 
 @record
@@ -32,9 +37,17 @@ class Classes(Value):
         """Of two classes, the position of the one that a score above 0 means."""
         return 0 if self.positive is not None and self.positive == self.labels[0] else 1
 
+    @property
+    def _dtype(self) -> type[pl.DataType]:
+        last = self.labels[-1]
+        return pl.UInt64 if type(last) is int and last >= 2**63 else _DTYPES[type(last)]
+
     def series(self, name: str, codes: NDArray[Any]) -> pl.Series:
         """The labels at `codes`; a list of labels for each row of a Boolean matrix."""
-        labels = pl.Series(name, self.labels)
+        # `gather` has a fixed cost that is most of a small prediction's.
+        if codes.ndim == 1 and 0 < len(codes) <= _FEW_ROWS:
+            return pl.Series(name, [self.labels[code] for code in codes.tolist()], self._dtype)
+        labels = pl.Series(name, self.labels, self._dtype)
         if codes.ndim == 1:
             return labels.gather(codes)
         rows = [[self.labels[code] for code in np.flatnonzero(row)] for row in codes]
@@ -49,6 +62,8 @@ class Labels(Value):
     """Those that a row of positive weight has."""
     codes: Ints
     """Each row's position in `classes`, or -1 if its class has no weight."""
+    whole_target: Any = field(default=None, compare=False, repr=False)
+    """That of the dataset which the rows were taken from, since a fold may lack a class."""
 
     def signs(self) -> Floats:
         """Of two classes, +1 for the positive one and -1 otherwise."""
@@ -61,7 +76,16 @@ class Labels(Value):
         if isinstance(class_weight, str):
             totals = np.bincount(self.codes + 1, weights, len(self.classes) + 1)[1:]
             return np.asarray(totals.sum() / (len(totals) * totals), np.float64)
-        given = class_weight or {}
+        given, labels = class_weight or {}, self.classes.labels
+        if (unknown := set(given) - set(labels)) and not set(labels) <= set(given):
+            whole = self.whole_target
+            if unknown := unknown.difference(
+                whole.tolist() if hasattr(whole, "tolist") else whole or ()
+            ):
+                raise ValueError(
+                    f"class_weight has {listed(sorted(unknown, key=repr))}, "
+                    f"which is not among the classes {listed(labels)}"
+                )
         return np.array([given.get(label, 1.0) for label in self.classes.labels], np.float64)
 
 

@@ -44,8 +44,10 @@ def _converted(values: Any, name: str, opaque: bool) -> PerRow:
         return _from_array(values.toarray(), name, opaque)
     if hasattr(values, "isna") and getattr(values, "ndim", 0) == 1:
         array = np.asarray(values)
-        if array.dtype.kind not in "biu" and values.isna().any():
-            array = np.where(values.isna(), None, values.astype(object))  # type: ignore[call-overload]
+        if (missing := np.asarray(values.isna())).any():
+            # As an array, pandas' integers with gaps would be floats.
+            array = np.fromiter(values, object, len(missing))
+            array[missing] = None
         return _from_array(array, name, opaque)
     if hasattr(values, "to_pylist"):
         return _from_series(pl.Series(values), opaque)
@@ -148,8 +150,9 @@ def first_missing(column: PerRow) -> int | None:
     """The first row that is null or NaN."""
     if isinstance(column, tuple):
         return next((row for row, item in enumerate(column) if _is_missing(item)), None)
-    missing = np.flatnonzero(np.isnan(column)) if column.dtype.kind == "f" else ()
-    return int(missing[0]) if len(missing) else None
+    if column.dtype.kind == "f" and (missing := np.isnan(column)).any():
+        return int(missing.argmax())
+    return None
 
 
 def _is_missing(item: object) -> bool:

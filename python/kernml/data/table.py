@@ -45,9 +45,7 @@ class Table(Columns):
             if not len(rows := np.flatnonzero(~np.isnan(codes))):
                 continue
             values = levels.gather(codes[rows].astype(np.int64))
-            raise ValueError(
-                f"{who}: " + _complaint(self.features.quoted(column), rows, values, who)
-            )
+            raise ValueError(f"{who}: " + _complaint(self.features.quoted(column), rows, values))
         return Vectors(matrix=self.matrix, features=self.features).usable(who)
 
     def summary(self) -> str:
@@ -78,7 +76,7 @@ class Table(Columns):
         return self.features == other.features and self.to_frame().equals(other.to_frame())
 
 
-def _complaint(column: str, rows: Ints, values: pl.Series, who: str) -> str:
+def _complaint(column: str, rows: Ints, values: pl.Series) -> str:
     if values.dtype != pl.String:
         kind = "dates or times" if values.dtype.is_temporal() else f"values of type {values.dtype}"
         return (
@@ -90,7 +88,7 @@ def _complaint(column: str, rows: Ints, values: pl.Series, who: str) -> str:
     found = f"{column} holds text (row {rows[at]} is {values[at][:60]!r})"
     if 2 * words.sum() < len(words):
         return f"{found} that is mostly numbers; make it numeric, or add OneHot() for categories"
-    return f"{found}; encode its categories by adding OneHot() to a chain before {who}"
+    return f"{found}; add OneHot() to a chain first for categories, or use sequences() for strings"
 
 
 def coded_columns(rows: Columns) -> Mapping[int, pl.Series]:

@@ -82,7 +82,12 @@ def _is_number(text: str) -> bool:
 
 
 def as_labels(
-    target: PerRow | None, weights: Floats | None, positive: Label | None, who: str, at_least: int
+    target: PerRow | None,
+    weights: Floats | None,
+    who: str,
+    at_least: int,
+    positive: Label | None = None,
+    whole_target: PerRow | None = None,
 ) -> Labels:
     column = _plain(complete(target, who), who)
     labels = _distinct(column if weights is None else column[weights > 0])
@@ -104,7 +109,8 @@ def as_labels(
     codes = labels.searchsorted(column)
     if weights is not None:
         codes = np.where(labels.take(codes, mode="clip") == column, codes, -1)
-    return Labels(classes=Classes(labels=tuple(labels.tolist()), positive=positive), codes=codes)
+    classes = Classes(labels=tuple(labels.tolist()), positive=positive)
+    return Labels(classes=classes, codes=codes, whole_target=whole_target)
 
 
 def _distinct(column: NDArray[Any]) -> NDArray[Any]:
@@ -124,7 +130,7 @@ def as_label_sets(target: PerRow | None, weights: Floats | None, who: str) -> La
     flat = per_row([label for labels in lists for label in labels], "target", len(rows))
     if isinstance(flat, tuple):
         raise TypeError(f"{who}: labels must be all numbers or all text, got {listed(flat)}")
-    labels = as_labels(flat, None if weights is None else weights[rows], None, who, 1)
+    labels = as_labels(flat, None if weights is None else weights[rows], who, 1)
     members, known = np.zeros((len(lists), len(labels.classes)), bool), labels.codes >= 0
     members[rows[known], labels.codes[known]] = True
     counts = np.bincount(rows[known], minlength=len(lists))

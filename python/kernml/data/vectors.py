@@ -134,6 +134,8 @@ class Features(Value):
             new = Vectors(matrix=new.unpacked_matrix(), features=theirs.unpacked())
         keep_unseen = keep_unseen and self.unseen_counts and theirs.unseen_counts
         sources = meeting.sources(self, new.features, who, keep_unseen)
+        if isinstance(sources, int) and sources > new.matrix.width and not new.matrix.is_sparse:
+            sources = np.where(np.arange(sources) < new.matrix.width, np.arange(sources), -1)
         if isinstance(sources, int):
             matrix = new.matrix if sources == new.matrix.width else new.matrix.widened(sources)
             features = self if sources == self.width else Features(width=sources)

@@ -14,6 +14,8 @@ SPACES = " "
 """As a separator: any run of spaces and tabs."""
 _SEPARATORS = ("\t", ";", "|", ",")
 _QUOTED = r'"(?:[^"]|"")*"'
+_FORMULA = r"('*(?:[=@]|[-+\s].*[(|!]))"
+"""What a spreadsheet would run, unless an apostrophe stands before it."""
 _SAMPLE_CHARACTERS = 1 << 20
 _SAMPLE_LINES = 200
 
@@ -97,6 +99,12 @@ def split(text: str, separator: str | None = None, skip_lines: int = 0) -> Recor
     return Records(cells, quoted, starts, lines, separator).keep(filled)
 
 
+def quoted_text(texts: pl.Expr) -> pl.Expr:
+    """Cells that `split` reads back as `texts`, and that a spreadsheet takes for text."""
+    inert = texts.str.replace(f"^{_FORMULA}", "'$1")
+    return '"' + inert.str.replace_all('"', '""', literal=True) + '"'
+
+
 def _with_line_feeds(text: str) -> str:
     """Line ends as line feeds. Where the first line ends in one, the returns in quotes are data."""
     if re.match(r'[^\r\n]*"\n', text) and not re.search(r'"\r\n', text):
@@ -126,4 +134,5 @@ def _quoted_cells(
             f"{cells[at]!r:.60}"
         )
     inside = cells.str.slice(1).str.head(-1).str.replace_all('""', '"', literal=True)
+    inside = inside.str.replace(f"^'{_FORMULA}", "$1")
     return inside.zip_with(quoted, cells), quoted.to_numpy(), np.diff(last, prepend=-1), lines

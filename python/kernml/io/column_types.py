@@ -51,7 +51,8 @@ class Cells:
             is_null &= ~self._quoted
         is_word = (numbers.is_null().to_numpy() | self._quoted) & ~is_null
         self._is_null, self._is_word = (it.reshape(-1, self._width) for it in (is_null, is_word))
-        self._has_words, self._has_nulls = self._is_word.any(axis=0), self._is_null.any(axis=0)
+        self._has_words = np.asarray(self._is_word.any(axis=0))
+        self._has_nulls = np.asarray(self._is_null.any(axis=0))
         self._numbers = numbers.to_numpy().reshape(-1, self._width)
 
     def _with_points(self, decimal: str | None, wanted: Sequence[int]) -> pl.Series:

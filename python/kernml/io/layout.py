@@ -29,7 +29,7 @@ def table_of(
         raise ValueError("there are no rows")
     width = _usual_width(records)
     records = records.without_first(_title_length(records, width, header, names))
-    cells, quoted, top = records.record(0), records.quoted[: records.starts[1]].all(), None
+    cells, quoted, top = records.record(0), bool(records.quoted[: records.starts[1]].all()), None
     # R leaves out the name of its column of row names.
     unnamed = len(cells) == width - 1 and quoted and header is not False
     if unnamed or (_is_header(records, 0, width, names) if header is None else header):
@@ -59,7 +59,7 @@ def table_of(
             + ("; skip a title with skip_rows=" if odd[0] == 0 and top is None else "")
         )
     _refuse_totals(records)
-    return top, bool(quoted and top), records
+    return top, quoted and top is not None, records
 
 
 def _refuse_totals(records: Records) -> None:
@@ -68,9 +68,11 @@ def _refuse_totals(records: Records) -> None:
         return
     texts = records.cells.str.replace(",", ".", literal=True)
     values = texts.cast(pl.Float64, strict=False).to_numpy().reshape(-1, len(last) + 1)
-    if (np.isclose(np.nansum(values[:-1], axis=0), values[-1], rtol=1e-3) & (values[-1] != 0)).any():
+    if (
+        np.isclose(np.nansum(values[:-1], axis=0), values[-1], rtol=1e-3) & (values[-1] != 0)
+    ).any():
         raise ValueError(
-            f"line {records.lines[-1]}: expected a row, got the {label!r} of those above; remove it"
+            f"line {records.lines[-1]}: expected a row, got the {label!r} of the rest; remove it"
         )
 
 
@@ -99,13 +101,13 @@ def _title_length(records: Records, width: int, header: bool | None, names: Coll
     """How many leading records are a title: wordy, and too short or too empty to be rows."""
     sample = [records.record(at) for at in range(min(len(records), _MOST_TITLE_LINES + 1))]
     fullest = max(sum(map(bool, cells)) for cells in sample)
-    for count, cells in enumerate(sample):
+
+    def is_title(cells: list[str]) -> bool:
         filled = [cell for cell in cells if cell]
         short = len(cells) != width or (fullest > 1 and 2 * len(filled) <= fullest)
-        if not short or _NUMBER.fullmatch(filled[0]) or not set(cells).isdisjoint(names):
-            break
-    else:
-        return 0
+        return short and not _NUMBER.fullmatch(filled[0]) and set(cells).isdisjoint(names)
+
+    count = next((at for at, cells in enumerate(sample) if not is_title(cells)), 0)
     if count and header is not False and _is_header(records, count, width, names, ask=False):
         return count
     # Above rows, only a lone cell or one that is unlike its column is surely no row.
@@ -123,7 +125,9 @@ def _is_header(
     end = min(len(records), at + 1 + min(_SAMPLE_RECORDS, max(5, _SAMPLE_CELLS // width)))
     below = [row for row in range(at + 1, end) if records.widths[row] == width]
     columns = list(zip(*map(records.record, below), strict=True)) or [()] * width
-    words, numbers, recurring, unlike = [], [], 0, []
+    words: list[str] = []
+    numbers: list[str] = []
+    recurring, unlike = 0, []
     for cell, column in zip(top, columns, strict=False):
         known = [it for it in column if it.lower() not in NULL_NUMBERS]
         if cell in names and cell not in known:

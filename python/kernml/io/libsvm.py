@@ -16,7 +16,7 @@ from kernml.data.rows import Rows
 from kernml.data.vectors import Features, Vectors
 from kernml.io import files
 from kernml.io.files import PathLike
-from kernml.io.libsvm_model import TASKS, LibsvmModel, file_pairs
+from kernml.io.libsvm_model import TASKS, LibsvmModel, file_pairs, pair_numbers
 from kernml.io.sparse import in_file_order, vectors_of
 from kernml.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid
 from kernml.learners.expansion import Expansion
@@ -168,18 +168,16 @@ def _serial_numbers(vectors: Vectors) -> Ints:
 
 
 def _pairs_of_slots(own: Ints, count: int) -> Ints:
-    """A vector lists a coefficient against each other class; these are the file's pairs for them."""
+    """The file's pair for each coefficient that a vector lists, one against each other class."""
     others = np.arange(count - 1) + (np.arange(count - 1) >= own[:, None])
-    low, high = np.minimum(own[:, None], others), np.maximum(own[:, None], others)
-    return low * (2 * count - low - 1) // 2 + high - low - 1
+    return pair_numbers(own[:, None], others, count)
 
 
 def _by_pair(listed: Floats, own: Ints, places: Ints, signs: Floats) -> Matrix:
     pairs = _pairs_of_slots(own, listed.shape[1] + 1)
     order = np.argsort(places[pairs], axis=1)
-    columns, values = (
-        np.take_along_axis(it, order, 1) for it in (places[pairs], listed * signs[pairs])
-    )
+    columns = np.take_along_axis(places[pairs], order, 1)
+    values = np.take_along_axis(listed * signs[pairs], order, 1)
     starts = np.arange(len(listed) + 1) * listed.shape[1]
     return Matrix.sparse(len(places), starts, columns.ravel(), values.ravel())
 
@@ -220,8 +218,8 @@ def _as_libsvm(model: KernelModel[Any], calibrated: CalibratedModel[Any] | None)
         labels = model.classes.labels
         if any(isinstance(it, str) or it != int(it) or abs(it) >= 2**31 for it in labels):
             raise ValueError(
-                f"write_libsvm_model: LIBSVM's labels are 32-bit whole numbers, got {labels!r:.60}; "
-                "fit on a dataset whose classes are numbered, by with_target()"
+                "write_libsvm_model: LIBSVM's labels are 32-bit whole numbers, got "
+                f"{labels!r:.60}; fit on a dataset whose classes are numbered, by with_target()"
             )
         order = labels[::-1] if len(labels) == 2 and model.classes.positive_code else labels
         parts = {"svm_type": "c_svc", "labels": tuple(map(int, order))}
@@ -278,7 +276,7 @@ def _lines(model: LibsvmModel, run: Run) -> list[bytes]:
 
 
 def _by_slot(coefficients: Matrix, count: int, places: Ints, signs: Floats) -> tuple[Ints, Floats]:
-    """Each vector's class, which the sign of any of its coefficients tells, and its list of them."""
+    """Each vector's class, which its coefficients' signs tell, and its list of coefficients."""
     starts, columns, values = coefficients.to_sparse()
     rows = np.repeat(np.arange(len(coefficients)), np.diff(starts))[values != 0]
     pairs = np.argsort(places)[columns[values != 0]]

@@ -28,13 +28,18 @@ _DENSITY_MARKS = 10
 _COUPLED_VALUES = 1 << 21
 
 
+def pair_numbers(first: Ints, second: Ints, count: int) -> Ints:
+    """Where pairs of classes stand in the order (0, 1), (0, 2) ... (1, 2) ..."""
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    return np.asarray(low * (2 * count - low - 1) // 2 + high - low - 1)
+
+
 def file_pairs(labels: tuple[int, ...]) -> tuple[Ints, Floats]:
     """For each pair of `labels` in a file's order, which pair of sorted classes it is, and the
     sign that turns the file's decision into a score for the later of those."""
     count, codes = len(labels), np.argsort(np.argsort(labels))
     first, second = (codes[side] for side in np.triu_indices(count, 1))
-    low, high = np.minimum(first, second), np.maximum(first, second)
-    return low * (2 * count - low - 1) // 2 + high - low - 1, np.where(first > second, 1.0, -1.0)
+    return pair_numbers(first, second, count), np.where(first > second, 1.0, -1.0)
 
 
 @record

@@ -96,7 +96,8 @@ def read(
     }
     given = {name: value for name, value in given.items() if value is not None}
     several = isinstance(path, list | tuple) and len(path) > 0
-    paths = [files.existing(it, "read") for it in (path if several else [path])]  # type: ignore[union-attr, list-item]
+    named: Any = path if several else [path]
+    paths = [files.existing(it, "read") for it in named]
     with running("read", **options) as run:
         format = _format(paths[0], format, run, given)
         if several and format != "fasta":

@@ -51,10 +51,9 @@ def read_sparse(
     start = files.read_bytes(path, run, 200) if isinstance(content, Path) else content[:200]
     first_line = b"".join(start.splitlines()[:1]).decode(errors="replace")
     notes = set(first_line.split()[2:] if first_line.startswith(_NOTE) else ())
-    if ids is None:
-        has_ids = "ids" in notes if notes else None
-    else:
-        has_ids = ids is not False
+    has_ids = None if ids is None else ids is not False
+    if has_ids is None and notes:
+        has_ids = "ids" in notes
     if multi_label is None and notes:
         multi_label = "multi-label" in notes
     as_text = bool(has_ids or multi_label or notes)
@@ -63,7 +62,7 @@ def read_sparse(
         raise ValueError("there are no rows")
     if isinstance(names, list) and "escaped" in notes:
         names = [_unescaped(name) for name in names]
-    columns = {"target": heads}
+    columns: dict[str, Any] = {"target": heads}
     if isinstance(heads, tuple):
         texts = pl.Series(heads[0][:-1].split("\n"), dtype=pl.String)
         columns = _Heads(texts, heads[1], matrix, notes).columns(has_ids, multi_label)
@@ -80,7 +79,8 @@ class _Heads:
         first, rest = self.texts.str.splitn(",", 2).struct.unnest().get_columns()
         if has_ids is None:
             has_ids = not multi_label and self._start_with_ids(first, rest)
-        labels, columns = self.texts, {}
+        labels = self.texts
+        columns: dict[str, Any] = {}
         if has_ids:
             ids = self._unescaped(first)
             columns["ids"] = ids if "text-ids" in self.notes else fields.id_series(ids)

@@ -39,7 +39,7 @@ def _many(given: Any) -> list[Any]:
 
 
 def _roles(names: Sequence[str], given: dict[str, Any], usual: dict[str, str]) -> dict[str, Any]:
-    """Each role's column by name, its values, or None. `usual` columns serve where none is given."""
+    """Each role's column by name, its values, or None. `usual` ones serve if none is given."""
     roles = {
         role: column_name(names, it, role, "read") if _is_column(it) else it
         for role, it in given.items()
@@ -252,9 +252,10 @@ def write_delimited(data: Dataset, run: Run, separator: str = ",") -> Iterator[b
     frame, _ = _frame(data, with_attributes=False)
     if nested := [name for name, dtype in frame.schema.items() if dtype.is_nested()]:
         raise ValueError(f"write: {listed(nested)} holds lists; write Parquet or a sparse file")
-    yield frame.clear().write_csv(separator=separator, quote_style="always").encode()
     # Text is quoted and nothing else is, which tells a reader that "1" and "NA" are text.
-    quoted = '"' + pl.col(pl.String).str.replace_all('"', '""', literal=True) + '"'
+    quoted = cells.quoted_text(pl.col(pl.String))
+    names = pl.DataFrame([frame.columns]).select(quoted).to_series()
+    yield f"{separator.join(names)}\n".encode()
     step = max(1, _CELLS_PER_PIECE // frame.width)
     for start in range(0, frame.height, step):
         run.report(start / frame.height)
