@@ -235,8 +235,10 @@ class _Deck:
         self.groups: Ints | None = None
         self.unit, self.units = "rows", len(self.counted)
         if data.groups is not None:
-            order = np.append(self.counted, np.setdiff1d(np.arange(self.size), self.counted))
-            self.groups = draws.by_first_appearance(_groups(data)[order])[np.argsort(order)]
+            self.groups = _groups(data)
+            if data.weights is not None and not data.weights.all():
+                order = np.argsort(data.weights == 0, kind="stable")
+                self.groups[order] = draws.by_first_appearance(self.groups[order])
             self.unit, self.units = "groups", int(self.groups[self.counted].max(initial=-1)) + 1
 
     def deal(
