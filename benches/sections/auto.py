@@ -13,7 +13,7 @@ from benches.timing import CACHE_MB, CORES, Task, race
 
 COSTS = [2.0**power for power in range(-5, 16, 2)]
 GAMMAS = [2.0**power for power in range(-15, 4, 2)]
-LIMIT_SECONDS = 120.0
+LIMIT_SECONDS = 90.0
 
 Problem = list[Any]
 """Training x and y, then test x and y."""
