@@ -212,6 +212,7 @@ def test_features_can_be_kept_dropped_and_added(store):
     assert data.keep_features("b") == data.drop_features(["a"]) == data.keep_features([-1])
     assert np.array_equal(data.keep_features(["b", "a"]).to_numpy(), X[:, ::-1])
     more = data.with_features(c=["u", "v", "u"], a=[5, 6, 7])
+    assert more.drop_features(cs.string()).feature_names == ("b", "a")
     assert more.to_polars().row(1, named=True) == {"b": 2, "c": "v", "a": 6}
     assert np.array_equal(km.dataset(store(X)).with_features(X).to_numpy(), np.hstack([X, X]))
     with pytest.raises(ValueError, match="no feature 'z'"):

@@ -60,6 +60,14 @@ def test_a_fault_gives_file_line_and_what_was_expected(read, line, message):
         read(f"1 1:1\r\n# note\r\n{line}\r\n2 1:1")
 
 
+def test_a_title_is_no_class(read, tmp_path):
+    with pytest.raises(ValueError, match="line 1: expected a row, got 'Mail' alone"):
+        read("Mail\nspam a:1\nham b:1\n")
+    data = km.dataset([{1: 0}, {1: 1}, {1: 2}], target=["rare", "spam", "ham"])
+    km.write(data, tmp_path / "data.svm")
+    assert km.read(tmp_path / "data.svm") == data
+
+
 def test_other_encodings_are_named_or_given(read):
     wide = CLEAN.decode().encode("utf-16")
     for name in ("data.txt", "data.svm"):

@@ -64,6 +64,7 @@ def test_files_as_people_save_them(read, content, target):
         ("a;b\n1,234;1\n", "line 2, field 1: the comma in '1,234' may mark decimals or thousands"),
         ("a;b\n1,5;1.234\n", "both with a point and with a comma"),
         ("a,2020\n1,2\n3,4\n", "line 1: .* header=True or header=False"),
+        ("x\n1,5\n2,5\n", "line 1: the header has 1 fields, but line 2 has 2"),
         ("a,a\n1,2\n", "more than one column 'a'"),
         ("a,b\n", "no rows"),
         (CLEAN.encode("cp1252"), "line 4: expected UTF-8 text"),
@@ -105,7 +106,10 @@ def test_row_names_of_r_and_pandas_are_ids(read):
         assert read(content) == km.dataset({"a": [1, 3], "b": [2, 4]}, ids=["r1", "r2"])
 
 
-def test_a_first_row_with_gaps_is_no_title(read):
+def test_first_lines_are_told_apart(read):
+    assert read("# by me, today\n1,2\n3,4\n") == km.dataset([[1, 2], [3, 4]])
+    assert read("% fat,y\n1,2\n", target="y").feature_names == ("% fat",)
+    assert len(read("1,2,a\n")) == 1
     assert len(read("M,,,\nF,1,2,3\nM,4,5,6\n")) == 3
     assert read("Report,,,\n1,2,3,\n4,5,6,\n", target=-1).target.tolist() == [3, 6]
 

@@ -128,7 +128,7 @@ class Dataset(Value):
         return self.with_target(self._members(classes, "one_against_rest")[1])
 
     def keep_features(self, *features: Any) -> "Dataset":
-        """Only some features, in the given order: names, positions or a Boolean mask."""
+        """Only some features, in the given order: names, positions, a mask or a selector."""
         rows = columnar(self.rows, "keep_features")
         return self.with_rows(editing.kept(rows, editing.one_or_many(features)))
 

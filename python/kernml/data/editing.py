@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, overload
 
 import numpy as np
+import polars as pl
 
 from kernml._core.storage import Matrix
 from kernml.data.meeting import listed
@@ -126,8 +127,15 @@ def columns_named(features: Features, chosen: list[Any], who: str) -> tuple[Ints
     return np.array([columns.get(name, -1) for name in chosen], np.int64), chosen
 
 
+def _expanded(rows: Columns, chosen: list[Any]) -> list[Any]:
+    """A polars selector as the names that it matches."""
+    if len(chosen) != 1 or not isinstance(chosen[0], pl.Expr):
+        return chosen
+    return rows.take(np.arange(0)).to_frame().select(chosen[0]).columns
+
+
 def kept(rows: Columns, chosen: list[Any]) -> Columns:
-    columns, names = columns_named(rows.features, chosen, "keep_features")
+    columns, names = columns_named(rows.features, _expanded(rows, chosen), "keep_features")
     if len(set(names)) < len(names):
         twice = next(name for at, name in enumerate(names) if names.index(name) < at)
         raise ValueError(f"keep_features: the feature {twice!r} is given twice")
@@ -138,7 +146,7 @@ def kept(rows: Columns, chosen: list[Any]) -> Columns:
 
 
 def dropped(rows: Columns, chosen: list[Any]) -> Columns:
-    gone = columns_named(rows.features, chosen, "drop_features")[0]
+    gone = columns_named(rows.features, _expanded(rows, chosen), "drop_features")[0]
     columns = np.setdiff1d(np.arange(rows.features.width), gone)
     return rows.select(columns, rows.features.take(columns))
 

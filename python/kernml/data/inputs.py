@@ -1,5 +1,6 @@
 """Arrays, lists, scipy matrices and dict rows as a dataset's rows."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -71,13 +72,20 @@ def _from_array(x: Any) -> Columns:
             "; reshape(-1, 1) makes one feature, and reshape(1, -1) one row"
         )
     if array.dtype.kind in "biuf":
-        matrix = Matrix.dense(np.require(array, np.float64, "A"), copy_threads(array.size))
-        return Vectors(matrix=matrix, features=Features(width=matrix.width))
+        values = array.astype(np.float64, copy=not array.flags.aligned)
+        matrix = Matrix.dense(values, copy_threads(array.size))
+        return Vectors(matrix=matrix, features=_by_position(array.shape[1]))
     if array.dtype.kind not in "OUT":
         raise TypeError(f"dataset: expected real numbers, got an array of {array.dtype}")
     series = [frames.series_of(str(at), column.tolist()) for at, column in enumerate(array.T)]
     rows = frames.columns_of(series, len(array))
     return replace(rows, features=Features(width=rows.features.width))
+
+
+@functools.lru_cache(maxsize=64)
+def _by_position(width: int) -> Features:
+    # Shared, so that a small fit and prediction need neither build nor compare them.
+    return Features(width=width)
 
 
 def _as_array(x: Any) -> NDArray[Any]:

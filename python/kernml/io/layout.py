@@ -24,7 +24,7 @@ def table_of(
 ) -> tuple[list[str] | None, bool, Records]:
     """The header's cells, whether they are all quoted, and the records below it, all of one
     width. `names` are some that the header is known to have, or may well have."""
-    records = _without_comments(records)
+    records = _without_comments(records, names)
     if not len(records):
         raise ValueError("there are no rows")
     width = _usual_width(records)
@@ -76,17 +76,16 @@ def _refuse_totals(records: Records) -> None:
         )
 
 
-def _without_comments(records: Records) -> Records:
+def _without_comments(records: Records, names: Collection[str]) -> Records:
     first = records.cells.gather(records.starts[:-1])
     marked = first.str.contains("^[#%]").to_numpy() & ~records.quoted[records.starts[:-1]]
     if not marked.any() or marked.all():
         return records
-    # "#N/A,1,2" is a row and "% fat,weight" a header, if they have a row's width.
+    # "#N/A,1,2" is a row, and "% fat,y" a header if y was asked for, if they have a row's width.
     comment = marked & (records.widths != _usual_width(records.keep(~marked)))
     spaced = marked & first.str.contains(r"^[#%]+(\s|$)").to_numpy()
-    if records.separator != SPACES and (above := int(marked.argmin()) - 1) >= 0:
-        width = int(records.widths[above + 1])
-        spaced[above] &= _is_header(records, above + 1, width, (), ask=False)
+    if (above := int(marked.argmin()) - 1) >= 0:
+        spaced[above] &= set(records.record(above)).isdisjoint(names)
     return records.keep(~(comment | spaced))
 
 
@@ -110,6 +109,9 @@ def _title_length(records: Records, width: int, header: bool | None, names: Coll
     count = next((at for at, cells in enumerate(sample) if not is_title(cells)), 0)
     if count and header is not False and _is_header(records, count, width, names, ask=False):
         return count
+    # A lone word above "1,5" may as well be the header of one column with decimal commas.
+    if records.separator == "," and width == 2 and sample[count][-1].isdigit():
+        return 0
     # Above rows, only a lone cell or one that is unlike its column is surely no row.
     for at, cells in enumerate(sample[:count]):
         lone = cells[0] and not any(cells[1:])
@@ -151,7 +153,7 @@ def _is_header(
     if not numbers:
         return bool(words) or not recurring
     doubtful = words or ([] if recurring else unlike)
-    if doubtful and ask:
+    if doubtful and ask and len(records) > 1:
         raise ValueError(
             f"line {records.lines[at]}: this may be a header, for {doubtful[0]!r:.40} is unlike "
             f"the values below it, or a row, for {numbers[0]!r} is a number; "

@@ -114,7 +114,14 @@ class _Heads:
     def _without_strays(self, labels: pl.Series) -> pl.Series:
         """Among numbers, "NA" is no label, and a word on a line of its own is a title or note."""
         is_word = labels.cast(pl.Float64, strict=False).is_null() & labels.is_not_null()
-        if self.notes or is_word.all():
+        if self.notes:
+            return labels
+        if is_word.all():
+            if _looks_like_a_title(labels, self.matrix):
+                raise ValueError(
+                    f"line {self.lines[0]}: expected a row, got {labels[0]!r:.60} alone, which is "
+                    "no other row's label; start a title with #, or give the row a feature"
+                )
             return labels
         words = is_word.arg_true()
         if labels.gather(words).str.to_lowercase().is_in(fields.NULL_NUMBERS).all():
@@ -135,6 +142,13 @@ class _Heads:
     def _typed(self, labels: pl.Series) -> pl.Series:
         labels = self._unescaped(labels)
         return labels if "text-labels" in self.notes else fields.typed_series(labels)
+
+
+def _looks_like_a_title(labels: pl.Series, matrix: Matrix) -> bool:
+    """Whether the first row alone has no features, and a label of its own."""
+    if len(labels) < 3 or matrix.take(np.arange(1)).entries or (labels == labels[0]).sum() > 1:
+        return False
+    return bool(np.diff(matrix.to_sparse()[0])[1:].all())
 
 
 def _escaped(text: str) -> str:
@@ -220,6 +234,9 @@ def write_sparse(data: Dataset, run: Run) -> Iterator[bytes]:
     else:
         announced = np.flatnonzero((names == 0) | (names == names.max(initial=0)))
     heads = _heads(data, notes)
+    is_text = isinstance(data.target, np.ndarray) and data.target.dtype.kind == "U"
+    if is_text and len(data) and not matrix.take(np.arange(1)).to_sparse()[2].any():
+        notes.append("text-labels")
     if notes and data.is_multi_label:
         notes.append("multi-label")
     yield f"{_NOTE} {' '.join(dict.fromkeys(notes))}\n".encode() if notes else b""
