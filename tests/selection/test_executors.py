@@ -128,6 +128,12 @@ def test_strands_and_their_folds_stay_together(threads):
     assert sweeps() == [(3, 5), (3, 5)]
 
 
+def test_only_the_last_tasks_are_cut_so_that_workers_finish_together(threads):
+    grid = [Swept(shrink=shrink) for shrink in (0, 0.1, 0.2, 0.3) * 2]
+    assert km.select(grid, blobs(), executor=threads) == km.select(grid, blobs())
+    assert sorted(sweeps()[:-1]) == [(2, 1)] * 2 + [(2, 2)] * 4 + [(2, 5)] * 2
+
+
 @pytest.mark.parametrize("victims", [1, 2])
 def test_killing_workers_in_mid_search_loses_nothing(client, tmp_path, victims):
     def kill(_):

@@ -108,7 +108,8 @@ def _on_dask(function: Any, data: Dataset, tasks: Sequence[Any], run: Run) -> _F
             for at, task in left.items():
                 # In a partial, the task is no graph for Dask to look through.
                 work = functools.partial(remote.work_on_dask, function, task, share)
-                pending[client.submit(work, sent, key=f"kernml-{uuid.uuid4().hex}")] = at
+                key = f"kernml-{uuid.uuid4().hex}"
+                pending[client.submit(work, sent, key=key, priority=-at)] = at
             while pending:
                 time.sleep(_WAIT_SECONDS)
                 for future in [future for future in pending if future.done()]:

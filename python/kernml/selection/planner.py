@@ -18,6 +18,7 @@ Outcomes: TypeAlias = list[Outcome | Exception]
 
 _TASKS_A_SLOT = 6
 """Enough that workers finish together although tasks differ in length."""
+_LAST_TASKS_CUTS = 3
 _BUSY_ENOUGH = 0.8
 """Shared work is given up only while a smaller share of the workers would be busy."""
 _PLACES = re.compile(r"[\d,]+|'[^']*'")
@@ -160,10 +161,21 @@ def _plan(learners: Learners, splits: Splits, slots: int) -> list[tuple[list[int
         else:
             stretches = min(folds, free)
             cuts = _fewest_cuts(stretches * len(groups), len(strands), slots)
-        ends = [folds * stretch // stretches for stretch in range(stretches + 1)]
-        ranges = list(itertools.pairwise(ends))
+        ranges = _stretches(0, folds, stretches)
         plan += [(bundle, *span) for bundle in _bundles(strands, cuts) for span in ranges]
-    return plan
+    if len(plan) <= slots:
+        return plan
+    # A long task that started last would leave the other workers waiting for it.
+    return plan[:-slots] + [
+        (bundle, *span)
+        for bundle, first, last in plan[-slots:]
+        for span in _stretches(first, last, min(last - first, _LAST_TASKS_CUTS))
+    ]
+
+
+def _stretches(first: int, last: int, count: int) -> list[tuple[int, int]]:
+    ends = (first + (last - first) * stretch // count for stretch in range(count + 1))
+    return list(itertools.pairwise(ends))
 
 
 def _fewest_cuts(tasks: int, most: int, slots: int) -> int:
