@@ -78,7 +78,7 @@ def test_regression_in_a_chain(by):
 def test_a_kernels_score_is_the_change_without_the_feature(kernel, form, classes):
     x, y = planted(rows=45, width=9, classes=classes)
     x = standard(x) * (np.random.default_rng(1).random(x.shape) < 0.6)
-    data, by = km.dataset(form(x), target=y), km.SVM(kernel=kernel)
+    data, by = km.dataset(form(x), target=y), km.SVM(kernel=kernel, tol=1e-11)
     model, expected = km.fit(by, data), np.zeros(9)
     for member in model.members if classes > 2 else [model]:
         rows, beta = x[member.support], member.coefficients
@@ -94,6 +94,43 @@ def test_a_kernel_finds_features_that_matter_only_together():
     data = km.dataset(x, target=x[:, 3] * x[:, 8] > 0)
     for kernel in (km.Gaussian(), km.Polynomial()):
         assert km.select(km.RFE(by=km.SVM(kernel=kernel), keep=2), data).kept == ("3", "8")
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize(
+    "by",
+    [
+        km.SVM(tol=1e-9),
+        km.SVM(tol=1e-9, intercept=False, class_weight={1: 3}),
+        km.NuSVM(nu=0.83, tol=1e-9),
+        km.SVR(tol=1e-9),
+        km.OneClassSVM(tol=1e-9),
+    ],
+    ids=repr,
+)
+def test_wide_data_gives_the_ranking_of_independent_fits(by, standardize, form):
+    x, y = planted(rows=21, width=300, classes=3)
+    x = standard(x) * np.linspace(1, 3, 300) + 0.5
+    data = km.dataset(form(x), target=y, weights=1 + np.arange(21) % 2)
+    by = km.SVR(tol=1e-9) if standardize and by.task == "one_class" else by
+    got = km.select(km.RFE(by=by, keep=4, step=0.3, standardize=standardize), data)
+    scaled = km.fit(km.Standardize(), data)(data) if standardize else data
+    for size in got.path["features"]:
+        columns = np.sort(got.order[:size])
+        model = km.fit(by, scaled.keep_features(columns))
+        members = model.members if by.task == "classification" else [model]
+        scores = sum(member.weights**2 for member in members)
+        last = got.details["among"][columns] == size
+        np.testing.assert_allclose(got.scores[columns[last]], scores[last], atol=1e-6)
+        assert last.all() or scores[last].max() < scores[~last].min() + 1e-6
+
+
+def test_a_huge_offset_does_not_change_the_choice():
+    x, y = planted(rows=20, width=200)
+    x, rfe = standard(x), km.RFE(by=km.SVM(tol=1e-6), keep=12, step=0.3, standardize=False)
+    plain, moved = (km.select(rfe, km.dataset(x + offset, target=y)) for offset in (0, 1.7e9))
+    assert moved.kept == plain.kept
 
 
 def test_schedules():

@@ -7,15 +7,15 @@ import numpy as np
 import polars as pl
 
 from kernml import checks
+from kernml._core import features as core
 from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
-from kernml.data.vectors import Features, Vectors, copy_threads, numeric
-from kernml.kernels.standard import Gaussian, Laplacian, Linear
+from kernml.data.vectors import numeric
 from kernml.learners.svm import SVM, SVR
 from kernml.protocol import Learner, Task, Transform
 from kernml.run import Run
-from kernml.transforms import importance
+from kernml.transforms.rankers import ignores_shifts, ranker_for
 from kernml.transforms.scalers import Standardize
 from kernml.transforms.selected import (
     Selection,
@@ -88,29 +88,28 @@ class RFE(Transform[Elimination]):
         features = features_to_choose_from(data, "RFE")
         if not (weights := data.row_weights("RFE")).all():
             data = data.take(np.flatnonzero(weights))
-        matrix, schedule = self._ranked_matrix(data, run.part(0, 0)), self._schedule(features.width)
-        # `order` holds the dropped features from its end, and the others in the data's order.
-        order, scores = np.arange(features.width), np.zeros(features.width)
-        among = np.zeros(features.width, np.int64)
-        done = np.cumsum([0, *schedule]) / sum(schedule)
-        supports, endings, model = [], [], None
+        schedule, quiet = self._schedule(features.width), run.part(0, 0)
+        matrix = self._ranked_matrix(data, quiet)
+        ranker = ranker_for(self.by, data, matrix, self.keep == "auto", quiet)
+        remaining, scores = np.arange(features.width), np.zeros(features.width)
+        order, among = np.zeros((2, features.width), np.int64)
+        done = (np.cumsum([0, *schedule]) / sum(schedule)).tolist()
+        supports, endings = [], []
         for number, size in enumerate(schedule):
-            part = run.part(float(done[number]), float(done[number + 1]))
-            part.report(0)
-            rows = data.with_rows(Vectors(matrix=matrix, features=Features(width=size)))
-            model = self.by.fit(rows, part.part(0, 0.7), model)
-            endings.append(model.convergence)
-            supports.append(self._support(model, rows, part.part(0.7, 0.7)))
-            found, alive = importance.importance(model, size, part.part(0.7, 1)), order[:size].copy()
+            run.report(done[number])
+            found, support, ending = ranker.rank(run.part(done[number], done[number + 1]))
+            supports.append(support)
+            endings.append(ending)
             is_last = size == schedule[-1] or run.out_of_time
             dropped = best_first(found) if is_last else worst(found, size - schedule[number + 1])
-            settled, left = alive[dropped], size - len(dropped)
-            order[left:size], scores[settled], among[settled] = settled, found[dropped], size
+            settled = order[size - len(dropped) : size] = remaining[dropped]
+            scores[settled], among[settled] = found[dropped], size
             if is_last:
                 break
-            kept = np.delete(np.arange(size), dropped)
-            order[:left], model = alive[kept], importance.warm_start(model, kept)
-            matrix = matrix.columns(kept, min(run.threads, copy_threads(len(matrix) * left)))
+            stays = np.ones(size, bool)
+            stays[dropped] = False
+            (kept,) = stays.nonzero()
+            ranker, remaining = ranker.without(dropped, kept, quiet), remaining[kept]
 
         sizes, ending = np.array(schedule[: len(supports)]), Convergence.merged(endings)
         count = schedule[-1]
@@ -141,27 +140,14 @@ class RFE(Transform[Elimination]):
     def _ranked_matrix(self, data: Dataset, run: Run) -> Matrix:
         matrix = numeric(data.rows, "RFE").matrix
         if not self.standardize:
-            return matrix
-        scaler = Standardize(shift=not (matrix.is_sparse and _ignores_shifts(self.by)))
+            if matrix.is_sparse or not ignores_shifts(self.by):
+                return matrix
+            # A large offset would cancel in the rows' products.
+            center = matrix.take(np.zeros(1, np.int64)).to_dense()[0]
+            return core.scaled(matrix, center, np.ones(matrix.width), 0.0, 1.0, run)
+        scaler = Standardize(shift=not (matrix.is_sparse and ignores_shifts(self.by)))
         try:
             return numeric(scaler.fit_apply(data, None, run)[1].rows, "RFE").matrix
         except MemoryError as error:
             advice = "put that before RFE(standardize=False) in a chain"
             raise MemoryError(f"RFE standardises for {self.by!r}, but {error}; {advice}") from None
-
-    def _support(self, model: Any, rows: Dataset, run: Run) -> float:
-        weight = importance.support_weight(model, rows)
-        if weight is None and self.keep == "auto":
-            return importance.margin_weight(self.by, model, rows, run)
-        return np.nan if weight is None else weight
-
-
-def _ignores_shifts(learner: Learner[Any, Any]) -> bool:
-    """Whether moving every row alike is known to leave the ranking as it is."""
-    if isinstance(inner := getattr(learner, "learner", None), Learner):
-        return _ignores_shifts(inner)
-    kernel = getattr(learner, "kernel", Linear())
-    if isinstance(kernel, Laplacian) or (isinstance(kernel, Gaussian) and kernel.base == Linear()):
-        return True
-    has_intercept = getattr(learner, "intercept", hasattr(learner, "kernel")) is True
-    return isinstance(kernel, Linear) and has_intercept and learner.task != "one_class"

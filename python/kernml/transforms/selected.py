@@ -46,7 +46,7 @@ def best_first(scores: Floats) -> Ints:
 def worst(scores: Floats, count: int) -> Ints:
     """The last `count` of `best_first`, without sorting the others."""
     rounded = _rounded(scores)
-    low = np.flatnonzero(rounded <= np.partition(rounded, count - 1)[count - 1])
+    (low,) = (rounded <= np.partition(rounded, count - 1)[count - 1]).nonzero()
     return low[np.argsort(-rounded[low], kind="stable")[-count:]]
 
 
