@@ -105,7 +105,9 @@ def test_a_function_scores_like_the_name_in_every_mode():
         return [TWO_CLASSES["golub"](column[first], column[~first]) for column in x.T]
 
     data = named(*counts(classes=2))
-    theirs, ours = (km.fit(km.Filter(score=s, sigma=1, permutations=9), data) for s in (gap, "golub"))
+    theirs, ours = (
+        km.fit(km.Filter(score=s, sigma=1, permutations=9), data) for s in (gap, "golub")
+    )
     assert theirs.kept == ours.kept
     np.testing.assert_allclose(theirs.ranking["cutoff"], ours.ranking["cutoff"])
     with pytest.raises(ValueError, match="a number for each of 7 features"):

@@ -70,7 +70,9 @@ def test_sequences_through_their_kernel():
     data, kernel = km.sequences(words), km.Spectrum(k=2)
     places, gram = placed(km.PCA(kernel=kernel), data), km.gram(kernel, data)
     distances = ((places[:, None] - places) ** 2).sum(axis=2)
-    np.testing.assert_allclose(distances, np.add.outer(*[gram.diagonal()] * 2) - 2 * gram, atol=1e-9)
+    np.testing.assert_allclose(
+        distances, np.add.outer(*[gram.diagonal()] * 2) - 2 * gram, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("shape", [(60, 6), (900, 700)])

@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import Literal, final
 
 from kernml._core.storage import Matrix
 from kernml.run import Run
@@ -37,3 +37,19 @@ def influence(
 
 def product(matrix: Matrix, right: Floats, run: Run, *, transposed: bool = False) -> Floats:
     """`matrix @ right`, or `matrix.T @ right`."""
+
+def split_worst(scores: Floats, count: int) -> list[Ints]:
+    """The positions of the `count` lowest scores, best first, and the others in order. Of scores
+    that differ only by rounding, the earlier is the better."""
+
+@final
+class ShrinkingGram:
+    """The products of a few rows over fewer and fewer of their features."""
+
+    def __new__(cls, matrix: Matrix, run: Run) -> ShrinkingGram: ...
+    def gram(self, run: Run) -> tuple[Matrix, Floats]:
+        """The products, and their diagonal."""
+    def squared_weights(self, support: Ints, coefficients: Matrix, run: Run) -> Floats:
+        """For each remaining feature, summed over the machines."""
+    def keep(self, kept: Ints, run: Run) -> None:
+        """Takes increasing positions among the remaining features."""

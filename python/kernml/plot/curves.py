@@ -83,13 +83,17 @@ def gains(
     return ax
 
 
-def _named(given: tuple[Results, ...], label: str | None, who: str) -> list[tuple[Any, Result[Any]]]:
+def _named(
+    given: tuple[Results, ...], label: str | None, who: str
+) -> list[tuple[Any, Result[Any]]]:
     named: list[tuple[Any, Any]] = []
     for item in given:
         if isinstance(item, Mapping):
             named += item.items()
         else:
-            several = isinstance(item, Iterable) and not isinstance(item, Result | pl.DataFrame | str)
+            several = isinstance(item, Iterable) and not isinstance(
+                item, Result | pl.DataFrame | str
+            )
             named += [(label, one) for one in (item if several else [item])]  # type: ignore[misc]
     if not named:
         raise ValueError(f"plot.{who} needs at least one result")

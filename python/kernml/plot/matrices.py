@@ -22,7 +22,9 @@ _MOST_CLASSES_MARKED = 30
 def confusion(result: Result[Any], *, normalize: bool = False, ax: Axes | None = None) -> Axes:
     """The confusion matrix: counts, or with `normalize` shares of each true class. Colour always
     shows the share, so that a small class can be read too."""
-    checks.one_of(checks.Arguments("plot.confusion", normalize=normalize), "normalize", (True, False))
+    checks.one_of(
+        checks.Arguments("plot.confusion", normalize=normalize), "normalize", (True, False)
+    )
     labels = class_sheet(result, "plot.confusion").classes.labels
     counts = result.confusion[:, 1:].to_numpy().astype(np.float64)
     totals = counts.sum(axis=1, keepdims=True)

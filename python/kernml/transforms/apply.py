@@ -63,7 +63,9 @@ class Application(FittedTransform):
                     f"than memory_mb ({run.memory_mb:,.0f}); map 0 to 0, or raise memory_mb"
                 )
         starts = np.concatenate(lengths).cumsum()
-        return Matrix.sparse(self.made.width, starts, np.concatenate(columns), np.concatenate(values))
+        return Matrix.sparse(
+            self.made.width, starts, np.concatenate(columns), np.concatenate(values)
+        )
 
     def __repr__(self) -> str:
         return f"{self.by!r} from {self.features.width:,} features to {self.made.width:,}"
@@ -102,7 +104,9 @@ class Apply(Transform[Application]):
         data.row_weights("Apply")
         width = self._probed_width(vectors.matrix)
         if self.names is not None and len(self.names) != width:
-            raise ValueError(f"Apply: got {len(self.names)} names for the function's {width} columns")
+            raise ValueError(
+                f"Apply: got {len(self.names)} names for the function's {width} columns"
+            )
         if self.names is None and width == vectors.features.width:
             made = vectors.features
         else:

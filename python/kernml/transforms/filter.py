@@ -15,7 +15,6 @@ from kernml.run import Run
 from kernml.transforms.selected import (
     Selection,
     amount_of,
-    best_first,
     check_amount,
     features_to_choose_from,
 )
@@ -56,7 +55,9 @@ class Filter(Transform[Selection]):
             checks.one_of(self, "score", get_args(ScoreName))
         modes = [name for name in ("keep", "threshold", "sigma") if getattr(self, name) is not None]
         if len(modes) > 1:
-            raise ValueError(f"Filter: give one of keep, threshold and sigma, got {', '.join(modes)}")
+            raise ValueError(
+                f"Filter: give one of keep, threshold and sigma, got {', '.join(modes)}"
+            )
         for mode in modes:
             (check_amount if mode == "keep" else checks.finite)(self, mode)
         checks.one_of(self, "multiclass", ("pairs", "rest"))
@@ -82,7 +83,7 @@ class Filter(Transform[Selection]):
         as_given = np.arange(len(data))[None]
         share = 1 if self.sigma is None else 1 / (1 + self.permutations)
         scores = self._scores(data, as_given, run.part(0, share))[:, 0]
-        order, details = best_first(scores), None
+        order, details = core.split_worst(scores, len(scores))[0], None
         if self.sigma is not None:
             cutoff = self._cutoff(data, self.sigma, run.part(share, 1))
             passed, details = scores > cutoff + 1e-12 * np.abs(cutoff), {"cutoff": cutoff}
@@ -158,7 +159,9 @@ class Filter(Transform[Selection]):
         if not isinstance(target, np.ndarray) or target.dtype.kind not in "if":
             return False
         values = np.unique(target[weights > 0])
-        measured = len(values) > 2 and bool((np.isfinite(values) & (values != values.round())).any())
+        measured = len(values) > 2 and bool(
+            (np.isfinite(values) & (values != values.round())).any()
+        )
         if measured:
             replace(self, task="regression")  # Refuses a score that needs classes.
         return measured or (self.score == "correlation" and len(values) > 2)
@@ -180,5 +183,7 @@ def _called(function: Callable[[Dataset], Any], data: Dataset, order: Ints) -> F
         scores = None
     if scores is None or scores.shape != (width,):
         got = f"{returned!r:.60}" if scores is None else f"the shape {scores.shape}"
-        raise ValueError(f"Filter: score must return a number for each of {width} features, got {got}")
+        raise ValueError(
+            f"Filter: score must return a number for each of {width} features, got {got}"
+        )
     return np.where(np.isnan(scores), -np.inf, scores)

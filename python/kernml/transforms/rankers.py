@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernml._core import composed, svm
-from kernml._core.kernel import between_vectors
+from kernml._core import features as core
 from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
@@ -19,8 +19,8 @@ from kernml.run import Run
 from kernml.transforms import importance
 from kernml.values import Floats, Ints
 
-_GRAM_COPIES = 4
-_MOST_CANCELLATION = 256
+_GRAM_COPIES = 3
+_MOST_CELLS_PER_ENTRY = 8
 
 
 class Ranking(NamedTuple):
@@ -39,19 +39,21 @@ class Ranker(ABC):
         """Fits on the remaining features."""
 
     @abstractmethod
-    def without(self, dropped: Ints, kept: Ints, run: Run) -> "Ranker":
-        """The ranker of the next fit. Both are positions among the remaining features."""
+    def keep(self, kept: Ints, run: Run) -> None:
+        """Leaves only the features at these positions among the remaining ones."""
 
 
 def ranker_for(
     learner: Learner[Any, Any], data: Dataset, matrix: Matrix, needs_support: bool, run: Run
 ) -> Ranker:
     """`data` has the target, and no row of weight 0; `matrix` has its features."""
+    rows, width = len(matrix), matrix.width
     if (
         isinstance(learner, KernelMachine)
         and isinstance(learner.kernel, Linear)
-        and len(matrix) ** 2 < matrix.entries
-        and 8 * _GRAM_COPIES * len(matrix) ** 2 <= run.memory_bytes
+        and rows < width
+        and rows * width <= _MOST_CELLS_PER_ENTRY * matrix.entries
+        and 8 * rows * (width + _GRAM_COPIES * rows) <= run.memory_bytes
     ):
         return _GramRanker(learner, data, matrix, run)
     return _ModelRanker(learner, data, matrix, needs_support)
@@ -66,10 +68,6 @@ def ignores_shifts(learner: Learner[Any, Any]) -> bool:
         return True
     has_intercept = getattr(learner, "intercept", hasattr(learner, "kernel")) is True
     return isinstance(kernel, Linear) and has_intercept and learner.task != "one_class"
-
-
-def _columns(matrix: Matrix, columns: Ints, run: Run) -> Matrix:
-    return matrix.columns(columns, min(run.threads, copy_threads(len(matrix) * len(columns))))
 
 
 class _ModelRanker(Ranker):
@@ -92,62 +90,36 @@ class _ModelRanker(Ranker):
         scores = importance.importance(model, width, run.part(0.7, 1))
         return Ranking(scores, np.nan if support is None else support, model.convergence)
 
-    def without(self, dropped: Ints, kept: Ints, run: Run) -> Ranker:
+    def keep(self, kept: Ints, run: Run) -> None:
         assert self.model is not None
-        self.matrix = _columns(self.matrix, kept, run)
+        threads = min(run.threads, copy_threads(len(self.matrix) * len(kept)))
+        self.matrix = self.matrix.columns(kept, threads)
         self.model = importance.warm_start(self.model, kept)
-        return self
 
 
 class _GramRanker(Ranker):
-    """A linear kernel machine on more features than rows. Each step subtracts the dropped features'
-    products from one Gram matrix, so a feature's products are computed about twice in all."""
+    """A linear kernel machine on more features than rows, solved on one Gram matrix from which
+    each step subtracts the dropped features."""
 
     def __init__(
         self, learner: KernelMachine[Any, Any], data: Dataset, matrix: Matrix, run: Run
     ) -> None:
-        self.learner, self.data, self.weights = learner, data, data.row_weights("RFE")
+        self.learner, self.weights = learner, data.row_weights("RFE")
         self.examples, classes = learner.examples(data)
         learner.check(self.examples, classes)
+        self.products = core.ShrinkingGram(matrix, run)
         self.start: tuple[Ints, Matrix] | None = None
-        self.matrix, self.remaining = matrix, np.arange(matrix.width)
-        self._compute(run)
-
-    def _compute(self, run: Run) -> None:
-        self.gram = _products(self.matrix, run)
-        self.least_diagonal = self.gram.diagonal() / _MOST_CANCELLATION
 
     def rank(self, run: Run) -> Ranking:
-        diagonal = self.gram.diagonal().copy()
-        rows = np.arange(len(diagonal))
-        source = composed.given(Matrix.dense(self.gram), rows, False, float(diagonal.max()))
-        job = Job(source, diagonal, self.examples, [self.learner.setting()], None, False, self.start)
+        gram, diagonal = self.products.gram(run)
+        source = composed.given(gram, self.examples.rows, False, float(diagonal.max()))
+        settings = [self.learner.setting()]
+        job = Job(source, diagonal, self.examples, settings, None, False, self.start)
         solved = Solved(*svm.train(self.learner.formulation, [job], True, run)[0][0])
         assert solved.machines is not None
-        support, coefficients, _ = solved.machines
-        self.start = support, coefficients
-        weights = svm.primal_weights(self.matrix.take(support), coefficients)
-        scores = np.einsum("ij,ij->i", weights, weights)[self.remaining]
+        support, coefficients = self.start = solved.machines[:2]
+        scores = self.products.squared_weights(support, coefficients, run)
         return Ranking(scores, self.weights[support].sum(), Convergence.of(solved.convergence))
 
-    def without(self, dropped: Ints, kept: Ints, run: Run) -> Ranker:
-        gone, self.remaining = self.remaining[dropped], self.remaining[kept]
-        if 2 * len(kept) <= len(self.matrix):
-            # The learner has better ways with few features.
-            few = _columns(self.matrix, self.remaining, run)
-            return _ModelRanker(self.learner, self.data, few, needs_support=False)
-        self.gram -= _products(_columns(self.matrix, np.sort(gone), run), run)
-        has_cancelled = (self.gram.diagonal() < self.least_diagonal).any()
-        if has_cancelled or 3 * len(kept) <= 2 * self.matrix.width:
-            self.matrix = _columns(self.matrix, self.remaining, run)
-            self.remaining = np.arange(len(kept))
-        if has_cancelled:
-            self._compute(run)
-        return self
-
-
-def _products(matrix: Matrix, run: Run) -> Floats:
-    gram = between_vectors("product", matrix, None, run).matrix(run)
-    if not np.isfinite(gram.diagonal()).all():
-        raise ValueError("RFE: kernel overflow; the features are too large for standardize=False")
-    return gram
+    def keep(self, kept: Ints, run: Run) -> None:
+        self.products.keep(kept, run)

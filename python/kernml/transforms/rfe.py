@@ -20,10 +20,8 @@ from kernml.transforms.scalers import Standardize
 from kernml.transforms.selected import (
     Selection,
     amount_of,
-    best_first,
     check_amount,
     features_to_choose_from,
-    worst,
 )
 from kernml.values import Floats, Ints, record, spec
 
@@ -101,15 +99,13 @@ class RFE(Transform[Elimination]):
             supports.append(support)
             endings.append(ending)
             is_last = size == schedule[-1] or run.out_of_time
-            dropped = best_first(found) if is_last else worst(found, size - schedule[number + 1])
+            dropped, kept = core.split_worst(found, size - (0 if is_last else schedule[number + 1]))
             settled = order[size - len(dropped) : size] = remaining[dropped]
             scores[settled], among[settled] = found[dropped], size
             if is_last:
                 break
-            stays = np.ones(size, bool)
-            stays[dropped] = False
-            (kept,) = stays.nonzero()
-            ranker, remaining = ranker.without(dropped, kept, quiet), remaining[kept]
+            ranker.keep(kept, quiet)
+            remaining = remaining[kept]
 
         sizes, ending = np.array(schedule[: len(supports)]), Convergence.merged(endings)
         count = schedule[-1]

@@ -44,7 +44,10 @@ class Scoring(FittedTransform):
         return self.described(data, _names(outputs), _columns(outputs))
 
     def described(self, data: Dataset, names: list[str], scores: Floats) -> Dataset:
-        matrix, earlier = Matrix.dense(scores), () if self.earlier is None else self.earlier.all_names()
+        matrix, earlier = (
+            Matrix.dense(scores),
+            () if self.earlier is None else self.earlier.all_names(),
+        )
         if self.earlier is not None:
             matrix = self.earlier.align(data.rows, "Scores").beside(matrix)
         taken, number, fresh = set(earlier), 1, names

@@ -16,7 +16,6 @@ from kernml.run import Run
 from kernml.values import Floats, Ints, record, spec
 
 _NAMES_SHOWN = 8
-_NOISY_BITS = 16
 
 
 def check_amount(owner: object, name: str) -> None:
@@ -30,24 +29,6 @@ def amount_of(amount: float, total: int) -> int:
     """A count, or a share rounded down, as a number from 1 to `total`."""
     count = amount if amount >= 1 else math.floor(amount * total + 1e-9)
     return min(max(int(count), 1), total)
-
-
-def _rounded(scores: Floats) -> Floats:
-    """Without the last bits, which the order of the rows may have decided."""
-    bits = np.ascontiguousarray(scores, np.float64).view(np.int64)
-    return ((bits + (1 << _NOISY_BITS - 1)) >> _NOISY_BITS << _NOISY_BITS).view(np.float64)
-
-
-def best_first(scores: Floats) -> Ints:
-    """Positions by falling score. Of scores that differ only by rounding, the earlier wins."""
-    return np.argsort(-_rounded(scores), kind="stable")
-
-
-def worst(scores: Floats, count: int) -> Ints:
-    """The last `count` of `best_first`, without sorting the others."""
-    rounded = _rounded(scores)
-    (low,) = (rounded <= np.partition(rounded, count - 1)[count - 1]).nonzero()
-    return low[np.argsort(-rounded[low], kind="stable")[-count:]]
 
 
 @record
@@ -98,7 +79,9 @@ class Selection(FittedTransform):
         ranks = np.arange(1, len(self.order) + 1)
         names = pl.Series(self.features.all_names(), dtype=pl.String).gather(self.order)
         figures = {name: column[self.order] for name, column in self._by_feature().items()}
-        return pl.DataFrame({"feature": names, "rank": ranks, "kept": ranks <= self.count} | figures)
+        return pl.DataFrame(
+            {"feature": names, "rank": ranks, "kept": ranks <= self.count} | figures
+        )
 
     def facts(self) -> Mapping[str, Any]:
         return {"features": self.count, "kept": self.kept}

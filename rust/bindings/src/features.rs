@@ -1,6 +1,6 @@
 //! `kernml._core.features`.
 
-use crate::convert::{copied, positions, zeros};
+use crate::convert::{copied, positions, to_python, zeros};
 use crate::job::execute;
 use crate::storage::Matrix;
 use kernml_core::features::{self, Additive, Contrast, Norm, Scaling, Score, Spread, Targets};
@@ -142,7 +142,50 @@ fn product<'py>(
     Ok(result)
 }
 
+#[pyfunction]
+fn split_worst<'py>(
+    scores: PyReadonlyArray1<'py, f64>,
+    count: usize,
+) -> PyResult<[Bound<'py, PyArray1<i64>>; 2]> {
+    let (worst, kept) = features::split_worst(scores.as_slice()?, count).map_err(to_python)?;
+    Ok([worst, kept].map(|at| PyArray1::from_iter(scores.py(), at.into_iter().map(i64::from))))
+}
+
+#[pyclass(module = "kernml._core.features")]
+struct ShrinkingGram(features::ShrinkingGram);
+
+#[pymethods]
+impl ShrinkingGram {
+    #[new]
+    fn new(matrix: &Matrix, run: &Bound<'_, PyAny>) -> PyResult<Self> {
+        execute(run, |context| features::ShrinkingGram::of(&matrix.0, context)).map(Self)
+    }
+
+    fn gram<'py>(&self, run: &Bound<'py, PyAny>) -> PyResult<(Matrix, Floats<'py>)> {
+        let gram = execute(run, |context| self.0.gram(context))?;
+        Ok((Matrix(gram), self.0.diagonal().into_pyarray(run.py())))
+    }
+
+    fn squared_weights<'py>(
+        &self,
+        support: PyReadonlyArray1<i64>,
+        coefficients: &Matrix,
+        run: &Bound<'py, PyAny>,
+    ) -> PyResult<Floats<'py>> {
+        let support = positions(&support, u32::MAX as usize)?;
+        execute(run, |context| self.0.squared_weights(&support, &coefficients.0, context))
+            .map(|scores| scores.into_pyarray(run.py()))
+    }
+
+    fn keep(&mut self, kept: PyReadonlyArray1<i64>, run: &Bound<'_, PyAny>) -> PyResult<()> {
+        let kept = positions(&kept, self.0.remaining())?;
+        execute(run, |context| self.0.keep(&kept, context))
+    }
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<ShrinkingGram>()?;
+    module.add_function(wrap_pyfunction!(split_worst, module)?)?;
     module.add_function(wrap_pyfunction!(spread, module)?)?;
     module.add_function(wrap_pyfunction!(scaled, module)?)?;
     module.add_function(wrap_pyfunction!(normalized, module)?)?;

@@ -1,12 +1,14 @@
 //! Scaling, scoring and selecting features.
 
 mod columns;
+mod elimination;
 mod filter;
 mod influence;
 mod products;
 mod scale;
 mod spread;
 
+pub use elimination::{ShrinkingGram, split_worst};
 pub use filter::{Contrast, Score, Targets, filter_scores};
 pub use influence::{Additive, influence};
 pub use products::{product, transposed_product};

@@ -40,7 +40,7 @@ impl Scaling<'_> {
                 row.for_each(|column, x| *out.next().expect("one for each") = at(column, x));
             });
         }
-        let context = context.sized_for((matrix.len() * width) as f64);
+        let context = context.sized_for((matrix.len() * width) as f64 / 4.0);
         Matrix::dense_from_rows(matrix.len(), width, context, |row, out| match matrix.row(row) {
             Row::Dense(values) => scale_row(self, values, out),
             sparse => {
