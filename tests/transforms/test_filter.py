@@ -156,3 +156,24 @@ def test_random_features_follow_their_seed():
     assert first.kept != other.kept
     assert np.array_equal(first(x).to_numpy(), x[:, first.columns])
     assert len(first.columns) == 10
+
+
+def test_in_a_chain_the_learner_decides_what_whole_numbers_are():
+    y = np.arange(60) % 3
+    noise = np.random.default_rng(0).normal(size=(60, 2))
+    data = km.dataset(np.column_stack([y == 1, y]) + noise * [0.01, 0.5], target=y)
+    for learner, expected in ((km.SVM(), "0"), (km.SVR(), "1")):
+        for score in ("correlation", "f"):
+            chain = km.chain(km.Filter(score=score, keep=1), learner)
+            assert km.fit(chain, data).step(km.Filter).kept == (expected,)
+
+
+def test_billions_of_empty_columns_are_refused_or_cost_nothing():
+    x = sparse.csr_array(([1.0, 4.0], [0, 2**31 - 5], [0, 1, 2]), shape=(2, 2**31 - 1))
+    data = km.dataset(x, target=[0, 1])
+    selectors = (km.Filter(), km.RFE(standardize=False), km.RandomFeatures(keep=1))
+    for spec in (*selectors, km.Standardize(), km.PCA(), km.Apply(np.sqrt)):
+        with pytest.raises(MemoryError, match="columns"):
+            km.fit(spec, data, memory_mb=1000)
+    for spec, expected in ((km.Normalize(), [1, 1]), (km.Apply(np.sqrt, sparse=True), [1, 2])):
+        assert km.fit(spec, data)(data).to_scipy().data.tolist() == expected

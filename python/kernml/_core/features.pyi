@@ -8,6 +8,9 @@ def spread(matrix: Matrix, weights: Floats, run: Run) -> list[Floats]:
     """Each column's weighted mean, population deviation, minimum and maximum, at any magnitude.
     The deviation is exactly 0 for a column that is constant up to rounding."""
 
+def ensure_room_for_columns(matrix: Matrix, run: Run) -> None:
+    """Refuses a matrix so wide and empty that a few numbers for each column would not fit."""
+
 def scaled(
     matrix: Matrix, center: Floats, scale: Floats, low: float, span: float, run: Run
 ) -> Matrix:

@@ -90,11 +90,10 @@ def _named(
     for item in given:
         if isinstance(item, Mapping):
             named += item.items()
+        elif isinstance(item, Iterable) and not isinstance(item, Result):
+            named += [(label, one) for one in item]
         else:
-            several = isinstance(item, Iterable) and not isinstance(
-                item, Result | pl.DataFrame | str
-            )
-            named += [(label, one) for one in (item if several else [item])]  # type: ignore[misc]
+            named.append((label, item))
     if not named:
         raise ValueError(f"plot.{who} needs at least one result")
     for _, result in named:

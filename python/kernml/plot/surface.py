@@ -67,15 +67,20 @@ def decision_surface(
 
     ax = axes(ax, "decision_surface", (5.6, 4.4))
     size = float(np.clip(6000 / len(data), 4, 24))
-    dots = {"s": size, "edgecolors": "white", "linewidths": size / 48, "zorder": 3}
+    dots: dict[str, Any] = {"s": size, "edgecolors": "white", "linewidths": size / 48, "zorder": 3}
     if model.task == "regression":
         _draw_numbers(ax, xs, ys, outputs, points, data, dots)
     else:
         _draw_classes(ax, xs, ys, outputs, _has_margins(machine))
         _draw_labelled(ax, points, data, outputs, dots)
     if isinstance(machine, KernelModel) and len(rows := _support(machine, seen)):
-        rings = {"facecolors": "none", "edgecolors": "black", "linewidths": 0.7, "zorder": 4}
-        ax.scatter(*points[rows].T, s=3 * size, label="support vector", **rings)  # type: ignore[arg-type, misc]
+        rings = dots | {
+            "s": 3 * size,
+            "facecolors": "none",
+            "edgecolors": "black",
+            "linewidths": 0.7,
+        }
+        ax.scatter(points[rows, 0], points[rows, 1], label="support vector", **rings)
     if 0 < len(ax.get_legend_handles_labels()[0]) <= _MOST_IN_LEGEND:
         ax.legend(loc="best" if len(data) < 5000 else "upper right", fontsize="small")
     names = [plain(vectors.features.name(column)) for column in (0, 1)]
@@ -148,10 +153,12 @@ def _draw_labelled(
     others = np.ones(len(data), bool)
     for label, colour in zip(known, class_colours(len(known)), strict=True):
         if target is not None and (members := np.isin(target, [label])).any():
-            ax.scatter(*points[members].T, color=colour, label=plain(label), **dots)
+            ax.scatter(
+                points[members, 0], points[members, 1], color=colour, label=plain(label), **dots
+            )
             others &= ~members
     if others.any():
-        ax.scatter(*points[others].T, color="0.35", **dots)
+        ax.scatter(points[others, 0], points[others, 1], color="0.35", **dots)
 
 
 def _draw_numbers(
@@ -169,5 +176,5 @@ def _draw_numbers(
     scale = Normalize(both.min(), both.max())
     mesh = ax.pcolormesh(xs, ys, values, norm=scale, rasterized=True)
     colours: dict[str, Any] = {"color": "0.35"} if target is None else {"c": target, "norm": scale}
-    ax.scatter(*points.T, **colours, **dots)
+    ax.scatter(points[:, 0], points[:, 1], **colours, **dots)
     ax.figure.colorbar(mesh, ax=ax, label="Prediction")

@@ -17,6 +17,7 @@ from kernml.values import Floats, record, spec
 
 _NUMBERS_PER_BATCH = 1 << 22
 _PROBED_ROWS = 64
+_WIDEST_DENSE = 1 << 24
 
 
 @record
@@ -41,7 +42,7 @@ class Application(FittedTransform):
         result = self.by.called(matrix)
         if result.width != self.made.width:
             raise ValueError(
-                f"Apply: the function gave {result.width} columns, but {self.made.width} in training"
+                f"Apply: the function gave {result.width} columns, not {self.made.width} as in fit"
             )
         return result
 
@@ -102,6 +103,11 @@ class Apply(Transform[Application]):
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Application:
         vectors = numeric(data.rows, "Apply")
         data.row_weights("Apply")
+        if not self.sparse and vectors.matrix.width > max(_WIDEST_DENSE, vectors.matrix.entries):
+            raise MemoryError(
+                f"Apply: {vectors.matrix.width:,} sparse columns are too many to make dense (the "
+                f"limit is {_WIDEST_DENSE:,}); use sparse=True"
+            )
         width = self._probed_width(vectors.matrix)
         if self.names is not None and len(self.names) != width:
             raise ValueError(
@@ -133,19 +139,27 @@ class Apply(Transform[Application]):
         count = min(len(matrix), _PROBED_ROWS, max(_NUMBERS_PER_BATCH // max(matrix.width, 1), 4))
         rows = np.linspace(0, len(matrix) - 1, count).astype(np.int64)
         with np.errstate(all="ignore"):
-            together = self.called(matrix.take(rows)).to_dense()
+            result = self.called(matrix.take(rows))
+            used = np.unique(result.to_sparse()[1])
+            together = result.columns(used).to_dense()
             size = np.abs(together, where=np.isfinite(together), out=np.zeros_like(together)).max(0)
             for part in np.array_split(np.arange(count), 2 if count >= 4 else 1):
-                apart = self.called(matrix.take(rows[part])).to_dense()
-                if apart.shape != together[part].shape or not np.all(
-                    np.isclose(apart, together[part], rtol=0, atol=1e-4 * size, equal_nan=True)
+                apart = self.called(matrix.take(rows[part]))
+                if apart.width != result.width or not np.all(
+                    np.isclose(
+                        apart.columns(used).to_dense(),
+                        together[part],
+                        rtol=0,
+                        atol=1e-4 * size,
+                        equal_nan=True,
+                    )
                 ):
                     raise ValueError(
                         "Apply: the function's result for a row depends on the other rows or on "
                         "chance, so new rows would be treated differently; to learn from columns, "
                         "use Standardize or Rescale, or subclass Transform"
                     )
-        return together.shape[1]
+        return result.width
 
 
 def _numbers(returned: object) -> Floats:

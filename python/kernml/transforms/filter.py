@@ -64,12 +64,12 @@ class Filter(Transform[Selection]):
         checks.whole(self, "permutations", at_least=2)
         checks.whole(self, "seed", at_least=0)
         checks.one_of(self, "task", (None, "classification", "regression"))
-        if self.task == "regression" and not callable(self.score):
-            if self.score not in _ALSO_FOR_NUMBERS:
-                raise ValueError(
-                    f"Filter: the score {self.score!r} compares classes; for regression use "
-                    "score='correlation' or score='f'"
-                )
+        needs_classes = not callable(self.score) and self.score not in _ALSO_FOR_NUMBERS
+        if self.task == "regression" and needs_classes:
+            raise ValueError(
+                f"Filter: the score {self.score!r} compares classes; for regression use "
+                "score='correlation' or score='f'"
+            )
 
     def for_task(self, task: Task) -> Self:
         if self.task is None and task == "regression" and not callable(self.score):
@@ -79,7 +79,7 @@ class Filter(Transform[Selection]):
         return self
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Selection:
-        features = features_to_choose_from(data, "Filter")
+        features = features_to_choose_from(data, "Filter", run)
         as_given = np.arange(len(data))[None]
         share = 1 if self.sigma is None else 1 / (1 + self.permutations)
         scores = self._scores(data, as_given, run.part(0, share))[:, 0]

@@ -96,7 +96,7 @@ def _by_recomputing(kernel: Kernel, support: Matrix, coefficients: Matrix, run: 
         return float((sums * dense).sum())
 
     without = [squared_norm(column, run.step(column, width)) for column in range(width)]
-    return squared_norm(-1, run.part(1, 1)) - np.array(without)
+    return np.asarray(squared_norm(-1, run.part(1, 1)) - np.array(without))
 
 
 def warm_start(model: Model[Any], kept: Ints) -> Model[Any] | None:

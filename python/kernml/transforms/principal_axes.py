@@ -59,6 +59,7 @@ def among_vectors(matrix: Matrix, shares: Floats, components: float | None, run:
     # Constant columns are left out, or their rounding could pass for a direction.
     scale, cells = np.where(deviation > 0, unit, 0.0), len(matrix) * matrix.width
     dense = not matrix.is_sparse or cells <= max(_SMALL_WHEN_DENSE, 8 * matrix.entries)
+    operator: _Dense | _Sparse
     if dense:
         rows = core.scaled(matrix, center, scale, 0.0, 1.0, quiet).to_dense()
         rows *= roots

@@ -56,8 +56,8 @@ class Elimination(Selection):
 class RFE(Transform[Elimination]):
     """Fits `by`, drops the features that matter least to it, and repeats down to `keep`.
 
-    `by` is a linear learner, whose squared weights rank the features, or a kernel machine, where the
-    change in βᵀKβ without a feature does; by default `SVM()`, or `SVR()` in a regression's chain.
+    `by` is a linear learner, whose squared weights rank the features, or a kernel machine, where
+    the fall in βᵀKβ without a feature does; by default `SVM()`, or `SVR()` in a regression's chain.
     `step` is a count, or a share of the features that remain. `keep` is a count, a share, or
     `"auto"`: the smallest set, of `at_least` features or more, with the fewest support vectors.
     Features are standardised for the ranking only, since their units would otherwise decide it.
@@ -83,7 +83,7 @@ class RFE(Transform[Elimination]):
         return replace(self, by=SVR()) if task == "regression" and self.by == SVM() else self
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Elimination:
-        features = features_to_choose_from(data, "RFE")
+        features = features_to_choose_from(data, "RFE", run)
         if not (weights := data.row_weights("RFE")).all():
             data = data.take(np.flatnonzero(weights))
         schedule, quiet = self._schedule(features.width), run.part(0, 0)

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from kernml import checks
+from kernml._core import features as core
 from kernml.data import Dataset
 from kernml.data.vectors import Features, columnar, numeric
 from kernml.protocol import FittedTransform, Transform
@@ -104,12 +105,13 @@ class Selection(FittedTransform):
         return f"{self.by} kept {self.count:,} of {self.features.width:,} features: {names}"
 
 
-def features_to_choose_from(data: Dataset, who: str) -> Features:
-    """The features of numeric data that has at least one."""
-    features = numeric(data.rows, who).features
-    if not features.width:
+def features_to_choose_from(data: Dataset, who: str, run: Run) -> Features:
+    """The features of numeric data that has at least one, and few enough to rank."""
+    vectors = numeric(data.rows, who)
+    if not vectors.features.width:
         raise ValueError(f"{who}: the dataset has no features")
-    return features
+    core.ensure_room_for_columns(vectors.matrix, run)
+    return vectors.features
 
 
 @spec
@@ -124,7 +126,7 @@ class RandomFeatures(Transform[Selection]):
         checks.whole(self, "seed", at_least=0)
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Selection:
-        features = features_to_choose_from(data, "RandomFeatures")
+        features = features_to_choose_from(data, "RandomFeatures", run)
         return Selection(
             by="RandomFeatures",
             features=features,

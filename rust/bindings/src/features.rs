@@ -24,6 +24,11 @@ fn spread<'py>(
 }
 
 #[pyfunction]
+fn ensure_room_for_columns(matrix: &Matrix, run: &Bound<'_, PyAny>) -> PyResult<()> {
+    execute(run, |context| features::ensure_room_for_columns(&matrix.0, context))
+}
+
+#[pyfunction]
 fn scaled(
     matrix: &Matrix,
     center: PyReadonlyArray1<f64>,
@@ -187,6 +192,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<ShrinkingGram>()?;
     module.add_function(wrap_pyfunction!(split_worst, module)?)?;
     module.add_function(wrap_pyfunction!(spread, module)?)?;
+    module.add_function(wrap_pyfunction!(ensure_room_for_columns, module)?)?;
     module.add_function(wrap_pyfunction!(scaled, module)?)?;
     module.add_function(wrap_pyfunction!(normalized, module)?)?;
     module.add_function(wrap_pyfunction!(class_scores, module)?)?;

@@ -13,4 +13,4 @@ pub use filter::{Contrast, Score, Targets, filter_scores};
 pub use influence::{Additive, influence};
 pub use products::{product, transposed_product};
 pub use scale::{Norm, Scaling, normalized};
-pub use spread::Spread;
+pub use spread::{Spread, ensure_room_for_columns};
