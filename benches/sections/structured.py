@@ -73,7 +73,10 @@ def ocr_task(hooks: bool) -> Task:
     (xs, ys), (test_xs, test_ys) = ocr()
 
     def run() -> Any:
-        structure, started = NumpyTagging() if hooks else km.structures.Tagging(), time.perf_counter()
+        structure, started = (
+            NumpyTagging() if hooks else km.structures.Tagging(),
+            time.perf_counter(),
+        )
         model = km.fit(km.StructuredSVM(structure, C=0.1), km.objects(xs, target=ys))
         return model, getattr(structure, "seconds", 0) / (time.perf_counter() - started)
 

@@ -281,7 +281,9 @@ def test_a_subclass_is_refused_rather_than_ignored():
 
 
 def test_ocr_letters(public_data):
-    table = pl.read_csv(public_data / "ocr-letters/letter.data.gz", separator="\t", has_header=False)
+    table = pl.read_csv(
+        public_data / "ocr-letters/letter.data.gz", separator="\t", has_header=False
+    )
     pixels, first = table[:, 6:134].to_numpy(), (table[:, 5] == 1).to_numpy()
     data = km.dataset(pixels, target=table[:, 1], groups=table[:, 3])
     model = fitted(Tagging(), data.take(np.flatnonzero(first)), C=0.1, tol=1e-3)

@@ -149,7 +149,9 @@ def test_a_hook_cannot_change_the_weights():
             "constraint 0, feature 9 is outside",
         ),
         (
-            lambda: fitted(Ordinal(), DATA, constraints=[km.Constraint({}, 0, c, "s") for c in (1, 2)]),
+            lambda: fitted(
+                Ordinal(), DATA, constraints=[km.Constraint({}, 0, c, "s") for c in (1, 2)]
+            ),
             "need one cost",
         ),
     ],

@@ -78,7 +78,9 @@ def test_terms_under_a_kernel(form, solver):
     space = Ordinal(len(phi))
     constraint = km.Constraint([km.Term(new[0], 1, 2), km.Term(new[1], -1, 0)], 2)
     special = [[(space.features(phi[12], 2) - space.features(phi[13], 0), 2)]]
-    model = fitted(OrdinalTerms(), DATA, form, kernel=kernel, solver=solver, constraints=[constraint])
+    model = fitted(
+        OrdinalTerms(), DATA, form, kernel=kernel, solver=solver, constraints=[constraint]
+    )
     w = assert_optimal(model, planes(space, phi[:12], Y, form) + special, 1, form[1], weights=False)
     scores = [[model.score([km.Term(x, 1, y)]) for y in range(3)] for x in new]
     np.testing.assert_allclose(scores, phi[12:] @ w.reshape(3, -1).T, atol=2e-3)
@@ -157,7 +159,9 @@ def test_terms_of_strings_and_of_objects():
 def test_an_automatic_gamma_counts_weights():
     weights = np.arange(12) % 3
     weighted = fitted(OrdinalTerms(), DATA.with_weights(weights), kernel=km.Gaussian())
-    repeated = fitted(OrdinalTerms(), DATA.take(np.repeat(range(12), weights)), kernel=km.Gaussian())
+    repeated = fitted(
+        OrdinalTerms(), DATA.take(np.repeat(range(12), weights)), kernel=km.Gaussian()
+    )
     assert weighted.convergence.objective == pytest.approx(repeated.convergence.objective, 1e-7)
 
 

@@ -9,13 +9,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from kernml._core.storage import Matrix
 from kernml.data import Dataset, dataset
 from kernml.data.dataset import of_rows
 from kernml.data.objects import Objects
 from kernml.data.per_row import first_missing
 from kernml.data.rows import Rows
 from kernml.data.sequences import sequences
-from kernml.data.vectors import Vectors
+from kernml.data.vectors import Features, Vectors
 from kernml.values import Floats, Ints
 
 
@@ -168,10 +169,33 @@ def rows_of(values: Sequence[Any]) -> Rows:
     if hasattr(first, "tocsr"):
         return _stacked([value.reshape(1, -1) for value in values], "dataset")
     if isinstance(first, list | tuple | set | frozenset) and _are_names(values):
-        values = [dict.fromkeys(sorted(names), 1.0) for names in values]
-    elif isinstance(first, Mapping) and _has_text(values):
+        return _named_rows(values)
+    if isinstance(first, Mapping) and _has_text(values):
         values = [dict(map(_indicator, row.items())) for row in values]
     return dataset(list(values)).rows
+
+
+def _named_rows(rows: Sequence[Any]) -> Rows:
+    """Each row lists the names of the features that it has."""
+    try:
+        flat = pl.Series(list(chain.from_iterable(rows)), dtype=pl.String)
+    except TypeError:
+        flat = pl.Series([None])
+    if flat.has_nulls():
+        raise TypeError("dataset: rows that list feature names must hold only text")
+    names = flat.unique().sort()
+    width = max(len(names), 1)
+    owners = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+    cells = np.sort(owners * width + flat.cast(pl.Enum(names)).to_physical().to_numpy())
+    # A name that a row repeats counts that many times.
+    firsts = np.flatnonzero(np.diff(cells, prepend=-1))
+    cells, counts = cells[firsts], np.diff(firsts, append=len(cells)).astype(np.float64)
+    starts = cells.searchsorted(np.arange(len(rows) + 1) * width)
+    features = Features(
+        width=len(names), names=tuple(names.to_list()), absent_is_zero=True, unseen_counts=True
+    )
+    matrix = Matrix.sparse(len(names), starts, cells % width, counts)
+    return Vectors(matrix=matrix, features=features)
 
 
 def _are_names(rows: Sequence[Any]) -> bool:

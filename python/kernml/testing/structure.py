@@ -105,7 +105,9 @@ def _scaled(
         yield model(_SCALES[trial % len(_SCALES)] * loss / (spread or 1.0))
 
 
-def _check_example(caller: Caller, row: int, truth: Any, candidates: list[Any], values: Any) -> None:
+def _check_example(
+    caller: Caller, row: int, truth: Any, candidates: list[Any], values: Any
+) -> None:
     x = caller.xs[row]
     for form in forms_of(caller.structure):
         guess = caller.call("decode", row, Score(values, form, caller, row), x)

@@ -5,6 +5,7 @@ import warnings
 import zlib
 from collections.abc import Callable, Hashable, Sized
 from dataclasses import field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,10 +15,11 @@ from kernml._core.structured import Vector
 from kernml.data import Dataset
 from kernml.data.vectors import Features
 from kernml.kernels.standard import Linear
+from kernml.learners.expansion import Expansion
 from kernml.learners.structured import hooks, plain
 from kernml.learners.structured.hooks import Caller, OracleWarning, Score, WeightScores
 from kernml.learners.structured.problem import Problem, StructuredDual
-from kernml.learners.structured.terms import TermExpansion, TermScores, TermTable
+from kernml.learners.structured.terms import TermScores, TermTable, expansion_of
 from kernml.learners.structured.vectors import explicit, is_terms
 from kernml.outputs import Outputs
 from kernml.run import Run
@@ -54,7 +56,7 @@ class HookDecoder(Value):
     dimension: int | None
     features: Features | None
     vector: Floats | None = None
-    expansion: TermExpansion | None = None
+    expansion: Expansion | None = None
     kernel_ids: str | Held | None = field(default=None, compare=False, metadata=_BY_REFERENCE)
     """Each kernel id in order, with the length of its dense vectors."""
     found: str | Held | None = field(compare=False, metadata=_BY_REFERENCE)
@@ -103,10 +105,12 @@ class HookDecoder(Value):
         if self.kernel_ids is None:
             raise ValueError("this model's kernel ids could not be saved; use numbers or text")
         expansion, names = self.expansion, _given_back(self.kernel_ids)
+        if len(names) > expansion.coefficients.width:
+            raise ValueError("StructuredModel: it has more kernel ids than coefficients")
         return TermScores(
             expansion.kernel,
             lambda: expansion.rows,
-            lambda column: expansion.coefficients[:, column],
+            expansion.coefficients.to_dense().T.copy().__getitem__,
             {name: column for column, (name, _) in enumerate(names)},
             {name: length for name, length in names if length is not None},
             self.dimension,
@@ -200,7 +204,7 @@ def _read_truths(oracle: _Oracle, problem: Problem, weights: Floats, run: Run) -
             size = hooks.dimension_of(caller.structure, linear)
             table = None if linear else TermTable(problem.kernel, size, run)
             oracle.values = table
-            oracle.read = (lambda it, n=size: explicit(it, n)) if table is None else table.vector  # type: ignore[misc]
+            oracle.read = partial(explicit, dimension=size or 0) if table is None else table.vector
         oracle.own.append(caller.read(row, truth, psi, oracle.read))
         if table is None:
             digests[row] = oracle.own[-1].digest()
@@ -265,7 +269,7 @@ def fit(
         solved = core.fit_terms(settings, oracle, known, table.tables, len(table.values), halved)
         ids: list[Hashable] = list(table.ids)
         parts = {
-            "expansion": TermExpansion.of(
+            "expansion": expansion_of(
                 table.kernel, table.rows(), solved["terms"], max(len(ids), 1), table.run
             ),
             "kernel_ids": _kept([(name, table.lengths.get(name)) for name in ids]),

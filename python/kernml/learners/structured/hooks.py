@@ -19,6 +19,7 @@ from kernml.values import Floats
 
 HOOKS = ("features", "decode", "most_violated")
 LARGEST_DIMENSION = 2**32 - 32
+_NUMBERS = (float, int, np.integer, np.bool_, Real)
 
 
 class OracleWarning(UserWarning):
@@ -123,7 +124,7 @@ class Caller:
 
     def loss(self, row: int, truth: Any, guess: Any) -> float:
         given = self.call("loss", row, truth, guess)
-        is_number = isinstance(given, float | int | np.number | np.bool_ | Real)
+        is_number = isinstance(given, _NUMBERS)
         if is_number and 0 <= (loss := float(given)) < math.inf:
             return loss
         fault = "infinite" if is_number else "not a number"

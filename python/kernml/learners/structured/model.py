@@ -10,6 +10,7 @@ from kernml.convergence import Convergence
 from kernml.data import Dataset, as_dataset
 from kernml.data.objects import objects
 from kernml.learners.structured.hooked import HookDecoder
+from kernml.learners.structured.hooks import WeightScores
 from kernml.learners.structured.native import NativeDecoder
 from kernml.learners.structured.problem import StructuredDual
 from kernml.outputs import Outputs
@@ -70,7 +71,11 @@ class StructuredModel(Model[StructuredScores]):
         if isinstance(self.decoder, HookDecoder):
             return self.decoder.features is None
         if isinstance(self.structure, Ranking):
-            return bool(rows) and np.ndim(rows[0]) == 2
+            # Queries, unless they are one query's rows.
+            first = rows[0] if rows else None
+            if isinstance(first, list | tuple):
+                return not (first and np.isscalar(first[0]))
+            return len(getattr(first, "shape", ())) == 2
         return True
 
     def decode(self, x: Any, **options: Unpack[RunOptions]) -> Any:
@@ -85,7 +90,7 @@ class StructuredModel(Model[StructuredScores]):
     def score(self, psi: Any) -> float:
         """The model's value of a joint feature vector or a list of terms."""
         if not isinstance(self.decoder, HookDecoder):
-            return float(self.weights @ np.ravel(psi))
+            return WeightScores(self.weights)(psi)
         with running("score", progress=False) as run:
             return self.decoder.values(run)(psi)
 

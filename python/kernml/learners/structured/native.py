@@ -13,8 +13,9 @@ from kernml.data.vectors import Features, Vectors
 from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.custom import Custom
 from kernml.kernels.standard import Linear
+from kernml.learners.expansion import Expansion
 from kernml.learners.structured.problem import Problem, StructuredDual
-from kernml.learners.structured.terms import TermExpansion
+from kernml.learners.structured.terms import expansion_of
 from kernml.learners.structured.vectors import explicit
 from kernml.outputs import Outputs
 from kernml.run import Run
@@ -43,7 +44,7 @@ class NativeDecoder(Value):
     features: Features | None = None
     feature_weights: Floats | None = None
     """Features by classes."""
-    expansion: TermExpansion | None = None
+    expansion: Expansion | None = None
     direct: Floats
     """The weights of transitions or pairs of labels, then the intercepts."""
     found_starts: Ints
@@ -56,7 +57,7 @@ class NativeDecoder(Value):
         if not isinstance(self.structure, BuiltIn):
             raise ValueError("StructuredModel: its structure is not a built-in one")
         if self.expansion is not None:
-            fits = self.expansion.coefficients.shape[1] == self.ids
+            fits = self.expansion.coefficients.width == self.ids
         else:
             shape = None if self.features is None else (self.features.width, self.ids)
             fits = np.shape(self.feature_weights) == shape
@@ -84,7 +85,7 @@ class NativeDecoder(Value):
         if not len(rows):
             scores = np.zeros((0, self.ids))
         elif expansion is not None:
-            scores = expansion.scores(rows, structure.name, first)
+            scores = expansion.values(rows, structure.name, first)
         else:
             assert self.features is not None
             matrix = self.features.align(rows, structure.name)
@@ -158,7 +159,7 @@ def fit(
         kernel = problem.kernel.fitted(rows, examples.data.row_weights(who), first)
         source = kernel.source(Sides(rows, None, halved.part(0, 0.05)))
         solved = native.fit_kernel(settings, material, source, halved.part(0.05, 1))
-        parts = {"expansion": TermExpansion.of(kernel, rows, solved["terms"], ids, run.part(1, 1))}
+        parts = {"expansion": expansion_of(kernel, rows, solved["terms"], ids, run.part(1, 1))}
     decoder = NativeDecoder(
         structure=structure,
         classes=classes,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -15,51 +15,39 @@ from kernml.data.rows import Rows
 from kernml.data.vectors import Vectors
 from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.standard import Linear
+from kernml.learners.expansion import Expansion
 from kernml.learners.structured.vectors import is_terms, numbers
 from kernml.run import Run
 from kernml.structures.examples import rows_of
 from kernml.structures.protocol import Term, sparse_items
-from kernml.values import Floats, Ints, Value, record
+from kernml.values import Floats, Ints
 
 _WHO = "StructuredSVM"
 
 
-@record
-class TermExpansion(Value):
-    """Weights as Σ coefficient · image of a row, under each id."""
-
-    kernel: Kernel
-    rows: Rows
-    coefficients: Floats
-    """Rows by ids."""
-
-    def validate(self) -> None:
-        if self.coefficients.ndim != 2 or len(self.coefficients) != len(self.rows):
-            raise ValueError("StructuredModel: its coefficients do not match its support rows")
-
-    @classmethod
-    def of(
-        cls, kernel: Kernel, rows: Rows, terms: tuple[Ints, Ints, Floats], ids: int, run: Run
-    ) -> Self:
-        """Keeps the rows that `terms` use, and at least one to meet new rows by."""
-        used, columns, factors = terms
-        support = np.unique(used) if len(used) else np.zeros(1, np.int64)
-        coefficients = np.zeros((len(support), ids))
-        coefficients[support.searchsorted(used), columns] = factors
-        kept = rows.take(support).detached(run)
-        return cls(kernel=kernel, rows=kept, coefficients=coefficients)
-
-    def scores(self, rows: Rows, who: str, run: Run) -> Floats:
-        """New rows by ids."""
-        source = self.kernel.source(Sides(self.rows, self.rows.meet(rows, who), run.part(0, 0.1)))
-        return source.weighted_sums(Matrix.dense(self.coefficients), run.part(0.1, 1))
+def expansion_of(
+    kernel: Kernel, rows: Rows, terms: tuple[Ints, Ints, Floats], ids: int, run: Run
+) -> Expansion:
+    """An output for each id. It keeps the rows that `terms` use, or one to meet new rows by."""
+    used, columns, factors = terms
+    support = np.unique(used) if len(used) else np.zeros(1, np.int64)
+    coefficients = np.zeros((len(support), ids))
+    coefficients[support.searchsorted(used), columns] = factors
+    return Expansion(
+        kernel=kernel,
+        rows=rows.take(support).detached(run),
+        coefficients=Matrix.dense(coefficients),
+        intercepts=np.zeros(ids),
+    )
 
 
 def as_terms(psi: Any, dimension: int | None) -> Sequence[Term]:
     """A plain joint feature vector is one term."""
     if not is_terms(psi):
         if dimension is not None and isinstance(psi, np.ndarray) and psi.size != dimension:
-            raise ValueError(f"the vector has {psi.size} features, but the dimension is {dimension}")
+            raise ValueError(
+                f"the vector has {psi.size} features, but the dimension is {dimension}"
+            )
         return [Term(psi)]
     terms = [psi] if isinstance(psi, Term) else psi
     for term in terms:
@@ -122,7 +110,7 @@ def _kernel_row(kernel: Kernel, one: Rows, rows: Rows, run: Run) -> Floats:
 
 
 class TermScores:
-    """A model's value of lists of terms, over the support rows in `self.rows`."""
+    """A model's value of lists of terms, from its rows and each id's coefficients of them."""
 
     def __init__(
         self,
@@ -148,7 +136,9 @@ class TermScores:
 
     def checked(self, vector: Any, name: Hashable) -> tuple[Hashable, Any]:
         key, value = _canonical(vector)
-        if isinstance(value, np.ndarray) and self.lengths.setdefault(name, len(value)) != len(value):
+        if isinstance(value, np.ndarray) and self.lengths.setdefault(name, len(value)) != len(
+            value
+        ):
             raise ValueError(
                 f"the vectors of kernel_id {name!r} have {self.lengths[name]} features, "
                 f"but one has {len(value)}"

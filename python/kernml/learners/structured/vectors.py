@@ -42,7 +42,9 @@ def explicit(psi: Any, dimension: int) -> Vector:
         return Vector.sparse(sparse_items(psi), dimension)
     if is_terms(psi):
         if psi:
-            raise TypeError("got terms where the model has a weight vector; use one kind throughout")
+            raise TypeError(
+                "got terms where the model has a weight vector; use one kind throughout"
+            )
         return Vector.of_terms([])
     values = numbers(psi)
     if len(values) != dimension:

@@ -96,7 +96,8 @@ fn report<'py>(
         starts.push(numbers.len() as i64);
         losses.push(output.loss);
     }
-    report.set_item("outputs", (starts.into_pyarray(py), PyArray1::<f64>::from_vec(py, numbers)))?;
+    report
+        .set_item("outputs", (starts.into_pyarray(py), PyArray1::<f64>::from_vec(py, numbers)))?;
     report.set_item("losses", losses.into_pyarray(py))?;
     report.set_item("direct", direct.to_pyarray(py))?;
     Ok(report)

@@ -4,12 +4,12 @@ use super::vector::Vector;
 use super::{Settings, misfit};
 use crate::convert::{copied, from_python, to_python};
 use crate::job::execute;
+use kernml_core::Result;
 use kernml_core::storage::Matrix;
 use kernml_core::structured::{
     self as core, Entry, Expansion, Form, KernelRows, Linear, Oracle, Plane, Problem, Solution,
     Space, Weighted,
 };
-use kernml_core::Result;
 use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::intern;
@@ -61,7 +61,7 @@ impl Hooks {
         if are_many(std::mem::take(&mut changes.entries), *dimension) {
             mirror.copy_from_slice(&weights[..*dimension]);
         } else {
-            for entry in changes.planes.iter().flat_map(Plane::direct) {
+            for entry in changes.planes.iter().flat_map(Plane::entries) {
                 mirror[entry.id as usize] = weights[entry.id as usize];
             }
         }
@@ -99,7 +99,7 @@ impl Oracle for Hooks {
         let changes = &mut *self.changes.lock().expect(UNPOISONED);
         for (plane, &step) in planes.iter().zip(steps) {
             if step != 0.0 && !are_many(changes.entries, dimension) {
-                changes.entries += plane.direct().len() + 1;
+                changes.entries += plane.direct_count() + 1;
                 changes.planes.push(plane.clone());
             }
         }

@@ -5,9 +5,7 @@ mod hooks;
 mod vector;
 
 use crate::convert::convergence_fields;
-use kernml_core::structured::{
-    Entry, Form, Plane, Problem, Solution, Solver, Weighted, merged,
-};
+use kernml_core::structured::{Entry, Form, Plane, Problem, Solution, Solver, Weighted, merged};
 use numpy::prelude::*;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -66,7 +64,8 @@ impl Settings {
 
     /// What every kind of fit reports, as the fields of Python's `Solved`.
     fn report<'py>(&self, py: Python<'py>, solution: &Solution) -> PyResult<Bound<'py, PyDict>> {
-        let (mut special, mut examples, mut shares) = (vec![0.0; self.special.len()], vec![], vec![]);
+        let (mut special, mut examples, mut shares) =
+            (vec![0.0; self.special.len()], vec![], vec![]);
         for Weighted { block, plane, share } in &solution.active {
             match plane.origin::<Special>() {
                 Some(&Special(number)) => special[number] = *share,

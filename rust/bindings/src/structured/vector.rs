@@ -33,7 +33,9 @@ impl Vector {
             (entry, own, others) = match a.place().cmp(&b.place()) {
                 Ordering::Less => (*a, own_rest, others),
                 Ordering::Greater => (b.times(-1.0), own, others_rest),
-                Ordering::Equal => (Entry { factor: a.factor - b.factor, ..*a }, own_rest, others_rest),
+                Ordering::Equal => {
+                    (Entry { factor: a.factor - b.factor, ..*a }, own_rest, others_rest)
+                }
             };
             if entry.factor != 0.0 {
                 difference.push(entry);
@@ -49,26 +51,22 @@ impl Vector {
 impl Vector {
     #[staticmethod]
     fn dense(values: PyReadonlyArray1<f64>) -> PyResult<Self> {
-        let (eights, rest) = values.as_slice()?.as_chunks::<8>();
-        let mut entries = Vec::with_capacity(512);
-        let mut keep = |first: usize, values: &[f64]| {
-            // Which values are zero is too irregular for branches.
-            let (mut kept, mut count) = ([Entry::direct(0, 0.0); 8], 0);
-            for (at, &value) in (first..).zip(values) {
-                kept[count % 8] = Entry::direct(at, value);
-                count += usize::from(value != 0.0);
+        let (values, mut entries) = (values.as_slice()?, Vec::with_capacity(512));
+        for (number, values) in values.chunks(64).enumerate() {
+            if values.iter().fold(0, |bits, value| bits | value.to_bits()) == 0 {
+                continue;
             }
-            let end = entries.len() + count;
-            entries.extend_from_slice(&kept);
-            entries.truncate(end);
-        };
-        for (number, eight) in eights.iter().enumerate() {
-            if eight.iter().fold(0, |bits, value| bits | value.to_bits()) != 0 {
-                keep(8 * number, eight);
+            // Which values are zero is too irregular for a branch each.
+            let mut used = values.iter().rev().fold(0, |used, &it| 2 * used + u64::from(it != 0.0));
+            while used != 0 {
+                let at = used.trailing_zeros() as usize;
+                entries.push(Entry::direct(64 * number + at, values[at]));
+                used &= used - 1;
             }
         }
-        keep(8 * eights.len(), rest);
-        entries.shrink_to_fit();
+        if entries.len() < 64 {
+            entries.shrink_to_fit();
+        }
         Self::checked(entries)
     }
 
@@ -93,7 +91,9 @@ impl Vector {
 
     #[staticmethod]
     fn of_terms(terms: Vec<(u32, u32, f64)>) -> PyResult<Self> {
-        Self::checked(terms.into_iter().map(|(row, id, factor)| Entry { row, id, factor }).collect())
+        Self::checked(
+            terms.into_iter().map(|(row, id, factor)| Entry { row, id, factor }).collect(),
+        )
     }
 
     fn dot(&self, weights: PyReadonlyArray1<f64>) -> PyResult<f64> {

@@ -9,6 +9,8 @@ pub(super) struct Block {
     pub cost: f64,
     pub planes: Vec<Plane>,
     pub multipliers: Vec<f64>,
+    /// The multipliers at the last [`Block::extrapolate`].
+    earlier: Vec<f64>,
     /// For how many passes of the oracle each plane has been of no use.
     pub idle: Vec<u32>,
     /// The lower triangle of the first planes' inner products.
@@ -55,7 +57,15 @@ impl Block {
     pub fn new(cost: f64, squared: bool, zero: Plane) -> Self {
         let (spare, ridge) = if squared { (f64::INFINITY, 0.5 / cost) } else { (cost, 0.0) };
         let (planes, multipliers) = (vec![zero], vec![spare]);
-        Self { cost, planes, multipliers, idle: vec![0], products: vec![0.0], ridge }
+        Self {
+            cost,
+            planes,
+            multipliers,
+            earlier: Vec::new(),
+            idle: vec![0],
+            products: vec![0.0],
+            ridge,
+        }
     }
 
     pub fn push(&mut self, plane: Plane) -> usize {
@@ -63,6 +73,13 @@ impl Block {
         self.multipliers.push(0.0);
         self.idle.push(0);
         self.planes.len() - 1
+    }
+
+    pub fn truncate(&mut self, planes: usize) {
+        self.planes.truncate(planes);
+        self.multipliers.truncate(planes);
+        self.earlier.truncate(planes);
+        self.idle.truncate(planes);
     }
 
     /// Raises a multiplier by `amount`, or by what is left. The caller sees to the weights.
@@ -137,7 +154,7 @@ impl Block {
                 }
             }
             let (rise, down, step) = best;
-            if rise <= 0.01 * gain {
+            if rise <= 0.1 * gain {
                 break;
             }
             gain += rise;
@@ -152,6 +169,26 @@ impl Block {
         gain
     }
 
+    /// Moves the multipliers on by `momentum` times their move since the last call, as far as they
+    /// stay feasible. Writes the changes to `steps`, and tells whether there are any.
+    pub fn extrapolate(&mut self, momentum: f64, steps: &mut Vec<f64>) -> bool {
+        self.earlier.resize(self.planes.len(), 0.0);
+        steps.clear();
+        steps.push(0.0);
+        for (&now, earlier) in self.multipliers.iter().zip(&mut self.earlier).skip(1) {
+            steps.push((momentum * (now - std::mem::replace(earlier, now))).max(-now));
+        }
+        let rise: f64 = steps.iter().map(|step| step.max(0.0)).sum();
+        let fall: f64 = steps.iter().map(|step| (-step).max(0.0)).sum();
+        let share = if rise > 0.0 { ((fall + self.multipliers[0]) / rise).min(1.0) } else { 0.0 };
+        for (multiplier, step) in self.multipliers.iter_mut().zip(steps.iter_mut()).skip(1) {
+            *step *= if *step > 0.0 { share } else { 1.0 };
+            *multiplier += *step;
+        }
+        self.multipliers[0] = (self.multipliers[0] + fall - share * rise).max(0.0);
+        rise + fall > 0.0
+    }
+
     /// Ages the planes, and forgets those that have been of no use for over `patience` passes.
     /// Returns the old positions of the rest, if any were forgotten.
     pub fn forget(&mut self, patience: u32) -> Option<Vec<usize>> {
@@ -163,8 +200,10 @@ impl Block {
         }
         let kept: Vec<_> = (0..self.planes.len()).filter(|&at| self.idle[at] <= patience).collect();
         let (known, mut end) = ((2 * self.products.len()).isqrt(), 0);
+        self.earlier.resize(self.planes.len(), 0.0);
         for (new, &old) in kept.iter().enumerate() {
             self.planes.swap(new, old);
+            self.earlier.swap(new, old);
             (self.multipliers[new], self.idle[new]) = (self.multipliers[old], self.idle[old]);
             for &other in kept[..=new].iter().filter(|_| old < known) {
                 self.products[end] = self.product(old, other);
@@ -172,9 +211,7 @@ impl Block {
             }
         }
         self.products.truncate(end);
-        self.planes.truncate(kept.len());
-        self.multipliers.truncate(kept.len());
-        self.idle.truncate(kept.len());
+        self.truncate(kept.len());
         Some(kept)
     }
 }

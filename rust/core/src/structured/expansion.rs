@@ -56,8 +56,10 @@ struct Cache<'a> {
 impl Cache<'_> {
     fn row(&mut self, row: usize) -> Result<&[f64]> {
         let len = self.rows.len();
-        if self.rows[row].is_empty() {
+        if len > 1000 || self.rows[row].is_empty() {
             self.context.check()?;
+        }
+        if self.rows[row].is_empty() {
             // Passes go round all rows, which would defeat dropping the least recently used.
             while self.held.len() > self.context.memory() / (len * size_of::<f64>()) {
                 let dropped = self.held.swap_remove(self.random.below(self.held.len()));
@@ -225,7 +227,7 @@ impl Space for Expansion<'_> {
     fn sum(&mut self, parts: &mut dyn Iterator<Item = (&Plane, f64)>) -> Vec<Entry> {
         let mut entries = Vec::new();
         for (plane, factor) in parts {
-            entries.extend(plane.entries().iter().map(|entry| entry.times(factor)));
+            entries.extend(plane.entries().map(|entry| entry.times(factor)));
         }
         merged(entries)
     }

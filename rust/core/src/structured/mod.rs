@@ -14,6 +14,7 @@ mod simplex;
 mod solver;
 mod space;
 mod training;
+mod walk;
 
 pub use expansion::{Expansion, KernelRows, SourceRows, Tables};
 pub use linear::{Linear, row_scores};

@@ -39,22 +39,27 @@ pub struct Entry {
 impl Entry {
     const DIRECT: u32 = u32::MAX;
 
+    #[inline]
     pub fn term(row: usize, id: usize, factor: f64) -> Self {
         Self { row: row as u32, id: id as u32, factor }
     }
 
+    #[inline]
     pub fn direct(weight: usize, factor: f64) -> Self {
         Self { row: Self::DIRECT, id: weight as u32, factor }
     }
 
+    #[inline]
     pub fn is_direct(&self) -> bool {
         self.row == Self::DIRECT
     }
 
+    #[inline]
     pub fn times(self, factor: f64) -> Self {
         Self { factor: self.factor * factor, ..self }
     }
 
+    #[inline]
     pub fn place(&self) -> u64 {
         u64::from(self.row) << 32 | u64::from(self.id)
     }
@@ -79,6 +84,8 @@ pub fn merged(mut entries: Vec<Entry>) -> Vec<Entry> {
 pub struct Plane {
     entries: Arc<[Entry]>,
     term_count: usize,
+    /// In place of `entries`, at half the size, if they are many, direct and exact in f32.
+    narrow: Option<Arc<[(u32, f32)]>>,
     pub offset: f64,
     origin: Arc<dyn Any + Send + Sync>,
 }
@@ -86,9 +93,12 @@ pub struct Plane {
 impl Plane {
     /// `origin` is whatever its maker will want to know the plane by.
     pub fn new(entries: Vec<Entry>, offset: f64, origin: impl Any + Send + Sync) -> Self {
-        let entries = merged(entries);
+        let (mut entries, origin) = (merged(entries), Arc::new(origin));
         let term_count = entries.partition_point(|entry| !entry.is_direct());
-        Self { entries: entries.into(), term_count, offset, origin: Arc::new(origin) }
+        let exact = |entry: &Entry| f64::from(entry.factor as f32) == entry.factor;
+        let narrow = (term_count == 0 && entries.len() > 16 && entries.iter().all(exact))
+            .then(|| entries.drain(..).map(|entry| (entry.id, entry.factor as f32)).collect());
+        Self { entries: entries.into(), term_count, narrow, offset, origin }
     }
 
     /// For an output with this loss, whose joint features are the truth's minus `difference`.
@@ -111,8 +121,9 @@ impl Plane {
     }
 
     /// Terms by row and id, then direct entries by weight.
-    pub fn entries(&self) -> &[Entry] {
-        &self.entries
+    pub fn entries(&self) -> impl Iterator<Item = Entry> {
+        let narrow = self.narrow().iter().map(|&(at, it)| Entry::direct(at as usize, it.into()));
+        self.entries.iter().copied().chain(narrow)
     }
 
     #[inline(always)]
@@ -121,8 +132,18 @@ impl Plane {
     }
 
     #[inline(always)]
-    pub fn direct(&self) -> &[Entry] {
+    fn wide(&self) -> &[Entry] {
         &self.entries[self.term_count..]
+    }
+
+    #[inline(always)]
+    fn narrow(&self) -> &[(u32, f32)] {
+        self.narrow.as_deref().unwrap_or(&[])
+    }
+
+    #[inline(always)]
+    pub fn direct_count(&self) -> usize {
+        self.wide().len() + self.narrow().len()
     }
 
     pub fn origin<T: Any>(&self) -> Option<&T> {
@@ -134,34 +155,39 @@ impl Plane {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        size_of_val(&*self.entries) + 4 * size_of::<Self>()
+        size_of_val(&*self.entries) + size_of_val(self.narrow()) + 4 * size_of::<Self>()
     }
 
     #[inline(always)]
     pub(super) fn direct_dot(&self, weights: &[f64]) -> f64 {
-        let (fours, rest) = self.direct().as_chunks::<4>();
-        let mut sums = [0.0; 4];
-        for four in fours {
-            for (sum, entry) in sums.iter_mut().zip(four) {
-                *sum += entry.factor * weights[entry.id as usize];
-            }
+        match &self.narrow {
+            Some(narrow) => sum(narrow, |&(at, factor)| f64::from(factor) * weights[at as usize]),
+            None => sum(self.wide(), |entry| entry.factor * weights[entry.id as usize]),
         }
-        for entry in rest {
-            sums[0] += entry.factor * weights[entry.id as usize];
-        }
-        (sums[0] + sums[1]) + (sums[2] + sums[3])
     }
 
     #[inline(always)]
     pub(super) fn add_direct(&self, step: f64, weights: &mut [f64]) {
-        for entry in self.direct() {
+        for entry in self.wide() {
             weights[entry.id as usize] += step * entry.factor;
+        }
+        for &(at, factor) in self.narrow() {
+            weights[at as usize] += step * f64::from(factor);
         }
     }
 
     pub(super) fn clear_direct(&self, weights: &mut [f64]) {
-        for entry in self.direct() {
-            weights[entry.id as usize] = 0.0;
-        }
+        self.wide().iter().for_each(|entry| weights[entry.id as usize] = 0.0);
+        self.narrow().iter().for_each(|&(at, _)| weights[at as usize] = 0.0);
     }
+}
+
+#[inline(always)]
+pub(super) fn sum<T>(items: &[T], value: impl Fn(&T) -> f64) -> f64 {
+    let (twos, odd) = items.as_chunks::<2>();
+    let mut sums = [odd.first().map_or(0.0, &value), 0.0];
+    for [a, b] in twos {
+        sums = [sums[0] + value(a), sums[1] + value(b)];
+    }
+    sums[0] + sums[1]
 }

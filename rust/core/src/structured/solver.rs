@@ -7,8 +7,9 @@
 
 use super::block::{Block, Standing};
 use super::training::{Stall, Training};
+use super::walk::Walk;
 use super::{Form, Misses, Oracle, Plane, Space, one_slack};
-use crate::{Context, Convergence, Random, Result, Stop, ensure};
+use crate::{Context, Convergence, Result, Stop, ensure};
 use std::time::{Duration, Instant};
 
 const MOST_PASSES: u64 = 5_000;
@@ -95,7 +96,8 @@ pub fn solve(
     };
     let stop = if standing.is_some() && gap <= tolerance { Stop::Converged } else { stop };
     let mut active = Vec::new();
-    for (block, Block { cost, planes, multipliers, .. }) in training.blocks.into_iter().enumerate() {
+    for (block, Block { cost, planes, multipliers, .. }) in training.blocks.into_iter().enumerate()
+    {
         let used = planes.into_iter().zip(multipliers).skip(1).filter(|(_, value)| *value > 0.0);
         active.extend(used.map(|(plane, value)| Weighted { block, plane, share: value / cost }));
     }
@@ -158,109 +160,31 @@ fn by_blocks(training: &mut Training, online: bool, warm: bool, passes: u64) -> 
     let (mut certify, mut stall) = (warm || !online, Stall::new());
     let pass_cost = training.oracle.cost() * training.examples as f64;
     let usual = (pass_cost * if online { 1.0 } else { 5.0 }).max(2e4);
-    let (mut budget, mut left) = (usual, f64::INFINITY);
+    let most = usual * 20.0;
+    let (mut budget, mut left) = (usual, 0.0);
     while training.iterations < passes {
         let standing = if certify { training.survey(None)? } else { walk.ask(training)? };
         let Some(standing) = standing else { return Ok((Stop::TimeLimit, None)) };
         training.iterations += 1;
-        let close = training.is_close(standing);
-        if certify && close {
+        if training.is_close(standing) && certify {
             return Ok((Stop::Converged, Some(standing)));
         }
         if stall.is_stuck(standing) {
             return Ok((Stop::Precision, None));
         }
-        certify = close || !online;
         // When the oracle had little to add, the work lies among the known planes.
         let factor = if left > 0.8 * standing.gap { 1.5 } else { 0.5 };
-        budget = if left.is_finite() { (budget * factor).clamp(usual, 20.0 * usual) } else { usual };
+        budget = (budget * factor).clamp(usual, most);
         walk.dual = standing.dual;
-        left = walk.refine(training, 0.2 * standing.gap, budget)?;
+        let goal = training.tolerance * standing.primal().abs();
+        let news = (standing.gap - left).max(0.0);
+        left = walk.refine(training, (0.2 * standing.gap).max(0.5 * goal), budget)?;
+        // A gap that is summed while the weights move is about twice what it settles to.
+        certify = !online;
+        if left + news < 2.5 * goal && !training.context.out_of_time() {
+            let settled = walk.settle(training)?;
+            certify |= settled.relative_gap() < 0.9 * training.tolerance;
+        }
     }
     Ok((Stop::IterationLimit, None))
-}
-
-/// Passes over the blocks in random order, which move the weights as they go.
-struct Walk {
-    order: Vec<usize>,
-    random: Random,
-    /// For each block, how many visits in a row found nothing to do, and passes to sit out.
-    rest: Vec<(u8, u8)>,
-    dual: f64,
-}
-
-impl Walk {
-    fn new(blocks: usize) -> Self {
-        let (order, rest) = ((0..blocks).collect(), vec![(0, 0); blocks]);
-        Self { order, random: Random::new(0), rest, dual: 0.0 }
-    }
-
-    /// Steps in the block just reviewed, and returns the gap that it had.
-    fn visit(&mut self, training: &mut Training, block: usize) -> Result<f64> {
-        let gap = training.blocks[block].standing(&training.violations).gap;
-        if gap > 0.0 {
-            self.dual += training.step(block)?;
-        }
-        Ok(gap)
-    }
-
-    /// A pass of the oracle. Its gap is an estimate, since each block's is taken at other weights.
-    fn ask(&mut self, training: &mut Training) -> Result<Option<Standing>> {
-        let mut gap = 0.0;
-        training.set_patience();
-        self.random.shuffle(&mut self.order);
-        for at in 0..self.order.len() {
-            let block = self.order[at];
-            if self.rest[block].1 > 0 {
-                self.rest[block].1 -= 1;
-                continue;
-            }
-            training.context.check()?;
-            if training.context.out_of_time() {
-                return Ok(None);
-            }
-            if block < training.examples {
-                let answer = training.oracle.most_violated(block, training.space)?;
-                training.admit(block, answer)?;
-            } else {
-                training.review(block)?;
-            }
-            let found = self.visit(training, block)?;
-            let quiet = if found > 0.0 { 0 } else { (self.rest[block].0 + 1).min(5) };
-            self.rest[block] = (quiet, quiet.saturating_sub(1));
-            gap += found;
-        }
-        Ok(Some(Standing { dual: self.dual, gap }))
-    }
-
-    /// Passes over the known planes until their gap is `target` or `budget` nanoseconds of work
-    /// are done. Returns the last pass's gap.
-    fn refine(&mut self, training: &mut Training, target: f64, budget: f64) -> Result<f64> {
-        let end = training.work + budget;
-        let mut busy = self.order.clone();
-        busy.retain(|&block| training.blocks[block].planes.len() > 1);
-        loop {
-            self.random.shuffle(&mut busy);
-            let (mut gap, mut kept) = (0.0, 0);
-            for at in 0..busy.len() {
-                if at % 32 == 0 {
-                    training.context.check()?;
-                    if training.context.out_of_time() {
-                        return Ok(f64::INFINITY);
-                    }
-                }
-                let block = busy[at];
-                training.review(block)?;
-                let found = self.visit(training, block)?;
-                if found > 0.0 {
-                    (busy[kept], self.rest[block]) = (block, (0, 0));
-                    (gap, kept) = (gap + found, kept + 1);
-                }
-            }
-            busy.truncate(kept);
-            if gap <= target || training.work >= end {
-                return Ok(gap);
-            }
-        }
-    }
 }

@@ -68,7 +68,7 @@ impl Training<'_> {
         let (mut terms, mut direct) = (0, 0);
         for (violation, plane) in self.violations.iter_mut().zip(planes) {
             *violation = plane.offset - *violation;
-            (terms, direct) = (terms + plane.terms().len(), direct + plane.direct().len());
+            (terms, direct) = (terms + plane.terms().len(), direct + plane.direct_count());
         }
         self.work += terms as f64 * self.space.term_cost() + (direct + 30 * planes.len()) as f64;
         ensure_finite(&self.violations)
@@ -88,9 +88,7 @@ impl Training<'_> {
         let shortfall = self.violations[best] - found;
         if shortfall >= 0.0 {
             block.idle[best] = 0;
-            block.planes.truncate(known);
-            block.multipliers.truncate(known);
-            block.idle.truncate(known);
+            block.truncate(known);
             self.violations.truncate(known);
         }
         let size = block.planes.iter().fold(found, |size, plane| size.max(plane.offset));
@@ -103,28 +101,39 @@ impl Training<'_> {
         Ok(())
     }
 
-    /// Optimises the block just reviewed, and returns the dual's gain.
-    pub fn step(&mut self, block: usize) -> Result<f64> {
-        let block = &mut self.blocks[block];
+    /// Takes this share of the best step for the block just reviewed. Returns the dual's gain.
+    pub fn step(&mut self, number: usize, share: f64) -> Result<f64> {
+        let block = &mut self.blocks[number];
         block.complete(self.space)?;
         self.steps.clear();
         self.steps.resize(block.planes.len(), 0.0);
         let gain = block.improve(&mut self.violations, &mut self.steps);
-        if gain > 0.0 {
-            self.space.add(&block.planes[1..], &self.steps[1..])?;
-            self.oracle.moved(&block.planes[1..], &self.steps[1..]);
+        if share < 1.0 {
+            for (multiplier, step) in block.multipliers.iter_mut().zip(&mut self.steps) {
+                *multiplier = (*multiplier - (1.0 - share) * *step).max(0.0);
+                *step *= share;
+            }
         }
-        Ok(gain)
+        if gain > 0.0 {
+            self.add_steps(number)?;
+        }
+        Ok(share * gain)
+    }
+
+    /// w += Σ step · a over one block's planes.
+    pub fn add_steps(&mut self, block: usize) -> Result<()> {
+        let (planes, steps) = (&self.blocks[block].planes[1..], &self.steps[1..]);
+        self.oracle.moved(planes, steps);
+        self.space.add(planes, steps)
     }
 
     /// w += factor · Σ multiplier · a, over all blocks.
     pub fn add_multipliers(&mut self, factor: f64) -> Result<()> {
-        for block in &self.blocks {
+        for block in 0..self.blocks.len() {
             self.context.check()?;
             self.steps.clear();
-            self.steps.extend(block.multipliers[1..].iter().map(|value| factor * value));
-            self.space.add(&block.planes[1..], &self.steps)?;
-            self.oracle.moved(&block.planes[1..], &self.steps);
+            self.steps.extend(self.blocks[block].multipliers.iter().map(|value| factor * value));
+            self.add_steps(block)?;
         }
         Ok(())
     }
@@ -149,7 +158,8 @@ impl Training<'_> {
     /// `until` takes the place of the job's deadline.
     pub fn survey(&mut self, until: Option<Instant>) -> Result<Option<Standing>> {
         let (oracle, cost) = (self.oracle, self.oracle.cost());
-        let batch = if oracle.is_parallel() { (2e6 / cost).clamp(16.0, 4096.0) as usize } else { 1 };
+        let batch =
+            if oracle.is_parallel() { (2e6 / cost).clamp(16.0, 4096.0) as usize } else { 1 };
         let context = self.context.part(0.0).sized_for(cost * batch.min(self.examples) as f64);
         let mut total = Standing::default();
         self.set_patience();
@@ -183,7 +193,7 @@ impl Training<'_> {
     /// Reports the progress, and tells whether the tolerance is met.
     pub fn is_close(&mut self, standing: Standing) -> bool {
         let gap = standing.relative_gap();
-        self.meter.reach((gap.ln() / self.tolerance.ln()).clamp(0.0, 0.99).powi(2));
+        self.meter.reach((gap.ln() / self.tolerance.ln()).clamp(0.0, 0.99));
         gap <= self.tolerance
     }
 }

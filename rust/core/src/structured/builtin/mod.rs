@@ -52,7 +52,8 @@ pub trait Structure: Send + Sync {
         form: Form,
     ) -> Vec<f64>;
 
-    /// Appends Ψ(truth) − Ψ(output), with rows counted from `first`, and returns the loss.
+    /// Writes Ψ(truth) − Ψ(output) to the empty `out`, with rows counted from `first`, and returns
+    /// the loss.
     fn difference(&self, first: usize, truth: &[f64], output: &[f64], out: &mut Vec<Entry>) -> f64;
 
     fn predict(&self, scores: &mut [f64], direct: &[f64], out: &mut [f64]);
@@ -125,8 +126,8 @@ impl<'a> Examples<'a> {
 
     /// The plane of an output from elsewhere, if there is such an example and the output fits it.
     pub fn recalled(&self, example: usize, output: &[f64]) -> Option<Plane> {
-        let fits = example + 1 < self.starts.len()
-            && self.structure.accepts(self.truth(example), output);
+        let fits =
+            example + 1 < self.starts.len() && self.structure.accepts(self.truth(example), output);
         fits.then(|| self.plane(example, output.to_vec()))?
     }
 
