@@ -52,6 +52,8 @@ def kinds():
         "transforms": (km.chain(km.Rescale(), km.Normalize(), km.Apply(halved)), TWO),
         "pca": (km.chain(km.PCA(components=2), km.PCA(components=1, kernel=km.Gaussian())), TWO),
         "filter": (km.Filter(keep=2), TWO),
+        "structured": (km.StructuredSVM(km.structures.MultiLabel(pairs=True)), LISTS),
+        "structured_kernel": (km.StructuredSVM(km.structures.Multiclass(), kernel=rbf.kernel), TWO),
         "search": (km.Search([km.SVM(C=C) for C in (0.1, 1)], folds=2), TWO),
         "libsvm": (km.Calibrated(rbf, folds=2), TWO),
         "auto": (km.AutoSVM(strategy="two_stage", folds=2), TABLE),

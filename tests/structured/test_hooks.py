@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kernml as km
-from kernml.testing.structure import check_structure
+from kernml.testing import check_structure
 from structured.spaces import SOLVERS, Chain, Ordinal, OrdinalTerms, classes, fitted, sentences
 
 X, Y = classes()

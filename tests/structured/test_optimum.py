@@ -155,6 +155,10 @@ def test_terms_of_strings_and_of_objects():
     assert_optimal(model, blocks, 1, weights=False)
     assert model.decode({3, 4, 9}) == 2
 
+    shared = km.Custom(lambda a, b: [[len({*left} & {*right}) for right in b] for left in a])
+    model = fitted(OrdinalTerms(), km.objects(map(sorted, sets), target=tags), kernel=shared)
+    assert_optimal(model, blocks, 1, weights=False)
+
 
 def test_an_automatic_gamma_counts_weights():
     weights = np.arange(12) % 3

@@ -177,6 +177,36 @@ def test_load_restores_what_prepare_learned(tmp_path):
         km.load(tmp_path / "model").decode("dog")
 
 
+@pytest.mark.parametrize(
+    "written", [str, lambda y: [y, y], lambda y: {"y": y}, lambda y: np.full(2, y), lambda y: {y}]
+)
+def test_outputs_of_any_kind_come_back_as_they_are(written, tmp_path):
+    kinds = [repr(written(y)) for y in range(3)]
+
+    class Written(Listed):
+        dimension = 6
+
+        def outputs(self, x):
+            return map(written, range(3))
+
+        def features(self, x, y):
+            return Ordinal().features(x, kinds.index(repr(y)))
+
+    data = km.objects(X, target=[written(y) for y in Y.tolist()])
+    km.save(fitted(Written(), data, tol=0.01), tmp_path / "model")
+    model = km.load(tmp_path / "model", structure=Written())
+    assert set(map(repr, model(data)["prediction"])) == set(kinds)
+    assert set(map(repr, model.active_constraints["output"])) == set(kinds)
+    result = km.evaluate(model, data)
+    assert 0 < result.scores.loss == pytest.approx(1 - result.scores.accuracy)
+    assert len(result.predictions) == 30
+
+
+def test_no_rows_give_no_predictions(case):
+    learner, data = case
+    assert km.predict(km.fit(learner, data), data.take([])).height == 0
+
+
 def test_load_refuses_another_dimension(tmp_path):
     km.save(fitted(Ordinal(), km.objects(X, target=Y)), tmp_path / "model")
     with pytest.raises(ValueError, match="dimension 6, but the structure 9"):

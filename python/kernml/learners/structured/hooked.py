@@ -3,7 +3,7 @@
 import copy
 import warnings
 import zlib
-from collections.abc import Callable, Hashable, Sized
+from collections.abc import Callable, Hashable
 from dataclasses import field, replace
 from functools import partial
 from typing import Any, Self
@@ -74,7 +74,7 @@ class HookDecoder(Value):
     def structure(self) -> Any:
         if self.hooks is None:
             raise ValueError(
-                f"this model was saved without its hooks; use load(path, structure={self.name}(...))"
+                f"this model was saved without hooks; use load(path, structure={self.name}(...))"
             )
         return self.hooks.value
 
@@ -162,7 +162,7 @@ class _Oracle:
 
 
 def _size(value: object) -> int | None:
-    return len(value) if isinstance(value, Sized) and getattr(value, "ndim", 1) else None
+    return len(value) if isinstance(value, dict | list | set | tuple) else None
 
 
 def _attributes(structure: object) -> dict[str, Any]:
@@ -216,7 +216,8 @@ def _read_truths(oracle: _Oracle, problem: Problem, weights: Floats, run: Run) -
         if not shares:
             raise ValueError(f"{_WHO}: the true outputs have no terms to set {problem.kernel} by")
         places, amounts = zip(*shares, strict=True)
-        table.kernel = problem.kernel.fitted(table.rows(), np.bincount(places, amounts), table.run)
+        totals = np.bincount(places, amounts).astype(np.float64)
+        table.kernel = problem.kernel.fitted(table.rows(), totals, table.run)
     return digests
 
 

@@ -35,7 +35,7 @@ def check_hooks(structure: Any, who: str) -> None:
 
 def forms_of(structure: Any) -> list[tuple[str, str]]:
     given = getattr(structure, "forms", DEFAULT_FORMS)
-    forms = [tuple(form) for form in given]
+    forms: list[Any] = [tuple(form) for form in given]
     if not forms or not ALL_FORMS.issuperset(forms):
         raise ValueError(
             f"{type(structure).__name__}: forms must hold some of {sorted(ALL_FORMS)}, "

@@ -16,6 +16,7 @@ from kernml.learners.structured.problem import StructuredDual
 from kernml.outputs import Outputs
 from kernml.protocol import Model, Task
 from kernml.results.scores import StructuredScores
+from kernml.results.summary import counted
 from kernml.run import Run, RunOptions, running
 from kernml.structures.builtin import MultiLabel, Ranking, Tagging
 from kernml.values import Floats, Label, record
@@ -23,7 +24,7 @@ from kernml.values import Floats, Label, record
 
 @record
 class StructuredModel(Model[StructuredScores]):
-    """A fitted `StructuredSVM`. Examples are counted from 0: rows, or groups as they first occur."""
+    """A fitted `StructuredSVM`. Its examples are rows, or groups as they first occur."""
 
     decoder: HookDecoder | NativeDecoder
     dual: StructuredDual
@@ -162,7 +163,7 @@ class StructuredModel(Model[StructuredScores]):
         return pl.DataFrame(
             [
                 pl.Series("example", dual.examples.copy()),
-                pl.Series("output", np.fromiter(found, object, len(found)), dtype=pl.Object),
+                pl.Series("output", found, dtype=pl.Object),
                 pl.Series("loss", dual.losses.copy()),
                 pl.Series("multiplier", dual.multipliers.copy()),
             ]
@@ -182,7 +183,8 @@ class StructuredModel(Model[StructuredScores]):
         name = decoder.name if isinstance(decoder, HookDecoder) else repr(decoder.structure)
         kernel = "" if decoder.expansion is None else f" with {decoder.expansion.kernel}"
         return (
-            f"StructuredModel: {name}{kernel}, {len(self.slacks):,} examples, "
-            f"{len(self.multipliers):,} active constraints, {self.oracle_calls:,} oracle calls\n"
+            f"StructuredModel: {name}{kernel}, {counted(len(self.slacks), 'example')}, "
+            f"{counted(len(self.multipliers), 'active constraint')}, "
+            f"{counted(self.oracle_calls, 'oracle call')}\n"
             f"{self.solver}: {self.ending}"
         )

@@ -10,12 +10,11 @@ from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.data.objects import Objects
 from kernml.data.vectors import Features, Vectors
-from kernml.kernels.base import Kernel, Sides
-from kernml.kernels.custom import Custom
+from kernml.kernels.base import Sides
 from kernml.kernels.standard import Linear
 from kernml.learners.expansion import Expansion
 from kernml.learners.structured.problem import Problem, StructuredDual
-from kernml.learners.structured.terms import expansion_of
+from kernml.learners.structured.terms import expansion_of, is_custom
 from kernml.learners.structured.vectors import explicit
 from kernml.outputs import Outputs
 from kernml.run import Run
@@ -60,7 +59,7 @@ class NativeDecoder(Value):
             fits = self.expansion.coefficients.width == self.ids
         else:
             shape = None if self.features is None else (self.features.width, self.ids)
-            fits = np.shape(self.feature_weights) == shape
+            fits = self.feature_weights is not None and self.feature_weights.shape == shape
         own = self.structure.native(self.classes).direct_count
         if not fits or self.direct.shape != (own + self.structure.intercept * self.ids,):
             raise ValueError("StructuredModel: its weights do not fit its features and classes")
@@ -105,10 +104,6 @@ class NativeDecoder(Value):
         return split(self.structure, self.found_numbers, self.found_starts, self.classes)
 
 
-def _is_custom(kernel: Kernel) -> bool:
-    return isinstance(kernel, Custom) or any(map(_is_custom, kernel.operands()))
-
-
 def _recalled(
     structure: BuiltIn, numbers: Ints, dual: StructuredDual | None, earlier: object
 ) -> tuple[Ints, Floats, Ints, Floats]:
@@ -130,7 +125,7 @@ def fit(
     structure: BuiltIn, problem: Problem, data: Dataset, earlier: object, run: Run
 ) -> tuple[NativeDecoder, StructuredDual, Any]:
     who = structure.name
-    given = structure.examples(data, True, _is_custom(problem.kernel))
+    given = structure.examples(data, True, is_custom(problem.kernel))
     # Checked before any row is dropped, so that a message counts rows as the user does.
     given = replace(given, data=given.data.with_rows(given.data.rows.usable(who)))
     examples, numbers = given.weighted(who)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from kernml.data.objects import Objects
 from kernml.data.rows import Rows
 from kernml.data.vectors import Vectors
 from kernml.kernels.base import Kernel, Sides
+from kernml.kernels.custom import Custom
 from kernml.kernels.standard import Linear
 from kernml.learners.expansion import Expansion
 from kernml.learners.structured.vectors import is_terms, numbers
@@ -56,26 +58,31 @@ def as_terms(psi: Any, dimension: int | None) -> Sequence[Term]:
     return terms
 
 
-def _canonical(vector: Any) -> tuple[Hashable, Any]:
-    """A key that equal vectors share, and the vector as an array, a dict, text or an object."""
+def is_custom(kernel: Kernel) -> bool:
+    return isinstance(kernel, Custom) or any(map(is_custom, kernel.operands()))
+
+
+def _canonical(vector: Any, custom: bool) -> tuple[Hashable, Any]:
+    """A key that equal vectors share, and the vector as an array, a dict, text or an object.
+
+    A `custom` kernel is given Python's own values as they are.
+    """
     if isinstance(vector, str):
         return vector, vector
     if hasattr(vector, "tocoo"):
-        vector = sparse_items(vector)
-    if isinstance(vector, Mapping) and all(map(np.isscalar, vector.values())):
+        vector, custom = sparse_items(vector), False
+    if not custom and isinstance(vector, Mapping) and all(map(np.isscalar, vector.values())):
         return frozenset(vector.items()), dict(vector)
-    if isinstance(vector, np.ndarray | list | tuple | float | int):
-        try:
+    if isinstance(vector, np.ndarray if custom else (np.ndarray, list, tuple, float, int)):
+        with suppress(TypeError):
             key = numbers(vector).tobytes()
-        except TypeError:
-            pass
-        else:
             return key, np.frombuffer(key)
+    content = tuple(vector) if isinstance(vector, list | set) else vector
     try:
-        hash(vector)
+        hash(content)
     except TypeError:
-        return (None, id(vector)), _Opaque(vector)
-    return (type(vector), vector), _Opaque(vector)
+        content = None, id(vector)
+    return (type(vector).__name__, content), _Opaque(vector)
 
 
 class _Opaque:
@@ -125,6 +132,7 @@ class TermScores:
         self.kernel, self.rows, self.coefficients = kernel, rows, coefficients
         self.ids, self.lengths, self.dimension = ids, lengths, dimension
         self.run = replace(run.part(0, 0), threads=1)
+        self._custom = is_custom(kernel)
         self._rows_met: dict[Hashable, tuple[Any, Floats]] = {}
 
     def __call__(self, psi: Any) -> float:
@@ -135,7 +143,7 @@ class TermScores:
         return float(total)
 
     def checked(self, vector: Any, name: Hashable) -> tuple[Hashable, Any]:
-        key, value = _canonical(vector)
+        key, value = _canonical(vector, self._custom)
         if isinstance(value, np.ndarray) and self.lengths.setdefault(name, len(value)) != len(
             value
         ):
