@@ -50,6 +50,10 @@ impl Source for Combined {
         self.parts.iter().map(|part| part.cost() + 0.1).sum()
     }
 
+    fn memory(&self) -> usize {
+        self.parts.iter().map(|part| part.memory()).sum()
+    }
+
     fn bounds(&self) -> Bounds {
         let parts = self.parts.iter().map(|part| part.bounds());
         // A part that is all zeros has no error, though it is out of f32's range.

@@ -88,6 +88,10 @@ impl Source for WithDiagonals {
         self.base.cost() * if self.from_fast { 1.0 } else { 2.0 } + 0.2
     }
 
+    fn memory(&self) -> usize {
+        self.base.memory()
+    }
+
     fn bounds(&self) -> Bounds {
         self.bounds
     }

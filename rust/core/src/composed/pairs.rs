@@ -62,6 +62,10 @@ impl Source for Pairs {
         (self.items.cost() + 0.1) * if self.how == Pairing::Ordered { 2.0 } else { 4.0 }
     }
 
+    fn memory(&self) -> usize {
+        self.items.memory()
+    }
+
     fn bounds(&self) -> Bounds {
         let items = self.items.bounds();
         let (most, error) = (items.largest, items.error());

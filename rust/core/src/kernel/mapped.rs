@@ -64,6 +64,10 @@ impl Source for Mapped {
         self.base.cost() + 0.08
     }
 
+    fn memory(&self) -> usize {
+        self.base.memory()
+    }
+
     fn bounds(&self) -> Bounds {
         self.bounds
     }

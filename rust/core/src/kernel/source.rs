@@ -15,6 +15,11 @@ pub trait Source: Send + Sync {
     /// Roughly the nanoseconds that one value takes. It decides what is cached and threaded.
     fn cost(&self) -> f64;
 
+    /// Roughly the bytes of its own copies of the rows, with all of them prepared once.
+    fn memory(&self) -> usize {
+        0
+    }
+
     fn bounds(&self) -> Bounds;
 
     /// Prepares the given right rows, which may repeat, for f64 values.

@@ -91,6 +91,11 @@ impl Source for Stored {
         0.25
     }
 
+    fn memory(&self) -> usize {
+        // The matrix itself was taken off the budget by whoever chose to store it.
+        self.origin.memory()
+    }
+
     fn bounds(&self) -> Bounds {
         Bounds::rounded(self.origin.bounds().largest)
     }

@@ -167,11 +167,16 @@ pub fn train(trainings: &[Training], context: Context) -> Result<Vec<Vec<Fit>>> 
     let largest_block = largest_block(context.memory());
     let block_bytes = block_bytes(largest_block.min(2 * tasks.iter().map(size).max().unwrap_or(0)));
     let workers = context.threads().min(tasks.len()).min(context.memory() / 2 / block_bytes.max(1)).max(1);
-    let cache_memory = (context.memory() / workers).saturating_sub(block_bytes);
+    let sources = trainings.iter().map(|training| training.source.memory()).max().unwrap_or(0);
+    let left = context.memory().saturating_sub(sources).max(context.memory() / 4);
+    let cache_memory = (left / workers).saturating_sub(block_bytes);
+    // Every fold and kernel of one pair of classes reads the same part of a stored matrix.
+    let mut order: Vec<usize> = (0..tasks.len()).collect();
+    order.sort_by_key(|&task| tasks[task].1);
 
     let scored = if trainings.iter().all(|training| training.test.is_empty()) { 0.0 } else { 0.1 };
-    let paths = context.part(1.0 - scored).map_on(workers, tasks.len(), |task, context| {
-        let (number, machine, pair) = tasks[task];
+    let solved = context.part(1.0 - scored).map_on(workers, tasks.len(), |turn, context| {
+        let (number, machine, pair) = tasks[order[turn]];
         let training = &trainings[number];
         let Training { source, diagonal, .. } = *training;
         let resources = Resources { source, diagonal, largest_block, cache_memory };
@@ -182,6 +187,8 @@ pub fn train(trainings: &[Training], context: Context) -> Result<Vec<Vec<Fit>>> 
         let (examples, sign) = training.pair(&members[number][earlier], &members[number][later]);
         training.path((&examples, sign), start, resources, context)
     })?;
+    let mut paths = vec![Path::new(); tasks.len()];
+    order.iter().zip(solved).for_each(|(&task, path)| paths[task] = path);
     context.part(scored).map(trainings.len(), |number, context| {
         let first = tasks.partition_point(|task| task.0 < number);
         trainings[number].fits(&paths[first..][..trainings[number].machine_count()], context)

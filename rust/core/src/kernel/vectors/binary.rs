@@ -44,6 +44,10 @@ impl Source for Binary {
         0.04 + 0.003 * self.0.entries_per_row()
     }
 
+    fn memory(&self) -> usize {
+        self.0.memory() + self.0.width * self.0.norms.len()
+    }
+
     fn bounds(&self) -> Bounds {
         Bounds { relative: 0.0, ..Bounds::rounded(self.0.rows.largest_value(self.0.largest_norm)) }
     }

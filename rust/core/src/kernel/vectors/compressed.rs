@@ -68,6 +68,8 @@ impl Compressed {
             for row in number * BATCH..count.min((number + 1) * BATCH) {
                 batch.push(rows.row(row));
             }
+            batch.features.shrink_to_fit();
+            batch.values.shrink_to_fit();
             let row_values = batch.starts.windows(2).map(|ends| &batch.values[ends[0]..ends[1]]);
             let norms: Vec<f64> = row_values.map(|values| rows.norm(values)).collect();
             let all_ones = batch.values.iter().all(|&value| value == 1.0);
@@ -89,6 +91,11 @@ impl Compressed {
         let batch = &self.batches[number / BATCH];
         let span = batch.starts[number % BATCH]..batch.starts[number % BATCH + 1];
         (&batch.features[span.clone()], &batch.values[span])
+    }
+
+    pub fn memory(&self) -> usize {
+        let entries: usize = self.batches.iter().map(|batch| batch.values.len()).sum();
+        entries * (size_of::<u32>() + size_of::<f64>())
     }
 
     pub fn entries_per_row(&self) -> f64 {

@@ -121,6 +121,10 @@ impl Source for Dense {
         cost(self.rows.measure, self.centre.len())
     }
 
+    fn memory(&self) -> usize {
+        2 * size_of_val(&self.centred[..])
+    }
+
     fn bounds(&self) -> Bounds {
         let (rounding, norm) = (f32::ROUNDING, self.largest_norm);
         // The roundings of a long sum grow as the root of its length.

@@ -197,6 +197,11 @@ impl Source for Lattice {
         self.cost
     }
 
+    fn memory(&self) -> usize {
+        let entries = self.batches.iter().map(|batch| size_of_val(&batch.entries[..]));
+        entries.sum::<usize>() + size_of::<u32>() * self.lines * self.rows.count()
+    }
+
     fn bounds(&self) -> Bounds {
         let rounded = Bounds::rounded(self.rows.largest_value(self.largest_norm));
         Bounds { relative: 3.0 * f32::ROUNDING, ..rounded }

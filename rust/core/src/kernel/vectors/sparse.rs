@@ -54,6 +54,10 @@ impl Source for Sparse {
         cost(self.rows.rows.measure, self.entries_per_row, self.rows.width.max(1))
     }
 
+    fn memory(&self) -> usize {
+        3 * self.rows.memory()
+    }
+
     fn bounds(&self) -> Bounds {
         let (plain, norm) = (&self.rows.rows, self.rows.largest_norm);
         let of_sum = f32::ROUNDING * (4.0 + (self.rows.longest as f64).sqrt());
