@@ -8,7 +8,7 @@ from benches import public, table
 from benches.timing import CACHE_MB, Task, race
 
 COSTS = (0.25, 1.0, 4.0, 16.0, 64.0)
-GAMMAS = (0.0125, 0.025, 0.035, 0.05, 0.07, 0.1)
+GAMMAS = (0.0125, 0.025, 0.05, 0.07, 0.1)
 NAME = f"a9a, {len(COSTS)} C x {len(GAMMAS)} gamma x 5 folds"
 
 
