@@ -36,17 +36,3 @@ class Design:
         classes and their count. `form` names the loss, penalty and intercept. `start` has earlier
         weights and duals, either of which may be empty.
         """
-
-def solve_dual(
-    matrix: Matrix,
-    target: Floats,
-    lower: Floats,
-    upper: Floats,
-    epsilon: float,
-    balanced: bool,
-    tolerance: float,
-    start: Floats,
-    run: Run,
-) -> tuple[Floats, Floats, float, tuple[str, float, int, float]]:
-    """Minimises ½βᵀXXᵀβ − targetᵀβ + ε‖β‖₁ in the box, with Σβ = 0 if `balanced`, to a KKT
-    violation of `tolerance`. Gives β, the weights, the intercept and how it ended."""

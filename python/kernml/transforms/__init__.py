@@ -5,6 +5,7 @@ from kernml.transforms.apply import Apply
 from kernml.transforms.filter import Filter
 from kernml.transforms.impute import Impute
 from kernml.transforms.kmers import Kmers, PositionalKmers
+from kernml.transforms.nystroem import Nystroem
 from kernml.transforms.one_hot import OneHot
 from kernml.transforms.pca import PCA
 from kernml.transforms.rfe import RFE
@@ -20,6 +21,7 @@ __all__ = [
     "Impute",
     "Kmers",
     "Normalize",
+    "Nystroem",
     "OneHot",
     "PositionalKmers",
     "RandomFeatures",

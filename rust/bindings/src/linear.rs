@@ -4,7 +4,7 @@ use crate::convert::{ConvergenceFields, convergence_fields, copied, positions};
 use crate::job::execute;
 use crate::kernel::Source;
 use crate::storage::Matrix;
-use kernml_core::linear::{self, Design, Dual, Intercept, Loss, Penalty, Settings, Start, Targets};
+use kernml_core::linear::{self, Design, Intercept, Loss, Penalty, Settings, Start, Targets};
 use kernml_core::{Context, Result, kernel, storage};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1};
@@ -116,31 +116,6 @@ impl Rows {
     }
 }
 
-#[pyfunction]
-#[allow(clippy::too_many_arguments)]
-fn solve_dual<'py>(
-    matrix: &Matrix,
-    target: Given,
-    lower: Given,
-    upper: Given,
-    epsilon: f64,
-    balanced: bool,
-    tolerance: f64,
-    start: Given,
-    run: &Bound<'py, PyAny>,
-) -> PyResult<(Floats<'py>, Floats<'py>, f64, ConvergenceFields)> {
-    let [target, lower, upper, start] = &[target, lower, upper, start].map(|given| copied(&given));
-    let dual = Dual { target, lower, upper, epsilon, balanced, tolerance };
-    let solved = execute(run, |context| linear::solve_dual(&matrix.0, dual, start, context))?;
-    Ok((
-        solved.coefficients.into_pyarray(run.py()),
-        solved.weights.into_pyarray(run.py()),
-        solved.intercept,
-        convergence_fields(solved.convergence),
-    ))
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Rows>()?;
-    module.add_function(wrap_pyfunction!(solve_dual, module)?)
+    module.add_class::<Rows>()
 }

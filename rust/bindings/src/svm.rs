@@ -24,6 +24,7 @@ struct Job<'py>(
     Option<Ints<'py>>,
     bool,
     Option<(Ints<'py>, Bound<'py, Matrix>)>,
+    Option<Bound<'py, Matrix>>,
 );
 
 /// The support rows, their coefficients for each machine, and a row of figures for each machine.
@@ -43,7 +44,7 @@ fn formulation_named(name: &str) -> Result<Formulation> {
 }
 
 fn training<'a>(formulation: Formulation, job: &'a Job, diagonal: &'a [f64]) -> PyResult<Training<'a>> {
-    let Job(source, _, (rows, target, weights, classes), settings, test, leaves_out, start) = job;
+    let Job(source, _, (rows, target, weights, classes), settings, test, leaves_out, start, vectors) = job;
     let source = &*source.get().0;
     let count = source.shape().0;
     let setting = |&(c, nu, epsilon, tolerance): &_| Setting { c, nu, epsilon, tolerance };
@@ -63,6 +64,7 @@ fn training<'a>(formulation: Formulation, job: &'a Job, diagonal: &'a [f64]) -> 
         start,
         test: test.as_ref().map_or(Ok(Vec::new()), |test| positions(test, count))?,
         leaves_out: *leaves_out,
+        vectors: vectors.as_ref().map(|vectors| &vectors.get().0),
     })
 }
 

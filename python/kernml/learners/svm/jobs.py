@@ -14,6 +14,7 @@ from kernml.data.rows import Rows
 from kernml.kernels import Kernel
 from kernml.kernels.base import Sides
 from kernml.learners.sharing import shared_sources
+from kernml.learners.svm.linear_route import vectors_for
 from kernml.run import Run
 from kernml.values import Floats, Ints
 
@@ -68,6 +69,8 @@ class Job(NamedTuple):
     test: Ints | None
     leaves_out: bool
     start: tuple[Ints, Matrix] | None
+    vectors: Matrix | None = None
+    """The rows, for the linear route, which reads no kernel values."""
 
 
 class Solved(NamedTuple):
@@ -97,18 +100,29 @@ def solve(
         numbers[request.kernel].append(number)
     results: list[list[Solved]] = [[] for _ in requests]
 
-    def solve_group(sources: dict[Kernel, Source], run: Run) -> None:
+    def solve_group(sources: dict[Kernel, Source], run: Run, vectors: Matrix | None = None) -> None:
         jobs, places = [], []
         for kernel, source in sources.items():
-            diagonal = kernel.diagonal(rows, run)
+            diagonal = kernel.diagonal(rows, run) if vectors is None else np.zeros(0)
             for number in numbers[kernel]:
                 _, examples, _, *rest = requests[number]
-                jobs.append(Job(source, diagonal, examples, *rest))  # type: ignore[arg-type]
+                job = Job(source, diagonal, examples, *rest)  # type: ignore[arg-type]
+                jobs.append(job._replace(vectors=vectors))
                 places.append(number)
         found = svm.train(formulation, jobs, keep_machines, run)
         for number, path in zip(places, found, strict=True):
             results[number] = [Solved(*fields) for fields in path]
 
+    for kernel in list(numbers):
+        vectors = vectors_for(formulation, [requests[at] for at in numbers[kernel]], rows)
+        if vectors is not None:
+            # Against one row, the source costs nothing to set up.
+            source = kernel.source(Sides(rows, rows.take(np.arange(1)), run))
+            solve_group({kernel: source}, run.part(0, 1 / len(numbers)), vectors)
+            run = run.part(1 / len(numbers), 1)
+            del numbers[kernel]
+    if not numbers:
+        return results
     first = requests[0]
     if len(requests) == 1 and first.examples.class_count <= 2 and not first.leaves_out:
         solve_group({first.kernel: first.kernel.source(Sides(rows, None, run))}, run)

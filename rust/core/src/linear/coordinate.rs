@@ -4,9 +4,9 @@
 //! Problems on the same rows run side by side in the lanes of a vector, so one pass serves them
 //! all. A free intercept is a penalised one whose penalty is re-centred after every pass.
 
-use super::loss::{Loss, Term, Terms, clipped, shrunk};
-use super::newton::knob;
-use super::problem::{Intercept, Space, ensure_finite, unbalanced_gap};
+use super::fit::Start;
+use super::loss::{Loss, Term, clipped, shrunk};
+use super::problem::{Intercept, Problem, Space, ensure_finite, unbalanced_gap};
 use super::products::{add_row, inner, row_dot};
 use crate::simd::Simd;
 use crate::storage::{Matrix, Row};
@@ -16,7 +16,7 @@ use std::array::from_fn;
 /// How many problems share a pass: their weights for one feature fill a cache line.
 pub const GROUP: usize = 8;
 /// Rows are fetched this many at a time, so that their cache misses overlap.
-const BATCH: usize = 16;
+const BATCH: usize = 32;
 
 pub struct Solution {
     pub weights: Vec<f64>,
@@ -25,17 +25,16 @@ pub struct Solution {
     pub convergence: Convergence,
 }
 
-/// Solves up to [`GROUP`] problems from the given duals, or from zero where those are empty.
+/// Solves up to [`GROUP`] problems on the rows of `matrix`.
 pub fn descend(
-    space: Space,
     matrix: &Matrix,
-    problems: &[(&Terms, &[f64])],
+    problems: &[(&Problem, Start)],
     tolerance: f64,
     context: Context,
 ) -> Result<Vec<Solution>> {
     match problems {
-        [_] => State::<1>::new(space, matrix, problems, context)?.run(tolerance, context),
-        _ => State::<GROUP>::new(space, matrix, problems, context)?.run(tolerance, context),
+        [_] => State::<1>::new(matrix, problems, context)?.run(tolerance, context),
+        _ => State::<GROUP>::new(matrix, problems, context)?.run(tolerance, context),
     }
 }
 
@@ -78,21 +77,26 @@ impl<const N: usize> Tally<N> {
 
 impl<'a, const N: usize> State<'a, N> {
     fn new(
-        space: Space<'a>,
         matrix: &'a Matrix,
-        problems: &[(&Terms, &[f64])],
+        problems: &[(&Problem<'a>, Start)],
         context: Context,
     ) -> Result<Self> {
+        let (first, _) = problems[0];
+        let (space, terms, origin) = (first.space, &first.terms, first.origin());
+        let unit = if terms.loss == Loss::Absolute { first.score_unit(&origin) } else { 1.0 };
         let reach = match space.intercept {
-            Intercept::Free => (knob("BIAS", 0.1) * space.radius.powi(2)).max(1e-100),
+            // Large enough that the duals can move the intercept, and no larger: it slows the rows.
+            Intercept::Free => (0.1 * space.radius.powi(2))
+                .max(10.0 * unit / terms.costs().sum::<f64>())
+                .max(1e-100),
             _ => space.bias(),
         };
         let entry = |(row, features): (usize, Row)| Entry {
-            terms: from_fn(|lane| problems[lane.min(problems.len() - 1)].0.term(row)),
+            terms: from_fn(|lane| problems[lane.min(problems.len() - 1)].0.terms.term(row)),
             duals: [0.0; N],
             squared_length: (inner(features.values(), features.values()) + reach).max(1e-300),
         };
-        let (terms, _) = problems[0];
+
         let mut state = Self {
             space,
             matrix,
@@ -101,24 +105,38 @@ impl<'a, const N: usize> State<'a, N> {
             used: problems.len(),
             entries: matrix.rows().enumerate().map(entry).collect(),
             weights: Buffer::zeroed(matrix.width() * N)?,
-            intercepts: [0.0; N],
+            intercepts: [origin.weights[space.size() - 1]; N],
             dual_sums: [0.0; N],
             reach,
         };
-        for (lane, (terms, duals)) in problems.iter().enumerate() {
-            if !duals.is_empty() {
-                state.warm(lane, terms, duals, context.part(0.0))?;
+        for (lane, &(problem, start)) in problems.iter().enumerate() {
+            if !start.weights.is_empty() {
+                state.warm(lane, problem, start, context.part(0.0))?;
             }
         }
         Ok(state)
     }
 
-    /// Starts a lane from the best of some multiples of `duals`.
-    fn warm(&mut self, lane: usize, terms: &Terms, duals: &[f64], context: Context) -> Result<()> {
-        let space = self.space;
-        let sums = space.sums(&space.design.all_rows(), 1, duals, context)?;
+    /// Starts a lane from the best of some multiples of the duals that `start` has or implies.
+    fn warm(
+        &mut self,
+        lane: usize,
+        problem: &Problem,
+        start: Start,
+        context: Context,
+    ) -> Result<()> {
+        let (space, last) = (self.space, self.space.size() - 1);
+        let duals = match start.duals {
+            [] => &problem.point_at(start.weights.to_vec(), context)?.duals,
+            duals => duals,
+        };
+        let sums = space.sums(&problem.rows, 1, duals, context)?;
         let squares = inner(&sums, &space.ridged(&sums));
-        let value = |scale: f64| terms.dual_value(duals, scale) - 0.5 * scale * scale * squares;
+        let is_free = space.intercept == Intercept::Free;
+        let unbalanced = if is_free { start.weights[last] * sums[last] } else { 0.0 };
+        let value = |scale: f64| {
+            problem.terms.dual_value(duals, scale) - scale * (unbalanced + 0.5 * scale * squares)
+        };
         let (mut scale, mut best) = (1.0, value(1.0));
         while scale > 1e-3 {
             let lower = value(0.6 * scale);
@@ -133,8 +151,8 @@ impl<'a, const N: usize> State<'a, N> {
             for (entry, dual) in self.entries.iter_mut().zip(duals) {
                 entry.duals[lane] = scale * dual;
             }
-            self.dual_sums[lane] = scale * sums[sums.len() - 1];
-            self.intercepts[lane] = self.reach * self.dual_sums[lane];
+            self.dual_sums[lane] = scale * sums[last];
+            self.intercepts[lane] = if is_free { start.weights[last] } else { scale * sums[last] };
         }
         Ok(())
     }
@@ -143,11 +161,11 @@ impl<'a, const N: usize> State<'a, N> {
         let mut meter = context.meter();
         let (all, mut random) = (self.space.design.all_rows(), Random::new(2));
         // Passes that may go by without the gap falling tenfold.
-        let patience =
-            if self.loss == Loss::Absolute { knob("HPAT", 150.0) } else { knob("PAT", 25.0) };
+        let patience = if self.loss == Loss::Absolute { 150.0 } else { 25.0 };
         let (mut epochs, mut passes, mut milestone) = (0, 0.0, (f64::INFINITY, 0.0));
         let (mut aims, mut margins) = ([f64::INFINITY; N], [f64::INFINITY; N]);
         let mut active = all.clone();
+        let mut solutions: Vec<Option<Solution>> = (0..self.used).map(|_| None).collect();
         loop {
             let started = passes;
             while passes < started + 10.0 && !context.out_of_time() {
@@ -158,7 +176,7 @@ impl<'a, const N: usize> State<'a, N> {
                 if self.space.intercept == Intercept::Free {
                     (0..N).for_each(|k| self.intercepts[k] += self.reach * self.dual_sums[k]);
                 }
-                margins = tally.violation;
+                margins = tally.violation.map(|violation| 0.2 * violation);
                 if (0..self.used).all(|lane| tally.gap[lane] <= aims[lane]) {
                     break;
                 }
@@ -169,35 +187,33 @@ impl<'a, const N: usize> State<'a, N> {
             ensure_finite(objectives.iter().sum())?;
             let shares: [f64; N] =
                 from_fn(|k| if gaps[k] > 0.0 { (gaps[k] / objectives[k]).min(1.0) } else { 0.0 });
-            let worst = shares[..self.used].iter().copied().fold(0.0, f64::max);
-            if knob("TRACE", 0.0) > 0.0 {
-                eprintln!(
-                    "cd epochs {epochs} passes {passes:.1} worst {worst:.2e} active {} sum {:.2e} own {:.2e}",
-                    active.len(),
-                    self.dual_sums[0],
-                    tally.gap[0] / objectives[0]
-                );
-            }
+            let open = (0..self.used).filter(|&lane| solutions[lane].is_none());
+            let worst = open.map(|lane| shares[lane]).fold(0.0, f64::max);
             meter.reach(0.95 * worst.ln() / tolerance.ln());
             if worst <= 0.1 * milestone.0 {
                 milestone = (worst, passes);
             }
             // With few rows Newton's method is cheap, and there is less reason to wait.
-            let allowed = patience.min(5.0 + all.len() as f64 / 4.0);
-            let is_slow = passes > milestone.1 + allowed;
-            if worst <= tolerance || is_slow || context.out_of_time() {
-                let solution = |lane: usize| {
-                    let stop = match (shares[lane] <= tolerance, is_slow) {
-                        (true, _) => Stop::Converged,
-                        (_, true) => Stop::IterationLimit,
-                        _ => Stop::TimeLimit,
-                    };
-                    let (gap, objective) = (shares[lane], objectives[lane]);
-                    self.solution(lane, Convergence { stop, gap, iterations: epochs, objective })
+            let is_slow = passes > milestone.1 + patience.min(5.0 + all.len() as f64 / 4.0);
+            let is_late = context.out_of_time();
+            for (lane, solution) in solutions.iter_mut().enumerate() {
+                let (gap, objective) = (shares[lane], objectives[lane]);
+                let stop = match solution {
+                    None if gap <= tolerance => Stop::Converged,
+                    None if is_late => Stop::TimeLimit,
+                    None if is_slow => Stop::IterationLimit,
+                    _ => continue,
                 };
-                return Ok((0..self.used).map(solution).collect());
+                let convergence = Convergence { stop, gap, iterations: epochs, objective };
+                *solution = Some(self.solution(lane, convergence));
             }
-            aims = from_fn(|k| objectives[k] * (0.01 * worst).max(knob("AIM", 1.0) * tolerance));
+            if solutions.iter().all(Option::is_some) {
+                return Ok(solutions.into_iter().flatten().collect());
+            }
+            for (lane, solution) in solutions.iter().enumerate() {
+                let aim = objectives[lane] * (0.003 * worst).max(tolerance);
+                aims[lane] = if solution.is_some() { f64::INFINITY } else { aim };
+            }
         }
     }
 
@@ -274,9 +290,8 @@ impl<const N: usize> Visitor for Visit<'_, '_, N> {
         let Self { state, moves, margins, tally } = self;
         let (loss, epsilon, weights) = (state.loss, state.epsilon, &mut *state.weights);
         for batch in rows.chunks(BATCH) {
-            let features: [Row; BATCH] =
-                from_fn(|at| state.matrix.row(batch[at.min(batch.len() - 1)] as usize));
-            for (&row, features) in batch.iter().zip(features) {
+            let features = state.matrix.rows_at(batch);
+            for (&row, &features) in batch.iter().zip(&features) {
                 std::hint::black_box((touch(features), state.entries[row as usize].squared_length));
             }
             for (&row, features) in batch.iter().zip(features) {

@@ -3,13 +3,15 @@
 //! Weights lie output by output, each output's intercept last. Scores lie row by row.
 
 use super::products::{accumulate, add_multiple, inner, multiply};
-use crate::kernel::{Columns, Source, stride};
+use crate::kernel::{Columns, Measure, Source, between_vectors, stride, write_matrix};
 use crate::storage::{Matrix, Row};
 use crate::{Buffer, Context, Result, ensure};
 use std::sync::Mutex;
 
 /// How many rows the estimates of size are taken from.
 const SAMPLE: usize = 128;
+/// How many rows of kernel values are multiplied by the basis at a time.
+const BATCH: usize = 2048;
 const SHARD_NANOSECONDS: f64 = 50_000.0;
 
 /// Turns the scores of a block, which starts at the given position, into its rows' factors.
@@ -101,13 +103,23 @@ impl<'a> Design<'a> {
             Rows::Stored(matrix) => return matrix.take(rows),
             Rows::Expanded { basis, .. } => basis,
         };
-        let weights: Vec<f64> = basis.rows().flat_map(Row::values).copied().collect();
-        let (width, block) = (basis.len(), self.block_rows());
+        let (width, landmarks, block) = (basis.len(), basis.width(), self.block_rows());
+        let all: Vec<u32> = (0..width.max(BATCH) as u32).collect();
         let mut values = Buffer::zeroed(rows.len() * width)?;
-        let blocks = rows.chunks(block).zip(values.chunks_mut(block * width.max(1)));
-        context.for_each(blocks, |(rows, out), context| {
-            context.advance(1.0);
-            self.with_block(rows, &mut Vec::new(), &mut |rows| multiply(rows, &weights, width, out))
+        let batch =
+            rows.len().div_ceil(rows.len().div_ceil(BATCH).next_multiple_of(2).max(1)).max(SAMPLE);
+        let batches = rows.chunks(batch).zip(values.chunks_mut(batch * width.max(1)));
+        context.for_each(batches, |(rows, out), context| {
+            let (mut raw, mut scratch) = (Vec::with_capacity(rows.len() * landmarks), Vec::new());
+            for rows in rows.chunks(block) {
+                context.check()?;
+                self.with_block(rows, &mut scratch, &mut |rows| {
+                    rows.iter().for_each(|row| raw.extend_from_slice(row.values()));
+                })?;
+            }
+            let raw = Matrix::dense(rows.len(), landmarks, raw)?;
+            let products = between_vectors(Measure::Product, &raw, Some(basis), context)?;
+            write_matrix(&*products, &all[..rows.len()], &all[..width], out, context)
         })?;
         Matrix::dense(rows.len(), width, values)
     }
@@ -203,7 +215,7 @@ impl<'a> Design<'a> {
     ) -> Result<()> {
         match &self.rows {
             Rows::Stored(matrix) => {
-                visit(&rows.iter().map(|&row| matrix.row(row as usize)).collect::<Vec<_>>());
+                visit(&matrix.rows_at(rows));
             }
             Rows::Expanded { kernel, basis } => {
                 let (width, step) = (basis.width(), kernel.tile_shape().1);

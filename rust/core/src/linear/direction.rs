@@ -130,7 +130,10 @@ impl Directions {
         for iteration in 0..MOST_ITERATIONS {
             let bent = hessian.times(&search, &mut scores, context)?;
             let length = left / inner(&search, &bent);
-            if !(length > 0.0 && length.is_finite()) {
+            // Without a penalty, collinear features leave directions in which all is rounding.
+            let longest =
+                if space.penalty == Penalty::None && is_fresh { 1e3 } else { f64::INFINITY };
+            if !(length > 0.0 && length < longest) {
                 if iteration == 0 {
                     return Ok((if left > 0.0 { search } else { residual }, None));
                 }
@@ -270,9 +273,9 @@ impl Hessian<'_> {
             None => 5.0 * tiled_cost(size),
         } + space.design.row_cost;
         let affordable = (product / (outputs * per_row)) as usize;
-        let enough = (6 * size).max(affordable) << doublings.min(30);
+        let enough = affordable.clamp(6 * size, 300 * size) << doublings.min(30);
         let may_sample = space.penalty == Penalty::L2 && terms.loss != Loss::Absolute;
-        let is_cheap = count <= (8 * affordable).max(3 * enough / 2);
+        let is_cheap = count <= (4 * affordable).min(300 * size).max(3 * enough / 2);
         let sample = if may_sample && !is_cheap { enough } else { count };
         let features = fits(size)
             .then(|| (Plan::Features { sample }, sample as f64 * per_row + Cholesky::cost(size)));

@@ -3,8 +3,8 @@
 use super::centre::Centred;
 use super::coordinate::{self, Solution};
 use super::design::Design;
-use super::fit::{finish, wide_matrix};
-use super::loss::{Loss, Term, Terms};
+use super::fit::{Start, finish, wide_matrix};
+use super::loss::{Loss, Term, Terms, clipped};
 use super::newton;
 use super::problem::{Intercept, Penalty, Problem, Space};
 use super::products::inner;
@@ -24,65 +24,44 @@ pub struct Dual<'a> {
     pub tolerance: f64,
 }
 
-pub struct DualSolution {
-    pub coefficients: Vec<f64>,
-    pub weights: Vec<f64>,
-    pub intercept: f64,
-    /// Its gap is the largest KKT violation, and its objective the one above.
-    pub convergence: Convergence,
-}
-
-/// `start` is empty, or coefficients to start from.
-pub fn solve_dual(
-    matrix: &Matrix,
-    dual: Dual,
-    start: &[f64],
-    context: Context,
-) -> Result<DualSolution> {
+/// The solution's duals are β. Its gap is the largest KKT violation, and its objective minus the
+/// one above.
+pub fn solve_dual(matrix: &Matrix, dual: Dual, start: Start, context: Context) -> Result<Solution> {
+    let Dual { target, lower, upper, .. } = dual;
     let count = matrix.len();
-    let lengths = [dual.target.len(), dual.lower.len(), dual.upper.len()];
-    ensure!(
-        lengths == [count; 3] && [0, count].contains(&start.len()),
-        "the problem does not fit {count} rows"
-    );
-    let holds_zero = |row: usize| dual.lower[row] <= 0.0 && 0.0 <= dual.upper[row];
-    ensure!((0..count).all(holds_zero), "every row's box must hold zero");
-    let rows: Vec<u32> = (0..count as u32)
-        .filter(|&row| dual.lower[row as usize] < dual.upper[row as usize])
-        .collect();
-    ensure!(!rows.is_empty(), "there are no rows of positive weight");
-    let term = |&row: &u32| {
-        let row = row as usize;
-        Term { target: dual.target[row], lower: dual.lower[row], upper: dual.upper[row] }
-    };
-    let terms = Terms::new(Loss::Absolute, dual.epsilon, 1, rows.iter().map(term));
-    let within = |row: &u32| {
-        start.get(*row as usize).map(|dual| dual.clamp(term(row).lower, term(row).upper))
-    };
-    let start: Vec<f64> = rows.iter().filter_map(within).collect();
+    let fits = [target.len(), lower.len(), upper.len()] == [count; 3]
+        && [0, count].contains(&start.duals.len())
+        && [0, matrix.width() + 1].contains(&start.weights.len());
+    ensure!(fits && count > 0, "the problem does not fit {count} rows");
+    ensure!((0..count).all(|row| lower[row] <= 0.0 && 0.0 <= upper[row]), "a box must hold zero");
+    let term = |row: usize| Term { target: target[row], lower: lower[row], upper: upper[row] };
+    let terms = Terms::new(Loss::Absolute, dual.epsilon, 1, (0..count).map(term));
 
-    let design = Design::stored(matrix.take(&rows)?);
+    let design = Design::stored(matrix.clone());
     let centred = if dual.balanced { Centred::of(&design, context)? } else { None };
     let design = centred.as_ref().map_or(&design, |centred| &centred.design);
     let intercept = if dual.balanced { Intercept::Free } else { Intercept::Absent };
     let space = Space { design, penalty: Penalty::L2, intercept, radius: design.radius(context)? };
-    let mut solution = tighten(Problem::new(space, terms), start, dual.tolerance, context)?;
+    let mut weights = start.weights.to_vec();
+    centred.iter().for_each(|centred| centred.convert(&mut weights, 1.0));
+    let within = |(row, &dual): (usize, &f64)| clipped(dual, lower[row], upper[row]);
+    let mut duals: Vec<f64> = start.duals.iter().enumerate().map(within).collect();
+    if duals.iter().all(|&dual| dual == 0.0) {
+        duals.clear();
+    }
+    let problem = Problem::new(space, terms);
+    if weights.is_empty() && !duals.is_empty() {
+        weights = certified(&problem, &duals, context.part(0.0))?.0;
+    }
+    let mut solution = tighten(problem, weights, duals, dual.tolerance, context)?;
     centred.iter().for_each(|centred| centred.convert(&mut solution.weights, -1.0));
-
-    let mut coefficients = vec![0.0; count];
-    rows.iter().zip(solution.duals).for_each(|(&row, dual)| coefficients[row as usize] = dual);
-    let intercept = solution.weights.pop().expect("there is an intercept");
-    Ok(DualSolution {
-        coefficients,
-        weights: solution.weights,
-        intercept,
-        convergence: solution.convergence,
-    })
+    Ok(solution)
 }
 
 /// Solves to smaller and smaller duality gaps, until the violation is within `tolerance`.
 fn tighten(
     mut problem: Problem,
+    mut weights: Vec<f64>,
     mut duals: Vec<f64>,
     tolerance: f64,
     context: Context,
@@ -92,12 +71,11 @@ fn tighten(
     let mut point = None;
     let mut gap = 0.03 * tolerance.min(0.01);
     loop {
-        let part = context.part(share);
+        let (part, start) = (context.part(share), Start { weights: &weights, duals: &duals });
         let mut solution = match (wide_matrix(space), &mut point) {
             (Some(matrix), None) => {
-                let lane = [(&problem.terms, &duals[..])];
-                let descended =
-                    coordinate::descend(space, matrix, &lane, gap, part.part(0.7))?.remove(0);
+                let lane = [(&problem, start)];
+                let descended = coordinate::descend(matrix, &lane, gap, part.part(0.7))?.remove(0);
                 let is_slow = descended.convergence.stop == Stop::IterationLimit;
                 let solution = finish(&mut problem, descended, gap, part.part(0.3))?;
                 if is_slow {
@@ -109,7 +87,7 @@ fn tighten(
             (_, point) => {
                 let point = match point {
                     Some(point) => point,
-                    None => point.insert(newton::first_point(&mut problem, None, part)?),
+                    None => point.insert(newton::first_point(&mut problem, start, part)?),
                 };
                 // Newton's last digits are cheap, and they make the primal objective right too.
                 gap = gap.min(1e-9);
@@ -121,7 +99,8 @@ fn tighten(
         if space.intercept == Intercept::Free {
             balance(&problem.terms, &mut solution.duals);
         }
-        let (weights, violation) = certified(&problem, &solution.duals, context.part(0.0))?;
+        let violation;
+        (weights, violation) = certified(&problem, &solution.duals, context.part(0.0))?;
         let stop = match solution.convergence.stop {
             _ if violation <= tolerance => Stop::Converged,
             Stop::Converged if gap > 0.0 => {
@@ -133,10 +112,9 @@ fn tighten(
             Stop::Converged => Stop::Precision,
             stop => stop,
         };
-        let objective = 0.5 * inner(&weights, &space.ridged(&weights))
-            - problem.terms.dual_value(&solution.duals, 1.0);
-        // Short of the optimum, the duals' sum of rows is far noisier than the solver's weights.
-        let weights = if stop == Stop::Converged { weights } else { solution.weights };
+        let objective = problem.terms.dual_value(&solution.duals, 1.0)
+            - 0.5 * inner(&weights, &space.ridged(&weights));
+
         let convergence = Convergence { stop, gap: violation, iterations, objective };
         return Ok(Solution { weights, duals: solution.duals, convergence });
     }

@@ -5,7 +5,7 @@ use super::coordinate::{self, GROUP, Solution};
 use super::design::Design;
 use super::loss::{Loss, Term, Terms};
 use super::problem::{Intercept, Penalty, Point, Problem, Space};
-use super::{lasso, newton};
+use super::{intercept, lasso, newton};
 use crate::storage::Matrix;
 use crate::{Context, Convergence, Error, Result, Stop, ensure};
 
@@ -122,19 +122,30 @@ pub fn fit(
         duals: start.duals.chunks(sizes.1).nth(problem).unwrap_or_default(),
     };
 
-    let wide = wide_matrix(space).filter(|_| outputs == 1);
+    // Past the cache, Newton's passes in order and on every thread beat visits at random.
+    let is_tall = rows > 2 * design.width() && rows as f64 * design.entries > 4e6;
+    let prefers_newton = outputs > 1 || (is_tall && count == 1 && loss != Loss::Absolute);
+    let wide = wide_matrix(space).filter(|_| !prefers_newton);
     let group = if wide.is_some() { GROUP } else { 1 };
-    let groups = count.div_ceil(group);
+    // An even number of groups keeps two threads busy, with fewer rows active in each.
+    let groups = if wide.is_some() && count > GROUP {
+        count.div_ceil(2 * GROUP) * 2
+    } else {
+        count.div_ceil(group)
+    };
     let bytes = group * 16 * size_of::<f64>() * (sizes.0 + sizes.1);
     let workers = (context.memory() / bytes).clamp(1, context.threads());
     let context = context.sized_for(20.0 * (count * outputs * rows) as f64 * design.row_cost);
     let solved = context.map_on(workers, groups, |number, context| {
         let members = number * count / groups..(number + 1) * count / groups;
-        let problems = members
-            .map(|at| (Problem::new(space, targets.terms(at, costs, settings)), start_of(at)));
-        let mut solutions = solve_group(problems.collect(), wide, settings.tolerance, context)?;
-        if !settings.keeps_duals {
-            solutions.iter_mut().for_each(|solution| solution.duals = Vec::new());
+        let problem = |at| (Problem::new(space, targets.terms(at, costs, settings)), start_of(at));
+        let mut problems: Vec<_> = members.map(problem).collect();
+        let mut solutions = solve_group(&mut problems, wide, settings.tolerance, context)?;
+        for ((problem, _), solution) in problems.iter().zip(&mut solutions) {
+            intercept::settle(problem, solution, context)?;
+            if !settings.keeps_duals {
+                solution.duals = Vec::new();
+            }
         }
         Ok(solutions)
     })?;
@@ -152,35 +163,26 @@ pub fn fit(
 pub(super) fn wide_matrix<'a>(space: Space<'a>) -> Option<&'a Matrix> {
     let design = space.design;
     let pass = design.len() as f64 * design.row_cost;
-    let is_wide =
-        super::cholesky::Cholesky::cost(space.size()) > newton::knob("WIDE", 2.0) * pass + 2e4;
+    let is_wide = super::cholesky::Cholesky::cost(space.size()) > 2.0 * pass + 2e4;
     design.matrix().filter(|_| is_wide && space.penalty == Penalty::L2)
 }
 
 fn solve_group(
-    problems: Vec<(Problem, Start)>,
+    problems: &mut [(Problem, Start)],
     wide: Option<&Matrix>,
     tolerance: f64,
     context: Context,
 ) -> Result<Vec<Solution>> {
     let Some(matrix) = wide else {
-        let solve = |(mut problem, start)| solve(&mut problem, start, tolerance, context);
-        return problems.into_iter().map(solve).collect();
+        let solve =
+            |(problem, start): &mut (Problem, Start)| solve(problem, *start, tolerance, context);
+        return problems.iter_mut().map(solve).collect();
     };
-    let mut guesses = Vec::new();
-    for (problem, start) in &problems {
-        guesses.push(match (start.duals, start.weights) {
-            ([], [_, ..]) => problem.point_at(start.weights.to_vec(), context.part(0.0))?.duals,
-            (duals, _) => duals.to_vec(),
-        });
-    }
-    let lanes: Vec<_> =
-        problems.iter().zip(&guesses).map(|((one, _), duals)| (&one.terms, &duals[..])).collect();
-    let space = problems[0].0.space;
-    let descended = coordinate::descend(space, matrix, &lanes, tolerance, context.part(0.7))?;
+    let lanes: Vec<_> = problems.iter().map(|(problem, start)| (problem, *start)).collect();
+    let descended = coordinate::descend(matrix, &lanes, tolerance, context.part(0.7))?;
     let rest = context.part(0.3 / problems.len() as f64);
-    let finish = |((mut problem, _), solution)| finish(&mut problem, solution, tolerance, rest);
-    problems.into_iter().zip(descended).map(finish).collect()
+    let pairs = problems.iter_mut().zip(descended);
+    pairs.map(|((problem, _), solution)| finish(problem, solution, tolerance, rest)).collect()
 }
 
 /// Hands a problem on which coordinate descent was too slow to Newton's method.
@@ -201,7 +203,7 @@ pub(super) fn finish(
     Ok(solution)
 }
 
-pub(super) fn solve(
+fn solve(
     problem: &mut Problem,
     start: Start,
     tolerance: f64,
@@ -213,8 +215,6 @@ pub(super) fn solve(
         convergence,
     };
     if problem.space.penalty != Penalty::L1 {
-        let duals = Some(start.duals).filter(|duals| !duals.is_empty());
-        let start = Some((start.weights, duals)).filter(|_| !start.weights.is_empty());
         let mut point = newton::first_point(problem, start, context)?;
         let convergence = newton::minimise(problem, &mut point, tolerance, context)?;
         return Ok(done(point, convergence));

@@ -134,7 +134,7 @@ impl Square {
 /// Roughly the nanoseconds for one dense row's outer product.
 pub fn tiled_cost(size: usize) -> f64 {
     let stride = size.next_multiple_of(SIDE) as f64;
-    stride * (size as f64 / 60.0 + 0.6)
+    stride * (size as f64 / 45.0 + 1.0)
 }
 
 /// The same for sparse rows whose squared counts of entries add up to `squares`.
@@ -155,14 +155,14 @@ dispatch! {
     /// Adds `sign` times a packed block's outer products to strip number `at` of a square.
     pub fn update_strip<S>(strip: &mut [f64], at: usize, block: &[f64], size: usize, sign: f64) {
         match S::REGISTERS {
-            32 => update_strip_by::<S, 8>(strip, at, block, size, sign),
-            _ => update_strip_by::<S, 4>(strip, at, block, size, sign),
+            32 => update_strip_by::<S, 8, 3>(strip, at, block, size, sign),
+            _ => update_strip_by::<S, 6, 2>(strip, at, block, size, sign),
         }
     }
 }
 
 #[inline(always)]
-fn update_strip_by<S: Simd, const ROWS: usize>(
+fn update_strip_by<S: Simd, const ROWS: usize, const VECTORS: usize>(
     strip: &mut [f64],
     at: usize,
     block: &[f64],
@@ -172,35 +172,37 @@ fn update_strip_by<S: Simd, const ROWS: usize>(
     let (stride, lanes) = (strip.len() / SIDE, S::F64::LANES);
     let (depth, lines) = (block.len() / stride, block.as_chunks::<SIDE>().0);
     let left = &lines[at * depth..][..depth];
-    let tiles = size.saturating_sub(at * SIDE).div_ceil(ROWS).min(SIDE / ROWS);
+    let tiles =
+        |panel: usize, side: usize| size.saturating_sub(panel * SIDE).min(SIDE).div_ceil(side);
     for (panel, right) in lines.chunks(depth).enumerate().skip(at) {
-        for top in (0..tiles).map(|tile| tile * ROWS) {
-            for first in (0..SIDE / (3 * lanes)).map(|tile| tile * 3 * lanes) {
-                let mut sums = [[S::F64::zero(); 3]; ROWS];
+        for top in (0..tiles(at, ROWS).min(SIDE / ROWS)).map(|tile| tile * ROWS) {
+            let width = VECTORS * lanes;
+            for first in (0..tiles(panel, width).min(SIDE / width)).map(|tile| tile * width) {
+                if panel == at && first + width <= top {
+                    continue;
+                }
+                let mut sums = [[S::F64::zero(); VECTORS]; ROWS];
                 for (left, right) in left.iter().zip(right) {
-                    let right = &right[first..][..3 * lanes];
-                    let right = [
-                        S::F64::load(right),
-                        S::F64::load(&right[lanes..]),
-                        S::F64::load(&right[2 * lanes..]),
-                    ];
+                    let (mut loaded, right) = ([S::F64::zero(); VECTORS], &right[first..][..width]);
+                    for (k, vector) in loaded.iter_mut().enumerate() {
+                        *vector = S::F64::load(&right[k * lanes..]);
+                    }
                     for (sums, &x) in sums.iter_mut().zip(&left[top..][..ROWS]) {
-                        for (sum, y) in sums.iter_mut().zip(right) {
+                        for (sum, y) in sums.iter_mut().zip(loaded) {
                             *sum = S::F64::splat(x).mul_add(y, *sum);
                         }
                     }
                 }
-                let corner = &mut strip[top * stride + panel * SIDE + first..];
+                // Through a plain array, so that the sums stay in registers above.
                 let mut spilled = [[0.0; SIDE]; ROWS];
                 for (line, sums) in spilled.iter_mut().zip(sums) {
                     for (k, sum) in sums.into_iter().enumerate() {
                         sum.store(&mut line[k * lanes..]);
                     }
                 }
-                for (out, line) in corner.chunks_mut(stride).zip(&spilled) {
-                    for (out, sum) in out[..3 * lanes].iter_mut().zip(line) {
-                        *out += sign * sum;
-                    }
+                for (row, line) in spilled.iter().enumerate() {
+                    let out = &mut strip[(top + row) * stride + panel * SIDE + first..][..width];
+                    out.iter_mut().zip(line).for_each(|(out, sum)| *out += sign * sum);
                 }
             }
         }

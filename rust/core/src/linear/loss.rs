@@ -100,6 +100,8 @@ pub struct Totals {
     pub loss: f64,
     /// What smoothing adds to the duality gap.
     pub slack: f64,
+    /// The duals' squared distance from the smoothing's centre, in units of the objective.
+    pub strain: f64,
     /// How fast the smoothed loss falls along the line, and its second derivative.
     pub fall: f64,
     pub bend: f64,
@@ -128,6 +130,11 @@ impl Terms {
     #[inline(always)]
     pub fn term(&self, row: usize) -> Term {
         Term { target: self.target[row], lower: self.lower[row], upper: self.upper[row] }
+    }
+
+    /// The length of each row's box.
+    pub fn costs(&self) -> impl Iterator<Item = f64> {
+        self.upper.iter().zip(&self.lower).map(|(upper, lower)| upper - lower)
     }
 
     pub fn take(&self, rows: &[u32]) -> Self {
@@ -285,7 +292,9 @@ fn evaluate_as<S: Simd>(
 ) -> Totals {
     let (zero, one, epsilon) = (S::F64::zero(), S::F64::of(1.0), S::F64::of(terms.epsilon));
     let (back, per_band) = (S::F64::of(-line.length), S::F64::of(terms.band.recip()));
-    let [mut losses, mut slacks, mut falls, mut bends] = [zero; 4];
+    // A residual near ε is known only to within a rounding of ε.
+    let noise = S::F64::of(f64::EPSILON * terms.epsilon * terms.band);
+    let [mut losses, mut slacks, mut strains, mut falls, mut bends] = [zero; 5];
     for at in (0..terms.len()).step_by(S::F64::LANES) {
         let step: S::F64 = load(line.step, at);
         let residual = step.mul_add(back, load(line.residuals, at));
@@ -294,12 +303,16 @@ fn evaluate_as<S: Simd>(
         let (value, dual, curvature) = match loss {
             Loss::Absolute => {
                 let stiffness = (upper - lower) * per_band;
-                let pushed = stiffness.mul_add(residual, load(&terms.centre, at));
+                let centre = load(&terms.centre, at);
+                let pushed = stiffness.mul_add(residual, centre);
                 let dual = shrunk_lanes(pushed, stiffness * epsilon).max(lower).min(upper);
                 let inside = (upper - dual).min(dual - lower).select_greater(zero, stiffness, zero);
                 let curvature = (stiffness * epsilon).select_greater(pushed.abs(), zero, inside);
                 let value = (upper * excess).max(lower * excess);
-                slacks = slacks + (value - (dual * residual - epsilon * dual.abs()));
+                slacks =
+                    slacks + (value - dual * residual + epsilon * dual.abs() - noise * curvature);
+                strains = (dual - centre)
+                    .mul_add((dual - centre) / stiffness.max(S::F64::of(1e-300)), strains);
                 (value, dual, curvature)
             }
             Loss::Squared => {
@@ -325,6 +338,7 @@ fn evaluate_as<S: Simd>(
     Totals {
         loss: losses.sum(),
         slack: slacks.sum().max(0.0),
+        strain: strains.sum(),
         fall: falls.sum(),
         bend: bends.sum(),
     }

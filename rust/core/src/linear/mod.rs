@@ -12,14 +12,16 @@ mod direction;
 mod dual;
 mod fit;
 mod gram;
+mod intercept;
 mod lasso;
 mod loss;
 mod newton;
 mod problem;
 mod products;
 
+pub use coordinate::Solution;
 pub use design::Design;
-pub use dual::{Dual, DualSolution, solve_dual};
+pub use dual::{Dual, solve_dual};
 pub use fit::{Fitted, Settings, Start, Targets, fit};
 pub use loss::Loss;
 pub use problem::{Intercept, Penalty};

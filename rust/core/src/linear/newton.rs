@@ -6,8 +6,9 @@
 //! Hessian cheap, and all other duals lie exactly on their bounds.
 
 use super::direction::{Direction, Directions};
+use super::fit::Start;
 use super::loss::Loss;
-use super::problem::{Penalty, Point, Problem, ensure_finite};
+use super::problem::{Intercept, Penalty, Point, Problem, ensure_finite};
 use super::products::{add_multiple, inner};
 use crate::{Context, Convergence, Random, Result, Stop};
 
@@ -16,37 +17,29 @@ const MOST_STEPS: u64 = 3000;
 const PATIENCE: u32 = 6;
 /// A cold start first solves a problem with one row in this many.
 const COARSE: usize = 8;
-
-pub fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(default)
-}
+/// The band narrows by this factor while the duals move slowly. More would cost Newton steps.
+const NARROWING: f64 = 3.0;
 
 /// Where the solver starts: the origin, moved along `start` or a coarse solution as far as pays.
-pub fn first_point(
-    problem: &mut Problem,
-    start: Option<(&[f64], Option<&[f64]>)>,
-    context: Context,
-) -> Result<Point> {
+pub fn first_point(problem: &mut Problem, start: Start, context: Context) -> Result<Point> {
     let context = context.part(0.0);
     let mut point = problem.origin();
     let is_absolute = problem.terms.loss == Loss::Absolute;
     if is_absolute {
-        let costs = || problem.terms.upper.iter().zip(&problem.terms.lower).map(|(a, b)| a - b);
-        let mean_cost = costs().sum::<f64>() / problem.rows.len() as f64;
+        let mean_cost = problem.terms.costs().sum::<f64>() / problem.rows.len() as f64;
         // A band that is too stiff at first would make Newton's equations needlessly singular.
         let stiffest = 1e-6 * mean_cost * problem.space.radius.powi(2);
-        problem.terms.band =
-            score_unit(problem, &point).max(stiffest).max(f64::MIN_POSITIVE.sqrt());
+        problem.terms.band = problem.score_unit(&point).max(stiffest).max(f64::MIN_POSITIVE.sqrt());
         problem.refresh(&mut point);
     }
     let mut direction = match start {
-        Some((weights, Some(duals))) if is_absolute => {
+        Start { weights: weights @ [_, ..], duals: duals @ [_, ..] } if is_absolute => {
             problem.terms.centre.copy_from_slice(duals);
-            problem.terms.band *= knob("WARM", 0.2);
+            problem.terms.band *= 0.3;
             return problem.point_at(weights.to_vec(), context);
         }
-        Some((weights, _)) => weights.to_vec(),
-        None => match coarse_solution(problem, context)? {
+        Start { weights: [_, ..], .. } => start.weights.to_vec(),
+        _ => match coarse_solution(problem, context)? {
             Some(weights) => weights,
             None => return Ok(point),
         },
@@ -60,28 +53,21 @@ pub fn first_point(
     Ok(point)
 }
 
-/// The size of a typical residual.
-fn score_unit(problem: &Problem, point: &Point) -> f64 {
-    point.residuals.iter().map(|residual| residual.abs()).sum::<f64>() / problem.rows.len() as f64
-}
-
 fn coarse_solution(problem: &Problem, context: Context) -> Result<Option<Vec<f64>>> {
     let count = problem.rows.len() / COARSE;
-    if count < (knob("COARSE", 5.0) as usize * problem.space.size()).max(500)
-        || problem.space.penalty != Penalty::L2
-    {
+    if count < (5 * problem.space.size()).max(500) || problem.space.penalty != Penalty::L2 {
         return Ok(None);
     }
     let mut random = Random::new(1);
     let rows: Vec<u32> = (0..count).map(|at| (at * COARSE + random.below(COARSE)) as u32).collect();
     let mut coarse = problem.take(&rows);
-    let mut point = first_point(&mut coarse, None, context)?;
+    let mut point = first_point(&mut coarse, Start::default(), context)?;
     let mut directions = Directions::default();
     for _ in 0..10 {
         let descent = coarse.descent(&point, context)?;
         let direction = directions.next(&coarse, &point, &descent, 0.1, context)?;
         let gain = advance(&coarse, &mut point, &descent, &direction).gain;
-        if gain <= knob("CGAIN", 0.05) * coarse.objective(&point) || context.out_of_time() {
+        if gain <= 0.1 * coarse.objective(&point) || context.out_of_time() {
             break;
         }
     }
@@ -100,7 +86,8 @@ fn advance(problem: &Problem, point: &mut Point, descent: &[f64], direction: &Di
         return Move { length: 0.0, gain: 0.0 };
     }
     let length = problem.search(point, &direction.weights, &direction.step, fall);
-    Move { length, gain: fall * length.max(1.0) }
+    let is_smooth = problem.terms.loss == Loss::Logistic;
+    Move { length, gain: fall * if is_smooth { length } else { length.max(1.0) } }
 }
 
 /// Moves `point` until the duality gap is at most `tolerance` times the objective.
@@ -112,14 +99,14 @@ pub fn minimise(
 ) -> Result<Convergence> {
     let (mut meter, context) = (context.meter(), context.part(0.0));
     let (loss, is_penalised) = (problem.terms.loss, problem.space.penalty == Penalty::L2);
-    let narrowest = 1e-9 * score_unit(problem, point).max(1e-3 * problem.terms.band.min(1.0));
+    let narrowest = 1e-9 * problem.score_unit(point).max(1e-3 * problem.terms.band.min(1.0));
     let least_cost = match is_penalised {
         true => 0.0,
-        false => least_cost(problem),
+        false => problem.terms.costs().fold(f64::INFINITY, f64::min),
     };
     let mut solver = Solver { directions: Directions::default(), steps: 0, reach: f64::INFINITY };
     let (mut gain, mut is_settled) = (f64::INFINITY, false);
-    let (mut best, mut idle, mut last_slack) = (f64::INFINITY, 0, 0.0);
+    let (mut best, mut idle, mut last_strain) = (f64::INFINITY, 0, 0.0);
     loop {
         context.check()?;
         let mut descent = problem.descent(point, context)?;
@@ -131,23 +118,6 @@ pub fn minimise(
             true => (slack + problem.gradient_gap(point, &descent), tolerance * objective),
             false => (gain, (tolerance * objective).clamp(1e-14 * least_cost, 1e-12 * least_cost)),
         };
-        if knob("TRACE", 0.0) > 0.0 {
-            eprintln!(
-                "{:?} steps {} obj {objective:.8e} gap {:.2e} slack {:.2e} gain {:.2e} band {:.2e} curved {} reach {:.2e}",
-                std::time::SystemTime::now()
-                    .duration_since(std::time::UNIX_EPOCH)
-                    .unwrap()
-                    .as_micros()
-                    % 10_000_000,
-                solver.steps,
-                gap / objective,
-                slack / objective,
-                gain / objective,
-                problem.terms.band,
-                point.curvature.iter().filter(|x| **x > 0.0).count(),
-                solver.reach
-            );
-        }
         idle = if gap < 0.7 * best || gain > 1e-14 * objective { 0 } else { idle + 1 };
         best = best.min(gap);
         let ended = |stop, gap: f64| {
@@ -169,19 +139,19 @@ pub fn minimise(
             0.95 * ((slack + gain) / objective).min(1.0).ln() / (0.01 * goal / objective).ln(),
         );
 
-        if is_settled && slack > 0.5 * goal {
+        if (is_settled || idle > 1) && slack > 0.5 * goal {
             problem.terms.centre.copy_from_slice(&point.duals);
-            if slack > 0.02 * last_slack && problem.terms.band > narrowest {
-                problem.terms.band /= knob("SHRINK", 3.0);
+            if point.totals.strain > 0.01 * last_strain && problem.terms.band > narrowest {
+                problem.terms.band /= NARROWING;
                 idle = 0;
             }
-            last_slack = slack;
+            last_strain = point.totals.strain;
             problem.refresh(point);
             descent = problem.descent(point, context)?;
         }
         let accuracy = match loss {
-            Loss::Absolute => knob("HACC", 1e-3),
-            _ => (gain / objective).sqrt().clamp(knob("LACC", 1e-3), knob("ACC", 0.05)),
+            Loss::Absolute => 1e-3,
+            _ => (gain / objective).sqrt().clamp(1e-3, 0.1),
         };
         let near = solver.near_rows(problem, point);
         let (direction, inner_gain) = match &near {
@@ -195,21 +165,15 @@ pub fn minimise(
         let typical = (inner(&direction.step, &direction.step) / problem.rows.len() as f64).sqrt();
         solver.reach = match near.is_some() && !is_whole {
             true => (2.0 * solver.reach).max(2.0 * typical * moved.length),
-            false => knob("REACH", 2.0) * typical * moved.length,
+            false => 3.0 * typical * moved.length,
         };
     }
 }
 
-fn least_cost(problem: &Problem) -> f64 {
-    let costs = problem.terms.upper.iter().zip(&problem.terms.lower).map(|(a, b)| a - b);
-    costs.fold(f64::INFINITY, f64::min)
-}
-
 /// Whether so little is left to gain that the smoothing is what keeps the optimum away.
 fn is_settled_by(gain: f64, point: &Point, objective: f64) -> bool {
-    // While the duals are small beside their bounds, the slack overstates what is at stake.
-    let at_stake = point.totals.slack.min(inner(&point.duals, &point.residuals).abs());
-    gain <= (knob("SETTLE", 0.3) * at_stake).max(1e-15 * objective)
+    let at_stake = point.totals.slack.min(point.totals.strain);
+    gain <= (0.3 * at_stake).max(1e-24 * objective)
 }
 
 struct Solver {
@@ -229,6 +193,16 @@ impl Solver {
         context: Context,
     ) -> Result<Direction> {
         self.steps += 1;
+        let last = problem.space.size() - 1;
+        let is_flat = || point.curvature.iter().all(|&curvature| curvature == 0.0);
+        let is_free = problem.space.intercept == Intercept::Free && problem.terms.outputs == 1;
+        if is_free && is_flat() && descent[last].abs() > point.noise_in_sum() {
+            // Nothing bounds Newton's step in the intercept, so it moves alone until a row bends.
+            let shift = problem.terms.band.copysign(descent[last]);
+            let mut weights = vec![0.0; last + 1];
+            weights[last] = shift;
+            return Ok(Direction { weights, step: vec![shift; problem.rows.len()] });
+        }
         self.directions.next(problem, point, descent, accuracy, context)
     }
 
@@ -240,7 +214,7 @@ impl Solver {
             return None;
         }
         let reach = match problem.terms.loss {
-            Loss::Absolute => self.reach.max(knob("BANDS", 0.5) * problem.terms.band),
+            Loss::Absolute => self.reach.max(2.0 * problem.terms.band),
             _ => self.reach,
         };
         let (mut near, mut next) = (vec![0; count + 1], 0);
@@ -286,7 +260,7 @@ impl Solver {
             let is_done = match part.terms.loss {
                 Loss::Absolute if slack > 0.5 * goal => is_settled_by(gain, &moving, objective),
                 Loss::Absolute => gain <= 1e-16 * objective,
-                _ => gain <= knob("INNER", 1e-2) * first_gain,
+                _ => gain <= 1e-2 * first_gain,
             };
             if is_done || has_strayed || context.out_of_time() {
                 break;
@@ -295,9 +269,6 @@ impl Solver {
             if slack <= 0.5 * goal && part.gradient_gap(&moving, &descent) <= 0.25 * goal {
                 break;
             }
-        }
-        if knob("TRACE", 0.0) > 0.0 {
-            eprintln!("   near {}", near.len());
         }
         let step = problem.space.scores(&problem.rows, &weights, context)?;
         Ok((Direction { weights, step }, gain))

@@ -47,6 +47,13 @@ pub struct Point {
     pub totals: Totals,
 }
 
+impl Point {
+    /// The rounding error in a sum of the duals.
+    pub fn noise_in_sum(&self) -> f64 {
+        1e-15 * (inner(&self.duals, &self.duals) * self.duals.len() as f64).sqrt()
+    }
+}
+
 impl Space<'_> {
     /// The length of one output's weights, with its intercept.
     pub fn size(&self) -> usize {
@@ -159,6 +166,11 @@ impl<'a> Problem<'a> {
         Ok(self.point(weights, residuals))
     }
 
+    /// The size of a typical residual.
+    pub fn score_unit(&self, point: &Point) -> f64 {
+        point.residuals.iter().map(|residual| residual.abs()).sum::<f64>() / self.rows.len() as f64
+    }
+
     /// Zero weights. A free intercept starts amid the targets of a regression.
     pub fn origin(&self) -> Point {
         let (terms, size) = (&self.terms, self.space.size());
@@ -204,7 +216,7 @@ impl<'a> Problem<'a> {
         }
         let mut curvatures = vec![0.0; self.terms.outputs];
         add_rows(&mut curvatures, &point.curvature);
-        let noise = 1e-15 * (inner(&point.duals, &point.duals) * point.duals.len() as f64).sqrt();
+        let noise = point.noise_in_sum();
         let gap = |(descent, curvature): (&[f64], f64)| {
             let (excess, weights) = descent.split_last().expect("there is an intercept");
             let excess = (excess.abs() - noise).max(0.0);

@@ -164,6 +164,23 @@ impl Matrix {
         }
     }
 
+    /// [`Self::row`] for many rows, which looks at the storage's form just once.
+    pub fn rows_at(&self, indices: &[u32]) -> Vec<Row<'_>> {
+        let (view, width) = (self.view.as_deref(), self.width());
+        let stored = indices.iter().map(|&at| view.map_or(at, |view| view[at as usize]) as usize);
+        match &self.storage.values {
+            Values::Dense(values) => {
+                let values = &values[..];
+                stored.map(|at| Row::Dense(&values[at * width..][..width])).collect()
+            }
+            Values::Sparse { starts, columns, values } => {
+                let (columns, values) = (&columns[..], &values[..]);
+                let spans = stored.map(|at| starts[at]..starts[at + 1]);
+                spans.map(|span| Row::Sparse(&columns[span.clone()], &values[span])).collect()
+            }
+        }
+    }
+
     pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
         (0..self.len()).map(|index| self.row(index))
     }

@@ -7,6 +7,7 @@ mod coefficients;
 mod descent;
 mod formulation;
 mod leave_out;
+mod linear_route;
 mod newton;
 mod problem;
 mod progress;

@@ -3,9 +3,11 @@
 use super::descent::{block_bytes, largest_block};
 use super::formulation::{Examples, Formulation, Machine, Setting};
 use super::leave_out::{self, Refit};
+use super::linear_route;
 use super::solver::{Resources, Solver};
 use super::votes::{class_scores, pairs};
 use crate::kernel::{Combination, Source, Term};
+use crate::storage::Matrix;
 use crate::{Context, Convergence, Result};
 use std::collections::HashMap;
 
@@ -27,6 +29,8 @@ pub struct Training<'a> {
     pub test: Vec<u32>,
     /// Whether each training row among them is scored by a fit without it.
     pub leaves_out: bool,
+    /// The source's rows, if its kernel is linear and the linear solvers are to take its place.
+    pub vectors: Option<&'a Matrix>,
 }
 
 /// The result of one setting.
@@ -79,6 +83,11 @@ impl Training<'_> {
         let beta = formulation.start(&problem, |row| {
             start.binary_search_by_key(&row, |term| term.0).map_or(0.0, |at| sign * start[at].1)
         });
+        if let Some(vectors) = self.vectors {
+            let machines =
+                linear_route::machines(vectors, formulation, examples, &self.settings, beta, context)?;
+            return Ok(machines.into_iter().map(|machine| signed(machine, Vec::new(), sign)).collect());
+        }
         let tolerance = self.settings.iter().map(|setting| setting.tolerance).fold(f64::INFINITY, f64::min);
         let mut solver = Solver::new(resources, problem, beta, tolerance, context)?;
         let mut path = Vec::new();
@@ -87,16 +96,13 @@ impl Training<'_> {
                 solver.continue_with(formulation.problem(examples, setting), context)?;
             }
             let share = if self.leaves_out { 0.1 } else { 1.0 };
-            let mut machine = formulation.solve(&mut solver, setting, step.part(share))?;
+            let machine = formulation.solve(&mut solver, setting, step.part(share))?;
             let mut refits = Vec::new();
             if self.leaves_out {
                 let context = step.part(0.9).with_memory(resources.cache_memory);
                 refits = leave_out::refits(&solver, &self.test, setting.tolerance, context)?;
             }
-            let scores = refits.iter_mut().map(|refit| &mut refit.score);
-            machine.terms.iter_mut().chain(scores).for_each(|term| term.1 *= sign);
-            machine.intercept = sign * machine.intercept + 0.0;
-            path.push((machine, refits));
+            path.push(signed(machine, refits, sign));
         }
         Ok(path)
     }
@@ -126,8 +132,12 @@ impl Training<'_> {
                 }
             };
             let error = self.settings.iter().map(|s| SCORE_ERROR * s.tolerance).fold(f64::INFINITY, f64::min);
-            let combination = Combination::new(all().map(|solved| solved.0.terms.clone()).collect());
-            combination.reduce(self.source, &self.test, error, &mut scores, &finish, context)?;
+            let (terms, test): (Vec<_>, _) = (all().map(|solved| solved.0.terms.clone()).collect(), &self.test);
+            if let Some(vectors) = self.vectors {
+                linear_route::reduce(vectors, &terms, test, &mut scores, &finish, context)?;
+            } else {
+                Combination::new(terms).reduce(self.source, test, error, &mut scores, &finish, context)?;
+            }
         }
         let fit = |setting: usize| {
             let records = solved(setting).flat_map(|(machine, refits)| {
@@ -143,6 +153,13 @@ impl Training<'_> {
         };
         Ok(settings.map(fit).collect())
     }
+}
+
+fn signed(mut machine: Machine, mut refits: Vec<Refit>, sign: f64) -> (Machine, Vec<Refit>) {
+    let scores = refits.iter_mut().map(|refit| &mut refit.score);
+    machine.terms.iter_mut().chain(scores).for_each(|term| term.1 *= sign);
+    machine.intercept = sign * machine.intercept + 0.0;
+    (machine, refits)
 }
 
 /// For each training, a fit for each setting. Every class must have a row.

@@ -1,0 +1,130 @@
+//! The quadratic model through its Hessian, on which an active-set method is exact however
+//! correlated the features are.
+
+use super::columns::Model;
+use crate::linear::cholesky::Cholesky;
+use crate::linear::gram::Square;
+use crate::linear::loss::shrunk;
+use crate::linear::products::{add_multiple, inner};
+use crate::{Context, Result};
+
+const MOST_ROUNDS: usize = 50;
+const SWEEPS: usize = 3;
+
+struct Quadratic {
+    hessian: Vec<Vec<f64>>,
+    prices: Vec<f64>,
+    values: Vec<f64>,
+    /// Minus the loss's gradient at `values`.
+    pulls: Vec<f64>,
+}
+
+pub fn minimise(model: &mut Model, context: Context) -> Result<()> {
+    let own = &model.coordinates;
+    let mut quadratic = Quadratic {
+        hessian: model.hessian(context)?,
+        prices: own.iter().map(|own| own.price).collect(),
+        values: own.iter().map(|own| own.value).collect(),
+        pulls: own.iter().map(|own| model.pull(own, &model.duals)).collect(),
+    };
+    let mut gained = 0.0;
+    for _ in 0..MOST_ROUNDS {
+        let mut gain: f64 = (0..SWEEPS).map(|_| quadratic.sweep()).sum();
+        for damping in [1e-13, 1e-8] {
+            let settled = quadratic.settle_support(damping, context)?;
+            gain += settled;
+            if settled > 0.0 {
+                break;
+            }
+        }
+        gained += gain;
+        if gain <= 1e-3 * gained || context.out_of_time() {
+            break;
+        }
+    }
+    model.coordinates.iter_mut().zip(quadratic.values).for_each(|(own, value)| own.value = value);
+    Ok(())
+}
+
+impl Quadratic {
+    fn sweep(&mut self) -> f64 {
+        let mut gain = 0.0;
+        for (at, line) in self.hessian.iter().enumerate() {
+            let pushed = self.values[at] * line[at] + self.pulls[at];
+            let value = shrunk(pushed, self.prices[at]) / line[at];
+            let change = value - std::mem::replace(&mut self.values[at], value);
+            if change != 0.0 {
+                add_multiple(&mut self.pulls, -change, line);
+                gain += 0.5 * line[at] * change * change;
+            }
+        }
+        gain
+    }
+
+    /// Minimises over the weights that are not zero, and holds each at zero once it gets there.
+    /// Returns the gain.
+    fn settle_support(&mut self, damping: f64, context: Context) -> Result<f64> {
+        let Self { hessian, prices, values, pulls } = self;
+        let support: Vec<usize> =
+            (0..values.len()).filter(|&at| values[at] != 0.0 || prices[at] == 0.0).collect();
+        let mut square = Square::zeroed(support.len())?;
+        for (line, &row) in square.values.chunks_mut(square.stride).zip(&support) {
+            line.iter_mut().zip(&support).for_each(|(entry, &at)| *entry = hessian[row][at]);
+        }
+        let factor = Cholesky::of(square, damping, context)?;
+        let descent: Vec<f64> =
+            support.iter().map(|&at| pulls[at] - prices[at] * values[at].signum()).collect();
+        let mut way = descent.clone();
+        factor.solve(&mut way);
+
+        let mut moved: Vec<f64> = support.iter().map(|&at| values[at]).collect();
+        // For each weight held at zero, the response of all to a pull on it, with the earlier held.
+        let mut held: Vec<(usize, Vec<f64>)> = Vec::new();
+        loop {
+            context.check()?;
+            let crossing =
+                (0..way.len()).filter(|&k| prices[support[k]] * values[support[k]] * way[k] < 0.0);
+            let first =
+                crossing.map(|k| (-moved[k] / way[k], k)).min_by(|a, b| a.0.total_cmp(&b.0));
+            let Some((length, k)) = first.filter(|(length, _)| *length < 1.0) else {
+                add_multiple(&mut moved, 1.0, &way);
+                break;
+            };
+            add_multiple(&mut moved, length, &way);
+            moved[k] = 0.0;
+            let mut response = vec![0.0; way.len()];
+            response[k] = 1.0;
+            factor.solve(&mut response);
+            let unheld = response[k];
+            for (at, earlier) in &held {
+                let share = response[*at] / earlier[*at];
+                add_multiple(&mut response, -share, earlier);
+                response[*at] = 0.0;
+            }
+            if response[k] <= 1e-12 * unheld {
+                break;
+            }
+            let share = way[k] / response[k];
+            way.iter_mut()
+                .zip(&response)
+                .for_each(|(x, by)| *x = (1.0 - length) * (*x - share * by));
+            way[k] = 0.0;
+            held.push((k, response));
+        }
+
+        let changes: Vec<f64> =
+            moved.iter().zip(&support).map(|(new, &at)| new - values[at]).collect();
+        let mut bent = vec![0.0; values.len()];
+        support
+            .iter()
+            .zip(&changes)
+            .for_each(|(&at, &by)| add_multiple(&mut bent, by, &hessian[at]));
+        let bend: f64 = support.iter().zip(&changes).map(|(&at, change)| bent[at] * change).sum();
+        let gain = inner(&descent, &changes) - 0.5 * bend.abs();
+        if gain > 0.0 {
+            support.iter().zip(moved).for_each(|(&at, value)| values[at] = value);
+            add_multiple(pulls, -1.0, &bent);
+        }
+        Ok(gain.max(0.0))
+    }
+}

@@ -1,0 +1,74 @@
+//! The linear kernel on vectors, solved and scored through its weights instead of kernel values.
+
+use super::formulation::{Examples, Formulation, Machine, Setting};
+use super::problem::Groups;
+use crate::kernel::Term;
+use crate::linear::{Design, Dual, Start, solve_dual};
+use crate::storage::Matrix;
+use crate::{Context, Result, ensure};
+
+/// Held-out rows are scored in batches of about this many decisions.
+const DECISIONS: usize = 1 << 23;
+
+/// A machine for each setting, each solved from the one before. `start` has a coefficient for each
+/// example.
+pub fn machines(
+    vectors: &Matrix,
+    formulation: Formulation,
+    examples: &Examples,
+    settings: &[Setting],
+    start: Vec<f64>,
+    context: Context,
+) -> Result<Vec<Machine>> {
+    let has_box_only = matches!(formulation, Formulation::Classes { .. } | Formulation::Regression);
+    ensure!(has_box_only, "this formulation has no linear route");
+    let (rows, step) = (vectors.take(&examples.rows)?, context.part(1.0 / settings.len() as f64));
+    let (mut weights, mut duals, mut last_c) = (Vec::new(), start, settings[0].c);
+    let solve = |&setting: &Setting| {
+        let problem = formulation.problem(examples, setting);
+        let dual = Dual {
+            target: &problem.target,
+            lower: &problem.lower,
+            upper: &problem.upper,
+            epsilon: problem.epsilon,
+            balanced: problem.groups == Groups::One,
+            tolerance: setting.tolerance,
+        };
+        duals.iter_mut().for_each(|dual| *dual *= setting.c / last_c);
+        let solved = solve_dual(&rows, dual, Start { weights: &weights, duals: &duals }, step)?;
+        (weights, duals, last_c) = (solved.weights, solved.duals, setting.c);
+        let terms = examples.rows.iter().copied().zip(duals.iter().copied());
+        let terms = terms.filter(|term| term.1 != 0.0).collect();
+        Ok(Machine { terms, intercept: weights[rows.width()], convergence: solved.convergence })
+    };
+    settings.iter().map(solve).collect()
+}
+
+/// `Combination::reduce`, at a cost of support plus test rows rather than their product.
+pub fn reduce(
+    vectors: &Matrix,
+    outputs: &[Vec<Term>],
+    test: &[u32],
+    out: &mut [f64],
+    finish: &dyn Fn(usize, &mut [f64], &mut [f64]),
+    context: Context,
+) -> Result<()> {
+    let (batch, per_row) = (DECISIONS.div_ceil(outputs.len()), out.len() / test.len());
+    let context = context.part(1.0 / test.len().div_ceil(batch) as f64);
+    for (number, (rows, out)) in test.chunks(batch).zip(out.chunks_mut(batch * per_row)).enumerate()
+    {
+        let design = Design::stored(vectors.take(rows)?);
+        let columns = context.map(outputs.len(), |output, context| {
+            let mut weights = vec![0.0; vectors.width() + 1];
+            for &(row, factor) in &outputs[output] {
+                vectors.row(row as usize).for_each(|column, x| weights[column] += factor * x);
+            }
+            design.predict(&weights, 1, context)
+        })?;
+        for (at, out) in out.chunks_mut(per_row).enumerate() {
+            let mut decisions: Vec<f64> = columns.iter().map(|column| column[at]).collect();
+            finish(number * batch + at, &mut decisions, out);
+        }
+    }
+    Ok(())
+}
