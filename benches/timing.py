@@ -106,6 +106,14 @@ def _status_mb(field: str) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
+def measured(run: Callable[[], Any]) -> tuple[Any, float, float]:
+    """What `run` returns, its seconds, and its peak MB above what this process held before."""
+    Path("/proc/self/clear_refs").write_text("5")
+    before, started = _status_mb("VmRSS"), time.perf_counter()
+    outcome = run()
+    return outcome, time.perf_counter() - started, _status_mb("VmHWM") - before
+
+
 def _serve(prepare: Callable[[], Task], pipe: Connection) -> None:
     os.setpgrp()
     warnings.simplefilter("ignore", FutureWarning)
@@ -113,9 +121,7 @@ def _serve(prepare: Callable[[], Task], pipe: Connection) -> None:
     pipe.send(None)
     while True:
         first = pipe.recv()
-        Path("/proc/self/clear_refs").write_text("5")
-        before, started = _status_mb("VmRSS"), time.perf_counter()
-        outcome = task.run()
-        pipe.send((time.perf_counter() - started, _status_mb("VmHWM") - before))
+        outcome, seconds, peak_mb = measured(task.run)
+        pipe.send((seconds, peak_mb))
         pipe.send(dict(task.check(outcome)) if first else {})
         del outcome

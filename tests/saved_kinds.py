@@ -51,6 +51,7 @@ def kinds():
         "table": (km.chain(km.Impute(), km.OneHot(), km.Standardize(), rbf), TABLE),
         "transforms": (km.chain(km.Rescale(), km.Normalize(), km.Apply(halved)), TWO),
         "pca": (km.chain(km.PCA(components=2), km.PCA(components=1, kernel=km.Gaussian())), TWO),
+        "nystroem": (km.chain(km.Nystroem(km.Gaussian(), 4), km.LinearSVR()), NUMBERS),
         "filter": (km.Filter(keep=2), TWO),
         "structured": (km.StructuredSVM(km.structures.MultiLabel(pairs=True)), LISTS),
         "structured_kernel": (km.StructuredSVM(km.structures.Multiclass(), kernel=rbf.kernel), TWO),

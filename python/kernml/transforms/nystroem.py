@@ -22,7 +22,7 @@ from kernml.values import Floats, Ints, record, spec
 
 MOST_COMPONENTS = 20_000
 _ROUNDING = 1e-12
-"""An eigenvalue below this share of the largest is mostly rounding, and its direction is dropped."""
+"""An eigenvalue below this share of the largest is mostly rounding, and is dropped."""
 _HELD_SHARE = 0.5
 """Of the memory budget; the learner needs the rest."""
 

@@ -161,7 +161,7 @@ impl<'a, const N: usize> State<'a, N> {
         let mut meter = context.meter();
         let (all, mut random) = (self.space.design.all_rows(), Random::new(2));
         // Passes that may go by without the gap falling tenfold.
-        let patience = if self.loss == Loss::Absolute { 150.0 } else { 25.0 };
+        let patience: f64 = if self.loss == Loss::Absolute { 150.0 } else { 25.0 };
         let (mut epochs, mut passes, mut milestone) = (0, 0.0, (f64::INFINITY, 0.0));
         let (mut aims, mut margins) = ([f64::INFINITY; N], [f64::INFINITY; N]);
         let mut active = all.clone();
