@@ -2,6 +2,7 @@
 //!
 //! Weights lie output by output, each output's intercept last. Scores lie row by row.
 
+use super::problem::ensure_finite;
 use super::products::{accumulate, add_multiple, inner, multiply};
 use crate::kernel::{Columns, Measure, Source, between_vectors, stride, write_matrix};
 use crate::storage::{Matrix, Row};
@@ -89,6 +90,7 @@ impl<'a> Design<'a> {
         let rows: Vec<u32> = spread(self.count, SAMPLE).map(|row| row as u32).collect();
         let sample = self.gather(&rows, context.part(0.0))?;
         let squares: f64 = sample.rows().map(|row| inner(row.values(), row.values())).sum();
+        ensure_finite(squares)?;
         Ok((squares / rows.len().max(1) as f64).sqrt())
     }
 

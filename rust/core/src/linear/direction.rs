@@ -9,6 +9,7 @@ use super::gram::{Square, scattered_cost, tiled_cost, transposed};
 use super::loss::Loss;
 use super::problem::{Intercept, Penalty, Point, Problem, Space, without_zeros};
 use super::products::{add_multiple, inner};
+use crate::storage::Matrix;
 use crate::{Context, Random, Result};
 
 const MOST_ITERATIONS: usize = 500;
@@ -164,7 +165,7 @@ impl Directions {
                     matches!(current, Plan::Features { sample } if sample < hessian.rows.len());
                 if !is_fresh || (is_sampled && outputs == 1) {
                     self.doublings += u32::from(is_fresh);
-                    self.eager = 4;
+                    self.eager = if hessian.problem.terms.loss == Loss::Absolute { 4 } else { 0 };
                     plan = hessian.plan(self.doublings, product, context.memory());
                     self.factors =
                         hessian.factors(plan.map_or(current, |(plan, _)| plan), context)?;
@@ -275,7 +276,10 @@ impl Hessian<'_> {
         let affordable = (product / (outputs * per_row)) as usize;
         let enough = affordable.clamp(6 * size, 300 * size) << doublings.min(30);
         let may_sample = space.penalty == Penalty::L2 && terms.loss != Loss::Absolute;
-        let is_cheap = count <= (4 * affordable).min(300 * size).max(3 * enough / 2);
+        // A sample of sparse rows misses rare features, so there the whole is worth more.
+        let is_sparse = space.design.matrix().is_some_and(Matrix::is_sparse);
+        let cheap = if is_sparse { 12 * affordable } else { (4 * affordable).min(300 * size) };
+        let is_cheap = count <= cheap.max(3 * enough / 2);
         let sample = if may_sample && !is_cheap { enough } else { count };
         let features = fits(size)
             .then(|| (Plan::Features { sample }, sample as f64 * per_row + Cholesky::cost(size)));
