@@ -72,7 +72,9 @@ def ridge(
     labels, odd = np.unique(y), 2 * (y % 2) - 1.0
     if library == "kernml":
         km, kernel = _kernml()
-        grid = [(km.RidgeClassifier if digits else km.Ridge)(alpha=it, kernel=kernel) for it in ALPHAS]
+        grid = [
+            (km.RidgeClassifier if digits else km.Ridge)(alpha=it, kernel=kernel) for it in ALPHAS
+        ]
         spec = km.Search(grid, folds=FOLDS) if search else grid[4]
         return Task(
             lambda: km.fit(spec, km.dataset(x, target=y if digits else odd), memory_mb=CACHE_MB),

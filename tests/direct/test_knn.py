@@ -36,7 +36,7 @@ def test_similarity_sums_each_class_s_largest_values():
     kernel = km.Polynomial(degree=3)
     model = km.fit(km.KNN(k=5, kernel=kernel, rule="similarity"), km.dataset(X, target=Y))
     gram = (NEW @ X.T + 1) ** 3
-    expected = [np.sort(gram[:, Y == label])[:, -5:].sum(axis=1) for label in range(3)]
+    expected = [np.sort(gram[:, label == Y])[:, -5:].sum(axis=1) for label in range(3)]
     np.testing.assert_allclose(model(NEW).drop("prediction").to_numpy().T, expected)
 
 

@@ -61,7 +61,9 @@ def test_a_grid_search_over_a_pipeline_matches_scikit_learn_s_svm():
 
 def test_parameters_reach_into_a_chain_and_leave_the_original():
     estimator = as_estimator(km.chain(km.Standardize(), km.SVM()))
-    changed = clone(estimator).set_params(svm__kernel__gamma=2.0, svm__kernel=km.Gaussian(), threads=1)
+    changed = clone(estimator).set_params(
+        svm__kernel__gamma=2.0, svm__kernel=km.Gaussian(), threads=1
+    )
     assert changed.spec == km.chain(km.Standardize(), km.SVM(kernel=km.Gaussian(gamma=2.0)))
     assert estimator.get_params()["svm__kernel"] == km.Linear() and estimator.threads is None
     with pytest.raises(ValueError, match="Invalid parameter 'D'"):
@@ -107,18 +109,28 @@ def test_an_estimator_joins_chains_and_searches_unchanged():
 def test_an_estimator_s_outputs_are_its_own():
     scaled = StandardScaler().fit_transform(X)
     data = km.dataset(scipy.sparse.csr_array(scaled), target=Y, positive="benign")
-    model, peer = km.fit(from_estimator(LogisticRegression()), data), LogisticRegression().fit(scaled, Y)
+    model, peer = (
+        km.fit(from_estimator(LogisticRegression()), data),
+        LogisticRegression().fit(scaled, Y),
+    )
     found = model(data)
     assert found["prediction"].to_list() == peer.predict(scaled).tolist()
     np.testing.assert_allclose(found["score"], -peer.decision_function(scaled), atol=1e-6)
-    np.testing.assert_allclose(found["probability_benign"], peer.predict_proba(scaled)[:, 0], atol=1e-6)
+    np.testing.assert_allclose(
+        found["probability_benign"], peer.predict_proba(scaled)[:, 0], atol=1e-6
+    )
     assert model(data.take([])).columns == found.columns
-    assert km.fit(from_estimator(IsolationForest(n_estimators=5)), DATA)(DATA)["prediction"].mean() > 0.5
+    assert (
+        km.fit(from_estimator(IsolationForest(n_estimators=5)), DATA)(DATA)["prediction"].mean()
+        > 0.5
+    )
 
 
 def test_an_estimator_gets_names_and_categories():
     frame = pl.DataFrame({"colour": ["red", "blue"] * 4, "y": [1.0, 3.0] * 4})
-    pipeline = make_pipeline(make_column_transformer((OneHotEncoder(), ["colour"])), LinearRegression())
+    pipeline = make_pipeline(
+        make_column_transformer((OneHotEncoder(), ["colour"])), LinearRegression()
+    )
     model = km.fit(from_estimator(pipeline), km.dataset(frame, target="y"))
     assert model(frame[:2])["prediction"].to_list() == pytest.approx([1, 3])
 
@@ -132,7 +144,10 @@ def test_weights_are_repeated_rows_or_refused():
 
 
 def test_a_wrapped_estimator_keeps_the_laws():
-    learner = km.chain(from_estimator(StandardScaler(with_mean=False)), from_estimator(LogisticRegression(tol=1e-10)))
+    learner = km.chain(
+        from_estimator(StandardScaler(with_mean=False)),
+        from_estimator(LogisticRegression(tol=1e-10)),
+    )
     assert all(check_laws(learner, examples=3).values())
 
 

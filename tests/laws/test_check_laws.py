@@ -63,7 +63,8 @@ def test_a_sound_learner_passes():
 
 
 @pytest.mark.parametrize(
-    "law", ["pure", "repeatable", "certified", "weights", "storage", "outputs", "no_leak", "by_name"]
+    "law",
+    ["pure", "repeatable", "certified", "weights", "storage", "outputs", "no_leak", "by_name"],
 )
 def test_a_planted_fault_is_found_and_can_be_repeated(law):
     with pytest.raises(AssertionError) as caught:
@@ -74,7 +75,7 @@ def test_a_planted_fault_is_found_and_can_be_repeated(law):
 
 
 def test_a_learner_that_refuses_everything_does_not_pass():
-    with pytest.raises(ValueError, match="no law applied.*needs 1,000 rows"):
+    with pytest.raises(ValueError, match=r"no law applied.*needs 1,000 rows"):
         check_laws(FirstColumn(fault="refusal"), examples=2)
 
 

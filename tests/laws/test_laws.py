@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from laws.members import MEMBERS
 
 import kernml as km
 from kernml.testing import LAWS, learners
 from kernml.testing.check import check_law, data_for
 from kernml.values import VALUE_TYPES
+from laws.members import MEMBERS
 
 EXAMPLES_A_MEMBER = 4
 

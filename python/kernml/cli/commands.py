@@ -33,7 +33,7 @@ def demo(options: argparse.Namespace) -> None:
         return
     print(
         f"{_DEMO_CREDIT.replace('; ', chr(10))}\n"
-        f"{len(data)} tumours, {len(data.feature_names or ())} measurements, benign or malignant\n\n"
+        f"{len(data)} tumours, {len(data.feature_names or ())} measurements, 2 diagnoses\n\n"
         f"== 1. Tune a standardised Gaussian SVM: {count} settings, 5 folds ==\n\n{chosen}\n\n"
         "== 2. Score it honestly: the whole search again, inside each of 5 outer folds ==\n\n"
         f"{result}\n\n"
@@ -54,7 +54,8 @@ def train(options: argparse.Namespace) -> None:
         print_json(learner=learner, model=path, rows=len(data), seconds=seconds, **record)
     else:
         print(
-            f"{learner}\n{model}\n{ended}\nFitted {len(data):,} rows in {seconds:.2f} s; saved {path}"
+            f"{learner}\n{model}\n{ended}\n"
+            f"Fitted {len(data):,} rows in {seconds:.2f} s; saved {path}"
         )
 
 

@@ -45,7 +45,9 @@ def _with_likely_target(options: argparse.Namespace, features: Features, task: s
         if firsts and not lasts:
             end, data = "first", first
         elif firsts and not _is_text(data) and (lasts > 2 or _is_text(first)):
-            raise ValueError(f"{options.data}: the first or the last column may be the class; {_ASK}")
+            raise ValueError(
+                f"{options.data}: the first or the last column may be the class; {_ASK}"
+            )
     name = f", {features.names[int(_ENDS[end])]!r}" if features.names else ""
     options.notes.append(f"the target is the {end} column{name}; --target chooses another")
     return data
@@ -73,7 +75,11 @@ def read_new(options: argparse.Namespace, model: km.Model[Any]) -> km.Dataset:
     if (named := _usual_target(found)) and named not in (known.names or ()):
         data = _read(options, named)
     elif classes is not None and (spare or (found.names and known.names)):
-        ends = [at for at in _ENDS.values() if spare or (found.names or ())[int(at)] not in (known.names or ())]
+        ends = [
+            at
+            for at in _ENDS.values()
+            if spare or (found.names or ())[int(at)] not in (known.names or ())
+        ]
         tried = (_read(options, at) for at in ends)
         fitting = [it for it in tried if it.classes and {*it.classes} <= {*classes.labels}]
         data = fitting[0] if len(fitting) == 1 else data
@@ -132,5 +138,3 @@ def _with_positive(data: km.Dataset, text: str | None) -> km.Dataset:
         if str(label) in (text, text.removeprefix("+")):
             return data.with_target(data.target, label)
     raise ValueError(f"--positive: there is no class {text!r} among {data.classes or 'no labels'}")
-
-

@@ -106,9 +106,9 @@ class _Estimator(BaseEstimator):
     def _dataset(self, x: Any, fitting: bool = False) -> km.Dataset:
         if not fitting:
             check_is_fitted(self, "model_")
-        if isinstance(x, list | tuple | np.ndarray) and np.ndim(x[:1]) == 1 and len(x):
-            if isinstance(x[0], str):
-                return km.sequences(x)
+        flat = isinstance(x, list | tuple | np.ndarray) and np.ndim(x[:1]) == 1
+        if flat and len(x) and isinstance(x[0], str):
+            return km.sequences(x)
         if not self.precomputed and all(isinstance(it, str) for it in getattr(x, "columns", [0])):
             # A frame keeps its names and categories.
             return km.dataset(validate_data(self, x, reset=fitting, skip_check_array=True))

@@ -173,7 +173,7 @@ class EstimatorTransform(_Holder, km.Transform[FittedEstimator]):
 
 
 def from_estimator(estimator: Any, *, as_transform: bool = False) -> Any:
-    """A learner or transform that fits a clone of a scikit-learn estimator, for chains and searches.
+    """A learner or transform that fits a clone of a scikit-learn estimator.
 
     The estimator itself is never fitted or changed. A `random_state` left at None becomes 0, so
     that fits repeat. One that both predicts and transforms is a learner, unless `as_transform`.

@@ -100,9 +100,8 @@ def require_agreement(spec: Spec, a: Seen, b: Seen, what: str) -> None:
     """Equal objectives, and equal scores as far as the optimum is unique."""
     if not parts.is_convex(spec):
         raise Inapplicable("an indefinite kernel has several optima")
-    if not all(np.isfinite(it.convergence.gap) and it.convergence.gap < 1e-6 for it in (a, b)):
-        if not (a.convergence.converged and b.convergence.converged):
-            raise Inapplicable("a fit did not converge")
+    if not all(it.convergence.converged or it.convergence.gap < 1e-6 for it in (a, b)):
+        raise Inapplicable("a fit did not converge")
     first, second = a.convergence.objective, b.convergence.objective
     require(
         abs(first - second) <= _OBJECTIVE_TOLERANCE * max(1, abs(first)),
@@ -111,9 +110,8 @@ def require_agreement(spec: Spec, a: Seen, b: Seen, what: str) -> None:
     if not parts.has_one_optimum(spec) or close(a.numbers, b.numbers):
         return
     # Under a hinge loss a whole range of intercepts may reach the same objective.
-    if parts.has_hinge(spec) and a.numbers.shape == b.numbers.shape:
-        if close(a.numbers - a.numbers[0], b.numbers - b.numbers[0]):
-            return
+    if parts.has_hinge(spec) and close(a.numbers - a.numbers[0], b.numbers - b.numbers[0]):
+        return
     raise AssertionError(f"{what} changed the outputs from\n{a.numbers}\nto\n{b.numbers}")
 
 

@@ -73,14 +73,15 @@ class _Path:
             values, last = factor.solve(system.right, run), run.part(0.9, 1)
             left_out = system.left_out(factor, values, alpha, last) if leave_one_out else None
             self._record(alpha, values, left_out=left_out)
-        elif system.size <= _MOST_SPECTRAL or not isinstance(system, Dual):
-            if not run.out_of_time and (matrix := system.gather(run)) is not None:
-                self._record(alpha, _by_eigenvectors(matrix.to_dense(), alpha, system.right))
+            return
+        can_iterate = system.size > _MOST_SPECTRAL and isinstance(system, Dual)
+        if not (can_iterate or run.out_of_time) and (matrix := system.gather(run)) is not None:
+            self._record(alpha, _by_eigenvectors(matrix.to_dense(), alpha, system.right))
 
     def around_one_factor(self, alphas: list[float], count: int) -> None:
         """Iterates with the inverse at a middle alpha, while that is cheaper than factoring."""
         right, run = self.system.right, self._part(len(alphas), count)
-        worth = self.system.size / _ROWS_PER_SOLVE / math.ceil(right.shape[1] / 8)
+        worth = self.system.size / _ROWS_PER_SOLVE / math.ceil(right.shape[1] / 16)
         if worth * (len(alphas) - 1) < _USUAL_STEPS or len(alphas) < 3:
             return
         middle, more = math.sqrt(alphas[0]) * math.sqrt(alphas[-1]), len(alphas) < count

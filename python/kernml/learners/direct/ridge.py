@@ -15,7 +15,6 @@ from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
-from kernml.data.rows import Rows
 from kernml.data.vectors import Vectors
 from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.standard import Linear
@@ -44,7 +43,9 @@ class _Targets:
 class _Problem:
     """The rows of positive weight, as a system for targets of mean 0 and size at most 1."""
 
-    def __init__(self, who: str, kernel: Kernel, data: Dataset, targets: _Targets, run: Run) -> None:
+    def __init__(
+        self, who: str, kernel: Kernel, data: Dataset, targets: _Targets, run: Run
+    ) -> None:
         self.targets, self.kept = targets, np.flatnonzero(targets.weights)
         rows = data.rows.usable(who)
         self.rows = rows if len(self.kept) == len(rows) else rows.take(self.kept)

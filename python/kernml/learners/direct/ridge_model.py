@@ -109,7 +109,8 @@ class RidgeModel(Model[S]):
         size = "linear"
         if self.training_rows is not None:
             size = f"{self.kernel!r} on {len(self.training_rows):,} rows"
-        return f"<{self._who} model: {task}, {size}{'' if self.ended.converged else ', not converged'}>"
+        ending = "" if self.ended.converged else ", not converged"
+        return f"<{self._who} model: {task}, {size}{ending}>"
 
     @property
     def _who(self) -> str:

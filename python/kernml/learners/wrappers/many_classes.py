@@ -123,9 +123,9 @@ class _ManyClasses(Wrapper[MembersModel[M]], Generic[M]):
     ) -> Sequence[Model[Any]]:
         learner: Any = self.learner
         if starts is None and run.executor is None:
-            if not self._paired and hasattr(learner, "fit_against_rest"):
-                if models := learner.fit_against_rest(data, np.column_stack(rows), run):
-                    return cast(Sequence[Model[Any]], models)
+            together = not self._paired and hasattr(learner, "fit_against_rest")
+            if together and (models := learner.fit_against_rest(data, np.column_stack(rows), run)):
+                return cast(Sequence[Model[Any]], models)
             if isinstance(learner, KernelMachine):
                 return learner.fit_each(
                     [_variant(learner, data, it, self._paired) for it in rows], run

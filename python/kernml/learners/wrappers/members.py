@@ -105,7 +105,7 @@ class MembersModel(Model[ClassScores], Generic[M]):
         if self.form == "two":
             return f"<model of two classes, with one member: {self.members[0]!r}>"
         each = {"pairs": "pair of classes", "classes": "class", "labels": "label"}[self.form]
-        return f"<model of {len(self.members):,} members, one for each {each}, such as {self.members[0]!r}>"
+        return f"<{len(self.members):,} members, one for each {each}, such as {self.members[0]!r}>"
 
 
 def evidence(outputs: Sequence[Outputs]) -> tuple[Floats, Floats | None]:

@@ -108,20 +108,24 @@ impl Voters<'_> {
         let batch = queries.div_ceil(4 * context.threads()).next_multiple_of(PANEL);
         let batch = batch.clamp(PANEL, BATCH);
         let most = ks.iter().copied().fold(0.0, f64::max);
-        context.for_each(scores.chunks_mut(batch * per_query).enumerate(), |(at, scores), context| {
-            let count = scores.len() / per_query;
-            let right: Vec<u32> = (at * batch..at * batch + count).map(|row| row as u32).collect();
-            let shortlists = self.shortlists(source, &right, most, context.part(0.0))?;
-            for (number, mut shortlist) in shortlists.into_iter().enumerate() {
-                shortlist.prune(most);
-                let scores = &mut scores[number % count * per_query..][..per_query];
-                for (&k, scores) in ks.iter().zip(scores.chunks_mut(self.classes)) {
-                    shortlist.add_scores(k, self.rule, scores);
+        context.for_each(
+            scores.chunks_mut(batch * per_query).enumerate(),
+            |(at, scores), context| {
+                let count = scores.len() / per_query;
+                let right: Vec<u32> =
+                    (at * batch..at * batch + count).map(|row| row as u32).collect();
+                let shortlists = self.shortlists(source, &right, most, context.part(0.0))?;
+                for (number, mut shortlist) in shortlists.into_iter().enumerate() {
+                    shortlist.prune(most);
+                    let scores = &mut scores[number % count * per_query..][..per_query];
+                    for (&k, scores) in ks.iter().zip(scores.chunks_mut(self.classes)) {
+                        shortlist.add_scores(k, self.rule, scores);
+                    }
                 }
-            }
-            context.advance(1.0);
-            Ok(())
-        })
+                context.advance(1.0);
+                Ok(())
+            },
+        )
     }
 
     /// A shortlist for each query; under the similarity rule, that many for each class.
@@ -142,7 +146,8 @@ impl Voters<'_> {
         let mut tile = vec![0.0; height.min(rows.len()) * width.min(stride(&(0..right.len())))];
         for left in rows.chunks(height) {
             context.check()?;
-            for queries in (0..right.len()).step_by(width).map(|at| at..right.len().min(at + width)) {
+            for queries in (0..right.len()).step_by(width).map(|at| at..right.len().min(at + width))
+            {
                 let tile = &mut tile[..left.len() * stride(&queries)];
                 prepared.fill(left, queries.clone(), tile)?;
                 for (&row, values) in left.iter().zip(tile.chunks(stride(&queries))) {

@@ -103,24 +103,24 @@ impl Factor {
 
     /// Replaces the row-major right-hand sides `values` by the solutions.
     pub fn solve(&self, values: &mut [f64], width: usize, context: Context) -> Result<()> {
-        let (size, height) = (self.size(), self.0.panel_count() * SIDE);
+        let (size, count) = (self.size(), self.0.panel_count());
         ensure!(values.len() == size * width, "expected {size} rows of right-hand sides");
-        let mut strips = vec![vec![[0.0; STRIP]; height]; width.div_ceil(STRIP)];
-        for (row, values) in values.chunks(width.max(1)).enumerate() {
-            for (strip, values) in strips.iter_mut().zip(values.chunks(STRIP)) {
-                strip[row][..values.len()].copy_from_slice(values);
+        let context = context.part(0.0).sized_for((size * STEP * SIDE) as f64 / 4.0);
+        let mut strip = vec![[0.0; STRIP]; count * SIDE];
+        for first in (0..width).step_by(STRIP) {
+            let used = STRIP.min(width - first);
+            for (places, row) in strip.iter_mut().zip(values.chunks(width)) {
+                *places = [0.0; STRIP];
+                places[..used].copy_from_slice(&row[first..first + used]);
             }
-        }
-        let context = context.part(0.0).sized_for((size * strips.len() * STEP * SIDE) as f64 / 8.0);
-        for step in steps(0..self.0.panel_count()) {
-            self.forward(&mut strips, step, context)?;
-        }
-        for step in steps(0..self.0.panel_count()).rev() {
-            self.backward(&mut strips, step, context)?;
-        }
-        for (row, values) in values.chunks_mut(width.max(1)).enumerate() {
-            for (strip, values) in strips.iter().zip(values.chunks_mut(STRIP)) {
-                values.copy_from_slice(&strip[row][..values.len()]);
+            for step in steps(0..count) {
+                self.forward(&mut strip, used, step, context)?;
+            }
+            for step in steps(0..count).rev() {
+                self.backward(&mut strip, used, step, context)?;
+            }
+            for (places, row) in strip.iter().zip(values.chunks_mut(width)) {
+                row[first..first + used].copy_from_slice(&places[..used]);
             }
         }
         Ok(())
@@ -128,76 +128,46 @@ impl Factor {
 
     fn forward(
         &self,
-        strips: &mut [Vec<Strip>],
+        strip: &mut [Strip],
+        used: usize,
         step: Range<usize>,
         context: Context,
     ) -> Result<()> {
         let first = step.start * SIDE;
-        let mut tasks: Vec<Vec<_>> = step.clone().map(|_| Vec::new()).collect();
-        for strip in strips.iter_mut() {
-            let (solved, rest) = strip.split_at_mut(first);
-            for (task, own) in tasks.iter_mut().zip(rest.chunks_mut(SIDE)) {
-                task.push((&*solved, own));
-            }
-        }
-        context.for_each(step.clone().zip(tasks), |(number, task), _| {
-            for (solved, own) in task {
-                tiles::subtract_forward(own, &self.0.panel(number)[..first], solved);
-            }
+        let (solved, rest) = strip.split_at_mut(first);
+        context.for_each(step.clone().zip(rest.chunks_mut(SIDE)), |(number, own), _| {
+            tiles::subtract_forward(own, &self.0.panel(number)[..first], solved, used);
             Ok(())
         })?;
         for number in step {
             let (before, triangle) = self.0.panel(number).split_at(number * SIDE);
-            for strip in strips.iter_mut() {
-                let (solved, own) = strip.split_at_mut(number * SIDE);
-                tiles::subtract_forward(own, &before[first..], &solved[first..]);
-                for (row, slice) in triangle.iter().enumerate() {
-                    let values = own[row].map(|value| value / slice[row]);
-                    own[row] = values;
-                    for (later, factor) in own.iter_mut().zip(slice).skip(row + 1) {
-                        *later = std::array::from_fn(|lane| later[lane] - factor * values[lane]);
-                    }
-                }
-            }
+            let (solved, own) = strip.split_at_mut(number * SIDE);
+            tiles::subtract_forward(own, &before[first..], &solved[first..], used);
+            tiles::solve_triangle(own, triangle, false, used);
         }
         Ok(())
     }
 
     fn backward(
         &self,
-        strips: &mut [Vec<Strip>],
+        strip: &mut [Strip],
+        used: usize,
         step: Range<usize>,
         context: Context,
     ) -> Result<()> {
-        const SPAN: usize = 512;
         let first = step.start * SIDE;
         for number in step.clone().rev() {
             let (before, triangle) = self.0.panel(number).split_at(number * SIDE);
-            for strip in strips.iter_mut() {
-                let (earlier, own) = strip.split_at_mut(number * SIDE);
-                for (row, slice) in triangle.iter().enumerate().rev() {
-                    let mut values = own[row];
-                    for (later, factor) in own.iter().zip(slice).skip(row + 1) {
-                        values = std::array::from_fn(|lane| values[lane] - factor * later[lane]);
-                    }
-                    own[row] = values.map(|value| value / slice[row]);
-                }
-                tiles::subtract_backward(&mut earlier[first..], &before[first..], own);
-            }
+            let (earlier, own) = strip.split_at_mut(number * SIDE);
+            tiles::solve_triangle(own, triangle, true, used);
+            tiles::subtract_backward(&mut earlier[first..], &before[first..], own, used);
         }
-        let mut tasks: Vec<Vec<_>> = (0..first.div_ceil(SPAN)).map(|_| Vec::new()).collect();
-        for strip in strips {
-            let (earlier, solved) = strip.split_at_mut(first);
-            for (task, earlier) in tasks.iter_mut().zip(earlier.chunks_mut(SPAN)) {
-                task.push((earlier, &*solved));
-            }
-        }
-        context.for_each(tasks.into_iter().enumerate(), |(span, mut task), _| {
+        let (earlier, solved) = strip.split_at_mut(first);
+        let span = first.div_ceil(2 * context.threads()).max(SIDE);
+        context.for_each(earlier.chunks_mut(span).enumerate(), |(part, earlier), _| {
             for number in step.clone() {
-                let panel = &self.0.panel(number)[span * SPAN..];
-                for (earlier, solved) in &mut task {
-                    tiles::subtract_backward(earlier, panel, &solved[number * SIDE - first..]);
-                }
+                let panel = &self.0.panel(number)[part * span..];
+                tiles::subtract_backward(earlier, panel, &solved[number * SIDE - first..], used);
             }
             Ok(())
         })
@@ -212,10 +182,15 @@ impl Factor {
     pub fn leverages(&self, rows: &Matrix, centre: &[f64], context: Context) -> Result<Vec<f64>> {
         let size = self.size();
         ensure!(rows.width() == size && centre.len() == size, "expected {size} columns");
-        self.forms(rows.len(), |_| 0, context, |row, out| {
-            rows.row(row).write_dense(out);
-            out.iter_mut().zip(centre).for_each(|(value, centre)| *value -= centre);
-        })
+        self.forms(
+            rows.len(),
+            |_| 0,
+            context,
+            |row, out| {
+                rows.row(row).write_dense(out);
+                out.iter_mut().zip(centre).for_each(|(value, centre)| *value -= centre);
+            },
+        )
     }
 
     /// `‖L⁻¹b‖²` for `count` vectors b, which `write` puts into zeros. No vector from `index` on
@@ -230,32 +205,43 @@ impl Factor {
         let (panel_count, height) = (self.0.panel_count(), self.0.panel_count() * SIDE);
         let mut forms = vec![0.0; count];
         let context = context.sized_for(count as f64 * self.0.values.len() as f64 / 20.0);
-        context.for_each(forms.chunks_mut(GROUP * SIDE).enumerate(), |(group, forms), context| {
-            let mut packed = vec![vec![[0.0; SIDE]; height]; forms.len().div_ceil(SIDE)];
-            let mut vector = vec![0.0; height];
-            for at in 0..forms.len() {
-                write(group * GROUP * SIDE + at, &mut vector);
-                for (slice, value) in packed[at / SIDE].iter_mut().zip(&mut vector) {
-                    slice[at % SIDE] = std::mem::take(value);
+        context.for_each(
+            forms.chunks_mut(GROUP * SIDE).enumerate(),
+            |(group, forms), context| {
+                let mut packed = vec![vec![[0.0; SIDE]; height]; forms.len().div_ceil(SIDE)];
+                let mut vector = vec![0.0; height];
+                for at in 0..forms.len() {
+                    write(group * GROUP * SIDE + at, &mut vector);
+                    for (slice, value) in packed[at / SIDE].iter_mut().zip(&mut vector) {
+                        slice[at % SIDE] = std::mem::take(value);
+                    }
                 }
-            }
-            let mut panels: Vec<&mut [Slice]> = packed.iter_mut().map(Vec::as_mut_slice).collect();
-            let start = first_entry(group * GROUP * SIDE) / SIDE;
-            for step in steps(start..panel_count) {
-                let factored: Vec<&[Slice]> = step.clone().map(|at| self.0.panel(at)).collect();
-                update(&mut panels, Some(&factored), start * SIDE, &step, context.part(0.0))?;
-                for panel in &mut panels {
-                    tiles::substitute(&mut panel[step.start * SIDE..], &factored, step.start * SIDE);
+                let mut panels: Vec<&mut [Slice]> =
+                    packed.iter_mut().map(Vec::as_mut_slice).collect();
+                let start = first_entry(group * GROUP * SIDE) / SIDE;
+                for step in steps(start..panel_count) {
+                    let factored: Vec<&[Slice]> = step.clone().map(|at| self.0.panel(at)).collect();
+                    update(&mut panels, Some(&factored), start * SIDE, &step, context.part(0.0))?;
+                    for panel in &mut panels {
+                        tiles::substitute(
+                            &mut panel[step.start * SIDE..],
+                            &factored,
+                            step.start * SIDE,
+                        );
+                    }
                 }
-            }
-            for (forms, panel) in forms.chunks_mut(SIDE).zip(&packed) {
-                for slice in panel {
-                    forms.iter_mut().zip(slice).for_each(|(form, value)| *form += value * value);
+                for (forms, panel) in forms.chunks_mut(SIDE).zip(&packed) {
+                    for slice in panel {
+                        forms
+                            .iter_mut()
+                            .zip(slice)
+                            .for_each(|(form, value)| *form += value * value);
+                    }
                 }
-            }
-            context.advance(1.0);
-            Ok(())
-        })?;
+                context.advance(1.0);
+                Ok(())
+            },
+        )?;
         Ok(forms)
     }
 }

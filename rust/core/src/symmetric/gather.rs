@@ -22,35 +22,40 @@ impl Symmetric {
         let (height, width) = prepared.tile_shape();
         let mut matrix = Self::zeroed(size)?;
         let mut panels = matrix.panels_mut();
-        context.for_each(panels.chunks_mut(STEP).enumerate().rev(), |(step, panels), context| {
-            let (top, bottom) = (step * STEP * SIDE, size.min((step + 1) * STEP * SIDE));
-            let mut tile = vec![0.0; height.min(size) * width.min(stride(&(top..bottom)))];
-            for own in (top..bottom).step_by(width).map(|at| at..bottom.min(at + width)) {
-                for left in rows[..bottom].chunks(height) {
-                    context.check()?;
-                    if size > STEP * SIDE && context.out_of_time() {
-                        return Ok(());
-                    }
-                    let tile = &mut tile[..left.len() * stride(&own)];
-                    prepared.fill(left, own.clone(), tile)?;
-                    for (number, panel) in panels.iter_mut().enumerate() {
-                        let first = top + number * SIDE;
-                        let (from, to) = (own.start.max(first), own.end.min(first + SIDE));
-                        let Some(scales) = scale.get(from..to) else { continue };
-                        let columns = panel.iter_mut().zip(scale).skip(left[0] as usize);
-                        for ((slice, factor), values) in columns.zip(tile.chunks(stride(&own))) {
-                            let values = values.iter().skip(from - own.start).zip(scales);
-                            for (out, (value, scale)) in slice[from - first..].iter_mut().zip(values)
+        context.for_each(
+            panels.chunks_mut(STEP).enumerate().rev(),
+            |(step, panels), context| {
+                let (top, bottom) = (step * STEP * SIDE, size.min((step + 1) * STEP * SIDE));
+                let mut tile = vec![0.0; height.min(size) * width.min(stride(&(top..bottom)))];
+                for own in (top..bottom).step_by(width).map(|at| at..bottom.min(at + width)) {
+                    for left in rows[..bottom].chunks(height) {
+                        context.check()?;
+                        if size > STEP * SIDE && context.out_of_time() {
+                            return Ok(());
+                        }
+                        let tile = &mut tile[..left.len() * stride(&own)];
+                        prepared.fill(left, own.clone(), tile)?;
+                        for (number, panel) in panels.iter_mut().enumerate() {
+                            let first = top + number * SIDE;
+                            let (from, to) = (own.start.max(first), own.end.min(first + SIDE));
+                            let Some(scales) = scale.get(from..to) else { continue };
+                            let columns = panel.iter_mut().zip(scale).skip(left[0] as usize);
+                            for ((slice, factor), values) in columns.zip(tile.chunks(stride(&own)))
                             {
-                                *out = value * (scale * factor);
+                                let values = values.iter().skip(from - own.start).zip(scales);
+                                for (out, (value, scale)) in
+                                    slice[from - first..].iter_mut().zip(values)
+                                {
+                                    *out = value * (scale * factor);
+                                }
                             }
                         }
                     }
                 }
-            }
-            context.advance(1.0);
-            Ok(())
-        })?;
+                context.advance(1.0);
+                Ok(())
+            },
+        )?;
         Ok((size <= STEP * SIDE || !context.out_of_time()).then_some(matrix))
     }
 
@@ -68,7 +73,8 @@ impl Symmetric {
             if number > 0 && context.out_of_time() {
                 return Ok(None);
             }
-            let batch: Vec<Row> = (0..weights.len()).map(|at| rows.row(number * BATCH + at)).collect();
+            let batch: Vec<Row> =
+                (0..weights.len()).map(|at| rows.row(number * BATCH + at)).collect();
             if density * density * SPARSE_COST < 1.0 {
                 matrix.add_sparse(&batch, weights);
             } else {
