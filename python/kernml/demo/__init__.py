@@ -6,6 +6,8 @@ import polars as pl
 
 from kernml.data import Dataset, dataset
 
+__all__ = ["demo_data"]
+
 
 def demo_data() -> Dataset:
     """The Breast Cancer Wisconsin (Diagnostic) table: 569 tumours, 30 measurements of their cell

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from kernml import areas
 from kernml._core.storage import Matrix
 from kernml.values import VALUE_TYPES, FrozenMap, Value, frozen
 
@@ -190,6 +191,8 @@ class Decoder:
     def _part(self, tag: str, content: Any) -> Any:
         match tag, content:
             case "record", [str(name), dict(fields)]:
+                if name not in VALUE_TYPES:
+                    areas.import_all()
                 if name not in VALUE_TYPES:
                     raise ValueError(f"this version of kernml has no {name!r:.60}")
                 return self._record(VALUE_TYPES[name], fields)

@@ -27,6 +27,8 @@ from kernml.transforms.one_hot import OneHot
 from kernml.transforms.scalers import Rescale
 from kernml.values import Label, spec
 
+__all__ = ["AutoSVM", "AutoSVR"]
+
 _PREPARE = (Impute(), OneHot(), Rescale(low=0, high=1, shift=False))
 """Without the shift, sparse data stays sparse and a Gaussian kernel is the same."""
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 pub(crate) const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 const PROGRESS_UNITS: f64 = (1u64 << 48) as f64;
 /// Below this much work a thread costs more to wake than it saves.
-const NANOSECONDS_PER_THREAD: f64 = 40_000.0;
+const NANOSECONDS_PER_THREAD: f64 = 15_000.0;
 
 /// Given the share of the job that is done. An error stops the job and becomes its result.
 pub type Watcher<'a> = &'a (dyn Fn(f64) -> Result<()> + Sync);

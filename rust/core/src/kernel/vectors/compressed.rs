@@ -112,14 +112,13 @@ impl Compressed {
     ) -> Result<Buffer<T>> {
         let size = PANEL * self.width.max(1);
         let mut panels = Buffer::zeroed(right.len().div_ceil(PANEL) * size)?;
-        let context = context.sized_for(2.0 * right.len() as f64 * self.entries_per_row());
-        let work = panels.chunks_mut(8 * size).zip(right.chunks(8 * PANEL));
-        context.for_each(work, |(panels, right), _| {
+        let context = context.sized_for(15.0 * right.len() as f64 * self.entries_per_row());
+        let work = panels.chunks_mut(size).zip(right.chunks(PANEL));
+        context.for_each(work, |(panel, right), _| {
             for (at, &number) in right.iter().enumerate() {
                 let (features, values) = self.row(number);
-                let panel = &mut panels[at / PANEL * size + at % PANEL..];
                 for (&feature, &value) in features.iter().zip(values) {
-                    panel[feature as usize * PANEL] = encode(value);
+                    panel[feature as usize * PANEL + at] = encode(value);
                 }
             }
             Ok(())

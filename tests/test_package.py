@@ -1,0 +1,45 @@
+"""What importing the package loads, and what it offers."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import kernml as km
+
+
+def printed(program):
+    return subprocess.check_output([sys.executable, "-c", program], text=True).strip()
+
+
+def test_no_optional_package_is_loaded():
+    optional = "{'scipy', 'sklearn', 'pandas', 'matplotlib', 'hypothesis', 'dask', 'distributed'}"
+    assert printed(f"from kernml import *; import sys; print({optional} & set(sys.modules))") == "set()"
+
+
+def test_a_saved_file_loads_before_its_learner_was_ever_named(tmp_path):
+    km.save(km.fit(km.KNN(), km.demo_data()), tmp_path / "model")
+    program = f"import kernml; print(type(kernml.load({str(tmp_path / 'model')!r})).__name__)"
+    assert printed(program) == "KNNModel"
+
+
+def test_threads_may_be_first_to_use_the_names():
+    program = """if True:
+        import kernml
+        from concurrent.futures import ThreadPoolExecutor
+        names = ["StructuredSVM", "SVM", "read", "RFE", "select", "Ridge", "AutoSVM", "Calibrated"]
+        print(len(set(ThreadPoolExecutor(8).map(lambda name: getattr(kernml, name), names))))
+    """
+    assert printed(program) == "8"
+
+
+def test_names():
+    assert {"SVM", "fit", "dataset", "structures", "demo_data", "save"} <= set(km.__all__)
+    assert set(km.__all__) <= set(dir(km))
+    with pytest.raises(AttributeError, match="no attribute 'SVC'"):
+        _ = km.SVC
+
+
+def test_the_version_has_a_changelog_entry():
+    assert f"## {km.__version__}" in (Path(__file__).parent.parent / "CHANGELOG.md").read_text()
