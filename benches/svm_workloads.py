@@ -86,6 +86,8 @@ class Grid:
     load: Callable[[], tuple[Any, Any]]
     Cs: tuple[float, ...]
     gammas: tuple[float, ...]
+    patience: float = 30
+    """A peer is stopped at this many times kernml's time."""
     standardizes: bool = False
     is_regression: bool = False
 
@@ -96,11 +98,12 @@ GRIDS = {
         svmguide1,
         tuple(2.0**power for power in range(-5, 16, 2)),
         tuple(2.0**power for power in range(-15, 4, 2)),
+        patience=60,
     ),
     "usps, odd or even": Grid(lambda: _usps(True), *_USPS),
     "usps, 10 classes": Grid(lambda: _usps(False), (0.1, 1, 10, 100), (0.001, 0.003, 0.01, 0.03)),
-    "usps, standardised": Grid(lambda: _usps(True), *_USPS, standardizes=True),
-    "cadata, SVR": Grid(_cadata_sample, (0.1, 1, 10), (0.1, 0.5, 2.5), is_regression=True),
+    "usps, standardised": Grid(lambda: _usps(True), *_USPS, 12, standardizes=True),
+    "cadata, SVR": Grid(_cadata_sample, (0.1, 1, 10), (0.1, 0.5, 2.5), 20, is_regression=True),
 }
 
 

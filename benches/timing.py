@@ -39,18 +39,24 @@ class Timing:
     def __str__(self) -> str:
         return f"{'> ' if self.stopped else ''}{self.seconds:.3g}"
 
+    def over(self, other: "Timing") -> str:
+        """How many times as long this took."""
+        return f"{'> ' if self.stopped else ''}{self.seconds / other.seconds:.1f}"
+
 
 def race(
     contenders: Mapping[str, Callable[[], Task]],
     *,
     rivals: tuple[str, ...] = (),
     limit: float | None = None,
+    patience: Mapping[str, float] | None = None,
 ) -> dict[str, Timing]:
     """Each contender's median of three runs, or its one run if that passes ten seconds.
 
     A contender is a picklable set-up function, such as a `functools.partial`. Only the fastest of
     `rivals` counts in a ratio, so one that is past ten seconds and already slower than an earlier
-    rival is stopped. So is any run that passes `limit` seconds.
+    rival is stopped. So is any run that passes `limit` seconds, or ten seconds and its
+    `patience` times the first contender's run. `KERNML_BENCH_FULL=1` lets every run finish.
     """
     spawn = multiprocessing.get_context("spawn")
     workers, pipes = {}, {}
@@ -71,6 +77,11 @@ def race(
                 if name in rivals:
                     earlier = (runs[rival][0] for rival in rivals if rival != name and runs[rival])
                     limits += [max(run.seconds, LONG_SECONDS) for run in earlier]
+                if patience and name in patience:
+                    first = next(iter(runs.values()))[0]
+                    limits.append(max(patience[name] * first.seconds, LONG_SECONDS))
+                if os.environ.get("KERNML_BENCH_FULL"):
+                    limits.clear()
                 pipe.send(not runs[name])
                 if pipe.poll(min(limits, default=None)):
                     seconds, peak_mb = pipe.recv()

@@ -64,10 +64,9 @@ def main(only: str) -> None:
     table.header(f"Fits, seconds ({simd_level})", "Data", *libraries, *_ratio_names(ours), "To f32")
     for name in (name for name in FITS if only in name):
         contenders = {library: functools.partial(contender, library, name) for library in libraries}
-        timings = results[name] = race(contenders, rivals=RIVALS)
-        ratios = [_fastest(timings) / timings[library].seconds for library in ours]
-        to_f32 = timings["intelex f32"].seconds / timings["kernml"].seconds
-        table.row(name, *timings.values(), *(f"{ratio:.1f}" for ratio in (*ratios, to_f32)))
+        timings = results[name] = race(contenders, rivals=RIVALS, patience={"intelex f32": 8})
+        ratios = [f"{_fastest(timings) / timings[library].seconds:.1f}" for library in ours]
+        table.row(name, *timings.values(), *ratios, timings["intelex f32"].over(timings["kernml"]))
     if not results:
         return
     for library in ours:

@@ -82,13 +82,13 @@ def main(only: str) -> None:
     table.header(f"Searches, seconds ({simd_level})", "Data", *libraries, *ratios, *scores)
     for name in (name for name in GRIDS if only in name):
         contenders = {library: functools.partial(search, library, name) for library in libraries}
-        timings = race(contenders, rivals=RIVALS)
+        timings = race(contenders, rivals=RIVALS, patience=dict.fromkeys(RIVALS, GRIDS[name].patience))
         fastest = min((timings[rival] for rival in RIVALS), key=lambda t: (t.seconds, t.stopped))
         table.row(
             name,
             *timings.values(),
-            *(f"{fastest.seconds / timings[library].seconds:.0f}" for library in ours),
-            *(f"{timing.figures['score']:.4f}" for timing in (timings["kernml"], fastest)),
+            *(fastest.over(timings[library]) for library in ours),
+            *("" if it.stopped else f"{it.figures['score']:.4f}" for it in (timings["kernml"], fastest)),
             f"{timings['kernml'].peak_mb:.0f}",
         )
     if only in "leave-one-out":
