@@ -173,5 +173,5 @@ def spec(kind: type[T]) -> type[T]:
         kind: Any = type(self)
         return hash((kind, *(getattr(self, name) for name in _compared(kind))))
 
-    kind.__hash__ = content_hash  # type: ignore[assignment,method-assign]
+    kind.__hash__ = content_hash  # type: ignore[method-assign]
     return record(kind)

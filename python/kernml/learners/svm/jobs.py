@@ -1,5 +1,6 @@
 """The solver's inputs and outputs, and the one way in."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
@@ -145,7 +146,7 @@ def _passes(request: Request, row_count: int) -> float:
     if request.leaves_out:
         return share * len(examples.rows) / 50
     # A class's own block is needed in every pair that the class is in.
-    return share * (2 - 2 / max(examples.class_count, 2)) * len(request.settings) ** 0.5
+    return share * (2 - 2 / max(examples.class_count, 2)) * math.sqrt(len(request.settings))
 
 
 def _by_class(examples: Examples, row_count: int) -> Ints:

@@ -129,12 +129,15 @@ struct Extremes {
     lowest_loss: f64,
 }
 
+/// A step, and the kernel rows of the variables that it raised and lowered.
+type Change<'a, T> = (f64, &'a [T], &'a [T]);
+
 /// Takes `step · (raised − lowered)` off the residual, and finds one group's extremes.
 #[inline(always)]
 fn update<V: Lanes>(
     lines: &mut Lines<V::Scalar>,
     group: usize,
-    change: Option<(f64, &[V::Scalar], &[V::Scalar])>,
+    change: Option<Change<V::Scalar>>,
 ) -> Extremes {
     let len = lines.residual.len();
     let (rise, fall) = (&lines.rise[group][..len], &lines.fall[group][..len]);
