@@ -1,6 +1,6 @@
 """What a model says about some rows, before it becomes a frame."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -117,3 +117,16 @@ class Outputs(Value):
         if self.classes is None:
             return pl.Series("prediction", self.prediction.copy())
         return self.classes.series("prediction", self.prediction)
+
+
+def same_output(a: Any, b: Any) -> bool:
+    """Equality that looks into arrays, and takes a list for the tuple of the same items."""
+    if a is b:
+        return True
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return np.array_equal(a, b)
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        return len(a) == len(b) and all(map(same_output, a, b))
+    if isinstance(a, Mapping) and isinstance(b, Mapping):
+        return a.keys() == b.keys() and all(same_output(a[key], b[key]) for key in a)
+    return bool(a == b)

@@ -1,11 +1,11 @@
 """Every formulation against LIBSVM (through scikit-learn) and its own optimality conditions."""
 
-import kkt
 import numpy as np
 import pytest
 from sklearn import svm as libsvm
 
 import kernml as km
+import kkt
 
 KERNELS = {
     "linear": (km.Linear(), {"kernel": "linear"}),

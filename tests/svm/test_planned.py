@@ -2,11 +2,11 @@
 
 import dataclasses
 
-import kkt
 import numpy as np
 import pytest
 
 import kernml as km
+import kkt
 from kernml.learners.sharing import shared_sources
 from kernml.run import running
 from kernml.selection.folds import as_folds, make_splits

@@ -1,12 +1,12 @@
 """Published figures, and agreement with LIBSVM, on real data."""
 
-import kkt
 import numpy as np
 import pytest
 from sklearn import svm as libsvm
 from sklearn.metrics.pairwise import rbf_kernel
 
 import kernml as km
+import kkt
 
 
 @pytest.mark.parametrize(

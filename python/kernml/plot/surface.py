@@ -74,7 +74,7 @@ def decision_surface(
         _draw_classes(ax, xs, ys, outputs, _has_margins(machine))
         _draw_labelled(ax, points, data, outputs, dots)
     if isinstance(machine, KernelModel) and len(rows := _support(machine, seen)):
-        rings = dots | {
+        rings: dict[str, Any] = dots | {
             "s": 3 * size,
             "facecolors": "none",
             "edgecolors": "black",

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernml.data.labels import Classes
-from kernml.outputs import Outputs
+from kernml.outputs import Outputs, same_output
 from kernml.results.ranking import Ranked
 from kernml.results.truth import plain_positive
 from kernml.values import Floats, Ints, Label
@@ -100,7 +100,7 @@ class Sheet:
     def right(self) -> NDArray[np.bool_]:
         """Which rows were predicted exactly."""
         if self.outputs.classes is None:
-            return np.array(list(map(_equal, self.truth, self.outputs.prediction)), bool)
+            return np.array(list(map(same_output, self.truth, self.outputs.prediction)), bool)
         same = self.truth == self.prediction
         return np.asarray(same.all(axis=1) if self.multi_label else same)
 
@@ -146,14 +146,6 @@ class Sheet:
         for fold in np.flatnonzero(mixed).tolist():
             rows = slice(ends[fold] - self.sizes[fold], ends[fold])
             yield fold, Ranked.of(score[rows], members[rows], self.weights[rows])
-
-
-def _equal(a: Any, b: Any) -> bool:
-    """Whether two outputs are the same, be they held in a list, a tuple or an array."""
-    a, b = (item.tolist() if isinstance(item, np.ndarray) else item for item in (a, b))
-    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
-        return len(a) == len(b) and all(map(_equal, a, b))
-    return bool(a == b)
 
 
 def ratio(above: Floats, below: Floats) -> Floats:

@@ -15,6 +15,7 @@ from kernml.learners.structured.hooks import Caller, Score, WeightScores
 from kernml.learners.structured.learner import check_hooks, forms_of
 from kernml.learners.structured.terms import TermScores, TermTable
 from kernml.learners.structured.vectors import explicit, is_terms
+from kernml.outputs import same_output
 from kernml.run import Run, running
 from kernml.structures.examples import example_name
 
@@ -124,7 +125,7 @@ def _check_example(
 
 
 def _require_listed(where: str, output: Any, candidates: list[Any]) -> None:
-    if not any(hooks.same_output(output, candidate) for candidate in candidates):
+    if not any(same_output(output, candidate) for candidate in candidates):
         raise AssertionError(f"{where}: {output!r:.80} is not among the listed outputs")
 
 

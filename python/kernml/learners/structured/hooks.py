@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -14,6 +14,7 @@ from kernml.data.objects import Objects
 from kernml.data.sequences import Sequences
 from kernml.data.vectors import Features, Vectors, numeric
 from kernml.learners.structured.vectors import explicit
+from kernml.outputs import same_output
 from kernml.structures.examples import example_name
 from kernml.values import Floats
 
@@ -24,19 +25,6 @@ _NUMBERS = (float, int, np.integer, np.bool_, Real)
 
 class OracleWarning(UserWarning):
     """`most_violated` returned an output that is less violated than one it had found before."""
-
-
-def same_output(a: Any, b: Any) -> bool:
-    """Equality that looks into arrays, and takes a list for the tuple of the same items."""
-    if a is b:
-        return True
-    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
-        return np.array_equal(a, b)
-    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
-        return len(a) == len(b) and all(map(same_output, a, b))
-    if isinstance(a, Mapping) and isinstance(b, Mapping):
-        return a.keys() == b.keys() and all(same_output(a[key], b[key]) for key in a)
-    return bool(a == b)
 
 
 def zero_one(truth: Any, guess: Any) -> float:

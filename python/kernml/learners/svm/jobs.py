@@ -106,9 +106,9 @@ def solve(
         for kernel, source in sources.items():
             diagonal = kernel.diagonal(rows, run) if vectors is None else np.zeros(0)
             for number in numbers[kernel]:
-                _, examples, _, *rest = requests[number]
-                job = Job(source, diagonal, examples, *rest)  # type: ignore[arg-type]
-                jobs.append(job._replace(vectors=vectors))
+                _, examples, _, settings, test, leaves_out, start = requests[number]
+                asked = (examples, settings, test, leaves_out, start)
+                jobs.append(Job(source, diagonal, *asked, vectors))
                 places.append(number)
         found = svm.train(formulation, jobs, keep_machines, run)
         for number, path in zip(places, found, strict=True):

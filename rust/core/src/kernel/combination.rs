@@ -158,4 +158,5 @@ impl Combination {
     }
 }
 
-type Finish<'a> = &'a (dyn Fn(usize, &mut [f64], &mut [f64]) + Sync);
+/// Given a row's position, its sums, and its share of the output.
+pub type Finish<'a> = &'a (dyn Fn(usize, &mut [f64], &mut [f64]) + Sync);

@@ -9,7 +9,7 @@ mod sums;
 mod vectors;
 
 pub use blocks::{fill_rows, write_matrix};
-pub use combination::Combination;
+pub use combination::{Combination, Finish};
 pub use mapped::{Map, Mapped};
 pub use source::{Bounds, Columns, PANEL, Precision, Source, stride};
 pub use stored::Stored;

@@ -161,8 +161,8 @@ impl Mismatch {
                 }
             }
             let mut near = 0u64;
-            for lane in 0..LANES {
-                near |= ((distances[lane] <= 2 * self.mismatches as u16) as u64) << lane;
+            for (lane, &distance) in distances.iter().enumerate() {
+                near |= ((distance <= 2 * self.mismatches as u16) as u64) << lane;
             }
             near &= u64::MAX >> LANES.saturating_sub(count - first);
             while near != 0 {

@@ -2,7 +2,7 @@
 
 use super::formulation::{Examples, Formulation, Machine, Setting};
 use super::problem::Groups;
-use crate::kernel::Term;
+use crate::kernel::{Finish, Term};
 use crate::linear::{Design, Dual, Start, solve_dual};
 use crate::storage::Matrix;
 use crate::{Context, Result, ensure};
@@ -50,7 +50,7 @@ pub fn reduce(
     outputs: &[Vec<Term>],
     test: &[u32],
     out: &mut [f64],
-    finish: &dyn Fn(usize, &mut [f64], &mut [f64]),
+    finish: Finish,
     context: Context,
 ) -> Result<()> {
     let (batch, per_row) = (DECISIONS.div_ceil(outputs.len()), out.len() / test.len());
