@@ -120,6 +120,7 @@ def test_tables_survive_writing(tmp_path, suffix):
         {
             "target": [None, np.nan, np.inf],
             "code": ["1", "NA", None],
+            "line\rend": ["\r\n", "a\r", "\n"],
             "day": [datetime.date(2020, 1, 1), None, None],
         }
     )

@@ -106,8 +106,8 @@ def quoted_text(texts: pl.Expr) -> pl.Expr:
 
 
 def _with_line_feeds(text: str) -> str:
-    """Line ends as line feeds. Where the first line ends in one, the returns in quotes are data."""
-    if re.match(r'[^\r\n]*"\n', text) and not re.search(r'"\r\n', text):
+    """Line ends as line feeds. If a quoted header ends in one, the returns in quotes are data."""
+    if re.match(r'(?:"[^"]*+"[^"\r\n]?)++\n', text):
         return text
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
