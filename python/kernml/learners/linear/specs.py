@@ -48,7 +48,7 @@ class LinearClassifier(LinearLearner[M, ClassScores]):
         return self.class_weight is not None
 
     def _many_classes(self, labels: Labels) -> NDArray[Any]:
-        return labels.codes == np.arange(len(labels.classes))[:, None]
+        return np.equal(labels.codes, np.arange(len(labels.classes))[:, None])
 
     def _problem(self, data: Dataset, rows: Inputs, run: Run) -> Problem:
         weights, labels = data.row_weights(self._name), data.labels(self._name)

@@ -86,7 +86,7 @@ def inferred(
             return Inference(obstacle=_SEPARABLE)
     if dependent.size:
         involved = np.flatnonzero(np.abs(dependent[: rows.features.width]).max(axis=1) > 1e-5)
-        names = listed([rows.features.name(column) for column in involved])
+        names = listed([rows.features.name(column) for column in involved.tolist()])
         return Inference(
             obstacle=f"features are collinear or constant ({names}), so their coefficients are "
             "not determined; drop one from each dependent set, or use a penalty"
