@@ -128,11 +128,15 @@ def test_memory_keeps_to_its_budget():
     print(peak_mb(lambda: km.predict(model, rows)))
     print(peak_mb(lambda: [km.predict(km.fit(spec, tiny), tiny).height for _ in range(1000)]))
     print(peak_mb(lambda: km.fit(spec, wide, memory_mb=30)))
+    many = noise(600, 4).with_target(np.arange(600) % 40)
+    grid = [km.SVM(C=C / 9, kernel=km.Gaussian(gamma=g)) for C in range(1, 9) for g in (1, 2, 3)]
+    print(peak_mb(lambda: km.select(grid, many, memory_mb=30)))
     """
-    prediction, small_fits, bounded_fit = map(float, script(SET_UP + program).split())
+    prediction, small_fits, bounded_fit, search = map(float, script(SET_UP + program).split())
     assert prediction < 80
     assert small_fits < 10
     assert bounded_fit < 30 + 15
+    assert search < 30 + 30
 
 
 @pytest.mark.parametrize("level", ["portable", "avx2"])

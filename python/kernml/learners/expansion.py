@@ -1,6 +1,7 @@
 """Functions that are weighted sums of kernel values against a few rows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,11 +11,12 @@ from kernml.data.rows import Rows
 from kernml.data.vectors import Vectors
 from kernml.kernels import Kernel, Linear
 from kernml.kernels.base import Sides
+from kernml.learners.origin import about
 from kernml.run import Run
 from kernml.values import Floats, Value, record
 
 _BATCH_VALUES = 1 << 22
-_LEAST_BATCH = 64
+_LEAST_BATCH = 16
 _OTHER_ROW_VALUES = 256
 _MOST_WIDTH_PER_ENTRY = 40
 _MOST_PRIMAL_WEIGHTS = 1 << 24
@@ -33,6 +35,9 @@ class Expansion(Value):
     intercepts: Floats
     error: float = 0.0
     """What a sum may be off by, which lets a large prediction use 32-bit kernel values."""
+    origin: Floats | None = None
+    """For a linear kernel whose coefficients add up to zero: a point near the rows. The weights
+    are summed about it, which loses no digits."""
 
     def validate(self) -> None:
         shape = (len(self.coefficients), self.coefficients.width)
@@ -41,6 +46,9 @@ class Expansion(Value):
                 f"Expansion: {shape[0]} x {shape[1]} coefficients for {len(self.rows)} rows "
                 f"and {len(self.intercepts)} outputs"
             )
+        if self.origin is not None:
+            if not (isinstance(self.rows, Vectors) and self.origin.shape == (self.rows.matrix.width,)):
+                raise ValueError("Expansion: its origin does not fit its rows")
 
     def values(self, rows: Rows, who: str, run: Run) -> Floats:
         """New rows by outputs."""
@@ -73,16 +81,26 @@ class Expansion(Value):
                 f"{who}: only a linear kernel on vectors has weights, and this is "
                 f"{self.kernel!r} on {self.rows.kind}; see support and coefficients"
             )
-        weights = svm.primal_weights(self.rows.matrix, self.coefficients)
+        weights = self._weights(self.rows.matrix)
         return self.rows.features.spread(np.ascontiguousarray(weights.T))
+
+    def solved_about(self, origin: Floats) -> "Expansion":
+        """This expansion, if its intercepts were found for the rows less `origin`."""
+        assert isinstance(self.rows, Vectors)
+        moved = replace(self, origin=origin)
+        shifts = (origin[:, None] * moved._weights(self.rows.matrix)).sum(axis=0)
+        return replace(moved, intercepts=self.intercepts - shifts)
+
+    def _weights(self, rows: Matrix) -> Floats:
+        centred = rows if self.origin is None else about(rows, self.origin)
+        return svm.primal_weights(centred, self.coefficients)
 
     def _collapsed(self) -> Floats | None:
         """A linear kernel's sums as weights, features by outputs, unless those are too many."""
         if not (isinstance(self.kernel, Linear) and isinstance(self.rows, Vectors)):
             return None
-        if self.rows.matrix.width * len(self.intercepts) > _MOST_PRIMAL_WEIGHTS:
-            return None
-        return svm.primal_weights(self.rows.matrix, self.coefficients)
+        are_few = self.rows.matrix.width * len(self.intercepts) <= _MOST_PRIMAL_WEIGHTS
+        return self._weights(self.rows.matrix) if are_few or self.origin is not None else None
 
     @staticmethod
     def _within_width(rows: Vectors, width: int) -> Matrix:

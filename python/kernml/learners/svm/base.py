@@ -125,6 +125,8 @@ class KernelMachine(Learner[K, S]):
             intercepts=intercepts,
             error=_SCORE_ERROR * self.tol,
         )
+        if solved.origin is not None:
+            expansion = expansion.solved_about(solved.origin)
         parts = {
             "expansion": expansion,
             "support": numbers[support],

@@ -3,7 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,8 +13,10 @@ from kernml._core.kernel import Source
 from kernml._core.storage import Matrix
 from kernml.data.labels import Classes
 from kernml.data.rows import Rows
-from kernml.kernels import Kernel
+from kernml.data.vectors import Vectors
+from kernml.kernels import Kernel, Linear
 from kernml.kernels.base import Sides
+from kernml.learners.origin import about, far_origin
 from kernml.learners.sharing import shared_sources
 from kernml.learners.svm.linear_route import vectors_for
 from kernml.run import Run
@@ -23,6 +26,10 @@ Formulation: TypeAlias = Literal[
     "classes", "classes_without_intercept", "nu_classes", "regression", "nu_regression", "one_class"
 ]
 
+_SUMS_TO_ZERO = ("classes", "nu_classes", "regression", "nu_regression")
+_SOLUTIONS_SHARE = 0.25
+_TERM_BYTES = 48
+"""A coefficient and its row, in the three copies that scoring makes."""
 _SUPPORT_SHARE = 0.6
 """A guess at the share of its kernel rows that a fit computes."""
 
@@ -84,6 +91,8 @@ class Solved(NamedTuple):
     machines: tuple[Ints, Matrix, Floats] | None
     """The support rows, their coefficients in each machine, and for each machine its intercept,
     whether it converged, and its gap, iterations and objective."""
+    origin: Floats | None = None
+    """What was taken off the rows first."""
 
 
 def solve(
@@ -101,7 +110,13 @@ def solve(
         numbers[request.kernel].append(number)
     results: list[list[Solved]] = [[] for _ in requests]
 
-    def solve_group(sources: dict[Kernel, Source], run: Run, vectors: Matrix | None = None) -> None:
+    def solve_group(
+        sources: dict[Kernel, Source],
+        run: Run,
+        rows: Rows = rows,
+        vectors: Matrix | None = None,
+        origin: Floats | None = None,
+    ) -> None:
         jobs, places = [], []
         for kernel, source in sources.items():
             diagonal = kernel.diagonal(rows, run) if vectors is None else np.zeros(0)
@@ -110,18 +125,21 @@ def solve(
                 asked = (examples, settings, test, leaves_out, start)
                 jobs.append(Job(source, diagonal, *asked, vectors))
                 places.append(number)
-        found = svm.train(formulation, jobs, keep_machines, run)
-        for number, path in zip(places, found, strict=True):
-            results[number] = [Solved(*fields) for fields in path]
+        for number, path in zip(places, _train(formulation, jobs, keep_machines, run), strict=True):
+            results[number] = [Solved(*fields)._replace(origin=origin) for fields in path]
 
-    for kernel in list(numbers):
-        vectors = vectors_for(formulation, [requests[at] for at in numbers[kernel]], rows)
-        if vectors is not None:
-            # Against one row, the source costs nothing to set up.
-            source = kernel.source(Sides(rows, rows.take(np.arange(1)), run))
-            solve_group({kernel: source}, run.part(0, 1 / len(numbers)), vectors)
+    linear = Linear()
+    if linear in numbers and isinstance(rows, Vectors):
+        origin = far_origin(rows.matrix, run) if formulation in _SUMS_TO_ZERO else None
+        moved = rows if origin is None else replace(rows, matrix=about(rows.matrix, origin))
+        vectors = vectors_for(formulation, [requests[at] for at in numbers[linear]], moved)
+        if vectors is not None or origin is not None:
+            # Against one row, a source that the linear route will not read costs nothing.
+            right = None if vectors is None else moved.take(np.arange(1))
+            source = linear.source(Sides(moved, right, run))
+            solve_group({linear: source}, run.part(0, 1 / len(numbers)), moved, vectors, origin)
             run = run.part(1 / len(numbers), 1)
-            del numbers[kernel]
+            del numbers[linear]
     if not numbers:
         return results
     first = requests[0]
@@ -137,6 +155,28 @@ def solve(
         solve_group(sources, part)
         sources.clear()
     return results
+
+
+def _train(
+    formulation: Formulation, jobs: Sequence[Job], keep_machines: bool, run: Run
+) -> list[list[Any]]:
+    """The core holds a batch's solutions until it ends, so they get a share of the memory."""
+    if len(jobs) == 1:
+        return svm.train(formulation, jobs, keep_machines, run)
+    terms = max(
+        len(job.examples.rows) * max(job.examples.class_count - 1, 1) * len(job.settings)
+        for job in jobs
+    )
+    size = max(int(run.memory_bytes * _SOLUTIONS_SHARE) // (terms * _TERM_BYTES), 1)
+    held_mb = min(min(size, len(jobs)) * terms * _TERM_BYTES / 2**20, run.memory_mb / 2)
+    rest, firsts = replace(run, memory_mb=run.memory_mb - held_mb), range(0, len(jobs), size)
+    return [
+        path
+        for number, first in enumerate(firsts)
+        for path in svm.train(
+            formulation, jobs[first : first + size], keep_machines, rest.step(number, len(firsts))
+        )
+    ]
 
 
 def _passes(request: Request, row_count: int) -> float:

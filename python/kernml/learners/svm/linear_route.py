@@ -5,9 +5,7 @@ from typing import TYPE_CHECKING
 
 from kernml._core.kernel import squared_norms
 from kernml._core.storage import Matrix
-from kernml.data.rows import Rows
 from kernml.data.vectors import Vectors
-from kernml.kernels import Linear
 
 if TYPE_CHECKING:
     from kernml.learners.svm.jobs import Formulation, Request
@@ -20,12 +18,11 @@ _MOST_SHARED_ROWS = 4000
 
 
 def vectors_for(
-    formulation: "Formulation", requests: Sequence["Request"], rows: Rows
+    formulation: "Formulation", requests: Sequence["Request"], rows: Vectors
 ) -> Matrix | None:
-    """The rows' matrix, if these requests of one kernel should take the linear route."""
+    """The rows' matrix, if these requests of the linear kernel should take the linear route."""
     first = requests[0]
-    is_linear = type(first.kernel) is Linear and formulation in _FORMULATIONS
-    if not is_linear or first.leaves_out or not isinstance(rows, Vectors):
+    if formulation not in _FORMULATIONS or first.leaves_out:
         return None
     matrix, classes = rows.matrix, max(first.examples.class_count, 2)
     count = 2 * len(first.examples.rows) / classes

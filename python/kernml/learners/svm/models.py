@@ -142,6 +142,7 @@ class SVMModel(KernelModel[ClassScores]):
                     coefficients=Matrix.dense(coefficients[:, None]),
                     intercepts=whole.intercepts[number : number + 1],
                     error=whole.error,
+                    origin=whole.origin,
                 ),
                 support=self.support[rows],
                 solved=Convergence.of((stop, gap, int(iterations), objective)),

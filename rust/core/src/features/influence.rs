@@ -1,7 +1,7 @@
 //! How much of βᵀKβ each feature accounts for (Guyon, Weston, Barnhill and Vapnik, 2002).
 
 use super::spread::ensure_room_for_columns;
-use crate::simd::{Lanes, Simd, exp};
+use crate::simd::{Lanes, Simd, exp, power};
 use crate::storage::{Matrix, Row};
 use crate::{Context, Result, dispatch, ensure};
 
@@ -91,12 +91,7 @@ fn leave_each_out<S: Simd>(kernel: Additive, terms: &mut [f64]) {
             }
             Additive::Polynomial { gamma, offset, degree } => {
                 let base = rest.mul_add(S::F64::of(gamma), S::F64::of(offset));
-                let mut power = S::F64::of(1.0);
-                for bit in (0..u32::BITS - degree.leading_zeros()).rev() {
-                    power =
-                        if degree >> bit & 1 == 1 { power * power * base } else { power * power };
-                }
-                power.store(terms);
+                power(base, degree).store(terms);
             }
             Additive::Sigmoid { gamma, offset } => {
                 rest.store(terms);

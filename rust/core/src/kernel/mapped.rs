@@ -1,7 +1,7 @@
 //! Kernels that are a function of another source's values.
 
 use super::{Bounds, Columns, Source, stride};
-use crate::simd::{Lanes, Real, exp, exp2_each};
+use crate::simd::{Lanes, Real, exp, exp2_each, power};
 use crate::{Context, Result, dispatch, ensure};
 use std::f64::consts::LOG2_E;
 use std::ops::Range;
@@ -105,18 +105,6 @@ impl<T: Real> Columns<T> for MappedColumns<'_, T> {
         }
         Ok(())
     }
-}
-
-#[inline(always)]
-fn power<V: Lanes>(base: V, degree: u32) -> V {
-    let mut result = V::of(1.0);
-    for bit in (0..u32::BITS - degree.leading_zeros()).rev() {
-        result = result * result;
-        if degree >> bit & 1 == 1 {
-            result = result * base;
-        }
-    }
-    result
 }
 
 #[inline(always)]

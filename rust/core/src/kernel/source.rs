@@ -42,11 +42,6 @@ pub trait Columns<T: Real>: Send + Sync {
     /// Writes the values between `left` and the prepared rows at `columns`, row by row. A row of
     /// `out` has [`stride`] places; what is written past its last column is ignored.
     fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()>;
-
-    /// A left row's values against all prepared rows, if they already lie in memory.
-    fn stored_row(&self, _left: u32) -> Option<&[T]> {
-        None
-    }
 }
 
 /// The distance between the rows of a tile.

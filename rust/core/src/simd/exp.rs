@@ -1,4 +1,4 @@
-//! The exponential, which Rust does not vectorise by itself.
+//! The exponential and whole powers, which Rust does not vectorise by itself.
 
 use super::{Lanes, Real};
 
@@ -62,6 +62,18 @@ pub fn exp2_each<V: Lanes, const N: usize>(mut x: [V; N]) -> [V; N] {
 #[inline(always)]
 pub fn exp<V: Lanes>(x: V) -> V {
     exp2(x * V::of(std::f64::consts::LOG2_E))
+}
+
+#[inline(always)]
+pub fn power<V: Lanes>(base: V, degree: u32) -> V {
+    let mut result = V::of(1.0);
+    for bit in (0..u32::BITS - degree.leading_zeros()).rev() {
+        result = result * result;
+        if degree >> bit & 1 == 1 {
+            result = result * base;
+        }
+    }
+    result
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ mod x86;
 
 #[cfg(target_arch = "x86_64")]
 pub use bytes::{ByteProducts, Entry};
-pub use exp::{exp, exp2, exp2_each};
+pub use exp::{exp, exp2, exp2_each, power};
 pub use lanes::{Lanes, Real, Simd};
 pub use portable::Portable;
 pub use slices::{add_scaled, dot};

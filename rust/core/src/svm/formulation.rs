@@ -129,12 +129,18 @@ fn tighten_to_margin(
     let typical = solver.state.diagonal.iter().map(|value| value.abs()).sum::<f64>() / solver.state.len() as f64;
     let largest_beta = solver.state.beta.iter().fold(0.0, |most: f64, beta| most.max(beta.abs()));
     let least = (LEAST_MARGIN * typical * largest_beta).max(f64::MIN_POSITIVE);
-    let mut tolerance = setting.tolerance;
+    let (mut tolerance, mut was_eased) = (setting.tolerance, false);
     loop {
         let [first, second] = solver.state.intercepts();
         let margin = (second - first) / 2.0;
         let is_tight = tolerance <= setting.tolerance * margin;
-        let is_decided = is_tight || convergence.stop != Stop::Converged || tolerance < least;
+        // Large features make a wide margin, which needs less than the tolerance that failed.
+        if convergence.stop == Stop::Precision && !std::mem::replace(&mut was_eased, true) && tolerance < 0.4 * setting.tolerance * margin {
+            tolerance = 0.8 * setting.tolerance * margin;
+            convergence = solve_on(solver, tolerance, convergence, context)?;
+            continue;
+        }
+        let is_decided = is_tight || convergence.stop != Stop::Converged || margin.max(0.0) + tolerance < least;
         if is_decided {
             let was_cut = matches!(convergence.stop, Stop::TimeLimit | Stop::IterationLimit);
             ensure!(
@@ -150,8 +156,11 @@ fn tighten_to_margin(
             return Ok((Convergence { gap: convergence.gap / margin, ..convergence }, margin));
         }
         tolerance = (0.8 * setting.tolerance * margin).max(tolerance / 1000.0);
-        let earlier = convergence.iterations;
-        convergence = solver.solve(tolerance, context)?;
-        convergence.iterations += earlier;
+        convergence = solve_on(solver, tolerance, convergence, context)?;
     }
+}
+
+fn solve_on(solver: &mut Solver, tolerance: f64, earlier: Convergence, context: Context) -> Result<Convergence> {
+    let later = solver.solve(tolerance, context)?;
+    Ok(Convergence { iterations: earlier.iterations + later.iterations, ..later })
 }

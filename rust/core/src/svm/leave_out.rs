@@ -1,6 +1,7 @@
 //! Exact leave-one-out. A row that is not a support vector leaves the machine as it is, and the
 //! others are refitted from the full solution.
 
+use super::certificate::recompute;
 use super::solver::Solver;
 use crate::kernel::Term;
 use crate::{Context, Convergence, Result};
@@ -30,6 +31,7 @@ pub fn refits(solved: &Solver, wanted: &[u32], tolerance: f64, context: Context)
         (problem.lower[at], problem.upper[at]) = (0.0, 0.0);
         solver.continue_with(problem, context)?;
         let convergence = solver.solve(tolerance, context)?;
+        recompute(solver.source(), (&mut solver.state, &solver.problem.target), &[at], context)?;
         let score = solver.problem.target[at] - solver.state.residual[at] + solver.state.intercepts()[0];
         Ok(Refit { score: (state.rows[at], score), convergence })
     })

@@ -155,12 +155,17 @@ impl<'a> Solver<'a> {
         };
         let objective = self.state.objective(&self.problem.target);
         ensure!(
-            self.state.residual.iter().all(|residual| residual.is_finite()),
+            self.state.residual.iter().all(|residual| residual.is_finite())
+                && self.problem.sums[0].abs() < 1e307,
             "overflow: C, the weights and the kernel's values are together too large for 64-bit \
              floats; lower C, or scale the data (Standardize)"
         );
         let gap = largest_gap(&self.state.windows());
         Ok(Convergence { stop, gap, iterations: self.iterations() - first, objective })
+    }
+
+    pub fn source(&self) -> &'a dyn Source {
+        self.resources.source
     }
 
     fn iterations(&self) -> u64 {
