@@ -1,11 +1,11 @@
-"""Time and peak memory at n and 10n rows, for the routes that go past exact kernels."""
+"""Time and peak memory at n and 10n rows, for exact kernels and the routes past them."""
 
 import functools
 from typing import Any
 
 import numpy as np
 
-from benches import table
+from benches import svm_workloads, table
 from benches.timing import CACHE_MB, Task, Timing, race
 
 SPARSE_WIDTH, SPARSE_ENTRIES = 100_000, 12
@@ -35,7 +35,23 @@ def curved_rows(count: int, seed: int) -> tuple[Any, Any]:
     return x, truth + random.normal(0, 0.2, count) > 0
 
 
+def exact(library: str, count: int) -> Task:
+    """The Gaussian SVM on the first rows of Fashion-MNIST."""
+    x, y, test_x, test_y = svm_workloads.fashion(count)
+    if library == "kernml":
+        km = svm_workloads.kernml(library)
+        spec = svm_workloads.learner(km, 10, 0.02)
+        return Task(
+            lambda: km.fit(spec, km.dataset(x, target=y), memory_mb=CACHE_MB, progress=False),
+            lambda model: {"accuracy": (model(test_x)["prediction"].to_numpy() == test_y).mean()},
+        )
+    peer = svm_workloads.peer(library, C=10, gamma=0.02)
+    return Task(lambda: peer.fit(x, y), lambda model: {"accuracy": model.score(test_x, test_y)})
+
+
 def contender(library: str, route: str, count: int) -> Task:
+    if route == "exact":
+        return exact(library, count)
     generate = sparse_rows if route == "sparse" else curved_rows
     (x, y), (test_x, test_y) = generate(count, 1), generate(TEST_ROWS, 2)
     if library == "kernml":
@@ -59,12 +75,16 @@ def contender(library: str, route: str, count: int) -> Task:
 
 
 def _row(route: str, count: int, library: str, timing: Timing, ours: Timing) -> None:
-    figures = f"{timing.peak_mb:,.0f}", f"{timing.figures['accuracy']:.4f}"
-    ratio = "" if timing is ours else f"{timing.seconds / ours.seconds:.1f}"
+    figures = ("", "")
+    if not timing.stopped:
+        figures = f"{timing.peak_mb:,.0f}", f"{timing.figures['accuracy']:.4f}"
+    ratio = "" if timing is ours else timing.over(ours)
     table.row(route, f"{count:,}", library, timing, *figures, ratio)
 
 
 WORKLOADS = (
+    ("exact", 6_000, ("kernml", "intelex")),
+    ("exact", 60_000, ("kernml", "intelex")),
     ("sparse", 500_000, ("kernml",)),
     ("sparse", 5_000_000, ("kernml",)),
     ("nystroem", 200_000, ("kernml", "scikit-learn")),
@@ -76,6 +96,7 @@ def main(only: str) -> None:
     table.header("Scale", "Route", "Rows", "Library", "Seconds", "Peak MB", "Accuracy", "Ratio")
     for route, count, libraries in WORKLOADS:
         if only in f"{route} {count} rows":
-            timings = race({it: functools.partial(contender, it, route, count) for it in libraries})
+            contenders = {it: functools.partial(contender, it, route, count) for it in libraries}
+            timings = race(contenders, patience={"intelex": 6})
             for library, timing in timings.items():
                 _row(route, count, library, timing, timings["kernml"])
