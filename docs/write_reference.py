@@ -57,7 +57,12 @@ def members(kind: type) -> Iterator[str]:
     for name, member in inspect.getmembers_static(kind):
         function = getattr(member, "fget", None) or getattr(member, "func", member)
         is_ours = inspect.isfunction(function) and function.__module__.startswith("kernml")
-        if is_ours and function.__doc__ and name[0] != "_" and name not in {*inherited, "validate", "fields"}:
+        if (
+            is_ours
+            and function.__doc__
+            and name[0] != "_"
+            and name not in {*inherited, "validate", "fields"}
+        ):
             call = arguments(function) if function is member else ""
             yield f"- `{name}{call}`: {' '.join(function.__doc__.split())}"
 

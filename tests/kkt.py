@@ -28,4 +28,6 @@ def violation(model, fitted, target, lower, upper, epsilon=0.0, intercept=True):
 
 
 def classifier_violation(model, fitted, signs, C, **options):
-    return violation(model, fitted, signs, np.minimum(signs * C, 0), np.maximum(signs * C, 0), **options)
+    return violation(
+        model, fitted, signs, np.minimum(signs * C, 0), np.maximum(signs * C, 0), **options
+    )

@@ -15,7 +15,10 @@ def printed(program):
 
 def test_no_optional_package_is_loaded():
     optional = "{'scipy', 'sklearn', 'pandas', 'matplotlib', 'hypothesis', 'dask', 'distributed'}"
-    assert printed(f"from kernml import *; import sys; print({optional} & set(sys.modules))") == "set()"
+    assert (
+        printed(f"from kernml import *; import sys; print({optional} & set(sys.modules))")
+        == "set()"
+    )
 
 
 def test_a_saved_file_loads_before_its_learner_was_ever_named(tmp_path):

@@ -51,7 +51,10 @@ def search(name: str, **options: Any) -> Task:
     data = km.dataset(x, target=y)
     return Task(
         lambda: km.select(candidates, data, **options),
-        lambda best: {"data": x.nbytes / 2**20, "model": len(best.model.support) * x[0].nbytes / 2**20},
+        lambda best: {
+            "data": x.nbytes / 2**20,
+            "model": len(best.model.support) * x[0].nbytes / 2**20,
+        },
     )
 
 
@@ -69,19 +72,25 @@ def arithmetic(library: str) -> Task:
 
 
 def import_seconds(modules: str) -> float:
-    program = f"import time; t = time.perf_counter(); import {modules}; print(time.perf_counter() - t)"
+    program = (
+        f"import time; t = time.perf_counter(); import {modules}; print(time.perf_counter() - t)"
+    )
     return float(subprocess.check_output([sys.executable, "-c", program]))
 
 
 def main(only: str) -> None:
     partial = functools.partial
     if only in "tiny":
-        timings = race({name: partial(tiny, name) for name in ("kernml", "scikit-learn", "intelex")})
+        timings = race(
+            {name: partial(tiny, name) for name in ("kernml", "scikit-learn", "intelex")}
+        )
         table.header("Fit and predict on 30 rows, microseconds", *timings, "Ratio")
         ours, *peers = (timing.seconds / TINY_CALLS * 1e6 for timing in timings.values())
         table.row(*(f"{value:.0f}" for value in (ours, *peers)), f"{min(peers) / ours:.1f}")
     if only in "import":
-        rounds = [[import_seconds(names) for names in ("kernml", "numpy, polars")] for _ in range(15)]
+        rounds = [
+            [import_seconds(names) for names in ("kernml", "numpy, polars")] for _ in range(15)
+        ]
         ours, base = map(statistics.median, zip(*rounds, strict=True))
         table.header("Import, seconds", "kernml", "numpy and polars", "Ratio")
         table.row(f"{ours:.3f}", f"{base:.3f}", f"{ours / base:.2f}")
@@ -91,7 +100,9 @@ def main(only: str) -> None:
         table.row(*timings.values(), f"{timings['1'].seconds / timings['2'].seconds:.2f}")
     if only in "arithmetic":
         timings = race({name: partial(arithmetic, name) for name in ("kernml", "numpy")})
-        rates = [2e-9 * TILE_ROWS**2 * TILE_FEATURES / timing.seconds for timing in timings.values()]
+        rates = [
+            2e-9 * TILE_ROWS**2 * TILE_FEATURES / timing.seconds for timing in timings.values()
+        ]
         table.header("GFLOP/s in f32", "Product, exp and sum", "numpy's product alone", "Share")
         table.row(*(f"{rate:.0f}" for rate in rates), f"{rates[0] / rates[1]:.0%}")
     if only in "memory":

@@ -44,7 +44,9 @@ def task(library: str, fit: Fit, arrays: Arrays, memory_mb: float = CACHE_MB) ->
                 optimality.of_kernml(model, fit, x, y) if library == "kernml" else None,
             ),
         )
-    given, test_x = (rows.astype(np.float32 if "f32" in library else np.float64) for rows in (x, test_x))
+    given, test_x = (
+        rows.astype(np.float32 if "f32" in library else np.float64) for rows in (x, test_x)
+    )
     peer = workloads.peer(library, fit.is_regression, C=fit.C, gamma=fit.gamma)
     return Task(
         lambda: peer.fit(given, y),
@@ -71,7 +73,9 @@ def main(only: str) -> None:
         return
     for library in ours:
         ratios = [_fastest(timings) / timings[library].seconds for timings in results.values()]
-        print(f"\nGeometric mean of the ratios for {library}: {statistics.geometric_mean(ratios):.1f}")
+        print(
+            f"\nGeometric mean of the ratios for {library}: {statistics.geometric_mean(ratios):.1f}"
+        )
     _print_predictions(results, libraries, ours)
     _print_checks(results)
 
@@ -103,5 +107,9 @@ def _print_checks(results: dict[str, dict[str, Timing]]) -> None:
         cells = []
         for timing in (timings["kernml"], min(finished, key=lambda timing: timing.seconds)):
             figures = timing.figures
-            cells += [f"{figures['score']:.4f}", f"{figures['violation']:.1e}", f"{timing.peak_mb:.0f}"]
+            cells += [
+                f"{figures['score']:.4f}",
+                f"{figures['violation']:.1e}",
+                f"{timing.peak_mb:.0f}",
+            ]
         table.row(name, *cells)

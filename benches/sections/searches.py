@@ -82,17 +82,24 @@ def main(only: str) -> None:
     table.header(f"Searches, seconds ({simd_level})", "Data", *libraries, *ratios, *scores)
     for name in (name for name in GRIDS if only in name):
         contenders = {library: functools.partial(search, library, name) for library in libraries}
-        timings = race(contenders, rivals=RIVALS, patience=dict.fromkeys(RIVALS, GRIDS[name].patience))
+        timings = race(
+            contenders, rivals=RIVALS, patience=dict.fromkeys(RIVALS, GRIDS[name].patience)
+        )
         fastest = min((timings[rival] for rival in RIVALS), key=lambda t: (t.seconds, t.stopped))
         table.row(
             name,
             *timings.values(),
             *(fastest.over(timings[library]) for library in ours),
-            *("" if it.stopped else f"{it.figures['score']:.4f}" for it in (timings["kernml"], fastest)),
+            *(
+                "" if it.stopped else f"{it.figures['score']:.4f}"
+                for it in (timings["kernml"], fastest)
+            ),
             f"{timings['kernml'].peak_mb:.0f}",
         )
     if only in "leave-one-out":
-        timings = race({library: functools.partial(leave_one_out, library) for library in libraries})
+        timings = race(
+            {library: functools.partial(leave_one_out, library) for library in libraries}
+        )
         factor = len(workloads.svmguide1()[1]) / SAMPLED_FOLDS
         estimates = [timings[rival].seconds * factor for rival in RIVALS]
         table.row(

@@ -151,19 +151,28 @@ def test_a_far_column_changes_no_linear_score(kind, rows, form):
     for x in (near, near + np.array([0, 1.7e9, 0, 0])):
         data = km.dataset(form(x), target=y)
         model = km.fit(spec, data)
-        np.testing.assert_allclose(model(data)[name], x @ model.weights + model.intercept, atol=1e-5)
+        np.testing.assert_allclose(
+            model(data)[name], x @ model.weights + model.intercept, atol=1e-5
+        )
         folds = km.LeaveOneOut() if rows == 40 else 3
-        found.append([model(data)[name], km.cross_validate(spec, data, folds=folds).predictions[name]])
+        found.append(
+            [model(data)[name], km.cross_validate(spec, data, folds=folds).predictions[name]]
+        )
     np.testing.assert_allclose(*found, atol=1e-4)
 
 
 def test_nu_svm_does_not_depend_on_the_features_unit():
     x = np.random.default_rng(0).normal(size=(100, 3))
     y, spec = x[:, 0] > 0, km.NuSVM(nu=0.6, tol=1e-5)
-    scores = [km.fit(spec, km.dataset(unit * x, target=y))(unit * x)["score"] for unit in (1e-7, 1, 1e7)]
+    scores = [
+        km.fit(spec, km.dataset(unit * x, target=y))(unit * x)["score"] for unit in (1e-7, 1, 1e7)
+    ]
     np.testing.assert_allclose(scores[::2], [scores[1]] * 2, atol=1e-3)
 
 
 def test_a_sum_past_f64_is_refused():
     with pytest.raises(ValueError, match="overflow"):
-        km.fit(km.NuSVR(C=1e308, kernel=km.Gaussian()), km.dataset(column(0, 1, 2, 3), target=[0, 1, 0, 2]))
+        km.fit(
+            km.NuSVR(C=1e308, kernel=km.Gaussian()),
+            km.dataset(column(0, 1, 2, 3), target=[0, 1, 0, 2]),
+        )

@@ -74,7 +74,9 @@ def test_every_fit_of_a_search_is_certified():
             fold = data.take(train)
             fitted = km.gram(model.kernel, fold, fold.take(model.support)) @ model.coefficients
             signs = 1.0 - 2 * fold.target
-            assert kkt.classifier_violation(model, fitted, signs, learner.C * fold.weights) <= 1.5e-3
+            assert (
+                kkt.classifier_violation(model, fitted, signs, learner.C * fold.weights) <= 1.5e-3
+            )
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
@@ -83,13 +85,18 @@ def test_leave_one_out_is_exact(classes, C):
     data = drawn(classes, rows=45, width=4)
     learner = (km.SVM if classes else km.SVR)(C=C, kernel=km.Gaussian(gamma=0.5), tol=1e-8)
     splits, (outcome,) = planned([learner], data, km.LeaveOneOut())
-    np.testing.assert_allclose(numbers(outcome.outputs), independent(learner, data, splits), atol=1e-5)
+    np.testing.assert_allclose(
+        numbers(outcome.outputs), independent(learner, data, splits), atol=1e-5
+    )
 
 
 def test_folds_that_repeat_rows_or_lack_a_class():
     data = drawn(3, rows=90, width=4)
     random = np.random.default_rng(0)
-    folds = [(random.integers(20, 90, 90), np.arange(20)), (np.flatnonzero(data.target), np.flatnonzero(data.target == 0))]
+    folds = [
+        (random.integers(20, 90, 90), np.arange(20)),
+        (np.flatnonzero(data.target), np.flatnonzero(data.target == 0)),
+    ]
     learner = km.SVM(kernel=km.Gaussian(), class_weight="balanced", tol=1e-8)
     result = km.cross_validate(learner, data, folds=folds, keep_models=True)
     for model, (train, _) in zip(result.models, folds, strict=True):
@@ -104,7 +111,9 @@ def test_held_out_rows_never_reach_a_fit():
     x, y = data.to_numpy(), data.target.copy()
     x[301:], y[300:] = 3 * x[301:] + 1, 1 - y[300:]
     spoiled = km.dataset(x, target=y, weights=data.weights)
-    grid = [km.SVM(C=C, kernel=k, class_weight="balanced", tol=1e-7) for k in KERNELS for C in (1, 9)]
+    grid = [
+        km.SVM(C=C, kernel=k, class_weight="balanced", tol=1e-7) for k in KERNELS for C in (1, 9)
+    ]
     grid += [km.chain(km.Standardize(), learner) for learner in grid[:2]]
     firsts = [
         [outcome.outputs.score[0] for outcome in planned(grid, rows, [(train, test)])[1]]

@@ -47,7 +47,9 @@ class Expansion(Value):
                 f"and {len(self.intercepts)} outputs"
             )
         if self.origin is not None:
-            if not (isinstance(self.rows, Vectors) and self.origin.shape == (self.rows.matrix.width,)):
+            if not (
+                isinstance(self.rows, Vectors) and self.origin.shape == (self.rows.matrix.width,)
+            ):
                 raise ValueError("Expansion: its origin does not fit its rows")
 
     def values(self, rows: Rows, who: str, run: Run) -> Floats:

@@ -55,7 +55,11 @@ impl Source {
     }
 
     #[pyo3(signature = (run, order = None))]
-    fn stored(&self, run: &Bound<'_, PyAny>, order: Option<PyReadonlyArray1<i64>>) -> PyResult<Self> {
+    fn stored(
+        &self,
+        run: &Bound<'_, PyAny>,
+        order: Option<PyReadonlyArray1<i64>>,
+    ) -> PyResult<Self> {
         let order = rows_or_all(order, self.0.shape().0)?;
         let stored = execute(run, |context| Stored::new(self.0.clone(), &order, context))?;
         Ok(Self(Arc::new(stored)))
@@ -68,7 +72,8 @@ impl Source {
         left: Option<PyReadonlyArray1<i64>>,
         right: Option<PyReadonlyArray1<i64>>,
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let (left, right) = (rows_or_all(left, self.shape().0)?, rows_or_all(right, self.shape().1)?);
+        let (left, right) =
+            (rows_or_all(left, self.shape().0)?, rows_or_all(right, self.shape().1)?);
         let matrix = zeros(run.py(), (left.len(), right.len()))?;
         let mut values = matrix.readwrite();
         let out = values.as_slice_mut()?;
@@ -90,7 +95,8 @@ impl Source {
         execute(run, |context| {
             ensure!(coefficients.len() == left, "{} coefficients, {left} rows", coefficients.len());
             let [left, right] = [left, right].map(|count| (0..count as u32).collect::<Vec<_>>());
-            Combination::new(terms_by_machine(&left, coefficients)).write(&*self.0, &right, error, out, context)
+            Combination::new(terms_by_machine(&left, coefficients))
+                .write(&*self.0, &right, error, out, context)
         })?;
         Ok(sums)
     }

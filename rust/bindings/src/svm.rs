@@ -43,8 +43,21 @@ fn formulation_named(name: &str) -> Result<Formulation> {
     })
 }
 
-fn training<'a>(formulation: Formulation, job: &'a Job, diagonal: &'a [f64]) -> PyResult<Training<'a>> {
-    let Job(source, _, (rows, target, weights, classes), settings, test, leaves_out, start, vectors) = job;
+fn training<'a>(
+    formulation: Formulation,
+    job: &'a Job,
+    diagonal: &'a [f64],
+) -> PyResult<Training<'a>> {
+    let Job(
+        source,
+        _,
+        (rows, target, weights, classes),
+        settings,
+        test,
+        leaves_out,
+        start,
+        vectors,
+    ) = job;
     let source = &*source.get().0;
     let count = source.shape().0;
     let setting = |&(c, nu, epsilon, tolerance): &_| Setting { c, nu, epsilon, tolerance };
@@ -58,7 +71,11 @@ fn training<'a>(formulation: Formulation, job: &'a Job, diagonal: &'a [f64]) -> 
         formulation,
         source,
         diagonal,
-        examples: Examples { rows: positions(rows, count)?, target: copied(target), weights: copied(weights) },
+        examples: Examples {
+            rows: positions(rows, count)?,
+            target: copied(target),
+            weights: copied(weights),
+        },
         classes: *classes,
         settings: settings.iter().map(setting).collect(),
         start,
@@ -94,10 +111,12 @@ fn train<'py>(
 ) -> PyResult<Vec<Vec<Solved<'py>>>> {
     let formulation = formulation_named(formulation).map_err(to_python)?;
     let diagonals: Vec<Vec<f64>> = jobs.iter().map(|job| copied(&job.1)).collect();
-    let trainings = jobs.iter().zip(&diagonals).map(|(job, diagonal)| training(formulation, job, diagonal));
+    let trainings =
+        jobs.iter().zip(&diagonals).map(|(job, diagonal)| training(formulation, job, diagonal));
     let trainings = trainings.collect::<PyResult<Vec<_>>>()?;
     let fits = execute(run, |context| svm::train(&trainings, context))?;
-    let of_job = |fits: Vec<Fit>| fits.into_iter().map(|fit| solved(run.py(), fit, keep_machines)).collect();
+    let of_job =
+        |fits: Vec<Fit>| fits.into_iter().map(|fit| solved(run.py(), fit, keep_machines)).collect();
     fits.into_iter().map(of_job).collect()
 }
 
@@ -108,7 +127,8 @@ fn class_scores<'py>(
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
     let scores = zeros(decisions.py(), (decisions.shape()[0], classes))?;
     let (pairs, mut out) = (decisions.shape()[1].max(1), scores.readwrite());
-    let rows = decisions.as_slice()?.chunks(pairs).zip(out.as_slice_mut()?.chunks_mut(classes.max(1)));
+    let rows =
+        decisions.as_slice()?.chunks(pairs).zip(out.as_slice_mut()?.chunks_mut(classes.max(1)));
     rows.for_each(|(decisions, out)| svm::class_scores(decisions, out));
     Ok(scores)
 }

@@ -45,7 +45,9 @@ def sweep(
         size = max(_ROWS_IN_HAND // (len(data) * len(plan.strands)), 1)
         firsts = range(0, len(splits), size)
         for number, first in enumerate(firsts):
-            plan.solve_folds(range(len(splits))[first : first + size], run.step(number, len(firsts)))
+            plan.solve_folds(
+                range(len(splits))[first : first + size], run.step(number, len(firsts))
+            )
     # Fits that share their work have no time of their own.
     seconds = ((time.perf_counter() - started) / (len(learners) * len(splits)),) * len(splits)
     return [one.error or _outcome(one, seconds) for one in plan.candidates]

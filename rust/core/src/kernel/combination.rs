@@ -65,9 +65,11 @@ impl Combination {
             return Ok(());
         }
         let terms: usize = self.outputs.iter().map(Vec::len).sum();
-        let work = (source.cost() * self.left.len() as f64 + 0.05 * terms as f64) * right.len() as f64;
+        let work =
+            (source.cost() * self.left.len() as f64 + 0.05 * terms as f64) * right.len() as f64;
         let context = context.sized_for(work);
-        if work > QUICK_NANOSECONDS && self.is_fast_enough(source, right, error, context.part(0.0))?
+        if work > QUICK_NANOSECONDS
+            && self.is_fast_enough(source, right, error, context.part(0.0))?
         {
             return self.reduce_in::<f32>(source, right, out, finish, context);
         }

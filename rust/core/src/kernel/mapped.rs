@@ -10,9 +10,18 @@ use std::sync::Arc;
 #[derive(Clone, Copy)]
 pub enum Map {
     /// exp(−gamma · value), of distances.
-    Exponential { gamma: f64 },
-    Polynomial { gamma: f64, offset: f64, degree: u32 },
-    Sigmoid { gamma: f64, offset: f64 },
+    Exponential {
+        gamma: f64,
+    },
+    Polynomial {
+        gamma: f64,
+        offset: f64,
+        degree: u32,
+    },
+    Sigmoid {
+        gamma: f64,
+        offset: f64,
+    },
 }
 
 pub struct Mapped {
@@ -24,8 +33,9 @@ pub struct Mapped {
 impl Mapped {
     pub fn new(base: Arc<dyn Source>, map: Map) -> Self {
         let (inner, rounding) = (base.bounds(), f32::ROUNDING);
-        let (Map::Exponential { gamma } | Map::Polynomial { gamma, .. } | Map::Sigmoid { gamma, .. }) =
-            map;
+        let (Map::Exponential { gamma }
+        | Map::Polynomial { gamma, .. }
+        | Map::Sigmoid { gamma, .. }) = map;
         let argument = |offset: f64| {
             let largest = gamma.abs() * inner.largest + offset.abs();
             (largest, gamma.abs() * inner.error() + 3.0 * rounding * largest)
@@ -112,7 +122,8 @@ fn tanh<V: Lanes>(x: V) -> V {
     let decay = exp(x.abs() * V::of(-2.0));
     let size = (V::of(1.0) - decay) / (V::of(1.0) + decay);
     // Near zero the quotient cancels, and the series is the more precise.
-    let series = x * (x * x).mul_add((x * x).mul_add(V::of(2.0 / 15.0), V::of(-1.0 / 3.0)), V::of(1.0));
+    let series =
+        x * (x * x).mul_add((x * x).mul_add(V::of(2.0 / 15.0), V::of(-1.0 / 3.0)), V::of(1.0));
     let signed = x.select_greater(V::zero(), size, V::zero() - size);
     x.abs().select_greater(V::of(0.005), signed, series)
 }

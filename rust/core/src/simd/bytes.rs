@@ -32,7 +32,11 @@ impl ByteProducts {
     pub fn add(self, entries: &[Entry], panel: &[[u32; 64]], totals: &mut [i32; 64]) {
         // SAFETY: only `detect` makes `self`.
         unsafe {
-            if self.has_vnni { add_vnni(entries, panel, totals) } else { add_avx2(entries, panel, totals) }
+            if self.has_vnni {
+                add_vnni(entries, panel, totals)
+            } else {
+                add_avx2(entries, panel, totals)
+            }
         }
     }
 }

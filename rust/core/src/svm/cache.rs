@@ -27,7 +27,12 @@ pub struct Cache<'a, T> {
 
 impl<'a, T: Precision> Cache<'a, T> {
     /// Keeps what fits in `bytes`, in `spare` if that is large enough.
-    pub fn new(source: &'a dyn Source, len: usize, bytes: usize, spare: Option<Buffer<T>>) -> Result<Self> {
+    pub fn new(
+        source: &'a dyn Source,
+        len: usize,
+        bytes: usize,
+        spare: Option<Buffer<T>>,
+    ) -> Result<Self> {
         let stride = len.next_multiple_of(PANEL).max(PANEL);
         let (capacity, slots) = match bytes / (stride * size_of::<T>()) {
             fitting if fitting >= len => (len, len),
@@ -85,9 +90,14 @@ impl<'a, T: Precision> Cache<'a, T> {
         self.prepare(rows, context)?;
         let slot = self.claim(at);
         let columns = self.columns.as_deref().expect("just prepared");
-        let (out, width) = (&mut self.values[slot * self.stride..][..self.stride], columns.tile_shape().1);
+        let (out, width) =
+            (&mut self.values[slot * self.stride..][..self.stride], columns.tile_shape().1);
         for (number, out) in out.chunks_mut(width).enumerate() {
-            columns.fill(&rows[at..=at], number * width..rows.len().min((number + 1) * width), out)?;
+            columns.fill(
+                &rows[at..=at],
+                number * width..rows.len().min((number + 1) * width),
+                out,
+            )?;
         }
         out[rows.len()..].fill(T::ZERO);
         Ok(())
@@ -100,7 +110,12 @@ impl<'a, T: Precision> Cache<'a, T> {
     }
 
     /// Fills slots with the rows of the source that they are paired with.
-    fn compute(&mut self, placed: &mut [(usize, u32)], rows: &[u32], context: Context) -> Result<()> {
+    fn compute(
+        &mut self,
+        placed: &mut [(usize, u32)],
+        rows: &[u32],
+        context: Context,
+    ) -> Result<()> {
         if placed.is_empty() {
             return Ok(());
         }
@@ -136,7 +151,8 @@ impl<'a, T: Precision> Cache<'a, T> {
     /// Adds the rows of `moves`, which are variables in increasing order, to the residual.
     pub fn add(&mut self, moves: &[Term], state: &mut State, context: Context) -> Result<()> {
         if self.capacity == 0 {
-            let context = context.sized_for(self.source.cost() * (moves.len() * state.len()) as f64);
+            let context =
+                context.sized_for(self.source.cost() * (moves.len() * state.len()) as f64);
             self.prepare(&state.rows, context)?;
             let (left, factors): (Vec<u32>, Vec<f64>) =
                 moves.iter().map(|&(at, factor)| (state.rows[at as usize], factor)).unzip();

@@ -35,7 +35,9 @@ impl Factor {
             for at in first..len.min(first + PANEL) {
                 let (above, row) = band.split_at_mut((at - first) * stride);
                 terms.clear();
-                terms.extend(above.chunks(stride).zip(0..).map(|(above, number)| (number, -above[at])));
+                terms.extend(
+                    above.chunks(stride).zip(0..).map(|(above, number)| (number, -above[at])),
+                );
                 if at > first {
                     add_rows(&mut row[first..stride - 8], &terms, &above[first..], stride);
                 }
@@ -76,7 +78,8 @@ fn subtract_earlier_rows(
     if done.is_empty() {
         return Ok(());
     }
-    let context = context.sized_for(0.05 * (band.len() / stride * columns.len() * columns.start) as f64);
+    let context =
+        context.sized_for(0.05 * (band.len() / stride * columns.len() * columns.start) as f64);
     let rows_each = (band.len() / stride).div_ceil(context.threads());
     context.for_each(band.chunks_mut(rows_each * stride).enumerate(), |(part, rows), context| {
         let first = columns.start + part * rows_each;

@@ -23,7 +23,8 @@ pub fn coefficients(support: &[u32], machines: &[Machine]) -> Result<Matrix> {
     for position in 0..support.len() {
         starts[position + 1] += starts[position];
     }
-    let (mut columns, mut values) = (vec![0; starts[support.len()]], vec![0.0; starts[support.len()]]);
+    let (mut columns, mut values) =
+        (vec![0; starts[support.len()]], vec![0.0; starts[support.len()]]);
     let mut next = starts.clone();
     for (machine, column) in machines.iter().zip(0..) {
         for &(row, value) in &machine.terms {

@@ -119,8 +119,15 @@ impl<'a, T: Precision> Descent<'a, T> {
         self.level(len, memory, self.cost > COSTLY, None)
     }
 
-    fn level(&self, len: usize, memory: usize, keeps_rows: bool, spare: Option<Buffer<T>>) -> Result<Level<'a, T>> {
-        let cache = Cache::new(self.source, len, if keeps_rows { memory / 5 * 3 } else { 0 }, spare)?;
+    fn level(
+        &self,
+        len: usize,
+        memory: usize,
+        keeps_rows: bool,
+        spare: Option<Buffer<T>>,
+    ) -> Result<Level<'a, T>> {
+        let cache =
+            Cache::new(self.source, len, if keeps_rows { memory / 5 * 3 } else { 0 }, spare)?;
         let memory_below = memory.saturating_sub(cache.bytes());
         Ok(Level { cache, keeps_rows, is_block: false, memory_below, spare: None, travel: 0.0 })
     }
@@ -149,7 +156,8 @@ impl<'a, T: Precision> Descent<'a, T> {
                 return Ok(Stop::Precision);
             }
             let (len, free) = (state.len(), state.free_count());
-            let reads_rows = level.keeps_rows && free * len * size_of::<T>() <= 16 * block_bytes(self.largest_block);
+            let reads_rows = level.keeps_rows
+                && free * len * size_of::<T>() <= 16 * block_bytes(self.largest_block);
             // A new level computes its rows afresh, which pays only once this one has cost as much.
             let affordable = match reads_rows {
                 true => (spent / (self.cost * free.max(self.block_size) as f64)) as usize,
@@ -164,10 +172,18 @@ impl<'a, T: Precision> Descent<'a, T> {
             let aim = |share: f64| goal.gap.max(gap * share).max(noise / 2.0);
             let (size, patience) = (subset.len(), 200 * subset.len() as u64 + 10_000);
             if level.is_block {
-                self.run_block(&mut level.cache, None, &mut subset, (aim(1e-4), patience), context)?;
+                self.run_block(
+                    &mut level.cache,
+                    None,
+                    &mut subset,
+                    (aim(1e-4), patience),
+                    context,
+                )?;
             } else if size <= self.block_size {
-                let (share, most) = if is_working_set { (0.1, 4 * size as u64) } else { (0.02, patience) };
-                let mut cache = Cache::new(self.source, size, usize::MAX, self.block_buffer.take())?;
+                let (share, most) =
+                    if is_working_set { (0.1, 4 * size as u64) } else { (0.02, patience) };
+                let mut cache =
+                    Cache::new(self.source, size, usize::MAX, self.block_buffer.take())?;
                 let outer = Some((&level.cache, &positions[..]));
                 self.run_block(&mut cache, outer, &mut subset, (0.8 * aim(share), most), context)?;
                 self.block_buffer = Some(cache.into_buffer());
@@ -175,7 +191,8 @@ impl<'a, T: Precision> Descent<'a, T> {
                 let gap = if is_working_set { 0.9 * aim(0.2) } else { aim(0.01) };
                 let goal = Goal { gap, outside: squares, ..goal };
                 let keeps_rows = self.cost > COSTLY_WHEN_SHRUNK || size <= SMALL_LEVEL;
-                let mut below = self.level(size, level.memory_below, keeps_rows, level.spare.take())?;
+                let mut below =
+                    self.level(size, level.memory_below, keeps_rows, level.spare.take())?;
                 self.run(&mut below, &mut subset, goal, observer, context)?;
                 level.spare = Some(below.cache.into_buffer());
             }
@@ -201,12 +218,21 @@ impl<'a, T: Precision> Descent<'a, T> {
     }
 
     /// A block, or at most `affordable` variables; and whether they are a working set.
-    fn choose(&self, state: &State, windows: &[Window], affordable: usize, previous: &mut Vec<u32>) -> (Vec<u32>, bool) {
-        if let Some(few) = unsettled(state, windows, (state.len() / 2).min(affordable).max(self.block_size)) {
+    fn choose(
+        &self,
+        state: &State,
+        windows: &[Window],
+        affordable: usize,
+        previous: &mut Vec<u32>,
+    ) -> (Vec<u32>, bool) {
+        if let Some(few) =
+            unsettled(state, windows, (state.len() / 2).min(affordable).max(self.block_size))
+        {
             return (few, false);
         }
         let wide = state.len() / WIDE_SHARE;
-        let size = if (2 * self.block_size..=affordable).contains(&wide) { wide } else { self.block_size };
+        let size =
+            if (2 * self.block_size..=affordable).contains(&wide) { wide } else { self.block_size };
         (working_set(state, windows, size, previous), true)
     }
 

@@ -104,10 +104,12 @@ impl Formulation {
         let mut convergence = solver.solve(setting.tolerance, context)?;
         let mut margin = 1.0;
         if self == Self::NuClasses {
-            (convergence, margin) = tighten_to_margin(solver, setting, convergence, context.part(0.0))?;
+            (convergence, margin) =
+                tighten_to_margin(solver, setting, convergence, context.part(0.0))?;
         }
         let (state, [first, second]) = (&solver.state, solver.state.intercepts());
-        let intercept = if matches!(state.groups, Groups::Two(_)) { (first + second) / 2.0 } else { first };
+        let intercept =
+            if matches!(state.groups, Groups::Two(_)) { (first + second) / 2.0 } else { first };
         let mut beta = state.beta.clone();
         if self == Self::NuRegression {
             let below = beta.split_off(state.len() / 2);
@@ -126,7 +128,8 @@ fn tighten_to_margin(
     mut convergence: Convergence,
     context: Context,
 ) -> Result<(Convergence, f64)> {
-    let typical = solver.state.diagonal.iter().map(|value| value.abs()).sum::<f64>() / solver.state.len() as f64;
+    let typical = solver.state.diagonal.iter().map(|value| value.abs()).sum::<f64>()
+        / solver.state.len() as f64;
     let largest_beta = solver.state.beta.iter().fold(0.0, |most: f64, beta| most.max(beta.abs()));
     let least = (LEAST_MARGIN * typical * largest_beta).max(f64::MIN_POSITIVE);
     let (mut tolerance, mut was_eased) = (setting.tolerance, false);
@@ -135,12 +138,16 @@ fn tighten_to_margin(
         let margin = (second - first) / 2.0;
         let is_tight = tolerance <= setting.tolerance * margin;
         // Large features make a wide margin, which needs less than the tolerance that failed.
-        if convergence.stop == Stop::Precision && !std::mem::replace(&mut was_eased, true) && tolerance < 0.4 * setting.tolerance * margin {
+        if convergence.stop == Stop::Precision
+            && !std::mem::replace(&mut was_eased, true)
+            && tolerance < 0.4 * setting.tolerance * margin
+        {
             tolerance = 0.8 * setting.tolerance * margin;
             convergence = solve_on(solver, tolerance, convergence, context)?;
             continue;
         }
-        let is_decided = is_tight || convergence.stop != Stop::Converged || margin.max(0.0) + tolerance < least;
+        let is_decided =
+            is_tight || convergence.stop != Stop::Converged || margin.max(0.0) + tolerance < least;
         if is_decided {
             let was_cut = matches!(convergence.stop, Stop::TimeLimit | Stop::IterationLimit);
             ensure!(
@@ -160,7 +167,12 @@ fn tighten_to_margin(
     }
 }
 
-fn solve_on(solver: &mut Solver, tolerance: f64, earlier: Convergence, context: Context) -> Result<Convergence> {
+fn solve_on(
+    solver: &mut Solver,
+    tolerance: f64,
+    earlier: Convergence,
+    context: Context,
+) -> Result<Convergence> {
     let later = solver.solve(tolerance, context)?;
     Ok(Convergence { iterations: earlier.iterations + later.iterations, ..later })
 }

@@ -17,12 +17,18 @@ pub struct Refit {
 
 /// For a solved problem with a variable for each row and a box that no other row affects.
 /// Only the `wanted` rows of the source are left out.
-pub fn refits(solved: &Solver, wanted: &[u32], tolerance: f64, context: Context) -> Result<Vec<Refit>> {
+pub fn refits(
+    solved: &Solver,
+    wanted: &[u32],
+    tolerance: f64,
+    context: Context,
+) -> Result<Vec<Refit>> {
     let wanted: HashSet<u32> = wanted.iter().copied().collect();
     let state = &solved.state;
     // Without a free variable, any row may be one of the two that pin the intercept.
     let is_pinned = state.free_count() > 0;
-    let matters = |&at: &usize| (state.beta[at] != 0.0 || !is_pinned) && wanted.contains(&state.rows[at]);
+    let matters =
+        |&at: &usize| (state.beta[at] != 0.0 || !is_pinned) && wanted.contains(&state.rows[at]);
     let left_out: Vec<usize> = (0..state.len()).filter(matters).collect();
     let memory = context.memory() / context.threads();
     context.map(left_out.len(), |number, context| {
@@ -32,7 +38,8 @@ pub fn refits(solved: &Solver, wanted: &[u32], tolerance: f64, context: Context)
         solver.continue_with(problem, context)?;
         let convergence = solver.solve(tolerance, context)?;
         recompute(solver.source(), (&mut solver.state, &solver.problem.target), &[at], context)?;
-        let score = solver.problem.target[at] - solver.state.residual[at] + solver.state.intercepts()[0];
+        let score =
+            solver.problem.target[at] - solver.state.residual[at] + solver.state.intercepts()[0];
         Ok(Refit { score: (state.rows[at], score), convergence })
     })
 }

@@ -25,21 +25,25 @@ pub fn step<T: Precision>(
 ) -> Result<f64> {
     // One variable of each group takes up the others' moves, which keeps the sum.
     let room = |at: usize| {
-        (state.next_stop(at, true) - state.beta[at]).min(state.beta[at] - state.next_stop(at, false))
+        (state.next_stop(at, true) - state.beta[at])
+            .min(state.beta[at] - state.next_stop(at, false))
     };
     let groups = state.groups;
     let balancers = [0, 1].map(|group| {
         let members = free.iter().filter(|&&at| groups != Groups::None && groups.of(at) == group);
         members.copied().max_by(|&a, &b| room(a).total_cmp(&room(b)))
     });
-    let moving: Vec<usize> = free.iter().copied().filter(|&at| !balancers.contains(&Some(at))).collect();
+    let moving: Vec<usize> =
+        free.iter().copied().filter(|&at| !balancers.contains(&Some(at))).collect();
     let balancer = |at: usize| balancers[groups.of(at)];
-    let relative = |at: usize, value: &dyn Fn(usize) -> f64| value(at) - balancer(at).map_or(0.0, value);
+    let relative =
+        |at: usize, value: &dyn Fn(usize) -> f64| value(at) - balancer(at).map_or(0.0, value);
     let gain = |at: usize| residual[at].wide() + state.rise[at];
     let mut gradient: Vec<f64> = moving.iter().map(|&at| relative(at, &gain)).collect();
 
     let write_row = |number: usize, out: &mut [f64]| {
-        let (row, other) = (block.row(moving[number]), balancer(moving[number]).map(|at| block.row(at)));
+        let (row, other) =
+            (block.row(moving[number]), balancer(moving[number]).map(|at| block.row(at)));
         let difference = |at: usize| row[at].wide() - other.map_or(0.0, |other| other[at].wide());
         let of_balancers = balancers.map(|at| at.map_or(0.0, difference));
         for (out, &at) in out.iter_mut().zip(&moving[number..]) {
@@ -63,16 +67,19 @@ pub fn step<T: Precision>(
     for _ in 0..moving.len() {
         let direction = factor.solve(&gradient);
         work += 100.0 + moving.len() as f64 * (15.0 + 0.15 * moving.len() as f64);
-        let mut moves: Vec<(usize, f64)> = moving.iter().copied().zip(direction.iter().copied()).collect();
+        let mut moves: Vec<(usize, f64)> =
+            moving.iter().copied().zip(direction.iter().copied()).collect();
         for at in balancers.into_iter().flatten() {
-            let others = moves[..moving.len()].iter().filter(|other| groups.of(other.0) == groups.of(at));
+            let others =
+                moves[..moving.len()].iter().filter(|other| groups.of(other.0) == groups.of(at));
             moves.push((at, -others.map(|other| other.1).sum::<f64>()));
         }
         moves.retain(|&(_, rate)| rate != 0.0);
         if !moves.iter().all(|(_, rate)| rate.is_finite()) {
             break;
         }
-        let reach = |&(at, rate): &(usize, f64)| (state.next_stop(at, rate > 0.0) - state.beta[at]) / rate;
+        let reach =
+            |&(at, rate): &(usize, f64)| (state.next_stop(at, rate > 0.0) - state.beta[at]) / rate;
         let length = moves.iter().map(reach).fold(1.0, f64::min);
         if length <= 0.0 {
             break;

@@ -21,7 +21,12 @@ pub struct Estimate<'a> {
 }
 
 impl<'a> Estimate<'a> {
-    pub fn new(target: &'a [f64], tolerance: f64, first_iteration: u64, context: Context<'a>) -> Self {
+    pub fn new(
+        target: &'a [f64],
+        tolerance: f64,
+        first_iteration: u64,
+        context: Context<'a>,
+    ) -> Self {
         let dual_share = f64::from(target.len() < LEAST_VARIABLES);
         let meter = context.meter();
         Self { meter, target, tolerance, first_iteration, largest_gap: 0.0, dual_share, rounds: 0 }

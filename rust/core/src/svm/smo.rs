@@ -21,7 +21,8 @@ pub struct Block<'a, 'b, T> {
 impl<T: Precision> Block<'_, '_, T> {
     /// Computes, in one batch, the rows that the outer cache cannot give.
     pub fn compute_missing(&mut self, rows: &[u32], context: Context) -> Result<()> {
-        let in_outer = |at: usize| self.outer.and_then(|(outer, positions)| outer.row(positions[at] as usize));
+        let in_outer =
+            |at: usize| self.outer.and_then(|(outer, positions)| outer.row(positions[at] as usize));
         let is_missing = |&at: &usize| self.cache.row(at).or_else(|| in_outer(at)).is_none();
         let missing: Vec<usize> = (0..rows.len()).filter(is_missing).collect();
         self.cache.compute_all(&missing, rows, context)
@@ -174,7 +175,8 @@ fn partner<V: Lanes>(
     // Slopes are taken relative to the steepest, so that their squares stay in range.
     let unit = V::of(1.0 / (extremes.highest_gain - extremes.lowest_loss));
     let (mut best, mut start) = (Best::<V>::new(), V::zero());
-    let losses = lines.residual.chunks_exact(V::LANES).zip(lines.fall[group].chunks_exact(V::LANES));
+    let losses =
+        lines.residual.chunks_exact(V::LANES).zip(lines.fall[group].chunks_exact(V::LANES));
     let curves = lines.diagonal.chunks_exact(V::LANES).zip(riser_row.chunks_exact(V::LANES));
     for ((residual, fall), (diagonal, shared)) in losses.zip(curves) {
         let slope = ((gain - (V::load(residual) + V::load(fall))) * unit).max(V::zero());
@@ -229,7 +231,8 @@ fn pair_steps<S: Simd, T: Precision>(
         block.ensure(j, &state.rows, context)?;
         let shared = block.row(i)[j].wide();
         let curvature = (block.row(i)[i].wide() - shared) + (block.row(j)[j].wide() - shared);
-        let room = (state.next_stop(i, true) - state.beta[i]).min(state.beta[j] - state.next_stop(j, false));
+        let room = (state.next_stop(i, true) - state.beta[i])
+            .min(state.beta[j] - state.next_stop(j, false));
         let step = step_length(slope, curvature, room);
         state.advance(i, step);
         state.advance(j, -step);
@@ -256,7 +259,8 @@ fn single_steps<S: Simd, T: Precision>(
             return Ok((done, true));
         }
         let upwards = gain >= saving;
-        let mut losses = lines.residual.iter().zip(&lines.fall[0]).map(|(&r, &fall)| (r + fall).wide());
+        let mut losses =
+            lines.residual.iter().zip(&lines.fall[0]).map(|(&r, &fall)| (r + fall).wide());
         let at = match upwards {
             true => extremes.riser,
             false => losses.position(|loss| loss == extremes.lowest_loss).unwrap_or(0),

@@ -82,11 +82,13 @@ impl<'a> Solver<'a> {
              (Standardize), or lower a polynomial's degree or gamma"
         );
         let targets_fit = problem.target.iter().all(|target| target.abs() < 1e12);
-        let stage = match len > ALWAYS_EXACT && bounds.suits_f32() && targets_fit && tolerance >= 1e-6 {
-            true => Stage::Fast(Engine::new(resources, len, Effort::default())?),
-            false => Stage::Exact(Engine::new(resources, len, Effort::default())?),
-        };
-        let mut solver = Self { resources, problem, state, stage, is_mixed: false, certified: f64::INFINITY };
+        let stage =
+            match len > ALWAYS_EXACT && bounds.suits_f32() && targets_fit && tolerance >= 1e-6 {
+                true => Stage::Fast(Engine::new(resources, len, Effort::default())?),
+                false => Stage::Exact(Engine::new(resources, len, Effort::default())?),
+            };
+        let mut solver =
+            Self { resources, problem, state, stage, is_mixed: false, certified: f64::INFINITY };
         solver.problem.make_feasible(&mut start);
         solver.move_to(start, context)?;
         Ok(solver)
@@ -101,12 +103,20 @@ impl<'a> Solver<'a> {
         };
         let travel = with_engine!(&self.stage, engine => engine.top.travel);
         with_engine!(&mut stage, engine => engine.top.travel = travel);
-        Ok(Self { resources, problem: self.problem.clone(), state: self.state.clone(), stage, ..*self })
+        Ok(Self {
+            resources,
+            problem: self.problem.clone(),
+            state: self.state.clone(),
+            stage,
+            ..*self
+        })
     }
 
     fn move_to(&mut self, beta: Vec<f64>, context: Context) -> Result<()> {
         let (values, context) = ((0..).zip(beta), context.part(0.0));
-        if with_engine!(&mut self.stage, engine => engine.top.set(&mut self.state, values, context))? > 0 {
+        if with_engine!(&mut self.stage, engine => engine.top.set(&mut self.state, values, context))?
+            > 0
+        {
             self.certified = f64::INFINITY;
         }
         Ok(())
@@ -126,7 +136,8 @@ impl<'a> Solver<'a> {
                     beta if beta == state.lower[at] => next.lower[at],
                     beta => beta * ratio,
                 };
-                state.residual[at] = next.target[at] - ratio * (next.target[at] - state.residual[at]);
+                state.residual[at] =
+                    next.target[at] - ratio * (next.target[at] - state.residual[at]);
             }
             with_engine!(&mut self.stage, engine => engine.top.travel *= ratio);
             self.certified = f64::INFINITY;
@@ -188,7 +199,8 @@ impl<'a> Solver<'a> {
         loop {
             let observer: Observer = &mut |state, gap, done| progress.observe(state, gap, done);
             let is_fast = matches!(self.stage, Stage::Fast(_));
-            let goal = if is_fast { Goal { most_noise: HOPELESS * tolerance, ..goal } } else { goal };
+            let goal =
+                if is_fast { Goal { most_noise: HOPELESS * tolerance, ..goal } } else { goal };
             let (stop, travel) = with_engine!(&mut self.stage, engine => {
                 let stop = engine.descent.run(&mut engine.top, &mut self.state, goal, observer, context)?;
                 (stop, engine.top.travel)
@@ -205,7 +217,8 @@ impl<'a> Solver<'a> {
                 self.is_mixed |= before != self.state.residual;
                 if holds {
                     // A recomputed residual rounds too, and no check can see below that.
-                    let size = self.state.beta.iter().fold(0.0, |size: f64, beta| size.hypot(*beta));
+                    let size =
+                        self.state.beta.iter().fold(0.0, |size: f64, beta| size.hypot(*beta));
                     let noise = goal.least_noise + f64::ROUNDING * largest * size;
                     if noise > tolerance {
                         return Ok(Stop::Precision);
@@ -229,8 +242,7 @@ impl<'a> Solver<'a> {
     }
 
     fn go_exact(&mut self, context: Context) -> Result<()> {
-        let (effort, block_size) =
-            with_engine!(&self.stage, engine => (engine.descent.effort.clone(), engine.descent.block_size));
+        let (effort, block_size) = with_engine!(&self.stage, engine => (engine.descent.effort.clone(), engine.descent.block_size));
         let mut engine = Engine::new(self.resources, self.state.len(), effort)?;
         engine.descent.block_size = block_size;
         self.stage = Stage::Exact(engine);

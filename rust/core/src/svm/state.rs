@@ -125,7 +125,9 @@ impl State {
             fall: pick(&self.fall),
             epsilon: self.epsilon,
             groups: match self.groups {
-                Groups::Two(split) => Groups::Two(positions.partition_point(|&at| at < split as u32)),
+                Groups::Two(split) => {
+                    Groups::Two(positions.partition_point(|&at| at < split as u32))
+                }
                 groups => groups,
             },
         }
@@ -149,9 +151,12 @@ impl State {
     pub fn intercepts(&self) -> [f64; 2] {
         let mut intercepts = [0.0; 2];
         if self.groups != Groups::None {
-            for ((intercept, span), window) in intercepts.iter_mut().zip(self.spans()).zip(self.windows()) {
+            for ((intercept, span), window) in
+                intercepts.iter_mut().zip(self.spans()).zip(self.windows())
+            {
                 let free = span.filter(|&at| self.is_free(at));
-                let offsets = free.clone().map(|at| self.residual[at] + self.rise[at] - window.centre());
+                let offsets =
+                    free.clone().map(|at| self.residual[at] + self.rise[at] - window.centre());
                 *intercept = window.centre() + offsets.sum::<f64>() / free.count().max(1) as f64;
             }
         }

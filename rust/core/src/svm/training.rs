@@ -78,17 +78,28 @@ impl Training<'_> {
         resources: Resources,
         context: Context,
     ) -> Result<Path> {
-        let (formulation, step) = (self.formulation, context.part(1.0 / self.settings.len() as f64));
+        let (formulation, step) =
+            (self.formulation, context.part(1.0 / self.settings.len() as f64));
         let problem = formulation.problem(examples, self.settings[0]);
         let beta = formulation.start(&problem, |row| {
             start.binary_search_by_key(&row, |term| term.0).map_or(0.0, |at| sign * start[at].1)
         });
         if let Some(vectors) = self.vectors {
-            let machines =
-                linear_route::machines(vectors, formulation, examples, &self.settings, beta, context)?;
-            return Ok(machines.into_iter().map(|machine| signed(machine, Vec::new(), sign)).collect());
+            let machines = linear_route::machines(
+                vectors,
+                formulation,
+                examples,
+                &self.settings,
+                beta,
+                context,
+            )?;
+            return Ok(machines
+                .into_iter()
+                .map(|machine| signed(machine, Vec::new(), sign))
+                .collect());
         }
-        let tolerance = self.settings.iter().map(|setting| setting.tolerance).fold(f64::INFINITY, f64::min);
+        let tolerance =
+            self.settings.iter().map(|setting| setting.tolerance).fold(f64::INFINITY, f64::min);
         let mut solver = Solver::new(resources, problem, beta, tolerance, context)?;
         let mut path = Vec::new();
         for (number, &setting) in self.settings.iter().enumerate() {
@@ -123,7 +134,10 @@ impl Training<'_> {
                 }
             }
             let finish = |at: usize, decisions: &mut [f64], out: &mut [f64]| {
-                decisions.iter_mut().zip(&intercepts).for_each(|(sum, intercept)| *sum += intercept);
+                decisions
+                    .iter_mut()
+                    .zip(&intercepts)
+                    .for_each(|(sum, intercept)| *sum += intercept);
                 for &(output, score) in refitted.get(&self.test[at]).into_iter().flatten() {
                     decisions[output] = score;
                 }
@@ -131,17 +145,30 @@ impl Training<'_> {
                     if width == 1 { out[0] = decisions[0] } else { class_scores(decisions, out) }
                 }
             };
-            let error = self.settings.iter().map(|s| SCORE_ERROR * s.tolerance).fold(f64::INFINITY, f64::min);
-            let (terms, test): (Vec<_>, _) = (all().map(|solved| solved.0.terms.clone()).collect(), &self.test);
+            let error = self
+                .settings
+                .iter()
+                .map(|s| SCORE_ERROR * s.tolerance)
+                .fold(f64::INFINITY, f64::min);
+            let (terms, test): (Vec<_>, _) =
+                (all().map(|solved| solved.0.terms.clone()).collect(), &self.test);
             if let Some(vectors) = self.vectors {
                 linear_route::reduce(vectors, &terms, test, &mut scores, &finish, context)?;
             } else {
-                Combination::new(terms).reduce(self.source, test, error, &mut scores, &finish, context)?;
+                Combination::new(terms).reduce(
+                    self.source,
+                    test,
+                    error,
+                    &mut scores,
+                    &finish,
+                    context,
+                )?;
             }
         }
         let fit = |setting: usize| {
             let records = solved(setting).flat_map(|(machine, refits)| {
-                let refits = refits.iter().map(|refit| Convergence { objective: 0.0, ..refit.convergence });
+                let refits =
+                    refits.iter().map(|refit| Convergence { objective: 0.0, ..refit.convergence });
                 refits.chain([machine.convergence])
             });
             let rows = scores.chunks(width * self.settings.len());
@@ -169,7 +196,9 @@ pub fn train(trainings: &[Training], context: Context) -> Result<Vec<Vec<Fit>>> 
     for (number, training) in trainings.iter().enumerate() {
         match training.classes {
             0 => tasks.push((number, 0, None)),
-            classes => tasks.extend(pairs(classes).enumerate().map(|(at, pair)| (number, at, Some(pair)))),
+            classes => {
+                tasks.extend(pairs(classes).enumerate().map(|(at, pair)| (number, at, Some(pair))))
+            }
         }
     }
     let size = |&(number, _, pair): &(usize, usize, Option<(usize, usize)>)| {
@@ -178,12 +207,14 @@ pub fn train(trainings: &[Training], context: Context) -> Result<Vec<Vec<Fit>>> 
     };
     let least_work = tasks.iter().map(|task| {
         let training = &trainings[task.0];
-        (size(task) * training.settings.len()) as f64 * (300.0 + size(task) as f64 * training.source.cost())
+        (size(task) * training.settings.len()) as f64
+            * (300.0 + size(task) as f64 * training.source.cost())
     });
     let context = context.sized_for(least_work.sum());
     let largest_block = largest_block(context.memory());
     let block_bytes = block_bytes(largest_block.min(2 * tasks.iter().map(size).max().unwrap_or(0)));
-    let workers = context.threads().min(tasks.len()).min(context.memory() / 2 / block_bytes.max(1)).max(1);
+    let workers =
+        context.threads().min(tasks.len()).min(context.memory() / 2 / block_bytes.max(1)).max(1);
     let sources = trainings.iter().map(|training| training.source.memory()).max().unwrap_or(0);
     let left = context.memory().saturating_sub(sources).max(context.memory() / 4);
     let cache_memory = (left / workers).saturating_sub(block_bytes);

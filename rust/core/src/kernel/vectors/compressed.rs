@@ -130,7 +130,8 @@ impl Compressed {
 /// Closes the gaps between the features that occur, keeping their order, and counts them.
 fn renumber(batches: &mut [Batch]) -> usize {
     let features = || batches.iter().flat_map(|batch| batch.features.iter().copied());
-    let (entries, span) = (features().count(), features().max().map_or(0, |last| last as usize + 1));
+    let (entries, span) =
+        (features().count(), features().max().map_or(0, |last| last as usize + 1));
     if span > 8 * entries {
         let mut used: Vec<u32> = features().collect();
         used.sort_unstable();

@@ -239,7 +239,13 @@ fn fill_panels<S: Simd, T: Real, const ROWS: usize>(
     for (number, panel) in panels.as_chunks::<PANEL>().0.chunks_exact(width).enumerate() {
         let out = &mut out[number * PANEL..];
         for (at, rows) in groups.iter().enumerate() {
-            fill_registers::<S, T, ROWS>(summed, rows, panel, &mut out[at * ROWS * stride..], stride);
+            fill_registers::<S, T, ROWS>(
+                summed,
+                rows,
+                panel,
+                &mut out[at * ROWS * stride..],
+                stride,
+            );
         }
         for (at, &row) in rest.iter().enumerate() {
             let out = &mut out[(groups.len() * ROWS + at) * stride..];

@@ -128,7 +128,10 @@ impl Lattice {
                     None => fits.store(false, Relaxed),
                 }
                 if per_word == 4 {
-                    batch.push(bytes.as_chunks().0.iter().map(|&four| u32::from_le_bytes(four)), &mut spare);
+                    batch.push(
+                        bytes.as_chunks().0.iter().map(|&four| u32::from_le_bytes(four)),
+                        &mut spare,
+                    );
                 } else {
                     let word = |&[low, high]: &[u8; 2]| u32::from_le_bytes([low, 0, high, 0]);
                     batch.push(bytes.as_chunks().0.iter().map(word), &mut spare);
@@ -246,7 +249,6 @@ dispatch! {
         }
     }
 }
-
 
 impl<T: Real> Columns<T> for LatticeColumns<'_> {
     fn tile_shape(&self) -> (usize, usize) {

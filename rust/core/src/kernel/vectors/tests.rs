@@ -37,7 +37,9 @@ fn values<T: Precision>(source: &dyn Source, context: Context) -> Vec<f64> {
 fn assert_within_bounds(source: &dyn Source, context: Context) {
     let bounds = source.bounds();
     if bounds.error().is_finite() {
-        for (exact, fast) in values::<f64>(source, context).iter().zip(values::<f32>(source, context)) {
+        for (exact, fast) in
+            values::<f64>(source, context).iter().zip(values::<f32>(source, context))
+        {
             let size = exact.abs();
             let allowed = bounds.absolute + bounds.root * size.sqrt() + bounds.relative * size;
             assert!((exact - fast).abs() <= allowed + 1e-20, "{exact} {fast} {bounds:?}");
@@ -88,7 +90,8 @@ fn a_stored_source_has_its_origins_values_in_any_layout() {
         let origin = between_vectors(Measure::SquaredDistance, &rows, None, context).unwrap();
         for _ in 0..2 {
             let stored = Stored::new(origin.clone(), &order, context).unwrap();
-            let rounded = values::<f64>(&*origin, context).into_iter().map(|value| f64::from(value as f32));
+            let rounded =
+                values::<f64>(&*origin, context).into_iter().map(|value| f64::from(value as f32));
             assert!(rounded.eq(values::<f32>(&stored, context)));
             random.shuffle(&mut order);
         }
