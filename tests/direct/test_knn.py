@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.neighbors import KNeighborsClassifier
 
 import kernml as km
@@ -61,6 +62,17 @@ def test_a_weight_is_that_many_neighbours():
 def test_a_large_offset_changes_no_neighbour():
     near, far = (km.fit(km.KNN(), km.dataset(X + shift, target=Y)) for shift in (0, 1.7e9))
     assert (far(NEW + 1.7e9)["prediction"] == near(NEW)["prediction"]).all()
+
+
+@pytest.mark.parametrize("far", [0, 30, 1e4])
+def test_neighbours_too_close_for_32_bits_are_told_apart(far):
+    random = np.random.default_rng(1)
+    centres = random.normal(size=(600, 40)) + far * (np.arange(600) % 2)[:, None]
+    x, y = np.repeat(centres, 5, axis=0), random.integers(3, size=3000)
+    x, new = x + 1e-6 * random.normal(size=x.shape), centres[:150] + 0.1
+    nearest = cdist(new, x).argsort(axis=1)[:, :2]
+    model = km.fit(km.KNN(k=2), km.dataset(x, target=y))
+    np.testing.assert_allclose(probabilities(model, new), np.eye(3)[y[nearest]].mean(axis=1))
 
 
 def test_identical_rows_all_vote():

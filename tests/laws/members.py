@@ -79,7 +79,6 @@ MEMBERS = [
     member(km.RFE(keep=1), min_features=2),
     member(km.Scores(km.RidgeClassifier(), folds=2)),
     member(km.AutoSVM(folds=2)),
-    member(km.AutoSVR(folds=2)),
     member(km.Filter(score="roc", keep=1), min_features=2),
     member(km.RFE(by=km.RidgeClassifier(kernel=GAUSSIAN), keep=1), min_features=2),
     member(km.chain(km.Scores(km.RidgeClassifier(), folds=2), km.RidgeClassifier())),

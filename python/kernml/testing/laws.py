@@ -207,8 +207,8 @@ def _compare_sweep(
     for fold, candidate, outcome in zip((0, len(splits) - 1), candidates, outcomes, strict=True):
         if isinstance(outcome, Exception):
             # Some fold must then fail on its own, too.
-            for train, test in splits:
-                Seen.of(first_fit(candidate, data.take(train)), data.take(test))
+            for train, rows in splits:
+                Seen.of(first_fit(candidate, data.take(train)), data.take(rows))
             raise outcome
         test = data.take(splits.test(fold))
         alone = Seen.of(fit(candidate, data.take(splits.train(fold))), test)

@@ -127,7 +127,7 @@ class Primal(System):
         matrix, means = self.design.matrix, self.design.means
         fitted = product(matrix, solution, run.part(0, 0)) - total(means, solution)
         rest = 1 - self.weights * (1 / self.weights.sum() + factor.leverages(matrix, means, run))
-        return (self.targets - fitted) / np.where(rest > 1e-6, rest, np.nan)[:, None]
+        return np.asarray((self.targets - fitted) / np.where(rest > 1e-6, rest, np.nan)[:, None])
 
 
 class Dual(System):
@@ -188,7 +188,8 @@ class Dual(System):
     def left_out(self, factor: Factor, solution: Floats, alpha: float, run: Run) -> Floats:
         inverse = factor.inverse_diagonal(run)
         rest = inverse - self.unit**2 / (self._eigenvalue + alpha)
-        return solution / (self.roots * np.where(rest > 1e-6 * inverse, rest, np.nan))[:, None]
+        sure = np.where(rest > 1e-6 * inverse, rest, np.nan)
+        return np.asarray(solution / (self.roots * sure)[:, None])
 
 
 class LinearDual(Dual):

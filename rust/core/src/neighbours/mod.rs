@@ -1,15 +1,19 @@
-//! Nearest neighbours in a kernel's space, found exactly by one pass over tiles of f64 values.
+//! Nearest neighbours in a kernel's space, found exactly: a pass over tiles of f32 values rules
+//! out the rows that are surely too far, and f64 values rank the rest.
 //!
 //! A row of weight w is w neighbours. Rows that tie for the last place share what is left of k
 //! in proportion to their weights, so the order of the rows never matters.
 
-use crate::kernel::{PANEL, Source, stride};
+use crate::kernel::{PANEL, Precision, Source, stride};
+use crate::simd::{Lanes, Real};
 use crate::{Context, Result, ensure};
 
 /// Weights that fall short of k by less than this share do so by rounding.
 const SHORTFALL: f64 = 1e-12;
 /// The most queries that one thread takes at a time.
-const BATCH: usize = 3 * PANEL;
+const BATCH: usize = 2 * PANEL;
+/// A list of f32 candidates may be this much longer than it usually needs to be.
+const SPARE_PLACES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rule {
@@ -38,6 +42,7 @@ struct Candidate {
     slack: f64,
     weight: f64,
     code: u32,
+    row: u32,
 }
 
 /// The rows that may yet be among one query's nearest.
@@ -58,19 +63,33 @@ impl Shortlist {
         last.map_or((f64::INFINITY, f64::INFINITY), |at| (at.rank - at.slack, at.rank + at.slack))
     }
 
-    /// Sorts, drops what cannot be among the `k` nearest, and gives the highest rank that can.
-    fn prune(&mut self, k: f64) -> f64 {
+    /// Whether it is now time to prune.
+    fn push(&mut self, candidate: Candidate) -> bool {
+        self.candidates.push(candidate);
+        self.candidates.len() >= self.prune_at
+    }
+
+    fn sort(&mut self) {
         self.candidates.sort_by(|a, b| a.rank.total_cmp(&b.rank).then(a.code.cmp(&b.code)));
-        // Merging keeps the list short however many rows tie.
+    }
+
+    /// Keeps the list short however many rows tie.
+    fn merge_equals(&mut self) {
+        self.sort();
         self.candidates.dedup_by(|later, kept| {
             let same = (later.rank, later.code) == (kept.rank, kept.code);
             kept.weight += if same { later.weight } else { 0.0 };
             same
         });
-        let (_, highest) = self.last_place(k);
-        self.candidates.retain(|candidate| candidate.rank <= highest);
+    }
+
+    /// Sorts, drops what lies more than `margin` past the `k` nearest, and gives that limit.
+    fn prune(&mut self, k: f64, margin: f64) -> f64 {
+        self.sort();
+        let limit = self.last_place(k).1 + margin;
+        self.candidates.retain(|candidate| candidate.rank <= limit);
         self.prune_at = 2 * self.candidates.len() + 2;
-        highest
+        limit
     }
 
     fn add_scores(&self, k: f64, rule: Rule, scores: &mut [f64]) {
@@ -116,7 +135,8 @@ impl Voters<'_> {
                     (at * batch..at * batch + count).map(|row| row as u32).collect();
                 let shortlists = self.shortlists(source, &right, most, context.part(0.0))?;
                 for (number, mut shortlist) in shortlists.into_iter().enumerate() {
-                    shortlist.prune(most);
+                    shortlist.merge_equals();
+                    shortlist.prune(most, 0.0);
                     let scores = &mut scores[number % count * per_query..][..per_query];
                     for (&k, scores) in ks.iter().zip(scores.chunks_mut(self.classes)) {
                         shortlist.add_scores(k, self.rule, scores);
@@ -128,6 +148,48 @@ impl Voters<'_> {
         )
     }
 
+    fn lists(&self) -> usize {
+        if self.rule == Rule::Similarity { self.classes } else { 1 }
+    }
+
+    /// The rows that may be among some query's nearest, judged by f32 values and their error
+    /// bound. That is all of them if the bound tells too few apart.
+    fn contenders(
+        &self,
+        source: &dyn Source,
+        right: &[u32],
+        k: f64,
+        context: Context,
+    ) -> Result<Vec<u32>> {
+        let all: Vec<u32> = (0..self.codes.len() as u32).collect();
+        let margin = 2.0 * self.factor.abs() * source.bounds().error();
+        let wanted = k * (self.lists() * right.len()) as f64;
+        if !margin.is_finite() || 4.0 * wanted > all.len() as f64 {
+            return Ok(all);
+        }
+        let longest = 8 * k as usize + SPARE_PLACES;
+        let mut lists = vec![Shortlist::default(); self.lists() * right.len()];
+        let complete =
+            self.scan::<f32>(source, &all, right, context, &mut |list, limit, found| {
+                let list = &mut lists[list];
+                if list.push(found) {
+                    *limit = list.prune(k, margin);
+                }
+                list.candidates.len() <= longest
+            })?;
+        if !complete {
+            return Ok(all);
+        }
+        let mut rows = Vec::new();
+        for mut list in lists {
+            list.prune(k, margin);
+            rows.extend(list.candidates.iter().map(|candidate| candidate.row));
+        }
+        rows.sort_unstable();
+        rows.dedup();
+        Ok(rows)
+    }
+
     /// A shortlist for each query; under the similarity rule, that many for each class.
     fn shortlists(
         &self,
@@ -136,68 +198,77 @@ impl Voters<'_> {
         k: f64,
         context: Context,
     ) -> Result<Vec<Shortlist>> {
-        let by_class = self.rule == Rule::Similarity;
-        let count = right.len() * if by_class { self.classes } else { 1 };
-        let mut shortlists = vec![Shortlist::default(); count];
-        let mut limits = vec![f64::INFINITY; count];
-        let prepared = source.exact(right, context)?;
+        let rows = self.contenders(source, right, k, context)?;
+        let mut lists = vec![Shortlist::default(); self.lists() * right.len()];
+        let finite =
+            self.scan::<f64>(source, &rows, right, context, &mut |list, limit, found| {
+                let list = &mut lists[list];
+                if list.push(found) {
+                    list.merge_equals();
+                    *limit = list.prune(k, 0.0);
+                }
+                true
+            })?;
+        ensure!(finite, "the kernel overflows; scale the features (Standardize)");
+        Ok(lists)
+    }
+
+    /// Offers each row to the lists whose limit its rank is within, with the list's number and
+    /// limit. False if `offer` gave up, or a rank was not finite.
+    fn scan<T: Precision>(
+        &self,
+        source: &dyn Source,
+        rows: &[u32],
+        right: &[u32],
+        context: Context,
+        offer: &mut dyn FnMut(usize, &mut f64, Candidate) -> bool,
+    ) -> Result<bool> {
+        let mut limits = vec![f64::INFINITY; self.lists() * right.len()];
+        let prepared = T::columns(source, right, context)?;
         let (height, width) = prepared.tile_shape();
-        let rows: Vec<u32> = (0..self.codes.len() as u32).collect();
-        let mut tile = vec![0.0; height.min(rows.len()) * width.min(stride(&(0..right.len())))];
+        let mut tile = vec![T::ZERO; height.min(rows.len()) * width.min(stride(&(0..right.len())))];
         for left in rows.chunks(height) {
             context.check()?;
-            for queries in (0..right.len()).step_by(width).map(|at| at..right.len().min(at + width))
-            {
+            for first in (0..right.len()).step_by(width) {
+                let queries = first..right.len().min(first + width);
                 let tile = &mut tile[..left.len() * stride(&queries)];
                 prepared.fill(left, queries.clone(), tile)?;
                 for (&row, values) in left.iter().zip(tile.chunks(stride(&queries))) {
-                    let list = if by_class { self.codes[row as usize] as usize } else { 0 };
-                    let own = list * right.len() + queries.start..list * right.len() + queries.end;
-                    let (lists, limits) = (&mut shortlists[own.clone()], &mut limits[own]);
-                    self.offer(row as usize, &values[..queries.len()], k, lists, limits)?;
+                    let (offset, code) = (self.offsets[row as usize], self.codes[row as usize]);
+                    let base = code as usize % self.lists() * right.len() + first;
+                    let (values, mut at) = (&values[..queries.len()], 0);
+                    while let Some(skipped) =
+                        first_within(offset, self.factor, &values[at..], &limits[base + at..])
+                    {
+                        at += skipped;
+                        let rank = offset + self.factor * values[at].wide();
+                        let slack = self.rounding * (rank.abs() + offset.abs());
+                        let weight = self.weights[row as usize];
+                        let found = Candidate { rank, slack, weight, code, row };
+                        if !(rank.is_finite() && offer(base + at, &mut limits[base + at], found)) {
+                            return Ok(false);
+                        }
+                        at += 1;
+                    }
                 }
             }
         }
-        Ok(shortlists)
-    }
-
-    /// Puts a row on the shortlists of the queries that it is near enough to.
-    fn offer(
-        &self,
-        row: usize,
-        values: &[f64],
-        k: f64,
-        shortlists: &mut [Shortlist],
-        limits: &mut [f64],
-    ) -> Result<()> {
-        let (offset, weight, code) = (self.offsets[row], self.weights[row], self.codes[row]);
-        let mut query = 0;
-        while let Some(skipped) =
-            first_within(offset, self.factor, &values[query..], &limits[query..])
-        {
-            query += skipped;
-            let rank = offset + self.factor * values[query];
-            ensure!(rank.is_finite(), "the kernel overflows; scale the features (Standardize)");
-            let slack = self.rounding * (rank.abs() + offset.abs());
-            let shortlist = &mut shortlists[query];
-            shortlist.candidates.push(Candidate { rank, slack, weight, code });
-            if shortlist.candidates.len() >= shortlist.prune_at {
-                limits[query] = shortlist.prune(k);
-            }
-            query += 1;
-        }
-        Ok(())
+        Ok(true)
     }
 }
 
 crate::dispatch! {
     /// The first place where `offset + factor * value` is not above its limit.
-    fn first_within<S>(offset: f64, factor: f64, values: &[f64], limits: &[f64]) -> Option<usize> {
-        use crate::simd::Lanes;
+    fn first_within<S, T: Real>(
+        offset: f64,
+        factor: f64,
+        values: &[T],
+        limits: &[f64],
+    ) -> Option<usize> {
         let lanes = S::F64::LANES;
         let mut start = 0;
         for (values, limits) in values.chunks_exact(lanes).zip(limits.chunks_exact(lanes)) {
-            let ranks = S::F64::splat(offset) + S::F64::splat(factor) * S::F64::load(values);
+            let ranks = S::F64::splat(offset) + S::F64::splat(factor) * T::load_wide::<S>(values);
             let above = ranks.greater_bits(S::F64::load(limits)).trailing_ones() as usize;
             if above < lanes {
                 return Some(start + above);
@@ -205,7 +276,8 @@ crate::dispatch! {
             start += lanes;
         }
         let within = |&at: &usize| {
-            (offset + factor * values[at]).partial_cmp(&limits[at]).is_none_or(|side| side.is_le())
+            let rank = offset + factor * values[at].wide();
+            rank.partial_cmp(&limits[at]).is_none_or(|side| side.is_le())
         };
         (start..values.len()).find(within)
     }
