@@ -98,7 +98,8 @@ SET_UP = """
     def noise(rows, width):
         return km.dataset(random.normal(size=(rows, width)), target=random.integers(0, 2, rows))
     def status_mb(field):
-        return next(int(line.split()[1]) for line in open("/proc/self/status") if field in line) / 1024
+        lines = (line for line in open("/proc/self/status") if field in line)
+        return int(next(lines).split()[1]) / 1024
     def peak_mb(work):
         open("/proc/self/clear_refs", "w").write("5")
         before = status_mb("VmRSS")
@@ -123,7 +124,8 @@ def test_a_forked_child_fits_the_same_bits():
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_keeps_to_its_budget():
     program = """
-    model, rows, tiny, wide = km.fit(spec, noise(2000, 20)), noise(200_000, 20), noise(30, 4), noise(6000, 80)
+    model, rows = km.fit(spec, noise(2000, 20)), noise(200_000, 20)
+    tiny, wide = noise(30, 4), noise(6000, 80)
     km.predict(km.fit(spec, tiny), tiny)
     print(peak_mb(lambda: km.predict(model, rows)))
     print(peak_mb(lambda: [km.predict(km.fit(spec, tiny), tiny).height for _ in range(1000)]))

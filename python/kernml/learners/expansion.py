@@ -46,11 +46,9 @@ class Expansion(Value):
                 f"Expansion: {shape[0]} x {shape[1]} coefficients for {len(self.rows)} rows "
                 f"and {len(self.intercepts)} outputs"
             )
-        if self.origin is not None:
-            if not (
-                isinstance(self.rows, Vectors) and self.origin.shape == (self.rows.matrix.width,)
-            ):
-                raise ValueError("Expansion: its origin does not fit its rows")
+        width = self.rows.matrix.width if isinstance(self.rows, Vectors) else None
+        if self.origin is not None and self.origin.shape != (width,):
+            raise ValueError("Expansion: its origin does not fit its rows")
 
     def values(self, rows: Rows, who: str, run: Run) -> Floats:
         """New rows by outputs."""
