@@ -104,6 +104,12 @@ def test_a_labels_file_is_joined_on_id(read, tmp_path):
         read("c 1:1\n", labels=labels)
 
 
+def test_a_file_without_feature_0_meets_one_that_has_it(read):
+    model = km.fit(km.SVM(), read("1 0:1 2:5\n-1 1:3\n"))
+    score = model(read("1 2:5\n"))["score"].item()
+    assert score == pytest.approx(5 * model.weights[2] + model.intercept)
+
+
 def test_limits(read):
     with pytest.raises(ValueError, match="line 2: the line is longer than the limit of 64 MB"):
         read(gzip.compress(b"1 1:1\n") + gzip.compress(b"1" * 2**20) * 66, "long.svm.gz")

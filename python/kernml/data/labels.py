@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from kernml.data.meeting import listed
+from kernml.data.per_row import MOST_WEIGHT
 from kernml.values import Floats, Ints, Label, Value, record
 
 _FEW_ROWS = 2000
@@ -73,9 +74,19 @@ class Labels(Value):
         self, class_weight: str | Mapping[Label, float] | None, weights: Floats
     ) -> Floats:
         """What `class_weight` multiplies each class's row weights by."""
+        factors = self._factors(class_weight, weights)
+        if factors.max() > MOST_WEIGHT:
+            raise ValueError(
+                f"class_weight must multiply a class's weights by at most {MOST_WEIGHT:g}, got "
+                f"{factors.max():g} for class {self.classes.labels[factors.argmax()]!r}"
+            )
+        return factors
+
+    def _factors(self, class_weight: str | Mapping[Label, float] | None, weights: Floats) -> Floats:
         if isinstance(class_weight, str):
             totals = np.bincount(self.codes + 1, weights, len(self.classes) + 1)[1:]
-            return np.asarray(totals.sum() / (len(totals) * totals), np.float64)
+            with np.errstate(over="ignore"):
+                return np.asarray(totals.sum() / (len(totals) * totals), np.float64)
         given, labels = class_weight or {}, self.classes.labels
         if (unknown := set(given) - set(labels)) and not set(labels) <= set(given):
             whole = self.whole_target

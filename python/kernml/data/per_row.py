@@ -12,6 +12,9 @@ from kernml.values import Floats, Ints, frozen
 PerRow: TypeAlias = NDArray[Any] | tuple[Any, ...]
 """An array of Booleans, numbers or text; a tuple for anything else, such as lists or nulls."""
 
+MOST_WEIGHT = 1e100
+"""So that sums and products of weights stay finite."""
+
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 _PLAIN = ({bool}, {int}, {float}, {int, float})
 
@@ -142,6 +145,11 @@ def checked_weights(values: Any, count: int) -> Floats:
         row = int(fine.argmin())
         raise ValueError(
             f"dataset: weights must be finite and not negative, got {weights[row]} in row {row}"
+        )
+    if weights.max(initial=0) > MOST_WEIGHT:
+        row = int(weights.argmax())
+        raise ValueError(
+            f"dataset: weights must be at most {MOST_WEIGHT:g}, got {weights[row]} in row {row}"
         )
     return weights
 

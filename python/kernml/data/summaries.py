@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from kernml._core.storage import Matrix
+from kernml.data.magnitude import mean_and_deviation
 from kernml.data.meeting import listed
 from kernml.data.table import coded_columns
 from kernml.data.vectors import Columns
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from kernml.data.dataset import Dataset
 
 _SHOWN = 6
+_LEAST_EXACT_STD = 1e-150
+"""Below it a variance loses digits to underflow."""
 
 
 class KnownValues:
@@ -51,25 +54,26 @@ class KnownValues:
 def describe(rows: Columns, weights: Floats) -> pl.DataFrame:
     with running("describe") as run:
         mean, variance, low, high = rows.matrix.moments(weights, run)
+    std = np.sqrt(variance)
     width, coded = rows.features.width, coded_columns(rows)
     missing, categories = np.zeros(width, np.int64), np.full(width, np.nan)
     types = ["number"] * width
-    awkward = sorted({*np.flatnonzero(~np.isfinite(mean)).tolist(), *coded})
+    lost = ~np.isfinite(mean) | ~np.isfinite(std) | ((std < _LEAST_EXACT_STD) & (low < high))
+    awkward = sorted({*np.flatnonzero(lost).tolist(), *coded})
     known = KnownValues(rows.matrix.columns(np.array(awkward, np.int64)), weights)
     for at, column in enumerate(awkward):
         values, shares, missing[column] = known.column(at)
-        mean[column] = variance[column] = low[column] = high[column] = np.nan
+        mean[column] = std[column] = low[column] = high[column] = np.nan
         if column in coded:
             text = coded[column].dtype == pl.String
             types[column] = "category" if text else str(coded[column].dtype)
             categories[column] = len(np.unique(values)) if text else np.nan
         elif len(values):
             with np.errstate(invalid="ignore", over="ignore"):
-                mean[column] = np.average(values, weights=shares)
-                variance[column] = np.average((values - mean[column]) ** 2, weights=shares)
+                mean[column], std[column] = mean_and_deviation(values, shares)
             low[column], high[column] = values.min(), values.max()
     names = pl.Series(rows.features.all_names(), dtype=pl.String)
-    numbers = {"mean": mean, "std": np.sqrt(variance), "min": low, "max": high}
+    numbers = {"mean": mean, "std": std, "min": low, "max": high}
     columns = {"feature": names, "type": types, "missing": missing, **numbers}
     frame = pl.DataFrame({**columns, "categories": categories}, nan_to_null=True)
     return frame.cast({"categories": pl.Int64})

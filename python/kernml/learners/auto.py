@@ -10,6 +10,7 @@ import numpy as np
 
 from kernml import checks
 from kernml.data import Dataset
+from kernml.data.magnitude import mean_and_deviation
 from kernml.kernels.standard import Gaussian
 from kernml.learners.svm import SVM, SVR, SVMModel, SVRModel
 from kernml.protocol import Learner, M, S, Task
@@ -38,6 +39,8 @@ _COARSE_GAMMA = (1 / 16, 1 / 4, 1.0, 4.0)
 _C_BOUNDS = (2.0**-5, 2.0**15)
 _GAMMA_BOUNDS = (2.0**-12, 2.0**10)
 _EPSILONS = (0.01, 0.03, 0.1, 0.3)
+_MOST_DEVIATION = 1e150
+"""Of a target, since the objective grows with its square."""
 _WORTH_A_STEP = 0.05
 """A search walks on while it gains this share of the deviation between folds."""
 _PILOT_ROWS = 2000
@@ -164,8 +167,12 @@ class AutoSVR(_Auto[SVRModel, RegressionScores]):
 
     def _maker(self, data: Dataset) -> _Maker:
         values, weights = data.values("AutoSVR"), data.row_weights("AutoSVR")
-        centred = values - np.average(values, weights=weights)
-        unit = _rounded(math.sqrt(np.average(centred**2, weights=weights)), 3) or 1.0
+        unit = _rounded(mean_and_deviation(values, weights)[1], 3) or 1.0
+        if not 1 / _MOST_DEVIATION <= unit <= _MOST_DEVIATION:
+            raise ValueError(
+                f"AutoSVR: the target's deviation must lie between {1 / _MOST_DEVIATION:g} and "
+                f"{_MOST_DEVIATION:g}, got {unit:g}; give it in other units"
+            )
         return lambda at: SVR(
             C=at.C * unit,
             epsilon=_rounded(at.epsilon * unit, 6),

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from kernml.data.magnitude import mean_and_deviation, unit_of
 from kernml.protocol import Task
 from kernml.results.ranking import Ranked
 from kernml.results.scores import ClassScores, RegressionScores, StructuredScores
@@ -30,7 +31,8 @@ class Measure:
     def std(self) -> float | None:
         """The population deviation of the folds' values."""
         defined = self.folds[~np.isnan(self.folds)]
-        return float(defined.std()) if len(defined) else None
+        is_measurable = len(defined) and np.isfinite(defined).all()
+        return mean_and_deviation(defined)[1] if is_measurable else None
 
 
 @dataclass(frozen=True)
@@ -170,16 +172,28 @@ def _log_loss(sheet: Sheet) -> Floats:
     return sheet.means(-np.log(np.maximum(given, _LEAST_PROBABILITY)).mean(axis=1))
 
 
-def _squared_errors(sheet: Sheet) -> Floats:
-    return sheet.means((sheet.truth - sheet.prediction) ** 2)
+def _root_mean_square(sheet: Sheet, values: Floats) -> Floats:
+    unit = unit_of(values)
+    return np.sqrt(sheet.means((values / unit) ** 2)) * unit
+
+
+def _rmse(sheet: Sheet) -> Floats:
+    return _root_mean_square(sheet, sheet.truth - sheet.prediction)
+
+
+def _mae(sheet: Sheet) -> Floats:
+    unit = unit_of(errors := sheet.truth - sheet.prediction)
+    return sheet.means(np.abs(errors) / unit) * unit
 
 
 def _r2(sheet: Sheet) -> Floats:
     # Measured from each fold's first value, a constant target has a variance of exactly 0.
     firsts = np.searchsorted(sheet.fold, sheet.fold)
-    shifted = sheet.truth - sheet.truth[firsts]
-    variance = sheet.means((shifted - sheet.means(shifted)[sheet.fold]) ** 2)
-    return 1 - ratio(_squared_errors(sheet), variance)
+    truth = sheet.truth / (unit := unit_of(sheet.truth))
+    shifted = truth - truth[firsts]
+    deviation = _root_mean_square(sheet, shifted - sheet.means(shifted)[sheet.fold])
+    with np.errstate(over="ignore"):
+        return 1 - ratio(_rmse(sheet) / unit, deviation) ** 2
 
 
 _FOR_CLASSES = {
@@ -202,10 +216,8 @@ DEFINITIONS: Mapping[Task, Mapping[str, Definition]] = {
     "classification": _FOR_CLASSES,
     "one_class": _FOR_CLASSES,
     "regression": {
-        "rmse": Definition(lambda sheet: np.sqrt(_squared_errors(sheet)), _NOT_NUMBERS, "min"),
-        "mae": Definition(
-            lambda sheet: sheet.means(np.abs(sheet.truth - sheet.prediction)), _NOT_NUMBERS, "min"
-        ),
+        "rmse": Definition(_rmse, _NOT_NUMBERS, "min"),
+        "mae": Definition(_mae, _NOT_NUMBERS, "min"),
         "r2": Definition(_r2, "the target is constant"),
     },
     "structured": {

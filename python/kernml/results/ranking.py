@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from kernml.data.magnitude import unit_of
 from kernml.values import Floats
 
 
@@ -33,9 +34,11 @@ class Ranked:
 
     def roc_area(self, negatives: float = math.inf) -> float:
         """The mean share of positives above each of the top `negatives`. A tie earns half."""
+        # Rescaled, since a product of two tiny weights would vanish.
         counted = np.minimum(self.negatives, negatives)
-        above = (self.positives[1:] + self.positives[:-1]) / 2
-        return min(float((np.diff(counted) * above).sum() / counted[-1] / self.positives[-1]), 1.0)
+        counted, positives = (sums / unit_of(sums) for sums in (counted, self.positives))
+        above = (positives[1:] + positives[:-1]) / 2
+        return min(float((np.diff(counted) * above).sum() / counted[-1] / positives[-1]), 1.0)
 
     @property
     def recall(self) -> Floats:

@@ -40,6 +40,9 @@ class FittedOnView(FittedTransform):
         data = data.with_rows(laid_out(data.rows, self.layout, who))
         return _with_part(data, self.view, self.fitted.apply(_part(data, self.view, who), run))
 
+    def __repr__(self) -> str:
+        return f"On {self.view!r}: {self.fitted!r}"
+
 
 @spec
 class TransformOnView(Transform[FittedOnView]):

@@ -69,7 +69,7 @@ class Projection(FittedTransform):
     def facts(self) -> Mapping[str, Any]:
         return {"components": len(self.deviations)}
 
-    def apply(self, data: Dataset, run: Run) -> Dataset:
+    def _places(self, data: Dataset, run: Run) -> Floats:
         if isinstance(self.basis, Features):
             matrix = self.basis.align(data.rows, "PCA")
             places = principal_axes.projected(matrix, self.center, self.directions, run)
@@ -78,6 +78,13 @@ class Projection(FittedTransform):
             places = source.weighted_sums(Matrix.dense(self.directions), run) - self.center
         if self.whiten:
             places /= np.where(self.deviations > 0, self.deviations, 1.0)
+        return places
+
+    def apply(self, data: Dataset, run: Run) -> Dataset:
+        with np.errstate(over="ignore", invalid="ignore"):
+            places = self._places(data, run)
+        if not (finite := np.isfinite(places).all(axis=1)).all():
+            raise ValueError(f"PCA: the components of row {finite.argmin()} overflow 64-bit floats")
         names = tuple(f"pc{number + 1}" for number in range(len(self.deviations)))
         features = Features(width=len(names), names=names)
         return data.with_rows(Vectors(matrix=Matrix.dense(places), features=features))

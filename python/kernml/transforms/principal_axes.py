@@ -16,6 +16,8 @@ _EPSILON = float(np.finfo(np.float64).eps)
 _ROUNDING = 1e-13
 """The error of a computed eigenvalue, as a share of the numbers that went into it."""
 _WELL_CONDITIONED = 1e-7
+_LIGHT_ROW = 1e-10
+"""A share below which rounding swamps a row's entry in an eigenvector."""
 _SMALL_WHEN_DENSE = 1 << 20
 _NUMBERS_PER_BATCH = 1 << 22
 
@@ -118,7 +120,10 @@ def in_kernel_space(
     variances, vectors = _first(pairs, count_for(components, pairs.values, trace, noise), noise)
     directions = balanced(vectors) * _inverse_root(variances)
     center = means @ directions
-    places = vectors * np.sqrt(variances) / roots
+    if shares.min() < _LIGHT_ROW:
+        places = kernel_times(directions) - center
+    else:
+        places = vectors * np.sqrt(variances) / roots
     explained = variances / (max(trace, variances.sum()) or 1)
     return Axes(directions, center, places, np.sqrt(variances), explained, pairs.convergence)
 

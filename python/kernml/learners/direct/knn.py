@@ -104,6 +104,12 @@ class KNNModel(Model[ClassScores]):
             scores = scores[:, positive] - scores[:, 1 - positive]
         return Outputs.from_scores(self.classes, scores, shares)
 
+    def __repr__(self) -> str:
+        return (
+            f"<KNN model: {len(self.classes)} classes, k={self.k} by {self.rule}, "
+            f"{self.kernel!r} on {len(self.rows):,} rows>"
+        )
+
 
 def _unit(rows: Rows, weights: Floats, run: Run) -> float:
     if not isinstance(rows, Vectors):

@@ -124,7 +124,7 @@ class LinearLearner(Learner[M, S]):
         try:
             parameters, duals, fits = problem.design.fit(
                 (targets, problem.outputs) if targets.dtype == np.int64 else targets.ravel(),
-                np.maximum(costs, 1e-290, out=costs),
+                np.maximum(costs, min(1e-290, costs.max()), out=costs),
                 (loss, self.penalty or "none", _INTERCEPTS[self.intercept]),
                 epsilon,
                 self.tol,

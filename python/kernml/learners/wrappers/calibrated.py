@@ -70,6 +70,9 @@ class CalibratedModel(Model[ClassScores], Generic[M]):
             return of_labels(self.classes, log_odds, sigmoid(log_odds))
         return of_classes(self.classes, -np.logaddexp(0, -log_odds))
 
+    def __repr__(self) -> str:
+        return f"<calibrated {self.model!r}>"
+
 
 def _evidence(model: Model[Any], form: Form, data: Dataset, run: Run) -> Floats:
     if form != "pairs":
