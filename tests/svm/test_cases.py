@@ -88,6 +88,7 @@ def test_a_nu_that_leaves_no_margin_is_refused():
         (lambda: km.SVR(C=float("nan")), "SVR: C must be positive and finite, got nan"),
         (lambda: km.SVR(epsilon=-1), "epsilon must be finite and not negative"),
         (lambda: km.OneClassSVM(nu=1.5), "nu must be above 0 and at most 1"),
+        (lambda: km.NuSVM(intercept=False), "intercept must be True"),
         (lambda: km.NuSVR(tol=0), "tol must be positive"),
         (lambda: km.SVM(class_weight={1: -2}), "class_weight must be"),
     ],
@@ -176,3 +177,18 @@ def test_a_sum_past_f64_is_refused():
             km.NuSVR(C=1e308, kernel=km.Gaussian()),
             km.dataset(column(0, 1, 2, 3), target=[0, 1, 0, 2]),
         )
+
+
+def test_a_gap_that_rounding_holds_up_ends_the_fit():
+    x = np.random.default_rng(0).normal(size=(12, 2))
+    data = km.dataset(x, weights=np.full(12, 1e15))
+    with pytest.warns(km.ConvergenceWarning, match="rounding"):
+        model = km.fit(km.OneClassSVM(kernel=km.Gaussian()), data)
+    assert model.convergence.iterations < 2_000_000
+
+
+def test_huge_decisions_give_finite_class_scores():
+    model = km.fit(km.SVM(), km.dataset(column(-0.4, 0, 0.4), target=[0, 1, 2]))
+    predicted = model(column(1.7e308, -1.7e308))
+    assert predicted["prediction"].to_list() == [2, 0]
+    assert np.isfinite(predicted.to_numpy()).all()

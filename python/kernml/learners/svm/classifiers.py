@@ -24,9 +24,11 @@ class KernelClassifier(KernelMachine[SVMModel, ClassScores]):
     """Two classes, or many by one against one."""
 
     class_weight: Literal["balanced"] | Mapping[Label, float] | None = None
+    intercept: bool = True
 
     def validate(self) -> None:
         super().validate()
+        checks.one_of(self, "intercept", (True, False))
         checks.class_weight(self)
 
     @property
@@ -71,11 +73,9 @@ class SVM(KernelClassifier):
     """
 
     C: float = 1.0
-    intercept: bool = True
 
     def validate(self) -> None:
         checks.positive(self, "C")
-        checks.one_of(self, "intercept", (True, False))
         super().validate()
 
     @property
@@ -100,6 +100,8 @@ class NuSVM(KernelClassifier):
     def validate(self) -> None:
         checks.share(self, "nu")
         super().validate()
+        if not self.intercept:
+            raise ValueError("NuSVM: intercept must be True; use SVM(intercept=False)")
 
     @property
     def formulation(self) -> Formulation:

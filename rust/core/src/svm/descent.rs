@@ -21,6 +21,9 @@ const COSTLY: f64 = 0.6;
 /// A shrunk level reads its rows more often, and a small one reads them from the processor's cache.
 const COSTLY_WHEN_SHRUNK: f64 = 0.3;
 const SMALL_LEVEL: usize = 1500;
+/// A gap within this many roundings that stops falling for this many rounds will not fall further.
+const NEAR_NOISE: f64 = 16.0;
+const STALLED_ROUNDS: usize = 24;
 
 /// The most variables in a block, for a job with this much memory.
 pub fn largest_block(memory: usize) -> usize {
@@ -141,6 +144,7 @@ impl<'a, T: Precision> Descent<'a, T> {
         context: Context,
     ) -> Result<Stop> {
         let (mut previous, mut spent) = (Vec::new(), 0.0);
+        let (mut best_gap, mut stalled) = (f64::INFINITY, 0);
         let mut squares = goal.outside + sum_of_squares(&state.beta);
         loop {
             let windows = state.windows();
@@ -148,11 +152,14 @@ impl<'a, T: Precision> Descent<'a, T> {
             observer(state, gap, self.effort.iterations);
             context.check()?;
             let noise = goal.least_noise + T::ROUNDING * self.largest * squares.max(0.0).sqrt();
+            stalled = if gap < best_gap || gap > NEAR_NOISE * noise { 0 } else { stalled + 1 };
+            best_gap = best_gap.min(gap);
+            let is_lost = gap <= noise || noise > goal.most_noise || stalled > STALLED_ROUNDS;
             if gap <= goal.gap {
                 return Ok(Stop::Converged);
             } else if let Some(limit) = self.limit_reached(goal, context) {
                 return Ok(limit);
-            } else if gap <= noise || noise > goal.most_noise || !gap.is_finite() {
+            } else if is_lost || !gap.is_finite() {
                 return Ok(Stop::Precision);
             }
             let (len, free) = (state.len(), state.free_count());

@@ -13,8 +13,9 @@ pub fn class_scores(decisions: &[f64], scores: &mut [f64]) {
         let vote = if decision == 0.0 { 0.5 } else { f64::from(decision > 0.0) };
         scores[later] += vote;
         scores[earlier] += 1.0 - vote;
-        confidence[later] += decision;
-        confidence[earlier] -= decision;
+        let summable = decision.clamp(-1e300, 1e300);
+        confidence[later] += summable;
+        confidence[earlier] -= summable;
     }
     for (score, sum) in scores.iter_mut().zip(confidence) {
         *score += sum / (3.0 * (sum.abs() + 1.0));
