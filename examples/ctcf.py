@@ -14,7 +14,7 @@ def main(train_path: str, test_path: str) -> None:
     # Each header is just the label.
     train, test = (km.read(path, target=int) for path in (train_path, test_path))
 
-    kernels = [km.Spectrum(k=4), km.Spectrum(k=6), km.Spectrum(k=6, mismatches=1, alphabet="ACGT")]
+    kernels = [km.Spectrum(k=4), km.Spectrum(k=6), km.Spectrum(k=5, mismatches=1, alphabet="ACGT")]
     grid = [km.SVM(C=C, kernel=kernel.normalized()) for kernel in kernels for C in (1, 10)]
     model = km.select(grid, train, metric="roc_auc")
     print("chosen:", model.best)

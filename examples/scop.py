@@ -1,4 +1,4 @@
-"""Is a protein in a fold, though its superfamily was never seen? Data from SCOP, via Blakely et al.
+"""Classifies proteins from their sequences alone. Data from SCOP, via Blakely et al.
 
 python examples/scop.py 2.1.train.fasta.gz 2.1.test.fasta
 """

@@ -26,7 +26,7 @@ def test_ctcf(public_data, capsys):
 def test_scop(public_data, capsys):
     folder = public_data / "sequences"
     text = printed(capsys, "scop.py", folder / "2.1.train.fasta.gz", folder / "2.1.test.fasta")
-    assert areas(text)[1] > 0.75
+    assert min(areas(text)) > 0.95
 
 
 def test_two_views_beat_either_alone(capsys):

@@ -149,6 +149,8 @@ def _columns(named: list[str], wanted: list[str]) -> Ints:
     """Where each of the `wanted` ids is among the header's."""
     if named == wanted:
         return np.arange(len(named))
+    if set(named).isdisjoint(wanted):
+        named, wanted = ([name.casefold() for name in names] for names in (named, wanted))
     places = {name: column for column, name in enumerate(named)}
     if missing := [name for name in wanted if name not in places]:
         raise ValueError(f"the header has no column for the id {listed(missing)}")

@@ -19,7 +19,8 @@ from kernml.values import Floats, spec
 
 _MOST_DEGREE = 255
 _MOST_DENSE_KMERS = 4096
-_BYTES_PER_ENTRY = 32
+_BYTES_PER_ENTRY = 100
+"""Of the budget: a count, with its index, takes about a third of this. The rest is the solver's."""
 _NANOSECONDS_PER_ENTRY = 80
 
 

@@ -4,9 +4,10 @@
 use super::dictionary::Dictionary;
 use super::kmers::{Kmers, Walker};
 use crate::storage::Matrix;
-use crate::{Buffer, Context, Result};
+use crate::{Context, Error, Result};
 
 const BATCH_BYTES: usize = 8192;
+const BATCHES_PER_THREAD: usize = 4;
 const NANOSECONDS_PER_LETTER: f64 = 30.0;
 const ABSENT: u32 = u32::MAX;
 
@@ -74,12 +75,14 @@ fn squared(values: &[f64]) -> f64 {
     values.iter().map(|value| value * value).sum()
 }
 
-fn in_batches<T: Send>(
+/// Counts a few batches at a time, so that their dictionaries never pile up, and hands them to
+/// `keep` in order.
+fn in_batches(
     kmers: &Kmers,
     sequences: &[&str],
     context: Context,
-    keep: impl Fn(Batch) -> T + Sync,
-) -> Result<Vec<T>> {
+    mut keep: impl FnMut(Vec<Batch>, Context) -> Result<()>,
+) -> Result<()> {
     let mut bytes = 0;
     let full = |sequence: &&str| {
         bytes = if bytes >= BATCH_BYTES { 0 } else { bytes } + sequence.len() + 1;
@@ -87,25 +90,34 @@ fn in_batches<T: Send>(
     };
     let batches: Vec<&[&str]> = sequences.split_inclusive(full).collect();
     let context = context.sized_for((batches.len() * BATCH_BYTES) as f64 * NANOSECONDS_PER_LETTER);
-    context
-        .map(batches.len(), |batch, context| Batch::of(kmers, batches[batch], context).map(&keep))
+    for round in batches.chunks(BATCHES_PER_THREAD * context.threads()) {
+        let context = context.part(round.len() as f64 / batches.len() as f64);
+        let count = |batch: usize, context: Context| Batch::of(kmers, round[batch], context);
+        keep(context.map(round.len(), count)?, context)?;
+        context.advance(1.0);
+    }
+    Ok(())
 }
 
 /// Each sequence's inner product with itself.
 pub fn squared_norms(kmers: &Kmers, sequences: &[&str], context: Context) -> Result<Vec<f64>> {
-    let norms = in_batches(kmers, sequences, context, |batch| -> Vec<f64> {
-        batch.starts.windows(2).map(|span| squared(&batch.values[span[0]..span[1]])).collect()
+    let mut norms = Vec::with_capacity(sequences.len());
+    in_batches(kmers, sequences, context, |batches, _| {
+        for Batch { starts, values, .. } in batches {
+            norms.extend(starts.windows(2).map(|span| squared(&values[span[0]..span[1]])));
+        }
+        Ok(())
     })?;
-    Ok(norms.concat())
+    Ok(norms)
 }
 
 /// The names of the features that occur, sorted.
 pub fn vocabulary(kmers: &Kmers, sequences: &[&str], context: Context) -> Result<Vec<String>> {
     let mut all = Dictionary::with_capacity(0);
-    for names in in_batches(kmers, sequences, context, |batch| batch.names)? {
-        context.check()?;
-        names.keys().for_each(|name| _ = all.insert(name));
-    }
+    in_batches(kmers, sequences, context, |batches, _| {
+        batches.iter().flat_map(|batch| batch.names.keys()).for_each(|name| _ = all.insert(name));
+        Ok(())
+    })?;
     let mut names: Vec<&[u8]> = all.keys().collect();
     names.sort_unstable();
     Ok(names.into_iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect())
@@ -120,39 +132,35 @@ pub fn features(
 ) -> Result<Matrix> {
     let mut all = Dictionary::with_capacity(names.map_or(0, <[_]>::len));
     names.unwrap_or_default().iter().for_each(|name| _ = all.insert(name.as_bytes()));
-    let mut batches = in_batches(kmers, sequences, context.part(0.7), |mut batch| {
-        if names.is_some() {
-            let found = batch.names.keys().map(|name| all.find(name).unwrap_or(ABSENT));
-            batch.renumber(&found.collect::<Vec<_>>());
-            batch.names = Dictionary::with_capacity(0);
-        }
-        batch
-    })?;
-    if names.is_none() {
-        let mut numbers: Vec<Vec<u32>> = Vec::new();
-        for batch in &mut batches {
+    let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
+    in_batches(kmers, sequences, context, |mut batches, context| {
+        // All threads look up the names that are known. Only the new ones wait for one another.
+        let mut numbers = context.map(batches.len(), |batch, _| {
+            let found = batches[batch].names.keys().map(|name| all.find(name).unwrap_or(ABSENT));
+            Ok(found.collect::<Vec<u32>>())
+        })?;
+        for (batch, numbers) in batches.iter().zip(&mut numbers).filter(|_| names.is_none()) {
             context.check()?;
-            let names = std::mem::replace(&mut batch.names, Dictionary::with_capacity(0));
-            numbers.push(names.keys().map(|name| all.insert(name)).collect());
+            let new = batch.names.keys().zip(numbers).filter(|(_, number)| **number == ABSENT);
+            new.for_each(|(name, number)| *number = all.insert(name));
         }
-        context.part(0.3).for_each(batches.iter_mut().zip(numbers), |(batch, numbers), _| {
+        context.for_each(batches.iter_mut().zip(numbers), |(batch, numbers), _| {
             batch.renumber(&numbers);
             Ok(())
         })?;
-    }
-    joined(batches, all.len())
+        for batch in batches {
+            starts.extend(batch.starts[1..].iter().map(|end| values.len() + end));
+            append(&mut columns, &batch.columns)?;
+            append(&mut values, &batch.values)?;
+        }
+        Ok(())
+    })?;
+    Matrix::sparse(all.len(), starts, columns, values)
 }
 
-fn joined(batches: Vec<Batch>, width: usize) -> Result<Matrix> {
-    let entries = batches.iter().map(|batch| batch.values.len()).sum();
-    let (mut columns, mut values) = (Buffer::zeroed(entries)?, Buffer::zeroed(entries)?);
-    let (mut starts, mut at) = (vec![0], 0);
-    for batch in batches {
-        let span = at..at + batch.values.len();
-        columns[span.clone()].copy_from_slice(&batch.columns);
-        values[span.clone()].copy_from_slice(&batch.values);
-        starts.extend(batch.starts[1..].iter().map(|end| at + end));
-        at = span.end;
-    }
-    Matrix::sparse(width, starts, columns, values)
+fn append<T: Copy>(all: &mut Vec<T>, more: &[T]) -> Result<()> {
+    all.try_reserve(more.len())
+        .map_err(|_| Error::Memory(format!("cannot hold more than {} k-mer counts", all.len())))?;
+    all.extend_from_slice(more);
+    Ok(())
 }
