@@ -92,6 +92,14 @@ def test_a_transform_changes_only_its_view_and_takes_a_plain_frame():
     assert_allclose(km.gram(km.Linear(), fitted(data)), expected @ expected.T)
 
 
+def test_a_view_of_text_is_categories_or_sequences_as_the_transform_needs():
+    data = km.dataset(FRAME, features={"text": "dna"})
+    assert km.fit(km.OneHot().on("text"), data)(FRAME).to_numpy().sum() == 3
+    pca, alone = km.PCA(components=1, kernel=km.Spectrum(k=2)), km.sequences(FRAME["dna"])
+    expected = km.fit(pca, alone)(alone).to_numpy()
+    assert_allclose(km.fit(pca.on("text"), data)(FRAME).to_numpy(), expected)
+
+
 def test_views_are_joined_on_ids():
     first = km.dataset([[1], [2], [3]], ids=["p", "q", "r"], target=[0, 0, 1])
     second = km.dataset([[30], [10], [20]], ids=["r", "p", "q"], target=[1, 0, 0])
@@ -198,7 +206,11 @@ GRAM = km.precomputed(K)
             "no view 'b'",
         ),
         (lambda: km.gram(km.Linear(), km.views(a=X * np.nan)), ValueError, "in view 'a'.*NaN"),
-        (lambda: km.gram(km.Linear(), km.views(a=X[:3], b=FRAME["dna"])), TypeError, r"sequences"),
+        (
+            lambda: km.gram(km.Linear(), km.views(a=X[:3], b=FRAME["dna"])),
+            TypeError,
+            r"got sequences.*on\('b'\)",
+        ),
         (lambda: km.objects("abc"), TypeError, "a value a row"),
         (lambda: km.gram(km.Custom(lambda a, b: 1.0), X), ValueError, "9 x 9 matrix .* got 1.0"),
         (lambda: km.gram(km.Custom(lambda a, b: a @ (b + 1).T), X), ValueError, "not symmetric"),

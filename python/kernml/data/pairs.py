@@ -10,7 +10,8 @@ from kernml.data.dataset import Dataset, as_dataset, of_rows
 from kernml.data.editing import row_numbers
 from kernml.data.precomputed import Precomputed
 from kernml.data.rows import Rows
-from kernml.data.views import Views, usable
+from kernml.data.sequences import open_to_text
+from kernml.data.views import Views
 from kernml.run import Run
 from kernml.values import Floats, Ints, Label, record
 
@@ -41,7 +42,7 @@ class Pairs(Rows):
         return replace(self, left=self.left[rows], right=self.right[rows])
 
     def usable(self, who: str) -> Self:
-        return replace(self, items=usable(self.items, f"{who}, in the pairs' items"))
+        return replace(self, items=open_to_text(self.items).usable(f"{who}, in the pairs' items"))
 
     def meet(self, rows: Rows, who: str) -> "Pairs":
         if not isinstance(rows, Pairs):

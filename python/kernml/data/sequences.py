@@ -54,9 +54,18 @@ class Sequences(Rows):
         return f"Sequences({len(self):,} {self.summary()})"
 
 
-def is_text_column(rows: Rows) -> bool:
-    """Whether `rows` are a frame's single column of text, which may stand for sequences."""
-    return isinstance(rows, Table) and rows.features.width == 1 and _text_columns(rows) == [0]
+@record
+class TextColumn(Table):
+    """A lone column of text: categories to a transform of tables, and sequences to a kernel."""
+
+    def usable(self, who: str) -> Rows:
+        return as_sequences(self, who)
+
+
+def open_to_text(rows: Rows) -> Rows:
+    """`rows`, usable as sequences if they are a single column of text."""
+    lone = isinstance(rows, Table) and rows.features.width == 1 and _text_columns(rows)
+    return TextColumn(**rows.fields()) if lone else rows
 
 
 def _text_columns(rows: Columns) -> list[int]:

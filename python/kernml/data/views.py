@@ -12,7 +12,7 @@ from kernml._core.kernel import Source
 from kernml.data.dataset import Dataset, as_dataset, of_rows
 from kernml.data.meeting import listed
 from kernml.data.rows import Rows
-from kernml.data.sequences import Sequences, as_sequences, is_text_column
+from kernml.data.sequences import Sequences, open_to_text
 from kernml.data.vectors import Columns, Features
 from kernml.run import Run
 from kernml.values import Floats, FrozenMap, Ints, Label, record
@@ -52,7 +52,8 @@ class Views(Rows):
         return replace(self, parts=tuple(rows if name == view else part for name, part in self))
 
     def usable(self, who: str) -> Self:
-        return replace(self, parts=tuple(usable(part, _within(who, name)) for name, part in self))
+        parts = (open_to_text(part).usable(_within(who, name)) for name, part in self)
+        return replace(self, parts=tuple(parts))
 
     def detached(self, run: Run) -> Self:
         return replace(self, parts=tuple(part.detached(run) for part in self.parts))
@@ -99,11 +100,6 @@ class Views(Rows):
 
     def to_numpy(self) -> Floats:
         return np.hstack([part.to_numpy() for part in self.parts])
-
-
-def usable(rows: Rows, who: str) -> Rows:
-    """`rows.usable(who)`, where a lone column of text is taken for sequences."""
-    return as_sequences(rows, who) if is_text_column(rows) else rows.usable(who)
 
 
 def _column_names(rows: Rows) -> tuple[str, ...]:

@@ -110,7 +110,7 @@ class Kernel(Value, ABC):
 
 
 def check_operands(kernel: Kernel) -> None:
-    """Refuses an operand that is no kernel, and a size that would exhaust the stack or never end."""
+    """Refuses an operand that is no kernel, and a depth or a size past the limits."""
     name = type(kernel).__name__
     for operand in kernel.operands():
         if not isinstance(operand, Kernel):

@@ -5,7 +5,7 @@ from typing import Unpack
 import numpy as np
 
 from kernml.data import as_dataset
-from kernml.data.views import usable
+from kernml.data.sequences import open_to_text
 from kernml.kernels.base import Kernel, Sides
 from kernml.run import RunOptions, running
 from kernml.values import Floats
@@ -19,7 +19,7 @@ def gram(kernel: Kernel, a: object, b: object = None, **options: Unpack[RunOptio
     if not isinstance(kernel, Kernel):
         raise TypeError(f"gram: expected a kernel such as Gaussian(), got {kernel!r}")
     first, second = as_dataset(a), None if b is None else as_dataset(b)
-    left = usable(first.rows, "gram")
+    left = open_to_text(first.rows).usable("gram")
     right = None if second is None else left.meet(second.rows, "gram")
     shape = len(left), len(left if right is None else right)
     if 0 in shape:

@@ -34,9 +34,13 @@ class Linear(Kernel):
 
 
 def _need_products(kernel: Kernel, base: Kernel, rows: Rows) -> None:
-    if isinstance(base, Linear) and type(rows).products is Rows.products:
-        error = unsuited(kernel, rows, "vectors or a kernel matrix")
-        raise TypeError(f"{error}, alone or as base=") if kernel is not base else error
+    if not isinstance(base, Linear):
+        return
+    for view, part in rows if isinstance(rows, Views) else [(None, rows)]:
+        if type(part).products is Rows.products:
+            message = str(unsuited(kernel, part, "vectors or a kernel matrix"))
+            message += "" if view is None else f" with .on({view!r})"
+            raise TypeError(message + ("" if kernel is base else ", alone or as base="))
 
 
 class _OnBase(Kernel):

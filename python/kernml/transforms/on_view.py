@@ -11,6 +11,7 @@ from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.dataset import of_rows
 from kernml.data.pairs import Pairs
+from kernml.data.sequences import open_to_text
 from kernml.data.views import Layout, Views, laid_out, view_of
 from kernml.protocol import FittedTransform, Task, Transform
 from kernml.run import Run
@@ -88,10 +89,10 @@ class TransformOnView(Transform[FittedOnView]):
 
 def _part(data: Dataset, view: str, who: object) -> Dataset:
     if not isinstance(data.rows, Pairs):
-        return data.with_rows(view_of(data.rows, view, who))
+        return data.with_rows(open_to_text(view_of(data.rows, view, who)))
     if view != _ITEMS:
         raise ValueError(f"{who}: the only view of pairs is {_ITEMS!r}")
-    return of_rows(data.rows.items)
+    return of_rows(open_to_text(data.rows.items))
 
 
 def _with_part(data: Dataset, view: str, part: Dataset) -> Dataset:
