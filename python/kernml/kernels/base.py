@@ -100,13 +100,17 @@ class Kernel(Value, ABC):
 
         if isinstance(other, Kernel):
             return multiplied(self, other)
-        return scaled(self, other) if isinstance(other, Real) else NotImplemented
+        if not isinstance(other, Real):
+            return NotImplemented
+        return scaled(self, other)
 
     def __rmul__(self, other: float) -> "Kernel":
         return self.__mul__(other)
 
     def __truediv__(self, other: float) -> "Kernel":
-        return self * (1 / other) if isinstance(other, Real) else NotImplemented
+        if not isinstance(other, Real):
+            return NotImplemented
+        return self * (1 / other)
 
 
 def check_operands(kernel: Kernel) -> None:
