@@ -106,6 +106,15 @@ def test_distances_over_views_survive_a_large_offset():
         assert_allclose(km.gram(km.Gaussian(base=base), data), expected)
 
 
+def test_parts_with_different_tiles_line_up():
+    rng = np.random.default_rng(0)
+    x, text = rng.normal(size=(700, 3)), ["".join(row) for row in rng.choice([*"ACGT"], (700, 20))]
+    parts = km.Gaussian().on("x"), km.Spectrum(k=6).on("s"), km.WeightedDegree(degree=2).on("s")
+    data = km.views(x=x, s=km.sequences(text))
+    a, b, c = (km.gram(part, data) for part in parts)
+    assert_allclose(km.gram(parts[0] * parts[1] + 2 * parts[2], data), a * b + 2 * c)
+
+
 def test_operators_build_one_flat_kernel():
     a, b, c = km.Linear(), km.Gaussian(), km.Polynomial()
     assert sum([a, b, c]) == a + (b + c)

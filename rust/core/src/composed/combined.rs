@@ -1,11 +1,13 @@
 //! Weighted sums and products of sources.
 
-use super::{flushed, shared_tile};
-use crate::kernel::{Bounds, Columns, Precision, Source, stride};
+use super::flushed;
+use crate::kernel::{Bounds, Columns, PANEL, Precision, Source, stride};
 use crate::simd::Real;
 use crate::{Context, Result, dispatch, ensure};
 use std::ops::Range;
 use std::sync::Arc;
+
+const MOST_TILE_VALUES: usize = 1 << 17;
 
 pub enum Combination {
     /// With a weight for each part.
@@ -92,19 +94,33 @@ struct Prepared<'a, T> {
 }
 
 impl<T: Real> Columns<T> for Prepared<'_, T> {
+    /// As large as any part's: an inverted index wants wide tiles, a dense product tall ones.
     fn tile_shape(&self) -> (usize, usize) {
-        shared_tile(&self.parts)
+        let shapes = self.parts.iter().map(|part| part.tile_shape());
+        let (height, width) = shapes.fold((1, PANEL), |a, b| (a.0.max(b.0), a.1.max(b.1)));
+        (height.min(MOST_TILE_VALUES / width).max(1), width)
     }
 
     fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {
+        let whole = stride(&columns).max(1);
         let out = &mut out[..left.len() * stride(&columns)];
-        let mut values = vec![T::ZERO; out.len()];
         out.fill(T::of(if matches!(self.how, Combination::Product) { 1.0 } else { 0.0 }));
+        let mut values = Vec::new();
         for (number, part) in self.parts.iter().enumerate() {
-            part.fill(left, columns.clone(), &mut values)?;
-            match self.how {
-                Combination::Sum(weights) => add(out, T::of(weights[number]), &values),
-                Combination::Product => multiply(out, &values),
+            let (height, width) = part.tile_shape();
+            for start in columns.clone().step_by(width) {
+                let span = start..columns.end.min(start + width);
+                for (left, out) in left.chunks(height).zip(out.chunks_mut(height * whole)) {
+                    values.resize(left.len() * stride(&span), T::ZERO);
+                    part.fill(left, span.clone(), &mut values)?;
+                    for (out, values) in out.chunks_mut(whole).zip(values.chunks(stride(&span))) {
+                        let out = &mut out[start - columns.start..];
+                        match self.how {
+                            Combination::Sum(weights) => add(out, T::of(weights[number]), values),
+                            Combination::Product => multiply(out, values),
+                        }
+                    }
+                }
             }
         }
         Ok(())

@@ -12,14 +12,7 @@ pub use given::{Given, symmetrised};
 pub use normalized::{Form, WithDiagonals};
 pub use pairs::{Pairing, Pairs};
 
-use crate::kernel::Columns;
 use crate::simd::Real;
-
-/// The largest tile that all the parts accept.
-fn shared_tile<T: Real>(parts: &[Box<dyn Columns<T> + '_>]) -> (usize, usize) {
-    let shapes = parts.iter().map(|part| part.tile_shape());
-    shapes.reduce(|a, b| (a.0.min(b.0), a.1.min(b.1))).expect("there is at least one part")
-}
 
 /// Denormals would slow every later product.
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! Kernels between pairs of items, from a kernel between the items.
 
-use super::{flushed, gathered, shared_tile};
+use super::{flushed, gathered};
 use crate::kernel::{Bounds, Columns, Precision, Source, stride};
 use crate::simd::Real;
 use crate::{Context, Result, ensure};
@@ -98,7 +98,8 @@ struct Prepared<'a, T> {
 
 impl<T: Real> Columns<T> for Prepared<'_, T> {
     fn tile_shape(&self) -> (usize, usize) {
-        shared_tile(&self.ends)
+        let [a, b] = self.ends.each_ref().map(|end| end.tile_shape());
+        (a.0.min(b.0), a.1.min(b.1))
     }
 
     fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::storage::Matrix;
 use crate::{Context, Error, Result};
 
 const BATCH_BYTES: usize = 8192;
-const BATCHES_PER_THREAD: usize = 4;
+const BATCHES_PER_THREAD: usize = 12;
 const NANOSECONDS_PER_LETTER: f64 = 30.0;
 const ABSENT: u32 = u32::MAX;
 
@@ -134,17 +134,16 @@ pub fn features(
     names.unwrap_or_default().iter().for_each(|name| _ = all.insert(name.as_bytes()));
     let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
     in_batches(kmers, sequences, context, |mut batches, context| {
-        // All threads look up the names that are known. Only the new ones wait for one another.
-        let mut numbers = context.map(batches.len(), |batch, _| {
-            let found = batches[batch].names.keys().map(|name| all.find(name).unwrap_or(ABSENT));
-            Ok(found.collect::<Vec<u32>>())
-        })?;
+        // Threads can look names up at once, but new names must be numbered in order.
+        let mut numbers = vec![Vec::new(); batches.len()];
         for (batch, numbers) in batches.iter().zip(&mut numbers).filter(|_| names.is_none()) {
             context.check()?;
-            let new = batch.names.keys().zip(numbers).filter(|(_, number)| **number == ABSENT);
-            new.for_each(|(name, number)| *number = all.insert(name));
+            numbers.extend(batch.names.keys().map(|name| all.insert(name)));
         }
-        context.for_each(batches.iter_mut().zip(numbers), |(batch, numbers), _| {
+        context.for_each(batches.iter_mut().zip(numbers), |(batch, mut numbers), _| {
+            if names.is_some() {
+                numbers.extend(batch.names.keys().map(|name| all.find(name).unwrap_or(ABSENT)));
+            }
             batch.renumber(&numbers);
             Ok(())
         })?;
