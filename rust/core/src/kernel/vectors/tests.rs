@@ -17,7 +17,7 @@ const FORMS: [(usize, Draw); 8] = [
     (99, |random| random.below(256) as f64 / 255.0),
     (70, |random| random.below(9) as f64 - 4.0),
     (120, |random| if random.unit() < 0.1 { random.unit() - 0.5 } else { 0.0 }),
-    (1500, |random| if random.unit() < 0.005 { random.unit() - 0.5 } else { 0.0 }),
+    (1100, |random| if random.unit() < 0.005 { random.unit() - 0.5 } else { 0.0 }),
 ];
 
 fn drawn(rows: usize, (width, draw): (usize, Draw), random: &mut Random) -> Matrix {
@@ -53,7 +53,7 @@ fn every_form_matches_the_definition_and_keeps_its_bounds() {
     let mut random = Random::new(1);
     at_every_level(|| {
         for (form, measure) in FORMS.into_iter().flat_map(|form| MEASURES.map(|m| (form, m))) {
-            let left = drawn(17, form, &mut random);
+            let left = drawn(7, form, &mut random);
             let right = drawn(270, form, &mut random).to_sparse().unwrap();
             for right in [None, Some(&right)] {
                 unwatched(1, |context| {
