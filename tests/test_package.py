@@ -46,3 +46,10 @@ def test_names():
 
 def test_the_version_has_a_changelog_entry():
     assert f"## {km.__version__}" in (Path(__file__).parent.parent / "CHANGELOG.md").read_text()
+
+
+def test_a_keyword_given_by_position_is_answered_with_the_keywords():
+    with pytest.raises(TypeError, match=r"PCA takes no arguments by position, .* components="):
+        km.PCA(2)
+    with pytest.raises(TypeError, match=r"takes 1 argument by position, got 2; .* folds="):
+        km.Calibrated(km.SVM(), 3)

@@ -174,4 +174,18 @@ def spec(kind: type[T]) -> type[T]:
         return hash((kind, *(getattr(self, name) for name in _compared(kind))))
 
     kind.__hash__ = content_hash  # type: ignore[method-assign]
-    return record(kind)
+    build = vars(record(kind))["__init__"]
+    most = len(getattr(kind, "__match_args__", ()))
+
+    @functools.wraps(build)
+    def checked(self: Any, /, *positional: Any, **named: Any) -> None:
+        if len(positional) > most:
+            keywords = (f"{one.name}=" for one in dataclasses.fields(self) if one.kw_only)
+            raise TypeError(
+                f"{kind.__name__} takes {most or 'no'} argument{'s' * (most != 1)} by position, "
+                f"got {len(positional)}; its keywords are {', '.join(keywords) or 'none'}"
+            )
+        build(self, *positional, **named)
+
+    setattr(kind, "__init__", checked)  # noqa: B010
+    return kind
