@@ -129,6 +129,13 @@ def test_learners_that_scale_ignore_the_features_units(learner, size):
     assert_allclose(km.fit(learner, data)(data)["score"], expected, atol=5e-3)
 
 
+@pytest.mark.parametrize(("size", "word"), [(1e-300, "small"), (1e300, "large")])
+@pytest.mark.parametrize("kernel", [GAUSSIAN, km.Laplacian()], ids=repr)
+def test_a_variance_past_the_floats_is_not_taken_for_a_gamma(kernel, size, word):
+    with pytest.raises(ValueError, match=f"so {word} a spread"):
+        km.fit(km.SVM(kernel=kernel), km.dataset(X * size, target=Y))
+
+
 @pytest.mark.parametrize("size", [1e-300, 1e300])
 def test_describe_holds_at_any_size(size):
     assert_allclose(km.dataset(X * size).describe()["std"], X.std(axis=0) * size)

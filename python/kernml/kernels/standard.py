@@ -1,12 +1,13 @@
 """Kernels that are a function of an inner product or a distance."""
 
+import math
 from dataclasses import field, replace
 from typing import Literal
 
 import numpy as np
 
 from kernml import checks
-from kernml._core import composed
+from kernml._core import composed, features
 from kernml._core.kernel import Source, between_vectors
 from kernml._core.storage import Matrix
 from kernml.data.rows import Rows
@@ -189,7 +190,8 @@ def _variance(base: Kernel, rows: Rows, weights: Floats, run: Run) -> float:
     """The rows' total variance in a kernel's space, which is half their mean squared distance."""
     match base := _view_by_view(base, rows):
         case Linear() if isinstance(rows, Vectors):
-            return float(rows.matrix.moments(weights, run)[1].sum())
+            variance = float(rows.matrix.moments(weights, run)[1].sum())
+            return variance or _underflowed(rows.matrix, weights, run)
         case KernelOnView():
             return _variance(base.kernel, view_of(rows, base.view, base), weights, run)
         case KernelSum():
@@ -204,10 +206,17 @@ def _variance(base: Kernel, rows: Rows, weights: Floats, run: Run) -> float:
     return float(variance) if variance > rounding else 0.0
 
 
+def _underflowed(matrix: Matrix, weights: Floats, run: Run) -> float:
+    """For variances that came out as 0: the least positive number, unless they truly are."""
+    return math.ulp(0.0) if features.spread(matrix, weights, run.part(0, 0))[1].any() else 0.0
+
+
 def _inverse(kernel: Kernel, spread: float) -> float:
     if not (spread == 0 or 1e-300 < spread < 1e300):
-        name = type(kernel).__name__
-        raise ValueError(f"{name}: the data's spread of {spread} gives no gamma; scale the data")
+        raise ValueError(
+            f"{type(kernel).__name__}: so {'small' if spread < 1 else 'large'} a spread of the "
+            "features gives no gamma; scale the data (Standardize)"
+        )
     return 1 / spread if spread else 1.0
 
 
@@ -244,7 +253,7 @@ class Laplacian(Kernel):
         if self.gamma is not None:
             return self
         spread = float(np.sqrt(matrix.moments(weights, run)[1]).sum())
-        return Laplacian(gamma=_inverse(self, spread))
+        return Laplacian(gamma=_inverse(self, spread or _underflowed(matrix, weights, run)))
 
     def parts(self) -> tuple[Kernel, ...]:
         return (ManhattanDistance(),)
