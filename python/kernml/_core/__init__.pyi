@@ -10,5 +10,21 @@ from . import structured as structured
 from . import svm as svm
 from . import symmetric as symmetric
 
+__all__ = [
+    "__version__",
+    "composed",
+    "features",
+    "kernel",
+    "linear",
+    "neighbours",
+    "parse",
+    "simd_level",
+    "storage",
+    "strings",
+    "structured",
+    "svm",
+    "symmetric",
+]
+
 __version__: str
 simd_level: str

@@ -6,6 +6,16 @@ from kernml._core.storage import Matrix
 from kernml.run import Run
 from kernml.values import Floats, Ints
 
+__all__ = [
+    "between_pairs",
+    "callback",
+    "given",
+    "product",
+    "symmetrised",
+    "weighted_sum",
+    "with_diagonals",
+]
+
 def given(matrix: Matrix, columns: Ints, transposed: bool, largest: float) -> Source:
     """`matrix[:, columns]` or its transpose. No value may exceed `largest` in magnitude."""
 

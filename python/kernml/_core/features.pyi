@@ -4,6 +4,19 @@ from kernml._core.storage import Matrix
 from kernml.run import Run
 from kernml.values import Floats, Ints
 
+__all__ = [
+    "ShrinkingGram",
+    "class_scores",
+    "ensure_room_for_columns",
+    "influence",
+    "normalized",
+    "number_scores",
+    "product",
+    "scaled",
+    "split_worst",
+    "spread",
+]
+
 def spread(matrix: Matrix, weights: Floats, run: Run) -> list[Floats]:
     """Each column's weighted mean, population deviation, minimum and maximum, at any magnitude.
     The deviation is exactly 0 for a column that is constant up to rounding."""

@@ -4,6 +4,8 @@ from kernml._core.storage import Matrix
 from kernml.run import Run
 from kernml.values import Floats, Ints
 
+__all__ = ["Source", "between_vectors", "squared_norms"]
+
 @final
 class Source:
     """A kernel between left and right rows, which computes values on demand."""

@@ -8,6 +8,8 @@ from kernml._core.storage import Matrix
 from kernml.run import Run
 from kernml.values import Floats, Ints
 
+__all__ = ["Design"]
+
 @final
 class Design:
     """The rows of `matrix`; or, with a source, its values times the transpose of `matrix`.

@@ -4,6 +4,8 @@ from kernml._core.kernel import Source
 from kernml.run import Run
 from kernml.values import Floats, Ints
 
+__all__ = ["scores"]
+
 def scores(
     source: Source,
     *,

@@ -8,6 +8,8 @@ from kernml._core.storage import Matrix
 from kernml.run import Run
 from kernml.values import Ints
 
+__all__ = ["compress", "read_bytes", "read_sparse", "write_sparse"]
+
 def read_bytes(path: Path, run: Run, most: int = ...) -> bytes:
     """The file's content, decompressed if need be."""
 

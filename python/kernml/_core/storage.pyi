@@ -3,6 +3,8 @@ from typing import final
 from kernml.run import Run
 from kernml.values import Floats, Ints
 
+__all__ = ["Matrix"]
+
 @final
 class Matrix:
     @staticmethod

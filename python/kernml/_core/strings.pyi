@@ -6,6 +6,16 @@ from kernml._core.storage import Matrix
 from kernml.run import Run
 from kernml.values import Floats
 
+__all__ = [
+    "Counter",
+    "alphabet",
+    "mismatch",
+    "mismatch_diagonal",
+    "shared_neighbours",
+    "weighted_degree",
+    "weighted_degree_diagonal",
+]
+
 @final
 class Counter:
     """Counts k-mers. `lengths` pairs each k with the value of one occurrence; `places` is the

@@ -9,6 +9,17 @@ from kernml.learners.structured.problem import Settings
 from kernml.run import Run
 from kernml.values import Floats, Ints
 
+__all__ = [
+    "Native",
+    "Tables",
+    "Vector",
+    "fit_explicit",
+    "fit_terms",
+    "row_scores",
+    "swapped_pairs",
+    "violation",
+]
+
 _Answer: TypeAlias = tuple[Any, float, Vector, Vector]
 
 @type_check_only

@@ -6,6 +6,8 @@ from kernml.learners.svm.jobs import Formulation, Job
 from kernml.run import Run
 from kernml.values import Floats, Ints
 
+__all__ = ["class_scores", "primal_weights", "train"]
+
 _Solved: TypeAlias = tuple[
     tuple[str, float, int, float], int, Floats, tuple[Ints, Matrix, Floats] | None
 ]

@@ -5,6 +5,8 @@ from kernml._core.storage import Matrix
 from kernml.run import Run
 from kernml.values import Floats
 
+__all__ = ["Factor", "Symmetric"]
+
 @final
 class Symmetric:
     """A symmetric f64 matrix, at 4 bytes an entry. It is scratch space, changed in place."""

@@ -157,7 +157,8 @@ class Dual(System):
         return matrix
 
     def centred(self, block: Floats) -> Floats:
-        return block - self.unit[:, None] * total(self.unit, block)
+        centred: Floats = block - self.unit[:, None] * total(self.unit, block)
+        return centred
 
     def times(self, block: Floats, run: Run) -> Floats:
         """A's product with centred columns, without holding A."""
