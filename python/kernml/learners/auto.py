@@ -3,7 +3,7 @@
 import itertools
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ from kernml import checks
 from kernml.data import Dataset
 from kernml.data.magnitude import mean_and_deviation
 from kernml.kernels.standard import Gaussian
+from kernml.learners.class_weights import WeighsClasses
 from kernml.learners.svm import SVM, SVR, SVMModel, SVRModel
 from kernml.protocol import Learner, M, S, Task
 from kernml.results.held_out import HeldOut
@@ -26,7 +27,7 @@ from kernml.selection.trials import Trials, default_metric
 from kernml.transforms.impute import Impute
 from kernml.transforms.one_hot import OneHot
 from kernml.transforms.scalers import Rescale
-from kernml.values import Label, spec
+from kernml.values import spec
 
 __all__ = ["AutoSVM", "AutoSVR"]
 
@@ -120,7 +121,7 @@ class _Auto(Learner[SearchModel[ChainModel[M, S], S], S], Generic[M, S]):
 
 
 @spec
-class AutoSVM(_Auto[SVMModel, ClassScores]):
+class AutoSVM(WeighsClasses, _Auto[SVMModel, ClassScores]):
     """A Gaussian SVM for a raw table: fills nulls, encodes categories, scales each column to a
     range of 1, and searches C and gamma by cross-validation. Its model shows the `trials`.
 
@@ -131,19 +132,6 @@ class AutoSVM(_Auto[SVMModel, ClassScores]):
     strategy: Literal["coarse_to_fine", "two_stage"] = "coarse_to_fine"
     folds: FoldsLike = 5
     metric: str | Metric | None = None
-    class_weight: Literal["balanced"] | Mapping[Label, float] | None = None
-
-    def validate(self) -> None:
-        super().validate()
-        checks.class_weight(self)
-
-    @property
-    def task(self) -> Task:
-        return "classification"
-
-    @property
-    def weights_classes(self) -> bool:
-        return self.class_weight is not None
 
     def _maker(self, data: Dataset) -> _Maker:
         data.labels("AutoSVM")

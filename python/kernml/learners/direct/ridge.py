@@ -3,9 +3,9 @@
 import functools
 import time
 from abc import abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Literal, Self
+from typing import Any, Generic, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from kernml.data.labels import Classes
 from kernml.data.vectors import Vectors
 from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.standard import Linear
+from kernml.learners.class_weights import WeighsClasses
 from kernml.learners.direct.folds import fold_by_fold
 from kernml.learners.direct.path import Solved, fits_in_memory, solve_path
 from kernml.learners.direct.ridge_model import RidgeModel
@@ -217,7 +218,7 @@ class Ridge(_Ridge[RegressionScores]):
 
 
 @spec
-class RidgeClassifier(_Ridge[ClassScores]):
+class RidgeClassifier(WeighsClasses, _Ridge[ClassScores]):
     """`Ridge` on targets of 1 and −1: the least-squares SVM.
 
     With more than two classes, or a list of labels for each row, each class has a score against
@@ -226,19 +227,6 @@ class RidgeClassifier(_Ridge[ClassScores]):
 
     alpha: float = 1.0
     kernel: Kernel = field(default_factory=Linear)
-    class_weight: Literal["balanced"] | Mapping[Any, float] | None = None
-
-    def validate(self) -> None:
-        super().validate()
-        checks.class_weight(self)
-
-    @property
-    def task(self) -> Task:
-        return "classification"
-
-    @property
-    def weights_classes(self) -> bool:
-        return self.class_weight is not None
 
     @property
     def _changes_with_rows(self) -> bool:

@@ -1,6 +1,5 @@
 """LinearSVM, LinearSVR and Logistic."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from kernml import checks
 from kernml.data import Dataset
 from kernml.data.labels import Labels
+from kernml.learners.class_weights import WeighsClasses
 from kernml.learners.linear.base import LinearLearner, M, Problem, Solution
 from kernml.learners.linear.inputs import Inputs, inputs_of
 from kernml.learners.linear.model import AGAINST_REST, LinearModel, LogisticModel, probabilities
@@ -17,7 +17,7 @@ from kernml.learners.linear.summary import inferred
 from kernml.protocol import Task
 from kernml.results.scores import ClassScores, RegressionScores
 from kernml.run import Run
-from kernml.values import Label, spec
+from kernml.values import spec
 
 
 def _check_loss(learner: "LinearSVM | LinearSVR", plain: str) -> None:
@@ -30,22 +30,8 @@ def _check_loss(learner: "LinearSVM | LinearSVR", plain: str) -> None:
 
 
 @spec
-class LinearClassifier(LinearLearner[M, ClassScores]):
+class LinearClassifier(WeighsClasses, LinearLearner[M, ClassScores]):
     """A linear learner of classes."""
-
-    class_weight: Literal["balanced"] | Mapping[Label, float] | None = None
-
-    def validate(self) -> None:
-        super().validate()
-        checks.class_weight(self)
-
-    @property
-    def task(self) -> Task:
-        return "classification"
-
-    @property
-    def weights_classes(self) -> bool:
-        return self.class_weight is not None
 
     def _many_classes(self, labels: Labels) -> NDArray[Any]:
         return np.equal(labels.codes, np.arange(len(labels.classes))[:, None])

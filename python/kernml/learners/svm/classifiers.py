@@ -1,43 +1,33 @@
 """Support vector classifiers."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any, Literal
+from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
 from kernml import checks
 from kernml.data import Dataset
 from kernml.data.labels import Classes
+from kernml.learners.class_weights import WeighsClasses
 from kernml.learners.svm.base import KernelMachine
 from kernml.learners.svm.jobs import Examples, Formulation, Setting
 from kernml.learners.svm.models import SVMModel
 from kernml.outputs import Outputs
-from kernml.protocol import Task
 from kernml.results.scores import ClassScores
-from kernml.values import Floats, Label, spec
+from kernml.values import Floats, spec
 
 MOST_CLASSES = 2000
 
 
 @spec
-class KernelClassifier(KernelMachine[SVMModel, ClassScores]):
+class KernelClassifier(WeighsClasses, KernelMachine[SVMModel, ClassScores]):
     """Two classes, or many by one against one."""
 
-    class_weight: Literal["balanced"] | Mapping[Label, float] | None = None
     intercept: bool = True
 
     def validate(self) -> None:
         super().validate()
         checks.one_of(self, "intercept", (True, False))
-        checks.class_weight(self)
-
-    @property
-    def task(self) -> Task:
-        return "classification"
-
-    @property
-    def weights_classes(self) -> bool:
-        return self.class_weight is not None
 
     def weighting(self) -> Hashable:
         return self.class_weight
