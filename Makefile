@@ -10,11 +10,11 @@ export PYO3_PYTHON := $(abspath $(BIN)/python)
 demo: .venv/built
 	$(BIN)/kernml demo
 
-test: .venv/built .venv/dev
+test: .venv/built .venv/test
 	cargo test --quiet -p kernml-core
 	$(BIN)/pytest -q
 
-lint: .venv/built .venv/dev
+lint: .venv/built .venv/test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
@@ -22,7 +22,7 @@ lint: .venv/built .venv/dev
 	cargo fmt --all --check
 	cargo clippy --quiet --all-targets -- -D warnings
 
-laws: .venv/built .venv/dev
+laws: .venv/built .venv/test
 	$(BIN)/pytest -q tests/laws -k drawn --hypothesis-profile=long
 
 # A forced OpenBLAS kernel would slow the peers.
@@ -41,8 +41,8 @@ dist: .venv/built
 	VIRTUAL_ENV=$(abspath .venv) $(BIN)/maturin develop --release
 	touch $@
 
-.venv/dev: .venv/made pyproject.toml
-	$(BIN)/pip install --quiet --group dev
+.venv/test: .venv/made pyproject.toml
+	$(BIN)/pip install --quiet --group test
 	touch $@
 
 .venv/bench: .venv/made pyproject.toml
