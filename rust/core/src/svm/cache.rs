@@ -109,6 +109,16 @@ impl<'a, T: Precision> Cache<'a, T> {
         self.compute(&mut placed, rows, context)
     }
 
+    /// Keeps the rows at `positions`, if there is room for every variable's.
+    pub fn prefetch(&mut self, positions: &[u32], rows: &[u32], context: Context) -> Result<()> {
+        if self.capacity < rows.len() {
+            return Ok(());
+        }
+        let wanted = positions.iter().map(|&at| at as usize);
+        let missing: Vec<usize> = wanted.filter(|&at| self.row(at).is_none()).collect();
+        self.compute_all(&missing, rows, context)
+    }
+
     /// Fills slots with the rows of the source that they are paired with.
     fn compute(
         &mut self,

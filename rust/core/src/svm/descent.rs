@@ -189,6 +189,10 @@ impl<'a, T: Precision> Descent<'a, T> {
             } else if size <= self.block_size {
                 let (share, most) =
                     if is_working_set { (0.1, 4 * size as u64) } else { (0.02, patience) };
+                // Most of these rows will be needed whole, and then the block is a mere copy.
+                if self.cost > COSTLY && len <= 7 * size {
+                    level.cache.prefetch(&positions, &state.rows, context)?;
+                }
                 let mut cache =
                     Cache::new(self.source, size, usize::MAX, self.block_buffer.take())?;
                 let outer = Some((&level.cache, &positions[..]));
