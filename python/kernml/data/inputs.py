@@ -167,7 +167,7 @@ def _sparse(width: int, starts: Ints, columns: Ints, values: Floats) -> Matrix:
     return Matrix.sparse(width, starts, columns[order], values[order])
 
 
-def numbered(matrix: Matrix, first: int | None = None) -> Vectors:
+def numbered(matrix: Matrix, first: int | None = None, first_is_known: bool = False) -> Vectors:
     """A sparse file's rows, whose column 0 is the feature `first`. If that is None, the columns
     are the features' numbers, and an unused feature 0 is left out."""
     if first is None:
@@ -175,6 +175,7 @@ def numbered(matrix: Matrix, first: int | None = None) -> Vectors:
         first = int(columns.min(initial=1) > 0)
         matrix = Matrix.sparse(matrix.width - first, starts, columns - first, values)
     features = Features(width=matrix.width, first=first, absent_is_zero=True, unseen_counts=True)
+    features = replace(features, first_is_known=first_is_known)
     if matrix.width > _WIDEST_UNPACKED and matrix.width > matrix.entries:
         starts, columns, values = matrix.to_sparse()
         # Both ends stay, so that the range can be told from the numbers.

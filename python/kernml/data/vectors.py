@@ -46,6 +46,8 @@ class Features(Value):
     absent_is_zero: bool = False
     unseen_counts: bool = False
     """Nobody chose these columns, so a new row's other features belong in a distance too."""
+    first_is_known: bool = False
+    """The user or the file said where the numbers start, so `first` is no guess."""
 
     def validate(self) -> None:
         for labels in (self.names, self.numbers):
