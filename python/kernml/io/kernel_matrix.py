@@ -7,17 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from kernml import checks
 from kernml._core.storage import Matrix
 from kernml.data.dataset import Dataset
-from kernml.data.meeting import listed
 from kernml.data.precomputed import Precomputed, precomputed
 from kernml.data.vectors import Features, Vectors, numeric
-from kernml.io import cells, fields, files
-from kernml.io.cells import Records
-from kernml.io.column_types import Cells
+from kernml.io import fields, files
+from kernml.io.kernel_table import kernel_table
 from kernml.io.sparse import read_sparse, write_sparse
 from kernml.run import Run
 from kernml.values import Floats, Ints
@@ -44,119 +41,18 @@ def read_kernel_matrix(
         raise TypeError(f"read: against must be the training dataset, got {type(against).__name__}")
     if _SERIAL_NUMBER.search(files.read_bytes(path, run.part(0, 0), _SAMPLE_BYTES)):
         return _from_libsvm(read_sparse(path, run, encoding=encoding), against, diagonal)
-    records = _table(cells.split(files.read_text(path, run, encoding), separator, skip_rows))
-    known = None if against is None else _texts(against.ids)
-    top = records.record(0)
-    checks.one_of(checks.Arguments("read", header=header), "header", (None, True, False))
-    if header is None:
-        header = _is_header(records, known)
-    records = records.without_first(int(header))
-    _check_widths(records, top if header else None)
-    width, first = int(records.widths[0]), records.cells.gather(records.starts[:-1])
-    has_ids = (
-        width == 1 + len(records if against is None else against)
-        or (header and (len(top) < width or not top[0]))
-        or not all(map(_is_number, first))
-    )
-    values = _values(records, range(int(has_ids), width), decimal)
-    wanted = (first.to_list() if has_ids else None) if against is None else known
-    if header and wanted is not None and (against is not None or len(wanted) == values.shape[1]):
-        values = values[:, _columns(top[-values.shape[1] :], wanted)]
-    names = first if has_ids else top if header and against is None else None
-    ids = None if names is None or len(names) != len(values) else fields.typed_ids(names)
+    given = checks.Arguments("read", header=header, decimal=decimal, skip_rows=skip_rows)
+    checks.one_of(given, "header", (None, True, False))
+    checks.one_of(given, "decimal", (None, ".", ","))
+    checks.whole(given, "skip_rows", 0)
+    if separator is not None and not (isinstance(separator, str) and len(separator) == 1):
+        raise ValueError(f"separator must be one character, got {separator!r:.40}")
+    count = None if against is None else len(against)
+    known = None if against is None or against.ids is None else [*map(str, against.ids)]
+    text = files.read_text(path, run, encoding)
+    values, names = kernel_table(text, known, count, header, separator, decimal, skip_rows)
+    ids = None if names is None else fields.typed_ids(names)
     return precomputed(values, against=against, diagonal=diagonal, ids=ids)
-
-
-def _texts(ids: Any) -> list[str] | None:
-    return None if ids is None else [str(name) for name in ids]
-
-
-def _is_number(cell: str) -> bool:
-    try:
-        float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        return False
-    return True
-
-
-def _table(records: Records) -> Records:
-    """The records without comments, titles and the empty cells at their ends."""
-    if not len(records):
-        raise ValueError("there are no rows")
-    filled, starts = (records.cells != "").to_numpy(), records.starts[:-1]
-    ends = np.maximum.reduceat(filled * np.arange(1, len(filled) + 1), starts)
-    kept = np.arange(len(filled)) < np.repeat(ends, records.widths)
-    records = replace(
-        records,
-        cells=records.cells.filter(pl.Series(kept)),
-        quoted=records.quoted[kept],
-        starts=np.append(0, (ends - starts).cumsum()),
-    )
-    first = records.cells.gather(records.starts[:-1])
-    records = records.keep(~first.str.contains(r"^[#%]+(\s|$)").to_numpy())
-    # Above a table of any size, a title is words that are too few to be its header.
-    while len(records) > 1 and records.widths[0] < records.widths[-1] - 1:
-        if sum(map(_is_number, top := records.record(0))) * 2 >= len(top):
-            break
-        records = records.without_first(1)
-    if not len(records):
-        raise ValueError("there are no rows")
-    return records
-
-
-def _is_header(records: Records, known: list[str] | None) -> bool:
-    top = records.record(0)
-    if not top[0] or not any(map(_is_number, top[1:] or top)):
-        return True
-    if len(top) == records.widths[-1] - 1:
-        return True
-    # Numbers may be ids too, but then they are those of the rows, or stand above numbered rows.
-    first = records.cells.gather(records.starts[1:-1]).to_list()
-    ids, word = sorted(first if known is None else known), not _is_number(top[0])
-    if word and first and all(map(_is_number, first)):
-        return True
-    return len(ids) > 1 and (word or known is not None) and sorted(top[word:]) == ids
-
-
-def _check_widths(records: Records, top: list[str] | None) -> None:
-    if not len(records):
-        raise ValueError("there are no rows below the header")
-    width = int(np.bincount(records.widths).argmax())
-    if len(odd := np.flatnonzero(records.widths != width)):
-        line, got = records.lines[odd[0]], records.widths[odd[0]]
-        raise ValueError(f"line {line}: expected {width} fields as on the other lines, got {got}")
-    if top is not None and len(top) not in (width - 1, width):
-        raise ValueError(f"the header has {len(top)} fields, but the rows have {width}")
-
-
-def _values(records: Records, columns: range, decimal: str | None) -> Floats:
-    table, values = (
-        Cells(records, (), decimal, False, columns),
-        np.empty((len(records), len(columns)), order="F"),
-    )
-    for out, column in zip(values.T, columns, strict=True):
-        numbers = table.numbers(column)
-        if len(bad := np.flatnonzero(~np.isfinite(numbers))):
-            raise ValueError(
-                f"line {records.lines[bad[0]]}, field {column + 1}: expected a finite number, "
-                f"got {records.record(bad[0])[column]!r:.40}"
-            )
-        out[:] = numbers
-    return values
-
-
-def _columns(named: list[str], wanted: list[str]) -> Ints:
-    """Where each of the `wanted` ids is among the header's."""
-    if named == wanted:
-        return np.arange(len(named))
-    if set(named).isdisjoint(wanted):
-        named, wanted = ([name.casefold() for name in names] for names in (named, wanted))
-    places = {name: column for column, name in enumerate(named)}
-    if missing := [name for name in wanted if name not in places]:
-        raise ValueError(f"the header has no column for the id {listed(missing)}")
-    if len(places) < len(named):
-        raise ValueError("an id is in the header twice, so rows cannot be matched to columns")
-    return np.array([places[name] for name in wanted])
 
 
 def _from_libsvm(data: Dataset, against: Dataset | None, diagonal: Any) -> Dataset:
