@@ -156,6 +156,10 @@ class Dataset(Value):
             {"target": target, "positive": targets.checked_positive(positive, target), _WHOLE: None}
         )
 
+    def with_positive(self, positive: Label | None) -> "Dataset":
+        """Another class for a score above 0 to mean, or None for the default."""
+        return self._with({"positive": targets.checked_positive(positive, self.target)})
+
     def with_weights(self, weights: Any) -> "Dataset":
         """New row weights, or None for none."""
         checked = None if weights is None else checked_weights(weights, len(self))

@@ -1,13 +1,21 @@
 """The descriptions of a dataset's rows: vectors, sequences, a stored kernel and so on."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Self
 
+import numpy as np
 import polars as pl
 
 from kernml._core.kernel import Source
 from kernml.run import Run
 from kernml.values import Floats, Ints, Value
+
+
+def with_gaps(error: ValueError, rows: Iterable[int]) -> ValueError:
+    """An error about a missing value, marked with every row that has one."""
+    vars(error)["gaps"] = np.fromiter(rows, np.int64)
+    return error
 
 
 class Rows(Value, ABC):
