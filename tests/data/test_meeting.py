@@ -19,10 +19,11 @@ FRAME = pl.DataFrame({"a": [1.0], "b": [2.0]})
     [
         (FRAME, {"b": [4], "note": ["x"], "a": [3], "gap": [None]}, [3, 4]),
         (FRAME, [[3, 4]], [3, 4]),
-        (FRAME, [{"b": 4}], [0, 4]),
         (FRAME, [{"b": 4, "a": 3, "other": 9}], [3, 4]),
         ([[1, 2]], {"p": [3], "q": [4]}, [3, 4]),
-        ([[1, 2]], [{1: 3}], [3, 0]),
+        ([[1, 2]], [{0: 3}], [3, 0]),
+        ([[1, 2]], [{2: 3}], [0, 3]),
+        ([[1, 2]], [{}], [0, 0]),
         ([{0: 1, 2: 5}], [{2: 5}], [0, 0, 5]),
         ([{1: 1, 2: 5}], [{0: 7, 2: 5}], [0, 5, 7]),
         ([{1: 1}], [{3: 5}], [0, 0, 5]),
@@ -40,6 +41,9 @@ def test_new_rows_line_up(train, new, expected):
     [
         (FRAME, {"a": [1], "B": [2]}, "lack the training feature 'b'; they have 'B'"),
         (FRAME, [{"a": 1, "B": 2}], "lack the training feature 'b'"),
+        (FRAME, [{"b": 4}], "row 0 of column 'a' is null"),
+        ([[1, 2]], [{1: 3}], "may start at 0 or at 1"),
+        ([[1, 2]], [{"a": 1, "b": 2}, {"b": 2, "a": 1}], "keys in different orders"),
         (FRAME, [[1, 2, 3]], "fitted on 2 features, got 3"),
         ([[1, 2]], [[1]], "fitted on 2 features, got 1"),
         ([[1, 2]], [{3: 1}], "fitted on 2 features, got 3"),

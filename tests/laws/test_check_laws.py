@@ -26,7 +26,11 @@ class Slope(km.Model):
         else:
             rows = self.features.align(data.rows, "FirstColumn")
         x = rows.to_dense()[:, 0]
-        return km.Outputs(prediction=self.slope * (x - x.mean() * (self.fault == "storage")))
+        if self.fault == "row_alone" and data.rows.matrix.is_sparse:
+            x = x + 1
+        return km.Outputs(
+            prediction=self.slope * (x - (x.mean() if self.fault == "storage" else 0))
+        )
 
     @property
     def convergence(self):
@@ -64,7 +68,17 @@ def test_a_sound_learner_passes():
 
 @pytest.mark.parametrize(
     "law",
-    ["pure", "repeatable", "certified", "weights", "storage", "outputs", "no_leak", "by_name"],
+    [
+        "pure",
+        "repeatable",
+        "certified",
+        "weights",
+        "storage",
+        "outputs",
+        "no_leak",
+        "by_name",
+        "row_alone",
+    ],
 )
 def test_a_planted_fault_is_found_and_can_be_repeated(law):
     with pytest.raises(AssertionError) as caught:

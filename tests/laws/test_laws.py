@@ -9,8 +9,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 
 import kernml as km
-from kernml.testing import LAWS, learners
-from kernml.testing.check import check_law, data_for
+from kernml.testing import LAWS, learners, tables
+from kernml.testing.check import WITHOUT_TIES, check_law, data_for
+from kernml.testing.raw_tables import behind_encoders
 from kernml.values import VALUE_TYPES
 from laws.members import MEMBERS
 
@@ -67,3 +68,22 @@ def test_every_public_spec_is_a_member():
     public = {kind for name, kind in VALUE_TYPES.items() if getattr(km, name, None) is kind}
     missing = [kind for kind in public - met if issubclass(kind, km.Learner | km.Transform)]
     assert not missing, "add these to tests/laws/members.py"
+
+
+def on_tables(spec, law, task=None, **options):
+    """Cases of `spec` behind `Impute` and `OneHot`, in either order."""
+    task = task or getattr(spec, "task", "classification")
+    rows = tables(task, ties=law not in WITHOUT_TIES, **options)
+    return st.builds(
+        lambda data, first: (behind_encoders(spec, data, first), data), rows, st.booleans()
+    )
+
+
+@pytest.mark.parametrize("law", LAWS)
+def test_drawn_learners_keep_the_law_on_raw_tables(law):
+    drawn = learners().flatmap(lambda spec: on_tables(spec, law))
+    of_vectors = [it for it in MEMBERS if it.data is None and "kind" not in it.options]
+    listed = st.sampled_from(of_vectors).flatmap(lambda it: on_tables(it.spec, law, **it.options))
+    examples = settings.default.max_examples
+    applied, excuse = check_law(law, drawn | listed, examples)
+    assert applied >= examples / 4, excuse

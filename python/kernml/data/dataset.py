@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from kernml.data import editing, inputs, summaries, targets
-from kernml.data.labels import Labels, LabelSets
+from kernml.data import editing, foreign, inputs, summaries, targets
+from kernml.data.labels import Classes, Labels, LabelSets
 from kernml.data.meeting import listed
 from kernml.data.per_row import as_series, checked_weights, per_row, taken
 from kernml.data.rows import Rows
@@ -125,7 +125,7 @@ class Dataset(Value):
     def one_against_rest(self, *classes: Any) -> "Dataset":
         """Every row, with the target True for the given classes and False for the rest."""
         targets.complete(self.target, "one_against_rest")
-        return self.with_target(self._members(classes, "one_against_rest")[1])
+        return self.with_positive(None).with_target(self._members(classes, "one_against_rest")[1])
 
     def keep_features(self, *features: Any) -> "Dataset":
         """Only some features, in the given order: names, positions, a mask or a selector."""
@@ -139,22 +139,44 @@ class Dataset(Value):
 
     def with_features(self, features: Any = None, /, **named: Any) -> "Dataset":
         """More features: anything that `dataset` accepts, or columns as keywords. A new feature
-        replaces one of the same name."""
+        replaces one of the same name. A dataset that has ids is joined by them, if this has too."""
         rows = columnar(self.rows, "with_features")
+        foreign.require_one_order({"features": features, **named}, "with_features", self.ids)
         for given in (features, named or None):
             if given is not None:
-                rows = editing.joined(rows, columnar(as_dataset(given).rows, "with_features"))
+                more = as_dataset(given)
+                if self.ids is not None and more.ids is not None:
+                    sides = ("the dataset", "the new features")
+                    more = more.take(editing.id_order(more.ids, self.ids, "with_features", sides))
+                rows = editing.joined(rows, columnar(more.rows, "with_features"))
         return self.with_rows(rows)
 
     def with_target(self, target: Any, positive: Label | None = None) -> "Dataset":
-        """A new target: a value for each row, a mapping from ids to values, or None."""
-        if isinstance(target, Mapping):
+        """A new target: a value for each row, a mapping from ids to values, or None. Unless
+        another is given, `positive` stays while it is one of the classes."""
+        if isinstance(target, Mapping) and not hasattr(target, "toarray"):
             target = editing.by_id(target, self.ids, "with_target")
         if target is not None:
+            foreign.require_one_order({"target": target}, "with_target", self.ids)
             target = per_row(target, "target", len(self), opaque=self.rows.kind == "objects")
-        return self._with(
-            {"target": target, "positive": targets.checked_positive(positive, target), _WHOLE: None}
-        )
+        if positive is None:
+            positive = targets.kept_positive(None, target)
+        else:
+            positive = targets.checked_positive(positive, target)
+        return self._with({"target": target, "positive": positive, _WHOLE: None})
+
+    def aligned_target(self, classes: Classes, who: str) -> "Dataset":
+        """The same rows, with labels that a reader typed otherwise spelt as a model's classes."""
+        names = targets.as_classes(self.classes or (), self.positive, classes.labels, who)
+        if all(repr(old) == repr(new) for old, new in names.items()):
+            return self
+        old = self.target if isinstance(self.target, tuple) else self.target.tolist()
+        if self.is_multi_label:
+            new: list[Any] = [row and [names[label] for label in row] for row in old]
+        else:
+            new = [names.get(label) for label in old]
+        positive = None if self.positive is None else names[self.positive]
+        return self.with_positive(None).with_target(new, positive)
 
     def with_positive(self, positive: Label | None) -> "Dataset":
         """Another class for a score above 0 to mean, or None for the default."""
@@ -162,6 +184,7 @@ class Dataset(Value):
 
     def with_weights(self, weights: Any) -> "Dataset":
         """New row weights, or None for none."""
+        foreign.require_one_order({"weights": weights}, "with_weights", self.ids)
         checked = None if weights is None else checked_weights(weights, len(self))
         return self._with({"weights": checked})
 
@@ -169,6 +192,7 @@ class Dataset(Value):
         """A named value for each row, which follows it into subsets and which no learner reads."""
         if not isinstance(name, str):
             raise TypeError(f"with_attribute: name must be text, got {name!r:.60}")
+        foreign.require_one_order({name: values}, "with_attribute", self.ids)
         column = per_row(values, f"attribute {name!r}", len(self))
         return self._with({"attributes": FrozenMap({**self.attributes, name: column})})
 
@@ -253,6 +277,8 @@ def of_rows(
 ) -> Dataset:
     """A dataset over any kind of rows, from per-row values as users give them. The targets of
     rows whose `kind` is "objects" are held by reference."""
+    given = {"target": target, "ids": ids, "weights": weights, "groups": groups}
+    foreign.require_one_order(given, "dataset")
     data, count = object.__new__(Dataset), len(rows)
     parts = data.__dict__
     parts.update(_BLANK, rows=rows)
@@ -283,16 +309,18 @@ def dataset(
     eager or lazy; pandas; Arrow).
 
     `target`, `ids`, `weights` and `groups` have a value for each row. With a frame each may be a
-    column's name or position or an expression instead, and that column is then no feature.
+    column's name or position or an expression instead, and that column is then no feature; nor is
+    one that is given by its values, as in `target=df["y"]`.
     `features` chooses a frame's columns by names or a selector, or is a mapping of view names to
     those; for an array it names the columns. `positive` is the class that a score above 0 means.
     """
     columns = {"target": target, "ids": ids, "weights": weights, "groups": groups}
     if not isinstance(x, Dataset):
+        foreign.require_one_order({"the frame": x, **columns}, "dataset")
         rows, columns = inputs.rows_of(x, features, columns)
         return of_rows(rows, positive=positive, **columns)
-    if positive is None and target is None:
-        positive = x.positive
+    if positive is None:
+        positive = (x if target is None else x.with_target(target)).positive
     columns = {name: getattr(x, name) if it is None else it for name, it in columns.items()}
     rows = x.rows if features is None else x.keep_features(features).rows
     return of_rows(rows, positive=positive, **columns)._with({"attributes": x.attributes})

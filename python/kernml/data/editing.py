@@ -110,6 +110,19 @@ def by_id(values: Mapping[Any, Any], ids: PerRow | None, who: str) -> list[Any]:
     return [values[name] for name in names]
 
 
+def id_order(ids: PerRow, wanted: PerRow, who: str, sides: tuple[str, str]) -> Ints:
+    """The row of `ids` that has each of `wanted`. `sides` names the owners of those and these."""
+    given, order = ([*it] if isinstance(it, tuple) else it.tolist() for it in (ids, wanted))
+    if given == order:
+        return np.arange(len(order))
+    rows, both = {name: row for row, name in enumerate(given)}, " and ".join(sides)
+    if odd := sorted(rows.keys() ^ set(order), key=str):
+        raise ValueError(f"{who}: only one of {both} has the id {listed(odd)}")
+    if not len(rows) == len(given) == len(order):
+        raise ValueError(f"{who}: {both} cannot be joined, as ids repeat")
+    return np.array([rows[name] for name in order], np.int64)
+
+
 def columns_named(features: Features, chosen: list[Any], who: str) -> tuple[Ints, list[str]]:
     """The chosen features' columns and names. A sparse file's absent ones are column -1."""
     if not any(isinstance(item, str) for item in chosen):

@@ -1,72 +1,27 @@
-"""polars, pandas and Arrow frames as a dataset's rows."""
+"""A frame's columns as a dataset's features, target and other parts."""
 
-import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from numbers import Real
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from kernml import forks
 from kernml._core.storage import Matrix
+from kernml.data.copies import copied_columns
+from kernml.data.foreign import Frame, Imported, decoded
 from kernml.data.meeting import listed
+from kernml.data.provenance import Provenance
 from kernml.data.rows import Rows
 from kernml.data.table import with_levels
 from kernml.data.vectors import NULL, Columns, Features, Vectors, copy_threads
-from kernml.values import Floats
+from kernml.values import Floats, FrozenMap
 
-Frame = pl.DataFrame | pl.LazyFrame
-
-
-def as_frame(x: Any) -> Frame | None:
-    """`x` as a polars frame, or None if it is no kind of frame."""
-    if isinstance(x, Frame):
-        return x
-    if isinstance(x, pl.Series):
-        return x.struct.unnest() if x.dtype == pl.Struct else x.to_frame()
-    if (pandas := sys.modules.get("pandas")) and isinstance(x, pandas.DataFrame | pandas.Series):
-        columns = [_from_pandas(str(name), it) for name, it in pandas.DataFrame(x).items()]
-        named_features([column.name for column in columns])
-        return pl.DataFrame(columns)
-    if hasattr(x, "__arrow_c_stream__") or getattr(getattr(x, "dtype", None), "names", None):
-        return pl.DataFrame(x)
-    if isinstance(x, Mapping) and x and all(map(_is_column, x.values())):
-        if len(lengths := {len(column) for column in x.values()}) > 1:
-            raise ValueError(f"dataset: the columns differ in length: {listed(sorted(lengths))}")
-        return pl.DataFrame([series_of(str(name), column) for name, column in x.items()])
-    return None
-
-
-def _is_column(values: Any) -> bool:
-    return hasattr(values, "__len__") and not isinstance(values, str)
-
-
-def _from_pandas(name: str, column: Any) -> pl.Series:
-    # polars' own conversion needs pyarrow, which pandas does not.
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufM":
-        return pl.Series(name, column.to_numpy(copy=True), nan_to_null=True)
-    values = column.to_numpy(object, copy=True)
-    values[column.isna().to_numpy()] = None
-    series = series_of(name, values.tolist())
-    return series.cast(pl.String) if column.dtype.name == "category" else series
-
-
-def series_of(name: str, values: Any) -> pl.Series:
-    """A column from Python values. Numbers among text become text."""
-    if not isinstance(values, list | tuple):
-        if isinstance(values, np.ndarray) and values.dtype == object:
-            return series_of(name, values.tolist())
-        return _from_pandas(name, values) if hasattr(values, "isna") else pl.Series(name, values)
-    values = [
-        item.tolist() if isinstance(item, np.generic | np.ndarray) else item for item in values
-    ]
-    kinds = set(map(type, values)) - {type(None)}
-    if float in kinds and all(issubclass(kind, Real) for kind in kinds):
-        return pl.Series(name, [None if it is None else float(it) for it in values], pl.Float64)
-    if str in kinds:
-        return pl.Series(name, [None if it is None or it != it else str(it) for it in values])
-    return pl.Series(name, values, strict=False)
+_BLOCK_ROWS = 1 << 14
+"""Enough to repay the calls for each column, and few enough to stay in the cache."""
+_SAMPLED_ROWS = 2000
 
 
 def named_features(names: Sequence[str]) -> Features:
@@ -76,29 +31,63 @@ def named_features(names: Sequence[str]) -> Features:
     return Features(width=len(names), names=tuple(names))
 
 
-def split(frame: Frame, features: Any, columns: dict[str, Any]) -> tuple[Rows, dict[str, Any]]:
+def split(source: Imported, features: Any, columns: dict[str, Any]) -> tuple[Rows, dict[str, Any]]:
     """The frame's features as rows, and `columns` with the values of those that it holds."""
+    frame = source.frame
     names = frame.columns if isinstance(frame, pl.DataFrame) else frame.collect_schema().names()
-    roles: dict[str, pl.Expr] = {}
-    used: dict[str, str] = {}
+    roles: dict[str, str | pl.Expr] = {}
+    used = dict.fromkeys(source.index, "index")
     for role, given in columns.items():
         if isinstance(given, str | int | np.integer):
-            given = pl.col(_exact(column_name(names, given, role)))
-        if isinstance(given, pl.Expr):
+            roles[role] = name = column_name(names, source.meant(given, role), role)
+            used[name] = role
+        elif isinstance(given, pl.Expr):
             roles[role] = given
             used |= dict.fromkeys(given.meta.root_names() or _selected(frame, given), role)
     views = features if isinstance(features, Mapping) else {"": features}
+    views = {view: _as_list(it, source) for view, it in views.items()}
     chosen = {view: _chosen(frame, names, it, used) for view, it in views.items()}
     if isinstance(frame, pl.LazyFrame):
+        forks.require_polars("dataset")
         needed = set(used).union(*chosen.values())
         frame = frame.select([_exact(name) for name in names if name in needed]).collect()
-    columns = columns | {role: frame.select(expression) for role, expression in roles.items()}
-    parts = tuple(columns_of([*map(frame.get_column, it)], frame.height) for it in chosen.values())
+    given_as_values = {role: it for role, it in columns.items() if role not in roles}
+    free = [frame.get_column(name) for name in frame.columns if name not in used]
+    if copies := copied_columns(free, given_as_values):
+        used |= copies
+        chosen = {view: _chosen(source.frame, names, it, used) for view, it in views.items()}
+    columns = columns | {role: _evaluated(frame, it) for role, it in roles.items()}
+    if columns.get("ids") is None and (index := [it for it in used if used[it] == "index"]):
+        columns["ids"] = _as_ids([*map(frame.get_column, index)])
+    parts = tuple(
+        columns_of([*map(frame.get_column, it)], frame.height, source.typed)
+        for it in chosen.values()
+    )
     if not isinstance(features, Mapping):
         return parts[0], columns
     from kernml.data.views import Views
 
     return Views(names=tuple(chosen), parts=parts), columns
+
+
+def _evaluated(frame: pl.DataFrame, column: str | pl.Expr) -> pl.Series | pl.DataFrame:
+    if isinstance(column, str):
+        return frame.get_column(column)
+    forks.require_polars("dataset")
+    return frame.select(column)
+
+
+def _as_ids(index: list[pl.Series]) -> Any:
+    if len(index) == 1:
+        return index[0]
+    return ["/".join(map(str, parts)) for parts in zip(*index, strict=True)]
+
+
+def _as_list(features: Any, source: Imported) -> list[Any] | None:
+    if features is None:
+        return None
+    single = isinstance(features, str | pl.Expr) or not isinstance(features, Iterable)
+    return [source.meant(item, "a feature") for item in ([features] if single else features)]
 
 
 def _exact(name: str) -> str:
@@ -132,8 +121,7 @@ def _chosen(frame: Frame, names: list[str], features: Any, used: Mapping[str, st
     if features is None:
         chosen = [name for name in names if name not in used]
     else:
-        single = isinstance(features, str | pl.Expr) or not isinstance(features, Iterable)
-        for item in [features] if single else features:
+        for item in features:
             if isinstance(item, pl.Expr):
                 if not item.meta.is_column_selection():
                     raise TypeError(
@@ -155,25 +143,53 @@ def _is_number(dtype: Any) -> bool:
     return bool(dtype.is_numeric() or dtype in (pl.Boolean, pl.Null))
 
 
-def columns_of(columns: Sequence[pl.Series], height: int) -> Columns:
-    """Vectors, or a table if a column is not numbers. An Array column `e` is `e[0]`, `e[1]`..."""
+def columns_of(
+    columns: Sequence[pl.Series], height: int, typed: Mapping[str, tuple[str, ...]] = FrozenMap()
+) -> Columns:
+    """Vectors, or a table if a column is not numbers. An Array column `e` is `e[0]`, `e[1]`...
+    `typed` has, by a column's name, its categories that did not come as text."""
     names: list[str] = []
-    blocks: list[Floats] = []
+    parts: list[pl.Series | Floats] = []
     levels: list[pl.Series | None] = []
     for series in columns:
         dtype = series.dtype
-        if not dtype.is_float() and (block := _embedding(series)) is not None:
+        if dtype.is_nested() and (block := _embedding(series)) is not None:
             names += [f"{series.name}[{at}]" for at in range(len(block))]
             levels += [None] * len(block)
-            blocks.append(block)
+            parts.append(block)
             continue
-        coded, meanings = (series, None) if _is_number(dtype) else _coded(series)
+        coded, meanings = (series, None) if _is_number(dtype) else _coded(decoded(series))
         names.append(series.name)
         levels.append(meanings)
-        blocks.append(_numbers(coded)[None])
-    values = blocks[0] if len(blocks) == 1 else np.concatenate(blocks or [np.empty((0, height))])
-    matrix = Matrix.dense(values.T, copy_threads(values.size))
-    return with_levels(Vectors(matrix=matrix, features=named_features(names)), levels)
+        parts.append(coded)
+    matrix = _stacked(height, len(names), _blocks(parts, height, len(names)))
+    rows = Vectors(matrix=matrix, features=named_features(names))
+    if marks := {at: typed[name] for at, name in enumerate(names) if name in typed}:
+        rows = replace(rows, provenance=Provenance(typed=FrozenMap(marks)))
+    return with_levels(rows, levels)
+
+
+def _stacked(height: int, width: int, blocks: Iterable[Floats]) -> Matrix:
+    values, start = np.empty((width, height)).T, 0
+    for block in blocks:
+        values[start : start + len(block)] = block
+        start += len(block)
+    return Matrix.dense(values, copy_threads(values.size))
+
+
+def _blocks(parts: Sequence[pl.Series | Floats], height: int, width: int) -> Iterator[Floats]:
+    """The rows, some at a time. Each block overwrites the one before."""
+    buffer = np.empty((width, min(height, _BLOCK_ROWS) + 8))
+    for start in range(0, height, _BLOCK_ROWS):
+        count, column = min(height - start, _BLOCK_ROWS), 0
+        for part in parts:
+            if isinstance(part, pl.Series):
+                buffer[column, :count] = _numbers(part.slice(start, count))
+                column += 1
+            else:
+                buffer[column : column + len(part), :count] = part[:, start : start + count]
+                column += len(part)
+        yield buffer[:, :count].T
 
 
 def _numbers(series: pl.Series) -> Floats:
@@ -207,8 +223,19 @@ def _coded(series: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Each row's position in a series of the values, and that series."""
     if series.dtype in (pl.String, pl.Categorical, pl.Enum):
         text = series.cast(pl.String)
-        levels = text.drop_nulls().unique().sort()
-        return text.cast(pl.Enum(levels)).to_physical(), levels
+        # A sample usually has every category, and then one pass over the column will do.
+        found = set(text.head(_SAMPLED_ROWS).to_list())
+        codes, levels = _positions(text, found)
+        if codes.null_count() > text.null_count():
+            found.update(text.filter(codes.is_null()).unique().to_list())
+            codes, levels = _positions(text, found)
+        return codes, levels
     rows = pl.Series(np.arange(len(series)))
     levels = series.gather(rows)
     return rows.scatter(series.is_null().arg_true(), None) if series.has_nulls() else rows, levels
+
+
+def _positions(text: pl.Series, found: set[str | None]) -> tuple[pl.Series, pl.Series]:
+    # Sorted here, since polars' sort would hang in a forked child.
+    levels = pl.Series(text.name, sorted(it for it in found if it is not None), pl.String)
+    return text.cast(pl.Enum(levels), strict=False).to_physical(), levels

@@ -8,11 +8,11 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from kernml._core.storage import Matrix
-from kernml.data import frames
+from kernml.data import foreign, frames
+from kernml.data.provenance import Provenance
 from kernml.data.rows import Rows
 from kernml.data.vectors import NULL, Columns, Features, Vectors, copy_threads
 from kernml.values import Floats, Ints
@@ -24,10 +24,10 @@ _WIDEST_UNPACKED = 1 << 20
 def rows_of(x: Any, features: Any, columns: dict[str, Any]) -> tuple[Rows, dict[str, Any]]:
     """The rows, and `columns` with the values of those that named a part of `x`."""
     if type(x) is not np.ndarray or x.dtype.names:
-        if (frame := frames.as_frame(x)) is not None:
-            return frames.split(frame, features, columns)
-        if hasattr(x, "tocsr"):
+        if hasattr(type(x), "tocsr"):
             return _named(_from_scipy(x), features), columns
+        if (source := foreign.imported(x)) is not None:
+            return frames.split(source, features, columns)
         if isinstance(x, Mapping):
             x = [x]
         elif not hasattr(x, "__array__"):
@@ -75,10 +75,11 @@ def _from_array(x: Any) -> Columns:
         values = array.astype(np.float64, copy=not array.flags.aligned)
         matrix = Matrix.dense(values, copy_threads(array.size))
         return Vectors(matrix=matrix, features=_by_position(array.shape[1]))
-    if array.dtype.kind not in "OUT":
+    if array.dtype.kind not in "OSUT":
         raise TypeError(f"dataset: expected real numbers, got an array of {array.dtype}")
-    series = [frames.series_of(str(at), column.tolist()) for at, column in enumerate(array.T)]
-    rows = frames.columns_of(series, len(array))
+    typed: foreign.Typed = {}
+    series = [foreign.series_of(str(at), column, typed) for at, column in enumerate(array.T)]
+    rows = frames.columns_of(series, len(array), typed)
     return replace(rows, features=Features(width=rows.features.width))
 
 
@@ -90,7 +91,11 @@ def _by_position(width: int) -> Features:
 
 def _as_array(x: Any) -> NDArray[Any]:
     if isinstance(x, np.ma.MaskedArray):
+        if x.dtype.kind not in "biuf":
+            return np.array(x.tolist(), object)
         return np.asarray(np.ma.filled(x.astype(np.float64), NULL))
+    if isinstance(x, list):
+        x = [*map(_unmasked, x)]
     try:
         array = np.asarray(x)
     except ValueError:
@@ -102,7 +107,12 @@ def _as_array(x: Any) -> NDArray[Any]:
             f"dataset: row {row} has {widths[row]} values, but row 0 has {widths[0]}"
         ) from None
     # numpy would turn the numbers beside text into text.
-    return np.array(x, object) if array.dtype.kind == "U" else array
+    return np.array(x, object) if array.dtype.kind in "SU" else array
+
+
+def _unmasked(row: Any) -> Any:
+    """A row with None for what a mask hides, which `np.asarray` would uncover."""
+    return row.tolist() if isinstance(row, np.ma.MaskedArray) else row
 
 
 def _from_scipy(x: Any) -> Vectors:
@@ -136,30 +146,52 @@ def _from_dicts(
         rows = [{key: it for key, it in row.items() if key not in gone} for row in rows]
     places = {key: at for at, key in enumerate(dict.fromkeys(chain.from_iterable(rows)))}
     values = [value for row in rows for value in row.values()]
-    if features is not None or not all(map(_is_number_type, set(map(type, values)))):
-        return frames.split(_dicts_as_frame(rows, places), features, columns)
     starts = np.cumsum([0, *map(len, rows)])
     at = np.array([places[key] for row in rows for key in row], np.int64)
+    steps_back = np.flatnonzero(np.diff(at) < 0) + 1
+    known = Provenance(from_dicts=True, keys_agree=bool(np.isin(steps_back, starts).all()))
+    if features is not None or not all(map(_is_number_type, set(map(type, values)))):
+        described, columns = frames.split(_dicts_as_frame(rows, places), features, columns)
+        known = replace(known, keys_agree=known.keys_agree or features is not None)
+        present = _sparse(len(places), starts, at, np.ones(len(at)))
+        return _with_keys(described, [*map(str, places)], present, known), columns
     numbers = np.array([NULL if value is None else value for value in values], np.float64)
     if all(isinstance(key, Integral) and 0 <= int(key) <= LARGEST_FEATURE for key in places):
         at = np.array(list(places), np.int64)[at]
-        return numbered(_sparse(int(at.max(initial=0)) + 1, starts, at, numbers)), columns
+        vectors = numbered(_sparse(int(at.max(initial=0)) + 1, starts, at, numbers))
+        return replace(vectors, provenance=known), columns
     names = frames.named_features([str(key) for key in places])
     names = replace(names, absent_is_zero=True, unseen_counts=True)
-    return Vectors(matrix=_sparse(len(places), starts, at, numbers), features=names), columns
+    matrix = _sparse(len(places), starts, at, numbers)
+    return Vectors(matrix=matrix, features=names, provenance=known), columns
 
 
 def _is_number_type(kind: type) -> bool:
     return issubclass(kind, Real | np.bool_ | None)
 
 
-def _dicts_as_frame(rows: Sequence[Mapping[Any, Any]], keys: Iterable[Any]) -> pl.DataFrame:
-    columns = []
+def _dicts_as_frame(rows: Sequence[Mapping[Any, Any]], keys: Iterable[Any]) -> foreign.Imported:
+    columns = {}
     for key in keys:
-        numeric = all(_is_number_type(type(row.get(key))) for row in rows)
-        values = [row.get(key, 0 if numeric else None) for row in rows]
-        columns.append(frames.series_of(str(key), values))
-    return pl.DataFrame(columns)
+        kinds = {type(row.get(key)) for row in rows}
+        numeric = all(_is_number_type(kind) or foreign.is_null_type(kind) for kind in kinds)
+        columns[key] = [row.get(key, 0 if numeric else None) for row in rows]
+    return foreign.of_columns(columns.items())
+
+
+def _with_keys(rows: Rows, keys: list[str], present: Matrix, known: Provenance) -> Rows:
+    """Rows that were dicts, with a note of which keys each had."""
+    if not isinstance(rows, Columns):
+        parts = vars(rows)["parts"]
+        changed: Any = tuple(_with_keys(part, keys, present, known) for part in parts)
+        return type(rows)(**rows.fields() | {"parts": changed})
+    places = {key: place for place, key in enumerate(keys)}
+    names = rows.features.all_names()
+    sources = [places[name if name in places else name.rpartition("[")[0]] for name in names]
+    pattern = Matrix.dense(present.to_dense()[:, sources])
+    typed = known.typed if rows.provenance is None else rows.provenance.typed
+    known = replace(known, present=pattern, typed=typed)
+    return replace(rows, features=replace(rows.features, absent_is_zero=True), provenance=known)
 
 
 def _sparse(width: int, starts: Ints, columns: Ints, values: Floats) -> Matrix:

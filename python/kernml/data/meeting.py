@@ -52,6 +52,12 @@ def _by_position(known: "Features", new: "Features", who: str) -> Ints | int:
             f"{who}: fitted on {seen.width} features, got {new.width}; "
             "features without names meet by position, so the widths must be equal"
         )
+    if short_file and new.first == 1 and new.width and not new.first_is_known:
+        raise ValueError(
+            f"{who}: fitted on {seen.width} features without names, but these rows have neither "
+            f"feature 0 nor feature {seen.width}, so their numbers may start at 0 or at 1; give "
+            "zero_based=True or zero_based=False to read(), or give a dict row one of those keys"
+        )
     return known.all_numbers() - (seen.first or 0) if known.packed else seen.width
 
 

@@ -1,12 +1,15 @@
 """Targets, ids, weights, groups and attributes: one value for each row."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from kernml.data import foreign
+from kernml.data.spellings import LARGEST_EXACT
 from kernml.values import Floats, Ints, frozen
 
 PerRow: TypeAlias = NDArray[Any] | tuple[Any, ...]
@@ -30,21 +33,22 @@ def per_row(values: Any, name: str, count: int, opaque: bool = False) -> PerRow:
 def _converted(values: Any, name: str, opaque: bool) -> PerRow:
     if type(values) is np.ndarray:
         return _from_array(values, name, opaque)
-    if isinstance(values, pl.DataFrame):
-        return _converted(
-            values.to_series() if values.width == 1 else values.to_numpy(), name, opaque
-        )
     if isinstance(values, pl.Series):
-        return _from_series(values, opaque)
+        return _from_series(values, name, opaque)
+    if hasattr(values, "columns") and (source := foreign.imported(values)) is not None:
+        return _from_frame(source, name, opaque)
+    if hasattr(type(values), "toarray"):
+        return _from_array(values.toarray(), name, opaque)
     if isinstance(values, str | bytes | Mapping | set) or not isinstance(values, Iterable):
         raise TypeError(
             f"dataset: {name} must have a value for each row, in order (only a frame's columns "
             f"can be named), got {values!r:.60}"
         )
     if isinstance(values, np.ma.MaskedArray):
-        return _from_objects(values.tolist(), opaque)
-    if hasattr(values, "toarray"):
-        return _from_array(values.toarray(), name, opaque)
+        if values.ndim == 2 and not np.ma.is_masked(values):
+            return _from_array(np.asarray(values), name, opaque)
+        flat = values[:, 0] if values.shape[1:] == (1,) else values
+        return _from_objects(flat.tolist(), name, opaque)
     if hasattr(values, "isna") and getattr(values, "ndim", 0) == 1:
         array = np.asarray(values)
         if (missing := np.asarray(values.isna())).any():
@@ -53,10 +57,10 @@ def _converted(values: Any, name: str, opaque: bool) -> PerRow:
             array[missing] = None
         return _from_array(array, name, opaque)
     if hasattr(values, "to_pylist"):
-        return _from_series(pl.Series(values), opaque)
+        return _from_series(pl.Series(values), name, opaque)
     if hasattr(values, "__array__"):
         return _from_array(np.asarray(values), name, opaque)
-    return _from_objects(list(values), opaque)
+    return _from_objects(list(values), name, opaque)
 
 
 def _from_array(array: NDArray[Any], name: str, opaque: bool) -> PerRow:
@@ -68,32 +72,84 @@ def _from_array(array: NDArray[Any], name: str, opaque: bool) -> PerRow:
             return array.astype(np.float64, copy=False)
         if kind == "M":
             return tuple(array.astype("datetime64[us]").tolist())
-        if kind == "S":
-            return np.char.decode(array, "utf-8")
-        return array if kind in "buU" else _from_objects(array.tolist(), opaque)
+        return (
+            array if kind in "buU" else _from_objects(array.tolist(), name, opaque and kind != "S")
+        )
     if opaque and array.ndim:
         return tuple(frozen(array))
     if array.ndim == 2 and array.shape[1] == 1:
         return _from_array(array[:, 0], name, opaque)
-    if name == "target" and array.ndim == 2 and np.isin(array, (0, 1)).all():
-        return tuple(tuple(np.flatnonzero(row).tolist()) for row in array)
+    if name == "target" and _is_indicators(array):
+        return _label_lists(array, range(array.shape[1]))
     raise ValueError(f"dataset: {name} must have one value for each row, got shape {array.shape}")
 
 
-def _from_series(series: pl.Series, opaque: bool) -> PerRow:
+def _is_indicators(array: NDArray[Any]) -> bool:
+    return array.ndim == 2 and array.dtype.kind in "biufO" and bool(np.isin(array, (0, 1)).all())
+
+
+def _label_lists(indicators: NDArray[Any], labels: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(tuple(labels[at] for at in np.flatnonzero(row).tolist()) for row in indicators)
+
+
+def _from_frame(source: foreign.Imported, name: str, opaque: bool) -> PerRow:
+    if isinstance(source.frame, pl.LazyFrame):
+        raise TypeError(f"dataset: {name} must have a value for each row; collect() the lazy frame")
+    columns = [it for it in source.frame if it.name not in source.index]
+    if len(columns) == 1:
+        return _from_series(columns[0], name, opaque)
+    array = np.array([column.to_numpy() for column in columns]).T
+    if name != "target" or opaque or not _is_indicators(array):
+        return _from_array(array, name, opaque)
+    numbered = len(source.numbers) == len(columns)
+    return _label_lists(array, [*source.numbers] if numbered else [it.name for it in columns])
+
+
+def _from_series(series: pl.Series, name: str, opaque: bool) -> PerRow:
     dtype = series.dtype
-    if dtype.is_float() or dtype.is_decimal():
+    if dtype.is_float():
         return series.cast(pl.Float64).to_numpy()
-    if not series.has_nulls() and (dtype.is_signed_integer() or dtype == pl.Boolean):
-        return _from_array(series.to_numpy(), "", opaque)
-    return _from_objects(series.to_list(), opaque)
+    if not series.has_nulls() and dtype in (pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.Boolean):
+        return _from_array(series.to_numpy(), name, opaque)
+    if name == "target" and not opaque and dtype == pl.Struct and not series.has_nulls():
+        return _converted(series.struct.unnest(), name, opaque)
+    items = series.to_list()
+    if name == "target" and not opaque and dtype in (pl.Array, pl.List(pl.Boolean)):
+        known = [item for item in items if item is not None]
+        if len({*map(len, known)}) == 1 and _is_indicators(array := np.array(known)):
+            rows = iter(_from_array(array, name, opaque))
+            items = [None if item is None else next(rows) for item in items]
+    return _from_objects(items, name, opaque and not dtype.is_decimal())
 
 
-def _from_objects(items: list[Any], opaque: bool) -> PerRow:
+def _from_decimals(items: list[Any], name: str) -> list[Any]:
+    """Floats for a measurement, but nothing that would merge two labels or ids."""
+    known = [item for item in items if item is not None and item.is_finite()]
+    is_amount = name in ("target", "weights")
+    kind: type = float
+    if len(known) + items.count(None) == len(items) and all(
+        item == item.to_integral_value() and item.adjusted() < 100 for item in known
+    ):
+        small = max(map(abs, known), default=0) < LARGEST_EXACT
+        kind = float if name == "weights" or (is_amount and small) else int
+    elif not is_amount and len({*map(float, known)}) < len({*known}):
+        kind = str
+    return [(np.nan if kind is float else None) if it is None else kind(it) for it in items]
+
+
+def _from_objects(items: list[Any], name: str, opaque: bool) -> PerRow:
     kinds = set(map(type, items))
     if any(issubclass(kind, np.generic) for kind in kinds):
         items = [item.item() if isinstance(item, np.generic) else item for item in items]
         kinds = set(map(type, items))
+    if not opaque and any(kind is bytes or foreign.is_null_type(kind) for kind in kinds):
+        items = [*map(foreign.plain, items)]
+        kinds = set(map(type, items))
+    if not opaque and kinds - {type(None)} == {Decimal}:
+        items = _from_decimals(items, name)
+        kinds = set(map(type, items))
+    if kinds == {int, float} and name in ("ids", "groups") and _has_long_integers(items):
+        return tuple(items)
     if kinds == {int} and not -(2**63) <= min(items) <= max(items) < 2**63:
         return np.array(items, np.uint64) if 0 <= min(items) <= max(items) < 2**64 else tuple(items)
     if kinds in _PLAIN or not kinds:
@@ -105,6 +161,10 @@ def _from_objects(items: list[Any], opaque: bool) -> PerRow:
     ):
         return np.array(items, f"U{max(longest, 1)}")
     return tuple(items) if opaque else tuple(map(_immutable, items))
+
+
+def _has_long_integers(items: list[Any]) -> bool:
+    return any(type(item) is int and abs(item) >= LARGEST_EXACT for item in items)
 
 
 def _immutable(item: Any) -> Any:

@@ -12,9 +12,12 @@ from kernml._core.kernel import Source
 from kernml._core.storage import Matrix
 from kernml.data.dataset import Dataset, of_rows
 from kernml.data.rows import Rows
-from kernml.data.vectors import Vectors
+from kernml.data.vectors import Columns, Vectors
 from kernml.run import Run, running
 from kernml.values import Floats, Ints, Label, record
+
+_ROUNDING = 1e-3
+"""Of the largest value. A distance taken from 32-bit inner products is this far from 0."""
 
 
 @record
@@ -71,7 +74,7 @@ class Precomputed(Rows):
         return replace(self, matrix=matrix, columns=columns, largest=largest)
 
     def meet(self, rows: Rows, who: str) -> "Precomputed":
-        met = rows.usable(who)
+        met = (rows.as_numbers() if isinstance(rows, Columns) else rows).usable(who)
         if isinstance(met, Vectors):
             met = self._from_bare_values(met, who)
         if not isinstance(met, Precomputed):
@@ -88,6 +91,8 @@ class Precomputed(Rows):
         matrix, columns = rows.matrix, None
         if rows.features.is_numbered:
             columns = rows.features.all_numbers() - 1
+        elif not (len(rows) or matrix.width):
+            matrix = Matrix.dense(np.empty((0, self.size or 0)))
         elif self.size not in (None, matrix.width):
             raise ValueError(
                 f"{who}: expected a column for each of the Gram matrix's {self.size} rows, got "
@@ -197,6 +202,7 @@ def _gram(values: Floats, diagonal: Floats | None) -> Precomputed:
         except ValueError as error:
             advice = "for new rows, give against=training_data"
             raise ValueError(f"precomputed: {error}; {advice}") from None
+    _refuse_distances(values)
     return Precomputed(
         matrix=matrix,
         items=np.arange(size),
@@ -205,6 +211,16 @@ def _gram(values: Floats, diagonal: Floats | None) -> Precomputed:
         size=size,
         largest=largest_magnitude(values),
     )
+
+
+def _refuse_distances(values: Floats) -> None:
+    """Of kernels, only one that is 0 everywhere has a diagonal of zeros."""
+    largest = largest_magnitude(values)
+    if largest and largest_magnitude(values.diagonal()) <= _ROUNDING * largest:
+        raise ValueError(
+            "precomputed: the diagonal is 0, as in a matrix of distances, so this is no kernel; "
+            "for distances d give np.exp(-gamma * d**2), and for similarities fill in the diagonal"
+        )
 
 
 def _new_rows(values: Floats, against: Dataset, diagonal: Floats | None) -> Precomputed:

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from kernml._core.storage import Matrix
 from kernml.data.rows import Rows
+from kernml.data.spellings import number_in
 from kernml.data.vectors import NULL, Columns, Features, Vectors
 from kernml.values import Floats, Ints, record
+
+_SHARED = ("matrix", "features", "provenance")
 
 
 @record
@@ -30,7 +33,8 @@ class Table(Columns):
             raise ValueError("Table: expected a dense matrix, and levels or None for each column")
 
     def take(self, rows: Ints) -> Self:
-        return replace(self, matrix=self.matrix.take(rows))
+        known = None if self.provenance is None else self.provenance.take(rows)
+        return replace(self, matrix=self.matrix.take(rows), provenance=known)
 
     def select(self, sources: Ints, features: Features) -> Columns:
         levels = [None if source < 0 else self.levels[source] for source in sources]
@@ -38,6 +42,17 @@ class Table(Columns):
 
     def column(self, column: int) -> Floats:
         return self.matrix.columns(np.array([column])).to_dense()[:, 0]
+
+    def as_numbers(self, columns: Iterable[int] | None = None) -> Columns:
+        coded, levels, found = coded_columns(self), list(self.levels), {}
+        for column in coded if columns is None else coded.keys() & columns:
+            if (numbers := _as_numbers(self.column(column), coded[column])) is not None:
+                found[column], levels[column] = numbers, None
+        if not found:
+            return self
+        values = self.matrix.to_dense()
+        values[:, list(found)] = np.column_stack([*found.values()])
+        return with_levels(replace(self, matrix=Matrix.dense(values)), levels)
 
     def usable(self, who: str) -> Rows:
         for column, levels in coded_columns(self).items():
@@ -56,11 +71,11 @@ class Table(Columns):
         return f"{super().summary()} ({kinds})"
 
     def to_frame(self) -> pl.DataFrame:
-        frame = super().to_frame()
-        codes = frame.get_columns()
-        return frame.with_columns(
-            levels.gather(codes[column].cast(pl.Int64)).alias(codes[column].name)
-            for column, levels in coded_columns(self).items()
+        return pl.DataFrame(
+            [
+                codes if levels is None else levels.gather(codes.cast(pl.Int64)).alias(codes.name)
+                for codes, levels in zip(super().to_frame(), self.levels, strict=True)
+            ]
         )
 
     def to_numpy(self) -> Floats:
@@ -74,6 +89,20 @@ class Table(Columns):
         if not isinstance(other, Table):
             return NotImplemented
         return self.features == other.features and self.to_frame().equals(other.to_frame())
+
+
+def _as_numbers(codes: Floats, levels: pl.Series) -> Floats | None:
+    known = ~np.isnan(codes)
+    used, places = np.unique(codes[known].astype(np.int64), return_inverse=True)
+    if len(used) and levels.dtype != pl.String:
+        return None
+    numbers = []
+    for text in levels.gather(used).to_list():
+        if (number := number_in(text) if text.strip() else NULL) is None:
+            return None
+        numbers.append(number)
+    codes[known] = np.array(numbers)[places]
+    return codes
 
 
 def _complaint(column: str, rows: Ints, values: pl.Series) -> str:
@@ -103,27 +132,7 @@ def levels_of(rows: Columns) -> tuple[pl.Series | None, ...]:
 
 def with_levels(rows: Columns, levels: list[pl.Series | None]) -> Columns:
     """A table, or vectors if every column is numbers."""
+    shared: dict[str, Any] = {name: getattr(rows, name) for name in _SHARED}
     if all(series is None for series in levels):
-        return Vectors(matrix=rows.matrix, features=rows.features)
-    return Table(matrix=rows.matrix, features=rows.features, levels=tuple(levels))
-
-
-def as_categories(rows: Columns, columns: Iterable[int]) -> Columns:
-    """The same rows with these columns as text, so that the number 2 meets the category "2"."""
-    levels = list(levels_of(rows))
-    others = [at for at in columns if getattr(levels[at], "dtype", None) != pl.String]
-    if not others:
-        return rows
-    values = rows.matrix.to_dense()
-    for column in others:
-        known = ~np.isnan(values[:, column])
-        distinct, codes = np.unique(values[known, column], return_inverse=True)
-        if (old := levels[column]) is None:
-            texts = [str(int(it) if it.is_integer() else it) for it in distinct.tolist()]
-        else:
-            texts = [str(it) for it in old.gather(distinct.astype(np.int64)).to_list()]
-        unique, merged = np.unique(np.array(texts, object), return_inverse=True)
-        levels[column] = pl.Series(unique.tolist(), dtype=pl.String)
-        values[:, column] = NULL
-        values[known, column] = merged[codes]
-    return with_levels(Vectors(matrix=Matrix.dense(values), features=rows.features), levels)
+        return Vectors(**shared)
+    return Table(**shared, levels=tuple(levels))

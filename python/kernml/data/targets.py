@@ -1,13 +1,16 @@
 """A target as a learner needs it: classes, sets of labels or numbers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kernml.data.categories import Categories
 from kernml.data.labels import Classes, Labels, LabelSets
 from kernml.data.meeting import listed
 from kernml.data.per_row import PerRow, first_missing, per_row
+from kernml.data.spellings import number_in, spelled
 from kernml.values import Floats, Label
 
 _MOST_FRACTIONAL_CLASSES = 20
@@ -167,3 +170,39 @@ def checked_positive(positive: Any, target: PerRow | None) -> Label | None:
     if len(classes) > 1 or (classes and isinstance(label, str) != isinstance(classes[0], str)):
         raise ValueError(f"dataset: positive must be one of {listed(classes)}, got {label!r}")
     return label
+
+
+def kept_positive(positive: Label | None, target: PerRow | None) -> Label | None:
+    """An earlier `positive`, if it is a class of this target. 0 is not the class False."""
+    if positive is None:
+        return None
+    same = (it for it in classes_of(target) or () if (type(it) is bool) == (type(positive) is bool))
+    return next((label for label in same if label == positive), None)
+
+
+def as_classes(
+    labels: Sequence[Label], positive: Label | None, classes: Sequence[Label], who: str
+) -> dict[Label, Label]:
+    """For each of a target's labels, and `positive`, the model's class that it is. One that is
+    none takes the classes' type if another label is one."""
+    given = [*labels, *([] if positive is None else [positive])]
+    if not (labels and classes) or isinstance(labels[0], str) == isinstance(classes[0], str):
+        return {label: label for label in given}
+    found: dict[Label, Label]
+    if isinstance(classes[0], str):
+        known = Categories([*map(str, classes)], was_text=True)
+        found = {label: known.of_value(spelled(label), f"{who}: the target") for label in given}
+    else:
+        places: dict[Any, Label] = {label: label for label in classes}
+        numbers = {label: _exact_number(str(label)) for label in given}
+        found = {label: places.get(it, it) for label, it in numbers.items() if it is not None}
+    if len(found) < len(set(given)) or set(classes).isdisjoint(found.values()):
+        return {label: label for label in given}
+    return found
+
+
+def _exact_number(text: str) -> int | float | None:
+    try:
+        return int(text)
+    except ValueError:
+        return number_in(text)

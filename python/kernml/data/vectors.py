@@ -1,15 +1,18 @@
 """Rows of numbers, and which feature each column is."""
 
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import field, replace
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from kernml._core import kernel
 from kernml._core.storage import Matrix
 from kernml.data import meeting
-from kernml.data.rows import Rows
+from kernml.data.provenance import Provenance
+from kernml.data.rows import Rows, with_gaps
 from kernml.run import Run, available_threads
 from kernml.values import Floats, Ints, Value, record
 
@@ -124,16 +127,33 @@ class Features(Value):
     def align(self, rows: Rows, who: str, keep_unseen: bool = False) -> Matrix:
         """New rows as finite numbers in these columns. With `keep_unseen`, features of a sparse
         file that these lack follow as further columns, since they count in a distance."""
-        return numeric(self.arrange(rows, who, keep_unseen), who).matrix
+        return numeric(self.arrange(rows, who, keep_unseen).as_numbers(), who).matrix
 
     def arrange(self, rows: Rows, who: str, keep_unseen: bool = False) -> "Columns":
         """`align` for transforms that take categories and nulls."""
         new = rows if isinstance(rows, Columns) else numeric(rows, who)
+        if new.provenance is None or not new.provenance.from_dicts:
+            return self._lined_up(new, who, keep_unseen)
+        has_names = new.features.names is not None
+        if self.by_position and has_names and not new.provenance.keys_agree:
+            raise ValueError(
+                f"{who}: fitted on features without names, which meet by position, but the dict "
+                "rows have their keys in different orders; give an array"
+            )
+        arranged = self._lined_up(new, who, keep_unseen)
+        is_record = not self.absent_is_zero and (has_names or self.names is not None)
+        return arranged.with_absent_as_null() if is_record else arranged
+
+    def _lined_up(self, new: "Columns", who: str, keep_unseen: bool) -> "Columns":
         theirs = new.features
         if theirs is self or theirs == self:
             return new
+        if not (len(new) or theirs.width):
+            return Vectors(matrix=Matrix.dense(np.empty((0, self.width))), features=self)
+        if self.names is not None and theirs.names is not None and not theirs.unseen_counts:
+            new = _with_null_embeddings(new, self.names)
         if theirs.packed and self.by_position:
-            new = Vectors(matrix=new.unpacked_matrix(), features=theirs.unpacked())
+            new = replace(new, matrix=new.unpacked_matrix(), features=theirs.unpacked())
         keep_unseen = keep_unseen and self.unseen_counts and theirs.unseen_counts
         sources = meeting.sources(self, new.features, who, keep_unseen)
         if isinstance(sources, int) and sources > new.matrix.width and not new.matrix.is_sparse:
@@ -152,6 +172,7 @@ class Columns(Rows):
 
     matrix: Matrix
     features: Features
+    provenance: Provenance | None = field(default=None, compare=False, repr=False)
 
     def validate(self) -> None:
         if self.matrix.width != self.features.width:
@@ -163,7 +184,32 @@ class Columns(Rows):
     def select(self, sources: Ints, features: Features) -> "Columns":
         """The columns `sources` (zeros for -1), as `features`."""
         threads = copy_threads(len(self) * len(sources))
-        return Vectors(matrix=self.matrix.columns(sources, threads), features=features)
+        matrix = self.matrix.columns(sources, threads)
+        provenance = None if self.provenance is None else self.provenance.select(sources)
+        return Vectors(matrix=matrix, features=features, provenance=provenance)
+
+    def as_numbers(self, columns: Iterable[int] | None = None) -> "Columns":
+        """These rows with numbers for each column of text, or each of `columns`, that is all
+        numbers and nulls."""
+        return self
+
+    def with_null_words(self, words: Iterable[str]) -> Self:
+        """These rows, from a reader that took those words for null without being told."""
+        known = self.provenance or Provenance()
+        return replace(self, provenance=replace(known, null_words=tuple(words)))
+
+    def absent(self) -> NDArray[np.bool_]:
+        """Of dict rows, rows by columns: whether the row lacked the key."""
+        assert self.provenance is not None
+        return self.provenance.absent(self.matrix)
+
+    def with_absent_as_null(self) -> Self:
+        """Dict rows as a frame would hold them."""
+        assert self.provenance is not None
+        values = self.matrix.to_dense()
+        values[self.absent()] = NULL
+        provenance = replace(self.provenance, from_dicts=False, present=None)
+        return replace(self, matrix=Matrix.dense(values), provenance=provenance)
 
     def unpacked_matrix(self) -> Matrix:
         """The matrix in the columns of `features.unpacked()`."""
@@ -183,6 +229,33 @@ class Columns(Rows):
         return pl.DataFrame([number_series(name, values) for name, values in named])
 
 
+def _with_null_embeddings(rows: Columns, wanted: tuple[str, ...]) -> Columns:
+    """A column of lists that are all null cannot show that it is the features `e[0]`, `e[1]`..."""
+    places = {name: column for column, name in enumerate(rows.features.all_names())}
+    lists = {
+        name: places[column]
+        for name in wanted
+        if name[-1:] == "]" and name not in places and (column := name.rpartition("[")[0]) in places
+    }
+    if not lists:
+        return rows
+    if not np.isnan(rows.matrix.columns(np.unique([*lists.values()])).to_dense()).all():
+        return rows
+    features = Features(width=len(places) + len(lists), names=(*places, *lists))
+    wide = rows.select(np.array([*places.values(), *[-1] * len(lists)]), features)
+    values = wide.matrix.to_dense()
+    values[:, len(places) :] = NULL
+    return replace(wide, matrix=Matrix.dense(values))
+
+
+def rows_with_gaps(matrix: Matrix) -> Ints:
+    """The rows that have a null or NaN."""
+    if not matrix.is_sparse:
+        return np.flatnonzero(np.isnan(matrix.to_dense()).any(axis=1))
+    starts, _, values = matrix.to_sparse()
+    return np.unique(starts.searchsorted(np.flatnonzero(np.isnan(values)), "right") - 1)
+
+
 def number_series(name: str, values: Floats) -> pl.Series:
     series, nulls = pl.Series(name, values.copy()), np.flatnonzero(is_null(values))
     return series.scatter(nulls, None) if len(nulls) else series
@@ -197,20 +270,19 @@ class Vectors(Columns):
         return "vectors"
 
     def take(self, rows: Ints) -> Self:
-        return type(self)(matrix=self.matrix.take(rows), features=self.features)
+        known = None if self.provenance is None else self.provenance.take(rows)
+        return type(self)(matrix=self.matrix.take(rows), features=self.features, provenance=known)
 
     def usable(self, who: str) -> Self:
         if found := self.matrix.first_non_finite():
             row, column, value = found
-            place = f"{who}: row {row} of {self.features.quoted(column)}"
             if np.isinf(value):
-                raise ValueError(
-                    f"{place} is infinite ({value}); make it a number, or a null and add Impute()"
-                )
-            raise ValueError(
-                f"{place} is {'null' if is_null(value) else 'NaN'}; "
-                f"fill it in by adding Impute() to a chain before {who}"
-            )
+                fault = f"infinite ({value}); make it a number, or a null and add Impute()"
+            else:
+                gap = "null" if is_null(value) else "NaN"
+                fault = f"{gap}; fill it in by adding Impute() to a chain before {who}"
+            error = ValueError(f"{who}: row {row} of {self.features.quoted(column)} is {fault}")
+            raise with_gaps(error, rows_with_gaps(self.matrix))
         return self
 
     def detached(self, run: Run) -> Self:
@@ -224,7 +296,7 @@ class Vectors(Columns):
         return kernel.squared_norms(self.matrix)
 
     def meet(self, rows: Rows, who: str) -> "Vectors":
-        return numeric(self.features.arrange(rows, who, keep_unseen=True), who)
+        return numeric(self.features.arrange(rows, who, keep_unseen=True).as_numbers(), who)
 
     def to_numpy(self) -> Floats:
         return self.unpacked_matrix().to_dense()

@@ -10,7 +10,8 @@ import polars as pl
 from kernml._core import composed
 from kernml._core.kernel import Source
 from kernml.data.dataset import Dataset, as_dataset, of_rows
-from kernml.data.meeting import listed
+from kernml.data.editing import id_order
+from kernml.data.foreign import require_one_order
 from kernml.data.rows import Rows
 from kernml.data.sequences import Sequences, open_to_text
 from kernml.data.vectors import Columns, Features
@@ -105,16 +106,20 @@ class Views(Rows):
 def _column_names(rows: Rows) -> tuple[str, ...]:
     if isinstance(rows, Sequences):
         return () if rows.column is None else (rows.column,)
-    named = isinstance(rows, Columns) and not rows.features.absent_is_zero and rows.features.names
+    named = isinstance(rows, Columns) and not rows.features.unseen_counts and rows.features.names
     return named or ()
 
 
 def laid_out(rows: Rows, layout: Layout, who: str) -> Rows:
     """A frame's rows as views; any other rows as they are."""
-    if not (layout and isinstance(rows, Columns) and rows.features.names):
+    if not (layout and isinstance(rows, Columns) and (rows.features.names or not len(rows))):
         return rows
+    # What an absent key means is for each view's own features to say.
+    keyed = rows.provenance is not None and rows.provenance.from_dicts
     parts = (
-        Features(width=len(names), names=names).arrange(rows, _within(who, view))
+        Features(width=len(names), names=names, absent_is_zero=keyed).arrange(
+            rows, _within(who, view)
+        )
         for view, names in layout.items()
     )
     return Views(names=tuple(layout), parts=tuple(parts))
@@ -149,11 +154,12 @@ def views(
     order of the first of them. The target, weights and groups come from the keywords, or else
     from the views, which must then agree.
     """
+    given = {"target": target, "ids": ids, "weights": weights, "groups": groups}
+    require_one_order(datasets | given, "views")
     parts = _in_one_order({name: as_dataset(data) for name, data in datasets.items()})
     if nested := [name for name, data in parts.items() if isinstance(data.rows, Views)]:
         raise TypeError(f"views: {nested[0]!r} has views itself; give each as a keyword")
     rows = Views(names=tuple(parts), parts=tuple(data.rows for data in parts.values()))
-    given = {"target": target, "ids": ids, "weights": weights, "groups": groups}
     known = {role: _agreed(parts, role) if it is None else it for role, it in given.items()}
     if positive is None and target is None:
         positive = _agreed(parts, "positive")
@@ -164,22 +170,12 @@ def views(
     return data
 
 
-def _as_list(column: Any) -> Any:
-    return column.tolist() if isinstance(column, np.ndarray) else column
-
-
 def _in_one_order(parts: dict[str, Dataset]) -> dict[str, Dataset]:
-    named = {name: [*_as_list(data.ids)] for name, data in parts.items() if data.ids is not None}
-    first, order = next(iter(named.items()), ("", []))
-    for name, ids in named.items():
-        if ids == order:
-            continue
-        rows = {row_id: row for row, row_id in enumerate(ids)}
-        if odd := sorted(rows.keys() ^ set(order), key=str):
-            raise ValueError(f"views: only one of {first!r} and {name!r} has the id {listed(odd)}")
-        if not len(rows) == len(ids) == len(order):
-            raise ValueError(f"views: {first!r} and {name!r} cannot be joined, as ids repeat")
-        parts[name] = parts[name].take([rows[row_id] for row_id in order])
+    named = [name for name, data in parts.items() if data.ids is not None]
+    for name in named[1:]:
+        sides = (repr(named[0]), repr(name))
+        order = id_order(parts[name].ids, parts[named[0]].ids, "views", sides)
+        parts[name] = parts[name].take(order)
     return parts
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import polars as pl
+import numpy as np
 
 from kernml.data import Dataset, dataset
 
@@ -16,5 +16,7 @@ def demo_data() -> Dataset:
     By W. H. Wolberg, W. N. Street and O. L. Mangasarian, from the UCI Machine Learning Repository,
     under CC BY 4.0.
     """
-    table = pl.read_csv(Path(__file__).with_name("breast_cancer.csv"))
+    # Not polars' reader, which a forked child cannot use.
+    path = Path(__file__).with_name("breast_cancer.csv")
+    table = np.genfromtxt(path, None, delimiter=",", names=True, encoding="utf-8", deletechars="")
     return dataset(table, target="diagnosis", positive="malignant")

@@ -2,6 +2,7 @@
 
 from typing import Any, Unpack
 
+import numpy as np
 import polars as pl
 
 from kernml.data.meeting import listed
@@ -19,22 +20,42 @@ def expr(
     """One of `predict`'s columns as an expression, for eager, lazy and streaming queries.
 
     `features` (names or a selector) limits the columns that the model is shown, by default all.
+    A row with a null or NaN that the model cannot take gets a null.
     """
     if not isinstance(model, Model):
         raise TypeError(f"expr: expected a model from fit(learner, data), got {model!r:.60}")
     options.setdefault("progress", False)
 
-    def predicted(rows: pl.Series) -> pl.Series:
-        frame = model(rows.struct.unnest(), **options)
+    def chosen(frame: pl.DataFrame) -> pl.Series:
         if column not in frame.columns:
             raise ValueError(f"expr: the model has no {column!r}, only {listed(frame.columns, 12)}")
-        return frame[column]
+        return frame.get_column(column)
 
-    def planned(rows: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-        # Left to find the type itself, polars would show the model made-up rows.
-        result = predicted(pl.Series(dtype=dtype)).dtype
-        return rows.map_batches(predicted, result, is_elementwise=True)
+    def predicted(rows: pl.Series) -> pl.Series:
+        if not len(rows) and dtype is not None:
+            return pl.Series(column, [], dtype)
+        frame, kept = rows.struct.unnest(), np.arange(len(rows))
+        # polars merges filters, so the model also sees rows that an earlier one drops.
+        while True:
+            try:
+                outputs = chosen(model(frame, **options))
+                break
+            except ValueError as error:
+                if not len(gaps := getattr(error, "gaps", ())):
+                    raise
+                kept = np.delete(kept, gaps)
+                frame = rows.gather(kept).struct.unnest()
+        if len(kept) == len(rows):
+            return outputs
+        places = pl.Series([None] * len(rows), dtype=pl.Int64)
+        return outputs.gather(places.scatter(kept, np.arange(len(kept))) if len(kept) else places)
 
-    return (
-        pl.struct(pl.all() if features is None else features).pipe_with_dtype(planned).alias(column)
-    )
+    # Left to find the type itself, polars would show the model made-up rows.
+    try:
+        blank = model(np.empty((0, 0)), **options)
+    except Exception:
+        # A user's own model may need its columns even for no rows.
+        blank = None
+    dtype = None if blank is None else chosen(blank).dtype
+    rows = pl.struct(pl.all() if features is None else features)
+    return rows.map_batches(predicted, dtype, is_elementwise=True).alias(column)

@@ -11,7 +11,17 @@ except ModuleNotFoundError as error:
     ) from error
 
 from kernml.testing.check import LAWS, check_laws
+from kernml.testing.raw_tables import tables
 from kernml.testing.strategies import datasets, kernels, learners, transforms
 from kernml.testing.structure import check_structure
 
-__all__ = ["LAWS", "check_laws", "check_structure", "datasets", "kernels", "learners", "transforms"]
+__all__ = [
+    "LAWS",
+    "check_laws",
+    "check_structure",
+    "datasets",
+    "kernels",
+    "learners",
+    "tables",
+    "transforms",
+]

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 import kernml as km
 from kernml import checks
-from kernml.data.vectors import Vectors
+from kernml.data.vectors import Columns, Vectors
 from kernml.testing import laws as _laws
 from kernml.testing.fits import Inapplicable, Spec
+from kernml.testing.row_alone import row_alone
 from kernml.testing.strategies import Kind, Target, datasets
 
 LAWS: Mapping[str, Callable[[Spec, km.Dataset], None]] = MappingProxyType(
@@ -25,12 +26,13 @@ LAWS: Mapping[str, Callable[[Spec, km.Dataset], None]] = MappingProxyType(
         "no_leak": _laws.no_leak,
         "by_name": _laws.by_name,
         "round_trip": _laws.round_trip,
+        "row_alone": row_alone,
     }
 )
 """Each law by name, as a function of a spec and a dataset."""
 
-_WITHOUT_TIES = ("weights", "storage", "outputs", "no_leak")
-"""These compare two fits, which may break a tie differently."""
+WITHOUT_TIES = ("weights", "storage", "outputs", "no_leak", "row_alone")
+"""These compare two fits or routes, which may break a tie differently."""
 
 
 def data_for(
@@ -40,7 +42,7 @@ def data_for(
     wanted = task or (spec.task if isinstance(spec, km.Learner) else "classification")
     if wanted == "structured":
         raise ValueError("check_laws: a structured learner needs data= of its own kind")
-    return datasets(wanted, kind=kind, ties=law not in _WITHOUT_TIES, **options)
+    return datasets(wanted, kind=kind, ties=law not in WITHOUT_TIES, **options)
 
 
 def check_law(
@@ -81,10 +83,13 @@ class _Case(tuple[Spec, km.Dataset]):
 
 
 def _as_code(data: km.Dataset) -> str:
-    if not isinstance(data.rows, Vectors):
+    if not isinstance(data.rows, Columns):
         return f"{data.rows.kind} of {data.to_polars().to_dict(as_series=False)}"
-    rows = repr(data.to_numpy().tolist())
-    arguments = [f"scipy.sparse.csr_array({rows})" if data.rows.matrix.is_sparse else rows]
+    if isinstance(data.rows, Vectors) and data.feature_names is None:
+        rows = repr(data.to_numpy().tolist())
+        arguments = [f"scipy.sparse.csr_array({rows})" if data.rows.matrix.is_sparse else rows]
+    else:
+        arguments = [repr(data.rows.to_frame().to_dict(as_series=False))]
     for name in ("target", "weights", "groups", "positive"):
         if (value := getattr(data, name)) is not None:
             arguments.append(f"{name}={value.tolist() if hasattr(value, 'tolist') else value!r}")

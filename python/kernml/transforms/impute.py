@@ -1,6 +1,7 @@
 """Filling in missing values."""
 
-from dataclasses import replace
+from dataclasses import field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -9,8 +10,10 @@ import polars as pl
 from kernml import checks
 from kernml._core.storage import Matrix
 from kernml.data import Dataset
+from kernml.data.categories import Categories, aligned, distinct, is_text, typed_in, with_categories
+from kernml.data.spellings import spelled
 from kernml.data.summaries import KnownValues
-from kernml.data.table import as_categories, coded_columns, levels_of, with_levels
+from kernml.data.table import coded_columns
 from kernml.data.vectors import Columns, Features, columnar, copy_threads
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
@@ -23,42 +26,50 @@ class Imputation(FittedTransform):
 
     features: Features
     numbers: Floats
-    """What fills each column of numbers."""
+    """What fills each column of numbers; NaN leaves the gaps."""
     categories: FrozenMap[int, str]
     """What fills each column of categories, by its position."""
+    seen: FrozenMap[int, tuple[str, ...]] = field(default_factory=FrozenMap)
+    """All the training categories of those columns, where they are known."""
 
     def validate(self) -> None:
         width = self.features.width
         if self.numbers.shape != (width,) or not set(self.categories) <= set(range(width)):
             raise ValueError("Imputation: there must be one value for each feature")
 
+    @cached_property
+    def _known(self) -> dict[int, Categories]:
+        return {column: Categories(self.seen.get(column, ()), True) for column in self.categories}
+
     def apply(self, data: Dataset, run: Run) -> Dataset:
         rows = self.features.arrange(data.rows, "Impute")
-        rows = _empty_text_as_numbers(rows)
-        if self.categories:
-            rows = as_categories(rows, self.categories)
+        numeric = {at for at in coded_columns(rows) if not np.isnan(self.numbers[at])}
+        rows = rows.as_numbers(numeric - self.categories.keys())
+        # Where numbers were expected and words came, a later OneHot may still take the column.
+        mixed = {at: spelled(self.numbers[at].item()) for at in numeric if is_text(rows, at)}
+        if words := {**mixed, **self.categories}:
+            rows = self._with_words(rows, words)
         if rows.matrix.first_non_finite() is None:
             return data.with_rows(rows)
-        fills, levels = self.numbers.copy(), list(levels_of(rows))
-        coded = coded_columns(rows)
-        fills[list(coded)] = np.nan
-        for column, category in self.categories.items():
-            if (code := coded[column].index_of(category)) is None:
-                code = len(coded[column])
-                levels[column] = pl.concat([coded[column], pl.Series([category])])
-            fills[column] = code
-        filled = replace(rows, matrix=_filled(rows.matrix, fills))
-        return data.with_rows(with_levels(filled, levels))
+        fills = self.numbers.copy()
+        fills[list(coded_columns(rows))] = np.nan
+        return data.with_rows(replace(rows, matrix=_filled(rows.matrix, fills)))
+
+    def _with_words(self, rows: Columns, fills: dict[int, str]) -> Columns:
+        """The rows with these columns as text in the training's spelling, and without gaps."""
+        values, columns, typed = rows.matrix.columns(np.array([*fills])).to_dense(), {}, {}
+        for (column, fill), cells in zip(fills.items(), values.T, strict=True):
+            known = self._known.get(column) or Categories((), False)
+            texts, codes = aligned(rows, column, known, "Impute", cells)
+            if column not in self.seen:
+                typed[column] = [*(typed_in(rows, column) if is_text(rows, column) else texts)]
+            if fill not in texts:
+                texts.append(fill)
+            columns[column] = texts, np.where(codes < 0, texts.index(fill), codes)
+        return with_categories(rows, columns, typed)
 
     def __repr__(self) -> str:
         return f"Impute fitted on {self.features.width:,} features"
-
-
-def _empty_text_as_numbers(rows: Columns) -> Columns:
-    """A column of nothing but nulls has whatever type its reader guessed."""
-    if all(len(levels) for levels in coded_columns(rows).values()):
-        return rows
-    return with_levels(rows, [it if it is not None and len(it) else None for it in levels_of(rows)])
 
 
 def _filled(matrix: Matrix, fills: Floats) -> Matrix:
@@ -84,7 +95,7 @@ class Impute(Transform[Imputation]):
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Imputation:
         rows, weights = columnar(data.rows, "Impute"), data.row_weights("Impute")
-        coded, categories = coded_columns(rows), {}
+        coded, categories, seen = coded_columns(rows), {}, {}
         if self.strategy == "mean":
             numbers = rows.matrix.moments(weights, run)[0]
         else:
@@ -96,13 +107,19 @@ class Impute(Transform[Imputation]):
             known = KnownValues(rows.matrix.columns(awkward), weights)
         for at, column in enumerate(awkward.tolist()):
             values, shares, _ = known.column(at)
-            if not len(values):
-                continue
             if column not in coded:
-                numbers[column] = self._fill(values, shares, rows, column)
-            elif coded[column].dtype == pl.String:
+                numbers[column] = self._fill(values, shares, rows, column) if len(values) else 0.0
+            elif len(values) and is_text(rows, column):
                 categories[column] = _commonest_category(values, shares, coded[column])
-        return Imputation(features=rows.features, numbers=numbers, categories=FrozenMap(categories))
+                seen[column] = tuple(sorted(distinct(values, coded[column])[0]))
+            elif len(coded[column]):
+                numbers[column] = np.nan
+        return Imputation(
+            features=rows.features,
+            numbers=numbers,
+            categories=FrozenMap(categories),
+            seen=FrozenMap(seen),
+        )
 
     def _fill(self, values: Floats, weights: Floats, rows: Columns, column: int) -> float:
         if np.isinf(values).any():
@@ -113,15 +130,15 @@ class Impute(Transform[Imputation]):
             )
         if self.strategy == "mean":
             return float(values @ (weights / weights.sum()))
-        distinct, places = np.unique(values, return_inverse=True)
+        different, places = np.unique(values, return_inverse=True)
         totals = np.bincount(places, weights)
         if self.strategy == "most_frequent":
-            return float(distinct[totals.argmax()])
+            return float(different[totals.argmax()])
         below = totals.cumsum()
         low, high = (below.searchsorted(below[-1] * (0.5 + side)) for side in (-1e-12, 1e-12))
-        return float(distinct[low] / 2 + distinct[high] / 2)
+        return float(different[low] / 2 + different[high] / 2)
 
 
 def _commonest_category(codes: Floats, weights: Floats, levels: pl.Series) -> str:
     totals = np.bincount(codes.astype(np.int64), weights)
-    return str(levels.gather(np.flatnonzero(totals == totals.max())).min())
+    return str(min(levels.gather(np.flatnonzero(totals == totals.max())).to_list()))

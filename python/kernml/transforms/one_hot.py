@@ -4,12 +4,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from kernml._core.storage import Matrix
 from kernml.data import Dataset
+from kernml.data.categories import Categories, aligned, distinct, is_text
 from kernml.data.editing import columns_named
-from kernml.data.table import Table, as_categories, coded_columns, levels_of, with_levels
+from kernml.data.spellings import LARGEST_EXACT
+from kernml.data.table import Table, coded_columns, levels_of, with_levels
 from kernml.data.vectors import Columns, Features, Vectors, columnar
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
@@ -25,10 +26,17 @@ class Encoding(FittedTransform):
     features: Features
     categories: FrozenMap[int, tuple[str, ...]]
     """The sorted training categories of each encoded column, by its position."""
+    texts: tuple[int, ...] = ()
+    """Those of the columns that are known to have held text."""
 
     def validate(self) -> None:
         if not all(0 <= column < self.features.width for column in self.categories):
             raise ValueError("Encoding: a column of categories is not among the features")
+
+    @cached_property
+    def _known(self) -> dict[int, Categories]:
+        texts = set(self.texts)
+        return {at: Categories(self.categories[at], at in texts) for at in sorted(self.categories)}
 
     @cached_property
     def _layout(self) -> tuple[Ints, Ints, Features]:
@@ -56,9 +64,9 @@ class Encoding(FittedTransform):
     def apply(self, data: Dataset, run: Run) -> Dataset:
         rows = self.features.arrange(data.rows, "OneHot")
         if not self.categories:
-            return data.with_rows(rows)
+            return data.with_rows(rows.as_numbers())
         others, order, features = self._layout
-        rest = rows.select(others, Features(width=len(others)))
+        rest = rows.select(others, Features(width=len(others))).as_numbers()
         indicators = self._indicators(rows)
         if isinstance(rest, Table) or (
             indicators.width <= _MOST_DENSE_COLUMNS and not rest.matrix.is_sparse
@@ -69,16 +77,13 @@ class Encoding(FittedTransform):
         return data.with_rows(with_levels(both, levels).select(order, features))
 
     def _indicators(self, rows: Columns) -> Matrix:
-        columns = np.array(sorted(self.categories))
-        chosen = as_categories(
-            rows.select(columns, rows.features.take(columns)), range(len(columns))
-        )
-        codes, width = np.nan_to_num(chosen.matrix.to_dense(), nan=-1).astype(np.int64), 0
-        for at, levels in coded_columns(chosen).items():
-            known = self.categories[int(columns[at])]
-            places = {category: width + place for place, category in enumerate(known)}
-            codes[:, at] = np.array([*(places.get(it, -1) for it in levels), -1])[codes[:, at]]
-            width += len(known)
+        values = rows.matrix.columns(np.array([*self._known])).to_dense()
+        codes, width = np.empty(values.shape, np.int64), 0
+        for at, (column, known) in enumerate(self._known.items()):
+            texts, found = aligned(rows, column, known, "OneHot", values[:, at])
+            places = (width + known.places[it] if it in known.places else -1 for it in texts)
+            codes[:, at] = np.array([*places, -1])[found]
+            width += len(known.texts)
         ones = codes[codes >= 0]
         starts = np.append(0, (codes >= 0).sum(axis=1).cumsum())
         return Matrix.sparse(width, starts, ones, np.ones(len(ones)))
@@ -109,17 +114,23 @@ class OneHot(Transform[Encoding]):
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Encoding:
         rows, weights = columnar(data.rows, "OneHot"), data.row_weights("OneHot")
-        encoded = {at for at, levels in coded_columns(rows).items() if levels.dtype == pl.String}
+        encoded = {column for column in coded_columns(rows) if is_text(rows, column)}
         if self.columns:
             named = columns_named(rows.features, list(self.columns), "OneHot")[0]
             encoded.update(named[named >= 0].tolist())
-        categories = {}
-        if encoded:
-            columns = np.array(sorted(encoded))
-            chosen = rows.select(columns, rows.features.take(columns)).take(np.flatnonzero(weights))
-            chosen = as_categories(chosen, range(len(columns)))
-            codes = chosen.matrix.to_dense()
-            for at, levels in coded_columns(chosen).items():
-                seen = np.unique(codes[~np.isnan(codes[:, at]), at]).astype(np.int64)
-                categories[int(columns[at])] = tuple(levels.gather(seen).sort())
-        return Encoding(features=rows.features, categories=FrozenMap(categories))
+        categories, texts, levels = {}, [], levels_of(rows)
+        columns = np.array(sorted(encoded), np.int64)
+        values = rows.matrix.take(np.flatnonzero(weights)).columns(columns).to_dense()
+        for column, cells in zip(columns.tolist(), values.T, strict=True):
+            if (
+                levels[column] is None
+                and (np.abs(cells[np.isfinite(cells)]) >= LARGEST_EXACT).any()
+            ):
+                raise ValueError(
+                    f"OneHot: {rows.features.quoted(column)} has numbers past 2^53, which cannot "
+                    "all be told apart; make it text, as categories= of read() does"
+                )
+            categories[column] = tuple(sorted(distinct(cells, levels[column])[0]))
+            if is_text(rows, column):
+                texts.append(column)
+        return Encoding(features=rows.features, categories=FrozenMap(categories), texts=(*texts,))

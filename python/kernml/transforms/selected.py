@@ -94,7 +94,7 @@ class Selection(FittedTransform):
             chosen = self.features.arrange(rows, self.by).select(columns, kept)
         else:
             chosen = kept.arrange(rows, self.by)
-        return data.with_rows(numeric(chosen, self.by))
+        return data.with_rows(numeric(chosen.as_numbers(), self.by))
 
     def _by_feature(self) -> dict[str, Any]:
         return ({} if self.scores is None else {"score": self.scores}) | dict(self.details or {})

@@ -1,0 +1,182 @@
+"""How new values meet the training categories, whichever type their reader gave them."""
+
+import unicodedata
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from kernml._core.storage import Matrix
+from kernml.data.meeting import listed
+from kernml.data.provenance import Provenance
+from kernml.data.spellings import LARGEST_EXACT, number_in, readings, spelled
+from kernml.data.table import levels_of, with_levels
+from kernml.data.vectors import NULL, Columns, Features, is_null
+from kernml.values import Floats, FrozenMap, Ints
+
+
+class Categories:
+    """The training categories of one column. `was_text` if they are known to have come as text."""
+
+    def __init__(self, texts: Sequence[str], was_text: bool) -> None:
+        self.texts, self.was_text = texts, was_text
+        self.places = {text: place for place, text in enumerate(texts)}
+
+    def of_text(self, text: str) -> str:
+        """The category that a text means; the text itself if there is none."""
+        if text in self.places:
+            return text
+        found = self._by_cell.get(text, [])
+        if not found and self._are_values and not _is_inexact(text):
+            found = self.read_as(text) if len(readings(text)) == 1 else []
+        return found[0] if len(found) == 1 else text
+
+    def of_value(self, text: str, place: str, spelled_out: Collection[str] = ()) -> str:
+        """The same for a number, a Boolean or a date, as `spelled` writes it. `spelled_out` are
+        the texts in the same column, which it therefore did not come from."""
+        found = [it for it in self.read_as(text) if it == text or it not in spelled_out]
+        if not self.was_text and text in self.places and self._are_values:
+            return text
+        if len(found) > 1:
+            doubt = f"which may be the category {' or '.join(map(repr, found[:6]))}"
+        elif found and _is_inexact(text):
+            doubt = f"which has too many digits to be told from the category {found[0]!r}"
+        elif found and len(self._readings[found[0]]) > 1:
+            doubt = f"and the category {found[0]!r} may have its day or its month first"
+        else:
+            return found[0] if found else text
+        raise ValueError(
+            f"{place} came as the value {text}, {doubt}; keep the column as text, "
+            "with categories= of read()"
+        )
+
+    def read_as(self, text: str) -> list[str]:
+        """The categories that a reader would make the same value of."""
+        return next((self._by_reading.get(value, []) for value in readings(text)), [])
+
+    @cached_property
+    def _readings(self) -> dict[str, list[Hashable]]:
+        found = {text: readings(text) for text in self.texts}
+        # One date such as 31/12/2020 shows the order of the others.
+        orders = {
+            text.strip().lstrip("0").startswith(str(day))
+            for text, values in found.items()
+            if len(values) == 1
+            and (day := getattr(values[0], "day", 0)) > 12
+            and not (text.strip()[:4].isdigit() or any(map(str.isalpha, text[:6])))
+        }
+        if len(orders) != 1:
+            return found
+        return {text: it[:1] if True in orders else it[-1:] for text, it in found.items()}
+
+    @cached_property
+    def _by_reading(self) -> dict[Hashable, list[str]]:
+        found: dict[Hashable, list[str]] = {}
+        for text, values in self._readings.items():
+            for value in values:
+                found.setdefault(value, []).append(text)
+        return found
+
+    @cached_property
+    def _by_cell(self) -> dict[str, list[str]]:
+        """The categories that a delimited file's cell gives in another form."""
+        found: dict[str, list[str]] = {}
+        for text in self.texts:
+            if (cell := unicodedata.normalize("NFC", text.strip())) != text:
+                found.setdefault(cell, []).append(text)
+        return found
+
+    @cached_property
+    def _are_values(self) -> bool:
+        """Whether the categories are what typed values print as, so that spelling means nothing."""
+        return all(map(self._is_printed_value, self.texts))
+
+    def _is_printed_value(self, text: str) -> bool:
+        if (number := number_in(text)) is None:
+            return len(readings(text)) == 1
+        if self.was_text:
+            return text.isalpha() or (number.is_integer() and text == spelled(number))
+        return text.isalpha() or text in (spelled(number), repr(number))
+
+
+def _is_inexact(text: str) -> bool:
+    return LARGEST_EXACT <= abs(number_in(text) or 0) < np.inf
+
+
+def distinct(values: Floats, levels: pl.Series | None) -> tuple[list[str], Ints]:
+    """A column's different values as text, and each row's position among them: -1 for none."""
+    known = ~np.isnan(values)
+    found, places = np.unique(values[known], return_inverse=True)
+    items = found.tolist() if levels is None else levels.gather(found.astype(np.int64)).to_list()
+    return _merged([*map(spelled, items)], _spread(places, known))
+
+
+def _spread(places: Ints, known: np.typing.NDArray[np.bool_]) -> Ints:
+    codes = np.full(len(known), -1)
+    codes[known] = places
+    return codes
+
+
+def _merged(texts: list[str], codes: Ints) -> tuple[list[str], Ints]:
+    places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
+    return list(places), np.array([*map(places.__getitem__, texts), -1])[codes]
+
+
+def is_text(rows: Columns, column: int) -> bool:
+    return getattr(levels_of(rows)[column], "dtype", None) == pl.String
+
+
+def typed_in(rows: Columns, column: int) -> Collection[str]:
+    """The categories of a column of text that did not come as text."""
+    return () if rows.provenance is None else rows.provenance.typed.get(column, ())
+
+
+def aligned(
+    rows: Columns, column: int, known: Categories, who: str, values: Floats
+) -> tuple[list[str], Ints]:
+    """`distinct` of a column that holds `values`, in the training categories' spelling."""
+    place, levels = f"{who}: {rows.features.quoted(column)}", levels_of(rows)[column]
+    source = rows.provenance
+    if source is not None and source.from_dicts and known.was_text:
+        alone = rows.select(np.array([column]), Features(width=1))
+        values = np.where(alone.absent()[:, 0], NULL, values)
+    _refuse_lost_categories(values, known, () if source is None else source.null_words, place)
+    texts, codes = distinct(values, levels)
+    if levels is None or levels.dtype != pl.String:
+        return _merged([known.of_value(text, place) for text in texts], codes)
+    typed = set(typed_in(rows, column))
+    plain = set(levels.to_list()) - typed if typed else ()
+    met = [known.of_value(it, place, plain) if it in typed else known.of_text(it) for it in texts]
+    return _merged(met, codes)
+
+
+def _refuse_lost_categories(
+    values: Floats, known: Categories, null_words: Sequence[str], place: str
+) -> None:
+    gaps = values[np.isnan(values)]
+    if len(gaps) and (words := [word for word in null_words if word and word in known.places]):
+        raise ValueError(
+            f"{place} has a null, which may have been the category {listed(words)}; say what "
+            "stands for a missing value, with null_values= of read()"
+        )
+    if not is_null(gaps).all() and (words := known.read_as("nan")):
+        raise ValueError(
+            f"{place} has NaN, which may have been the category {listed(words)}; give a null, or "
+            "keep the column as text, with categories= of read()"
+        )
+
+
+def with_categories(
+    rows: Columns, columns: Mapping[int, tuple[list[str], Ints]], typed: Mapping[int, Sequence[str]]
+) -> Columns:
+    """The rows with these columns as text, each given as by `distinct`. `typed` names the
+    categories that a later step must still take for numbers, Booleans or dates."""
+    values, levels = rows.matrix.to_dense(), list(levels_of(rows))
+    for column, (texts, codes) in columns.items():
+        values[:, column] = np.where(codes < 0, NULL, codes)
+        levels[column] = pl.Series(texts, dtype=pl.String)
+    marks = {column: tuple(texts) for column, texts in typed.items() if texts}
+    source = Provenance(typed=FrozenMap(marks)) if marks else None
+    return with_levels(replace(rows, matrix=Matrix.dense(values), provenance=source), levels)

@@ -1,0 +1,41 @@
+"""What rows lost on their way in, which a model needs in order to read them as it was trained."""
+
+from dataclasses import field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernml._core.storage import Matrix
+from kernml.values import FrozenMap, Ints, Value, record
+
+
+@record
+class Provenance(Value):
+    """It follows the rows into subsets, and takes no part in their equality."""
+
+    from_dicts: bool = False
+    """The rows were dicts, and an absent key is stored as 0."""
+    present: Matrix | None = None
+    """1 for each key that a row had; None where the rows' own sparse matrix shows that."""
+    keys_agree: bool = True
+    """Whether the keys came in one order, which gives each a position."""
+    typed: FrozenMap[int, tuple[str, ...]] = field(default_factory=FrozenMap)
+    """For a column of text, the categories that came as numbers, Booleans or dates."""
+    null_words: tuple[str, ...] = ()
+    """What a reader took for null without being told."""
+
+    def take(self, rows: Ints) -> "Provenance":
+        return self if self.present is None else replace(self, present=self.present.take(rows))
+
+    def select(self, sources: Ints) -> "Provenance":
+        present = None if self.present is None else self.present.columns(sources)
+        moved = enumerate(sources.tolist() if self.typed else ())
+        typed = {at: self.typed[source] for at, source in moved if source in self.typed}
+        return replace(self, present=present, typed=FrozenMap(typed))
+
+    def absent(self, matrix: Matrix) -> NDArray[np.bool_]:
+        """Rows by columns of dict rows' `matrix`: whether the row lacked the key."""
+        starts, columns, _ = (matrix if self.present is None else self.present).to_sparse()
+        absent = np.ones((len(matrix), matrix.width), bool)
+        absent[np.repeat(np.arange(len(matrix)), np.diff(starts)), columns] = False
+        return absent
