@@ -109,6 +109,20 @@ def test_bad_folds_are_named(folds, error, message):
         km.cross_validate(Centroid(), blobs(20), folds=folds)
 
 
+def test_given_folds_may_not_part_a_group():
+    data, rows = blobs(20, groups=[f"p{row // 2}" for row in range(20)]), np.arange(20)
+    parting = [(rows[:10], rows[10:]), (rows[:11], rows[11:])]
+    for learner in (
+        km.Search([Centroid()], folds=parting),
+        km.Calibrated(Centroid(), folds=parting),
+    ):
+        with pytest.raises(ValueError, match="fold 1 has rows of group 'p5' on both sides"):
+            km.fit(learner, data)
+    with pytest.raises(ValueError, match="fold 1 has rows of group 'p5' on both sides"):
+        km.cross_validate(Centroid(), data, folds=parting)
+    assert len(km.cross_validate(Centroid(), data.with_weights(rows != 10), folds=parting)) == 2
+
+
 def test_too_few_groups_and_missing_groups_are_named():
     with pytest.raises(ValueError, match="5 folds need as many groups, got 2"):
         held_out(5, blobs(20, groups=np.arange(20) % 2))
@@ -128,9 +142,7 @@ def test_split_takes_a_share_or_a_count_and_stratifies(test, count):
     assert (train, held) == km.split(data, test=test)
 
 
-def test_split_keeps_a_lone_row_of_a_class_for_training_and_groups_whole():
-    data = labelled([0] * 10 + [1] * 10 + [2])
-    assert all(2 in km.split(data, test=0.5, seed=seed)[0].target for seed in range(9))
+def test_split_keeps_groups_whole():
     train, test = km.split(blobs(200, groups=np.arange(200) // 5))
     assert not set(train.groups) & set(test.groups)
     assert abs(len(test) - 50) <= 5

@@ -1,23 +1,14 @@
 """Dealing rows to folds. A draw depends on neither the classes' names nor rows of weight 0."""
 
-from collections.abc import Sequence
-from typing import Any
+from fractions import Fraction
 
 import numpy as np
 
+from kernml.splits import by_first_appearance
 from kernml.values import Ints
 
 _GROUPS_PLACED_SINGLY = 2000
 _GOLDEN = (5**0.5 - 1) / 2
-
-
-def by_first_appearance(values: Any) -> Ints:
-    """Numbers the distinct values in the order that they come."""
-    if isinstance(values, tuple):
-        seen: dict[Any, int] = {}
-        return np.array([seen.setdefault(value, len(seen)) for value in values], np.int64)
-    _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[codes]
 
 
 def deal_rows(strata: Ints, k: int, random: np.random.Generator | None) -> Ints:
@@ -25,6 +16,11 @@ def deal_rows(strata: Ints, k: int, random: np.random.Generator | None) -> Ints:
     `random`, each stratum is cut into consecutive blocks."""
     count = len(strata)
     order = np.arange(count) if random is None else random.permutation(count)
+    if random is not None:
+        # Strata too small to reach every fold would otherwise meet the same ones in every draw.
+        rare = order[np.bincount(strata)[strata[order]] < k]
+        strata = strata.copy()
+        strata[rare] = count + by_first_appearance(strata[rare])
     order = order[np.argsort(strata[order], kind="stable")]
     folds = np.empty(count, np.int64)
     folds[order] = np.sort(strata[order] * k + np.arange(count) % k) % k
@@ -32,36 +28,59 @@ def deal_rows(strata: Ints, k: int, random: np.random.Generator | None) -> Ints:
 
 
 def draw_rows(strata: Ints, count: int, random: np.random.Generator) -> Ints:
-    """1 for `count` rows, drawn from each stratum in proportion, and 0 for the others."""
+    """1 for `count` rows and 0 for the others. Every row has the same chance, and each stratum
+    gives its share to within a row."""
     sizes = np.bincount(strata)
-    quotas, remainders = np.divmod(sizes * count, len(strata))
-    # The rows left over go to the largest remainders, but last to a stratum they would empty.
-    ranked = np.lexsort((random.random(len(sizes)), -remainders, quotas + 1 >= sizes))
-    quotas[ranked[: count - quotas.sum()]] += 1
+    turns = np.argsort(random.random(len(sizes)))
     order = random.permutation(len(strata))
     order = order[np.argsort(strata[order], kind="stable")]
+    quotas = np.empty_like(sizes)
+    quotas[turns] = _systematic(sizes[turns], Fraction(count, len(strata)), random)
     places = np.arange(len(strata)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     drawn = np.empty(len(strata), np.int64)
     drawn[order] = places < np.repeat(quotas, sizes)
     return drawn
 
 
-def deal_groups(
-    groups: Ints, strata: Ints, shares: Sequence[float], random: np.random.Generator | None
-) -> Ints:
-    """Each group's fold, so that every stratum is spread as nearly by `shares` as can be."""
-    count, width, wanted = groups.max() + 1, strata.max() + 1, np.asarray(shares)
+def draw_groups(groups: Ints, strata: Ints, share: Fraction, random: np.random.Generator) -> Ints:
+    """1 for a share of the groups, though neither none nor all, and 0 for the others. Every group
+    has the same chance, and those drawn span the strata and the sizes."""
+    sizes = np.bincount(groups)
+    count, width = len(sizes), strata.max() + 1
+    # A group stands for the stratum of which it holds the largest part, so that rare ones count.
+    cells, rows = np.unique(groups * width + strata, return_counts=True)
+    ranked = cells[np.lexsort((rows / np.bincount(strata)[cells % width], cells // width))]
+    kinds = ranked[np.searchsorted(ranked // width, np.arange(count), "right") - 1] % width
+    kinds[np.bincount(kinds)[kinds] == 1] = width
+    # The noise makes seeds differ.
+    order = np.lexsort((sizes * random.uniform(1, 1.5, count), random.random(width + 1)[kinds]))
+    share = min(max(share, Fraction(1, count)), 1 - Fraction(1, count))
+    drawn = np.empty(count, np.int64)
+    drawn[order] = _systematic(np.ones(count, np.int64), share, random)
+    return drawn
+
+
+def _systematic(sizes: Ints, share: Fraction, random: np.random.Generator) -> Ints:
+    """How many to draw from each of `sizes` in a row, by equal steps from a random start. Each
+    count is `share` of its size on average, and so is their sum, to within 1."""
+    ends = np.append(0, np.cumsum(sizes)) * share.numerator + random.integers(share.denominator)
+    return np.asarray(np.diff(ends // share.denominator))
+
+
+def deal_groups(groups: Ints, strata: Ints, k: int, random: np.random.Generator | None) -> Ints:
+    """Each group's fold, so that every stratum is spread as evenly as can be."""
+    count, width = groups.max() + 1, strata.max() + 1
     sizes = np.bincount(groups).astype(float)
     # Large groups go first, while there is room to balance them. The noise makes seeds differ.
     order = np.argsort(-sizes * (1 if random is None else random.uniform(1, 3, count)), stable=True)
-    large, small = np.split(order, [max(_GROUPS_PLACED_SINGLY, len(shares))])
+    large, small = np.split(order, [max(_GROUPS_PLACED_SINGLY, k)])
     folds = np.full(count, -1)
     stratum_of = np.empty(count, np.int64)
     stratum_of[groups] = strata
     small = small[np.argsort(stratum_of[small], kind="stable")]
-    folds[small] = np.searchsorted(np.cumsum(wanted)[:-1], np.arange(len(small)) * _GOLDEN % 1)
+    folds[small] = np.arange(len(small)) * _GOLDEN % 1 * k
 
-    held = np.zeros((len(shares), width))
+    held = np.zeros((k, width))
     placed = folds[groups] >= 0
     np.add.at(held, (folds[groups[placed]], strata[placed]), 1)
     totals = np.bincount(strata)
@@ -69,8 +88,8 @@ def deal_groups(
     for left, group in zip(range(len(large), 0, -1), large, strict=True):
         own = np.bincount(by_group[ends[group] - int(sizes[group]) : ends[group]], minlength=width)
         filled = held.sum(axis=1)
-        # The growth in the squared departure from the shares; total size breaks ties.
-        cost = (((2 * held + own) * own / totals).sum(axis=1) + 1e-9 * filled) / wanted
+        # The growth in the squared departure from equal shares; total size breaks ties.
+        cost = ((2 * held + own) * own / totals).sum(axis=1) + 1e-9 * filled
         if left <= np.count_nonzero(filled == 0):
             cost[filled > 0] = np.inf
         folds[group] = cost.argmin()

@@ -1,7 +1,8 @@
 """The ways to split rows into training and test rows."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import field
+from fractions import Fraction
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -13,7 +14,7 @@ from kernml.data.per_row import first_missing
 from kernml.protocol import Task
 from kernml.results.truth import truth_of
 from kernml.selection import draws
-from kernml.splits import Splits
+from kernml.splits import Splits, by_first_appearance
 from kernml.values import Ints, Value, record, spec
 
 _MOST_REPEATS = 10_000
@@ -56,12 +57,16 @@ class Folds(Value):
         deck = _Deck(data, _classes(data, "Folds") if stratified else None)
         if deck.units < self.k:
             raise ValueError(f"Folds: {self.k} folds need as many {deck.unit}, got {deck.units}")
-        shares = [1 / self.k] * self.k
-        dealt = (
-            deck.deal(shares, random, lambda strata: draws.deal_rows(strata, self.k, random))
-            for _ in range(self.repeats)
-        )
-        return _partitions(list(dealt), self.k)
+        dealt = []
+        for repeat in range(self.repeats):
+            if deck.groups is None:
+                folds = draws.deal_rows(deck.strata, self.k, random)
+            else:
+                folds = draws.deal_groups(deck.counted_groups, deck.strata, self.k, random)
+            # The first fold is dealt the spare rows and the largest group, so folds take turns.
+            turn = (self.seed + repeat) % self.k if self.shuffle else 0
+            dealt.append(deck.by_row((folds + turn) % self.k))
+        return _partitions(dealt, self.k)
 
     def _by_items(
         self, data: Dataset, random: np.random.Generator | None
@@ -74,7 +79,7 @@ class Folds(Value):
         for fold in range(self.k):
             test, train = (left == fold) & (right == fold), (left != fold) & (right != fold)
             if data.groups is not None:
-                groups = _groups(data)
+                groups = group_numbers(data)
                 train &= ~np.isin(groups, groups[test])
             if not (test.any() and train.any()):
                 raise ValueError(
@@ -90,7 +95,7 @@ class LeaveOneOut(Value):
 
     def splits(self, data: Dataset, task: Task) -> Splits:
         rows = np.arange(len(data))
-        folds = rows if data.groups is None else _groups(data)
+        folds = rows if data.groups is None else group_numbers(data)
         count = int(folds.max(initial=-1)) + 1
         if count < 2:
             unit = "rows" if data.groups is None else "groups"
@@ -113,6 +118,7 @@ class GivenFolds(Value):
 
     def splits(self, data: Dataset, task: Task) -> Splits:
         count, complements = len(data), True
+        groups = None if data.groups is None else group_numbers(data)
         for fold, (train, test) in enumerate(zip(self.trains, self.tests, strict=True)):
             for rows in (train, test):
                 if rows.min() < 0 or rows.max() >= count:
@@ -127,9 +133,23 @@ class GivenFolds(Value):
                     f"folds: fold {fold} has row {train[~untested[train]][0]} on both sides, so "
                     "its score would not be honest; evaluate scores a model on any rows"
                 )
+            if groups is not None:
+                _check_whole(data, groups, train, test, fold)
             complements &= np.array_equal(train, np.flatnonzero(untested))
             complements &= len(train) + len(test) == count
         return Splits.of(count, self.tests, None if complements else self.trains)
+
+
+def _check_whole(data: Dataset, groups: Ints, train: Ints, test: Ints, fold: int) -> None:
+    if data.weights is not None:
+        train, test = train[data.weights[train] > 0], test[data.weights[test] > 0]
+    if len(parted := test[np.isin(groups[test], groups[train])]):
+        (name,) = np.asarray(data.groups, object)[parted[:1]]
+        raise ValueError(
+            f"folds: fold {fold} has rows of group {name!r} on both sides, so its score would not "
+            "be honest; keep each group on one side, as folds=5 does, or if the rows of a group "
+            "may be parted, make the dataset without groups"
+        )
 
 
 FoldSpec: TypeAlias = Folds | LeaveOneOut | GivenFolds
@@ -196,8 +216,8 @@ def split(
 ) -> tuple[Dataset, Dataset]:
     """Training and test rows, each in their first order. `test` is a share or a count.
 
-    Groups are kept whole, so with them the size is as near as can be. `stratified=None`
-    balances the target's values unless they are fractions.
+    Every row has the same chance of being tested. Groups are kept whole, so with them the size is
+    right only on average. `stratified=None` balances the target's values unless they are fractions.
     """
     data = as_dataset(data)
     call = checks.Arguments("split", test=test, seed=seed, stratified=stratified)
@@ -217,8 +237,11 @@ def split(
     )
     count = int(test) if test >= 1 else min(max(round(test * rows), 1), rows - 1)
     random = np.random.default_rng(seed)
-    shares = [1 - count / rows, count / rows]
-    sides = deck.deal(shares, random, lambda strata: draws.draw_rows(strata, count, random))
+    if deck.groups is None:
+        drawn = draws.draw_rows(deck.strata, count, random)
+    else:
+        drawn = draws.draw_groups(deck.counted_groups, deck.strata, Fraction(count, rows), random)
+    sides = deck.by_row(drawn)
     return data.take(np.flatnonzero(sides == 0)), data.take(np.flatnonzero(sides == 1))
 
 
@@ -231,30 +254,29 @@ class _Deck:
         self.counted = np.arange(self.size) if data.weights is None else data.weights.nonzero()[0]
         self.strata = np.zeros(len(self.counted), np.int64)
         if classes is not None:
-            self.strata = draws.by_first_appearance(classes[self.counted])
+            self.strata = by_first_appearance(classes[self.counted])
         self.groups: Ints | None = None
         self.unit, self.units = "rows", len(self.counted)
         if data.groups is not None:
-            self.groups = _groups(data)
+            self.groups = group_numbers(data)
             if data.weights is not None and not data.weights.all():
                 order = np.argsort(data.weights == 0, kind="stable")
-                self.groups[order] = draws.by_first_appearance(self.groups[order])
+                self.groups[order] = by_first_appearance(self.groups[order])
             self.unit, self.units = "groups", int(self.groups[self.counted].max(initial=-1)) + 1
 
-    def deal(
-        self,
-        shares: list[float],
-        random: np.random.Generator | None,
-        deal_rows: Callable[[Ints], Ints],
-    ) -> Ints:
-        """Each row's fold."""
+    @property
+    def counted_groups(self) -> Ints:
+        assert self.groups is not None
+        return self.groups[self.counted]
+
+    def by_row(self, dealt: Ints) -> Ints:
+        """Each row's fold, from that of each unit."""
         if self.groups is None:
             folds = np.zeros(self.size, np.int64)
-            folds[self.counted] = deal_rows(self.strata)
+            folds[self.counted] = dealt
             return folds
         folds = np.zeros(self.groups.max() + 1, np.int64)
-        groups = self.groups[self.counted]
-        folds[: self.units] = draws.deal_groups(groups, self.strata, shares, random)
+        folds[: self.units] = dealt
         return folds[self.groups]
 
 
@@ -264,10 +286,11 @@ def _partitions(dealt: list[Ints], k: int) -> Splits:
     return Splits(row_count=len(dealt[0]), test_rows=rows, starts=np.cumsum(sizes))
 
 
-def _groups(data: Dataset) -> Ints:
+def group_numbers(data: Dataset) -> Ints:
+    """Each row's group, numbered in the order that they come."""
     if (row := first_missing(data.groups)) is not None:
         raise ValueError(f"folds keep groups whole, but row {row} has no group")
-    return draws.by_first_appearance(data.groups)
+    return by_first_appearance(data.groups)
 
 
 def _classes(data: Dataset, who: str) -> Ints:
