@@ -8,8 +8,7 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from kernml.plot.canvas import axes, plain
-from kernml.results.curves import gains_curve, pr_curve, roc_curve, roc_n
-from kernml.results.metrics import ranked_classes
+from kernml.results.curves import gains_curve, pr_curve, rankings, roc_curve, roc_n
 from kernml.results.result import Result, class_sheet
 from kernml.values import Label
 
@@ -23,24 +22,31 @@ def roc(
     *results: Results,
     n: float | None = None,
     positive: Label | None = None,
+    pooled: bool = False,
     label: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """ROC curves of one result, several, or a mapping from names to results.
 
     Folds are averaged, with a band of one deviation. `n` shows the curve up to the `n`th negative
-    of a fold, and its ROCn. With many classes, `positive` sets one against the rest.
+    of a fold, and its ROCn. With many classes, `positive` sets one against the rest. `pooled`
+    ranks all the folds of a repeat together.
     """
     named = _named(results, label, "roc")
-    curves = [roc_curve(result, positive=positive) for _, result in named]
-    areas = [roc_n(result, np.inf if n is None else n, positive=positive) for _, result in named]
+    curves = [roc_curve(result, positive=positive, pooled=pooled) for _, result in named]
+    areas = [
+        roc_n(result, np.inf if n is None else n, positive=positive, pooled=pooled)
+        for _, result in named
+    ]
     ax = axes(ax, "roc")
     for (name, _), curve, area in zip(named, curves, areas, strict=True):
         _draw(ax, curve, name, f"{'AUC' if n is None else f'ROC{n:g}'} {area:.3f}")
     ax.plot([0, 1], [0, 1], **_GUIDE)
     _finish(ax, "False-positive rate", "True-positive rate", "lower right")
     if n is not None:
-        fewest = min(_mean(result, positive, lambda it: it.negatives[-1]) for _, result in named)
+        fewest = min(
+            _mean(result, positive, pooled, lambda it: it.negatives[-1]) for _, result in named
+        )
         last = min(n / fewest, 1.0)
         ax.set_xlim(-_MARGIN * last, last)
     return ax
@@ -49,17 +55,18 @@ def roc(
 def precision_recall(
     *results: Results,
     positive: Label | None = None,
+    pooled: bool = False,
     label: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Precision against recall, for results as `roc` takes them. The dashed line is chance."""
     named = _named(results, label, "precision_recall")
-    curves = [pr_curve(result, positive=positive) for _, result in named]
+    curves = [pr_curve(result, positive=positive, pooled=pooled) for _, result in named]
     ax = axes(ax, "precision_recall")
     for (name, result), curve in zip(named, curves, strict=True):
         area = np.diff(curve["recall"], prepend=0) @ curve["precision"].to_numpy()
         _draw(ax, curve, name, f"AP {area:.3f}", steps=True)
-        ax.axhline(_share_of_positives(result, positive), **_GUIDE)
+        ax.axhline(_share_of_positives(result, positive, pooled), **_GUIDE)
     _finish(ax, "Recall", "Precision", "lower left")
     return ax
 
@@ -67,17 +74,18 @@ def precision_recall(
 def gains(
     *results: Results,
     positive: Label | None = None,
+    pooled: bool = False,
     label: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The share of all positives among the best-scored rows, for results as `roc` takes them.
     The dashed lines are chance and a perfect ranking."""
     named = _named(results, label, "gains")
-    curves = [gains_curve(result, positive=positive) for _, result in named]
+    curves = [gains_curve(result, positive=positive, pooled=pooled) for _, result in named]
     ax = axes(ax, "gains")
     for (name, result), curve in zip(named, curves, strict=True):
         _draw(ax, curve, name, None)
-        ax.plot([0, _share_of_positives(result, positive), 1], [0, 1, 1], **_GUIDE)
+        ax.plot([0, _share_of_positives(result, positive, pooled), 1], [0, 1, 1], **_GUIDE)
     ax.plot([0, 1], [0, 1], **_GUIDE)
     _finish(ax, "Share of rows, best scores first", "Share of all positives", "lower right")
     return ax
@@ -106,15 +114,16 @@ def _named(
     ]
 
 
-def _mean(result: Result[Any], positive: Label | None, figure: Callable[[Any], float]) -> float:
+def _mean(
+    result: Result[Any], positive: Label | None, pooled: bool, figure: Callable[[Any], float]
+) -> float:
     """The mean of a figure over the rankings that a curve averages."""
-    sheet = class_sheet(result, "plot")
-    codes = ranked_classes(sheet) if positive is None else [sheet.classes.labels.index(positive)]
-    return float(np.mean([figure(ranked) for code in codes for _, ranked in sheet.rankings(code)]))
+    folds = rankings(result, positive, pooled, "plot")
+    return float(np.mean([figure(ranked) for fold in folds for ranked in fold]))
 
 
-def _share_of_positives(result: Result[Any], positive: Label | None) -> float:
-    return _mean(result, positive, lambda ranked: ranked.precision[-1])
+def _share_of_positives(result: Result[Any], positive: Label | None, pooled: bool) -> float:
+    return _mean(result, positive, pooled, lambda ranked: ranked.precision[-1])
 
 
 def _draw(

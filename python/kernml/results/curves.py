@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from kernml import checks
-from kernml.results.metrics import ranked_classes
+from kernml.results.metrics import ranked_classes, why_unranked
 from kernml.results.ranking import Ranked
 from kernml.results.result import Result, class_sheet
 from kernml.results.sheet import Undefined
@@ -20,32 +20,38 @@ from kernml.values import Floats, Label
 _Curve = tuple[Floats, Floats]
 
 
-def roc_curve(result: Result[Any], *, positive: Label | None = None) -> pl.DataFrame:
+def roc_curve(
+    result: Result[Any], *, positive: Label | None = None, pooled: bool = False
+) -> pl.DataFrame:
     """`false_positive_rate` and `true_positive_rate`, with `threshold` for one fold.
 
     Over several folds, true-positive rates are averaged at fixed false-positive rates, and `std`
     is their deviation. With many classes, `positive` sets one against the rest; by default all
-    are averaged.
+    are averaged. `pooled` ranks all the folds of a repeat together.
     """
     return _frame(
-        _rankings(result, positive, "roc_curve"),
+        rankings(result, positive, pooled, "roc_curve"),
         ("false_positive_rate", "true_positive_rate"),
         lambda ranked: (ranked.negatives / ranked.negatives[-1], ranked.recall),
     )
 
 
-def pr_curve(result: Result[Any], *, positive: Label | None = None) -> pl.DataFrame:
+def pr_curve(
+    result: Result[Any], *, positive: Label | None = None, pooled: bool = False
+) -> pl.DataFrame:
     """`recall` and `precision`, otherwise as `roc_curve`. Each precision holds from the recall
     before it up to its own, so that the area is the average precision."""
     return _frame(
-        _rankings(result, positive, "pr_curve"),
+        rankings(result, positive, pooled, "pr_curve"),
         ("recall", "precision"),
         lambda ranked: (ranked.recall, ranked.precision),
         steps=True,
     )
 
 
-def gains_curve(result: Result[Any], *, positive: Label | None = None) -> pl.DataFrame:
+def gains_curve(
+    result: Result[Any], *, positive: Label | None = None, pooled: bool = False
+) -> pl.DataFrame:
     """`share_of_rows`, best scores first, and the `share_of_positives` among them; otherwise as
     `roc_curve`."""
 
@@ -53,21 +59,27 @@ def gains_curve(result: Result[Any], *, positive: Label | None = None) -> pl.Dat
         rows = ranked.positives + ranked.negatives
         return rows / rows[-1], ranked.recall
 
-    rankings = _rankings(result, positive, "gains_curve")
-    return _frame(rankings, ("share_of_rows", "share_of_positives"), gains)
+    folds = rankings(result, positive, pooled, "gains_curve")
+    return _frame(folds, ("share_of_rows", "share_of_positives"), gains)
 
 
-def roc_n(result: Result[Any], n: float, *, positive: Label | None = None) -> float:
+def roc_n(
+    result: Result[Any], n: float, *, positive: Label | None = None, pooled: bool = False
+) -> float:
     """The area under the ROC curve up to the `n`th negative, scaled to at most 1: the mean share
     of positives that rank above each of those negatives. A tie earns half."""
     checks.number(checks.Arguments("roc_n", n=n), "n", "positive", lambda value: value > 0)
-    folds = _rankings(result, positive, "roc_n")
+    folds = rankings(result, positive, pooled, "roc_n")
     return float(np.mean([np.mean([ranked.roc_area(n) for ranked in fold]) for fold in folds]))
 
 
-def _rankings(result: Result[Any], positive: Label | None, who: str) -> list[list[Ranked]]:
+def rankings(
+    result: Result[Any], positive: Label | None, pooled: bool, who: str
+) -> list[list[Ranked]]:
     """For each fold that has any, its classes' rankings."""
     sheet = class_sheet(result, who)
+    checks.one_of(checks.Arguments(who, pooled=pooled), "pooled", (True, False))
+    sheet = sheet.by_repeat if pooled else sheet
     labels = sheet.classes.labels
     if positive is not None and positive not in labels:
         raise ValueError(f"{who}: positive must be one of {labels}, got {positive!r}")
@@ -78,11 +90,10 @@ def _rankings(result: Result[Any], positive: Label | None, who: str) -> list[lis
                 folds.setdefault(fold, []).append(ranked)
     except Undefined as reason:
         raise Undefined(f"{who}: {reason}") from None
-    if not folds:
-        raise Undefined(
-            f"{who}: no fold has both positive and negative rows"
-            + (", and two fits' scores do not compare; use larger folds" * (len(result) > 1))
-        )
+    if not folds and (pooled or len(result) == 1):
+        raise Undefined(f"{who}: no fold has both positive and negative rows")
+    if not sheet.hold_half(np.isin(np.arange(sheet.fold_count), list(folds))):
+        raise Undefined(f"{who}: {why_unranked(folds)}; use larger folds, or pooled=True")
     return [folds[fold] for fold in sorted(folds)]
 
 
@@ -92,11 +103,10 @@ def _frame(
     curve: Callable[[Ranked], _Curve],
     steps: bool = False,
 ) -> pl.DataFrame:
-    rankings = [ranked for fold in folds for ranked in fold]
-    curves = [curve(ranked) for ranked in rankings]
+    curves = [curve(ranked) for fold in folds for ranked in fold]
     if len(curves) == 1:
         points = dict(zip(names, curves[0], strict=True))
-        return pl.DataFrame({**points, "threshold": rankings[0].thresholds})
+        return pl.DataFrame({**points, "threshold": folds[0][0].thresholds})
     shares = [1 / len(fold) / len(folds) for fold in folds for _ in fold]
     grid = np.unique(np.concatenate([x for x, _ in curves]))
     mean, squares = np.zeros((2, len(grid), 2))

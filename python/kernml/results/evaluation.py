@@ -1,7 +1,8 @@
 """Results of one fold: from a model, or from bare arrays."""
 
+import string
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, Literal, Unpack, overload
 
 import numpy as np
@@ -11,6 +12,7 @@ from kernml import checks
 from kernml.convergence import Convergence
 from kernml.data import Dataset, as_dataset
 from kernml.data.labels import Classes
+from kernml.data.meeting import listed
 from kernml.outputs import Outputs
 from kernml.protocol import Model, Outcome, S
 from kernml.results.held_out import HeldOut
@@ -23,6 +25,8 @@ from kernml.values import Floats, Label
 from kernml.verbs import described
 
 Column = ArrayLike | Collection[Any]
+
+_MOST_LONE_CLASSES = 50
 
 
 def evaluate(model: Model[S], data: Dataset, **options: Unpack[RunOptions]) -> Result[S]:
@@ -38,7 +42,10 @@ def evaluate(model: Model[S], data: Dataset, **options: Unpack[RunOptions]) -> R
         outputs = model.outputs(data, run)
         seconds = time.perf_counter() - started
     outcome = Outcome.of_model(model, outputs, seconds, False, model.losses(data, outputs))
-    return checked(Result(held_out=held_out, outcome=outcome))
+    result: Result[S] = checked(Result(held_out=held_out, outcome=outcome))
+    if outputs.classes is not None:
+        _check_labels(_met_labels(result), outputs.classes.labels, "evaluate", "the model")
+    return result
 
 
 @overload
@@ -97,6 +104,8 @@ def assess(
     if task is None:
         fractions = _has_fractions(actual) or _has_fractions(guessed)
         task = "regression" if fractions and not about_classes else "classification"
+        if task == "classification" and not about_classes:
+            _check_not_quantities(actual)
     if task == "regression" and about_classes:
         raise ValueError("assess: score, probability and positive are for classes, not regression")
     held_out = HeldOut.of(actual, task, _one_fold(len(actual)), "assess")
@@ -111,6 +120,39 @@ def checked(result: Result[S]) -> Result[S]:
     """The result, once its predictions are known to compare with its targets."""
     _ = result._sheet
     return result
+
+
+def _met_labels(result: Result[Any]) -> list[Label]:
+    """The labels that the rows of positive weight have."""
+    sheet = result._sheet
+    return [sheet.classes.labels[code] for code in np.flatnonzero(sheet.counts.actual.any(axis=0))]
+
+
+def _check_labels(met: Sequence[Label], known: Sequence[Label], who: str, owner: str) -> None:
+    """Refuses labels that are the classes spelt otherwise, since each would count as an error."""
+    absent = {_spelling(label): label for label in set(known).difference(met)}
+    strange = sorted(set(met).difference(known))
+    if {*met, *known} == {-1, 0, 1} and len(met) == len(known) == 2 and 1 in met and 1 in known:
+        # The two usual ways to write the negative class.
+        absent = {strange[0]: next(iter(absent))}
+    fix = "write the target's labels in that way"
+    if strange and len(strange) == len(met):
+        raise ValueError(
+            f"{who}: no label is a class: the target has {listed(met)}, but {owner} has "
+            f"{listed(known)}; {fix}"
+        )
+    for label in strange:
+        if (meant := absent.get(_spelling(label))) is not None:
+            raise ValueError(
+                f"{who}: the label {label!r} is no class, but {owner} has {meant!r}; {fix}"
+            )
+
+
+def _spelling(label: Label) -> Label:
+    """What is left when the usual differences between two files are set aside."""
+    if isinstance(label, str):
+        return label.strip(string.whitespace + ".'\"").casefold()
+    return label
 
 
 def _one_fold(count: int) -> Splits:
@@ -135,6 +177,16 @@ def _has_fractions(data: Dataset) -> bool:
     return getattr(values, "dtype", None) == np.float64 and bool((values != np.rint(values)).any())
 
 
+def _check_not_quantities(data: Dataset) -> None:
+    if isinstance(data.target, np.ndarray) and data.target.dtype.kind in "iuf":
+        count = len(np.unique(data.target))
+        if count > max(_MOST_LONE_CLASSES, len(data) // 2):
+            raise ValueError(
+                f"assess: the target has {count:,} different whole numbers in {len(data):,} rows; "
+                'say task="regression" if they are quantities, or task="classification"'
+            )
+
+
 def _classified(
     truth: Outputs, guess: Outputs, score: Any, probability: Any, positive: Label | None
 ) -> Outputs:
@@ -143,6 +195,9 @@ def _classified(
     labels = {*truth.classes.labels, *guess.classes.labels}
     if len({isinstance(label, str) for label in labels}) > 1:
         raise ValueError("assess: target and prediction must both be text or both be numbers")
+    # A few rows may all be of one class, and all be predicted as another.
+    if min(len(truth.classes), len(guess.classes)) > 1:
+        _check_labels(truth.classes.labels, guess.classes.labels, "assess", "prediction")
     if len(labels) == 1:
         labels |= _other_class(next(iter(labels)), positive)
     if positive is not None and positive not in labels:

@@ -1,7 +1,7 @@
 """The rows that a result is about, apart from what was predicted for them."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -13,8 +13,12 @@ from kernml.outputs import Outputs
 from kernml.protocol import Outcome, Task
 from kernml.results.sheet import Sheet
 from kernml.results.truth import bare, truth_of
-from kernml.splits import Splits
+from kernml.splits import Splits, by_first_appearance
 from kernml.values import Floats, Ints, Value, record
+
+_LEAST_UNITS = 10
+"""A fold with fewer rows or groups has too little spread of its own: the mean of such folds turns
+RMSE into MAE, and sets R² against a variance that may be near 0."""
 
 
 @record
@@ -28,6 +32,8 @@ class HeldOut(Value):
     weights: Floats | None = None
     ids: PerRow | None = None
     first_fold: int = 0
+    small_folds: bool = False
+    """Whether some fold has too few rows or groups to be scored by itself."""
 
     def validate(self) -> None:
         starts, count = self.starts, len(self.rows)
@@ -50,17 +56,19 @@ class HeldOut(Value):
             truth=truth_of(data, task, who)[rows],
             weights=weights,
             ids=None if data.ids is None else taken(data.ids, rows),
+            small_folds=len(splits) > 1 and _fewest_units(data, splits) < _LEAST_UNITS,
         )
 
     @property
     def fold_count(self) -> int:
         return len(self.starts) - 1
 
-    def span(self, fold: int) -> slice:
-        return slice(int(self.starts[fold]), int(self.starts[fold + 1]))
+    def span(self, first: int, last: int) -> slice:
+        """Where the folds from `first` up to, but without, `last` lie among the rows."""
+        return slice(int(self.starts[first]), int(self.starts[last]))
 
-    def one_fold(self, fold: int) -> Self:
-        span = self.span(fold)
+    def as_one_fold(self, first: int, last: int) -> Self:
+        span = self.span(first, last)
         return replace(
             self,
             rows=self.rows[span],
@@ -68,8 +76,22 @@ class HeldOut(Value):
             truth=self.truth[span],
             weights=None if self.weights is None else self.weights[span],
             ids=None if self.ids is None else self.ids[span],
-            first_fold=self.first_fold + fold,
+            first_fold=self.first_fold + first,
+            small_folds=False,
         )
+
+    @cached_property
+    def repeat_starts(self) -> tuple[int, ...]:
+        """The first fold of each repeat: a run of folds that tests each of the rows once. Folds
+        that form no such runs count as one repeat."""
+        size = np.count_nonzero(np.bincount(self.rows))
+        if size == len(self.rows) or len(self.rows) % size:
+            return (0,)
+        bounds = np.arange(0, len(self.rows), size)
+        whole = np.diff(np.sort(self.rows.reshape(-1, size), axis=1), axis=1).all()
+        if not (whole and np.isin(bounds, self.starts).all()):
+            return (0,)
+        return tuple(np.searchsorted(self.starts, bounds).tolist())
 
     def folds_of_rows(self) -> Ints:
         return np.repeat(np.arange(self.fold_count), np.diff(self.starts))
@@ -77,6 +99,14 @@ class HeldOut(Value):
     def sheet(self, outcome: Outcome) -> Sheet:
         """The outcome's predictions beside the truth."""
         counted, fold, weights, truth = self._counted
+        sheet = partial(
+            Sheet,
+            fold,
+            self.fold_count,
+            weights,
+            repeat_starts=self.repeat_starts,
+            small_folds=self.small_folds,
+        )
         outputs = outcome.outputs if counted is None else outcome.outputs[counted]
         if self.task == "structured":
             losses = outcome.losses
@@ -84,7 +114,7 @@ class HeldOut(Value):
             if outputs.classes is not None:
                 return replace(self._as_classes.sheet(outcome), losses=losses)
             expected = np.fromiter(truth.prediction, object, len(truth))
-            return Sheet(fold, self.fold_count, weights, expected, outputs, losses=losses)
+            return sheet(expected, outputs, losses=losses)
         if self.task == "one_class":
             codes = np.asarray(outputs.prediction, np.int64)
             outputs = replace(outputs, prediction=codes, classes=self.truth.classes)
@@ -99,7 +129,7 @@ class HeldOut(Value):
                 f"the predictions have the shape {np.shape(outputs.prediction)} and the targets "
                 f"{expected.shape}: one class a row does not compare with several labels a row"
             )
-        return Sheet(fold, self.fold_count, weights, expected, outputs, named)
+        return sheet(expected, outputs, named)
 
     @cached_property
     def _as_classes(self) -> Self:
@@ -116,6 +146,18 @@ class HeldOut(Value):
             return None, fold, weights, _without_absent_classes(self.truth)
         rows = np.flatnonzero(self.weights)
         return rows, fold[rows], self.weights[rows], _without_absent_classes(self.truth[rows])
+
+
+def _fewest_units(data: Dataset, splits: Splits) -> int:
+    """The fewest rows of positive weight that a fold tests, or the fewest groups of them."""
+    rows, sizes = splits.test_rows, np.diff(splits.starts)
+    fold = np.repeat(np.arange(len(splits)), sizes)
+    if data.weights is not None:
+        counted = data.weights[rows] > 0
+        rows, fold = rows[counted], fold[counted]
+    if data.groups is not None:
+        fold = np.unique(fold * len(data) + by_first_appearance(data.groups)[rows]) // len(data)
+    return int(np.bincount(fold, minlength=len(splits)).min())
 
 
 def _without_absent_classes(truth: Outputs) -> Outputs:

@@ -42,7 +42,8 @@ class Definition:
     """Why rows may not define it."""
     best: Literal["max", "min"] = "max"
     ranks: bool = False
-    """Scores of different fits do not compare, so such a metric is never pooled."""
+    """Scores of different fits do not compare, so such a metric is pooled only on request."""
+    pooled: bool = False
 
     def measure(self, sheet: Sheet) -> Measure:
         try:
@@ -50,23 +51,30 @@ class Definition:
         except Undefined as reason:
             return Measure(None, np.full(sheet.fold_count, np.nan), str(reason))
         defined = ~np.isnan(folds)
-        # A mean over single rows would turn RMSE into MAE and lose the rows' weights.
-        if defined.all() and (self.ranks or len(folds) == 1 or sheet.sizes.min() > 1):
+        if defined.all() and not self.pooled and (self.ranks or not sheet.needs_pooling):
             return Measure(float(folds.mean()), folds)
-        if not self.ranks:
-            pooled = float(self.compute(sheet.pooled())[0])
-            if np.isnan(pooled):
-                return Measure(None, folds, self.lacking)
-            return Measure(pooled, folds, POOLED)
-        if defined.any():
+        if self.pooled or not self.ranks or len(folds) == 1:
+            repeats = self.compute(sheet.by_repeat)
+            if np.isnan(repeats).all():
+                return Measure(None, folds, _ONE_CLASS if self.ranks else self.lacking)
+            return Measure(float(np.nanmean(repeats)), folds, None if self.pooled else POOLED)
+        if sheet.hold_half(defined):
             note = f"the mean of the {defined.sum()} folds of {len(folds)} that have both sides"
             return Measure(float(folds[defined].mean()), folds, note)
-        if len(folds) == 1:
+        if np.count_nonzero(sheet.counts.actual.any(axis=0)) < 2 and not sheet.multi_label:
             return Measure(None, folds, _ONE_CLASS)
-        return Measure(None, folds, "no fold has two classes, and two fits' scores do not compare")
+        return Measure(None, folds, f"{why_unranked(defined.any())}; {_POOL_THEM}")
+
+
+def why_unranked(some: object) -> str:
+    """Why folds give no ranking metric, though `some` of them may have both sides."""
+    cause = "most rows are in folds of one class" if some else "no fold has two classes"
+    return f"{cause}, and two fits' scores do not compare"
 
 
 POOLED = "computed on the pooled predictions, since some folds are too small for it"
+_POOL_THEM = 'to pool them anyway use result.pooled, or a metric such as "pooled_roc_auc"'
+_POOLED_PREFIX = "pooled_"
 _ONE_CLASS = "the rows are all of one class"
 
 
@@ -235,10 +243,11 @@ SCORES: Mapping[Task, Any] = {
 
 def definition(name: str, task: Task, who: str) -> Definition:
     """The metric of that name, or an error that lists the task's own."""
-    if name not in DEFINITIONS[task]:
+    plain = name.removeprefix(_POOLED_PREFIX) if isinstance(name, str) else None
+    if plain is None or plain not in DEFINITIONS[task]:
         known = ", ".join(field.name for field in dataclasses.fields(SCORES[task]))
         raise ValueError(
             f"{who}: for {task.replace('_', '-')}, metric must be a Metric or one of {known}, "
-            f"got {name!r}"
+            f"with or without {_POOLED_PREFIX} before it, got {name!r}"
         )
-    return DEFINITIONS[task][name]
+    return dataclasses.replace(DEFINITIONS[task][plain], pooled=plain != name)

@@ -1,9 +1,10 @@
 """Predictions for held-out rows, with their scores and tables."""
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, Literal, cast
 
@@ -18,26 +19,29 @@ from kernml.results import summary, tables
 from kernml.results.held_out import HeldOut
 from kernml.results.metrics import DEFINITIONS, POOLED, SCORES, Measure, definition
 from kernml.results.sheet import Sheet, Undefined
-from kernml.values import Value, record, spec
+from kernml.values import Floats, Value, record, spec
 
 
 @spec
 class Metric(Value):
     """A metric of your own. `function` takes one fold's result, and gives a number, or None if
-    the fold defines none. `best` says whether a search wants it high or low."""
+    the fold defines none. `best` says whether a search wants it high or low. With `pooled`, it
+    takes all the folds of a repeat as one."""
 
     name: str = field(kw_only=False)
     function: Callable[["Result[Any]"], float | None] = field(kw_only=False)
     best: Literal["max", "min"] = field(default="max", kw_only=False)
+    pooled: bool = False
 
     def validate(self) -> None:
         checks.instance(self, "name", str, "text")
         if not callable(self.function):
             raise TypeError(f"Metric: function must take a result, got {self.function!r}")
         checks.one_of(self, "best", ("max", "min"))
+        checks.one_of(self, "pooled", (True, False))
 
     def __repr__(self) -> str:
-        return f"Metric({self.name!r}, best={self.best!r})"
+        return f"Metric({self.name!r}, best={self.best!r}{', pooled=True' * self.pooled})"
 
 
 @record
@@ -61,12 +65,20 @@ class Result(Value, Generic[S]):
 
     @cached_property
     def scores(self) -> S:
-        """The task's metrics, each a mean over folds."""
+        """The task's metrics, each a mean over folds, or `pooled` if folds are too small for it."""
         values = {name: measure.value for name, measure in self._measures.items()}
         return cast(S, SCORES[self.held_out.task](**values))
 
+    @cached_property
+    def pooled(self) -> S:
+        """`scores` computed on all held-out predictions of a repeat together, such as RMSECV, Q²
+        and the pooled AUC, and averaged over the repeats."""
+        task = self.held_out.task
+        values = {name: self.score(f"pooled_{name}") for name in DEFINITIONS[task]}
+        return cast(S, SCORES[task](**values))
+
     def score(self, metric: str | Metric) -> float | None:
-        """One metric's mean over folds, by its name or as a `Metric` of your own."""
+        """One metric, by a name such as "rmse" or "pooled_rmse", or as a `Metric` of your own."""
         return measure(self, metric).value
 
     @property
@@ -117,8 +129,8 @@ class Result(Value, Generic[S]):
         if not -len(self) <= fold < len(self):
             raise IndexError(f"Result: there is no fold {fold} among {len(self)}")
         fold %= len(self)
-        outcome = self.outcome.part(slice(fold, fold + 1), self.held_out.span(fold))
-        return Result(held_out=self.held_out.one_fold(fold), outcome=outcome)
+        outcome = self.outcome.part(slice(fold, fold + 1), self.held_out.span(fold, fold + 1))
+        return Result(held_out=self.held_out.as_one_fold(fold, fold + 1), outcome=outcome)
 
     def __iter__(self) -> Iterator["Result[S]"]:
         return (self[fold] for fold in range(len(self)))
@@ -158,13 +170,21 @@ def measure(result: Result[Any], metric: str | Metric) -> Measure:
     """Computes one metric, and no other."""
     if not isinstance(metric, Metric):
         return definition(metric, result.held_out.task, "score").measure(result._sheet)
+    if metric.pooled:
+        values = np.array([_value(metric, repeat) for repeat in _repeats(result, ranks=True)])
+        return _mean(values, values, None)
     folds = np.array([_value(metric, fold) for fold in result])
-    if not np.isnan(folds).any():
-        return Measure(float(folds.mean()), folds)
-    pooled = _value(metric, _pooled(result)) if len(result) > 1 else math.nan
-    if math.isnan(pooled):
+    small = result.held_out.task == "regression" and result._sheet.needs_pooling
+    if len(result) == 1 or not (small or np.isnan(folds).any()):
+        return _mean(folds, folds, None)
+    values = np.array([_value(metric, repeat) for repeat in _repeats(result, ranks=False)])
+    return _mean(values, folds, POOLED)
+
+
+def _mean(values: Floats, folds: Floats, note: str | None) -> Measure:
+    if np.isnan(values).all():
         return Measure(None, folds, "its function gave no number")
-    return Measure(pooled, folds, POOLED)
+    return Measure(float(np.nanmean(values)), folds, note)
 
 
 def _value(metric: Metric, result: Result[Any]) -> float:
@@ -177,16 +197,26 @@ def _value(metric: Metric, result: Result[Any]) -> float:
     return math.nan if value is None else float(value)
 
 
-def _pooled(result: Result[Any]) -> Result[Any]:
-    """All folds as one, without the scores, which do not compare between fits."""
+def _repeats(result: Result[Any], ranks: bool) -> Iterator[Result[Any]]:
+    """Each repeat's folds as one. Scores do not compare between fits, so without `ranks` they
+    count only in its `pooled`."""
     held_out, outcome = result.held_out, result.outcome
-    outputs = Outputs(prediction=outcome.outputs.prediction, classes=outcome.outputs.classes)
-    return Result(
-        held_out=replace(held_out, starts=held_out.starts[[0, -1]]),
-        outcome=Outcome(
-            outputs=outputs,
-            convergence=outcome.convergence,
-            seconds=(sum(outcome.seconds),),
-            losses=outcome.losses,
-        ),
-    )
+    for first, last in itertools.pairwise([*held_out.repeat_starts, len(result)]):
+        part = outcome.part(slice(first, last), held_out.span(first, last))
+        part = replace(part, seconds=(sum(part.seconds),), facts={}, models=None)
+        repeat: Result[Any] = Result(held_out=held_out.as_one_fold(first, last), outcome=part)
+        if not ranks:
+            outputs = Outputs(prediction=part.outputs.prediction, classes=part.outputs.classes)
+            repeat = _Unranked(
+                held_out=repeat.held_out, outcome=replace(part, outputs=outputs), whole=repeat
+            )
+        yield repeat
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class _Unranked(Result[Any]):
+    whole: Result[Any]
+
+    @cached_property
+    def pooled(self) -> Any:
+        return self.whole.pooled

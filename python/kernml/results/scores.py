@@ -1,4 +1,4 @@
-"""The records that a result's `scores` come in. Each field is a mean over folds."""
+"""The records that a result's `scores` and `pooled` come in."""
 
 from kernml.values import Value, record
 

@@ -1,7 +1,7 @@
 """Predictions lined up with the truth, fold by fold: what every metric reads."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -48,10 +48,32 @@ class Sheet:
     """Over the classes of both the models and the truth."""
     named_positive: Label | None = None
     losses: Floats | None = None
+    repeat_starts: tuple[int, ...] = (0,)
+    """The first fold of each repeat."""
+    small_folds: bool = False
 
     def pooled(self) -> "Sheet":
         """All rows as one fold."""
-        return replace(self, fold=np.zeros_like(self.fold), fold_count=1)
+        return self._merged((0,))
+
+    @cached_property
+    def by_repeat(self) -> "Sheet":
+        """Each repeat's rows as one fold."""
+        return self._merged(self.repeat_starts)
+
+    def _merged(self, starts: tuple[int, ...]) -> "Sheet":
+        fold = np.searchsorted(starts, self.fold, "right") - 1
+        parts = (self.weights, self.truth, self.outputs, self.named_positive, self.losses)
+        return Sheet(fold, len(starts), *parts)
+
+    @property
+    def needs_pooling(self) -> bool:
+        """Whether a fold is too small to have a spread of its own."""
+        return self.fold_count > 1 and (self.small_folds or bool(self.sizes.min() <= 1))
+
+    def hold_half(self, folds: NDArray[np.bool_]) -> bool:
+        """Whether these folds hold half the rows, so that their mean may stand for all."""
+        return bool(self.totals[folds].sum() >= self.totals[~folds].sum() * (1 - 1e-12))
 
     @cached_property
     def sizes(self) -> Ints:

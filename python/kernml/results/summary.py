@@ -9,7 +9,7 @@ import numpy as np
 from kernml.convergence import Convergence
 from kernml.results import tables
 from kernml.results.held_out import HeldOut
-from kernml.results.metrics import Measure
+from kernml.results.metrics import POOLED, Measure
 from kernml.results.sheet import Sheet, Undefined
 
 _MOST_CLASSES_SHOWN = 12
@@ -69,7 +69,7 @@ def of_result(
     for name, measure in measures.items():
         scores.append([name, figure(measure.value)])
         if several:
-            plain = measure.value is not None and sheet.sizes.min() > 1
+            plain = measure.value is not None and measure.note != POOLED
             scores[-1].append(figure(measure.std) if plain else "")
         if measure.note is not None:
             reasons.setdefault(measure.note, []).append(name)
@@ -82,6 +82,8 @@ def of_result(
         notes += _missing_classes(sheet)
         if not sheet.multi_label and len(sheet.classes) <= _MOST_CLASSES_SHOWN:
             shown.append(_confusion(sheet))
+    if held_out.weights is not None:
+        title += ", weighted"
     if not convergence.converged:
         notes.append(f"A fit did not converge ({convergence.stop.replace('_', ' ')}).")
     return Summary(title, shown, notes)

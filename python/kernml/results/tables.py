@@ -103,6 +103,8 @@ def report(sheet: Sheet) -> pl.DataFrame:
     }
     try:
         areas = metrics.by_rank(Ranked.roc_area, list(range(len(labels))), sheet)
+        if not sheet.hold_half(~np.isnan(mean_of_defined(areas))):
+            raise Undefined
         rates["roc_auc"] = mean_of_defined(areas.T)
     except Undefined:
         rates["roc_auc"] = np.full(len(labels), np.nan)

@@ -71,4 +71,14 @@ def _inliers(data: Dataset, who: str) -> np.typing.NDArray[np.bool_]:
             f"{who}: say which class holds the inliers, with dataset(..., positive=) or "
             "data.one_against_rest(label)"
         )
-    return np.array([name == inlier for name in names])[labels.codes]
+    inside = np.array([name == inlier for name in names])[labels.codes]
+    weights = data.row_weights(who)
+    share = weights[inside].sum() / weights.sum()
+    if labels.classes.positive is None and len(names) == 2 and 0 < share < 0.5:
+        other = names[names[0] == inlier]
+        raise ValueError(
+            f"{who}: {inlier!r} would mean an inlier, but only {100 * share:.3g}% of the rows have "
+            f"it. Say which class holds the inliers: dataset(..., positive={other!r}) if "
+            f"{inlier!r} marks the outliers, or else positive={inlier!r}"
+        )
+    return np.asarray(inside)

@@ -109,6 +109,7 @@ class SearchModel(Model[S], Generic[M, S]):
         if unfinished := sum(tried.stops[at] != "converged" for at in ranked):
             notes.append(f"{counted(unfinished, 'candidate')} did not converge; see .trials.")
         title = f"SearchModel: the best of {len(tried.candidates):,} is {self.best!r}"
+        title += ", on weighted rows" * tried.weighted
         return Summary(title, [table], notes)
 
 
@@ -117,7 +118,8 @@ class Search(Learner[SearchModel[M, S], S], Generic[M, S]):
     """A learner that cross-validates its candidates on the same folds and fits the best.
 
     The default metric is accuracy (balanced, if a candidate weights its classes), RMSE, or a
-    structure's loss. The earliest candidate wins a tie, and one that fails never wins.
+    structure's loss; a name such as "pooled_rmse" chooses by a result's `pooled` scores. The
+    earliest candidate wins a tie, and one that fails never wins.
     """
 
     candidates: Sequence[Learner[M, S]] = field(kw_only=False)
@@ -196,8 +198,21 @@ class Search(Learner[SearchModel[M, S], S], Generic[M, S]):
     def _metric(self) -> str | Metric:
         return self.metric or default_metric(self.task, self.weights_classes)
 
-    def _trials(self, data: Dataset, splits: Splits, run: Run) -> Trials:
+    def _held_out(self, data: Dataset, splits: Splits) -> HeldOut:
         held_out = HeldOut.of(data, self.task, splits, "Search")
+        if self.task == "one_class" and not isinstance(self.metric, Metric):
+            inliers = np.asarray(held_out.truth.prediction)
+            if np.ptp(inliers if held_out.weights is None else inliers[held_out.weights > 0]) == 0:
+                wins = "accepts" if inliers.any() else "rejects"
+                raise ValueError(
+                    "Search: choosing among one-class models needs both inliers and outliers, or "
+                    f"whichever {wins} most rows would win; give a target that marks them, with "
+                    "positive= for the inliers, or a Metric of your own"
+                )
+        return held_out
+
+    def _trials(self, data: Dataset, splits: Splits, run: Run) -> Trials:
+        held_out = self._held_out(data, splits)
         outcomes = planner.sweep(self.candidates, data, splits, run)
         return Trials.of(self.candidates, outcomes, held_out, self._metric)
 
@@ -240,14 +255,14 @@ class Search(Learner[SearchModel[M, S], S], Generic[M, S]):
             # Leave-one-out has a faster way of its own.
             steps = (run.step(number, len(batch)) for number in range(len(batch)))
             return [self._trials(one.data, one.splits, next(steps)) for one in batch]
+        truths = [self._held_out(one.data, one.splits) for one in batch]
         sides = [(one.train[a], one.train[b]) for one in batch for a, b in one.splits]
         joint = Splits.of(len(data), [test for _, test in sides], [train for train, _ in sides])
         outcomes = planner.sweep(self.candidates, data, joint, run)
         tried, first = [], 0
-        for one in batch:
+        for one, held_out in zip(batch, truths, strict=True):
             last = first + len(one.splits)
             span = slice(int(joint.starts[first]), int(joint.starts[last]))
-            held_out = HeldOut.of(one.data, self.task, one.splits, "Search")
             own = {
                 number: outcome.part(slice(first, last), span)
                 for number, outcome in enumerate(outcomes)

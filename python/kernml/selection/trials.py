@@ -33,6 +33,8 @@ class Trials(Value):
     stops: tuple[str, ...]
     """How each candidate's fits ended."""
     errors: tuple[str | None, ...]
+    weighted: bool = False
+    """Whether the rows that were scored had weights."""
 
     def validate(self) -> None:
         columns = (self.means, self.stds, self.stops, self.errors)
@@ -72,7 +74,7 @@ class Trials(Value):
                 first = getattr(earlier, key)
                 columns[key] = first + later if type(first) is tuple else np.append(first, later)
         known = metric if isinstance(metric, Metric) else definition(metric, held_out.task, name)
-        return cls(metric=name, best=known.best, **columns)
+        return cls(metric=name, best=known.best, weighted=held_out.weights is not None, **columns)
 
     @property
     def merits(self) -> Floats:
