@@ -1,5 +1,6 @@
 """All that the verbs know about learners and transforms. Users subclass these too."""
 
+import dataclasses
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
@@ -137,7 +138,24 @@ class Outcome(Value):
         )
 
 
-class Learner(Value, ABC, Generic[M, S]):
+class Step(Value):
+    """What learners and transforms share."""
+
+    @property
+    def draws_folds(self) -> bool:
+        """Whether `fit` may cross-validate, itself or through a step that it holds. If so, a chain
+        hands it rows that remember the earlier steps, and each fold refits those.
+
+        kernml's own steps draw folds if they have a field `folds`. Any other is taken to.
+        """
+        if not (type(self).__module__.startswith("kernml.") and dataclasses.is_dataclass(self)):
+            return True
+        fields = vars(self)
+        held = (it for item in fields.values() for it in (item if type(item) is tuple else [item]))
+        return "folds" in fields or any(isinstance(it, Step) and it.draws_folds for it in held)
+
+
+class Learner(Step, ABC, Generic[M, S]):
     """A recipe for a model. Only `task` and `fit` have to be written."""
 
     @property
@@ -215,7 +233,7 @@ class FittedTransform(Fitted, ABC):
             return self.apply(as_dataset(rows), run)
 
 
-class Transform(Value, ABC, Generic[F]):
+class Transform(Step, ABC, Generic[F]):
     """A recipe for a fitted transform. Only `fit` has to be written."""
 
     @abstractmethod
@@ -225,6 +243,11 @@ class Transform(Value, ABC, Generic[F]):
     def learns(self) -> bool:
         """Whether `fit` reads the rows' values. If not, one application serves every fold."""
         return True
+
+    @property
+    def reads_target(self) -> bool:
+        """Whether `fit` may read the target. If so, any later step's folds refit this one."""
+        return self.learns
 
     def for_task(self, task: Task) -> "Transform[F]":
         """This transform as a chain runs it before a learner of that task."""

@@ -12,9 +12,10 @@ RANDOM = np.random.default_rng(0)
 FOLDS = [(np.flatnonzero(np.arange(240) % 5 != at), np.arange(at, 240, 5)) for at in range(5)]
 
 
-def blobs(classes, rows=240, apart=1.5):
+def blobs(classes, rows=240, apart=1.5, seed=None):
     labels = np.arange(rows) % classes
-    return RANDOM.normal(size=(rows, 5)) + apart * np.eye(5)[labels], labels
+    random = RANDOM if seed is None else np.random.default_rng(seed)
+    return random.normal(size=(rows, 5)) + apart * np.eye(5)[labels], labels
 
 
 def probabilities(frame):
@@ -108,3 +109,29 @@ def test_each_label_of_a_list_has_its_own_probability():
     likely = [np.flatnonzero(row).tolist() for row in probabilities(found) > 0.5]
     assert found["prediction"].to_list() == likely
     assert np.mean([a == b for a, b in zip(likely, target, strict=True)]) > 0.85
+
+
+MEMORISER = km.SVM(C=100, kernel=km.Gaussian(gamma=5))
+
+
+@pytest.mark.parametrize(("classes", "rare"), [(1, 12), (2, 12), (2, 1)])
+def test_a_class_that_no_fold_can_hold_out_gets_no_confidence_on_noise(classes, rare):
+    x, y = blobs(classes, 120, apart=0, seed=0)
+    y[:rare], groups = classes, np.maximum(np.arange(120), rare - 1)
+    model = km.fit(km.Calibrated(MEMORISER), km.dataset(x, target=y, groups=groups))
+    assert probabilities(model(x[:rare]))[:, classes].max() < 0.3
+
+
+def test_such_a_class_is_still_found_where_the_others_show_that_scores_can_be_trusted():
+    (x, y), (new, expected) = blobs(3, 120, apart=5, seed=0), blobs(3, apart=5, seed=1)
+    data = km.dataset(x, target=y, groups=np.where(y == 2, -1, np.arange(120)))
+    assert (
+        np.mean(km.fit(km.Calibrated(km.SVM()), data)(new)["prediction"].to_numpy() == expected)
+        > 0.95
+    )
+
+
+def test_a_label_of_one_row_gets_no_confidence_on_noise():
+    x, y = blobs(2, 120, apart=0, seed=0)
+    data = km.dataset(x, target=[[0, 2], *([label] for label in y[1:])])
+    assert km.fit(km.Calibrated(km.OneVsRest(MEMORISER)), data)(x[:1])["probability_2"][0] < 0.3

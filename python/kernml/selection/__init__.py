@@ -7,7 +7,7 @@ from kernml.results.scores import ClassScores, RegressionScores
 from kernml.selection.chains import Chain, ChainModel, FittedChain, TransformChain, chain
 from kernml.selection.folds import Folds, LeaveOneOut, split
 from kernml.selection.search import Search, SearchModel
-from kernml.selection.verbs import cross_validate, select
+from kernml.selection.verbs import cross_validate, each_fold, select
 
 Classifier: TypeAlias = Learner[Model[ClassScores], ClassScores]
 """Any learner of classes, for annotations."""
@@ -27,6 +27,7 @@ __all__ = [
     "TransformChain",
     "chain",
     "cross_validate",
+    "each_fold",
     "select",
     "split",
 ]

@@ -1,12 +1,9 @@
 """Transforms and a learner in a row, fitted as one."""
 
-import itertools
-import time
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import field, replace
 from typing import Any, Generic, Self, TypeVar, cast, overload
-
-import numpy as np
 
 from kernml.convergence import Convergence
 from kernml.data import Dataset
@@ -14,15 +11,20 @@ from kernml.outputs import Outputs
 from kernml.protocol import Fitted, FittedTransform, Learner, M, Model, Outcome, S, Task, Transform
 from kernml.run import Run
 from kernml.selection import planner
+from kernml.selection.lineage import fit_steps, plain
+from kernml.selection.prefixes import (
+    TRANSFORMS_SHARE,
+    Prefix,
+    by_fold,
+    sweep_behind,
+    with_transforms,
+)
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, record, spec
 from kernml.verbs import described
 
 _FittedStep = TypeVar("_FittedStep", bound=FittedTransform)
 _FinalStep = TypeVar("_FinalStep", bound=Model[Any])
-
-_TRANSFORMS_SHARE = 0.1
-"""Of a chain's progress; the learner takes the rest."""
 
 
 class _Steps(Fitted):
@@ -54,7 +56,7 @@ class _Steps(Fitted):
 
     @property
     def convergence(self) -> Convergence:
-        return _with_transforms(self.steps[-1].convergence, self.steps[:-1])
+        return with_transforms(self.steps[-1].convergence, self.steps[:-1])
 
     def facts(self) -> Mapping[str, Any]:
         return {name: value for step in self.steps for name, value in step.facts().items()}
@@ -83,12 +85,12 @@ class ChainModel(_Steps, Model[S], Generic[M, S]):
         return self.final.task
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
-        transformed = _apply(self.steps[:-1], data, run.part(0, _TRANSFORMS_SHARE))
-        return self.final.outputs(transformed, run.part(_TRANSFORMS_SHARE, 1))
+        transformed = _apply(self.steps[:-1], data, run.part(0, TRANSFORMS_SHARE))
+        return self.final.outputs(transformed, run.part(TRANSFORMS_SHARE, 1))
 
     def pair_scores(self, data: Dataset, run: Run) -> Floats | None:
-        transformed = _apply(self.steps[:-1], data, run.part(0, _TRANSFORMS_SHARE))
-        return self.final.pair_scores(transformed, run.part(_TRANSFORMS_SHARE, 1))
+        transformed = _apply(self.steps[:-1], data, run.part(0, TRANSFORMS_SHARE))
+        return self.final.pair_scores(transformed, run.part(TRANSFORMS_SHARE, 1))
 
     def losses(self, data: Dataset, outputs: Outputs) -> Floats | None:
         return self.final.losses(data, outputs)
@@ -122,19 +124,30 @@ class TransformChain(Transform[FittedChain]):
     def learns(self) -> bool:
         return any(step.learns for step in self.steps)
 
+    @property
+    def reads_target(self) -> bool:
+        return any(step.reads_target for step in self.steps)
+
     def for_task(self, task: Task) -> "TransformChain":
         return TransformChain(tuple(step.for_task(task) for step in self.steps))
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> FittedChain:
         *earlier, last = _starts(self.steps, start)
         share = 1 - 1 / len(self.steps)
-        fitted, data = _fit_apply(self.steps[:-1], data, None, run.part(0, share), earlier)
-        final = self.steps[-1].fit(data, run.part(share, 1), last)
+        fitted, data = fit_steps(
+            self.steps[:-1],
+            data,
+            None,
+            run.part(0, share),
+            traced=_is_traced(self.steps),
+            starts=earlier,
+        )
+        final = _fit(self.steps[-1], data, run.part(share, 1), last)
         return FittedChain(steps=(*fitted, final), kinds=_kinds(self.steps))
 
     def fit_apply(self, data: Dataset, train: Ints | None, run: Run) -> tuple[FittedChain, Dataset]:
-        fitted, data = _fit_apply(self.steps, data, train, run)
-        return FittedChain(steps=tuple(fitted), kinds=_kinds(self.steps)), data
+        fitted, data = fit_steps(self.steps, data, train, run, traced=_is_traced(self.steps))
+        return FittedChain(steps=tuple(fitted), kinds=_kinds(self.steps)), plain(data)
 
     def __repr__(self) -> str:
         return f"chain({', '.join(map(repr, self.steps))})"
@@ -165,13 +178,18 @@ class Chain(Learner[ChainModel[M, S], S], Generic[M, S]):
     def fit(self, data: Dataset, run: Run, start: Any = None) -> ChainModel[M, S]:
         *earlier, last = _starts(self.steps, start)
         transforms = [step.for_task(self.task) for step in self.steps[:-1]]
-        fitted, data = _fit_apply(transforms, data, None, run.part(0, _TRANSFORMS_SHARE), earlier)
-        final = self.final.fit(data, run.part(_TRANSFORMS_SHARE, 1), last)
+        part, traced = run.part(0, TRANSFORMS_SHARE), _is_traced(self.steps)
+        fitted, data = fit_steps(transforms, data, None, part, traced=traced, starts=earlier)
+        final = _fit(self.final, data, run.part(TRANSFORMS_SHARE, 1), last)
         return ChainModel(steps=(*fitted, final), kinds=_kinds(self.steps))
 
     def family(self) -> Hashable:
         first = self.steps[0] if len(self.steps) > 1 else None
-        return self.task, first if isinstance(first, Hashable) else id(first)
+        return (
+            self.task,
+            _is_traced(self.steps),
+            first if isinstance(first, Hashable) else id(first),
+        )
 
     def strand(self) -> Hashable:
         return self.steps[1:-1], type(self.final), self.final.family(), self.final.strand()
@@ -189,30 +207,13 @@ class Chain(Learner[ChainModel[M, S], S], Generic[M, S]):
         learns = any(step.learns for step in shared)
         tails = [one.steps[len(shared) :] for one in learners]
         rests = [tail[0] if len(tail) == 1 else Chain(tail) for tail in tails]
-        parts: list[planner.Outcomes] = [[] for _ in learners]
-        prefixes: list[_Prefix] = []
-        alive = list(range(len(learners)))
-        fits = _fits_by_fold(data, splits) if learns else [(data, None, splits)]
-        for number, (rows, train, folds) in enumerate(fits):
-            step, started = run.step(number, len(splits) if learns else 1), time.perf_counter()
-            try:
-                fitted, rows = _fit_apply(shared, rows, train, step.part(0, _TRANSFORMS_SHARE))
-            except Exception as error:
-                run.raise_if_stopped()
-                return [error] * len(learners)
-            seconds = (time.perf_counter() - started) / len(alive) / len(folds)
-            prefixes += [_Prefix(fitted, seconds, keep_models)] * len(folds)
-            rest = step.part(_TRANSFORMS_SHARE, 1)
-            found = planner.sweep([rests[at] for at in alive], rows, folds, rest, keep_models)
-            for at, outcome in zip(alive, found, strict=True):
-                parts[at].append(outcome)
-            alive = [at for at in alive if isinstance(parts[at][-1], Outcome)]
-            if not alive:
-                break
-        names = dict.fromkeys(name for prefix in prefixes for name in prefix.facts)
-        facts = {name: tuple(prefix.facts.get(name) for prefix in prefixes) for name in names}
-        joining = zip(learners, parts, strict=True)
-        return [_joined(one, prefixes, facts, own) for one, own in joining]
+        prepare = functools.partial(fit_steps, shared, traced=_is_traced(learners[0].steps))
+        stages = by_fold(data, splits) if learns else iter([(data, None, splits)])
+        prefixes, outcomes = sweep_behind(
+            prepare, planner.sweep, rests, stages, len(splits), run, keep_models
+        )
+        joining = zip(learners, outcomes, strict=True)
+        return [_with_prefixes(one, prefixes, rest) for one, rest in joining]
 
     def __repr__(self) -> str:
         return f"chain({', '.join(map(repr, self.steps))})"
@@ -228,7 +229,8 @@ def chain(*steps: Any) -> Any:  # type: ignore[misc]
     """The steps as one: a learner if the last is one, else a transform.
 
     Each step is fitted on what the steps before it give, inside every fold. A chain among the
-    steps is spliced in.
+    steps is spliced in. Behind a step that reads the target, one that draws folds of its own, such
+    as `Search`, refits the earlier steps inside each.
     """
     flat = tuple(
         part
@@ -238,13 +240,15 @@ def chain(*steps: Any) -> Any:  # type: ignore[misc]
     return Chain(flat) if flat and isinstance(flat[-1], Learner) else TransformChain(flat)
 
 
-class _Prefix:
-    """What a fold's shared steps add to the outcomes behind them."""
+def _is_traced(steps: Sequence[Any]) -> bool:
+    """Whether a step draws folds after one that reads the target."""
+    first = next((at for at, step in enumerate(steps[:-1]) if step.reads_target), len(steps))
+    return any(step.draws_folds for step in steps[first + 1 :])
 
-    def __init__(self, fitted: list[FittedTransform], seconds: float, keep: bool) -> None:
-        self.fitted, self.seconds = tuple(fitted) if keep else (), seconds
-        self.facts = {name: value for step in fitted for name, value in step.facts().items()}
-        self.convergence = _with_transforms(Convergence(), fitted)
+
+def _fit(step: Any, data: Dataset, run: Run, start: Any) -> Any:
+    """Fits a chain's last step. Only one that draws folds needs the rows' lineage."""
+    return step.fit(data if step.draws_folds else plain(data), run, start)
 
 
 def _shared_steps(learners: Sequence[Chain[Any, Any]]) -> list[Transform[Any]]:
@@ -261,72 +265,24 @@ def _shared_steps(learners: Sequence[Chain[Any, Any]]) -> list[Transform[Any]]:
     return shared
 
 
-def _fits_by_fold(data: Dataset, splits: Splits) -> Iterator[tuple[Dataset, Ints | None, Splits]]:
-    """For each fold: the rows to transform, those among them to fit on, and the fold itself."""
-    for fold, (train, test) in enumerate(splits):
-        if splits.trains is None:
-            yield data, train, splits.part(fold, fold + 1)
-        else:
-            used = np.concatenate([train, test])
-            own = Splits.of(len(used), [np.arange(len(train), len(used))])
-            yield data.take(used), np.arange(len(train)), own
-
-
-def _joined(
-    learner: Chain[Any, Any],
-    prefixes: list[_Prefix],
-    facts: Mapping[str, Sequence[Any]],
-    parts: planner.Outcomes,
+def _with_prefixes(
+    learner: Chain[Any, Any], prefixes: list[Prefix], rest: Outcome | Exception
 ) -> Outcome | Exception:
-    if isinstance(parts[-1], Exception):
-        return parts[-1]
-    rest = Outcome.joined(cast(list[Outcome], parts))
+    """The outcome of a chain's tail, with models of the whole chain."""
+    if isinstance(rest, Exception) or rest.models is None:
+        return rest
 
-    def whole(prefix: _Prefix, model: Any) -> ChainModel[Any, Any]:
+    def whole(prefix: Prefix, model: Any) -> ChainModel[Any, Any]:
         tail = model.steps if len(learner.steps) > len(prefix.fitted) + 1 else (model,)
         return ChainModel(steps=prefix.fitted + tail, kinds=_kinds(learner.steps))
 
-    return replace(
-        rest,
-        convergence=_with_transforms(rest.convergence, prefixes),
-        seconds=tuple(a.seconds + b for a, b in zip(prefixes, rest.seconds, strict=True)),
-        facts={**facts, **rest.facts},
-        models=rest.models and tuple(map(whole, prefixes, rest.models)),
-    )
-
-
-def _with_transforms(final: Convergence, transforms: Sequence[Any]) -> Convergence:
-    """The last step's record, marked if an earlier step stopped early."""
-    for transform in transforms:
-        if final.converged and not transform.convergence.converged:
-            return replace(final, stop=transform.convergence.stop, gap=transform.convergence.gap)
-    return final
+    return replace(rest, models=tuple(map(whole, prefixes, rest.models)))
 
 
 def _apply(steps: Sequence[FittedTransform], data: Dataset, run: Run) -> Dataset:
     for number, step in enumerate(steps):
         data = step.apply(data, run.step(number, len(steps)))
     return data
-
-
-def _fit_apply(
-    steps: Sequence[Transform[Any]],
-    data: Dataset,
-    train: Ints | None,
-    run: Run,
-    starts: Sequence[Any] = (),
-) -> tuple[list[FittedTransform], Dataset]:
-    fitted = []
-    for number, (step, start) in enumerate(itertools.zip_longest(steps, starts)):
-        part = run.step(number, len(steps))
-        # A step that treats its training rows specially has no way to take a start.
-        if start is None or type(step).fit_apply is not Transform.fit_apply:
-            learned, data = step.fit_apply(data, train, part)
-        else:
-            learned = step.fit(data, part.part(0, 0.7), start)
-            data = learned.apply(data, part.part(0.7, 1))
-        fitted.append(learned)
-    return fitted, data
 
 
 def _starts(steps: Sequence[Any], start: Any) -> list[Any]:

@@ -4,17 +4,16 @@ import itertools
 import math
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias, cast
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 from kernml.data import Dataset
 from kernml.protocol import Learner, Outcome
 from kernml.run import Run
-from kernml.selection import executors
+from kernml.selection import executors, lineage
+from kernml.selection.prefixes import Learners, Outcomes, by_fold, sweep_behind
 from kernml.selection.remote import Failure
 from kernml.splits import Splits
-
-Learners: TypeAlias = Sequence[Learner[Any, Any]]
-Outcomes: TypeAlias = list[Outcome | Exception]
 
 _TASKS_A_SLOT = 6
 """Enough that workers finish together although tasks differ in length."""
@@ -28,9 +27,14 @@ _PLACES = re.compile(r"[\d,]+|'[^']*'")
 def sweep(
     learners: Learners, data: Dataset, splits: Splits, run: Run, keep_models: bool = False
 ) -> Outcomes:
-    """Each learner's held-out predictions, or the exception that stopped it."""
+    """Each learner's held-out predictions, or the exception that stopped it.
+
+    Earlier steps of a chain that read the target of a fold's test rows are refitted without them.
+    """
     if run.executor is not None and not all(learner.spreads_itself for learner in learners):
         return _renumbered(_sweep_on_executor(learners, data, splits, run, keep_models), data)
+    if learners and lineage.leaks(data, splits):
+        return _sweep_refitting(learners, data, splits, run, keep_models)
     outcomes: dict[int, Outcome | Exception] = {}
     for members in families(learners):
         done = len(outcomes)
@@ -70,6 +74,23 @@ def grouped(keys: Iterable[Hashable]) -> list[list[int]]:
         except TypeError:
             groups[object()] = [position]
     return list(groups.values())
+
+
+def _sweep_refitting(
+    learners: Learners, data: Dataset, splits: Splits, run: Run, keep_models: bool
+) -> Outcomes:
+    stages, part = by_fold(data, splits), run.part(0, 0.5) if keep_models else run
+    _, outcomes = sweep_behind(lineage.refit, sweep, learners, stages, len(splits), part, False)
+    if not keep_models:
+        return outcomes
+    # Those fits take features that exist only in their fold. The caller's have to take its own.
+    usable = sweep(learners, lineage.plain(data), splits, run.part(0.5, 1), True)
+    for at, (honest, kept) in enumerate(zip(outcomes, usable, strict=True)):
+        if isinstance(honest, Outcome):
+            outcomes[at] = (
+                replace(honest, models=kept.models) if isinstance(kept, Outcome) else kept
+            )
+    return outcomes
 
 
 def _sweep_family(
@@ -119,7 +140,7 @@ class _Task(NamedTuple):
 def _sweep_on_executor(
     learners: Learners, data: Dataset, splits: Splits, run: Run, keep_models: bool
 ) -> Outcomes:
-    plan = _plan(learners, splits, executors.slots(run))
+    plan = _plan(learners, splits, executors.slots(run), lineage.leaks(data, splits))
     tasks = [
         _Task([learners[at] for at in members], splits.part(first, last), keep_models)
         for members, first, last in plan
@@ -143,19 +164,24 @@ def _whole(parts: list[Outcome | Failure]) -> Outcome | Exception:
     return Outcome.joined(cast(list[Outcome], parts))
 
 
-def _plan(learners: Learners, splits: Splits, slots: int) -> list[tuple[list[int], int, int]]:
+def _plan(
+    learners: Learners, splits: Splits, slots: int, refits: bool
+) -> list[tuple[list[int], int, int]]:
     """Each task's learners and range of folds. A family is cut first where that shares nothing,
     and elsewhere only to keep workers from idling. Each learner's folds stay in order."""
-    groups, folds = families(learners), len(splits)
+    # Learners behind refitted steps share those, as a family of chains does.
+    groups, folds = [list(range(len(learners)))] if refits else families(learners), len(splits)
     wanted = _TASKS_A_SLOT * slots
     if len(groups) >= wanted:
         return [(bundle, 0, folds) for bundle in _bundles(groups, wanted)]
     plan = []
     for members in groups:
-        keys = (learners[at].strand() for at in members)
+        keys = (
+            (type(learners[at]), learners[at].family(), learners[at].strand()) for at in members
+        )
         strands = [[members[at] for at in strand] for strand in grouped(keys)]
         free = math.ceil(wanted / len(groups))
-        if learners[members[0]].shares_folds:
+        if learners[members[0]].shares_folds and not refits:
             cuts = min(len(strands), free)
             stretches = _fewest_cuts(cuts * len(groups), folds, slots)
         else:

@@ -1,17 +1,18 @@
 """The verbs that fit on folds."""
 
-from collections.abc import Iterable
-from typing import Any, Unpack, overload
+from collections.abc import Iterable, Iterator
+from typing import Any, Unpack, get_args, overload
 
 from kernml import checks
 from kernml.data import Dataset, as_dataset
-from kernml.protocol import F, Learner, M, S, Transform
+from kernml.protocol import F, Learner, M, S, Task, Transform
 from kernml.results.evaluation import checked
 from kernml.results.held_out import HeldOut
 from kernml.results.result import Metric, Result
-from kernml.run import RunOptions, running
+from kernml.run import Run, RunOptions, running
 from kernml.selection import planner
 from kernml.selection.folds import FoldsLike, trainable_splits
+from kernml.selection.prefixes import refitted_folds
 from kernml.selection.search import Search, SearchModel
 from kernml.verbs import described
 
@@ -41,6 +42,26 @@ def cross_validate(
         outcome = planner.sweep_one(learner, data, splits, run, keep_models)
     outcome.convergence.warn(learner)
     return checked(Result(held_out=held_out, outcome=outcome))
+
+
+def each_fold(
+    data: Dataset, folds: FoldsLike, task: Task, run: Run
+) -> Iterator[tuple[Dataset, Dataset]]:
+    """Each fold's training and test rows, for a learner or transform that draws folds in its `fit`.
+
+    Behind a step of a chain that read the target, the earlier steps are refitted on each fold's
+    training rows, so the features may differ from fold to fold.
+    """
+    call = checks.Arguments("each_fold", data=data, task=task, run=run)
+    checks.instance(call, "data", Dataset, "a dataset")
+    checks.one_of(call, "task", get_args(Task))
+    checks.instance(call, "run", Run, "the run that fit was given")
+    splits = trainable_splits(folds, data, task, "each_fold")
+    return (
+        (rows.take(train), rows.take(test))
+        for rows, own in refitted_folds(data, splits, run.part(0, 0))
+        for train, test in own
+    )
 
 
 @overload

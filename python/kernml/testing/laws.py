@@ -30,6 +30,7 @@ from kernml.testing.fits import (
     require,
     require_agreement,
 )
+from kernml.testing.inner_folds import check_inner_folds
 from kernml.testing.optimality import kkt_violation
 from kernml.testing.strategies import stored
 from kernml.values import VALUE_TYPES
@@ -180,8 +181,10 @@ def outputs_agree(spec: Spec, data: km.Dataset) -> None:
 
 
 def no_leak(spec: Spec, data: km.Dataset) -> None:
-    """Sharing work between folds and candidates gives the fits that each would get alone."""
+    """Sharing work between folds and candidates gives the fits that each would get alone, and a
+    step that draws folds refits in each the earlier steps that read the target."""
     spec = parts.tightened(spec)
+    check_inner_folds(spec, data)
     if not isinstance(spec, km.Learner):
         numeric = data.target is not None and data.classes is None
         spec = km.chain(spec, km.Ridge() if numeric else km.RidgeClassifier())

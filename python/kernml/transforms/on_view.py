@@ -1,5 +1,6 @@
 """A transform that works on one view of the data, or on the items of pairs."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import field, replace
 from typing import Any
@@ -15,6 +16,7 @@ from kernml.data.sequences import open_to_text
 from kernml.data.views import Layout, Views, laid_out, view_of
 from kernml.protocol import FittedTransform, Task, Transform
 from kernml.run import Run
+from kernml.selection import lineage
 from kernml.values import FrozenMap, Ints, record, spec
 
 _ITEMS = "items"
@@ -60,6 +62,10 @@ class TransformOnView(Transform[FittedOnView]):
     def learns(self) -> bool:
         return self.transform.learns
 
+    @property
+    def reads_target(self) -> bool:
+        return self.transform.reads_target
+
     def for_task(self, task: Task) -> "TransformOnView":
         return TransformOnView(self.transform.for_task(task), view=self.view)
 
@@ -89,10 +95,14 @@ class TransformOnView(Transform[FittedOnView]):
 
 def _part(data: Dataset, view: str, who: object) -> Dataset:
     if not isinstance(data.rows, Pairs):
-        return data.with_rows(open_to_text(view_of(data.rows, view, who)))
+        return lineage.described(data, functools.partial(_view, view, who))
     if view != _ITEMS:
         raise ValueError(f"{who}: the only view of pairs is {_ITEMS!r}")
     return of_rows(open_to_text(data.rows.items))
+
+
+def _view(view: str, who: object, data: Dataset) -> Dataset:
+    return data.with_rows(open_to_text(view_of(data.rows, view, who)))
 
 
 def _with_part(data: Dataset, view: str, part: Dataset) -> Dataset:

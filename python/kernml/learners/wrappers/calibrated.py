@@ -5,6 +5,7 @@ from dataclasses import field
 from typing import Any, Generic
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kernml import checks
 from kernml.convergence import Convergence
@@ -13,7 +14,7 @@ from kernml.data.labels import Classes
 from kernml.learners.wrappers.base import Wrapper, class_scores, memberships
 from kernml.learners.wrappers.members import Form, part_count
 from kernml.learners.wrappers.probabilities import (
-    fit_sigmoids,
+    fit_held_out_sigmoids,
     of_classes,
     of_labels,
     of_pairs,
@@ -21,11 +22,12 @@ from kernml.learners.wrappers.probabilities import (
     sigmoid,
 )
 from kernml.outputs import Outputs
-from kernml.protocol import Learner, M, Model, Task
+from kernml.protocol import Learner, M, Model, Outcome, Task
 from kernml.results.scores import ClassScores
 from kernml.run import Run
 from kernml.selection import planner
-from kernml.selection.folds import FoldsLike, as_folds, make_splits
+from kernml.selection.folds import FoldsLike, as_folds, group_numbers, make_splits
+from kernml.selection.prefixes import refitted_folds
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, record, spec
 
@@ -102,17 +104,22 @@ class Calibrated(Wrapper[CalibratedModel[M]], Generic[M]):
         start = start.model if isinstance(start, CalibratedModel) else start
         weights = data.row_weights("Calibrated")
         classes, members = memberships(data, "Calibrated")
-        splits = self._splits(data, members & (weights > 0)[:, None])
+        splits, borrowed = self._splits(data, members & (weights > 0)[:, None])
         share = 1 / (len(splits) + 1)
         model = self.learner.fit(data, run.part(0, share), start)
         form = _form(model, classes, data, run.part(share, share))
-        scores, form, held_out = self._held_out(data, splits, form, run.part(share, 1))
+        scores, form, held_out = self._held_out(data, splits, classes, form, run.part(share, 1))
         members, weights = members[splits.test_rows], weights[splits.test_rows]
         rows, problems, positive = _entries(members, form, np.flatnonzero(weights))
         values, weights = scores[rows, problems], weights[rows]
-        if not np.isfinite(values).all():
+        # A fold that never met a label scores it minus infinity.
+        unmet = np.isneginf(values) & (form == "labels")
+        if not (np.isfinite(values) | unmet).all():
             raise ValueError(f"Calibrated: {self.learner!r} gave scores that are not finite")
-        slopes, intercepts = fit_sigmoids(problems, values, positive, weights, scores.shape[1])
+        values, honest = np.where(unmet, 0.0, values), ~(unmet | borrowed[rows])
+        slopes, intercepts = fit_held_out_sigmoids(
+            problems, values, positive, weights, honest, scores.shape[1]
+        )
         ended = model.convergence
         return CalibratedModel(
             model=model,
@@ -123,38 +130,49 @@ class Calibrated(Wrapper[CalibratedModel[M]], Generic[M]):
             ended=held_out if ended.converged and not held_out.converged else ended,
         )
 
-    def _splits(self, data: Dataset, members: Any) -> Splits:
-        """The folds, with any class that one would not train on added to its training rows."""
+    def _splits(self, data: Dataset, members: Any) -> tuple[Splits, NDArray[np.bool_]]:
+        """The folds, and which of their test rows are not held out: a fold borrows the rows of any
+        class that it would not train on."""
         folds, counted = self.folds, data.take(data.row_weights("Calibrated") > 0)
         if isinstance(folds, int):
-            units = len(counted) if data.groups is None else len(set(counted.groups))
-            folds = max(min(folds, units), 2)
+            count = len(counted) if data.groups is None else len(set(counted.groups))
+            folds = max(min(folds, count), 2)
         splits = make_splits(folds, data, "classification")
-        missing = [~members[train].any(axis=0) for train, _ in splits]
-        if not np.any(missing):
-            return splits
-        trains = (
-            np.union1d(train, np.flatnonzero(members[:, absent].any(axis=1)))
-            for (train, _), absent in zip(splits, missing, strict=True)
-        )
-        return Splits.of(len(data), [test for _, test in splits], trains)
+        missing = np.array([~members[train].any(axis=0) for train, _ in splits])
+        if data.is_multi_label:
+            # Labels do not compete, so a fold needs only some.
+            missing &= missing.all(axis=1, keepdims=True)
+        if not missing.any():
+            return splits, np.zeros(len(splits.test_rows), bool)
+        units = np.arange(len(data)) if data.groups is None else group_numbers(data)
+        trains, tests, borrowed = [], [], []
+        for (train, test), absent in zip(splits, missing, strict=True):
+            extra = np.flatnonzero(members[:, absent].any(axis=1))
+            trains.append(np.union1d(train, extra))
+            tests.append(test)
+            borrowed.append(np.isin(units[test], units[extra]))
+        return Splits.of(len(data), tests, trains), np.concatenate(borrowed)
 
     def _held_out(
-        self, data: Dataset, splits: Splits, form: Form, run: Run
+        self, data: Dataset, splits: Splits, classes: Classes, form: Form, run: Run
     ) -> tuple[Floats, Form, Convergence]:
-        outcome = planner.sweep_one(self.learner, data, splits, run.part(0, 0.9), form == "pairs")
-        if outcome.models is not None:
-            parts = [
-                model.pair_scores(
-                    data.take(splits.test(fold)), run.part(0.9, 1).step(fold, len(splits))
-                )
-                for fold, model in enumerate(outcome.models)
-            ]
-            # A search may choose a learner without pairs in some fold.
-            if len(found := [part for part in parts if part is not None]) == len(parts):
-                return np.concatenate(found), form, outcome.convergence
-            form = "classes"
-        return class_scores(outcome.outputs), form, outcome.convergence
+        if form != "pairs":
+            outcome = planner.sweep_one(self.learner, data, splits, run)
+            outputs = outcome.outputs.over(classes) if form == "labels" else outcome.outputs
+            return class_scores(outputs), form, outcome.convergence
+        outcomes: list[Outcome] = []
+        pairs: list[Floats | None] = []
+        for rows, folds in refitted_folds(data, splits, run.part(0, 0)):
+            part = run.part(len(pairs) / len(splits), (len(pairs) + len(folds)) / len(splits))
+            outcomes.append(planner.sweep_one(self.learner, rows, folds, part.part(0, 0.9), True))
+            for fold, model in enumerate(outcomes[-1].models or ()):
+                step = part.part(0.9, 1).step(fold, len(folds))
+                pairs.append(model.pair_scores(rows.take(folds.test(fold)), step))
+        outcome = Outcome.joined(outcomes)
+        # A search may choose a learner without pairs in some fold.
+        if len(found := [part for part in pairs if part is not None]) == len(splits):
+            return np.concatenate(found), form, outcome.convergence
+        return class_scores(outcome.outputs), "classes", outcome.convergence
 
 
 def _form(model: Model[Any], classes: Classes, data: Dataset, run: Run) -> Form:

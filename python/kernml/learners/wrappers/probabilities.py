@@ -1,6 +1,7 @@
 """From scores to probabilities: Platt's sigmoid, and pairwise coupling."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kernml.data.labels import Classes
 from kernml.outputs import Outputs
@@ -8,6 +9,7 @@ from kernml.values import Floats, Ints
 
 _NEWTON_STEPS = 100
 _HALVINGS = 40
+_BISECTIONS = 64
 _LEAST_SLOPE = 1e-6
 """In deviations of the scores. It leaves the probabilities flat, and the ranking as it was."""
 _LEAST_PAIR = 1e-7
@@ -74,6 +76,44 @@ def fit_sigmoids(
     level = np.where(slope > 0, level, flat)
     slope = np.maximum(slope, _LEAST_SLOPE) * per_unit
     return slope / np.where(varied, size, 1), level - slope * centre
+
+
+def fit_held_out_sigmoids(
+    problems: Ints,
+    scores: Floats,
+    positive: Floats,
+    weights: Floats,
+    held_out: NDArray[np.bool_],
+    count: int,
+) -> tuple[Floats, Floats]:
+    """`fit_sigmoids` on the entries that were `held_out`, since the others look too easy.
+
+    Where those lack a side, nothing shows how far to trust the scores. Such a problem's log-odds
+    span the median of the others' ranges, or none, and its probabilities average to its prior.
+    """
+    if held_out.all():
+        return fit_sigmoids(problems, scores, positive, weights, count)
+    slopes, levels = fit_sigmoids(problems, scores, positive, weights * held_out, count)
+    sides = [np.bincount(problems, held_out * side, count) > 0 for side in (positive, 1 - positive)]
+    tested = sides[0] & sides[1]
+    used = held_out | ~tested[problems]
+    low, high = np.full(count, np.inf), np.full(count, -np.inf)
+    np.minimum.at(low, problems[used], scores[used])
+    np.maximum.at(high, problems[used], scores[used])
+    varied = high - low > 1e-9 * np.abs(high) + 1e-300
+    low, ranges = np.where(varied, low, 0), np.where(varied, high - low, 0)
+    span = np.median((slopes * ranges)[tested]) if tested.any() else _LEAST_SLOPE
+    slopes = np.where(tested, slopes, span / np.where(varied, ranges, np.inf))
+
+    totals = np.bincount(problems, weights, count)
+    share = (np.bincount(problems, weights * positive, count) + 1) / (totals + 2)
+    share = np.clip(share, 1e-15, 1 - 1e-15)
+    level, width = np.log(share / (1 - share)) - slopes * low, slopes * ranges
+    for _ in range(_BISECTIONS):
+        fitted = sigmoid(slopes[problems] * scores + level[problems])
+        width = width / 2
+        level -= width * np.sign(np.bincount(problems, weights * fitted, count) - share * totals)
+    return slopes, np.where(tested, levels, level)
 
 
 def of_two(classes: Classes, log_odds: Floats) -> Outputs:
