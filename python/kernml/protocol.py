@@ -34,6 +34,15 @@ _SOLVED_DIRECTLY = Convergence()
 class Fitted(Value):
     """What models and fitted transforms share."""
 
+    def __post_init__(self) -> None:
+        fields = self.__dict__
+        for name, item in fields.items():
+            if isinstance(item, Dataset):
+                fields[name] = _to_keep(item)
+            elif type(item) in (list, tuple) and item and isinstance(item[0], Dataset):
+                fields[name] = tuple(_to_keep(it) if isinstance(it, Dataset) else it for it in item)
+        super().__post_init__()
+
     @property
     def convergence(self) -> Convergence:
         """How the fit ended. Without an iterative solver it has always converged."""
@@ -42,6 +51,11 @@ class Fitted(Value):
     def facts(self) -> Mapping[str, Any]:
         """Columns for this fit's row in a result's `log`: numbers, text or tuples of text."""
         return {}
+
+
+def _to_keep(data: Dataset) -> Dataset:
+    """Training rows without their memory of a chain's earlier steps, which serves only the fit."""
+    return data if type(data) is Dataset else data.with_rows(data.rows)
 
 
 class Model(Fitted, ABC, Generic[S]):

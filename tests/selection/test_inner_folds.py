@@ -275,3 +275,27 @@ def test_outer_folds_refit_nothing_twice_and_models_keep_no_rows():
     assert sorted(map(len, fits_of(Centre))) == [20] * 6 + [40] * 3
     model = km.fit(km.chain(FILTER, CALIBRATED), noise())
     assert b"Lineage" not in pickle.dumps(model)
+
+
+@km.record
+class Remembered(km.Model):
+    data: km.Dataset
+    halves: tuple
+    task = "classification"
+
+    def outputs(self, data, run):
+        return GRID[1].fit(self.data, run).outputs(data, run)
+
+
+@km.spec
+class Lazy(km.Learner):
+    task = "classification"
+
+    def fit(self, data, run, start=None):
+        return Remembered(data=data, halves=[data.take(slice(30)), data.drop(slice(30))])
+
+
+def test_a_model_that_keeps_its_training_rows_saves(tmp_path):
+    model = km.fit(km.chain(FILTER, Lazy()), noise())
+    km.save(model, tmp_path / "model")
+    assert km.load(tmp_path / "model", classes=[Remembered]) == model

@@ -144,7 +144,8 @@ def _check_whole(data: Dataset, groups: Ints, train: Ints, test: Ints, fold: int
     if data.weights is not None:
         train, test = train[data.weights[train] > 0], test[data.weights[test] > 0]
     if len(parted := test[np.isin(groups[test], groups[train])]):
-        (name,) = np.asarray(data.groups, object)[parted[:1]]
+        name = data.groups[parted[0]]
+        name = name.item() if isinstance(name, np.generic) else name
         raise ValueError(
             f"folds: fold {fold} has rows of group {name!r} on both sides, so its score would not "
             "be honest; keep each group on one side, as folds=5 does, or if the rows of a group "
