@@ -34,3 +34,49 @@ def test_faults_are_named():
         FRAME.select(km.expr(MODEL, column="scores"))
     with pytest.raises(Exception, match="lack the training feature 'a'"):
         FRAME.drop("a").select(km.expr(MODEL))
+
+
+GAPS = FRAME.with_columns(a=pl.when(pl.int_range(40) % 3 > 0).then("a"))
+
+
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_a_null_that_the_model_cannot_take_gives_a_null(engine):
+    query = GAPS.lazy().drop_nulls().filter(km.expr(MODEL) == "yes")
+    whole = GAPS.drop_nulls()
+    assert query.collect(engine=engine).equals(whole.filter(MODEL(whole)["prediction"] == "yes"))
+    scores = GAPS.lazy().select(km.expr(MODEL, column="score")).collect(engine=engine)["score"]
+    assert scores.is_null().equals(GAPS["a"].is_null())
+    assert np.allclose(scores.drop_nulls(), MODEL(GAPS.drop_nulls("a"))["score"])
+    assert (
+        GAPS[:1]
+        .select(km.expr(MODEL))
+        .equals(pl.DataFrame({"prediction": pl.Series([None], dtype=pl.String)}))
+    )
+
+
+def test_a_null_that_it_can_take_is_predicted():
+    model = km.fit(
+        km.chain(km.Impute(), km.OneHot(), km.SVR()), km.dataset(GAPS, target=np.arange(40))
+    )
+    assert GAPS.select(km.expr(model)).equals(model(GAPS))
+
+
+@pytest.mark.parametrize("kind", [pl.List(pl.Float64), pl.Array(pl.Float32, 2)])
+def test_embeddings_work_in_a_query(kind):
+    frame = pl.DataFrame({"e": pl.Series([[0, 1], [1, 0], [2, 2], None]).cast(kind)})
+    model = km.fit(km.SVM(), km.dataset(frame[:3], target=["a", "b", "b"]))
+    expected = [*model(frame[:3])["prediction"], None]
+    for rows in (slice(None), slice(3, 4), slice(0, 0)):
+        found = frame[rows].lazy().select(km.expr(model)).collect()
+        assert found["prediction"].to_list() == expected[rows]
+
+
+def test_a_model_that_needs_its_columns_even_for_no_rows_works():
+    @km.record
+    class Doubling(km.Model):
+        task = "regression"
+
+        def outputs(self, data, run):
+            return km.Outputs(prediction=2 * data.to_polars()["a"].to_numpy())
+
+    assert FRAME.select(km.expr(Doubling()))["prediction"].equals(2 * FRAME["a"])

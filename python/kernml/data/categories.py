@@ -36,9 +36,12 @@ class Categories:
     def of_value(self, text: str, place: str, spelled_out: Collection[str] = ()) -> str:
         """The same for a number, a Boolean or a date, as `spelled` writes it. `spelled_out` are
         the texts in the same column, which it therefore did not come from."""
-        found = [it for it in self.read_as(text) if it == text or it not in spelled_out]
-        if not self.was_text and text in self.places and self._are_values:
-            return text
+        found = self.read_as(text)
+        if text in self.places:
+            were_values = not self.was_text and self._are_values
+            rivals = [it for it in found if it != text]
+            if were_values or (rivals and all(it in spelled_out for it in rivals)):
+                return text
         if len(found) > 1:
             doubt = f"which may be the category {' or '.join(map(repr, found[:6]))}"
         elif found and _is_inexact(text):

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from kernml._core.storage import Matrix
+from kernml.data.frames import selected
 from kernml.data.meeting import listed
 from kernml.data.per_row import PerRow
 from kernml.data.table import Table, levels_of, with_levels
@@ -144,7 +145,7 @@ def _expanded(rows: Columns, chosen: list[Any]) -> list[Any]:
     """A polars selector as the names that it matches."""
     if len(chosen) != 1 or not isinstance(chosen[0], pl.Expr):
         return chosen
-    return rows.take(np.arange(0)).to_frame().select(chosen[0]).columns
+    return selected(rows.take(np.arange(0)).to_frame(), chosen[0])
 
 
 def kept(rows: Columns, chosen: list[Any]) -> Columns:

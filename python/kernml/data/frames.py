@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -43,7 +44,7 @@ def split(source: Imported, features: Any, columns: dict[str, Any]) -> tuple[Row
             used[name] = role
         elif isinstance(given, pl.Expr):
             roles[role] = given
-            used |= dict.fromkeys(given.meta.root_names() or _selected(frame, given), role)
+            used |= dict.fromkeys(given.meta.root_names() or selected(frame, given), role)
     views = features if isinstance(features, Mapping) else {"": features}
     views = {view: _as_list(it, source) for view, it in views.items()}
     chosen = {view: _chosen(frame, names, it, used) for view, it in views.items()}
@@ -112,7 +113,7 @@ def column_name(names: Sequence[str], given: Any, role: str, who: str = "dataset
     raise ValueError(f"{who}: there is no column {given!r}, given as {role}; {hint}")
 
 
-def _selected(frame: Frame, selector: pl.Expr) -> list[str]:
+def selected(frame: Frame, selector: pl.Expr) -> list[str]:
     return frame.lazy().select(selector).collect_schema().names()
 
 
@@ -128,7 +129,7 @@ def _chosen(frame: Frame, names: list[str], features: Any, used: Mapping[str, st
                         f"dataset: features takes names or selectors, got {item}; "
                         "compute new columns with the frame's with_columns() first"
                     )
-                chosen += [name for name in _selected(frame, item) if name not in used]
+                chosen += [name for name in selected(frame, item) if name not in used]
                 continue
             name = item if item in known else column_name(names, item, "a feature")
             if used.get(name) == "target":
@@ -149,19 +150,20 @@ def columns_of(
     """Vectors, or a table if a column is not numbers. An Array column `e` is `e[0]`, `e[1]`...
     `typed` has, by a column's name, its categories that did not come as text."""
     names: list[str] = []
-    parts: list[pl.Series | Floats] = []
     levels: list[pl.Series | None] = []
-    for series in columns:
-        dtype = series.dtype
-        if dtype.is_nested() and (block := _embedding(series)) is not None:
-            names += [f"{series.name}[{at}]" for at in range(len(block))]
-            levels += [None] * len(block)
-            parts.append(block)
-            continue
-        coded, meanings = (series, None) if _is_number(dtype) else _coded(decoded(series))
-        names.append(series.name)
-        levels.append(meanings)
-        parts.append(coded)
+    threads = copy_threads(height * sum(not _is_number(series.dtype) for series in columns))
+    if threads > 1:
+        with ThreadPoolExecutor(threads) as pool:
+            encoded = list(pool.map(_encoded, columns))
+    else:
+        encoded = [*map(_encoded, columns)]
+    for series, (part, meanings) in zip(columns, encoded, strict=True):
+        if isinstance(part, pl.Series):
+            names.append(series.name)
+        else:
+            names += [f"{series.name}[{at}]" for at in range(len(part))]
+        levels += [meanings] * (len(names) - len(levels))
+    parts = [part for part, _ in encoded]
     matrix = _stacked(height, len(names), _blocks(parts, height, len(names)))
     rows = Vectors(matrix=matrix, features=named_features(names))
     if marks := {at: typed[name] for at, name in enumerate(names) if name in typed}:
@@ -200,7 +202,7 @@ def _numbers(series: pl.Series) -> Floats:
 def _embedding(series: pl.Series) -> Floats | None:
     """Features by rows, if every row is the same number of numbers."""
     if isinstance(series.dtype, pl.List) and _is_number(series.dtype.inner):
-        lengths = series.list.len().drop_nulls().unique()
+        lengths = np.unique(series.list.len().drop_nulls().to_numpy()).tolist()
         if len(lengths) == 1 and lengths[0]:
             series = series.list.to_array(lengths[0])
     if not isinstance(series.dtype, pl.Array):
@@ -219,23 +221,31 @@ def _embedding(series: pl.Series) -> Floats | None:
     return values.T
 
 
-def _coded(series: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Each row's position in a series of the values, and that series."""
-    if series.dtype in (pl.String, pl.Categorical, pl.Enum):
-        text = series.cast(pl.String)
-        # A sample usually has every category, and then one pass over the column will do.
-        found = set(text.head(_SAMPLED_ROWS).to_list())
-        codes, levels = _positions(text, found)
-        if codes.null_count() > text.null_count():
-            found.update(text.filter(codes.is_null()).unique().to_list())
-            codes, levels = _positions(text, found)
-        return codes, levels
+def _encoded(series: pl.Series) -> tuple[pl.Series | Floats, pl.Series | None]:
+    """A column as numbers, or an embedding's features; and what the numbers stand for, if codes."""
+    dtype = series.dtype
+    if _is_number(dtype):
+        return series, None
+    if dtype.is_nested() and (block := _embedding(series)) is not None:
+        return block, None
+    if (series := decoded(series)).dtype in (pl.String, pl.Categorical, pl.Enum):
+        return _categories(series.cast(pl.String))
     rows = pl.Series(np.arange(len(series)))
     levels = series.gather(rows)
     return rows.scatter(series.is_null().arg_true(), None) if series.has_nulls() else rows, levels
 
 
-def _positions(text: pl.Series, found: set[str | None]) -> tuple[pl.Series, pl.Series]:
-    # Sorted here, since polars' sort would hang in a forked child.
-    levels = pl.Series(text.name, sorted(it for it in found if it is not None), pl.String)
-    return text.cast(pl.Enum(levels), strict=False).to_physical(), levels
+def _categories(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    def different(part: pl.Series) -> pl.Series:
+        return part.unique(maintain_order=True).drop_nulls()
+
+    def codes(levels: pl.Series) -> pl.Series:
+        return text.cast(pl.Enum(levels), strict=False).to_physical()
+
+    # A sample usually has every category, and then one pass over the column will do.
+    if len(text) > _SAMPLED_ROWS:
+        levels = different(text.gather_every(len(text) // _SAMPLED_ROWS))
+        if 8 * len(levels) < _SAMPLED_ROWS and (found := codes(levels)).count() == text.count():
+            return found, levels
+    levels = different(text)
+    return pl.Series(np.arange(len(text))) if len(levels) == len(text) else codes(levels), levels

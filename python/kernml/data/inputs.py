@@ -112,7 +112,11 @@ def _as_array(x: Any) -> NDArray[Any]:
 
 def _unmasked(row: Any) -> Any:
     """A row with None for what a mask hides, which `np.asarray` would uncover."""
-    return row.tolist() if isinstance(row, np.ma.MaskedArray) else row
+    if isinstance(row, np.ma.MaskedArray):
+        return row.tolist()
+    if isinstance(row, list | tuple) and type(np.ma.masked) in map(type, row):
+        return [None if item is np.ma.masked else item for item in row]
+    return row
 
 
 def _from_scipy(x: Any) -> Vectors:

@@ -75,8 +75,8 @@ def describe(rows: Columns, weights: Floats) -> pl.DataFrame:
     names = pl.Series(rows.features.all_names(), dtype=pl.String)
     numbers = {"mean": mean, "std": std, "min": low, "max": high}
     columns = {"feature": names, "type": types, "missing": missing, **numbers}
-    frame = pl.DataFrame({**columns, "categories": categories}, nan_to_null=True)
-    return frame.cast({"categories": pl.Int64})
+    counts = pl.Series(categories, nan_to_null=True).cast(pl.Int64)
+    return pl.DataFrame({**columns, "categories": counts}, nan_to_null=True)
 
 
 def _target(data: "Dataset") -> str:

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
+from kernml import forks
 from kernml.data.meeting import listed
 from kernml.protocol import Model
 from kernml.run import RunOptions
@@ -24,6 +25,7 @@ def expr(
     """
     if not isinstance(model, Model):
         raise TypeError(f"expr: expected a model from fit(learner, data), got {model!r:.60}")
+    forks.require_polars("expr")
     options.setdefault("progress", False)
 
     def chosen(frame: pl.DataFrame) -> pl.Series:

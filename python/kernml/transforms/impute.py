@@ -61,11 +61,12 @@ class Imputation(FittedTransform):
         for (column, fill), cells in zip(fills.items(), values.T, strict=True):
             known = self._known.get(column) or Categories((), False)
             texts, codes = aligned(rows, column, known, "Impute", cells)
-            if column not in self.seen:
-                typed[column] = [*(typed_in(rows, column) if is_text(rows, column) else texts)]
-            if fill not in texts:
+            came_typed = [*(typed_in(rows, column) if is_text(rows, column) else texts)]
+            if fill not in texts and (codes < 0).any():
                 texts.append(fill)
-            columns[column] = texts, np.where(codes < 0, texts.index(fill), codes)
+            if came_typed and column not in self.seen:
+                typed[column] = [*came_typed, fill]
+            columns[column] = texts, np.where(codes < 0, [*texts, fill].index(fill), codes)
         return with_categories(rows, columns, typed)
 
     def __repr__(self) -> str:
