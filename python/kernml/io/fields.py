@@ -7,16 +7,28 @@ import polars as pl
 
 from kernml.data.per_row import PerRow, per_row
 
-NULLS = ("", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "?", "\\n")
-"""In lower case, what stands for a missing value in any column."""
-NULL_NUMBERS = (*NULLS, "none", "nil", "missing", "n.a.", ".", "-", "--", "–", "—")
-"""The same among numbers, where these cannot be categories."""
+NULLS = ("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "?", "\\N")
+"""What stands for a missing value in any column. "Na" and "Null" are names."""
+NULL_NUMBERS = (*map(str.lower, NULLS), "none", "nil", "missing", "n.a.", ".", "-", "--", "–", "—")
+"""The same in lower case among numbers, where these cannot be categories."""
+NUMBER = r"(?i:[-+−]?(?:[.,]?[0-9][0-9.,]*(?:e[-+]?[0-9]+)?|inf(?:inity)?))"
+"""With any decimal and thousands marks."""
+WITH_COMMA = r"^[-+−]?[0-9]*,[0-9]+(?:[eE][-+]?[0-9]+)?$"
+PADDED = r"^[-+]?0[0-9]"
+
+
+def are_codes(texts: pl.Series) -> bool:
+    """Whether only leading zeros tell some of these apart, as they do "01" and "1"."""
+    if not texts.str.contains(PADDED).any():
+        return False
+    distinct = texts.unique()
+    return distinct.str.replace(r"^([-+]?)0+([0-9]+)$", "$1$2").n_unique() < len(distinct)
 
 
 def typed_series(texts: pl.Series) -> pl.Series:
     """Integers, floats or Booleans if all that are not null are; otherwise the text."""
     nulls = texts.null_count()
-    if nulls == len(texts):
+    if nulls == len(texts) or are_codes(texts):
         return texts
     if texts.str.contains(r"^[-+]?[0-9]+$").all():
         whole = (texts.cast(kind, strict=False) for kind in (pl.Int64, pl.UInt64))

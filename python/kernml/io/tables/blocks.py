@@ -1,0 +1,129 @@
+"""Lines of strict CSV through polars, with checks of what it would let pass."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from kernml.io.tables.layout import Layout
+from kernml.io.tables.records import QUOTED, SPACES
+from kernml.io.tables.spelling import Numeric, Spelling
+from kernml.values import Ints
+
+_QUOTE, _FEED, _RETURN, _ZERO = b'"\n\r0'
+
+
+class Parsed(NamedTuple):
+    frame: pl.DataFrame
+    end: int
+    lines: int
+
+
+def schema(width: int, types: Mapping[int, Any]) -> dict[str, Any]:
+    return {str(at): types.get(at, pl.String) for at in range(width)}
+
+
+def parsed(
+    layout: Layout, spelling: Spelling, numeric: Mapping[int, Numeric], start: int, end: int
+) -> Parsed | None:
+    """The whole records in a stretch. None unless they are strict CSV, and none is blank or short.
+    `numeric` columns come as text where they need a closer look."""
+    # A line end comes first, or polars might take the first bytes for those of a zlib stream.
+    block, separator = b"".join([b"\n", memoryview(layout.content)[start:end]]), layout.separator
+    quotes = _places(block, _QUOTE)
+    if len(quotes) % 2:
+        feeds = _places(block, _FEED)
+        cut = int(feeds[quotes.searchsorted(feeds) % 2 == 0][-1])
+        block, quotes, end = block[: cut + 1], quotes[quotes < cut], start + cut
+    if not _is_strict(block, quotes, separator):
+        return None
+    if separator == SPACES:
+        block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
+    if spelling.quotes_text and len(quotes):
+        opening = quotes[::2][_bytes(block)[quotes[::2] - 1] != _QUOTE]
+        block = np.insert(_bytes(block), opening + 1, ord(QUOTED)).tobytes()
+    # polars would take a point for a decimal mark as well as a comma, and " -9" for a number.
+    commas = spelling.decimal == ","
+    if spelling.has_numeric_nulls or (commas and (separator == "," or b"." in block)):
+        numeric = {}
+    if any(it.whole for it in numeric.values()) and _has_leading_zero(block, separator):
+        numeric = {at: it for at, it in numeric.items() if not it.whole}
+    frame = _read_csv(block, layout, numeric, spelling.decimal)
+    if frame is None and numeric:
+        frame = _read_csv(block, layout, {}, None)
+    if frame is None or _has_blank_row(frame) or _has_short_row(frame, block, separator):
+        return None
+    return Parsed(frame, end, _count(block, _FEED) - 1 if len(quotes) else frame.height)
+
+
+def _read_csv(
+    block: bytes, layout: Layout, numeric: Mapping[int, Numeric], decimal: str | None
+) -> pl.DataFrame | None:
+    # Until the decimal mark is known, any mark must fail.
+    types = dict.fromkeys(numeric, pl.Float64 if decimal else pl.Int64)
+    try:
+        return pl.read_csv(
+            block,
+            has_header=False,
+            skip_lines=1,
+            separator=layout.separator,
+            schema=schema(layout.width, types),
+            null_values={str(at): it.null for at, it in numeric.items() if it.null} or None,
+            decimal_comma=decimal == "," and bool(numeric),
+        )
+    except pl.exceptions.PolarsError:
+        return None
+
+
+def _bytes(block: bytes) -> NDArray[np.uint8]:
+    return np.frombuffer(block, np.uint8)
+
+
+def _places(block: bytes, byte: int) -> Ints:
+    return np.flatnonzero(_bytes(block) == byte) if byte in block else np.empty(0, np.int64)
+
+
+def _count(block: bytes, byte: int) -> int:
+    return int(np.count_nonzero(_bytes(block) == byte))
+
+
+def _is_strict(block: bytes, quotes: Ints, separator: str) -> bool:
+    """Whether quotes stand only round whole cells, and returns only before line feeds."""
+    if b"\0" in block or b"\x1a" in block[-3:] or not separator.isascii():
+        return False
+    edges = np.zeros(256, bool)
+    edges[[ord(separator), _QUOTE, _FEED, _RETURN]] = separator != SPACES
+    beside = np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])
+    returns = _places(block, _RETURN)
+    lone = returns[_bytes(block).take(returns + 1, mode="clip") != _FEED]
+    return bool(
+        edges[_bytes(block).take(beside, mode="clip")].all()
+        and (quotes.searchsorted(lone) % 2).all()
+    )
+
+
+def _has_leading_zero(block: bytes, separator: str) -> bool:
+    data = _bytes(block)
+    starts = (data[:-2] == ord(separator)) | (data[:-2] <= _QUOTE)
+    return bool((starts & (data[1:-1] == _ZERO) & (data[2:] - _ZERO < 10)).any())
+
+
+def _has_blank_row(frame: pl.DataFrame) -> bool:
+    blank = np.ones(frame.height, bool)
+    for column in sorted(frame, key=lambda it: it.dtype == pl.String):
+        if column.dtype == pl.String:
+            column = column.str.strip_prefix(QUOTED).str.strip_chars().replace("", None)
+        if not (blank := blank & column.is_null().to_numpy()).any():
+            return frame.is_empty()
+    return True
+
+
+def _has_short_row(frame: pl.DataFrame, block: bytes, separator: str) -> bool:
+    """polars fills one with nulls and says nothing."""
+    if not frame.to_series(frame.width - 1).has_nulls():
+        return False
+    texts = [it for it in frame if it.dtype == pl.String] if _QUOTE in block else []
+    inside = sum(int(it.str.count_matches(separator, literal=True).sum()) for it in texts)
+    return _count(block, ord(separator)) - inside != frame.height * (frame.width - 1)

@@ -1,0 +1,70 @@
+"""A Parquet file as a dataset."""
+
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from kernml import forks
+from kernml.data.dataset import Dataset, dataset
+from kernml.io import files
+from kernml.io.tables import roles
+from kernml.run import Run
+
+METADATA_KEY = "kernml"
+_ALWAYS_ALLOWED_CELLS = 1 << 26
+_MOST_CELLS_PER_BYTE = 1000
+
+
+def read_parquet(
+    path: Path,
+    run: Run,
+    *,
+    target: Any = None,
+    ids: Any = None,
+    weights: Any = None,
+    groups: Any = None,
+    features: Any = None,
+) -> Dataset:
+    forks.require_polars("read")
+    content = files.read_bytes(path, run)
+    given = {"target": target, "ids": ids, "weights": weights, "groups": groups}
+    try:
+        frame = pl.scan_parquet(io.BytesIO(content))
+        names = frame.collect_schema().names()
+        count = frame.select(pl.len()).collect().item() * len(names)
+        if count > max(_ALWAYS_ALLOWED_CELLS, _MOST_CELLS_PER_BYTE * len(content)):
+            raise ValueError(
+                f"{count:,} cells are past the limit of {_MOST_CELLS_PER_BYTE} for each byte; "
+                "if that is meant, give dataset() the frame from polars.scan_parquet()"
+            )
+        stored = pl.read_parquet_metadata(io.BytesIO(content))
+        notes, pandas = (json.loads(stored.get(it, "{}")) for it in (METADATA_KEY, "pandas"))
+        usual = notes.get("roles", roles.usual(names, features))
+        attributes = {
+            name: frame.select(pl.nth(names.index(column))).collect()
+            for name, column in notes.get("attributes", {}).items()
+        }
+        # pandas stores its row labels as the last columns, but for it they have no position.
+        index = [it for it in pandas.get("index_columns", ()) if it in names]
+        placed = [it for it in names if it not in index]
+        parts = roles.assigned(names, given, usual, placed)
+        features = roles.chosen(names, features, placed)
+        named = roles.named(*parts.values(), *roles.many(features))
+        index = [it for it in index if it not in named]
+        if index and parts["ids"] is None and ids is not False:
+            labels = frame.select(pl.nth([*map(names.index, index)])).collect()
+            joined = ("/".join(map(str, row)) for row in labels.iter_rows())
+            parts["ids"] = labels.to_series() if len(index) == 1 else [*joined]
+        apart = {*index, *notes.get("attributes", {}).values()} - named
+        frame = frame.select(pl.nth([at for at, it in enumerate(names) if it not in apart]))
+        data = dataset(frame, features=features, **parts)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, json.JSONDecodeError) as error:
+        raise ValueError(f"the Parquet data is truncated or damaged ({error})") from None
+    for name, values in attributes.items():
+        data = data.with_attribute(name, values)
+    if target is None and notes.get("positive") is not None:
+        data = dataset(data, positive=notes["positive"])
+    return roles.without_names(data) if notes.get("by_position") else data

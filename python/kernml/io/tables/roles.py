@@ -1,0 +1,88 @@
+"""Which of a file's columns are the target, ids, weights and groups."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kernml.data.dataset import Dataset
+from kernml.data.frames import column_name
+from kernml.data.vectors import Columns, Features
+
+NAMES = {"target": "target", "ids": "id", "weights": "row_weight", "groups": "row_group"}
+"""The columns that `write` gives these, and where `read` looks for them unless told otherwise."""
+ROW_LABELS = ("", "Unnamed: 0", "...1")
+"""The first column's name where pandas or R wrote row labels, and where they read those back."""
+
+
+def is_column(given: Any) -> bool:
+    return isinstance(given, str | int | np.integer) and not isinstance(given, bool)
+
+
+def many(given: Any) -> list[Any]:
+    if given is None:
+        return []
+    if isinstance(given, Mapping):
+        return [it for view in given.values() for it in many(view)]
+    return [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def named(*given: Any) -> set[str]:
+    """Those that are names."""
+    return {it for it in given if isinstance(it, str)}
+
+
+def name_of(names: Sequence[str], given: Any, role: str, placed: Sequence[str] = ()) -> str:
+    """The column that a name means, or a position among the `placed` ones, if not among all."""
+    name = column_name(names if isinstance(given, str) else placed or names, given, role, "read")
+    if name != str(given) and str(given) in names:
+        raise ValueError(
+            f"read: {role} is {given}, which is one column's name and another's position; "
+            f"give {str(given)!r} for the name, or {name!r} for the position"
+        )
+    return name
+
+
+def chosen(names: Sequence[str], features: Any, placed: Sequence[str] = ()) -> Any:
+    """`features` as a list of names, unless they are given by selectors or views."""
+    if features is None or isinstance(features, Mapping) or not all(map(is_column, many(features))):
+        return features
+    return [name_of(names, it, "a feature", placed) for it in many(features)]
+
+
+def assigned(
+    names: Sequence[str], given: dict[str, Any], usual: dict[str, str], placed: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Each role's column by name, its values, or None. `usual` ones serve if none is given."""
+    roles = {
+        role: name_of(names, it, role, placed) if is_column(it) else it
+        for role, it in given.items()
+    }
+    taken = named(*roles.values())
+    for role, it in roles.items():
+        if (it is None or it is True) and role in usual and usual[role] not in taken:
+            roles[role] = usual[role]
+        elif it is True and role == "ids":
+            roles[role] = names[0]
+        elif it is False:
+            roles[role] = None
+    return roles
+
+
+def usual(names: Sequence[str], features: Any) -> dict[str, str]:
+    """Of "id" and "id_", the longer is the role's, as `write` names them."""
+    free = set(names) - named(*many(features))
+    found = {
+        role: max((it for it in free if it.rstrip("_") == name), key=len, default=None)
+        for role, name in NAMES.items()
+    }
+    found["ids"] = found["ids"] or next((it for it in ("ID", "Id") if it in free), None)
+    return {role: name for role, name in found.items() if name is not None}
+
+
+def without_names(data: Dataset) -> Dataset:
+    rows = data.rows
+    if not isinstance(rows, Columns):
+        return data
+    return data.with_rows(replace(rows, features=Features(width=rows.features.width)))
