@@ -4,7 +4,10 @@ import codecs
 import contextlib
 import errno
 import os
+import shutil
 import stat
+import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeAlias
@@ -14,6 +17,7 @@ from kernml.run import Run
 
 PathLike: TypeAlias = str | os.PathLike[str]
 COMPRESSIONS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst", ".zstd": "zst"}
+_MOST_LINKS = 40
 
 
 def as_path(path: PathLike, who: str) -> Path:
@@ -81,27 +85,68 @@ def write_compressed(path: Path, pieces: Iterable[bytes], run: Run) -> None:
 
 
 def write_atomically(path: Path, pieces: Iterable[bytes]) -> None:
-    """Writes a new file and only then puts it in the old one's place, with its permissions."""
-    old = path.stat().st_mode if path.exists() else None
-    if old is not None and not (stat.S_ISREG(old) and os.access(path, os.W_OK)):
-        # A device or a pipe is written as it is; a folder or a read-only file raises.
-        with path.open("wb") as file:
-            file.writelines(pieces)
-        return
-    final = path.resolve()
-    draft = final.with_name(f".{final.name[:40]}.{os.urandom(6).hex()}.tmp")
-    mode = 0o666 if old is None else stat.S_IMODE(old)
+    """Writes a new file and only then puts it in the old one's place, with its owner and
+    permissions. A device, a pipe or an open stream such as /dev/stdout is written as it is."""
+    try:
+        if (descriptor := _descriptor(path)) is not None:
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            with open(descriptor, "wb", closefd=False) as file:
+                file.writelines(pieces)
+        elif path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+            # A folder or a read-only file raises.
+            with path.open("wb") as file:
+                file.writelines(pieces)
+        else:
+            _replace(Path(os.path.realpath(path)), pieces)
+    except OSError as error:
+        if error.errno is not None:
+            error.filename = str(path)
+        raise
+
+
+def _descriptor(path: Path) -> int | None:
+    """The open file of this process that the path names, through any links."""
+    own = {os.path.realpath(it) for it in ("/dev/fd", "/proc/self/fd", "/proc/thread-self/fd")}
+    for _ in range(_MOST_LINKS):
+        if path.name.isdecimal() and os.path.realpath(path.parent) in own:
+            return int(path.name)
+        if not path.is_symlink():
+            return None
+        path = path.parent / path.readlink()
+    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+
+
+def _replace(final: Path, pieces: Iterable[bytes]) -> None:
+    exists = final.exists()
+    is_beside = not exists or os.access(final.parent, os.W_OK)
+    folder = final.parent if is_beside else Path(tempfile.gettempdir())
+    draft = folder / f".{final.name[:40]}.{os.urandom(6).hex()}.tmp"
+    mode = 0o600 if exists else 0o666
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
-        if old is not None:
-            draft.chmod(mode)
-        os.replace(draft, final)
-    except OSError as error:
-        if error.filename is not None:
-            error.filename = str(path)
-        raise
+        if not exists:
+            os.replace(draft, final)
+        elif not (is_beside and _took_the_place(draft, final)):
+            # Only writing into the old file keeps its owner, or is allowed at all.
+            shutil.copyfile(draft, final)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _took_the_place(draft: Path, final: Path) -> bool:
+    old, new = final.stat(), draft.stat()
+    try:
+        if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+            os.chown(draft, old.st_uid, old.st_gid)
+        shutil.copystat(final, draft)
+        os.utime(draft)
+        os.replace(draft, final)
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.EACCES, errno.EINVAL, errno.EBUSY):
+            raise
+        return False
+    return True
