@@ -77,7 +77,7 @@ def test_spectrum_counts_shared_kmers_of_any_text(a, b, k, more):
 @pytest.mark.parametrize("memory_mb", [100, 1e-6], ids=["counted", "compared"])
 @given(texts("ACGN"), texts("ACGTN"), st.integers(1, 4), st.integers(0, 3), st.booleans())
 def test_mismatch_kernel_equals_its_definition(memory_mb, a, b, k, mismatches, fixed):
-    alphabet = "ACGT" if fixed else sorted(set("".join(a)))
+    alphabet = "ACGT" if fixed else sorted(set("".join(a)) - {"N"})
     kernel = km.Spectrum(k=k, mismatches=mismatches, alphabet="ACGT" if fixed else None)
     got = km.gram(kernel, km.sequences(a), km.sequences(b), memory_mb=memory_mb)
     assert_array_equal(got, spectrum(a, b, k, mismatches, alphabet))

@@ -9,6 +9,7 @@ from kernml.values import Floats
 __all__ = [
     "Counter",
     "alphabet",
+    "letter_counts",
     "mismatch",
     "mismatch_diagonal",
     "shared_neighbours",
@@ -38,17 +39,18 @@ class Counter:
 def alphabet(sequences: Sequence[str]) -> str:
     """The letters that occur, sorted."""
 
+def letter_counts(sequences: Sequence[str]) -> dict[str, int]: ...
 def shared_neighbours(k: int, mismatches: int, letters: int) -> list[float]:
     """For each Hamming distance between two k-mers, how many k-mers are near both."""
 
 def weighted_degree(
-    sequences: Sequence[str], split: int | None, settings: tuple[int, int, int]
+    sequences: Sequence[str], split: int | None, settings: tuple[int, int, int, str]
 ) -> Source:
     """The first `split` sequences against the rest, or all against all. `settings` are the
-    degree, the shift and the mismatches."""
+    degree, the shift, the mismatches and the letters that match nothing."""
 
 def weighted_degree_diagonal(
-    sequences: Sequence[str], settings: tuple[int, int, int], run: Run
+    sequences: Sequence[str], settings: tuple[int, int, int, str], run: Run
 ) -> Floats: ...
 def mismatch(
     sequences: Sequence[str],

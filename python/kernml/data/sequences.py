@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from kernml import checks
+from kernml._core.strings import letter_counts
+from kernml.data import letters
 from kernml.data.dataset import Dataset, dataset, of_rows
 from kernml.data.meeting import listed
-from kernml.data.rows import Rows
+from kernml.data.rows import Rows, with_gaps
 from kernml.data.table import Table, coded_columns
 from kernml.data.vectors import Columns
 from kernml.values import Ints, Label, record
@@ -24,6 +28,14 @@ class Sequences(Rows):
     """The frame's column that they came from, where new rows are looked for too."""
     upper: bool = False
     """Whether they were put in upper case, as new rows then are too."""
+    unknown: str | None = None
+    """The letters that match nothing. `usable` finds them; a model with None has no such letter."""
+    case: letters.Case | None = None
+    """That of the training letters, which `usable` finds and new rows are put in."""
+
+    def validate(self) -> None:
+        checks.instance(self, "unknown", (str, type(None)), 'letters as text, such as "N"')
+        checks.one_of(self, "case", (None, "upper", "lower", "mixed"))
 
     @property
     def kind(self) -> str:
@@ -35,9 +47,22 @@ class Sequences(Rows):
     def take(self, rows: Ints) -> Self:
         return replace(self, strings=tuple(map(self.strings.__getitem__, rows.tolist())))
 
+    def usable(self, who: str) -> Self:
+        if self.case is not None:
+            return self
+        unknown = letters.unknown_letters(self._counts) if self.unknown is None else self.unknown
+        return replace(self, unknown=unknown, case=letters.case_of(self._counts))
+
     def meet(self, rows: Rows, who: str) -> "Sequences":
         met = as_sequences(rows, who, self.column)
-        return met.in_upper_case() if self.upper and not met.upper else met
+        case = "upper" if self.upper else self.case or letters.case_of(self._counts)
+        fold = {"upper": str.upper, "lower": str.lower}.get(case)
+        strings = met.strings if fold is None else tuple(map(fold, met.strings))
+        return replace(met, strings=strings, unknown=self.unknown or "", case=case)
+
+    @cached_property
+    def _counts(self) -> dict[str, int]:
+        return letter_counts(self.strings)
 
     def in_upper_case(self) -> Self:
         return replace(self, strings=tuple(map(str.upper, self.strings)), upper=True)
@@ -59,7 +84,7 @@ class TextColumn(Table):
     """A lone column of text: categories to a transform of tables, and sequences to a kernel."""
 
     def usable(self, who: str) -> Rows:
-        return as_sequences(self, who)
+        return as_sequences(self, who).usable(who)
 
 
 def open_to_text(rows: Rows) -> Rows:
@@ -92,13 +117,19 @@ def as_sequences(rows: Rows, who: str, column: str | None = None) -> Sequences:
     return Sequences(strings=_checked(series.to_list(), who), column=column or None)
 
 
+def _is_missing(text: object) -> bool:
+    return text is None or (isinstance(text, float) and text != text)
+
+
 def _checked(strings: list[Any], who: str) -> tuple[str, ...]:
     if set(map(type, strings)) <= {str}:
         return tuple(strings)
     for row, text in enumerate(strings):
         if not isinstance(text, str):
-            if text is None or (isinstance(text, float) and text != text):
-                raise ValueError(f'{who}: the sequence in row {row} is missing; drop it or use ""')
+            if _is_missing(text):
+                message = f'{who}: the sequence in row {row} is missing; drop it or use ""'
+                gaps = [at for at, it in enumerate(strings) if _is_missing(it)]
+                raise with_gaps(ValueError(message), np.array(gaps))
             raise TypeError(f"{who}: sequences must be text, got {text!r:.60} in row {row}")
     return tuple(map(str, strings))
 
@@ -109,6 +140,7 @@ def sequences(
     target: Any = None,
     column: str | None = None,
     upper: bool = False,
+    unknown: str | None = None,
     ids: Any = None,
     weights: Any = None,
     groups: Any = None,
@@ -118,14 +150,15 @@ def sequences(
 
     `strings` is a list, an array, a frame's column, a mapping from ids to strings, or a whole
     frame. Of a frame, `column` names the sequences and the other keywords may name columns too.
-    `upper=True` ignores letter case, here and in the rows that a model predicts.
+    `upper=True` ignores letter case, here and in the rows that a model predicts. `unknown` is
+    the letters that match nothing: by default DNA's ambiguity codes and gaps, or a protein's X.
     """
     known = {"target": target, "ids": ids, "weights": weights, "groups": groups}
     if isinstance(strings, Mapping) and all(isinstance(text, str) for text in strings.values()):
         known["ids"], strings = [*strings] if ids is None else ids, [*strings.values()]
     if isinstance(strings, Mapping | pl.LazyFrame) or hasattr(strings, "columns"):
         data = dataset(strings, features=column, positive=positive, **known)
-        rows = as_sequences(data.rows, "sequences", column)
+        rows = replace(as_sequences(data.rows, "sequences", column), unknown=unknown)
         return data.with_rows(rows.in_upper_case() if upper else rows)
     if isinstance(strings, str | bytes | set) or not isinstance(strings, Iterable):
         raise TypeError(
@@ -136,5 +169,6 @@ def sequences(
     rows = Sequences(
         strings=_checked(texts, "sequences"),
         column=name if name and isinstance(name, str) else None,
+        unknown=unknown,
     )
     return of_rows(rows.in_upper_case() if upper else rows, positive=positive, **known)

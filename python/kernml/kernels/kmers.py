@@ -39,10 +39,12 @@ def weighted(strings: Sequence[str], weights: Floats) -> Sequence[str]:
     return strings if weights.all() else tuple(compress(strings, weights.tolist()))
 
 
-def fitted_alphabet(owner: Any, strings: Sequence[str]) -> str | None:
-    """The spec's alphabet; if it has none and allows mismatches, the letters of `strings`."""
+def fitted_alphabet(owner: Any, strings: Sequence[str], unknown: str) -> str | None:
+    """The spec's alphabet; if it has none and allows mismatches, the known letters of `strings`."""
     if owner.alphabet is None:
-        return core.alphabet(strings) if owner.mismatches else None
+        if not owner.mismatches:
+            return None
+        return "".join(letter for letter in core.alphabet(strings) if letter not in unknown)
     found = core.alphabet(strings)
     outside = set(found) - set(owner.alphabet)
     if folded := sorted(letter for letter in outside if letter.swapcase() in owner.alphabet):

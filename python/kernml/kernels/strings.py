@@ -28,6 +28,10 @@ def _strings(kernel: Kernel, rows: Rows) -> tuple[str, ...]:
     return suited(kernel, rows, Sequences, "sequences").strings
 
 
+def _unknown(kernel: Kernel, rows: Rows) -> str:
+    return suited(kernel, rows, Sequences, "sequences").unknown or ""
+
+
 def _joined(kernel: Kernel, sides: Sides) -> tuple[tuple[str, ...], int | None]:
     """The strings of both sides, and where the right ones start if there are any."""
     left = _strings(kernel, sides.left)
@@ -57,8 +61,8 @@ class Spectrum(Kernel):
     """The inner product of the counts of overlapping k-mers. `k` is a length or a range of them.
 
     With `mismatches`, a k-mer counts for every k-mer over `alphabet` that differs from it in at
-    most that many places. The alphabet is by default the training letters. A letter outside it
-    matches nothing, so it uses up a mismatch.
+    most that many places. The alphabet is by default the training letters, less unknown ones such
+    as N in DNA. A letter outside it matches nothing, so it uses up a mismatch.
     """
 
     k: int | range
@@ -75,14 +79,13 @@ class Spectrum(Kernel):
 
     def fitted(self, rows: Rows, weights: Floats, run: Run) -> Kernel:
         strings = kmers.weighted(_strings(self, rows), weights)
-        return replace(self, alphabet=kmers.fitted_alphabet(self, strings))
+        return replace(self, alphabet=kmers.fitted_alphabet(self, strings, _unknown(self, rows)))
 
     def source(self, sides: Sides) -> Source:
         (strings, split), run = _joined(self, sides), sides.run.part(0, 0)
         rows = len(strings)
-        plan = self._plan(
-            strings, rows * rows / 2 if split is None else split * (rows - split), run
-        )
+        values = rows * rows / 2 if split is None else split * (rows - split)
+        plan = self._plan(strings, _unknown(self, sides.left), values, run)
         parts = []
         for _, counter in plan.counts:
             left, right = counter.features(strings, None, run), None
@@ -98,22 +101,23 @@ class Spectrum(Kernel):
     def diagonal(self, rows: Rows, run: Run) -> Floats:
         # A lone comparison has no vector lanes to share, and lone counts take no memory.
         strings, run = _strings(self, rows), run.part(0, 0)
-        plan = self._plan(strings, 16 * len(strings), replace(run, memory_mb=math.inf))
+        unlimited = replace(run, memory_mb=math.inf)
+        plan = self._plan(strings, _unknown(self, rows), 16 * len(strings), unlimited)
         return plan.diagonal(strings, run)
 
-    def _plan(self, strings: tuple[str, ...], values: float, run: Run) -> _Plan:
+    def _plan(self, strings: tuple[str, ...], unknown: str, values: float, run: Run) -> _Plan:
         """The quickest way to this many values that fits in memory. All ways give equal ones."""
         lengths = kmers.lengths_of(self.k)
         if not self.mismatches:
-            return _Plan(
-                [(1.0, core.Counter([(k, 1.0) for k in lengths], alphabet=self.alphabet))], []
-            )
+            skip = unknown if self.alphabet is None else ""
+            counter = core.Counter([(k, 1.0) for k in lengths], alphabet=self.alphabet, skip=skip)
+            return _Plan([(1.0, counter)], [])
         assert self.alphabet is not None
         alphabet, mismatches, plan = self.alphabet, self.mismatches, _Plan([], [])
         letters, rows = len(set(alphabet)), max(len(strings), 1)
         mean = sum(map(len, strings)) / rows
         room = run.memory_bytes / _BYTES_PER_ENTRY / len(lengths) / rows
-        unknown = not set(core.alphabet(strings)) <= set(alphabet)
+        has_unknown = not set(core.alphabet(strings)) <= set(alphabet)
         for k in lengths:
             blanks = range(min(k, 2 * mismatches) + 1)
             near = mean * kmers.neighbour_count(k, mismatches, letters)
@@ -132,7 +136,7 @@ class Spectrum(Kernel):
                         plan.counts.append(
                             (weight, core.Counter([(k, 1.0)], "blanked", count, alphabet))
                         )
-            if unknown or not counted:
+            if has_unknown or not counted:
                 plan.windows.append((k, mismatches, alphabet, counted))
         return plan
 
@@ -156,7 +160,8 @@ class WeightedDegree(Kernel):
     A match of length k has the weight 2 (degree - k + 1) / (degree (degree + 1)). With `shift`,
     matches up to that many places apart count too, at 1 / (2 (s + 1)) in each direction. With
     `mismatches`, k-mers match if they differ in at most that many places, which can make the
-    kernel indefinite. Sequences of unequal length are aligned at their starts.
+    kernel indefinite. Sequences of unequal length are aligned at their starts. An unknown letter,
+    such as N in DNA, matches nothing.
     """
 
     degree: int
@@ -170,10 +175,13 @@ class WeightedDegree(Kernel):
         checks.number(self, "degree", f"at most {_MOST_DEGREE}", lambda k: k <= _MOST_DEGREE)
 
     def source(self, sides: Sides) -> Source:
-        return core.weighted_degree(*_joined(self, sides), self._settings())
+        return core.weighted_degree(*_joined(self, sides), self._settings(sides.left))
 
     def diagonal(self, rows: Rows, run: Run) -> Floats:
-        return core.weighted_degree_diagonal(_strings(self, rows), self._settings(), run.part(0, 0))
+        return core.weighted_degree_diagonal(
+            _strings(self, rows), self._settings(rows), run.part(0, 0)
+        )
 
-    def _settings(self) -> tuple[int, int, int]:
-        return self.degree, min(self.shift, sys.maxsize), min(self.mismatches, self.degree)
+    def _settings(self, rows: Rows) -> tuple[int, int, int, str]:
+        shift, mismatches = min(self.shift, sys.maxsize), min(self.mismatches, self.degree)
+        return self.degree, shift, mismatches, _unknown(self, rows)

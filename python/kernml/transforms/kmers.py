@@ -25,15 +25,18 @@ class KmerFeatures(FittedTransform):
     by: "Kmers | PositionalKmers"
     features: Features
     like: Sequences
-    """No sequences, but the column and letter case in which new ones are expected."""
+    """No sequences, but the column, letter case and unknown letters of the training ones."""
 
     def validate(self) -> None:
         checks.instance(self, "by", (Kmers, PositionalKmers), "a Kmers or a PositionalKmers")
         checks.instance(self.features, "names", tuple, "the k-mers")
 
     def apply(self, data: Dataset, run: Run) -> Dataset:
-        strings = self.like.meet(data.rows, type(self.by).__name__).strings
-        matrix = self.by.counter(strings).features(strings, self.features.names, run)
+        names = self.features.names or ()
+        # Where the training rows' case is not on record, their k-mers show it.
+        like = self.like if self.like.case else replace(self.like, strings=names)
+        rows = like.meet(data.rows, type(self.by).__name__)
+        matrix = self.by.counter(rows).features(rows.strings, names, run)
         return data.with_rows(Vectors(matrix=matrix, features=self.features))
 
     def __repr__(self) -> str:
@@ -42,11 +45,12 @@ class KmerFeatures(FittedTransform):
 
 def _training(data: Dataset, who: str) -> Sequences:
     rows = as_sequences(data.rows, who)
-    return replace(rows, strings=tuple(kmers.weighted(rows.strings, data.row_weights(who))))
+    strings = tuple(kmers.weighted(rows.strings, data.row_weights(who)))
+    return replace(rows, strings=strings).usable(who)
 
 
 def _fitted(by: "Kmers | PositionalKmers", rows: Sequences, run: Run) -> KmerFeatures:
-    names = tuple(by.counter(rows.strings).vocabulary(rows.strings, run))
+    names = tuple(by.counter(rows).vocabulary(rows.strings, run))
     if not names:
         raise ValueError(f"{by!r}: no training sequence has such a k-mer; got {rows.summary()}")
     features = Features(width=len(names), names=names, absent_is_zero=True)
@@ -58,7 +62,8 @@ class Kmers(Transform[KmerFeatures]):
     """The counts of overlapping k-mers, whose inner product is `Spectrum` with the same fields.
 
     `normalize` gives each length's counts unit norm. `wildcard` adds each k-mer with one interior
-    letter as ".". K-mers that hold a letter of `skip` are left out.
+    letter as ".". K-mers that hold a letter of `skip` are left out, and an unknown letter, such as
+    N in DNA, matches nothing.
     """
 
     k: int | range
@@ -78,13 +83,14 @@ class Kmers(Transform[KmerFeatures]):
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> KmerFeatures:
         rows = _training(data, "Kmers")
-        alphabet = kmers.fitted_alphabet(self, rows.strings)
+        alphabet = kmers.fitted_alphabet(self, rows.strings, rows.unknown or "")
         if alphabet is not None:
             alphabet = "".join(letter for letter in alphabet if letter not in self.skip)
         return _fitted(replace(self, alphabet=alphabet), rows, run)
 
-    def counter(self, strings: tuple[str, ...]) -> core.Counter:
-        """What counts these features in `strings`, or an error if they cannot be counted."""
+    def counter(self, rows: Sequences) -> core.Counter:
+        """What counts these features in `rows`, or an error if they cannot be counted."""
+        strings, unknown = rows.strings, rows.unknown if self.alphabet is None else None
         if self.wildcard and "." not in self.skip and "." in core.alphabet(strings):
             raise ValueError('Kmers: the wildcard "." is also a letter here; add skip="."')
         if self.mismatches:
@@ -94,7 +100,7 @@ class Kmers(Transform[KmerFeatures]):
             "neighbours" if self.mismatches else "wildcard" if self.wildcard else "plain",
             self.mismatches,
             self.alphabet,
-            self.skip,
+            self.skip + (unknown or ""),
             self.normalize,
         )
 
@@ -116,7 +122,7 @@ class PositionalKmers(Transform[KmerFeatures]):
 
     A number `k` means every length up to it, weighted so that the inner product is
     `WeightedDegree(degree=k)`. A range keeps only its own lengths. K-mers that hold a letter of
-    `skip` are left out.
+    `skip`, or an unknown one such as N in DNA, are left out.
     """
 
     k: int | range
@@ -129,9 +135,9 @@ class PositionalKmers(Transform[KmerFeatures]):
     def fit(self, data: Dataset, run: Run, start: Any = None) -> KmerFeatures:
         return _fitted(self, _training(data, "PositionalKmers"), run)
 
-    def counter(self, strings: tuple[str, ...]) -> core.Counter:
+    def counter(self, rows: Sequences) -> core.Counter:
         """What counts these features."""
         lengths = self.k if isinstance(self.k, range) else range(1, self.k + 1)
         degree = max(lengths)
         values = [(k, math.sqrt(2 * (degree - k + 1) / (degree * (degree + 1)))) for k in lengths]
-        return core.Counter(values, "positional", skip=self.skip)
+        return core.Counter(values, "positional", skip=self.skip + (rows.unknown or ""))

@@ -10,6 +10,7 @@ use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
+use std::collections::BTreeMap;
 
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
 
@@ -83,14 +84,27 @@ impl Counter {
     }
 }
 
+/// Each letter that occurs, in order, and how often.
+fn census(sequences: &[PyBackedStr]) -> impl Iterator<Item = (char, u64)> {
+    let mut counts = vec![0; 128];
+    for letter in sequences.iter().flat_map(|text| text.chars()) {
+        if letter as usize >= counts.len() {
+            counts.resize(letter as usize + 1, 0);
+        }
+        counts[letter as usize] += 1;
+    }
+    let seen = (0..).zip(counts).filter(|&(_, count)| count > 0);
+    seen.filter_map(|(code, count)| Some((char::from_u32(code)?, count)))
+}
+
 #[pyfunction]
 fn alphabet(sequences: Vec<PyBackedStr>) -> String {
-    let mut seen = vec![false; 128];
-    for letter in sequences.iter().flat_map(|text| text.chars()) {
-        seen.resize(seen.len().max(letter as usize + 1), false);
-        seen[letter as usize] = true;
-    }
-    (0..).zip(seen).filter_map(|(code, seen)| char::from_u32(code).filter(|_| seen)).collect()
+    census(&sequences).map(|(letter, _)| letter).collect()
+}
+
+#[pyfunction]
+fn letter_counts(sequences: Vec<PyBackedStr>) -> BTreeMap<char, u64> {
+    census(&sequences).collect()
 }
 
 #[pyfunction]
@@ -98,15 +112,18 @@ fn shared_neighbours(k: usize, mismatches: usize, letters: usize) -> PyResult<Ve
     strings::shared_neighbours(k, mismatches, letters).map_err(to_python)
 }
 
-/// The degree, the shift and the mismatches.
-type Degree = (usize, usize, usize);
+/// The degree, the shift, the mismatches, and the letters that match nothing.
+type Degree = (usize, usize, usize, String);
 
 fn by_degree(
     sequences: &[PyBackedStr],
-    (degree, shift, mismatches): Degree,
+    (degree, shift, mismatches, unknown): Degree,
 ) -> PyResult<(WeightedDegree, Coded)> {
     let how = WeightedDegree::new(degree, shift, mismatches).map_err(to_python)?;
-    Ok((how, Coded::new(&borrowed(sequences), None).map_err(to_python)?))
+    let (known, unmatched): (Vec<_>, Vec<_>) =
+        census(sequences).map(|(letter, _)| letter).partition(|&it| !unknown.contains(it));
+    let alphabet = (!unmatched.is_empty()).then_some(&known[..]);
+    Ok((how, Coded::new(&borrowed(sequences), alphabet).map_err(to_python)?))
 }
 
 #[pyfunction]
@@ -167,6 +184,7 @@ fn mismatch_diagonal<'py>(
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Counter>()?;
     module.add_function(wrap_pyfunction!(alphabet, module)?)?;
+    module.add_function(wrap_pyfunction!(letter_counts, module)?)?;
     module.add_function(wrap_pyfunction!(shared_neighbours, module)?)?;
     module.add_function(wrap_pyfunction!(weighted_degree, module)?)?;
     module.add_function(wrap_pyfunction!(weighted_degree_diagonal, module)?)?;

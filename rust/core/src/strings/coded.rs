@@ -8,6 +8,8 @@ use std::ops::Range;
 
 /// Letters below this are their own codes. The others are numbered from here as they come.
 const FIRST_NUMBERED: u32 = 0x800;
+/// No sequence holds this code.
+pub(super) const UNMATCHED: u16 = u16::MAX - 2;
 /// A letter outside the alphabet.
 pub(super) const UNKNOWN: u16 = u16::MAX - 1;
 /// Past the end of a sequence.
@@ -41,7 +43,7 @@ impl Coded {
             }));
             starts.push(letters.len());
         }
-        let most = UNKNOWN as usize - FIRST_NUMBERED as usize;
+        let most = UNMATCHED as usize - FIRST_NUMBERED as usize;
         ensure!(numbered.len() <= most, "sequences may use at most {most} different letters");
         Ok(Self { letters, starts })
     }

@@ -4,7 +4,7 @@
 //! then the position adds d + (d - 1) + ... + (d - r + 1), in units of 2 / (d (d + 1)). One pass
 //! in 16-bit integers therefore serves all lengths.
 
-use super::coded::{Coded, Comparison, END};
+use super::coded::{Coded, Comparison, END, UNKNOWN, UNMATCHED};
 use crate::{Result, ensure};
 
 /// The gain of a position must fit in 16 bits.
@@ -41,7 +41,7 @@ impl WeightedDegree {
         for (letters, panel) in letters.chunks(span).zip(panel.chunks(span)) {
             let mut sum = [0u16; N];
             if self.mismatches == 0 {
-                for (&letter, others) in letters.iter().zip(panel) {
+                for (letter, others) in letters.iter().map(matchable).zip(panel) {
                     for lane in 0..N {
                         let same = ((others[lane] == letter) as u16).wrapping_neg();
                         gain[lane] = (gain[lane] + next[lane]) & same;
@@ -50,7 +50,7 @@ impl WeightedDegree {
                     }
                 }
             } else {
-                for (&letter, others) in letters.iter().zip(panel) {
+                for (letter, others) in letters.iter().map(matchable).zip(panel) {
                     let longest = extend_runs(&mut runs, letter, others, degree);
                     for lane in 0..N {
                         let gain = longest[lane] * (2 * degree + 1 - longest[lane]) / 2;
@@ -100,6 +100,12 @@ impl Comparison for WeightedDegree {
     fn reach(&self, length: usize) -> usize {
         length.saturating_add(self.shift)
     }
+}
+
+/// An unknown letter does not even match another.
+#[inline(always)]
+fn matchable(letter: &u16) -> u16 {
+    if *letter == UNKNOWN { UNMATCHED } else { *letter }
 }
 
 /// Moves the runs on by one position, and returns the one that allows the most mismatches.

@@ -1,0 +1,41 @@
+"""What the letters of training sequences show: their case, and which of them mean "unknown"."""
+
+from collections.abc import Mapping
+from typing import Literal, TypeAlias
+
+Case: TypeAlias = Literal["upper", "lower", "mixed"]
+
+_BASES = "ACGTU"
+_AMBIGUOUS_BASES = "RYSWKMBDHV"
+_GAPS = "-.?*"
+_AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
+_LEAST_AMINO_ACIDS = 15
+
+
+def case_of(counts: Mapping[str, int]) -> Case:
+    has_upper, has_lower = (any(map(test, counts)) for test in (str.isupper, str.islower))
+    return "mixed" if has_upper == has_lower else "upper" if has_upper else "lower"
+
+
+def unknown_letters(counts: Mapping[str, int]) -> str:
+    """In DNA or RNA the ambiguity codes and gaps, in a protein X, and in other text nothing."""
+
+    def count(letters: str) -> int:
+        return sum(counts.get(letter, 0) for letter in {*letters, *letters.lower()})
+
+    def variety(letters: str) -> int:
+        return sum(count(letter) > 0 for letter in letters)
+
+    total, bases = sum(counts.values()) - count("X" + _GAPS), count(_BASES)
+    called = total - count("N")
+    if (
+        (total > 0 and bases == called)
+        or (variety(_BASES) >= 3 and 10 * bases >= 9 * called)
+        or (variety(_BASES) >= 4 and bases + count(_AMBIGUOUS_BASES) == called <= 3 * bases)
+    ):
+        codes = "NX" + _AMBIGUOUS_BASES
+        return codes + codes.lower() + _GAPS
+    is_protein = (
+        variety(_AMINO_ACIDS) >= _LEAST_AMINO_ACIDS and 100 * count(_AMINO_ACIDS) >= 99 * total
+    )
+    return "Xx" if is_protein else ""
