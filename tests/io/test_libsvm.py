@@ -161,3 +161,75 @@ def test_every_cut_is_refused_and_windows_line_ends_are_not(path):
         path.write_text(TEXT[:end])
         with pytest.raises(ValueError, match="model"):
             km.read_libsvm_model(path)
+
+
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [
+        (np.full(80, 7), "-t 2"),
+        (np.full(80, 7), "-t 0 -b 1"),
+        *((FOUR[np.arange(80) % 7], f"-t 1 -d 0 {more}") for more in ("", "-b 1", "-s 3")),
+        (TWO, "-t 1 -d 0 -c 0.1"),
+    ],
+)
+def test_a_model_of_one_class_or_of_degree_0_predicts_as_in_libsvm(path, target, options):
+    svmutil.svm_save_model(str(path), svmutil.svm_train(target, X.tolist(), f"-q {options}"))
+    flag = "-b 1" * ("-d 0 -b" in options)
+    expected, model = libsvm_says(path, X.tolist(), flag)[0], km.read_libsvm_model(path)
+    assert model(X)["prediction"].to_numpy() == pytest.approx(expected)
+    km.write_libsvm_model(model, path)
+    assert libsvm_says(path, X.tolist(), flag)[0] == pytest.approx(expected)
+    km.save(model, path)
+    assert km.load(path) == model
+    if "-s 3" not in options:
+        result = km.evaluate(model, km.dataset(X, target=FOUR))
+        assert result.scores.accuracy == np.mean(expected == FOUR)
+
+
+@pytest.mark.parametrize("options", ["", "-s 3"])
+def test_ranges_scale_the_rows_and_unscale_the_target(path, tmp_path, read, options):
+    least, greatest = X[:, :3].min(axis=0), X[:, :3].max(axis=0)
+    listed = "".join(f"{at + 1} {least[at]:.17g} {greatest[at]:.17g}\n" for at in range(3))
+    (ranges := tmp_path / "ranges").write_text(
+        "y\n0 1\n-1 30\n" * bool(options) + "x\n0 2\n" + listed
+    )
+
+    def scaled(rows):
+        return (2 * (rows[:, :3] - least) / (greatest - least)).tolist()
+
+    target = (FOUR + 1) / 31 if options else FOUR
+    svmutil.svm_save_model(str(path), svmutil.svm_train(target, scaled(X), f"-q {options}"))
+    new = np.round(3 * _RANDOM.normal(size=(50, 4)))
+    expected = libsvm_says(path, scaled(new))[0]
+    model = km.read_libsvm_model(path, ranges=ranges)
+    km.write(km.dataset(new), tmp_path / "new.svm")
+    km.save(model, tmp_path / "saved")
+    for rows in (new, new[:, :3], km.read(tmp_path / "new.svm")):
+        said = km.load(tmp_path / "saved")(rows)["prediction"].to_numpy()
+        assert said == pytest.approx(31 * expected - 1 if options else expected)
+    assert model(read("0 1:2\n")).equals(model([[2, 0, 0]]))
+    with pytest.raises(ValueError, match="cannot hold svm-scale's ranges"):
+        km.write_libsvm_model(model, path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TEXT, "expected what svm-scale -s saves"),
+        ("x\n-1 1\n1 0\n", "line 3: expected 3 finite numbers"),
+        ("x\n-1 1\n1 0 1\n1 0 2\n", "line 4: expected whole feature numbers"),
+        ("x\n-1 1\n2 0 1\n", "no range for the model's feature 1"),
+    ],
+)
+def test_faulty_ranges_are_named(path, tmp_path, text, message):
+    path.write_text(TEXT)
+    (tmp_path / "ranges").write_text(text)
+    with pytest.raises(ValueError, match=f"ranges.*{message}"):
+        km.read_libsvm_model(path, ranges=tmp_path / "ranges")
+
+
+def test_a_regressions_noise_estimate_goes_back(path):
+    theirs = svmutil.svm_train(FOUR, X.tolist(), "-q -s 3 -b 1")
+    svmutil.svm_save_model(str(path), theirs)
+    km.write_libsvm_model(km.read_libsvm_model(path), path)
+    assert svmutil.svm_load_model(str(path)).get_svr_probability() == theirs.get_svr_probability()

@@ -4,6 +4,8 @@ import gzip
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernml as km
@@ -45,6 +47,62 @@ def test_fasta_labels_come_from_a_function_a_file_or_the_files_names(tmp_path):
     assert km.read(path, labels=labels).target.tolist() == [1, 2, 3]
     (tmp_path / "other.fa.gz").write_bytes(gzip.compress(b">d\nTT"))
     assert km.read([path, tmp_path / "other.fa.gz"]).target.tolist() == ["data"] * 3 + ["other"]
+
+
+def test_a_mapping_names_each_files_class(tmp_path):
+    train, test = (
+        km.read(
+            {
+                "pos": written(tmp_path, ">a\nTATAAA\n>b\nCTATAA\n", f"pos.{part}.fa"),
+                "neg": [written(tmp_path, ">c\nGCGCGG\n", f"neg{at}.{part}.fa") for at in "12"],
+            }
+        )
+        for part in ("train", "test")
+    )
+    assert test.target.tolist() == ["pos", "pos", "neg", "neg"]
+    model = km.fit(km.SVM(kernel=km.Spectrum(k=3)), train)
+    assert km.evaluate(model, test).scores.accuracy == 1
+    one, other = tmp_path / "pos.test.fa", tmp_path / "neg1.test.fa"
+    assert km.read({1: one, -1: other}).target.tolist() == [1, 1, -1]
+    assert km.read({"007": one}).classes == ("007",)
+    with pytest.raises(ValueError, match="keys are the files' classes"):
+        km.read({"pos": one}, target=1)
+    with pytest.raises(ValueError, match="empty mapping"):
+        km.read({})
+    with pytest.raises(ValueError, match=r"^\S*bad\.fa, line 2"):
+        km.read({"pos": one, "neg": written(tmp_path, ">a\n12\n", "bad.fa")})
+
+
+WORDS = st.text(max_size=3) | st.sampled_from(["1", "007", "true", "a b", "x"])
+VALUES = [WORDS, st.integers(), st.booleans(), st.floats(allow_nan=False)]
+
+
+@given(st.data())
+def test_fasta_gives_back_what_was_written_or_refuses(tmp_path, data):
+    def column(items):
+        return data.draw(st.lists(items, min_size=2, max_size=2))
+
+    ids, target = (column(data.draw(st.sampled_from(VALUES))) for _ in range(2))
+    given = km.sequences(column(st.text("ACGTN*-", max_size=99)), target=target, ids=ids)
+    try:
+        km.write(given, tmp_path / "out.fa")
+    except ValueError as error:
+        assert "one word" in str(error) or "another type" in str(error)
+    else:
+        assert content(km.read(tmp_path / "out.fa", target=1)) == content(given)
+
+
+def test_fasta_keeps_descriptions_and_refuses_what_it_cannot_hold(tmp_path):
+    text, out = ">a pos  a binding site\nACGT\n>b neg\nGG\n", tmp_path / "out.fa"
+    data = km.read(written(tmp_path, text), target=1)
+    km.write(data, out)
+    assert out.read_text() == text
+    km.write(data.with_target([1, 0]), out)
+    assert out.read_text() == text.replace("pos", "1 pos").replace("neg", "0 neg")
+    with pytest.raises(ValueError, match="cannot hold positive="):
+        km.write(km.dataset(data, positive="neg"), out)
+    with pytest.raises(ValueError, match="cannot hold the attribute 'tissue'"):
+        km.write(data.with_attribute("tissue", ["x", "y"]), out)
 
 
 def test_a_fasta_model_ignores_the_case_of_new_rows(tmp_path):
@@ -129,6 +187,15 @@ def test_new_rows_meet_the_training_rows(tmp_path, text):
     assert km.gram(km.Linear(), train.take([2, 0]), new).tolist() == [[9], [7]]
 
 
+def test_a_first_line_that_counts_the_columns_is_no_row(tmp_path):
+    train = km.read(written(tmp_path, "0,1,2\n2,1,0.5\n1,3,0\n0.5,0,4\n", "k.kernel"))
+    assert train.to_numpy().tolist() == K
+    path = written(tmp_path, "0,1,2\n7,8,9\n", "new.txt")
+    with pytest.raises(ValueError, match="header=True or header=False"):
+        km.read(path, against=km.precomputed(K))
+    assert km.read(path, against=km.precomputed(K), header=True).to_numpy().tolist() == [[7, 8, 9]]
+
+
 def test_libsvm_rows_in_any_order_meet_by_serial_number(tmp_path):
     text = "-1 0:3 1:0.5 2:0 3:4\n+1 0:1 1:2 2:1 3:0.5\n"
     train = km.read(written(tmp_path, text, "k.precomputed"))
@@ -149,9 +216,34 @@ def test_a_kernel_matrix_is_written_as_it_is_read(tmp_path):
         assert_array_equal(km.gram(km.Linear(), train, new), [[7], [0]])
 
 
+@given(st.data())
+def test_a_drawn_kernel_matrix_and_its_new_rows_come_back(tmp_path, data):
+    def column(items):
+        return data.draw(st.lists(items, min_size=3, max_size=3))
+
+    values = np.triu(column(st.lists(st.floats(-1e300, 1e300), min_size=3, max_size=3)))
+    np.fill_diagonal(values, 1 + np.abs(values).max())
+    target, ids = (column(data.draw(st.sampled_from([WORDS, st.booleans()]))) for _ in range(2))
+    gram = km.precomputed(values + np.triu(values, 1).T, target=target, ids=ids)
+    km.write(gram, tmp_path / "k.kernel")
+    assert km.read(tmp_path / "k.kernel") == gram
+    train = gram.take(data.draw(st.permutations(range(3)))[: data.draw(st.integers(1, 3))])
+    new = km.precomputed(values[:, : len(train)], against=train, diagonal=values[0])
+    km.write(new, tmp_path / "new.kernel")
+    assert km.read(tmp_path / "new.kernel", against=train) == new
+
+
+def test_rows_of_a_matrix_keep_their_other_columns_through_files(tmp_path):
+    text = "-1 0:3 1:0.5 2:7 3:4\n1 0:1 1:2 2:0 3:0.5\n"
+    km.write(km.read(written(tmp_path, text, "k.kernel")), tmp_path / "out.kernel")
+    assert (tmp_path / "out.kernel").read_text() == text
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("a;1,5;2\nb;2;1.5\n", "another decimal mark"),
+        ("a;1,500;2\nb;2;1\n", "decimals or thousands"),
         ("a 1 2 3\nb 2 1 3\n", "square, got 2 x 3"),
         ("a 1 2\nb 3 1\n", "not symmetric"),
         ("a 1 2 3\nb 2 1\nc 3 1 1\n", "line 2: expected 4 fields"),

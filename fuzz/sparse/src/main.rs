@@ -19,6 +19,7 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     assert_eq!(whole.is_ok(), cut.is_ok());
     let (Ok(whole), Ok(cut)) = (whole, cut) else { return };
     assert!(whole.matrix == cut.matrix && whole.queries == cut.queries);
+    assert!(whole.extras == cut.extras);
     assert!(whole.matrix.first_non_finite().is_none());
     let (Names::From(first), Some(last)) = (whole.names, whole.matrix.width().checked_sub(1))
     else {
@@ -27,6 +28,8 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     let writer = SparseWriter {
         matrix: &whole.matrix,
         heads: &vec!["1".into(); whole.matrix.len()],
+        tails: &[],
+        in_every_row: false,
         names: &|column, out| out.push_str(&(column + first as usize).to_string()),
         announced: &[0, last as u32][usize::from(last == 0)..],
     };

@@ -15,12 +15,29 @@ def read_bytes(path: Path, run: Run, most: int = ...) -> bytes:
 
 def compress(content: bytes, format: str, run: Run) -> bytes: ...
 def read_sparse(
-    content: Path | bytes, run: Run, text_heads: bool = False, first_line: int = 1
-) -> tuple[Matrix, int | list[str], NDArray[Any] | tuple[str, NDArray[Any]], Ints | None]:
+    content: Path | bytes,
+    run: Run,
+    text_heads: bool = False,
+    first_line: int = 1,
+    first_byte: int = 0,
+) -> tuple[
+    Matrix,
+    int | list[str],
+    NDArray[Any] | tuple[str, NDArray[Any]],
+    Ints | None,
+    tuple[list[tuple[int, float]], list[tuple[int, int]], list[tuple[int, str]]],
+]:
     """The rows; the first feature's number, or the features' names; the labels if they are
-    numbers, or else each row's head on a line and its line number; and the qids."""
+    numbers, or else each row's head on a line and its line number; the qids; and the
+    costs, the sids and the `#kernml` comments, each with its row."""
 
 def write_sparse(
-    matrix: Matrix, heads: Sequence[str], names: Ints | Sequence[str], announced: Ints, run: Run
+    matrix: Matrix,
+    heads: Sequence[str],
+    tails: Sequence[str],
+    names: Ints | Sequence[str],
+    announced: Ints,
+    in_every_row: bool,
+    run: Run,
 ) -> bytes:
-    """The rows' lines. The first spells out the `announced` columns even where they are zero."""
+    """The rows' lines. The first, or every one, spells out the zeros of the `announced` columns."""

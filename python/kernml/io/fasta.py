@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from kernml import forks
 from kernml.data.dataset import Dataset, of_rows
 from kernml.data.sequences import Sequences, as_sequences
 from kernml.io import fields, files
@@ -14,6 +15,7 @@ from kernml.run import Run
 
 HeaderPart: TypeAlias = Callable[[str], Any] | int
 
+_HEADER = "header"
 _RECORD_START = re.compile(r"\n[ \t]*>")
 _COMMENT_MARKS = ("#", ";", "!")
 _NOT_A_LETTER = re.compile(r"[^A-Za-z*.?-]")
@@ -23,28 +25,46 @@ _RECORDS_PER_PIECE = 4096
 
 
 def read_fasta(
-    path: Path | list[Path],
+    path: Path,
     run: Run,
     *,
     target: Any = None,
     ids: Any = None,
+    unknown: str | None = None,
     encoding: str | None = None,
 ) -> Dataset:
-    """`target` and `ids` are a function of the header, a word's position in it, or values.
-    Several files without a `target` are one class each, named after the file."""
-    paths = path if isinstance(path, list) else [path]
+    """`target` and `ids` are a function of the header, a word's position in it, or values."""
+    return read_fasta_files([path], None, run, target, ids, unknown, encoding)
+
+
+def read_fasta_files(
+    paths: list[Path],
+    classes: list[Any] | None,
+    run: Run,
+    target: Any = None,
+    ids: Any = None,
+    unknown: str | None = None,
+    encoding: str | None = None,
+) -> Dataset:
+    """Several files without a `target` are one class each: `classes`, or else their names."""
+    forks.require_polars("read")
     headers: list[str] = []
     strings: list[str] = []
-    names: list[str] = []
+    names: list[Any] = []
     for number, one in enumerate(paths):
         with files.naming(one):
             records = [*_records(files.read_text(one, run.step(number, len(paths)), encoding))]
         headers += [header for header, _ in records]
         strings += [letters for _, letters in records]
-        names += [_class_name(one)] * len(records)
-    if target is None and len(paths) > 1:
+        names += [_class_name(one) if classes is None else classes[number]] * len(records)
+    if classes is not None:
+        target = names
+    elif target is None and len(paths) > 1:
         if len(set(map(_class_name, paths))) < len(paths):
-            raise ValueError("two files have one name, so their classes would merge; give target=")
+            raise ValueError(
+                "read: two files have one name, so their classes would merge; name the classes, "
+                'as in read({"pos": path, "neg": path})'
+            )
         target = fields.typed(names)
     elif _is_header_part(target):
         target = _from_headers(headers, target, "target", fields.typed)
@@ -52,8 +72,8 @@ def read_fasta(
         ids = fields.typed_ids([(header.split(maxsplit=1) or [""])[0] for header in headers])
     elif _is_header_part(ids):
         ids = _from_headers(headers, ids, "ids", fields.typed_ids)
-    data = of_rows(Sequences(strings=tuple(strings), upper=True), target=target, ids=ids)
-    return data.with_attribute("header", headers)
+    rows = Sequences(strings=tuple(strings), upper=True, unknown=unknown)
+    return of_rows(rows, target=target, ids=ids).with_attribute(_HEADER, headers)
 
 
 def _class_name(path: Path) -> str:
@@ -127,23 +147,50 @@ def _letters(body: str, first_line: int) -> Iterator[str]:
         yield letters
 
 
+def _headers(data: Dataset) -> Iterator[str]:
+    """The id (or the row's number), then any label, then the rest of the header that was read."""
+    forks.require_polars("write")
+    extra = {"row weights": data.weights, "groups": data.groups, "positive=": data.positive}
+    extra |= {f"the attribute {name!r}": True for name in data.attributes if name != _HEADER}
+    if lost := [name for name, value in extra.items() if value is not None]:
+        raise ValueError(f"write: a FASTA file cannot hold {lost[0]}; write Parquet")
+    ids = np.arange(len(data)) if data.ids is None else data.ids
+    parts = [_words(ids, fields.typed_ids, "id")]
+    if data.target is not None:
+        parts.append(_words(data.target_objects("write"), fields.typed, "label"))
+    for old, *words in zip(data.attributes.get(_HEADER, [""] * len(data)), *parts, strict=True):
+        old = " ".join(str(old).splitlines()).strip()
+        if old.split()[: len(words)] == words:
+            yield old
+        else:
+            has_id = old.split()[:1] == words[:1]
+            yield " ".join([*words, old.removeprefix(words[0] * has_id).strip()]).strip()
+
+
+def _words(column: Any, typed: Callable[[list[str]], Any], what: str) -> list[str]:
+    """Values as the words that `typed` reads back as them."""
+    values = column.tolist() if isinstance(column, np.ndarray) else column
+    words = [*map(str, values)]
+    for value, word, back in zip(values, words, typed(words), strict=True):
+        if word.split() != [word] or not word.isprintable():
+            raise ValueError(f"write: a FASTA {what} must be one word, got {word!r:.60}")
+        if back != value:
+            raise ValueError(
+                f"write: in a FASTA header the {what} {value!r:.60} would be read as another "
+                "type; write Parquet"
+            )
+    return words
+
+
 def write_fasta(data: Dataset, run: Run) -> Iterator[bytes]:
-    """The header is the id (or the row's number), then any label: `read(path, target=1)`."""
     strings = as_sequences(data.rows, "write").strings
-    if data.weights is not None or data.groups is not None:
-        raise ValueError("write: a FASTA file cannot hold row weights or groups; write Parquet")
-    parts = [range(len(data)) if data.ids is None else data.ids]
-    parts += [] if data.target is None else [data.target_objects("write")]
     piece = []
-    for row, (letters, *words) in enumerate(zip(strings, *parts, strict=True)):
+    for row, (letters, header) in enumerate(zip(strings, _headers(data), strict=True)):
         if _NOT_A_LETTER.search(letters) or letters != letters.upper():
             raise ValueError(
                 f"write: FASTA keeps only upper-case letters and *.?-, but row {row} is "
                 f"{letters!r:.40}; use sequences(..., upper=True), or write Parquet"
             )
-        header = " ".join(map(str, words))
-        if len(header.split()) != len(words):
-            raise ValueError(f"write: a FASTA id or label must be one word, got {header!r:.60}")
         lines = (letters[at : at + _LINE_LETTERS] for at in range(0, len(letters), _LINE_LETTERS))
         piece.append("\n".join([f">{header}", *lines, ""]))
         if len(piece) == _RECORDS_PER_PIECE or row == len(strings) - 1:

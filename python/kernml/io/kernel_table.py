@@ -11,7 +11,7 @@ from kernml.values import Floats, Ints
 
 _SPACES = " "
 _SEPARATORS = ("\t", ";", "|", ",", _SPACES)
-_NO_ROW = re.compile(r'[\s,;|"\x1a]*$|\s*"?[#%]+(\s|$)|sep=.$')
+_NO_ROW = re.compile(r'[\s,;|"\x1a]*$|\s*"?[#%]+(\s|$)|sep=.$|```')
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 _SAMPLE_LINES = 5
 _SAMPLE_CHARACTERS = 4096
@@ -58,6 +58,13 @@ def kernel_table(
     top = [cell.strip() for cell in lines[start].cells(separator)]
     if header is None:
         header = _is_header(top, first[start + 1 :], width, known)
+        if not header and len(top) > 2 and top in (_counting(0, width), _counting(1, width)):
+            if known_count is not None:
+                raise ValueError(
+                    f"line {lines[start].number} may number the columns or be a row; give "
+                    "header=True or header=False"
+                )
+            header = len(lines) - start > width
     start += header
     lines, widths, first = lines[start:], widths[start:], first[start:]
     width = _common_width(lines, widths, top if header else None)
@@ -73,6 +80,10 @@ def kernel_table(
         values = values[:, _columns(top[len(top) - values.shape[1] :], wanted)]
     ids = first if has_ids else top if header and is_square else None
     return values, ids if ids is not None and len(ids) == len(values) else None
+
+
+def _counting(first: int, count: int) -> list[str]:
+    return [*map(str, range(first, first + count))]
 
 
 def _plain(cell: str) -> str:

@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from kernml import forks
 from kernml._core import parse
 from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
+from kernml.data.inputs import numbered
 from kernml.data.precomputed import Precomputed
 from kernml.data.rows import Rows
 from kernml.data.vectors import Features, Vectors
 from kernml.io import files
 from kernml.io.files import PathLike
 from kernml.io.libsvm_model import TASKS, LibsvmModel, file_pairs, pair_numbers
-from kernml.io.sparse import in_file_order, vectors_of
+from kernml.io.libsvm_ranges import with_ranges
+from kernml.io.sparse_writing import ends_of, in_file_order
 from kernml.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid
 from kernml.learners.expansion import Expansion
 from kernml.learners.svm.models import KernelModel, OneClassModel, SVMModel
@@ -88,26 +91,45 @@ class _Header:
         return parsed.to_numpy()
 
 
-def read_libsvm_model(path: PathLike, *, probability: bool = True) -> LibsvmModel:
+def read_libsvm_model(
+    path: PathLike, *, probability: bool = True, ranges: PathLike | None = None
+) -> LibsvmModel:
     """The model in a file that LIBSVM saved. It predicts as `svm-predict -b 1` does if the file has
-    probabilities, and otherwise, or with `probability=False`, as `svm-predict` does."""
+    probabilities, and otherwise, or with `probability=False`, as `svm-predict` does.
+
+    `ranges` is the file that `svm-scale -s` saved. The model then takes rows that are not scaled.
+    """
+    forks.require_polars("read_libsvm_model")
     path = files.existing(path, "read_libsvm_model")
-    with running("read_libsvm_model") as run, files.naming(path):
-        return parsed_model(files.read_text(path, run), probability, run)
+    with running("read_libsvm_model") as run:
+        with files.naming(path):
+            model = parsed_model(files.read_text(path, run), probability, run)
+        if ranges is None:
+            return model
+        with files.naming(ranges := files.existing(ranges, "read_libsvm_model")):
+            return with_ranges(model, files.read_text(ranges, run))
 
 
 def parsed_model(text: str, probability: bool, run: Run) -> LibsvmModel:
-    top, *rest = re.split(r"(?m)^SV[ \t]*\r?\n", text, maxsplit=1)
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    top, *rest = re.split(r"(?m)^SV[ \t]*\n", text, maxsplit=1)
     header = _Header(top)
     if not rest or not text.rstrip(" \t").endswith("\n"):
-        raise ValueError("the file is truncated: it ends in the header or inside a line")
+        raise ValueError(
+            "the file is truncated: it ends in the header, or without the line break that shows "
+            "its last line to be whole"
+        )
     svm_type, kernel_type = header.word("svm_type", TASKS), header.word("kernel_type", _KERNELS)
     kind, keys = _KERNELS[kernel_type]
-    kernel = kind(**{field: header.numbers(key).item() for key, field in keys.items()})
+    settings = {field: header.numbers(key).item() for key, field in keys.items()}
+    constant = _constant(kind, settings)
+    kernel = kind(**settings) if constant is None else Linear()
     classifies = TASKS[svm_type] == "classification"
     count = header.numbers("nr_class").item() if classifies else 2
-    if count < 2:
-        raise ValueError(f"expected a model of at least two classes, got nr_class {count}")
+    if count < 1:
+        raise ValueError(f"expected a model of at least one class, got nr_class {count}")
+    if count == 1:
+        return _of_one_class(svm_type, header.numbers("label").item(), kernel, kernel_type)
     intercepts = -header.numbers("rho", count * (count - 1) // 2)
     vectors, listed = _support_vectors(rest[0], count - 1, top.count("\n") + 2, run)
     if len(listed) != (total := header.numbers("total_sv").item()):
@@ -127,6 +149,13 @@ def parsed_model(text: str, probability: bool, run: Run) -> LibsvmModel:
             parts["prob_b"] = header.numbers("probB", len(places))
     elif probability and "prob_density_marks" in header:
         parts["density_marks"] = header.numbers("prob_density_marks", 10)
+    elif probability and TASKS[svm_type] == "regression" and "probA" in header:
+        parts["prob_a"] = header.numbers("probA")
+    if constant is not None:
+        # In the file's order, as rounding decides where the sum should be 0.
+        terms = np.vstack([np.zeros(len(intercepts)), constant * coefficients.to_dense()])
+        intercepts = terms.cumsum(axis=0)[-1] + intercepts
+        coefficients = Matrix.dense(np.zeros((total, len(intercepts))))
     rows: Rows = vectors
     support = np.arange(total)
     if kernel_type == "precomputed":
@@ -140,13 +169,45 @@ def parsed_model(text: str, probability: bool, run: Run) -> LibsvmModel:
     )
 
 
+def _constant(kind: type, settings: dict[str, Any]) -> float | None:
+    """The one value of a kernel whose degree or gamma is 0."""
+    if settings.get("degree") == 0:
+        return 1.0
+    if settings.get("gamma") != 0:
+        return None
+    offset = np.float64(settings.get("offset", 1.0))
+    with np.errstate(over="ignore"):
+        return float(np.tanh(offset) if kind is Sigmoid else offset ** settings.get("degree", 1))
+
+
+def _of_one_class(svm_type: str, label: int, kernel: Kernel, kernel_type: str) -> LibsvmModel:
+    """What LIBSVM makes of rows that all have one label. It always predicts that."""
+    support = np.arange(0)
+    rows: Rows = numbered(Matrix.dense(np.zeros((0, 0))), 1)
+    if kernel_type == "precomputed":
+        rows = Precomputed(matrix=None, items=support)
+    coefficients = Matrix.dense(np.zeros((0, 0)))
+    expansion = Expansion(
+        kernel=kernel, rows=rows, coefficients=coefficients, intercepts=np.zeros(0)
+    )
+    return LibsvmModel(
+        expansion=expansion,
+        support=support,
+        solved=Convergence(),
+        svm_type=svm_type,
+        labels=(label,),
+    )
+
+
 def _support_vectors(text: str, leading: int, first_line: int, run: Run) -> tuple[Vectors, Floats]:
     """The vectors, and the `leading` coefficients of each."""
     # Joined by commas, a line's coefficients are what the sparse parser takes for its labels.
     lines = (line.split(None, leading) for line in text.split("\n"))
     joined = "\n".join(" ".join([",".join(it[:leading]), *it[leading:]]) for it in lines)
-    matrix, names, heads, queries = parse.read_sparse(b" " + joined.encode(), run, True, first_line)
-    if isinstance(names, list) or queries is not None:
+    matrix, names, heads, queries, extras = parse.read_sparse(
+        b" " + joined.encode(), run, True, first_line
+    )
+    if isinstance(names, list) or queries is not None or any(extras):
         raise ValueError("expected the support vectors' features to be numbers")
     lists = pl.Series(heads[0].split("\n")[:-1], dtype=pl.String).str.split(",")
     values = lists.cast(pl.List(pl.Float64), strict=False)
@@ -155,7 +216,7 @@ def _support_vectors(text: str, leading: int, first_line: int, run: Run) -> tupl
         line = heads[1][good.arg_min() or 0]
         raise ValueError(f"line {line}: expected {leading} finite coefficients before the features")
     listed = values.list.to_array(leading).to_numpy().reshape(len(matrix), leading)
-    return vectors_of(matrix, names), listed
+    return numbered(matrix, names), listed
 
 
 def _serial_numbers(vectors: Vectors) -> Ints:
@@ -207,6 +268,11 @@ def write_libsvm_model(model: Model[Any], path: PathLike) -> None:
 
 def _as_libsvm(model: KernelModel[Any], calibrated: CalibratedModel[Any] | None) -> LibsvmModel:
     if isinstance(model, LibsvmModel):
+        if model.ranges is not None:
+            raise ValueError(
+                "write_libsvm_model: a model file cannot hold svm-scale's ranges; read the model "
+                "without ranges="
+            )
         return model
     expansion = model.expansion
     parts: dict[str, Any] = {"svm_type": "epsilon_svr"}
@@ -245,7 +311,7 @@ def _kernel_lines(kernel: Kernel, rows: Rows) -> dict[str, Any]:
 def _lines(model: LibsvmModel, run: Run) -> list[bytes]:
     expansion, rows = model.expansion, model.expansion.rows
     header = {"svm_type": model.svm_type} | _kernel_lines(expansion.kernel, rows)
-    header |= {"nr_class": max(2, len(model.labels)), "total_sv": len(rows)}
+    header |= {"nr_class": len(model.labels) or 2, "total_sv": len(rows)}
     if model.labels:
         places, signs = file_pairs(model.labels)
         own, listed = _by_slot(expansion.coefficients, len(model.labels), places, signs)
@@ -254,25 +320,22 @@ def _lines(model: LibsvmModel, run: Run) -> list[bytes]:
         header["nr_sv"] = np.bincount(own, minlength=len(model.labels))
     else:
         own, listed = np.zeros(len(rows), np.int64), expansion.coefficients.to_dense()
-        header |= {"rho": -expansion.intercepts, "prob_density_marks": model.density_marks}
+        header |= {"rho": -expansion.intercepts, "probA": model.prob_a}
+        header["prob_density_marks"] = model.density_marks
     if isinstance(rows, Precomputed):
         serial = np.asarray(rows.items, np.float64)[:, None] + 1
         rows = Vectors(matrix=Matrix.dense(serial), features=Features(width=1, first=0))
     assert isinstance(rows, Vectors)
-    if not all(name.isdigit() for name in rows.features.names or ()):
-        rows = replace(rows, features=Features(width=rows.features.width))
     matrix, names = in_file_order(rows)
-    if isinstance(names, list):
-        names = np.arange(matrix.width) + 1
     order = np.argsort(own, kind="stable")
     heads = [" ".join(map(repr, row)) for row in listed[order].tolist()]
-    ends = np.flatnonzero((names == 0) | (names == names.max(initial=0)))
     top = "".join(
         f"{key} {' '.join(map(str, np.atleast_1d(value).tolist()))}\n"
         for key, value in header.items()
         if value is not None
     )
-    return [f"{top}SV\n".encode(), parse.write_sparse(matrix.take(order), heads, names, ends, run)]
+    vectors = parse.write_sparse(matrix.take(order), heads, [], names, ends_of(names), False, run)
+    return [f"{top}SV\n".encode(), vectors]
 
 
 def _by_slot(coefficients: Matrix, count: int, places: Ints, signs: Floats) -> tuple[Ints, Floats]:

@@ -1,11 +1,13 @@
 """A model from LIBSVM's file, which predicts by LIBSVM's rules."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from kernml import checks
+from kernml._core.storage import Matrix
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.data.rows import Rows
@@ -26,6 +28,8 @@ TASKS: dict[str, Task] = {
 _LEAST_PROBABILITY = 1e-7
 _DENSITY_MARKS = 10
 _COUPLED_VALUES = 1 << 21
+_SCALED_VALUES = 1 << 22
+_WHO = "LibsvmModel"
 
 
 def pair_numbers(first: Ints, second: Ints, count: int) -> Ints:
@@ -54,18 +58,25 @@ class LibsvmModel(KernelModel[Any]):
     labels: tuple[int, ...] = ()
     """In the file's order, as `prob_a` and `prob_b` are."""
     prob_a: Floats | None = None
+    """Of a regression, the scale of its errors' Laplace distribution."""
     prob_b: Floats | None = None
     density_marks: Floats | None = None
+    ranges: Floats | None = None
+    """From svm-scale: for each feature that it keeps, in order, its number, least and greatest."""
+    scaled_to: tuple[float, float] = (-1.0, 1.0)
+    """What the least and the greatest become."""
 
     def validate(self) -> None:
         checks.one_of(self, "svm_type", TASKS)
         super().validate()
+        if self.ranges is not None and (self.ranges.shape[1:] != (3,) or len(self.scaled_to) != 2):
+            raise ValueError("expected a number, a least and a greatest value for each feature")
         if self.task != "classification":
             if self.density_marks is not None and self.density_marks.shape != (_DENSITY_MARKS,):
                 raise ValueError(f"expected {_DENSITY_MARKS} prob_density_marks")
             return
-        if not 2 <= len(set(self.labels)) == len(self.labels):
-            raise ValueError(f"expected at least two different labels, got {self.labels}")
+        if not 1 <= len(set(self.labels)) == len(self.labels):
+            raise ValueError(f"expected different labels, got {self.labels}")
         shapes = {None if it is None else it.shape for it in (self.prob_a, self.prob_b)}
         if shapes not in ({None}, {(self._machine_count(),)}):
             raise ValueError("expected a probA and a probB for each pair of classes")
@@ -81,13 +92,37 @@ class LibsvmModel(KernelModel[Any]):
         return Classes(labels=tuple(sorted(self.labels)))
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
-        batches = self.expansion.batches(self._numbered(data.rows), "LibsvmModel", run)
-        return Outputs.joined([self._outputs(scores) for scores in batches])
+        if len(self.labels) == 1:
+            codes = np.zeros(len(data), np.int64)
+            return Outputs(prediction=codes, classes=self.classes, score=np.zeros((len(data), 1)))
+        return Outputs.joined([*map(self._outputs, self._scores_of(data.rows, run))])
 
     def pair_scores(self, data: Dataset, run: Run) -> Floats | None:
         if len(self.labels) <= 2:
             return None
-        return self.expansion.values(self._numbered(data.rows), "LibsvmModel", run)
+        return np.concatenate([*self._scores_of(data.rows, run)])
+
+    def _scores_of(self, rows: Rows, run: Run) -> Iterator[Floats]:
+        rows = self._numbered(rows)
+        if self.ranges is None:
+            yield from self.expansion.batches(rows, _WHO, run)
+            return
+        numbers, least, greatest = self.ranges.T
+        features = Features(
+            width=len(numbers),
+            numbers=numbers.astype(np.int64),
+            absent_is_zero=True,
+            unseen_counts=True,
+        )
+        matrix, (low, high) = features.align(rows, _WHO), self.scaled_to
+        # Scaling fills in the zeros of sparse rows, so it takes a few of them at a time.
+        count = 1 + len(matrix) * matrix.width // _SCALED_VALUES
+        for number, some in enumerate(np.array_split(np.arange(len(matrix)), count)):
+            values = matrix.take(some).to_dense()
+            with np.errstate(over="ignore"):
+                values = low + (high - low) * (values - least) / (greatest - least)
+            scaled = Vectors(matrix=Matrix.dense(values), features=features)
+            yield from self.expansion.batches(scaled, _WHO, run.step(number, count))
 
     def _numbered(self, rows: Rows) -> Rows:
         """Rows as LIBSVM sees them: the file tells neither names nor the training width."""
@@ -100,6 +135,9 @@ class LibsvmModel(KernelModel[Any]):
             columns = np.arange(1, new.width)
             return rows.select(columns, Features(width=len(columns))) if new.first == 0 else rows
         known = own.features.unpacked()
+        if self.ranges is not None:
+            first = min(int(self.ranges[0, 0]), 1)
+            known = replace(known, first=first, width=int(self.ranges[-1, 0]) + 1 - first)
         named = new.names is not None and not any(name.isdigit() for name in new.names)
         if (new.by_position and new.width >= known.width) or (named and new.width == known.width):
             return replace(rows, features=replace(known, width=new.width))
@@ -132,7 +170,7 @@ class LibsvmModel(KernelModel[Any]):
         return np.clip(tenths, 0.001, 0.999)
 
     def _machine_count(self) -> int:
-        return max(1, len(self.labels) * (len(self.labels) - 1) // 2)
+        return len(self.labels) * (len(self.labels) - 1) // 2 if self.labels else 1
 
     def __repr__(self) -> str:
         classes = f"{len(self.labels)} classes, " if self.labels else ""

@@ -3,13 +3,14 @@
 import inspect
 import os
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from kernml.data.dataset import Dataset, dataset
 from kernml.io import files
-from kernml.io.fasta import read_fasta
+from kernml.io.arff import read_arff
+from kernml.io.fasta import read_fasta, read_fasta_files
 from kernml.io.files import PathLike
 from kernml.io.kernel_matrix import read_kernel_matrix
 from kernml.io.sparse import read_sparse
@@ -20,6 +21,7 @@ READERS: dict[str, Callable[..., Dataset]] = {
     "sparse": read_sparse,
     "delimited": read_delimited,
     "parquet": read_parquet,
+    "arff": read_arff,
     "fasta": read_fasta,
     "kernel": read_kernel_matrix,
 }
@@ -32,6 +34,7 @@ SUFFIXES = {
     **dict.fromkeys((".svm", ".libsvm", ".svmlight"), "sparse"),
     ".csv": "csv",
     ".tsv": "tsv",
+    ".arff": "arff",
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".fasta", ".fa", ".fas", ".fna", ".faa", ".ffn"), "fasta"),
     **dict.fromkeys((".kernel", ".precomputed"), "kernel"),
@@ -45,12 +48,14 @@ _NOT_DATA = {
 }
 _SAMPLE_BYTES = 1 << 16
 _SPARSE_ENTRY = re.compile(r"[^:]+:(?:[^,;:]*|[-+.0-9]+,[0-9]+)|[^,;]+:[-+.0-9e]+")
+_COMMENT = re.compile(r"\s#|(?<=[0-9])#(?![^\s,]*,[-+.0-9])")
 _FASTA_RECORD = re.compile(r"^>.*\n[A-Za-z*.-]+$", re.MULTILINE)
+_ARFF_HEADER = re.compile(r"@(?:relation|attribute)\s", re.IGNORECASE)
 _DATE = re.compile(r"[0-9]{2}[-/][0-9]{2}[-/][0-9]{2}")
 
 
 def read(
-    path: PathLike | Sequence[PathLike],
+    path: PathLike | Sequence[PathLike] | Mapping[Any, PathLike | Sequence[PathLike]],
     *,
     format: str | None = None,
     target: Any = None,
@@ -67,17 +72,20 @@ def read(
     categories: Any = None,
     skip_rows: int | None = None,
     multi_label: bool | None = None,
+    zero_based: bool | None = None,
     encoding: str | None = None,
     **options: Any,
 ) -> Dataset:
-    """A dataset from a sparse (svmlight, LIBSVM, PyML), delimited, Parquet, FASTA or kernel-matrix
-    file, which may be compressed. The suffix or the content tells the format, unless `format` does.
+    """A dataset from a sparse (svmlight, LIBSVM, PyML), delimited, Parquet, ARFF, FASTA or
+    kernel-matrix file, which may be compressed. The suffix or the content tells the format, unless
+    `format` does.
 
     For tables, `target`, `ids`, `weights`, `groups`, `features` and `categories` (numbers to be
     read as text) are columns' names or positions. `header`, `separator`, `decimal`, `null_values`
     and `skip_rows` overrule what is found from the file. For sparse files, `ids=True` and
-    `multi_label=True` say what a comma in a label means. For FASTA, `target` and `ids` are a
-    function of the header or a word's position in it, and several files are one class each. A
+    `multi_label=True` say what a comma in a label means, and `zero_based` whether features count
+    from 0. For FASTA, `target` and `ids` are a function of the header or a word's position in it,
+    and `{"pos": path, "neg": path}` reads files that are one class each. A
     kernel matrix has `format="kernel"`, or for new rows `against` and `diagonal` as in
     `precomputed`. `labels` is a file of `id, label` lines.
     """
@@ -89,30 +97,47 @@ def read(
         "target": target, "ids": ids, "header": header, "features": features, "weights": weights,
         "groups": groups, "positive": positive, "separator": separator, "decimal": decimal,
         "null_values": null_values, "categories": categories, "skip_rows": skip_rows,
-        "multi_label": multi_label, "encoding": encoding,
+        "multi_label": multi_label, "zero_based": zero_based, "encoding": encoding,
     }  # fmt: skip
     given |= {
         name: options.pop(name) for name in [*options] if name not in RunOptions.__annotations__
     }
     given = {name: value for name, value in given.items() if value is not None}
-    several = isinstance(path, list | tuple) and len(path) > 0
-    named: Any = path if several else [path]
-    paths = [files.existing(it, "read") for it in named]
+    if isinstance(path, Mapping) and (target is not None or labels is not None):
+        raise ValueError("read: the keys are the files' classes, so give no target or labels")
+    several = isinstance(path, list | tuple | Mapping)
+    paths, classes = _paths(path)
     with running("read", **options) as run:
         format = _format(paths[0], format, run, given)
         if several and format != "fasta":
             raise ValueError(f"read: only FASTA is read from several files, not {format}")
-        if labels is not None and format in ("sparse", "delimited", "parquet"):
+        if labels is not None and format in ("sparse", "delimited", "parquet", "arff"):
             given.setdefault("ids", True)
         own = _own_keywords(format, given)
-        with files.naming(paths[0]):
-            data = READERS[format](paths if several else paths[0], run, **own)
+        if several:
+            data = read_fasta_files(paths, classes, run, **own)
+        else:
+            with files.naming(paths[0]):
+                data = READERS[format](paths[0], run, **own)
         rest = {name: value for name, value in given.items() if name not in own}
         if labels is not None:
             if data.ids is None:
                 raise ValueError("read: a labels file is joined on ids, and these rows have none")
             rest["target"] = read_labels(files.existing(labels, "read"), data.ids, run.part(1, 1))
     return dataset(data, **rest) if rest else data
+
+
+def _paths(given: Any) -> tuple[list[Path], list[Any] | None]:
+    """The files, and each one's class if a mapping names it."""
+    groups = given.items() if isinstance(given, Mapping) else [(None, given)]
+    paths, classes = [], []
+    for label, group in groups:
+        some = group if isinstance(group, list | tuple) and group else [group]
+        paths += [files.existing(it, "read") for it in some]
+        classes += [label] * len(some)
+    if not paths:
+        raise ValueError("read: expected a file for each class, got an empty mapping")
+    return paths, classes if isinstance(given, Mapping) else None
 
 
 def _own_keywords(format: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -156,13 +181,15 @@ def _format_of_content(start: bytes, encoding: str | None) -> str:
         return "parquet"
     lines = start.decode(encoding or "utf-8", "replace").splitlines()
     lines = [line for line in map(str.strip, lines) if line and line[0] not in "#%;"]
+    if any(_ARFF_HEADER.match(line) for line in lines[:3]):
+        return "arff"
     # A FASTA file may have a title too.
     if any(line.startswith(">") for line in lines[:1]) or _FASTA_RECORD.search(
         "\n".join(lines[:9])
     ):
         return "fasta"
     # A label alone, with or without an id, is a line of either format.
-    rows = [line.split(" #")[0].split(maxsplit=6)[:6] for line in lines[:200]]
+    rows = [_COMMENT.split(line, 1)[0].split(maxsplit=6)[:6] for line in lines[:200]]
     sparse = sum(map(_is_sparse_line, rows))
     return "sparse" if sparse and 2 * sparse >= sum(len(row) > 1 for row in rows) else "delimited"
 

@@ -1,40 +1,59 @@
-"""The sparse text format: `[id,][label] [qid:n] feature:value ... [# comment]`."""
+"""Reads the sparse text format: `[id,][label] [qid:n] feature:value ... [# comment]`."""
 
+import codecs
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
 
+from kernml import checks, forks
 from kernml._core import parse
 from kernml._core.storage import Matrix
 from kernml.data.dataset import Dataset, of_rows
 from kernml.data.frames import named_features
-from kernml.data.inputs import numbered
-from kernml.data.per_row import PerRow, as_series
-from kernml.data.vectors import Features, Vectors, numeric
+from kernml.data.inputs import LARGEST_FEATURE, numbered
+from kernml.data.vectors import Vectors
 from kernml.io import fields, files
+from kernml.io.sparse_notes import TOP_NOTE, RowNotes, unescaped
 from kernml.run import Run
-from kernml.values import Ints
 
-_NOTE = "# kernml:"
-"""Starts a first line that says what the rest cannot, for data that needs it."""
-_UNSAFE = re.compile(r"[\s,:#%~\x00-\x1f\x7f-\x9f\ufeff]")
-_LIKE_A_NUMBER = re.compile(r"qid|[-+.;0-9][-+.;0-9e]*", re.IGNORECASE)
-_ENTRIES_PER_PIECE = 1 << 20
+_COUNTS = re.compile(r"([0-9]{1,18})\s+([0-9]{1,18})(?:\s+([0-9]{1,18}))?")
+_STATED_BASE = re.compile(r"#\s*Column indices are (zero|one)-based")
+_SAMPLE_BYTES = 1 << 16
 _SURELY_IDS = 10
 
 
-def vectors_of(matrix: Matrix, names: int | list[str]) -> Vectors:
-    """The parser's rows, with their features."""
-    if isinstance(names, int):
-        return numbered(matrix, names)
-    features = replace(named_features(names), absent_is_zero=True, unseen_counts=True)
-    return Vectors(matrix=matrix, features=features)
+class _Top:
+    """What the lines above the rows say."""
+
+    def __init__(self, start: bytes, skip_rows: int) -> None:
+        self.notes: set[str] = set()
+        self.zero_based: bool | None = None
+        """As scikit-learn's comment has it."""
+        self.counts: list[int] = []
+        """Extreme Classification's rows, features and perhaps labels."""
+        self.lines = self.size = 0
+        """Of what the parser must pass over."""
+        lines = start.splitlines(keepends=True)
+        if len(start) == _SAMPLE_BYTES and len(lines) <= skip_rows > 0:
+            raise ValueError(f"skip_rows={skip_rows} is past the limit of {_SAMPLE_BYTES:,} bytes")
+        for number, line in enumerate(lines):
+            text = line.removeprefix(codecs.BOM_UTF8).decode(errors="replace").strip()
+            if number < skip_rows:
+                self.lines = number + 1
+            elif counts := _COUNTS.fullmatch(text):
+                self.counts, self.lines = [int(it) for it in counts.groups() if it], number + 1
+                break
+            elif text.startswith(TOP_NOTE):
+                self.notes = set(text.split()[2:])
+            elif base := _STATED_BASE.match(text):
+                self.zero_based = base[1] == "zero"
+            elif text and text[0] not in "#%":
+                break
+        self.size = sum(map(len, lines[: self.lines]))
 
 
 def read_sparse(
@@ -43,30 +62,94 @@ def read_sparse(
     *,
     ids: bool | int | None = None,
     multi_label: bool | None = None,
+    zero_based: bool | None = None,
+    skip_rows: int = 0,
     encoding: str | None = None,
 ) -> Dataset:
     if ids is not None and not (isinstance(ids, int) and ids in (0, 1)):
         raise ValueError(f"for a sparse file, ids must be True or False, got {ids!r:.60}")
+    given = checks.Arguments("read", zero_based=zero_based, skip_rows=skip_rows)
+    checks.one_of(given, "zero_based", (None, True, False))
+    checks.whole(given, "skip_rows", 0)
     content = path if encoding is None else files.read_text(path, run, encoding).encode()
-    start = files.read_bytes(path, run, 200) if isinstance(content, Path) else content[:200]
-    first_line = b"".join(start.splitlines()[:1]).decode(errors="replace")
-    notes = set(first_line.split()[2:] if first_line.startswith(_NOTE) else ())
+    start = parse.read_bytes(path, run, _SAMPLE_BYTES) if isinstance(content, Path) else content
+    top = _Top(start[:_SAMPLE_BYTES], skip_rows)
     has_ids = None if ids is None else ids is not False
-    if has_ids is None and notes:
-        has_ids = "ids" in notes
-    if multi_label is None and notes:
-        multi_label = "multi-label" in notes
-    as_text = bool(has_ids or multi_label or notes)
-    matrix, names, heads, queries = parse.read_sparse(content, run, as_text)
+    if top.notes or len(top.counts) == 3:
+        has_ids = "ids" in top.notes if has_ids is None else has_ids
+        if multi_label is None:
+            multi_label = "multi-label" in top.notes or bool(top.counts)
+    as_text = bool(has_ids or multi_label or top.notes)
+    matrix, names, heads, queries, (costs, slack_ids, comments) = parse.read_sparse(
+        content, run, as_text, top.lines + 1, top.size
+    )
     if not len(matrix):
         raise ValueError("there are no rows")
-    if isinstance(names, list) and "escaped" in notes:
-        names = [_unescaped(name) for name in names]
+    if top.counts and top.counts[0] != len(matrix):
+        raise ValueError(
+            f"line {top.lines} says that there are {top.counts[0]:,} rows, but {len(matrix):,} "
+            "follow; is the file truncated? If not, correct the count or give skip_rows="
+        )
+    notes = RowNotes(comments, len(matrix))
     columns: dict[str, Any] = {"target": heads}
     if isinstance(heads, tuple):
+        forks.require_polars("read")
         texts = pl.Series(heads[0][:-1].split("\n"), dtype=pl.String)
-        columns = _Heads(texts, heads[1], matrix, notes).columns(has_ids, multi_label)
-    return of_rows(vectors_of(matrix, names), groups=queries, **columns)
+        has_ids = has_ids if notes.ids is None else False
+        columns = _Heads(texts, heads[1], matrix, top.notes).columns(has_ids, multi_label)
+    if notes.ids is not None and ids is not False:
+        columns["ids"] = notes.ids
+    if costs:
+        columns["weights"] = _filled(costs, len(matrix), 1.0)
+    if slack_ids:
+        notes.attributes["sid"] = _filled(slack_ids, len(matrix), None)
+    if isinstance(names, list):
+        words = [*map(unescaped, names)] if "escaped" in top.notes else names
+        rows = _named(matrix, words, are_chosen=False)
+    elif notes.features is not None:
+        if names == 0 or matrix.width > len(notes.features):
+            count = len(notes.features)
+            raise ValueError(f"expected only the features 1 to {count}, which its comment names")
+        rows = _named(matrix.widened(len(notes.features)), notes.features, are_chosen=True)
+    else:
+        rows = _numbered(matrix, names, top.zero_based if zero_based is None else zero_based, top)
+    data = of_rows(rows, groups=queries, positive=notes.positive, **columns)
+    for name, values in notes.attributes.items():
+        data = data.with_attribute(name, values)
+    return data
+
+
+def _filled(given: list[tuple[int, Any]], rows: int, default: Any) -> list[Any]:
+    values = dict(given)
+    return [values.get(row, default) for row in range(rows)]
+
+
+def _named(matrix: Matrix, names: list[str], are_chosen: bool) -> Vectors:
+    features = replace(named_features(names), absent_is_zero=True, unseen_counts=not are_chosen)
+    return Vectors(matrix=matrix, features=features)
+
+
+def _numbered(matrix: Matrix, first: int, zero_based: bool | None, top: _Top) -> Vectors:
+    """The rows, whose column 0 is the feature `first`, over the range that the file has."""
+    end = first + matrix.width
+    if zero_based is False and first == 0:
+        raise ValueError("feature 0 occurs, so features do not count from 1; give zero_based=True")
+    if top.counts:
+        width = top.counts[1]
+        if zero_based is None:
+            zero_based = first == 0 or end <= width
+        if end > width + (not zero_based) or width > LARGEST_FEATURE:
+            raise ValueError(
+                f"line {top.lines} says that there are {width:,} features, but the last "
+                f"is {end - 1}"
+            )
+        end = width + (not zero_based)
+    if zero_based and first:
+        starts, columns, values = matrix.to_sparse()
+        matrix, first = Matrix.sparse(end, starts, columns + 1, values), 0
+    if end - first > matrix.width:
+        matrix = matrix.widened(end - first)
+    return numbered(matrix, first, first_is_known=zero_based is not None)
 
 
 class _Heads:
@@ -92,16 +175,19 @@ class _Heads:
         if multi_label or listed.any():
             columns["target"] = fields.regrouped(labels.str.extract_all("[^,]+"), self._typed)
         elif (labels != "").any():
-            columns["target"] = self._typed(self._without_strays(labels.replace("", None)))
+            labels = self._without_strays(labels.replace("", None))
+            columns["target"] = self._typed(labels) if labels.count() else None
         return columns
 
     def _start_with_ids(self, first: pl.Series, rest: pl.Series) -> bool:
         rows, distinct = len(first), first.n_unique()
-        if rest.has_nulls() or 2 * distinct <= rows:
+        if rest.has_nulls():
             return False
-        labels = rest.str.split(",").explode()
         words = fields.typed_series(first).dtype == pl.String
-        apart = words and not first.is_in(labels.implode()).any()
+        if 2 * distinct <= rows:
+            return words and (rest == "").all()
+        labels = rest.str.split(",").explode()
+        apart = words and set(first.unique()).isdisjoint(labels.unique())
         if apart or (distinct == rows and (rows >= _SURELY_IDS or (rest == "").all())):
             return True
         if len(labels) > rows:
@@ -113,7 +199,10 @@ class _Heads:
 
     def _without_strays(self, labels: pl.Series) -> pl.Series:
         """Among numbers, "NA" is no label, and a word on a line of its own is a title or note."""
-        is_word = labels.cast(pl.Float64, strict=False).is_null() & labels.is_not_null()
+        numbers = labels.cast(pl.Float64, strict=False)
+        is_word = numbers.is_null() & labels.is_not_null()
+        if not is_word.any() and "text-labels" not in self.notes:
+            return labels.clone().scatter(numbers.is_nan().arg_true(), None)
         if self.notes:
             return labels
         if is_word.all():
@@ -136,7 +225,7 @@ class _Heads:
     def _unescaped(self, texts: pl.Series) -> pl.Series:
         if "escaped" not in self.notes:
             return texts
-        plain = [text and _unescaped(text) for text in texts]
+        plain = [text and unescaped(text) for text in texts]
         return pl.Series(plain, dtype=pl.String)
 
     def _typed(self, labels: pl.Series) -> pl.Series:
@@ -149,103 +238,3 @@ def _looks_like_a_title(labels: pl.Series, matrix: Matrix) -> bool:
     if len(labels) < 3 or matrix.take(np.arange(1)).entries or (labels == labels[0]).sum() > 1:
         return False
     return bool(np.diff(matrix.to_sparse()[0])[1:].all())
-
-
-def _escaped(text: str) -> str:
-    """`text` as one token: escaped as in a URL but with ~, since % starts a comment."""
-    return _UNSAFE.sub(lambda found: "~" + found[0].encode().hex("~"), text) or "~"
-
-
-def _unescaped(token: str) -> str:
-    return "" if token == "~" else unquote(token.replace("~", "%"))
-
-
-def spelling(features: Features) -> Ints | list[str]:
-    """How a sparse file names each column: by number, from 1 for an array's, or by word."""
-    if features.names is None:
-        return features.all_numbers() + features.by_position
-    if all(re.fullmatch(r"0|[1-9][0-9]{0,8}", name) for name in features.names):
-        return np.array([int(name) for name in features.names], np.int64)
-    return [
-        f"~{ord(name[0]):02X}{name[1:]}" if _LIKE_A_NUMBER.fullmatch(name) else _escaped(name)
-        for name in features.names
-    ]
-
-
-def in_file_order(rows: Vectors) -> tuple[Matrix, Ints | list[str]]:
-    """The matrix and its `spelling`, with numbered features increasing, as LIBSVM needs."""
-    names = spelling(rows.features)
-    if isinstance(names, list) or (np.diff(names) > 0).all():
-        return rows.matrix, names
-    order = np.argsort(names)
-    return rows.matrix.columns(order), names[order]
-
-
-def _tokens(column: PerRow, what: str, notes: list[str]) -> list[str]:
-    """Labels or ids as they are written. Adds the `notes` that reading them back needs."""
-    series = as_series(what, column)
-    if series.dtype != pl.String:
-        if not (series.dtype.is_numeric() or series.dtype in (pl.Boolean, pl.Null)):
-            raise TypeError(f"write: a sparse file's {what} must be numbers or text")
-        return ["" if item is None or item != item else repr(item) for item in series]
-    read = fields.id_series if what == "ids" else fields.typed_series
-    has_numbers = what != "ids" and series.cast(pl.Float64, strict=False).is_not_null().any()
-    if has_numbers or read(series).dtype != pl.String:
-        notes.append(f"text-{what}")
-    tokens = ["" if text is None else _escaped(text) for text in series]
-    if any("~" in token for token in tokens):
-        notes.append("escaped")
-    return tokens
-
-
-def _heads(data: Dataset, notes: list[str]) -> list[str]:
-    heads = [""] * len(data)
-    if data.is_multi_label:
-        lists = [labels or () for labels in data.target]
-        flat = iter(_tokens(tuple(it for labels in lists for it in labels), "labels", notes))
-        heads = [",".join(next(flat) for _ in labels) for labels in lists]
-        # One row of a single label and one of several show what the commas are.
-        if notes or data.ids is not None or min(map(len, lists)) > 1 or max(map(len, lists)) < 2:
-            notes.append("multi-label")
-    elif data.target is not None:
-        heads = _tokens(data.target, "labels", notes)
-    if data.ids is not None:
-        heads = [*map("{},{}".format, _tokens(data.ids, "ids", notes), heads)]
-        notes.append("ids")
-    if data.groups is not None:
-        if getattr(data.groups, "dtype", None) != np.int64:
-            raise ValueError("write: a sparse file's groups (qid) must be whole numbers")
-        heads = [*map("{} qid:{}".format, heads, data.groups.tolist())]
-    return heads
-
-
-def write_sparse(data: Dataset, run: Run) -> Iterator[bytes]:
-    if data.weights is not None:
-        raise ValueError(
-            "write: a sparse file cannot hold row weights; write Parquet or CSV, "
-            "or leave them out with with_weights(None)"
-        )
-    rows = numeric(data.rows, "write")
-    matrix, names = in_file_order(rows)
-    notes: list[str] = []
-    if isinstance(names, list):
-        announced = np.arange(matrix.width)
-        notes += ["escaped"] * (tuple(names) != rows.features.names)
-    else:
-        announced = np.flatnonzero((names == 0) | (names == names.max(initial=0)))
-    heads = _heads(data, notes)
-    is_text = isinstance(data.target, np.ndarray) and data.target.dtype.kind == "U"
-    if is_text and len(data) and not matrix.take(np.arange(1)).to_sparse()[2].any():
-        notes.append("text-labels")
-    if notes and data.is_multi_label:
-        notes.append("multi-label")
-    yield f"{_NOTE} {' '.join(dict.fromkeys(notes))}\n".encode() if notes else b""
-    step = max(1, _ENTRIES_PER_PIECE * len(data) // max(matrix.entries, len(data), 1))
-    for start in range(0, len(data), step):
-        end = min(start + step, len(data))
-        piece, part = (
-            matrix.take(np.arange(start, end)),
-            run.part(start / len(data), end / len(data)),
-        )
-        yield parse.write_sparse(piece, heads[start:end], names, announced, part)
-        announced = announced[:0]

@@ -10,7 +10,7 @@ from kernml.io.fasta import write_fasta
 from kernml.io.files import PathLike
 from kernml.io.kernel_matrix import write_kernel_matrix
 from kernml.io.reading import named_format
-from kernml.io.sparse import write_sparse
+from kernml.io.sparse_writing import write_sparse
 from kernml.io.tables import write_delimited, write_parquet
 from kernml.run import Run, RunOptions, running
 
@@ -41,6 +41,10 @@ def write(
     """
     path, data = files.as_path(path, "write"), as_dataset(data)
     format = named_format(path, format, WRITERS, "write") or _BY_KIND.get(data.rows.kind)
+    if format == "arff":
+        raise ValueError("write: ARFF is only read; write CSV, which WEKA opens too")
+    if not len(data) and format in ("sparse", "fasta", "kernel"):
+        raise ValueError(f"write: there are no rows, and a {format} file holds nothing else")
     if format not in WRITERS:
         raise TypeError(f"write: no file format holds {data.rows.kind}")
     with running("write", **options) as run:

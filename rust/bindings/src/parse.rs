@@ -3,7 +3,7 @@
 use crate::convert::{copied, positions};
 use crate::job::execute;
 use crate::storage::Matrix;
-use kernml_core::parse::{self, Heads, Names, SparseReader, SparseWriter};
+use kernml_core::parse::{self, Extras, Heads, Names, SparseReader, SparseWriter};
 use numpy::PyReadonlyArray1;
 use numpy::prelude::*;
 use pyo3::IntoPyObjectExt;
@@ -33,21 +33,25 @@ fn compress(content: &[u8], format: &str, run: &Bound<'_, PyAny>) -> PyResult<Ve
 }
 
 #[pyfunction]
-#[pyo3(signature = (content, run, text_heads = false, first_line = 1))]
+#[pyo3(signature = (content, run, text_heads = false, first_line = 1, first_byte = 0))]
 fn read_sparse<'py>(
     content: Content<'py>,
     run: &Bound<'py, PyAny>,
     text_heads: bool,
     first_line: u64,
+    first_byte: u64,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = run.py();
     let (bytes, path, length) = match &content {
         Content::Bytes(bytes) => (bytes.as_bytes(), None, bytes.as_bytes().len() as u64),
         Content::File(path) => (&[][..], Some(path), path.metadata()?.len()),
     };
-    let open = || match path {
-        Some(path) => parse::open(path),
-        None => parse::decompressed(bytes, length),
+    let open = || {
+        let input = match path {
+            Some(path) => parse::open(path),
+            None => parse::decompressed(bytes, length),
+        };
+        parse::skipping(input?, first_byte)
     };
     let reader =
         SparseReader { open: &open, block_size: BLOCK_SIZE, length, first_line, text_heads };
@@ -62,7 +66,8 @@ fn read_sparse<'py>(
         Heads::Text(text, lines) => (text, lines.into_pyarray(py)).into_bound_py_any(py)?,
     };
     let queries = file.queries.map(|queries| queries.into_pyarray(py));
-    (Matrix(file.matrix), names, heads, queries).into_bound_py_any(py)
+    let Extras { costs, slack_ids, notes } = file.extras;
+    (Matrix(file.matrix), names, heads, queries, (costs, slack_ids, notes)).into_bound_py_any(py)
 }
 
 #[derive(FromPyObject)]
@@ -75,8 +80,10 @@ enum Spelling<'py> {
 fn write_sparse(
     matrix: &Matrix,
     heads: Vec<String>,
+    tails: Vec<String>,
     names: Spelling<'_>,
     announced: PyReadonlyArray1<i64>,
+    in_every_row: bool,
     run: &Bound<'_, PyAny>,
 ) -> PyResult<Vec<u8>> {
     let (numbers, words) = match names {
@@ -92,7 +99,9 @@ fn write_sparse(
         None => write!(out, "{}", numbers[column]).unwrap_or_default(),
     };
     let announced = positions(&announced, matrix.width())?;
-    let writer = SparseWriter { matrix, heads: &heads, names: &names, announced: &announced };
+    let (heads, tails) = (&heads, &tails);
+    let writer =
+        SparseWriter { matrix, heads, tails, names: &names, announced: &announced, in_every_row };
     execute(run, |context| writer.write(context)).map(String::into_bytes)
 }
 

@@ -74,6 +74,12 @@ pub(super) fn append(input: &mut Input, most: u64, out: &mut Vec<u8>) -> Result<
     })
 }
 
+/// The input after its first `count` bytes.
+pub fn skipping(mut input: Input, count: u64) -> Result<Input> {
+    append(&mut input, count, &mut Vec::new())?;
+    Ok(input)
+}
+
 pub fn read_up_to(mut input: Input, most: u64, context: Context) -> Result<Vec<u8>> {
     let mut content = Vec::new();
     while append(&mut input, STEP.min(most - content.len() as u64), &mut content)? > 0 {
@@ -91,7 +97,12 @@ pub fn compress(content: &[u8], format: &str, context: Context) -> Result<Vec<u8
             "gz" => Box::new(flate2::write::GzEncoder::new(&mut out, Default::default())),
             "bz2" => Box::new(bzip2::write::BzEncoder::new(&mut out, Default::default())),
             "xz" => Box::new(liblzma::write::XzEncoder::new(&mut out, 2)),
-            "zst" => Box::new(zstd::Encoder::new(&mut out, 0)?.auto_finish()),
+            "zst" => {
+                // The other three always carry a checksum.
+                let mut encoder = zstd::Encoder::new(&mut out, 0)?;
+                encoder.include_checksum(true)?;
+                Box::new(encoder.auto_finish())
+            }
             _ => return Err(Error::Value(format!("there is no compression {format:?}"))),
         };
         encoder.write_all(piece)?;

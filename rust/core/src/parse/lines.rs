@@ -1,10 +1,29 @@
-//! Parses one block of lines: `[head] [qid:n] feature:value ... [# comment]`.
+//! Parses one block of lines: `[head] [qid:n] [sid:n] [cost:x] feature:value ... [# comment]`.
 
 use super::blocks::LONGEST_LINE;
 use std::collections::HashMap;
 
 pub const LARGEST_FEATURE: u64 = (1 << 32) - 4;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+/// Starts a comment that holds what the rest of a row's line cannot.
+const NOTE: &[u8] = b"#kernml ";
+
+/// What only some files have, each with the number of its row.
+#[derive(Default, PartialEq)]
+pub struct Extras {
+    pub costs: Vec<(usize, f64)>,
+    pub slack_ids: Vec<(usize, i64)>,
+    pub notes: Vec<(usize, String)>,
+}
+
+impl Extras {
+    /// Adds those of rows that are numbered from `first_row` on.
+    pub fn append(&mut self, later: &mut Self, first_row: usize) {
+        self.costs.extend(later.costs.drain(..).map(|(row, it)| (first_row + row, it)));
+        self.slack_ids.extend(later.slack_ids.drain(..).map(|(row, it)| (first_row + row, it)));
+        self.notes.extend(later.notes.drain(..).map(|(row, it)| (first_row + row, it)));
+    }
+}
 
 pub struct Fault {
     /// Counted from 0 within the block.
@@ -24,6 +43,7 @@ pub struct Rows {
     pub numbers: Vec<f64>,
     pub has_fractions: bool,
     pub queries: Vec<Option<i64>>,
+    pub extras: Extras,
     pub ends: Vec<usize>,
     /// Features' numbers, or their places in `words`.
     pub columns: Vec<u32>,
@@ -90,6 +110,33 @@ fn shown(token: &[u8]) -> String {
     format!("'{}{cut}'", String::from_utf8_lossy(&token[..token.len().min(60)]).escape_debug())
 }
 
+/// Whether a word is SVMlight's keyword when the features are numbers.
+pub fn is_keyword(word: &[u8]) -> bool {
+    word.eq_ignore_ascii_case(b"cost") || word.eq_ignore_ascii_case(b"sid")
+}
+
+fn is_number(text: &[u8]) -> bool {
+    fast_float2::parse::<f64, _>(text).is_ok_and(f64::is_finite)
+}
+
+fn whole_number(text: &[u8]) -> Option<i64> {
+    str::from_utf8(text).ok()?.parse().ok()
+}
+
+fn after_last<'a>(token: &'a [u8], marks: &[u8]) -> &'a [u8] {
+    token.rsplit(|byte| marks.contains(byte)).next().unwrap_or_default()
+}
+
+/// A head's token without a comment that follows a number at once. The sign may be in a word, as
+/// in `C#`, or in an id, as in `12#3,-1`.
+fn without_comment(token: &[u8]) -> &[u8] {
+    let Some(hash) = token.iter().position(|&byte| byte == b'#') else { return token };
+    let (before, rest) = token.split_at(hash);
+    let next = after_last(rest, b",");
+    let is_id = !before.contains(&b',') && is_number(after_last(next, b":")) && next != rest;
+    if is_number(after_last(before, b",:")) && !is_id { before } else { token }
+}
+
 /// Sorts a row's entries by column, and gives a column that occurs twice.
 pub fn sort_row(
     columns: &mut [u32],
@@ -144,8 +191,11 @@ impl<'a> Parser<'a> {
         }
         if !matches!(self.skip_spaces(), b'#' | b'%' | b'\n' | b'\r' | 0x1a) {
             self.head()?;
-            self.query()?;
+            self.rows.queries.push(None);
             self.features()?;
+            if self.text[self.at] == b'#' {
+                self.note();
+            }
             self.rows.lines.push(self.rows.line_count);
             self.rows.ends.push(self.rows.values.len());
         }
@@ -160,16 +210,17 @@ impl<'a> Parser<'a> {
     fn head(&mut self) -> Parsed<()> {
         let start = self.rows.heads.len();
         loop {
-            let token = self.token();
-            // An id may hold a colon, but a label cannot.
-            let label = token.rsplit(|&byte| byte == b',').next().unwrap_or_default();
-            if token.is_empty() || token[0] == b'#' || label.contains(&b':') {
+            let (mut token, mut has_feature) = (self.token(), false);
+            if token.iter().any(|byte| matches!(byte, b',' | b':' | b'#')) {
+                (token, has_feature) = self.part_in_head(token)?;
+            }
+            if token.is_empty() {
                 break;
             }
             let word = self.word(token, "a label")?;
             self.rows.heads.push_str(word);
             self.at += token.len();
-            if self.skip_spaces() != b',' && !token.ends_with(b",") {
+            if has_feature || (self.skip_spaces() != b',' && !token.ends_with(b",")) {
                 break;
             }
         }
@@ -189,18 +240,62 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn query(&mut self) -> Parsed<()> {
-        let mut query = None;
-        if self.text[self.at..].get(..4).is_some_and(|start| start.eq_ignore_ascii_case(b"qid:")) {
-            let token = self.token();
-            query = str::from_utf8(&token[4..]).ok().and_then(|digits| digits.parse().ok());
-            if query.is_none() {
-                return Err(self.expected("qid: and a whole number below 2^63", token));
-            }
-            self.at += token.len();
+    /// The token up to a comment or a feature, and whether a feature follows, as in `p1,1:5`.
+    #[inline(never)]
+    fn part_in_head(&self, whole: &'a [u8]) -> Parsed<(&'a [u8], bool)> {
+        let mut token = if whole.starts_with(b"#") { &[] } else { without_comment(whole) };
+        // An id may hold a colon, but a label cannot.
+        let last = after_last(token, b",");
+        let has_feature = last.contains(&b':');
+        if has_feature {
+            token = &token[..token.len() - last.len()];
         }
-        self.rows.queries.push(query);
-        Ok(())
+        let is_entry =
+            |part: &[u8]| part.contains(&b':') && part.split(|&byte| byte == b':').all(is_number);
+        let mut parts = token.split(|&byte| byte == b',');
+        if parts.next().is_some_and(|id| has_feature && is_entry(id)) || parts.any(is_entry) {
+            let what = "features with spaces between them, and a decimal point";
+            return Err(self.expected(what, whole));
+        }
+        Ok((token, has_feature))
+    }
+
+    fn query(&mut self, value: &[u8], token: &[u8]) -> Parsed<()> {
+        let Some(query) = whole_number(value) else {
+            return Err(self.expected("qid: and a whole number below 2^63", token));
+        };
+        match self.rows.queries.last_mut().and_then(|slot| slot.replace(query)) {
+            Some(_) => Err(self.expected("qid only once in a line", token)),
+            None => Ok(()),
+        }
+    }
+
+    /// `cost:` or `sid:`, which among words is a feature like any other.
+    fn keyword(&mut self, name: &[u8], value: &[u8], token: &[u8]) -> Parsed<()> {
+        fn add<T>(all: &mut Vec<(usize, T)>, row: usize, value: Option<T>) -> bool {
+            let is_first = all.last().is_none_or(|last| last.0 != row);
+            is_first && value.map(|value| all.push((row, value))).is_some()
+        }
+        let (row, extras) = (self.rows.ends.len(), &mut self.rows.extras);
+        let (added, what) = if name.eq_ignore_ascii_case(b"cost") {
+            let cost =
+                fast_float2::parse(value).ok().filter(|it| (0.0..f64::INFINITY).contains(it));
+            (add(&mut extras.costs, row, cost), "one cost: that is finite and not negative")
+        } else {
+            (add(&mut extras.slack_ids, row, whole_number(value)), "one sid: and a whole number")
+        };
+        match added {
+            true => Ok(()),
+            false => Err(Box::new(Fault { needs_words: true, ..*self.expected(what, token) })),
+        }
+    }
+
+    fn note(&mut self) {
+        if let Some(rest) = self.text[self.at..].strip_prefix(NOTE) {
+            let note = &rest[..memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len())];
+            let row = self.rows.ends.len();
+            self.rows.extras.notes.push((row, String::from_utf8_lossy(note).into()));
+        }
     }
 
     fn features(&mut self) -> Parsed<()> {
@@ -213,7 +308,10 @@ impl<'a> Parser<'a> {
             }
             let (column, value) = match self.plain_feature() {
                 Some(entry) => entry,
-                None => self.any_feature()?,
+                None => match self.any_feature()? {
+                    Some(entry) => entry,
+                    None => continue,
+                },
             };
             in_order &= i64::from(column) > previous;
             has_zeros |= value.to_bits() == 0;
@@ -268,7 +366,10 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn any_feature(&mut self) -> Parsed<(u32, f64)> {
+    /// Nothing for a keyword.
+    #[inline(never)]
+    fn any_feature(&mut self) -> Parsed<Option<(u32, f64)>> {
+        let start = self.at;
         let mut token = self.token();
         // A comment may follow a value at once, though a word may hold the sign too.
         if let Some(colon) = memchr::memchr(b':', token)
@@ -276,10 +377,22 @@ impl<'a> Parser<'a> {
         {
             token = &token[..colon + hash];
         }
-        let (name, value) = match memchr::memrchr(b':', token) {
+        let (name, mut value) = match memchr::memrchr(b':', token) {
             Some(colon) if colon > 0 => (&token[..colon], &token[colon + 1..]),
             _ => return Err(self.expected("feature:value", token)),
         };
+        self.at += token.len();
+        if value.is_empty() && !ends_line(self.skip_spaces()) {
+            value = self.token().split(|&byte| byte == b'#').next().unwrap_or_default();
+            self.at += value.len();
+            token = &self.text[start..self.at];
+        }
+        if name.eq_ignore_ascii_case(b"qid") {
+            return self.query(value, token).map(|()| None);
+        }
+        if self.words.is_none() && is_keyword(name) {
+            return self.keyword(name, value, token).map(|()| None);
+        }
         let value = match fast_float2::parse::<f64, _>(value) {
             Ok(value) if value.is_finite() => value,
             _ if value.contains(&b',') => {
@@ -287,12 +400,7 @@ impl<'a> Parser<'a> {
             }
             _ => return Err(self.expected("a finite number after the colon", token)),
         };
-        if name.eq_ignore_ascii_case(b"qid") {
-            return Err(self.expected("qid only once, straight after the label", token));
-        }
-        let column = self.column(name)?;
-        self.at += token.len();
-        Ok((column, value))
+        Ok(Some((self.column(name)?, value)))
     }
 
     fn column(&mut self, name: &'a [u8]) -> Parsed<u32> {

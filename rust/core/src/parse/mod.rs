@@ -8,6 +8,7 @@ mod sparse;
 mod tests;
 mod writer;
 
-pub use compression::{compress, decompressed, open, read_up_to};
+pub use compression::{compress, decompressed, open, read_up_to, skipping};
+pub use lines::Extras;
 pub use sparse::{Heads, Names, SparseFile, SparseReader};
 pub use writer::SparseWriter;

@@ -2,7 +2,7 @@
 
 use super::blocks::Blocks;
 use super::compression::Input;
-use super::lines::{self, Fault, Rows, sort_row};
+use super::lines::{self, Extras, Fault, Rows, is_keyword, sort_row};
 use crate::storage::Matrix;
 use crate::{Buffer, Context, Error, Result, ensure};
 use bytemuck::Pod;
@@ -33,6 +33,7 @@ pub struct SparseFile {
     pub names: Names,
     pub heads: Heads,
     pub queries: Option<Vec<i64>>,
+    pub extras: Extras,
 }
 
 pub struct SparseReader<'a> {
@@ -62,14 +63,15 @@ impl From<Error> for Failure {
 impl SparseReader<'_> {
     pub fn read(&self, context: Context) -> Result<SparseFile> {
         let not_a_number = match self.pass(false, context) {
+            Ok(joined) if joined.has_only_keywords() => None,
             Ok(joined) => return joined.finish(self.text_heads, context),
-            Err(Failure::NeedsWords(error)) => error,
+            Err(Failure::NeedsWords(error)) => Some(error),
             Err(Failure::Other(error)) => return Err(error),
         };
-        match self.pass(true, context) {
-            Ok(joined) if joined.words.keys().all(|word| is_bad_number(word)) => Err(not_a_number),
-            Ok(joined) => joined.finish(self.text_heads, context),
-            Err(Failure::NeedsWords(error) | Failure::Other(error)) => Err(error),
+        match (self.pass(true, context), not_a_number) {
+            (Ok(joined), Some(error)) if joined.is_meant_as_numbered() => Err(error),
+            (Ok(joined), _) => joined.finish(self.text_heads, context),
+            (Err(Failure::NeedsWords(error) | Failure::Other(error)), _) => Err(error),
         }
     }
 
@@ -169,6 +171,18 @@ impl<T: Pod> Growing<T> {
 }
 
 impl Joined {
+    /// Whether `cost:` or `sid:` occurs and no numbered feature does, so that they are words.
+    fn has_only_keywords(&self) -> bool {
+        let Rows { extras, largest_feature, has_feature_zero, .. } = &self.rows;
+        let has_keywords = !(extras.costs.is_empty() && extras.slack_ids.is_empty());
+        has_keywords && *largest_feature == 0 && !has_feature_zero
+    }
+
+    fn is_meant_as_numbered(&self) -> bool {
+        let mut features = self.words.keys().filter(|word| !is_keyword(word.as_bytes())).peekable();
+        features.peek().is_some() && features.all(|word| is_bad_number(word))
+    }
+
     /// Makes room for `factor` times the entries of some blocks.
     fn reserve(&mut self, blocks: &[Option<Block>], factor: f64) -> Result<()> {
         let sound = blocks.iter().flatten().flatten().flatten();
@@ -196,6 +210,7 @@ impl Joined {
 
     fn append_rows(&mut self, rows: &mut Rows) -> Result<()> {
         let all = &mut self.rows;
+        all.extras.append(&mut rows.extras, all.lines.len());
         for (&query, line) in rows.queries.iter().zip(&rows.lines) {
             ensure!(
                 all.lines.is_empty() || query.is_some() != self.queries.is_empty(),
@@ -250,6 +265,7 @@ impl Joined {
             (words.len(), Names::Words(words.into_iter().map(|entry| entry.0).collect()))
         };
         let matrix = Matrix::sparse(width, starts, columns, values)?;
-        Ok(SparseFile { matrix, names, heads, queries: (!queries.is_empty()).then_some(queries) })
+        let queries = (!queries.is_empty()).then_some(queries);
+        Ok(SparseFile { matrix, names, heads, queries, extras: rows.extras })
     }
 }

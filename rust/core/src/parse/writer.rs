@@ -10,10 +10,14 @@ pub struct SparseWriter<'a> {
     pub matrix: &'a Matrix,
     /// What each row's line starts with.
     pub heads: &'a [String],
+    /// What each row's line ends with, or nothing.
+    pub tails: &'a [String],
     pub names: &'a (dyn Fn(usize, &mut String) + Sync),
     /// Increasing columns that the first row spells out even where they are zero, so that a reader
     /// learns of them.
     pub announced: &'a [u32],
+    /// Whether the other rows spell them out too.
+    pub in_every_row: bool,
 }
 
 impl SparseWriter<'_> {
@@ -32,7 +36,7 @@ impl SparseWriter<'_> {
     fn line(&self, row: usize, out: &mut String) {
         let start = out.len();
         out.push_str(&self.heads[row]);
-        let mut announced = if row == 0 { self.announced } else { &[] };
+        let mut announced = if row == 0 || self.in_every_row { self.announced } else { &[] };
         self.matrix.row(row).for_each(|column, value| {
             if value.to_bits() == 0 {
                 return;
@@ -52,6 +56,7 @@ impl SparseWriter<'_> {
         if out.len() == start && self.matrix.width() > 0 {
             self.entry(0, 0.0, out);
         }
+        out.push_str(self.tails.get(row).map_or("", String::as_str));
         out.push('\n');
     }
 
@@ -61,6 +66,8 @@ impl SparseWriter<'_> {
         let whole = value as i32;
         let _infallible = match f64::from(whole).to_bits() == value.to_bits() {
             true => write!(out, ":{whole}"),
+            // LIBSVM refuses a subnormal number that C's strtod has to round.
+            false if value.is_subnormal() => write!(out, ":{value:.766e}"),
             false => write!(out, ":{value:?}"),
         };
     }
