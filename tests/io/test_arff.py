@@ -76,3 +76,8 @@ def test_the_extra_is_named_and_writing_is_refused(read, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "arff", None)
     with pytest.raises(ImportError, match=r"kernml\[arff\]"):
         read(WEATHER)
+
+
+def test_columns_take_the_roles_that_they_have_in_csv(read):
+    text = "@relation r\n@attribute id string\n@attribute a real\n@attribute target {x,y}\n@data\n"
+    assert read(text + "p,1,y\n") == read("id,a,target\np,1,y\n", "data.csv")

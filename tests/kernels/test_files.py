@@ -162,6 +162,7 @@ ROWS = "a\t2\t1\t0.5\nb\t1\t3\t0\nc\t0.5\t0\t4\n"
         ROWS.replace("\t", "  "),
         ROWS.replace("\t", ";").replace(".", ","),
         "id,c,a,b\na,0.5,2,1\nb,0,1,3\nc,4,0.5,0\n",
+        '"" "a" "b" "c"\n"a" 2 1 0.5\n"b" 1 3 0\n"c" 0.5 0 4\n',
         "ID\tA\tB\tC\n" + ROWS,
         "a,b,c\n2,1,0.5\n1,3,0\n0.5,0,4\n",
     ],

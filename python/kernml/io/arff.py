@@ -13,9 +13,10 @@ import polars as pl
 from kernml import forks
 from kernml._core.storage import Matrix
 from kernml.data.dataset import Dataset, dataset, of_rows
-from kernml.data.frames import column_name, named_features
+from kernml.data.frames import named_features
 from kernml.data.vectors import NULL, Vectors
 from kernml.io import fields, files
+from kernml.io.tables import roles as column_roles
 from kernml.run import Run
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -88,14 +89,11 @@ def read_arff(
     body, stated_weights = _without_weights(lines)
     rows, numbers = _rows(body, attributes, run), [number for number, _ in body]
     names = [attribute.name for attribute in attributes]
-    roles: dict[str, Any] = {"target": target, "ids": 0 if ids is True else ids, "groups": groups}
-    roles["weights"] = stated_weights if weights is None else weights
-    roles = {role: None if it is False else it for role, it in roles.items()}
-    places = {
-        role: names.index(column_name(names, it, role, "read"))
-        for role, it in roles.items()
-        if isinstance(it, str | int)
-    }
+    weights = stated_weights if weights is None else weights
+    given = {"target": target, "ids": ids, "weights": weights, "groups": groups}
+    roles = column_roles.assigned(names, given, column_roles.usual(names, features))
+    features = column_roles.chosen(names, features)
+    places = {role: names.index(it) for role, it in roles.items() if isinstance(it, str)}
 
     def column(at: int) -> pl.Series:
         default = attributes[at].omitted
@@ -111,7 +109,8 @@ def read_arff(
         roles.update({role: column(at) for role, at in places.items()})
         data = of_rows(vectors, **roles)
         return data if features is None else data.keep_features(features)
-    return dataset(pl.DataFrame([*map(column, range(len(names)))]), features=features, **roles)
+    frame = pl.DataFrame([*map(column, range(len(names)))])
+    return dataset(frame, features=features, **roles)
 
 
 def _lines(text: str) -> Iterator[_Line]:

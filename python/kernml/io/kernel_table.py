@@ -23,11 +23,14 @@ class _Line(NamedTuple):
 
     def cells(self, separator: str) -> list[str]:
         """Without the empty ones at the end."""
-        text = " ".join(self.text.split()) if separator == _SPACES else self.text
-        try:
-            cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
-        except csv.Error as error:
-            raise ValueError(f"line {self.number}: {error}") from None
+        if '"' not in self.text:
+            cells = self.text.split(None if separator == _SPACES else separator)
+        else:
+            text = " ".join(self.text.split()) if separator == _SPACES else self.text
+            try:
+                cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+            except csv.Error as error:
+                raise ValueError(f"line {self.number}: {error}") from None
         while cells and not cells[-1].strip():
             cells.pop()
         return [cells[0].strip(), *cells[1:]] if cells else [""]

@@ -70,6 +70,7 @@ def read(
     decimal: str | None = None,
     null_values: str | Collection[str] | None = None,
     categories: Any = None,
+    date_format: str | None = None,
     skip_rows: int | None = None,
     multi_label: bool | None = None,
     zero_based: bool | None = None,
@@ -81,13 +82,14 @@ def read(
     `format` does.
 
     For tables, `target`, `ids`, `weights`, `groups`, `features` and `categories` (numbers to be
-    read as text) are columns' names or positions. `header`, `separator`, `decimal`, `null_values`
-    and `skip_rows` overrule what is found from the file. For sparse files, `ids=True` and
-    `multi_label=True` say what a comma in a label means, and `zero_based` whether features count
-    from 0. For FASTA, `target` and `ids` are a function of the header or a word's position in it,
-    and `{"pos": path, "neg": path}` reads files that are one class each. A
-    kernel matrix has `format="kernel"`, or for new rows `against` and `diagonal` as in
-    `precomputed`. `labels` is a file of `id, label` lines.
+    read as text) are columns' names or positions. `header`, `separator`, `decimal`, `null_values`,
+    `date_format` and `skip_rows` overrule what is found from the file.
+
+    For sparse files, `ids=True` and `multi_label=True` say what a comma in a label means, and
+    `zero_based` whether features count from 0. For FASTA, `target` and `ids` are a function of the
+    header or a word's position in it, and `{"pos": path, "neg": path}` reads files that are one
+    class each. A kernel matrix has `format="kernel"`, or for new rows `against` and `diagonal` as
+    in `precomputed`. `labels` is a file of `id, label` lines.
     """
     if isinstance(target, os.PathLike) and labels is None:
         target, labels = None, target
@@ -97,7 +99,8 @@ def read(
         "target": target, "ids": ids, "header": header, "features": features, "weights": weights,
         "groups": groups, "positive": positive, "separator": separator, "decimal": decimal,
         "null_values": null_values, "categories": categories, "skip_rows": skip_rows,
-        "multi_label": multi_label, "zero_based": zero_based, "encoding": encoding,
+        "multi_label": multi_label, "zero_based": zero_based, "date_format": date_format,
+        "encoding": encoding,
     }  # fmt: skip
     given |= {
         name: options.pop(name) for name in [*options] if name not in RunOptions.__annotations__

@@ -34,10 +34,11 @@ _BY_KIND = {
 def write(
     data: object, path: PathLike, *, format: str | None = None, **options: Unpack[RunOptions]
 ) -> None:
-    """Writes a dataset, keeping every bit, name and id. An old file is replaced atomically.
+    """Writes a dataset, keeping every bit, name and id, or refuses what the format would lose.
 
     The suffix tells the format (`.svm`, `.csv`, `.tsv`, `.parquet`, `.fasta`) unless `format`
     does; failing both, the kind of rows does. A last `.gz`, `.bz2`, `.xz` or `.zst` compresses.
+    An old file is replaced only once the new one is whole.
     """
     path, data = files.as_path(path, "write"), as_dataset(data)
     format = named_format(path, format, WRITERS, "write") or _BY_KIND.get(data.rows.kind)
