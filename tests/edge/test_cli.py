@@ -8,6 +8,7 @@ import pytest
 
 import kernml as km
 from kernml.cli import main
+from kernml.cli.wording import for_the_command
 
 DATA = km.demo_data().take(slice(0, 569, 3)).keep_features(0, 1, 4, 7)
 FRAME = DATA.to_polars().rename({"target": "diagnosis"})
@@ -192,3 +193,48 @@ def test_an_error_is_one_line_and_loses_nothing(kernml, line, code, cause):
 @pytest.mark.parametrize("command", ["", "demo", "train", "predict", "cv", "select"])
 def test_help(kernml, command):
     assert kernml(f"{command} --help").startswith(f"usage: kernml {command}")
+
+
+def test_new_rows_are_read_as_the_model_was_trained(kernml, tmp_path):
+    (tmp_path / "codes.csv").write_text("code,x,y\n" + "01,0,01\n1,0,1\n2A,1,2A\n2B,1,2A\n" * 4)
+    kernml("train codes.csv m.kml --categories code,y -C 100")
+    for code in ("01", "1"):
+        (tmp_path / "new.csv").write_text(f"code,x,y\n{code},0,{code}\n")
+        found = kernml("predict m.kml new.csv --json")
+        assert (found["predictions"][0]["prediction"], found["scores"]["accuracy"]) == (code, 1)
+
+
+@pytest.mark.parametrize(
+    ("cells", "asked", "answer"),
+    [
+        (["01/02/2020", "03/04/2020"], "--date-format", "--date-format %d/%m/%Y --features x"),
+        (["2020-02-01", "2020-04-03"], "--features", "--categories c"),
+        (["1.200", "250.000"], "--decimal", "--decimal ."),
+        (["1", "2", "3", "n.d."], "--null-values", "--null-values n.d.,NA"),
+        (["1", "2", "3", "n.d."], "--categories 'c'", "--categories c"),
+    ],
+)
+def test_a_question_names_the_option_that_settles_it(kernml, tmp_path, cells, asked, answer):
+    rows = [f"{cells[at % len(cells)]};{at};{'ab'[at % 2]}\n" for at in range(20)]
+    (tmp_path / "asks.csv").write_text("c;x;result\n" + "".join(rows))
+    message = kernml("cv asks.csv --target result", 1)
+    assert asked in message
+    assert "=" not in message
+    assert "()" not in message
+    assert kernml(f"cv asks.csv --target result {answer} --json")["rows"] == 20
+
+
+def test_text_that_looks_like_a_keyword_is_quoted_as_it_is():
+    message = "got 'header=True'; give header=False, skip_rows=2 or ids=True to read()"
+    assert (
+        for_the_command(message) == "got 'header=True'; give --no-header, --skip-rows 2 or --ids 0"
+    )
+
+
+def test_the_base_of_a_sparse_file_can_be_given(kernml, tmp_path):
+    km.save(km.fit(km.SVM(), km.dataset(np.eye(3), target=[0, 1, 2])), "m.kml")
+    (tmp_path / "new.svm").write_text("0 1:1\n0 2:1\n")
+    assert "--zero-based or --no-zero-based" in kernml("predict m.kml new.svm", 1)
+    for option, expected in [("--zero-based", [1, 2]), ("--no-zero-based", [0, 1])]:
+        found = kernml(f"predict m.kml new.svm {option} --json")["predictions"]
+        assert [row["prediction"] for row in found] == expected

@@ -52,3 +52,11 @@ def test_filling_in_sparse_data_keeps_to_the_budget():
     x = sparse.eye_array(600).tocsr()
     with pytest.raises(MemoryError, match="map 0 to 0"):
         km.fit(km.Apply(np.cos), x)(x, memory_mb=1)
+
+
+@pytest.mark.parametrize(("last", "sparse"), [(2_000_000, False), (4_000_000_000, True)])
+def test_the_function_sees_a_packed_file_s_columns_in_their_places(last, sparse):
+    data = km.dataset([{1: 1.0, 9: 5.0}, {3: 2.0, last: 7.0}])
+    first = km.fit(km.Apply(lambda x: x[:, :3], sparse=sparse), data)
+    assert first(data).to_numpy().tolist() == [[1, 0, 0], [0, 0, 2]]
+    assert km.fit(km.Apply(abs, sparse=sparse), data)(data).rows.matrix.width == 4

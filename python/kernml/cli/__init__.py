@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from kernml.cli import commands
 from kernml.cli.arguments import parse
 from kernml.cli.files import tell
+from kernml.cli.wording import for_the_command
 
 _INTERRUPTED = 130
 _CLOSED_PIPE = 141
@@ -19,7 +20,9 @@ def main(words: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: tell(
+                f"warning: {for_the_command(str(message))}"
+            )
             options = parse(words)
             getattr(commands, options.command)(options)
             sys.stdout.flush()
@@ -40,6 +43,7 @@ def main(words: Sequence[str] | None = None) -> int:
         if "--traceback" in words:
             raise
         plain = isinstance(error, ValueError | TypeError | OSError | MemoryError | ImportError)
-        tell(f"error: {error}" if plain else f"error: {type(error).__name__}: {error}")
+        message = for_the_command(str(error)) if plain else f"{type(error).__name__}: {error}"
+        tell(f"error: {message}")
         return 1
     return 0

@@ -1,6 +1,7 @@
 """The command's options."""
 
 import argparse
+import csv
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -54,7 +55,9 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
 def _add_files(command: argparse.ArgumentParser, name: str) -> None:
     if name == "predict":
         command.add_argument("model", metavar="MODEL", help="a file that train or select saved")
-    command.add_argument("data", metavar="DATA", help="a sparse, delimited, Parquet or FASTA file")
+    command.add_argument(
+        "data", metavar="DATA", help="a sparse, delimited, Parquet, ARFF or FASTA file"
+    )
     if name == "train":
         command.add_argument("model", metavar="MODEL", nargs="?", help="the file to save")
     written = {
@@ -68,6 +71,7 @@ def _add_files(command: argparse.ArgumentParser, name: str) -> None:
     target = "the column to predict; by default one called target, label, class or y, or an end one"
     add("--target", metavar="COLUMN", help=target)
     add("--ids", metavar="COLUMN", help="the rows' names; a column is a name or a position from 0")
+    add("--no-ids", dest="ids", action="store_false", default=None, help="the rows have no names")
     add("--weights", metavar="COLUMN", help="the rows' weights")
     add("--groups", metavar="COLUMN", help="rows of one group stay in one fold")
     add("--labels", metavar="FILE", help="a file of `id, label` lines")
@@ -75,8 +79,25 @@ def _add_files(command: argparse.ArgumentParser, name: str) -> None:
     add("--format", help="by default, found from the suffix or the content")
     add("--header", action=argparse.BooleanOptionalAction, help="by default, found from the file")
     add("--separator", metavar="CHARACTER", help="by default, found from the file")
+    add("--decimal", metavar="MARK", help=". or ,; by default, found from the file")
+    add("--skip-rows", type=int, metavar="COUNT", help="title lines above the table")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where the file cannot tell")
+    lists = {
+        "--features": ("COLUMNS", "only these columns, between commas; by default all others"),
+        "--categories": ("COLUMNS", "columns to read as text, between commas"),
+        "--null-values": ("WORDS", "what stands for a missing value, between commas"),
+    }
+    for flag, (metavar, meaning) in lists.items():
+        add(flag, type=_words, action="extend", metavar=metavar, help=meaning)
+    switch = argparse.BooleanOptionalAction
+    add("--multi-label", action=switch, help="whether a row may have several labels")
+    add("--zero-based", action=switch, help="whether a sparse file's features count from 0")
     add("--encoding", help="by default UTF-8")
     add("--structure", metavar="MODULE:NAME", help="a structural SVM with this Structure class")
+
+
+def _words(text: str) -> list[str]:
+    return next(csv.reader([text], skipinitialspace=True)) or [""]
 
 
 def _several(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:

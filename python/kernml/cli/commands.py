@@ -7,6 +7,7 @@ from typing import Any
 import kernml as km
 from kernml.cli import files, reading, specs
 from kernml.cli.files import print_json, run_options
+from kernml.cli.wording import for_the_command
 from kernml.data.per_row import as_series
 from kernml.results.summary import figure
 
@@ -73,7 +74,7 @@ def predict(options: argparse.Namespace) -> None:
         except (TypeError, ValueError) as error:
             # A test file often has only a placeholder for its labels.
             frame = km.predict(model, data, **run_options(options))
-            files.tell(f"the predictions were not scored: {error}")
+            files.tell(f"the predictions were not scored: {for_the_command(str(error))}")
         else:
             scores = result.scores.fields()
             frame = result.predictions.drop("row", "id", "fold", "target", strict=False)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from kernml import forks
 from kernml.io.files import write_compressed
+from kernml.io.tables import formulas
 from kernml.run import RunOptions, running
-
-_FORMULA = r"^([=@\t\r]|[+-].*[^0-9.].*$)"
 
 
 def tell(message: str) -> None:
@@ -76,9 +76,8 @@ def write_predictions(frame: pl.DataFrame, options: argparse.Namespace) -> None:
     if options.hooks is not None and options.hooks.writes_labels:
         text = "".join(f"{options.hooks.write_label(output)}\n" for output in frame["prediction"])
     else:
-        cells = pl.DataFrame([_as_cells(column) for column in frame.get_columns()])
-        # A spreadsheet would run text that looks like a formula.
-        text = cells.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1")).write_csv()
+        forks.require_polars("predict")
+        text = pl.DataFrame([_as_cells(column) for column in frame.get_columns()]).write_csv()
     if options.output is None:
         sys.stdout.write(text)
         return
@@ -87,6 +86,7 @@ def write_predictions(frame: pl.DataFrame, options: argparse.Namespace) -> None:
 
 
 def _as_cells(column: pl.Series) -> pl.Series:
-    if column.dtype != pl.Object and not column.dtype.is_nested():
-        return column
-    return pl.Series(column.name, [json.dumps(plain(it)) for it in column.to_list()], pl.String)
+    if column.dtype == pl.Object or column.dtype.is_nested():
+        texts = [json.dumps(plain(item)) for item in column.to_list()]
+        column = pl.Series(column.name, texts, pl.String)
+    return formulas.escaped(column) if column.dtype == pl.String else column

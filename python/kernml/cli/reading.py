@@ -1,8 +1,9 @@
 """Reads DATA, and finds its target column where none was named and only one will do."""
 
 import argparse
+import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,18 +11,25 @@ import numpy as np
 import kernml as km
 from kernml.data.labels import Classes
 from kernml.data.vectors import Columns, Features
+from kernml.transforms.one_hot import Encoding
 from kernml.values import Value
 
 T = TypeVar("T")
 
 _USUAL_TARGETS = ("target", "label", "class", "y")
 _ENDS = {"first": "0", "last": "-1"}
+_AS_GIVEN = (
+    "format", "header", "labels", "encoding", "decimal", "null_values", "skip_rows", "date_format",
+    "multi_label", "zero_based", "threads", "progress",
+)  # fmt: skip
 _ASK = "name the target with --target, as in --target 0 or --target -1"
 
 
 def read_training(options: argparse.Namespace, task: str) -> km.Dataset:
     data = _read(options, options.target)
     if data.target is None and task != "one_class":
+        if options.features:
+            raise ValueError(f"with --features, {_ASK}")
         if isinstance(data.rows, Columns):
             data = _with_likely_target(options, data.rows.features, task)
         elif data.rows.kind == "sequences":
@@ -67,25 +75,50 @@ def _class_count(data: km.Dataset) -> int:
 
 def read_new(options: argparse.Namespace, model: km.Model[Any]) -> km.Dataset:
     """New rows, with a target if the file plainly has one."""
-    data, known = _read(options, options.target), next(_inside(model, Features), None)
+    known, classes = next(_inside(model, Features), None), next(_inside(model, Classes), None)
+    texts = [
+        encoding.features.name(column)
+        for encoding in _inside(model, Encoding)
+        for column in encoding.texts
+        if encoding.features.names is not None
+    ]
+
+    def read(target: str | None) -> km.Dataset:
+        labels = (
+            [_column(target)] if target and classes and isinstance(classes.labels[0], str) else []
+        )
+        data = _read_as_trained(options, target, [*texts, *labels])
+        return data if classes is None else data.aligned_target(classes, "predict")
+
+    data = read(options.target)
     if data.target is not None or known is None or not isinstance(data.rows, Columns):
         return _with_positive(data, options.positive)
-    found, classes = data.rows.features, next(_inside(model, Classes), None)
+    found = data.rows.features
     spare = found.by_position and found.width == known.width + 1
     if (named := _usual_target(found)) and named not in (known.names or ()):
-        data = _read(options, named)
+        data = read(named)
     elif classes is not None and (spare or (found.names and known.names)):
         ends = [
             at
             for at in _ENDS.values()
             if spare or (found.names or ())[int(at)] not in (known.names or ())
         ]
-        tried = (_read(options, at) for at in ends)
+        tried = (read(at) for at in ends)
         fitting = [it for it in tried if it.classes and {*it.classes} <= {*classes.labels}]
         data = fitting[0] if len(fitting) == 1 else data
     if spare and data.target is None:
         raise ValueError(f"{options.data} has one column more than the model has features; {_ASK}")
     return _with_positive(data, options.positive)
+
+
+def _read_as_trained(
+    options: argparse.Namespace, target: str | None, texts: list[Any]
+) -> km.Dataset:
+    """With the columns that were text in training as text, in a format that types its columns."""
+    if texts:
+        with contextlib.suppress(TypeError, ValueError):
+            return _read(options, target, texts)
+    return _read(options, target)
 
 
 def _usual_target(features: Features) -> str | None:
@@ -108,27 +141,27 @@ def _inside(value: object, kind: type[T]) -> Iterator[T]:
             yield from _inside(item, kind)
 
 
-def _read(options: argparse.Namespace, target: str | None) -> km.Dataset:
+def _read(options: argparse.Namespace, target: str | None, texts: Sequence[Any] = ()) -> km.Dataset:
     if options.hooks is not None and (data := options.hooks.read(options.data)) is not None:
         own: km.Dataset = data
         return own
     named = {"target": target, **{it: getattr(options, it) for it in ("ids", "weights", "groups")}}
-    columns: dict[str, Any] = {
-        role: int(text) if text.removeprefix("-").isdecimal() else text
-        for role, text in named.items()
-        if text is not None
-    }
-    return km.read(
-        options.data,
-        format=options.format,
-        header=options.header,
-        labels=options.labels,
-        separator="\t" if options.separator in ("tab", "\\t") else options.separator,
-        encoding=options.encoding,
-        threads=options.threads,
-        progress=options.progress,
-        **columns,
+    features, categories = (
+        [*map(_column, it or ())] for it in (options.features, options.categories)
     )
+    keywords: dict[str, Any] = {
+        **{role: _column(text) for role, text in named.items()},
+        "features": features or None,
+        "categories": [*categories, *texts] or None,
+        **{name: getattr(options, name) for name in _AS_GIVEN},
+        "separator": "\t" if options.separator in ("tab", "\\t") else options.separator,
+    }
+    return km.read(options.data, **keywords)
+
+
+def _column(text: Any) -> Any:
+    """A name, or a position if it is a number."""
+    return int(text) if isinstance(text, str) and text.removeprefix("-").isdecimal() else text
 
 
 def _with_positive(data: km.Dataset, text: str | None) -> km.Dataset:
@@ -136,5 +169,5 @@ def _with_positive(data: km.Dataset, text: str | None) -> km.Dataset:
         return data
     for label in data.classes or ():
         if str(label) in (text, text.removeprefix("+")):
-            return data.with_target(data.target, label)
+            return data.with_positive(label)
     raise ValueError(f"--positive: there is no class {text!r} among {data.classes or 'no labels'}")

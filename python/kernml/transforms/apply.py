@@ -13,7 +13,7 @@ from kernml.data.dataset import of_rows
 from kernml.data.vectors import Features, Vectors, numeric
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
-from kernml.values import Floats, record, spec
+from kernml.values import Floats, Ints, record, spec
 
 _NUMBERS_PER_BATCH = 1 << 22
 _PROBED_ROWS = 64
@@ -27,9 +27,13 @@ class Application(FittedTransform):
     by: "Apply"
     features: Features
     made: Features
+    unpacks: bool = False
+    """The features are stored packed, and the function needs each in its place."""
 
     def apply(self, data: Dataset, run: Run) -> Dataset:
         matrix = self.features.align(data.rows, "Apply")
+        if self.unpacks:
+            matrix = Vectors(matrix=matrix, features=self.features).unpacked_matrix()
         if not len(matrix):
             result = Matrix.dense(np.zeros((0, self.made.width)))
         elif matrix.is_sparse and not self.by.sparse:
@@ -103,6 +107,9 @@ class Apply(Transform[Application]):
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Application:
         vectors = numeric(data.rows, "Apply")
         data.row_weights("Apply")
+        features = vectors.features
+        if unpacks := features.packed and not self._ignores_empty_columns(vectors.matrix):
+            vectors = Vectors(matrix=vectors.unpacked_matrix(), features=features.unpacked())
         if not self.sparse and vectors.matrix.width > max(_WIDEST_DENSE, vectors.matrix.entries):
             raise MemoryError(
                 f"Apply: {vectors.matrix.width:,} sparse columns are too many to make dense (the "
@@ -117,7 +124,20 @@ class Apply(Transform[Application]):
             made = vectors.features
         else:
             made = Features(width=width, names=None if self.names is None else tuple(self.names))
-        return Application(by=self, features=vectors.features, made=made)
+        return Application(by=self, features=features, made=made, unpacks=unpacks)
+
+    def _ignores_empty_columns(self, matrix: Matrix) -> bool:
+        """Whether the function keeps the columns, and gives the same with empty ones between."""
+        some, places = matrix.take(_probed_rows(matrix)), np.arange(matrix.width)
+        spaced = np.column_stack([np.full(matrix.width, -1), places]).ravel()
+        try:
+            with np.errstate(all="ignore"):
+                packed, wide = self.called(some), self.called(some.columns(spaced))
+        except (IndexError, ValueError):
+            return False
+        return (packed.width, wide.width) == (len(places), len(spaced)) and np.allclose(
+            packed.columns(spaced).to_dense(), wide.to_dense(), atol=0, equal_nan=True
+        )
 
     def called(self, matrix: Matrix) -> Matrix:
         """The function's result for these rows, checked."""
@@ -136,8 +156,7 @@ class Apply(Transform[Application]):
 
     def _probed_width(self, matrix: Matrix) -> int:
         """The result's width, after checking that some rows give the same apart as together."""
-        count = min(len(matrix), _PROBED_ROWS, max(_NUMBERS_PER_BATCH // max(matrix.width, 1), 4))
-        rows = np.linspace(0, len(matrix) - 1, count).astype(np.int64)
+        count = len(rows := _probed_rows(matrix))
         with np.errstate(all="ignore"):
             result = self.called(matrix.take(rows))
             used = np.unique(result.to_sparse()[1])
@@ -160,6 +179,11 @@ class Apply(Transform[Application]):
                         "use Standardize or Rescale, or subclass Transform"
                     )
         return result.width
+
+
+def _probed_rows(matrix: Matrix) -> Ints:
+    count = min(len(matrix), _PROBED_ROWS, max(_NUMBERS_PER_BATCH // max(matrix.width, 1), 4))
+    return np.linspace(0, len(matrix) - 1, count).astype(np.int64)
 
 
 def _numbers(returned: object) -> Floats:
