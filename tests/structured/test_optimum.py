@@ -214,6 +214,73 @@ def test_badly_scaled_features(form):
     assert model.convergence.objective == pytest.approx(objective, rel=2e-5)
 
 
+def assert_close_scores(model, x, w):
+    assert model.convergence.converged
+    scores = x @ w.reshape(-1, x.shape[1]).T
+    found = x @ model.weights.reshape(-1, x.shape[1]).T
+    assert np.abs(found - scores).max() <= 0.01 * scores.std()
+
+
+@every_form
+@every_solver
+@pytest.mark.parametrize("scale", [1e-6, 1e-3, 1, 30])
+def test_the_default_tol_gives_the_scores_at_any_scale(form, solver, scale):
+    model = fitted(Ordinal(), km.objects(X * scale, target=Y), form, tol=None, solver=solver)
+    # Scaling the features is scaling C, and for a small C the weights are in proportion to it.
+    cost = max(scale**2, 1e-5)
+    w = optimum(planes(Ordinal(), X, Y, form), cost, form[1])[1] * scale / cost
+    assert_close_scores(model, X, w)
+
+
+@every_solver
+@pytest.mark.parametrize("slip", [1e3, 1e9])
+def test_one_huge_loss_does_not_hide_the_other_examples(solver, slip):
+    x, y = classes(40)
+    y = np.append(2, y[1:] % 2)
+
+    def model(loss, **settings):
+        structure = km.structures.Multiclass(costs={(2, 0): loss, (2, 1): loss})
+        return km.fit(km.StructuredSVM(structure, **settings), km.dataset(x, target=y))
+
+    # No weights can make up for either loss, so both have one optimum.
+    assert_close_scores(model(slip, solver=solver), x, model(100, tol=1e-12).weights)
+
+
+def test_small_features_are_not_left_without_weights():
+    x = np.array([[-2.0], [-1], [1], [2]]) * 1e-4
+    learner = km.StructuredSVM(km.structures.Multiclass(), solver="one_slack")
+    model = km.fit(learner, km.dataset(x, target=[0, 0, 1, 1]))
+    np.testing.assert_allclose(model.weights, [-6e-4, 6e-4])
+
+
+def test_scores_that_vanish_beside_the_loss_are_not_certified():
+    with pytest.warns(km.ConvergenceWarning, match="rounding"):
+        km.fit(km.StructuredSVM(km.structures.Multiclass()), km.dataset(X * 1e-10, target=Y))
+
+
+def test_an_optimum_of_no_weights_is_reached():
+    x = np.random.default_rng(0).normal(size=(300, 3))
+    model = fitted(km.structures.Multiclass(), km.dataset(x, target=np.arange(300) % 5), tol=None)
+    assert model.convergence.converged and np.abs(model.weights).max() < 1e-9
+
+
+@pytest.mark.parametrize("kernel", [km.Linear(), 1 * km.Linear()], ids=["weights", "kernel"])
+@pytest.mark.parametrize("structure", [km.structures.Ranking(), km.structures.Multiclass()])
+def test_one_large_column_among_many_does_not_stall_the_default(structure, kernel):
+    random = np.random.default_rng(0)
+    x = random.random((400, 1001)) * (random.random((400, 1001)) < 0.02)
+    x[:, 0] = random.uniform(0, 1e4, 400)
+    data = km.dataset(
+        sparse.csr_array(x), target=random.integers(3, size=400), groups=np.arange(400) // 10
+    )
+    default, one_slack = (
+        km.fit(km.StructuredSVM(structure, C=0.01, kernel=kernel, solver=solver), data).convergence
+        for solver in (None, "one_slack")
+    )
+    assert default.converged and default.iterations < 2 * one_slack.iterations + 100
+    assert default.objective == pytest.approx(one_slack.objective, rel=1e-3)
+
+
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_degenerate_problems(solver):
     blank = km.objects([np.zeros(2)] * 5, target=[0, 1, 2, 0, 1])

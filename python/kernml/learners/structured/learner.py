@@ -50,8 +50,9 @@ class StructuredSVM(Learner[StructuredModel, StructuredScores]):
 
     `structure` is one of `km.structures` or your own `Structure`. `rescaling` and `slack` choose
     the form, which must be among the structure's `forms`. `constraints` is a list of `Constraint`,
-    or a function that makes one from the training data. `solver=None` chooses one. `tol` bounds
-    the duality gap, relative to the objective.
+    or a function that makes one from the training data. `solver=None` chooses one. A given `tol`
+    bounds the duality gap, relative to the objective; by default the fit goes on until the gap is
+    also small beside the scores.
     """
 
     structure: Structure[Any, Any] | BuiltIn = field(kw_only=False, metadata=_BY_REFERENCE)
@@ -63,11 +64,12 @@ class StructuredSVM(Learner[StructuredModel, StructuredScores]):
         default=(), metadata=_BY_REFERENCE
     )
     solver: Literal["frank_wolfe", "n_slack", "one_slack"] | None = None
-    tol: float = 1e-3
+    tol: float | None = None
 
     def validate(self) -> None:
         checks.positive(self, "C")
-        checks.number(self, "tol", "above 0 and below 1", lambda tol: 0 < tol < 1)
+        if self.tol is not None:
+            checks.number(self, "tol", "above 0 and below 1", lambda tol: 0 < tol < 1)
         checks.one_of(self, "rescaling", ("margin", "slack"))
         checks.one_of(self, "slack", ("l1", "l2"))
         checks.one_of(self, "solver", (None, "frank_wolfe", "n_slack", "one_slack"))

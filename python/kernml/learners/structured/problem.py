@@ -44,7 +44,7 @@ class Settings:
     rescaling: str
     slack: str
     solver: str | None
-    tol: float
+    tol: float | None
     costs: list[float]
     """Of each example's slack, then of the special constraints' slacks."""
     examples: int
@@ -76,7 +76,7 @@ class Problem:
     kernel: Kernel
     constraints: Sequence[Constraint]
     solver: str | None
-    tol: float
+    tol: float | None
     earlier: StructuredDual | None
     """To start from."""
 

@@ -24,7 +24,7 @@ struct Settings {
     rescaling: String,
     slack: String,
     solver: Option<String>,
-    tol: f64,
+    tol: Option<f64>,
     costs: Vec<f64>,
     examples: usize,
     special: Vec<(usize, Py<Vector>, f64, f64)>,

@@ -1,5 +1,6 @@
 //! The known planes that share one slack, and their multipliers.
 
+use super::stopping::Stake;
 use super::{Plane, Space};
 use crate::{Result, ensure};
 
@@ -113,6 +114,24 @@ impl Block {
         }
         let (dual, excess) = (dual - 0.5 * self.ridge * total * total, slack - self.ridge * total);
         Standing { dual, gap: gap + self.cost * excess * excess }
+    }
+
+    /// Where the planes cancel each other, so that the best score is 0, its size
+    /// counts as a small share of the margin and of the plane's own part in it.
+    pub fn stake(&self, violations: &[f64], space: &mut dyn Space) -> Result<Stake> {
+        let mut stake = Stake::default();
+        for (at, plane) in self.planes.iter().enumerate().skip(1) {
+            let (multiplier, negligible) = (self.multipliers[at], 1e-6 * plane.offset.abs());
+            let mut score = (plane.offset - violations[at]).abs();
+            if multiplier > 0.0 && score < negligible {
+                let mut square = [0.0];
+                space.products(plane, std::slice::from_ref(plane), &mut square)?;
+                score = score.max(negligible.min(1e-3 * multiplier * square[0]));
+            }
+            stake.size += multiplier * score;
+            stake.signed += multiplier * (plane.offset - violations[at]);
+        }
+        Ok(stake)
     }
 
     /// Computes the inner products that new planes lack, and returns how many planes those were.

@@ -13,6 +13,7 @@ mod plane;
 mod simplex;
 mod solver;
 mod space;
+mod stopping;
 mod training;
 mod walk;
 

@@ -7,7 +7,8 @@ use super::Plane;
 use super::block::{Block, Standing, top};
 use super::simplex::Simplex;
 use super::solver::Ending;
-use super::training::{Stall, Training};
+use super::stopping::Stall;
+use super::training::Training;
 use crate::{Result, Stop};
 
 const MOST_CUTS: u64 = 50_000;
@@ -103,6 +104,8 @@ impl Cuts {
         if training.iterations % 32 == 1 {
             self.simplex.reset(&self.block);
         }
+        let entries = self.block.planes.iter().map(|cut| cut.terms().len() + cut.direct_count());
+        training.work += (3 * entries.sum::<usize>() + 10 * violations.len().pow(2)) as f64;
         let mut steps = vec![0.0; violations.len()];
         self.simplex.solve(&mut self.block, &mut violations, &mut steps, 0.01 * gap);
         training.space.add(&self.block.planes, &steps)?;
@@ -114,9 +117,13 @@ impl Cuts {
     }
 }
 
-pub(super) fn solve(training: &mut Training) -> Result<Ending> {
+/// With `turn`, it gives up when that much work has not halved the gap, or its cuts do not fit.
+pub(super) fn solve(training: &mut Training, turn: Option<f64>) -> Result<Ending> {
     let (mut cuts, mut stall) = (Cuts::gather(training)?, Stall::new());
     let (mut surveyed_gap, mut due) = (f64::INFINITY, true);
+    training.rule.set_passes(None);
+    let last = training.iterations + MOST_CUTS;
+    let (mut halved_gap, mut halved_at) = (f64::INFINITY, 0.0);
     let stop = loop {
         training.iterations += 1;
         if training.context.out_of_time() || (due && training.survey(None)?.is_none()) {
@@ -124,22 +131,35 @@ pub(super) fn solve(training: &mut Training) -> Result<Ending> {
         }
         let violations = cuts.add_tangent(training)?;
         let standing = cuts.block.standing(&violations);
-        if due && training.is_close(standing) {
+        if due
+            && (training.is_close(standing) || standing.relative_gap() <= training.rule.loosest())
+        {
             cuts.scatter(training);
             // The gap is now that of the examples' own multipliers, which is no larger.
-            let standing = training.measure(0, Standing::default())?;
-            return Ok((Stop::Precision, Some(standing)));
+            let own = training.measure(0, Standing::default())?;
+            training.weigh();
+            if training.is_close(own) || training.is_close(standing) {
+                return Ok((Stop::Converged, Some(own)));
+            }
+            training.blocks.iter_mut().for_each(|block| block.shrink(0.0));
         }
         if stall.is_stuck(standing) {
             break Stop::Precision;
         }
-        if training.iterations >= MOST_CUTS {
+        if standing.gap < 0.5 * halved_gap {
+            (halved_gap, halved_at) = (standing.gap, training.all_work());
+        }
+        let is_over = |turn| {
+            training.all_work() > halved_at + turn || cuts.bytes() > training.context.memory()
+        };
+        if training.iterations >= last || turn.is_some_and(is_over) {
             break Stop::IterationLimit;
         }
         surveyed_gap = if due { standing.gap } else { surveyed_gap };
         // The cache serves until it has little left to say.
-        due = standing.gap < 0.3 * surveyed_gap || standing.relative_gap() <= training.tolerance;
-        if standing.relative_gap() <= training.tolerance {
+        let is_close = standing.gap <= training.goal(standing);
+        due = standing.gap < 0.3 * surveyed_gap || is_close;
+        if is_close {
             // The oracle may confirm these very weights, and will find the tangent again if not.
             cuts.block.idle[violations.len() - 1] = PATIENCE;
             continue;

@@ -6,15 +6,18 @@
 //! the problem over the known planes.
 
 use super::block::{Block, Standing};
-use super::training::{Stall, Training};
+use super::stopping::{Rule, Stake, Stall};
+use super::training::Training;
 use super::walk::Walk;
 use super::{Form, Misses, Oracle, Plane, Space, one_slack};
 use crate::{Context, Convergence, Result, Stop, ensure};
 use std::time::{Duration, Instant};
 
 const MOST_PASSES: u64 = 5_000;
-/// Up to this many weights, the 1-slack solver takes over from a slow Frank-Wolfe.
+/// Up to this many weights, the 1-slack solver takes over for good from a slow Frank-Wolfe.
 const FEW_WEIGHTS: usize = 1_000;
+/// Frank-Wolfe is slow if at its present pace it needs more passes than this.
+const SLOW: f64 = 300.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Solver {
@@ -38,8 +41,8 @@ pub struct Problem {
     /// The special constraints, and any planes to start from.
     pub planes: Vec<Weighted>,
     pub solver: Option<Solver>,
-    /// Of the duality gap, relative to the objective.
-    pub tolerance: f64,
+    /// Of the duality gap, relative to the objective. None asks for accurate scores.
+    pub tolerance: Option<f64>,
 }
 
 pub struct Solution {
@@ -70,12 +73,13 @@ pub fn solve(
         blocks: costs.iter().map(|&cost| Block::new(cost, form.squared, zero.clone())).collect(),
         examples,
         squared: form.squared,
-        tolerance,
+        rule: Rule::new(tolerance),
         space,
         oracle,
         context,
         meter: context.meter(),
         slacks: vec![0.0; costs.len()],
+        stakes: vec![Stake::default(); costs.len()],
         misses: Misses::default(),
         oracle_calls: 0,
         iterations: 0,
@@ -94,7 +98,12 @@ pub fn solve(
         Some(standing) => (standing.relative_gap(), standing.primal()),
         None => (1.0, training.measure(0, Standing::default())?.primal()),
     };
-    let stop = if standing.is_some() && gap <= tolerance { Stop::Converged } else { stop };
+    training.weigh();
+    let stop = match stop {
+        _ if standing.is_some_and(|standing| training.rule.is_met(standing)) => Stop::Converged,
+        Stop::Converged => Stop::Precision,
+        stop => stop,
+    };
     let mut active = Vec::new();
     for (block, Block { cost, planes, multipliers, .. }) in training.blocks.into_iter().enumerate()
     {
@@ -115,18 +124,34 @@ pub fn solve(
 pub(super) type Ending = (Stop, Option<Standing>);
 
 fn run(training: &mut Training, asked: Option<Solver>, warm: bool) -> Result<(Solver, Ending)> {
-    let by_size = if training.examples < 4 { Solver::OneSlack } else { Solver::FrankWolfe };
-    let solver = asked.unwrap_or(by_size);
-    if solver != Solver::OneSlack {
-        // Coordinate steps crawl on badly scaled features, which the 1-slack solver hardly notices.
-        let few = training.space.dimension().filter(|&size| asked.is_none() && size <= FEW_WEIGHTS);
-        let passes = few.map_or(MOST_PASSES, |size| 30 + size as u64 / 8);
-        let ending = by_blocks(training, solver == Solver::FrankWolfe, warm, passes)?;
-        if few.is_none() || matches!(ending.0, Stop::Converged | Stop::TimeLimit) {
-            return Ok((solver, ending));
+    match asked.or((training.examples < 4).then_some(Solver::OneSlack)) {
+        Some(Solver::OneSlack) => Ok((Solver::OneSlack, one_slack::solve(training, None)?)),
+        Some(solver) => {
+            let online = solver == Solver::FrankWolfe;
+            Ok((solver, by_blocks(training, online, warm, MOST_PASSES, u64::MAX)?))
         }
+        None => by_turns(training, warm),
     }
-    Ok((Solver::OneSlack, one_slack::solve(training)?))
+}
+
+/// Coordinate steps crawl on badly scaled features, which the 1-slack solver hardly notices; it
+/// crawls where many weights matter. So it gets a turn whenever Frank-Wolfe is slow.
+fn by_turns(training: &mut Training, mut warm: bool) -> Result<(Solver, Ending)> {
+    let few = training.space.dimension().filter(|&size| size <= FEW_WEIGHTS);
+    let passes = few.map_or(MOST_PASSES, |size| 30 + size as u64 / 8);
+    let mut patience = 16;
+    loop {
+        let ending = by_blocks(training, true, warm, passes, patience)?;
+        if matches!(ending.0, Stop::Converged | Stop::TimeLimit) {
+            return Ok((Solver::FrankWolfe, ending));
+        }
+        let turn = few.is_none().then(|| (0.5 * training.all_work()).max(1e8));
+        let ending = one_slack::solve(training, turn)?;
+        if ending.0 != Stop::IterationLimit || few.is_some() || patience > passes {
+            return Ok((Solver::OneSlack, ending));
+        }
+        (warm, patience) = (true, 8 * patience);
+    }
 }
 
 /// Takes up the planes, and tells whether any had a multiplier.
@@ -155,35 +180,54 @@ fn start_from(training: &mut Training, planes: Vec<Weighted>) -> Result<bool> {
     Ok(warm)
 }
 
-fn by_blocks(training: &mut Training, online: bool, warm: bool, passes: u64) -> Result<Ending> {
+/// Gives up after `passes`, or after `patience` passes times a power of two if it is slow.
+fn by_blocks(
+    training: &mut Training,
+    online: bool,
+    warm: bool,
+    passes: u64,
+    patience: u64,
+) -> Result<Ending> {
     let mut walk = Walk::new(training.blocks.len());
     let (mut certify, mut stall) = (warm || !online, Stall::new());
     let pass_cost = training.oracle.cost() * training.examples as f64;
     let usual = (pass_cost * if online { 1.0 } else { 5.0 }).max(2e4);
     let most = usual * 20.0;
     let (mut budget, mut left) = (usual, 0.0);
-    while training.iterations < passes {
+    let mut earlier_gap = f64::INFINITY;
+    for pass in 1..=passes {
         let standing = if certify { training.survey(None)? } else { walk.ask(training)? };
         let Some(standing) = standing else { return Ok((Stop::TimeLimit, None)) };
         training.iterations += 1;
+        training.rule.set_passes(Some(training.iterations));
+        training.weigh();
         if training.is_close(standing) && certify {
             return Ok((Stop::Converged, Some(standing)));
         }
         if stall.is_stuck(standing) {
             return Ok((Stop::Precision, None));
         }
+        let goal = training.goal(standing);
+        if pass.is_power_of_two() {
+            let gap = stall.best_gap();
+            let pace = (earlier_gap / gap).ln() / (pass as f64 / 2.0);
+            if pass >= patience && (gap / goal).ln() > pace * SLOW.max(2.0 * pass as f64) {
+                break;
+            }
+            earlier_gap = gap;
+        }
         // When the oracle had little to add, the work lies among the known planes.
         let factor = if left > 0.8 * standing.gap { 1.5 } else { 0.5 };
         budget = (budget * factor).clamp(usual, most);
         walk.dual = standing.dual;
-        let goal = training.tolerance * standing.primal().abs();
         let news = (standing.gap - left).max(0.0);
         left = walk.refine(training, (0.2 * standing.gap).max(0.5 * goal), budget)?;
         // A gap that is summed while the weights move is about twice what it settles to.
         certify = !online;
         if left + news < 2.5 * goal && !training.context.out_of_time() {
             let settled = walk.settle(training)?;
-            certify |= settled.relative_gap() < 0.9 * training.tolerance;
+            training.weigh();
+            certify |= settled.gap <= 0.9 * training.goal(settled);
         }
     }
     Ok((Stop::IterationLimit, None))

@@ -1,6 +1,7 @@
 //! The state that all solvers share, and the passes of the oracle that certify it.
 
 use super::block::{Block, Standing, ensure_finite, top};
+use super::stopping::{Rule, Stake};
 use super::{Plane, Space};
 use crate::job::Meter;
 use crate::{Context, Result};
@@ -41,12 +42,14 @@ pub(super) struct Training<'a> {
     pub blocks: Vec<Block>,
     pub examples: usize,
     pub squared: bool,
-    pub tolerance: f64,
+    pub rule: Rule,
     pub space: &'a mut dyn Space,
     pub oracle: &'a dyn Oracle,
     pub context: Context<'a>,
     pub meter: Meter<'a>,
     pub slacks: Vec<f64>,
+    /// Each block's, when it was last measured.
+    pub stakes: Vec<Stake>,
     pub misses: Misses,
     pub oracle_calls: u64,
     pub iterations: u64,
@@ -138,17 +141,26 @@ impl Training<'_> {
         Ok(())
     }
 
-    fn note(&mut self, block: usize, total: &mut Standing) {
+    /// Notes the stake of the block just reviewed.
+    pub fn note_stake(&mut self, block: usize) -> Result<()> {
+        if self.rule.needs_stakes() {
+            self.stakes[block] = self.blocks[block].stake(&self.violations, self.space)?;
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, block: usize, total: &mut Standing) -> Result<()> {
         let standing = self.blocks[block].standing(&self.violations);
         self.slacks[block] = self.violations[top(&self.violations)];
         *total = Standing { dual: total.dual + standing.dual, gap: total.gap + standing.gap };
+        self.note_stake(block)
     }
 
     /// The standing of the blocks from `first` on, and their slacks, by the known planes alone.
     pub fn measure(&mut self, first: usize, mut total: Standing) -> Result<Standing> {
         for block in first..self.blocks.len() {
             self.review(block)?;
-            self.note(block, &mut total);
+            self.note(block, &mut total)?;
         }
         ensure_finite(&[total.primal()])?;
         Ok(total)
@@ -177,7 +189,7 @@ impl Training<'_> {
             })?;
             for (example, answer) in (first..).zip(answers) {
                 self.admit(example, answer)?;
-                self.note(example, &mut total);
+                self.note(example, &mut total)?;
             }
         }
         self.measure(self.examples, total).map(Some)
@@ -190,31 +202,25 @@ impl Training<'_> {
         self.patience = if crowded { 1 } else { PATIENCE };
     }
 
-    /// Reports the progress, and tells whether the tolerance is met.
+    /// Estimated nanoseconds spent so far.
+    pub fn all_work(&self) -> f64 {
+        self.work + self.oracle_calls as f64 * self.oracle.cost()
+    }
+
+    /// Brings the stopping rule up to date with the stakes.
+    pub fn weigh(&mut self) {
+        self.rule.weigh(&self.stakes);
+    }
+
+    pub fn goal(&self, standing: Standing) -> f64 {
+        self.rule.goal(standing, self.all_work())
+    }
+
+    /// Reports the progress, and tells whether the goal is reached.
     pub fn is_close(&mut self, standing: Standing) -> bool {
-        let gap = standing.relative_gap();
-        self.meter.reach((gap.ln() / self.tolerance.ln()).clamp(0.0, 0.99));
-        gap <= self.tolerance
-    }
-}
-
-/// Notices when rounding has ended all progress.
-pub(super) struct Stall {
-    best_gap: f64,
-    best_dual: f64,
-    rounds: u32,
-}
-
-impl Stall {
-    pub fn new() -> Self {
-        Self { best_gap: f64::INFINITY, best_dual: f64::NEG_INFINITY, rounds: 0 }
-    }
-
-    pub fn is_stuck(&mut self, standing: Standing) -> bool {
-        let rose = standing.dual - self.best_dual > 1e-13 * standing.dual.abs();
-        self.rounds = if rose || standing.gap < self.best_gap { 0 } else { self.rounds + 1 };
-        self.best_gap = self.best_gap.min(standing.gap);
-        self.best_dual = self.best_dual.max(standing.dual);
-        self.rounds > 200
+        let goal = self.goal(standing);
+        let done = standing.relative_gap().ln() / (goal / standing.primal().abs()).ln();
+        self.meter.reach(if done > 0.0 { done.min(0.99) } else { 0.0 });
+        standing.gap <= goal
     }
 }

@@ -53,6 +53,7 @@ impl Walk {
             } else {
                 training.review(block)?;
             }
+            training.note_stake(block)?;
             let found = self.visit(training, block, 1.0)?;
             let quiet = if found > 0.0 { 0 } else { (self.rest[block].0 + 1).min(5) };
             self.rest[block] = (quiet, quiet.saturating_sub(1));

@@ -1,0 +1,162 @@
+//! How small a duality gap is small enough.
+//!
+//! The objective is a poor yardstick: most of it may be loss that no weight can change, as when
+//! the features are small or one loss is huge. By default the gap is also held against the stakes,
+//! Σ multiplier · |w·a| over each block's planes, which measure what the scores do. Without the
+//! absolute values they sum to ‖w‖², and ‖w − w*‖² is at most the gap.
+
+use super::block::Standing;
+
+/// The share of the objective that the gap may be by default.
+const OF_OBJECTIVE: f64 = 1e-3;
+/// The share of ‖w‖² that puts the weights within 1%.
+const OF_SQUARE: f64 = 1e-4;
+/// The share of the stakes that puts the scores within 1%, where the gap grows as their error's
+/// square.
+const OF_STAKES: f64 = 2e-6;
+/// The share that does so while coordinate steps are quick. Most of their gap is then from examples
+/// on the margin, and grows as the error itself.
+const OF_STAKES_IF_QUICK: f64 = 1e-3;
+const QUICK_PASSES: f64 = 100.0;
+/// A fit goes further while it has done less than this many nanoseconds of counted work: small
+/// problems have the flattest optima, and digits cost them little.
+const CHEAP: f64 = 1e8;
+const MOST_EXTRA: f64 = 1e-9;
+/// A gap this small beside the objective cannot be measured.
+const ROUNDING: f64 = 2.0 * f64::EPSILON;
+/// The share of the stakes that such a gap may be. Scores are added to losses, and lost beyond it.
+const MOST_ROUNDING: f64 = 1e-2;
+
+/// A block's Σ multiplier · |w·a|, and the same with signs.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Stake {
+    pub size: f64,
+    pub signed: f64,
+}
+
+pub(super) struct Rule {
+    /// A user's bound on the gap over the objective, which is then all that is asked.
+    tolerance: Option<f64>,
+    /// Of the stakes.
+    share: f64,
+    stake: f64,
+    square: f64,
+}
+
+impl Rule {
+    pub fn new(tolerance: Option<f64>) -> Self {
+        Self { tolerance, share: OF_STAKES, stake: f64::INFINITY, square: 0.0 }
+    }
+
+    pub fn needs_stakes(&self) -> bool {
+        self.tolerance.is_none()
+    }
+
+    /// The largest relative gap that could be enough.
+    pub fn loosest(&self) -> f64 {
+        self.tolerance.unwrap_or(OF_OBJECTIVE)
+    }
+
+    /// Notes how many passes of coordinate steps there were, or None for another method.
+    pub fn set_passes(&mut self, passes: Option<u64>) {
+        let quickness =
+            passes.map_or(0.0, |passes| (QUICK_PASSES / passes as f64).powi(2).min(1.0));
+        self.share = OF_STAKES.max(OF_STAKES_IF_QUICK * quickness);
+    }
+
+    /// Sums the blocks' stakes. The top tenth are cut down, so that a few cannot hide the rest.
+    pub fn weigh(&mut self, stakes: &[Stake]) {
+        let square: f64 = stakes.iter().map(|stake| stake.signed).sum();
+        let sizes = stakes.iter().map(|stake| stake.size);
+        let mut stakes: Vec<f64> = sizes.filter(|&size| size > 0.0).collect();
+        self.stake = 0.0;
+        if let Some(last) = stakes.len().checked_sub(1) {
+            let most = *stakes.select_nth_unstable_by(last * 9 / 10, f64::total_cmp).1;
+            self.stake = stakes.iter().map(|stake| stake.min(most)).sum();
+        }
+        self.square = square.min(self.stake);
+    }
+
+    /// The gap that is small beside the scores.
+    fn enough(&self) -> f64 {
+        (self.share * self.stake).max(OF_SQUARE * self.square)
+    }
+
+    /// The gap at which to stop, after so much work.
+    pub fn goal(&self, standing: Standing, work: f64) -> f64 {
+        let objective = standing.primal().abs();
+        if let Some(tolerance) = self.tolerance {
+            return tolerance * objective;
+        }
+        let extra = (work / CHEAP).powi(4).clamp(MOST_EXTRA, 1.0);
+        let cheap = extra * (OF_STAKES_IF_QUICK * self.stake).min(OF_OBJECTIVE * objective);
+        cheap.min(self.enough()).max(ROUNDING * objective)
+    }
+
+    /// Whether a fit that ends here has converged.
+    pub fn is_met(&self, standing: Standing) -> bool {
+        let rounding = ROUNDING * standing.primal().abs();
+        let is_measurable = self.stake == 0.0 || rounding <= MOST_ROUNDING * self.stake;
+        let is_small = standing.gap <= rounding.max(self.enough());
+        standing.relative_gap() <= self.loosest()
+            && (!self.needs_stakes() || (is_small && is_measurable))
+    }
+}
+
+/// Notices when rounding has ended all progress.
+pub(super) struct Stall {
+    best_gap: f64,
+    best_dual: f64,
+    rounds: u32,
+}
+
+impl Stall {
+    pub fn new() -> Self {
+        Self { best_gap: f64::INFINITY, best_dual: f64::NEG_INFINITY, rounds: 0 }
+    }
+
+    pub fn best_gap(&self) -> f64 {
+        self.best_gap
+    }
+
+    pub fn is_stuck(&mut self, standing: Standing) -> bool {
+        let rose = standing.dual - self.best_dual > 1e-13 * standing.dual.abs();
+        self.rounds = if rose || standing.gap < self.best_gap { 0 } else { self.rounds + 1 };
+        self.best_gap = self.best_gap.min(standing.gap);
+        self.best_dual = self.best_dual.max(standing.dual);
+        self.rounds > 200
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SWAMPED: Standing = Standing { dual: 1e6, gap: 1.0 };
+
+    fn stake(size: f64) -> Stake {
+        Stake { size, signed: 0.0 }
+    }
+
+    #[test]
+    fn one_stake_cannot_hide_the_others() {
+        let mut rule = Rule::new(None);
+        rule.weigh(&[1.0, 0.0, 1.0, 1e9, 1.0].map(stake));
+        assert!(!rule.is_met(SWAMPED));
+        assert_eq!(rule.goal(SWAMPED, CHEAP), 4.0 * OF_STAKES);
+    }
+
+    #[test]
+    fn a_given_tolerance_is_relative_to_the_objective() {
+        let mut rule = Rule::new(Some(1e-3));
+        rule.weigh(&[stake(1.0)]);
+        assert!(rule.is_met(SWAMPED));
+    }
+
+    #[test]
+    fn scores_lost_in_rounding_prove_nothing() {
+        let mut rule = Rule::new(None);
+        rule.weigh(&[stake(1e-20)]);
+        assert!(!rule.is_met(Standing { dual: 1.0, gap: 0.0 }));
+    }
+}
