@@ -173,3 +173,30 @@ assert [it["num_threads"] for it in threadpool_info() if it["user_api"] == "kern
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("count", [2, 3, 4])
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        lambda svc: svc,
+        lambda svc: make_pipeline(StandardScaler(), svc),
+        lambda svc: GridSearchCV(svc, {"C": [1, 2]}, cv=2),
+    ],
+)
+def test_scores_of_pairs_become_scores_of_classes(count, wrapped):
+    y = np.arange(60) % count
+    data = km.dataset(np.random.default_rng(0).normal(size=(60, 2)) + y[:, None], target=y)
+    pairs, classes = (
+        km.fit(from_estimator(wrapped(SVC(decision_function_shape=shape))), data)(data)
+        for shape in ("ovo", "ovr")
+    )
+    np.testing.assert_allclose(pairs.to_numpy(), classes.to_numpy())
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_settled_tie_is_the_top_score_to_scikit_learn(count):
+    fitted = as_estimator(km.KNN(k=2)).fit(X[::2], np.arange(len(X[::2])) % count)
+    predicted, scores = fitted.predict(X), fitted.decision_function(X)
+    assert (fitted.predict_proba(X).argmax(axis=1) == predicted).all()
+    assert ((scores > 0 if count == 2 else scores.argmax(axis=1)) == predicted).all()

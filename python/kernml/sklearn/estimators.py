@@ -5,9 +5,11 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
+    OneToOneFeatureMixin,
     OutlierMixin,
     RegressorMixin,
     TransformerMixin,
@@ -24,8 +26,11 @@ from sklearn.utils.validation import (
 
 import kernml as km
 from kernml.data.labels import Classes
-from kernml.data.vectors import Vectors
+from kernml.data.sequences import Sequences
+from kernml.data.vectors import Vectors, columnar
 from kernml.run import running
+from kernml.sklearn.frames import to_pandas
+from kernml.sklearn.names import names_out
 from kernml.sklearn.parameters import parameters, with_parameters
 from kernml.values import Floats
 
@@ -72,6 +77,12 @@ class _Estimator(BaseEstimator):
         return tags
 
     def _fit(self, x: Any, y: Any, sample_weight: Any) -> Self:
+        data = self._training_data(x, y, sample_weight)
+        return self._keep(
+            km.fit(self.spec, data, threads=self.threads, memory_mb=self.memory_mb), data
+        )
+
+    def _training_data(self, x: Any, y: Any, sample_weight: Any) -> km.Dataset:
         data = self._dataset(x, fitting=True)
         if sample_weight is not None:
             weights = (
@@ -85,8 +96,10 @@ class _Estimator(BaseEstimator):
             data = data.with_weights(weights)
         if y is not None:
             check_consistent_length(np.empty(len(data)), y)
-        data = data.with_target(y)
-        self.model_ = km.fit(self.spec, data, threads=self.threads, memory_mb=self.memory_mb)
+        return data.with_target(y)
+
+    def _keep(self, fitted: Any, data: km.Dataset) -> Self:
+        self.model_ = fitted
         if self.precomputed:
             self._training = data
         self._note_outputs(data.take([0]))
@@ -106,12 +119,14 @@ class _Estimator(BaseEstimator):
     def _dataset(self, x: Any, fitting: bool = False) -> km.Dataset:
         if not fitting:
             check_is_fitted(self, "model_")
-        flat = isinstance(x, list | tuple | np.ndarray) and np.ndim(x[:1]) == 1
-        if flat and len(x) and isinstance(x[0], str):
-            return km.sequences(x)
+        if _are_strings(x):
+            return km.sequences(list(x))
         if not self.precomputed and all(isinstance(it, str) for it in getattr(x, "columns", [0])):
             # A frame keeps its names and categories.
             return km.dataset(validate_data(self, x, reset=fitting, skip_check_array=True))
+        if not self.precomputed and _holds_text(x):
+            table = np.asarray(validate_data(self, x, reset=fitting, skip_check_array=True), object)
+            return km.dataset(table)
         tags = self.__sklearn_tags__().input_tags
         x = validate_data(
             self,
@@ -129,6 +144,20 @@ class _Estimator(BaseEstimator):
         with running("predict", threads=self.threads, memory_mb=self.memory_mb) as run:
             outputs: km.Outputs = self.model_.outputs(data, run)
         return outputs
+
+
+def _are_strings(x: Any) -> bool:
+    """Whether `x` is a list, an array or a series of texts, one for each row."""
+    flat = isinstance(x, list | tuple) or len(getattr(x, "shape", ())) == 1
+    return flat and isinstance(next(iter(x), None), str)
+
+
+def _holds_text(x: Any) -> bool:
+    if not isinstance(x, list | tuple | np.ndarray) and not hasattr(x, "columns"):
+        return False
+    array = np.asarray(x)
+    is_text = array.dtype.kind in "OUT" and any(isinstance(item, str) for item in array.flat)
+    return is_text and array.ndim == 2
 
 
 def _may_have_probabilities(spec: Any) -> bool:
@@ -172,11 +201,24 @@ class KernmlClassifier(ClassifierMixin, _Estimator):
 
     @available_if(lambda self: self._gives("score"))
     def decision_function(self, X: Any) -> Floats:
-        return np.array(self._over_classes(X).score)
+        outputs = self._over_classes(X)
+        return _with_ties_settled(outputs.score, outputs.prediction)
 
     @available_if(lambda self: self._gives("probability"))
     def predict_proba(self, X: Any) -> Floats:
-        return np.array(self._over_classes(X).probability)
+        outputs = self._over_classes(X)
+        return _with_ties_settled(outputs.probability, outputs.prediction)
+
+
+def _with_ties_settled(values: Any, codes: Any) -> Floats:
+    """scikit-learn reads a tie as the earliest class, so its winner is raised by the last bit."""
+    values = np.array(values)
+    if values.ndim == 1:
+        return np.where((values == 0) & (codes == 1), np.finfo(np.float64).tiny, values)
+    own = values[np.arange(len(values)), codes]
+    rows = np.flatnonzero((own == values.max(axis=1)) & (values.argmax(axis=1) != codes))
+    values[rows, codes[rows]] = np.nextafter(own[rows], np.inf)
+    return values
 
 
 class KernmlRegressor(RegressorMixin, _Estimator):
@@ -213,23 +255,57 @@ class KernmlTransformer(TransformerMixin, _Estimator):
     """A transform of kernml's as an estimator. `model_` is the fitted transform."""
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        y = None if y is None or np.ndim(y := np.asarray(y)) > 1 else y
-        return self._fit(X, y, sample_weight)
+        return self._fit(X, _one_a_row(y), sample_weight)
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """The training rows as a chain's next step gets them: for `Scores`, out of fold."""
+        data = self._training_data(X, _one_a_row(y), sample_weight)
+        with running("fit", threads=self.threads, memory_mb=self.memory_mb) as run:
+            fitted, transformed = self.spec.fit_apply(data, None, run)
+        fitted.convergence.warn(self.spec)
+        return self._keep(fitted, data)._returned(transformed, X)
 
     def _note_outputs(self, row: km.Dataset) -> None:
-        self._row = self.model_(row)
+        with running("fit", progress=False) as run:
+            rows = row.rows.detached(run) if isinstance(row.rows, Vectors) else row.rows
+        self._first_row = km.Dataset(rows=rows)
 
     def transform(self, X: Any) -> Any:
         data = self._dataset(X)
-        data = self.model_(data, threads=self.threads, memory_mb=self.memory_mb)
-        if not isinstance(data.rows, Vectors):
-            return data.with_target(None).to_polars()
-        return data.to_scipy() if data.rows.matrix.is_sparse else data.to_numpy()
+        return self._returned(self.model_(data, threads=self.threads, memory_mb=self.memory_mb), X)
+
+    def _returned(self, data: km.Dataset, x: Any) -> Any:
+        rows = data.rows
+        if isinstance(rows, Sequences):
+            return np.array(rows.strings, object)
+        rows = columnar(rows, type(self).__name__)
+        # The attribute that `set_output` sets, and `clone` copies.
+        chosen = getattr(self, "_sklearn_output_config", {})
+        container = chosen.get("transform") or get_config()["transform_output"]
+        if isinstance(rows, Vectors):
+            data = data.with_rows(rows)
+            sparse = rows.matrix.is_sparse and container == "default"
+            return data.to_scipy() if sparse else data.to_numpy()
+        frame, index = rows.to_frame(), x.index if hasattr(x, "iloc") else None
+        if container == "default" and not hasattr(self, "feature_names_in_"):
+            return np.array(frame.rows(), object).reshape(frame.shape)
+        if container == "pandas" or (container == "default" and index is not None):
+            return to_pandas(frame, index)
+        return frame
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         check_is_fitted(self, "model_")
-        positions = (f"x{column}" for column in range(self._row.rows.matrix.width))
-        return np.array(self._row.feature_names or list(positions), dtype=object)
+        names = []
+        if hasattr(self, "n_features_in_"):
+            names = OneToOneFeatureMixin.get_feature_names_out(self, input_features).tolist()
+        return np.array(names_out(self.model_, self._first_row, names), dtype=object)
+
+
+def _one_a_row(y: Any) -> Any:
+    if y is None:
+        return None
+    y = np.asarray(y)
+    return y.ravel() if y.shape[1:] in ((), (1,)) else None
 
 
 def as_estimator(

@@ -1,21 +1,31 @@
 """scikit-learn's estimators behind kernml's protocol."""
 
-from dataclasses import field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import joblib
 import numpy as np
+import polars as pl
+import scipy.sparse
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 import kernml as km
 from kernml._core.storage import Matrix
+from kernml.data import as_dataset
 from kernml.data.labels import Classes
+from kernml.data.per_row import taken
 from kernml.data.rows import Rows
+from kernml.data.sequences import Sequences, as_sequences
+from kernml.data.table import Table
 from kernml.data.vectors import Columns, Features, Vectors, columnar
 from kernml.protocol import Task
-from kernml.values import Value, record, spec
+from kernml.selection.draws import by_first_appearance
+from kernml.sklearn import quirks
+from kernml.sklearn.frames import has_pandas, to_pandas
+from kernml.values import Ints, Value, record, spec
 
 _TASKS: dict[str, Task] = {
     "classifier": "classification",
@@ -40,43 +50,87 @@ class _Holder(Value):
         return joblib.hash(self.fields())
 
 
-def _as_input(estimator: Any, rows: Columns) -> Any:
-    """A fresh copy of the rows, as a frame if they have names or categories."""
-    data = km.Dataset(rows=rows)
+def _takes_strings(estimator: Any) -> bool:
+    """Whether X is a list of texts, as for a vectorizer."""
+    if isinstance(estimator, Pipeline):
+        first = estimator.steps[0][1]
+        return hasattr(first, "__sklearn_tags__") and _takes_strings(first)
+    return not get_tags(estimator).input_tags.two_d_array
+
+
+def _as_input(estimator: Any, rows: Rows, pandas: bool) -> Any:
+    """A fresh copy of the rows: a frame if they have names, and a list if they are sequences."""
+    if isinstance(rows, Sequences):
+        return list(rows.strings)
+    rows, data = columnar(rows, type(estimator).__name__), km.Dataset(rows=rows)
     if rows.matrix.is_sparse:
         return data.to_scipy() if get_tags(estimator).input_tags.sparse else data.to_numpy()
-    return (
-        data.to_numpy()
-        if isinstance(rows, Vectors) and not rows.features.names
-        else rows.to_frame()
-    )
+    if pandas:
+        return to_pandas(rows.to_frame())
+    if isinstance(rows, Vectors) and not rows.features.names:
+        return data.to_numpy()
+    return rows.to_frame()
 
 
-def _fitted(estimator: Any, data: km.Dataset, target: Any) -> tuple[Any, Features]:
-    """A fitted clone. Rows of weight 0 are left out, and so weights always have one meaning."""
-    who, estimator = type(estimator).__name__, clone(estimator)
-    rows, weights = columnar(data.rows, who), data.row_weights(who)
-    kept, keywords = np.flatnonzero(weights), {}
-    if (weights[kept] != 1).any():
-        if has_fit_parameter(estimator, "sample_weight"):
-            keywords["sample_weight"] = weights[kept]
-        elif (weights == np.rint(weights)).all() and weights.mean() <= _MOST_COPIES:
-            kept = np.repeat(kept, weights[kept].astype(np.int64))
+@dataclass(frozen=True)
+class _Training:
+    """A clone, and what to fit it on. Rows of weight 0 are left out, and so weights always have
+    one meaning."""
+
+    estimator: Any
+    features: Features | Sequences
+    pandas: bool
+    kept: Ints
+    """The row of the data that each row of `x` is."""
+    x: Any
+    y: Any
+    keywords: dict[str, Any]
+
+    @classmethod
+    def of(cls, estimator: Any, data: km.Dataset, target: Any) -> "_Training":
+        who, estimator = type(estimator).__name__, clone(estimator)
+        rows, weights = data.rows, data.row_weights(who)
+        kept, keywords = np.flatnonzero(weights), {}
+        if (weights[kept] != 1).any():
+            if has_fit_parameter(estimator, "sample_weight"):
+                keywords["sample_weight"] = weights[kept]
+            elif (weights == np.rint(weights)).all() and weights.mean() <= _MOST_COPIES:
+                kept = np.repeat(kept, weights[kept].astype(np.int64))
+            else:
+                raise ValueError(
+                    f"from_estimator: {who} takes no sample_weight, so row weights must be whole "
+                    f"numbers of at most {_MOST_COPIES} on average, to be given as repeated rows"
+                )
+        features: Features | Sequences
+        if isinstance(rows, Sequences) or (isinstance(rows, Table) and _takes_strings(estimator)):
+            rows = as_sequences(rows, who)
+            features = rows.take(kept[:0])
         else:
-            raise ValueError(
-                f"from_estimator: {who} takes no sample_weight, so row weights must be whole "
-                f"numbers of at most {_MOST_COPIES} on average, to be given as repeated rows"
-            )
-    x = _as_input(estimator, rows.take(kept))
-    estimator.fit(x, None if target is None else np.asarray(target)[kept], **keywords)
-    return estimator, rows.features
+            rows = columnar(rows, who)
+            features = rows.features
+        y = None if target is None else np.asarray(target)[kept]
+        owners = kept if data.groups is None else by_first_appearance(taken(data.groups, kept))
+        quirks.fix_encoders_folds(estimator, y, owners)
+        pandas = isinstance(rows, Table) and has_pandas()
+        x = _as_input(estimator, rows.take(kept), pandas)
+        return cls(estimator, features, pandas, kept, x, y, keywords)
+
+    def call(self, method: str) -> Any:
+        return getattr(self.estimator, method)(self.x, self.y, **self.keywords)
+
+    def fitted(self) -> dict[str, Any]:
+        """The fields of a fitted record."""
+        return {"estimator": self.estimator, "features": self.features, "pandas": self.pandas}
 
 
 class _Fitted(_Holder):
-    features: Features
+    features: Features | Sequences
+    pandas: bool
 
     def _input(self, rows: Rows) -> Any:
-        return _as_input(self.estimator, self.features.arrange(rows, type(self.estimator).__name__))
+        who, known = type(self.estimator).__name__, self.features
+        met = known.meet(rows, who) if isinstance(known, Sequences) else known.arrange(rows, who)
+        return _as_input(self.estimator, met, self.pandas)
 
 
 @record
@@ -84,8 +138,9 @@ class EstimatorModel(_Fitted, km.Model[Any]):
     """A fitted scikit-learn predictor."""
 
     estimator: Any = field(kw_only=False)
-    features: Features = field(repr=False)
+    features: Features | Sequences = field(repr=False)
     classes: Classes | None = field(default=None, repr=False)
+    pandas: bool = field(default=False, repr=False)
 
     @property
     def task(self) -> Task:
@@ -94,8 +149,12 @@ class EstimatorModel(_Fitted, km.Model[Any]):
     def outputs(self, data: km.Dataset, run: km.Run) -> km.Outputs:
         if not len(data):
             # scikit-learn refuses to predict no rows.
-            zeros = Matrix.dense(np.zeros((1, self.features.width)))
-            row = Vectors(matrix=zeros, features=self.features)
+            row: Rows
+            if isinstance(self.features, Sequences):
+                row = replace(self.features, strings=("",))
+            else:
+                zeros = Matrix.dense(np.zeros((1, self.features.width)))
+                row = Vectors(matrix=zeros, features=self.features)
             return self.outputs(km.Dataset(rows=row), run)[:0]
 
         def call(method: str) -> Any:
@@ -109,6 +168,8 @@ class EstimatorModel(_Fitted, km.Model[Any]):
         if self.classes is None:
             return km.Outputs(prediction=prediction > 0, score=score)
         probability, count = call("predict_proba"), len(self.classes)
+        if count > 2 and score is not None and quirks.scores_pairs(self.estimator):
+            score = quirks.by_class(score, count)
         if score is None or score.shape[1:] != (() if count == 2 else (count,)):
             score = probability
             if probability is not None and count == 2:
@@ -145,8 +206,9 @@ class EstimatorLearner(_Holder, km.Learner[EstimatorModel, Any]):
             classes, target = labels.classes, np.array(labels.classes.labels)[labels.codes]
         elif self.task == "regression":
             target = data.values(who)
-        estimator, features = _fitted(self.estimator, data, target)
-        return EstimatorModel(estimator, features=features, classes=classes)
+        training = _Training.of(self.estimator, data, target)
+        training.call("fit")
+        return EstimatorModel(**training.fitted(), classes=classes)
 
 
 @record
@@ -154,10 +216,26 @@ class FittedEstimator(_Fitted, km.FittedTransform):
     """A fitted scikit-learn transformer."""
 
     estimator: Any = field(kw_only=False)
-    features: Features = field(repr=False)
+    features: Features | Sequences = field(repr=False)
+    pandas: bool = field(default=False, repr=False)
 
     def apply(self, data: km.Dataset, run: km.Run) -> km.Dataset:
-        return data.with_rows(km.dataset(self.estimator.transform(self._input(data.rows))).rows)
+        return data.with_rows(self.rows_of(self.estimator.transform(self._input(data.rows))))
+
+    def rows_of(self, output: Any) -> Rows:
+        """The estimator's output as rows. They get its names for them, if its input had names."""
+        rows, known = as_dataset(output).rows, self.features
+        named = isinstance(known, Sequences) or hasattr(self.estimator, "feature_names_in_")
+        if not (named and isinstance(rows, Columns) and rows.features.by_position):
+            return rows
+        try:
+            names = tuple(map(str, self.estimator.get_feature_names_out()))
+        except AttributeError:
+            # A pipeline has the method even if one of its steps lacks it.
+            return rows
+        if not len(set(names)) == len(names) == rows.features.width:
+            return rows
+        return replace(rows, features=Features(width=len(names), names=names))
 
 
 @spec
@@ -167,9 +245,37 @@ class EstimatorTransform(_Holder, km.Transform[FittedEstimator]):
     estimator: Any = field(kw_only=False, compare=False)
 
     def fit(self, data: km.Dataset, run: km.Run, start: Any = None) -> FittedEstimator:
-        target = None if data.is_multi_label else data.target
-        estimator, features = _fitted(self.estimator, data, target)
-        return FittedEstimator(estimator, features=features)
+        training = self._training(data)
+        training.call("fit")
+        return FittedEstimator(**training.fitted())
+
+    def fit_apply(
+        self, data: km.Dataset, train: Ints | None, run: km.Run
+    ) -> tuple[FittedEstimator, km.Dataset]:
+        """Training rows go through `fit_transform`, which may keep their own targets from them."""
+        if not hasattr(self.estimator, "fit_transform"):
+            return super().fit_apply(data, train, run)
+        training = self._training(data if train is None else data.take(train))
+        output = training.call("fit_transform")
+        fitted = FittedEstimator(**training.fitted())
+        fitted_on = training.kept if train is None else train[training.kept]
+        if len(others := np.setdiff1d(np.arange(len(data)), fitted_on)):
+            rest = training.estimator.transform(fitted._input(data.rows.take(others)))
+            output = _stacked(output, rest)
+        places = np.unique(np.concatenate([fitted_on, others]), return_index=True)[1]
+        return fitted, data.with_rows(fitted.rows_of(output).take(places))
+
+    def _training(self, data: km.Dataset) -> _Training:
+        return _Training.of(self.estimator, data, None if data.is_multi_label else data.target)
+
+
+def _stacked(upper: Any, lower: Any) -> Any:
+    if scipy.sparse.issparse(upper):
+        return scipy.sparse.vstack([upper, lower], "csr")
+    if not hasattr(upper, "columns"):
+        return np.concatenate([upper, lower])
+    frames = (km.dataset(part).rows.to_frame() for part in (upper, lower))
+    return pl.concat(frames, how="vertical_relaxed")
 
 
 def from_estimator(estimator: Any, *, as_transform: bool = False) -> Any:
@@ -183,8 +289,7 @@ def from_estimator(estimator: Any, *, as_transform: bool = False) -> Any:
             f"from_estimator: expected a scikit-learn estimator such as SVC(), got {estimator!r}"
         )
     estimator = clone(estimator)
-    unseeded = (name for name, item in estimator.get_params().items() if item is None)
-    estimator.set_params(**{name: 0 for name in unseeded if name.endswith("random_state")})
+    quirks.seed(estimator)
     predicts = get_tags(estimator).estimator_type in _TASKS and hasattr(estimator, "predict")
     if predicts and not as_transform:
         return EstimatorLearner(estimator)

@@ -1,0 +1,21 @@
+"""Tables as pandas frames, which scikit-learn's tools for text columns are written for."""
+
+import importlib.util
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+
+def has_pandas() -> bool:
+    return importlib.util.find_spec("pandas") is not None
+
+
+def to_pandas(frame: pl.DataFrame, index: Any = None) -> Any:
+    """Without pyarrow, and with NaN for a null text, since an imputer does not look for None."""
+    import pandas as pd
+
+    columns = {column.name: column.to_numpy(writable=True) for column in frame}
+    for column in frame.select(pl.col(pl.String)):
+        columns[column.name][column.is_null().to_numpy()] = np.nan
+    return pd.DataFrame(columns, index=index)
