@@ -30,7 +30,10 @@ def test_votes_match_scikit_learn(k, kernel, metric):
     model = km.fit(km.KNN(k=k, kernel=kernel), km.dataset(X, target=Y))
     peer = KNeighborsClassifier(k, metric=metric, algorithm="brute").fit(X, Y)
     np.testing.assert_allclose(probabilities(model, NEW), peer.predict_proba(NEW), atol=1e-12)
-    assert model(NEW)["prediction"].to_list() == peer.predict(NEW).tolist()
+    shares, nearest = peer.predict_proba(NEW), Y[peer.kneighbors(NEW)[1]]
+    leads = np.take_along_axis(shares == shares.max(axis=1, keepdims=True), nearest, axis=1)
+    expected = nearest[np.arange(len(NEW)), leads.argmax(axis=1)]
+    assert model(NEW)["prediction"].to_list() == expected.tolist()
 
 
 def test_similarity_sums_each_class_s_largest_values():
@@ -92,6 +95,41 @@ def test_a_search_over_k_equals_separate_runs_and_spares_the_others():
     alone = [km.cross_validate(km.KNN(k=k), data).scores.accuracy for k in ks[:3]]
     assert trials["mean"][:3].to_list() == pytest.approx(alone)
     assert "k must be at most the number of training rows" in trials["error"][3]
+
+
+def test_tied_votes_favour_no_class():
+    data = km.dataset(X, target=np.arange(400) % 10)
+    predictions = km.fit(km.KNN(), data)(np.random.default_rng(1).normal(size=(3000, 6)))
+    shares = np.bincount(predictions["prediction"]) / 3000
+    assert shares.min() > 0.07 and shares.max() < 0.13
+
+
+@pytest.mark.parametrize("rule", ["vote", "similarity"])
+@pytest.mark.parametrize("count", [2, 5])
+@pytest.mark.parametrize("rows", [X[:60], np.rint(X[:60, :2]), np.ones((60, 1))])
+def test_renaming_the_classes_changes_no_prediction(rule, count, rows):
+    y, learner = np.arange(60) % count, km.KNN(k=2, rule=rule)
+    first, second = (km.dataset(rows, target=it) for it in (y, count - 1 - y))
+    for predictions in (
+        lambda data: km.fit(learner, data)(data),
+        lambda data: km.cross_validate(learner, data, folds=km.LeaveOneOut()).predictions,
+    ):
+        sums = predictions(first)["prediction"] + predictions(second)["prediction"]
+        assert (sums == count - 1).all()
+
+
+def test_rows_beyond_k_settle_a_tie_between_equally_near_ones():
+    rows, labels = np.array([[-1.0], [1], [2], [-3]]), np.array(["a", "b", "b", "a"])
+    for order in map(list, itertools.permutations(range(4))):
+        found = km.fit(km.KNN(k=1), km.dataset(rows[order], target=labels[order]))([[0]])
+        assert found.select("prediction", "score").row(0) == ("b", 0)
+
+
+def test_a_search_settles_ties_as_each_k_would_alone():
+    data, ks = km.dataset(np.rint(X[:, :3]), target=Y), (1, 2, 4, 150)
+    trials = km.select([km.KNN(k=k) for k in ks], data).trials
+    alone = [km.cross_validate(km.KNN(k=k), data).scores.accuracy for k in ks]
+    assert trials["mean"].to_list() == pytest.approx(alone)
 
 
 def test_bad_settings_are_refused():

@@ -18,6 +18,7 @@ def scores(
     by_class: bool,
     ks: Sequence[float],
     run: Run,
-) -> Floats:
+) -> tuple[Floats, Ints]:
     """For each right row, each k and each class: the class's weight among the k left rows of
-    lowest rank, `offset + factor * value`; or, `by_class`, minus the sum of its own k lowest."""
+    lowest rank, `offset + factor * value`; or, `by_class`, minus the sum of its own k lowest.
+    Then the winning class for each right row and k: of those with the top score, the nearest."""

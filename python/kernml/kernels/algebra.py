@@ -6,11 +6,13 @@ from typing import get_args
 import numpy as np
 
 from kernml import checks
-from kernml._core import composed
+from kernml._core import composed, features
 from kernml._core.kernel import Source
 from kernml.data.rows import Rows
+from kernml.data.vectors import Vectors
 from kernml.data.views import view_of
 from kernml.kernels.base import Kernel, Normalization, Sides, check_operands
+from kernml.kernels.underflow import divided, sizes_of, underflow, unit_for, vanished
 from kernml.run import Run
 from kernml.values import Floats, spec
 
@@ -126,11 +128,48 @@ class NormalizedKernel(Kernel):
         return replace(self, kernel=self.kernel.fitted(rows, weights, run))
 
     def source(self, sides: Sides) -> Source:
-        left, right = map(self._checked, sides.diagonals(self.kernel))
+        if isinstance(self.kernel, KernelOnView):
+            return self._within_view(self.kernel).source(sides)
+        left, right = sides.diagonals(self.kernel)
+        if self._is_out_of_range(sides.left, left) or self._is_out_of_range(sides.right, right):
+            sides = self._in_range(sides)
+            left, right = sides.diagonals(self.kernel)
+            lost = vanished(sides.left, left).any()
+            other = lost if sides.right is None else vanished(sides.right, right).any()
+            # By the other measures, a tiny row and a larger one are rightly 0 alike.
+            if (lost or other) if self.how == "cosine" else (lost and other):
+                raise underflow(self)
+        left, right = self._checked(left), self._checked(right)
         return composed.with_diagonals(sides.source(self.kernel), self.how, left, right)
 
     def diagonal(self, rows: Rows, run: Run) -> Floats:
-        return (self._checked(self.kernel.diagonal(rows, run)) > 0).astype(np.float64)
+        if isinstance(self.kernel, KernelOnView):
+            return self._within_view(self.kernel).diagonal(rows, run)
+        diagonal = self._checked(self.kernel.diagonal(rows, run))
+        return ((diagonal > 0) | vanished(rows, diagonal)).astype(np.float64)
+
+    def _within_view(self, kernel: "KernelOnView") -> Kernel:
+        return kernel.kernel.normalized(self.how).on(kernel.view)
+
+    @staticmethod
+    def _is_out_of_range(rows: Rows | None, diagonal: Floats) -> bool:
+        return rows is not None and bool((diagonal > 1e300).any() or vanished(rows, diagonal).any())
+
+    def _in_range(self, sides: Sides) -> Sides:
+        """Vectors of ordinary size with the same values, if the kernel is `Linear()`."""
+        from kernml.kernels.standard import Linear
+
+        given = [rows for rows in (sides.left, sides.right) if isinstance(rows, Vectors)]
+        if not (given and isinstance(self.kernel, Linear)):
+            return sides
+        run, moved = sides.run, list[Rows]()
+        unit = unit_for(np.concatenate([sizes_of(rows) for rows in given]))
+        for rows in given:
+            if self.how == "cosine":
+                moved.append(replace(rows, matrix=features.normalized(rows.matrix, "max", run)))
+            else:
+                moved.append(divided(rows, unit, run))
+        return Sides(moved[0], None if sides.right is None else moved[1], run)
 
     def _checked(self, diagonal: Floats) -> Floats:
         if (diagonal < 0).any():

@@ -7,7 +7,7 @@ import numpy as np
 
 from kernml.convergence import Convergence
 from kernml.run import Run
-from kernml.values import Floats
+from kernml.values import Floats, Ints
 
 _ALWAYS_DIRECT = 500
 _TOLERANCE = 1e-10
@@ -36,6 +36,10 @@ class Eigenpairs:
     vectors: Floats
     """One in each column."""
     convergence: Convergence
+
+    def without(self, places: Ints) -> "Eigenpairs":
+        values, vectors = np.delete(self.values, places), np.delete(self.vectors, places, axis=1)
+        return Eigenpairs(values, vectors, self.convergence)
 
 
 def count_for(components: float | None, values: Floats, trace: float, noise: float) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from kernml import checks
 from kernml._core import features as core
 from kernml.data import Dataset
+from kernml.data.magnitude import unit_of
 from kernml.data.vectors import Vectors, numeric
 from kernml.protocol import Task, Transform
 from kernml.run import Run
@@ -18,6 +20,7 @@ from kernml.transforms.selected import (
     check_amount,
     features_to_choose_from,
 )
+from kernml.transforms.shuffles import shuffles
 from kernml.values import Floats, Ints, spec
 
 ScoreName: TypeAlias = Literal["golub", "roc", "f", "correlation", "log_odds", "predictivity"]
@@ -25,6 +28,7 @@ ScoreName: TypeAlias = Literal["golub", "roc", "f", "correlation", "log_odds", "
 _ALSO_FOR_NUMBERS = ("f", "correlation")
 _DEFAULT_KEEP = 100
 _NUMBERS_PER_BATCH = 1 << 21
+_LEAST_WEIGHT = 2.0**-100
 
 
 @spec
@@ -33,7 +37,7 @@ class Filter(Transform[Selection]):
 
     Give at most one of `keep` (a count or a share; 100 if none is given), `threshold` (scores above
     it) and `sigma` (scores that many deviations above the feature's mean score over `permutations`
-    shuffles of the target). If no feature passes, the best one is kept.
+    shuffles of the target, which respect any groups). If no feature passes, the best one is kept.
 
     `score` is a name, or a function from a dataset to a number for each feature. With many classes
     a score is the largest over class `"pairs"`, or over each class against the `"rest"`.
@@ -104,10 +108,10 @@ class Filter(Transform[Selection]):
     def _cutoff(self, data: Dataset, sigma: float, run: Run) -> Floats:
         """Each feature's mean score under shuffled targets, plus `sigma` deviations."""
         done, origin, total, squares = 0, None, 0.0, 0.0
-        for shuffles in self._shuffles(data):
-            part = run.part(done / self.permutations, (done + len(shuffles)) / self.permutations)
-            scores = self._scores(data, shuffles, part)
-            done += len(shuffles)
+        for orders in self._batches(data):
+            part = run.part(done / self.permutations, (done + len(orders)) / self.permutations)
+            scores = self._scores(data, orders, part)
+            done += len(orders)
             origin = scores[:, :1] if origin is None else origin
             with np.errstate(invalid="ignore", over="ignore"):
                 total += (scores - origin).sum(axis=1)
@@ -120,16 +124,12 @@ class Filter(Transform[Selection]):
         # A feature that some shuffle separates perfectly has shown nothing.
         return np.where(np.isfinite(cutoff), cutoff, np.inf)
 
-    def _shuffles(self, data: Dataset) -> Iterator[Ints]:
-        """Batches of row orders, in which only the rows that have weight move."""
-        random, movable = np.random.default_rng(self.seed), data.row_weights("Filter") > 0
+    def _batches(self, data: Dataset) -> Iterator[Ints]:
+        orders = shuffles(data, "Filter", self.seed)
         largest = max(len(data), numeric(data.rows, "Filter").matrix.width)
         size = 1 if callable(self.score) else max(_NUMBERS_PER_BATCH // largest, 1)
         for first in range(0, self.permutations, size):
-            orders = np.tile(np.arange(len(data)), (min(size, self.permutations - first), 1))
-            for order in orders:
-                order[movable] = random.permutation(order[movable])
-            yield orders
+            yield np.array([*islice(orders, min(size, self.permutations - first))])
 
     def _scores(self, data: Dataset, orders: Ints, run: Run) -> Floats:
         """Features by `orders`: the scores with the target's rows in each order."""
@@ -137,6 +137,9 @@ class Filter(Transform[Selection]):
             return np.column_stack([_called(self.score, data, order) for order in orders])
         matrix, weights = numeric(data.rows, "Filter").matrix, data.row_weights("Filter")
         name, rows = self.score, orders.ravel()
+        # Products with lighter weights would vanish. Only log odds tell the two apart, by a factor.
+        lightness = min(unit_of(weights) / _LEAST_WEIGHT, 1.0)
+        weights = weights / lightness
 
         def of_classes(codes: Ints, count: int) -> Floats:
             in_pairs = self.multiclass == "pairs"
@@ -151,7 +154,7 @@ class Filter(Transform[Selection]):
         else:
             labels = data.labels("Filter")
             scores = of_classes(np.maximum(labels.codes, 0), len(labels.classes))
-        return scores.reshape(matrix.width, len(orders))
+        return scores.reshape(matrix.width, len(orders)) * (lightness if name == "log_odds" else 1)
 
     def _sees_numbers(self, target: Any, weights: Floats) -> bool:
         if self.task is not None:

@@ -15,9 +15,11 @@ from kernml.data.rows import Rows
 from kernml.data.vectors import Features, Vectors
 from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.standard import Gaussian
+from kernml.kernels.underflow import refuse_if_all_vanished
 from kernml.learners.linear.inputs import Streamed
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run, default_memory_mb, running
+from kernml.transforms.rounding import eigenvalue_noise
 from kernml.values import Floats, Ints, record, spec
 
 MOST_COMPONENTS = 20_000
@@ -151,6 +153,7 @@ class Nystroem(Transform[Landmarks]):
         gram = kernel.source(Sides(landmarks, None, run.part(0, 0))).matrix(run.part(0, 0.2))
         if not np.isfinite(gram).all():
             raise ValueError("Nystroem: kernel overflow; scale the features (Standardize)")
+        refuse_if_all_vanished("Nystroem", landmarks, gram.diagonal())
         return Landmarks(
             kernel=kernel,
             rows=landmarks.detached(run.part(1, 1)),
@@ -177,6 +180,8 @@ def _drawn(weights: Floats, count: int, seed: int) -> Ints:
 
 def _inverse_root(gram: Floats) -> Floats:
     values, vectors = np.linalg.eigh(gram)
-    kept = values > _ROUNDING * np.abs(values).max()
+    largest = float(np.abs(values).max())
+    entries = np.append(gram[0], gram.diagonal())
+    kept = values > max(_ROUNDING * largest, eigenvalue_noise(largest, entries, values))
     halves = vectors[:, kept] * values[kept] ** -0.25
     return np.asarray(halves @ halves.T)

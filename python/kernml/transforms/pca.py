@@ -14,6 +14,7 @@ from kernml.data.rows import Rows
 from kernml.data.vectors import Features, Vectors
 from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.standard import Linear
+from kernml.kernels.underflow import refuse_if_all_vanished
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
 from kernml.transforms import principal_axes
@@ -105,7 +106,7 @@ class PCA(Transform[Projection]):
     `components` is a count, a share of the variance to keep, or None for all that there are. With a
     `kernel` the directions lie in its space, on any kind of data that it takes. `whiten` gives each
     component a deviation of 1. The training row farthest along a component lies on its positive
-    side. A component beyond the data's rank is 0.
+    side. A component beyond the data's rank, or no larger than the data's rounding, is 0.
     """
 
     components: float | None = None
@@ -127,10 +128,11 @@ class PCA(Transform[Projection]):
         if isinstance(kernel, Linear) and isinstance(rows, Vectors):
             self._refuse_more_than(rows.features.width, "features")
             basis = rows.features
-            axes = principal_axes.among_vectors(rows.matrix, shares, self.components, run)
+            axes = principal_axes.among_vectors(rows, shares, self.components, run)
         else:
             self._refuse_more_than(len(data), "rows")
             source, diagonal = kernel.source(Sides(rows, None, run)), kernel.diagonal(rows, run)
+            refuse_if_all_vanished("PCA", rows, diagonal)
             axes = principal_axes.in_kernel_space(source, diagonal, shares, self.components, run)
             basis = rows.detached(run.part(1, 1))
         signs = _signs(axes.places)

@@ -8,11 +8,18 @@ from kernml._core import features as core
 from kernml._core.kernel import Source
 from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
+from kernml.data.vectors import Vectors
 from kernml.run import Run
 from kernml.transforms.eigen import Eigenpairs, Symmetric, count_for, leading
+from kernml.transforms.rounding import (
+    EPSILON_64,
+    as_written,
+    eigenvalue_noise,
+    had_32_bits,
+    rounding_of,
+)
 from kernml.values import Floats
 
-_EPSILON = float(np.finfo(np.float64).eps)
 _ROUNDING = 1e-13
 """The error of a computed eigenvalue, as a share of the numbers that went into it."""
 _WELL_CONDITIONED = 1e-7
@@ -20,6 +27,7 @@ _LIGHT_ROW = 1e-10
 """A share below which rounding swamps a row's entry in an eigenvector."""
 _SMALL_WHEN_DENSE = 1 << 20
 _NUMBERS_PER_BATCH = 1 << 22
+_SAMPLED_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -52,10 +60,10 @@ def projected(matrix: Matrix, center: Floats, directions: Floats, run: Run) -> F
     return places
 
 
-def among_vectors(matrix: Matrix, shares: Floats, components: float | None, run: Run) -> Axes:
+def among_vectors(vectors: Vectors, shares: Floats, components: float | None, run: Run) -> Axes:
     """`shares` are the rows' weights: positive, and summing to 1."""
-    quiet = run.part(0, 0)
-    center, deviation, _, _ = core.spread(matrix, shares, quiet)
+    matrix, quiet = vectors.matrix, run.part(0, 0)
+    center, deviation, low, high = core.spread(matrix, shares, quiet)
     unit = float(deviation.max()) or 1.0
     trace, roots = float(((deviation / unit) ** 2).sum()), np.sqrt(shares)[:, None]
     # Constant columns are left out, or their rounding could pass for a direction.
@@ -78,14 +86,33 @@ def among_vectors(matrix: Matrix, shares: Floats, components: float | None, run:
         _, lengths, across = np.linalg.svd(rows if wide else np.linalg.qr(rows, "r"), False)
         pairs = Eigenpairs(lengths**2, across.T, Convergence())
         written = np.linalg.norm(center[deviation > 0] / unit)
-        noise = (_ROUNDING * lengths[0] + _EPSILON * written) ** 2
-        count, wide = count_for(components, pairs.values, trace, noise), False
-    variances, directions = _first(pairs, count, noise)
-    if wide:
-        directions = operator.transposed_times(directions) * _inverse_root(variances)
+        noise = (_ROUNDING * lengths[0] + EPSILON_64 * written) ** 2
+        wide = False
+
+    def among_features(variances: Floats, columns: Floats) -> Floats:
+        return operator.transposed_times(columns) * _inverse_root(variances) if wide else columns
+
+    # Rounding scatters the rows by this many times its size along the worst direction.
+    reach = 2 * (1 + np.sqrt(np.count_nonzero(deviation) / len(matrix))) * deviation / unit
+    at_most = rounding_of(vectors.features, True, center, deviation)
+    faint = np.flatnonzero((pairs.values > noise) & (pairs.values <= (reach * at_most).max() ** 2))
+    if len(faint):
+        narrow = had_32_bits(_sample(matrix, low, high))
+        scatter = reach * rounding_of(vectors.features, narrow, center, deviation)
+        along = among_features(pairs.values[faint], pairs.vectors[:, faint])
+        pairs = pairs.without(faint[pairs.values[faint] <= scatter**2 @ along**2])
+    variances, directions = _first(pairs, count_for(components, pairs.values, trace, noise), noise)
+    directions = among_features(variances, directions)
     places = projected(matrix, center, directions, run.part(0.9, 1))
     deviations = np.sqrt(variances) * unit
     return Axes(directions, center, places, deviations, variances / (trace or 1), pairs.convergence)
+
+
+def _sample(matrix: Matrix, low: Floats, high: Floats) -> Floats:
+    """A few of each column's values, by which to judge their precision."""
+    count = min(_SAMPLED_ROWS, len(matrix), _SMALL_WHEN_DENSE // matrix.width)
+    rows = matrix.take(np.linspace(0, len(matrix) - 1, count).astype(np.int64)).to_dense()
+    return as_written(np.vstack([low, high, rows]))
 
 
 def in_kernel_space(
@@ -117,6 +144,9 @@ def in_kernel_space(
     trace = max(float(shares @ diagonal) - grand_mean, 0.0)
     noise = _ROUNDING * max(float(shares @ np.abs(diagonal)), abs(grand_mean))
     pairs = leading(Symmetric(size, times, whole, trace, noise), components, run.part(0.2, 1))
+    first_row = kernel_times(np.eye(size, 1))[:, 0]
+    stored_noise = eigenvalue_noise(noise / _ROUNDING, np.append(first_row, diagonal), pairs.values)
+    noise = max(noise, stored_noise)
     variances, vectors = _first(pairs, count_for(components, pairs.values, trace, noise), noise)
     directions = balanced(vectors) * _inverse_root(variances)
     center = means @ directions

@@ -12,6 +12,7 @@ from kernml.data import Dataset
 from kernml.data.vectors import Features, Vectors, numeric
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
+from kernml.transforms.rounding import had_32_bits, remembering, rounding_of
 from kernml.values import Floats, record, spec
 
 
@@ -72,7 +73,8 @@ def _measured(data: Dataset, who: str, run: Run) -> tuple[Features, list[Floats]
     if too_wide.any():
         name = vectors.features.quoted(int(too_wide.argmax()))
         raise ValueError(f"{who}: the range of {name} overflows 64-bit floats")
-    return vectors.features, [mean, deviation, low, high]
+    rounding = rounding_of(vectors.features, had_32_bits(np.stack([low, high])), mean, deviation)
+    return remembering(vectors.features, rounding), [mean, deviation, low, high]
 
 
 @spec

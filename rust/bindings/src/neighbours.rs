@@ -5,8 +5,11 @@ use crate::job::execute;
 use crate::kernel::Source;
 use kernml_core::neighbours::{Rule, Voters};
 use numpy::prelude::*;
-use numpy::{PyArray2, PyReadonlyArray1};
+use numpy::{PyArray1, PyArray2, PyReadonlyArray1};
 use pyo3::prelude::*;
+
+/// Scores, and the winning classes.
+type Votes<'py> = (Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<i64>>);
 
 #[pyfunction]
 #[pyo3(signature = (source, *, offsets, factor, rounding, weights, codes, classes, by_class, ks, run))]
@@ -22,7 +25,7 @@ fn scores<'py>(
     by_class: bool,
     ks: Vec<f64>,
     run: &Bound<'py, PyAny>,
-) -> PyResult<Bound<'py, PyArray2<f64>>> {
+) -> PyResult<Votes<'py>> {
     let voters = Voters {
         offsets: &copied(&offsets),
         factor,
@@ -35,8 +38,8 @@ fn scores<'py>(
     let scores = zeros(run.py(), (source.0.shape().1, ks.len() * classes))?;
     let mut writable = scores.readwrite();
     let out = writable.as_slice_mut()?;
-    execute(run, |context| voters.score(&*source.0, &ks, out, context))?;
-    Ok(scores)
+    let winners = execute(run, |context| voters.score(&*source.0, &ks, out, context))?;
+    Ok((scores, PyArray1::from_iter(run.py(), winners.into_iter().map(i64::from))))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -1,6 +1,5 @@
 """Nearest neighbours in a kernel's space."""
 
-import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import field, replace
 from typing import Any, Literal, Self
@@ -15,6 +14,7 @@ from kernml.data.rows import Rows
 from kernml.data.vectors import Vectors
 from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.standard import Gaussian, Laplacian, Linear, ManhattanDistance, SquaredDistance
+from kernml.kernels.underflow import divided, refuse_if_all_vanished, unit_for
 from kernml.learners.direct.folds import fold_by_fold
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, Model, Outcome, Task
@@ -74,13 +74,13 @@ class KNNModel(Model[ClassScores]):
     def outputs_for(self, ks: Sequence[int], data: Dataset, run: Run) -> list[Outputs]:
         """The outputs with each of several k, from one pass over the training rows."""
         new = self.rows.meet(data.rows, "KNN")
-        sides = Sides(_divided(self.rows, self.unit, run), _divided(new, self.unit, run), run)
+        sides = Sides(divided(self.rows, self.unit, run), divided(new, self.unit, run), run)
         if self.rule == "similarity":
             measure, factor = self.kernel, -1.0
         else:
             measure = _ranking(self.kernel, self.rows)
             factor = 1.0 if self.offsets is None else -2.0
-        found = neighbours.scores(
+        found, winners = neighbours.scores(
             measure.source(sides),
             offsets=np.zeros(len(self.rows)) if self.offsets is None else self.offsets,
             factor=factor,
@@ -92,17 +92,20 @@ class KNNModel(Model[ClassScores]):
             ks=[float(k) for k in ks],
             run=run,
         )
-        return [self._outputs(scores) for scores in np.hsplit(found, len(ks))]
+        each = zip(np.hsplit(found, len(ks)), winners.reshape(-1, len(ks)).T, strict=True)
+        return [self._outputs(scores, codes) for scores, codes in each]
 
-    def _outputs(self, scores: Floats) -> Outputs:
+    def _outputs(self, scores: Floats, winners: Ints) -> Outputs:
         shares = None
         if self.rule == "vote":
             # Rounding keeps a tied vote a tie, whatever order its weights were added in.
             shares = scores = np.round(scores / scores.sum(axis=1, keepdims=True), 13)
+        else:
+            scores = scores * self.unit * self.unit
         if len(self.classes) == 2:
             positive = self.classes.positive_code
             scores = scores[:, positive] - scores[:, 1 - positive]
-        return Outputs.from_scores(self.classes, scores, shares)
+        return Outputs(prediction=winners, classes=self.classes, score=scores, probability=shares)
 
     def __repr__(self) -> str:
         return (
@@ -114,15 +117,7 @@ class KNNModel(Model[ClassScores]):
 def _unit(rows: Rows, weights: Floats, run: Run) -> float:
     if not isinstance(rows, Vectors):
         return 1.0
-    largest = float(np.abs(features.spread(rows.matrix, weights, run)[2:]).max(initial=0))
-    return 1.0 if largest == 0 or 1e-100 < largest < 1e100 else 2.0 ** (math.frexp(largest)[1] - 1)
-
-
-def _divided(rows: Rows, unit: float, run: Run) -> Rows:
-    if unit == 1 or not isinstance(rows, Vectors):
-        return rows
-    zeros = np.zeros(rows.matrix.width)
-    return replace(rows, matrix=features.scaled(rows.matrix, zeros, zeros + unit, 0, 1, run))
+    return unit_for(np.abs(features.spread(rows.matrix, weights, run)[2:]))
 
 
 def _ranking(kernel: Kernel, rows: Rows) -> Kernel:
@@ -144,7 +139,7 @@ class KNN(Learner[KNNModel, ClassScores]):
     With `rule="vote"` the k rows nearest in the kernel's space vote, and a class's share of the
     votes is its probability. With `rule="similarity"` a class scores the sum of its own k largest
     kernel values. A row of weight w counts as w rows, and rows that tie for the last place share
-    it.
+    it. Of classes with equal scores, the one with the nearer row wins.
     """
 
     k: int = 3
@@ -172,10 +167,17 @@ class KNN(Learner[KNNModel, ClassScores]):
         kernel = self.kernel.fitted(rows, weights[kept], run)
         measure = _ranking(kernel, rows)
         by_values = not isinstance(measure, SquaredDistance | ManhattanDistance)
-        offsets = measure.diagonal(rows, run) if by_values and self.rule == "vote" else None
-        if offsets is not None and np.ptp(offsets) == 0:
-            # A constant changes no order, and would swallow small kernel values.
-            offsets = np.zeros(len(rows))
+        unit, offsets = 1.0, None
+        if self.rule == "similarity" and isinstance(kernel, Linear):
+            unit = min(_unit(rows, weights[kept], run), 1.0)
+        elif self.rule == "vote" and not by_values:
+            unit = _unit(rows, weights[kept], run)
+        elif self.rule == "vote":
+            offsets = measure.diagonal(rows, run)
+            refuse_if_all_vanished("KNN", rows, offsets)
+            if np.ptp(offsets) == 0:
+                # A constant changes no order, and would swallow small kernel values.
+                offsets = np.zeros(len(rows))
         return KNNModel(
             k=self.k,
             rule=self.rule,
@@ -185,7 +187,7 @@ class KNN(Learner[KNNModel, ClassScores]):
             codes=labels.codes[kept],
             row_weights=weights[kept],
             offsets=offsets,
-            unit=1.0 if by_values or self.rule != "vote" else _unit(rows, weights[kept], run),
+            unit=unit,
         )
 
     def family(self) -> Hashable:

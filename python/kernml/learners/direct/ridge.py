@@ -18,6 +18,7 @@ from kernml.data.labels import Classes
 from kernml.data.vectors import Vectors
 from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.standard import Linear
+from kernml.kernels.underflow import unit_for
 from kernml.learners.class_weights import WeighsClasses
 from kernml.learners.direct.folds import fold_by_fold
 from kernml.learners.direct.path import Solved, fits_in_memory, solve_path
@@ -30,6 +31,9 @@ from kernml.results.scores import ClassScores, RegressionScores
 from kernml.run import Run
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, spec
+
+_ALPHAS = (1e-300, 1e300)
+"""Beside weights near 1, an alpha beyond these changes no prediction."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,9 @@ class _Problem:
         self.rows = rows if len(self.kept) == len(rows) else rows.take(self.kept)
         weights, values = targets.weights[self.kept], targets.values[self.kept]
         self.kernel = kernel.fitted(self.rows, data.row_weights(who)[self.kept], run)
+        # Only the weights over alpha matter, and products with tiny weights would vanish.
+        self.weight_unit = unit_for(weights)
+        weights = weights / self.weight_unit
         self.size = float(np.abs(values).max(initial=0)) or 1.0
         self.means = total(weights / weights.sum(), values / self.size)
         values = values / self.size - self.means
@@ -63,6 +70,13 @@ class _Problem:
         else:
             source = functools.cache(lambda: self.kernel.source(Sides(self.rows, None, run)))
             self.system = Dual(source, weights, values)
+
+    def solved(
+        self, alphas: Sequence[float], run: Run, leave_one_out: bool = False
+    ) -> list[Solved]:
+        if self.weight_unit != 1:
+            alphas = [float(np.clip(alpha / self.weight_unit, *_ALPHAS)) for alpha in alphas]
+        return solve_path(self.system, alphas, run, leave_one_out)
 
     def expansion(self, solutions: Sequence[Solved], run: Run) -> Expansion:
         """The scores of all the solutions, side by side."""
@@ -94,7 +108,10 @@ class _Problem:
                 multi_label=self.targets.multi_label,
                 ended=replace(
                     solved.convergence,
-                    objective=solved.convergence.objective * self.size * self.size,
+                    objective=solved.convergence.objective
+                    * self.weight_unit
+                    * self.size
+                    * self.size,
                 ),
             )
             for expansion, solved in zip(expansions, solutions, strict=True)
@@ -118,7 +135,7 @@ class _Ridge(Learner[RidgeModel[S], S], Generic[S]):
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> RidgeModel[S]:
         problem = self._problem(data, run)
-        solutions = solve_path(problem.system, [self.alpha], run)
+        solutions = problem.solved([self.alpha], run)
         return problem.models(solutions, run.part(1, 1), detach=True)[0]
 
     def family(self) -> Hashable:
@@ -133,7 +150,7 @@ class _Ridge(Learner[RidgeModel[S], S], Generic[S]):
 
         def fit_all(train: Dataset, test: Dataset, run: Run) -> Iterator[tuple[Any, Outputs]]:
             problem, last = first._problem(train, run), run.part(0.95, 1)
-            solutions = solve_path(problem.system, alphas, run.part(0, 0.95))
+            solutions = problem.solved(alphas, run.part(0, 0.95))
             values = problem.expansion(solutions, last).values(test.rows, cls.__name__, last)
             models = problem.models(solutions, run.part(1, 1), detach=keep_models)
             for model, own in zip(models, np.hsplit(values, len(alphas)), strict=True):
@@ -165,7 +182,7 @@ class _Ridge(Learner[RidgeModel[S], S], Generic[S]):
         """Leave-one-out in closed form, and which of `rows` must be refitted after all."""
         started, problem = time.perf_counter(), self._problem(data, run)
         targets, last = problem.targets, run.part(1, 1)
-        solutions = solve_path(problem.system, alphas, run, leave_one_out=True)
+        solutions = problem.solved(alphas, run, leave_one_out=True)
         unsure, weightless = np.zeros(len(data), bool), np.flatnonzero(targets.weights == 0)
         if targets.classes is not None:
             # Without its only row, a class is no longer in the model.
@@ -242,7 +259,7 @@ class RidgeClassifier(WeighsClasses, _Ridge[ClassScores]):
         who, classes = "RidgeClassifier", Classes(labels=tuple(range(members.shape[1])))
         targets = _Targets(2.0 * members - 1, data.row_weights(who), classes, multi_label=True)
         problem = _Problem(who, self.kernel, data, targets, run.part(0, 0))
-        solutions = solve_path(problem.system, [self.alpha], run)
+        solutions = problem.solved([self.alpha], run)
         return problem.models(solutions, run.part(1, 1), detach=True)[0].members
 
     def _targets(self, data: Dataset) -> _Targets:

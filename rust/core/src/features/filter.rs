@@ -124,7 +124,7 @@ impl Group {
     fn against(self, other: Self, score: Score) -> f64 {
         let log_odds = |group: Self| {
             let zero = (group.weight - group.non_zero).max(0.0);
-            ((group.non_zero + PSEUDO_COUNT) / (zero + PSEUDO_COUNT)).ln()
+            (group.non_zero / PSEUDO_COUNT).ln_1p() - (zero / PSEUDO_COUNT).ln_1p()
         };
         let gap = (self.mean - other.mean).abs();
         match score {

@@ -43,6 +43,13 @@ pub fn is_constant(min: f64, max: f64) -> bool {
     max - min <= ROUNDING * min.abs().max(max.abs())
 }
 
+/// The same for values that were rounded to 32 bits. Whole numbers, halves and the like fit 32 bits
+/// too, but are exact, so a range as large as theirs always counts.
+fn is_constant_in_f32(min: f64, max: f64) -> bool {
+    let rounding = 4.0 * f64::from(f32::EPSILON) * min.abs().max(max.abs());
+    [min, max].iter().all(|&end| f64::from(end as f32) == end) && max - min <= rounding.min(0.1)
+}
+
 /// Rows with their shares of the weight, in blocks that do not depend on the thread count.
 struct Blocks<'a> {
     matrix: &'a Matrix,
@@ -179,7 +186,7 @@ impl Spread {
         let [_, mut deviation, stored_share] = blocks.sums(&unit, &mean)?;
         for j in 0..width {
             let absent = if has_gaps(j) { (1.0 - stored_share[j]).max(0.0) } else { 0.0 };
-            deviation[j] = match is_constant(min[j], max[j]) {
+            deviation[j] = match is_constant(min[j], max[j]) || is_constant_in_f32(min[j], max[j]) {
                 true => 0.0,
                 false => (deviation[j] + absent * mean[j] * mean[j]).sqrt() / unit[j],
             };

@@ -2,7 +2,8 @@
 //! out the rows that are surely too far, and f64 values rank the rest.
 //!
 //! A row of weight w is w neighbours. Rows that tie for the last place share what is left of k
-//! in proportion to their weights, so the order of the rows never matters.
+//! in proportion to their weights, so the order of the rows changes no score. Of classes that tie
+//! for the top score, the nearer wins.
 
 use crate::kernel::{PANEL, Precision, Source, stride};
 use crate::simd::{Lanes, Real};
@@ -14,6 +15,11 @@ const SHORTFALL: f64 = 1e-12;
 const BATCH: usize = 2 * PANEL;
 /// A list of f32 candidates may be this much longer than it usually needs to be.
 const SPARE_PLACES: usize = 64;
+
+/// How many neighbours are looked at to settle a tie between classes.
+fn reach(k: f64) -> f64 {
+    2.0 * k + 100.0
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rule {
@@ -104,17 +110,47 @@ impl Shortlist {
             }
         }
     }
+
+    /// Goes outwards through the `k` nearest, which are sorted. At each distance, only those of the
+    /// `tied` classes stay that have the most weight there.
+    fn narrow(&self, k: f64, tied: &mut Vec<u32>) {
+        let (mut rest, mut seen) = (&self.candidates[..], 0.0);
+        while tied.len() > 1 && !rest.is_empty() && seen < k * (1.0 - SHORTFALL) {
+            let limit = rest[0].rank + rest[0].slack;
+            let level;
+            (level, rest) = rest.split_at(rest.partition_point(|at| at.rank <= limit));
+            let mut weights = vec![0.0; tied.len()];
+            for candidate in level {
+                seen += candidate.weight;
+                if let Ok(place) = tied.binary_search(&candidate.code) {
+                    weights[place] += candidate.weight;
+                }
+            }
+            *tied = leaders(&mut weights).iter().map(|&place| tied[place as usize]).collect();
+        }
+    }
+}
+
+/// The places of the values that are the largest up to rounding, which it makes equal.
+fn leaders(values: &mut [f64]) -> Vec<u32> {
+    let top = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    let leads = |value: f64| value == top || value >= top - SHORTFALL * top.abs();
+    let places: Vec<u32> =
+        (0..values.len() as u32).filter(|&at| leads(values[at as usize])).collect();
+    places.iter().for_each(|&at| values[at as usize] = top);
+    places
 }
 
 impl Voters<'_> {
-    /// Adds to `scores`, which is right rows by `ks` by classes.
+    /// Adds to `scores`, which is right rows by `ks` by classes, and gives the winning class for
+    /// each right row and k.
     pub fn score(
         &self,
         source: &dyn Source,
         ks: &[f64],
         scores: &mut [f64],
         context: Context,
-    ) -> Result<()> {
+    ) -> Result<Vec<u32>> {
         let ((rows, queries), per_query) = (source.shape(), ks.len() * self.classes);
         ensure!(
             [self.offsets.len(), self.weights.len(), self.codes.len()] == [rows; 3]
@@ -126,26 +162,76 @@ impl Voters<'_> {
         let context = context.sized_for(rows as f64 * queries as f64 * (source.cost() + 1.0));
         let batch = queries.div_ceil(4 * context.threads()).next_multiple_of(PANEL);
         let batch = batch.clamp(PANEL, BATCH);
+        let mut first_rows = vec![usize::MAX; self.classes];
+        for (row, &code) in self.codes.iter().enumerate().rev() {
+            first_rows[code as usize] = row;
+        }
+        let mut winners = vec![0; queries * ks.len()];
+        let batches =
+            scores.chunks_mut(batch * per_query).zip(winners.chunks_mut(batch * ks.len()));
+        context.for_each(batches.enumerate(), |(at, (scores, winners)), context| {
+            let count = scores.len() / per_query;
+            let right: Vec<u32> = (at * batch..at * batch + count).map(|row| row as u32).collect();
+            let tied = self.score_batch(source, &right, ks, scores, context.part(0.0))?;
+            for (winner, tied) in winners.iter_mut().zip(tied) {
+                // Only the rows' order is left to tell these apart without the classes' names.
+                *winner = tied.into_iter().min_by_key(|&it| first_rows[it as usize]).unwrap_or(0);
+            }
+            context.advance(1.0);
+            Ok(())
+        })?;
+        Ok(winners)
+    }
+
+    /// Adds to `scores`, and gives for each query and k the classes that nothing sets behind.
+    fn score_batch(
+        &self,
+        source: &dyn Source,
+        right: &[u32],
+        ks: &[f64],
+        scores: &mut [f64],
+        context: Context,
+    ) -> Result<Vec<Vec<u32>>> {
         let most = ks.iter().copied().fold(0.0, f64::max);
-        context.for_each(
-            scores.chunks_mut(batch * per_query).enumerate(),
-            |(at, scores), context| {
-                let count = scores.len() / per_query;
-                let right: Vec<u32> =
-                    (at * batch..at * batch + count).map(|row| row as u32).collect();
-                let shortlists = self.shortlists(source, &right, most, context.part(0.0))?;
-                for (number, mut shortlist) in shortlists.into_iter().enumerate() {
-                    shortlist.merge_equals();
-                    shortlist.prune(most, 0.0);
-                    let scores = &mut scores[number % count * per_query..][..per_query];
-                    for (&k, scores) in ks.iter().zip(scores.chunks_mut(self.classes)) {
-                        shortlist.add_scores(k, self.rule, scores);
-                    }
+        let lists = self.shortlists(source, right, most, context)?;
+        let (mut tied, mut open) = (Vec::new(), Vec::new());
+        for (query, scores) in scores.chunks_mut(ks.len() * self.classes).enumerate() {
+            let mut nearest = None;
+            for (&k, scores) in ks.iter().zip(scores.chunks_mut(self.classes)) {
+                for list in lists[query..].iter().step_by(right.len()) {
+                    list.add_scores(k, self.rule, scores);
                 }
-                context.advance(1.0);
-                Ok(())
-            },
-        )
+                let mut classes = leaders(scores);
+                if classes.len() > 1 {
+                    let nearest = nearest.get_or_insert_with(|| self.joined(&lists, query));
+                    nearest.narrow(most.min(reach(k)), &mut classes);
+                }
+                if classes.len() > 1 && open.last() != Some(&query) {
+                    open.push(query);
+                }
+                tied.push(classes);
+            }
+        }
+        if !open.is_empty() {
+            let again: Vec<u32> = open.iter().map(|&query| right[query]).collect();
+            let lists = self.shortlists(source, &again, reach(most), context)?;
+            for (place, &query) in open.iter().enumerate() {
+                let nearest = self.joined(&lists, place);
+                for (&k, classes) in ks.iter().zip(&mut tied[query * ks.len()..]) {
+                    nearest.narrow(reach(k), classes);
+                }
+            }
+        }
+        Ok(tied)
+    }
+
+    /// All of one query's shortlists as one.
+    fn joined(&self, lists: &[Shortlist], query: usize) -> Shortlist {
+        let own = lists[query..].iter().step_by(lists.len() / self.lists());
+        let candidates = own.flat_map(|list| list.candidates.iter().copied()).collect();
+        let mut all = Shortlist { candidates, prune_at: 0 };
+        all.sort();
+        all
     }
 
     fn lists(&self) -> usize {
@@ -190,7 +276,7 @@ impl Voters<'_> {
         Ok(rows)
     }
 
-    /// A shortlist for each query; under the similarity rule, that many for each class.
+    /// A sorted shortlist for each query; under the similarity rule, that many for each class.
     fn shortlists(
         &self,
         source: &dyn Source,
@@ -210,6 +296,10 @@ impl Voters<'_> {
                 true
             })?;
         ensure!(finite, "the kernel overflows; scale the features (Standardize)");
+        for list in &mut lists {
+            list.merge_equals();
+            list.prune(k, 0.0);
+        }
         Ok(lists)
     }
 
