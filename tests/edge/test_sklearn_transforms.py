@@ -173,3 +173,12 @@ def test_texts_reach_a_vectorizer(held):
 def test_a_series_of_texts_is_sequences():
     fitted = as_estimator(km.Kmers(k=2)).fit(pd.Series(["AAC", "ACC"], index=[5, 6]))
     assert fitted.get_feature_names_out().tolist() == ["AA", "AC", "CC"]
+
+
+def test_a_later_step_s_folds_refit_an_estimator_that_selects():
+    data = km.dataset(np.random.default_rng(3).normal(size=(60, 2000)), target=np.arange(60) % 2)
+    best, candidates = from_estimator(SelectKBest(k=30)), [km.SVM(C=0.1), km.SVM()]
+    inner = km.fit(km.chain(best, km.Search(candidates)), data).final.trials["mean"]
+    outer = km.select([km.chain(best, it) for it in candidates], data).trials["mean"]
+    assert inner.to_list() == pytest.approx(outer.to_list())
+    assert inner.max() < 0.75

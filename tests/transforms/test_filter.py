@@ -177,3 +177,13 @@ def test_billions_of_empty_columns_are_refused_or_cost_nothing():
             km.fit(spec, data, memory_mb=1000)
     for spec, expected in ((km.Normalize(), [1, 1]), (km.Apply(np.sqrt, sparse=True), [1, 2])):
         assert km.fit(spec, data)(data).to_scipy().data.tolist() == expected
+
+
+def test_whole_prices_are_not_taken_for_classes():
+    x = np.random.default_rng(0).normal(size=(200, 6))
+    data = km.dataset(x, target=np.rint(300 * np.exp(x[:, 4] / 2)).astype(int))
+    found, expected = (km.fit(km.Filter(score="f", task=it), data) for it in (None, "regression"))
+    assert found == expected
+    with pytest.raises(ValueError, match="give task='classification'"):
+        km.fit(km.Filter(), data)
+    assert km.fit(km.chain(km.Filter(keep=1), km.KNN()), data).step(km.Filter).count == 1

@@ -106,3 +106,12 @@ def test_bad_fields_are_refused():
         km.Rescale(low=1, high=1)
     with pytest.raises(ValueError, match="norm must be one of"):
         km.Normalize(norm="l3")
+
+
+@pytest.mark.parametrize(
+    "spec", [km.Standardize(), km.Rescale(), km.Normalize(), km.PCA(), km.Nystroem()], ids=repr
+)
+def test_a_transform_that_says_it_ignores_the_target_does(spec):
+    data = km.demo_data().take(slice(40))
+    assert not spec.reads_target
+    assert km.fit(spec, data) == km.fit(spec, data.with_target(None))

@@ -218,7 +218,7 @@ def _with_ties_settled(values: Any, codes: Any) -> Floats:
     own = values[np.arange(len(values)), codes]
     rows = np.flatnonzero((own == values.max(axis=1)) & (values.argmax(axis=1) != codes))
     values[rows, codes[rows]] = np.nextafter(own[rows], np.inf)
-    return values
+    return np.asarray(values)
 
 
 class KernmlRegressor(RegressorMixin, _Estimator):

@@ -22,9 +22,9 @@ from kernml.data.sequences import Sequences, as_sequences
 from kernml.data.table import Table
 from kernml.data.vectors import Columns, Features, Vectors, columnar
 from kernml.protocol import Task
-from kernml.selection.draws import by_first_appearance
 from kernml.sklearn import quirks
 from kernml.sklearn.frames import has_pandas, to_pandas
+from kernml.splits import by_first_appearance
 from kernml.values import Ints, Value, record, spec
 
 _TASKS: dict[str, Task] = {

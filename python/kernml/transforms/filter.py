@@ -26,7 +26,9 @@ from kernml.values import Floats, Ints, spec
 ScoreName: TypeAlias = Literal["golub", "roc", "f", "correlation", "log_odds", "predictivity"]
 
 _ALSO_FOR_NUMBERS = ("f", "correlation")
+_TASKS = ("classification", "regression")
 _DEFAULT_KEEP = 100
+_MANY_CLASSES = 20
 _NUMBERS_PER_BATCH = 1 << 21
 _LEAST_WEIGHT = 2.0**-100
 
@@ -42,7 +44,8 @@ class Filter(Transform[Selection]):
     `score` is a name, or a function from a dataset to a number for each feature. With many classes
     a score is the largest over class `"pairs"`, or over each class against the `"rest"`.
     `"f"` and `"correlation"` also take a numeric target. In a chain the learner decides which it
-    is; alone, `task` does, and by default whole numbers are classes only to `"f"`.
+    is; alone, `task` does, and by default whole numbers are classes, except to `"correlation"` or
+    where many of them occur only once.
     """
 
     score: ScoreName | Callable[[Dataset], Any] = "golub"
@@ -67,7 +70,7 @@ class Filter(Transform[Selection]):
         checks.one_of(self, "multiclass", ("pairs", "rest"))
         checks.whole(self, "permutations", at_least=2)
         checks.whole(self, "seed", at_least=0)
-        checks.one_of(self, "task", (None, "classification", "regression"))
+        checks.one_of(self, "task", (None, *_TASKS))
         needs_classes = not callable(self.score) and self.score not in _ALSO_FOR_NUMBERS
         if self.task == "regression" and needs_classes:
             raise ValueError(
@@ -76,10 +79,8 @@ class Filter(Transform[Selection]):
             )
 
     def for_task(self, task: Task) -> Self:
-        if self.task is None and task == "regression" and not callable(self.score):
-            return replace(self, task=task)
-        if self.task is None and task == "classification" and self.score in _ALSO_FOR_NUMBERS:
-            return replace(self, task=task)
+        if self.task is None and not callable(self.score) and task in _TASKS:
+            return replace(self, task=task)  # type: ignore[arg-type]
         return self
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Selection:
@@ -161,13 +162,20 @@ class Filter(Transform[Selection]):
             return self.task == "regression"
         if not isinstance(target, np.ndarray) or target.dtype.kind not in "if":
             return False
-        values = np.unique(target[weights > 0])
-        measured = len(values) > 2 and bool(
-            (np.isfinite(values) & (values != values.round())).any()
-        )
-        if measured:
+        values, counts = np.unique(target[weights > 0], return_counts=True)
+        if len(values) <= 2:
+            return False
+        if (np.isfinite(values) & (values != values.round())).any():
             replace(self, task="regression")  # Refuses a score that needs classes.
-        return measured or (self.score == "correlation" and len(values) > 2)
+            return True
+        amounts = len(values) > _MANY_CLASSES and (counts == 1).mean() > 0.2
+        if amounts and self.score not in _ALSO_FOR_NUMBERS:
+            raise ValueError(
+                f"Filter: the score {self.score!r} compares classes, but {(counts == 1).sum():,} of "
+                f"the target's {len(values):,} numbers occur only once. For amounts use "
+                "score='correlation'; if they are classes, give task='classification'"
+            )
+        return bool(amounts) or self.score == "correlation"
 
 
 def _called(function: Callable[[Dataset], Any], data: Dataset, order: Ints) -> Floats:

@@ -138,6 +138,10 @@ class Nystroem(Transform[Landmarks]):
         checks.whole(self, "components")
         checks.whole(self, "seed", 0)
 
+    @property
+    def reads_target(self) -> bool:
+        return False
+
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Landmarks:
         rows, weights = data.rows.usable("Nystroem"), data.row_weights("Nystroem")
         numbers = np.flatnonzero(weights)

@@ -119,6 +119,10 @@ class PCA(Transform[Projection]):
         checks.instance(self, "kernel", Kernel, "a kernel such as Gaussian()")
         checks.one_of(self, "whiten", (True, False))
 
+    @property
+    def reads_target(self) -> bool:
+        return False
+
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Projection:
         rows, weights = data.rows.usable("PCA"), data.row_weights("PCA")
         if not weights.all():

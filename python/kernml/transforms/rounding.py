@@ -61,7 +61,7 @@ def rounding_of(
     """The size of each column's rounding errors as a share of its deviation, or 0 if it has none.
     The `narrow` columns had 32 bits."""
     errors = np.where(narrow, EPSILON_32, EPSILON_64) * np.hypot(mean, deviation)
-    shares = np.divide(errors, deviation, out=np.zeros_like(errors), where=deviation > 0)
+    shares: Floats = np.divide(errors, deviation, out=np.zeros_like(errors), where=deviation > 0)
     if isinstance(features, RoundedFeatures):
         return np.maximum(shares, features.rounding)
     return shares

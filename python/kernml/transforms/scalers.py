@@ -89,6 +89,10 @@ class Standardize(Transform[Scaling]):
     def validate(self) -> None:
         checks.one_of(self, "shift", (True, False))
 
+    @property
+    def reads_target(self) -> bool:
+        return False
+
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Scaling:
         features, (mean, deviation, _, _) = _measured(data, "Standardize", run)
         center = mean if self.shift else np.zeros(features.width)
@@ -111,6 +115,10 @@ class Rescale(Transform[Scaling]):
         rule = f"above low ({self.low})"
         checks.number(self, "high", rule, lambda high: 0 < high - self.low < math.inf)
         checks.one_of(self, "shift", (True, False))
+
+    @property
+    def reads_target(self) -> bool:
+        return False
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Scaling:
         features, (_, deviation, least, most) = _measured(data, "Rescale", run)

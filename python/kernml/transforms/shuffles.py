@@ -6,7 +6,7 @@ import numpy as np
 
 from kernml.data import Dataset
 from kernml.data.per_row import taken
-from kernml.selection.draws import by_first_appearance
+from kernml.splits import by_first_appearance
 from kernml.values import Ints
 
 
