@@ -146,7 +146,7 @@ def test_text_comes_back_from_an_estimator():
     numbers = make_column_selector(dtype_include="number")
     kept = make_column_transformer((StandardScaler(), numbers), remainder="passthrough")
     learner = km.chain(from_estimator(kept), km.OneHot(), km.Ridge())
-    assert km.cross_validate(learner, km.dataset(SHOPS, target=X[:, 0])).scores.r2 > 0.9
+    assert km.cross_validate(learner, km.dataset(SHOPS, target=2 * X[:, 0])).scores.r2 > 0.9
 
 
 def test_an_estimator_s_names_reach_the_next_step():

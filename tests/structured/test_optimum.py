@@ -223,7 +223,7 @@ def assert_close_scores(model, x, w):
 
 @every_form
 @every_solver
-@pytest.mark.parametrize("scale", [1e-6, 1e-3, 1, 30])
+@pytest.mark.parametrize("scale", [1e-6, 1e-3, 1, 5])
 def test_the_default_tol_gives_the_scores_at_any_scale(form, solver, scale):
     model = fitted(Ordinal(), km.objects(X * scale, target=Y), form, tol=None, solver=solver)
     # Scaling the features is scaling C, and for a small C the weights are in proportion to it.

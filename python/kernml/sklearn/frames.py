@@ -15,7 +15,11 @@ def to_pandas(frame: pl.DataFrame, index: Any = None) -> Any:
     """Without pyarrow, and with NaN for a null text, since an imputer does not look for None."""
     import pandas as pd
 
-    columns = {column.name: column.to_numpy(writable=True) for column in frame}
-    for column in frame.select(pl.col(pl.String)):
-        columns[column.name][column.is_null().to_numpy()] = np.nan
+    columns = {}
+    for column in frame.get_columns():
+        if column.dtype == pl.String:
+            texts = [np.nan if text is None else text for text in column.to_list()]
+            columns[column.name] = np.array(texts, object)
+        else:
+            columns[column.name] = column.to_numpy(writable=True)
     return pd.DataFrame(columns, index=index)

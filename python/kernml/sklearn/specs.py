@@ -274,8 +274,11 @@ def _stacked(upper: Any, lower: Any) -> Any:
         return scipy.sparse.vstack([upper, lower], "csr")
     if not hasattr(upper, "columns"):
         return np.concatenate([upper, lower])
-    frames = (km.dataset(part).rows.to_frame() for part in (upper, lower))
-    return pl.concat(frames, how="vertical_relaxed")
+    if isinstance(upper, pl.DataFrame):
+        return pl.concat([upper, lower], how="vertical_relaxed")
+    import pandas as pd
+
+    return pd.concat([upper, lower], ignore_index=True)
 
 
 def from_estimator(estimator: Any, *, as_transform: bool = False) -> Any:

@@ -1,8 +1,9 @@
 """A dataset as the built-in structures see it: rows, of which each example is a run."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -177,23 +178,21 @@ def rows_of(values: Sequence[Any]) -> Rows:
 
 def _named_rows(rows: Sequence[Any]) -> Rows:
     """Each row lists the names of the features that it has."""
+    numbers = defaultdict[Any, int](count().__next__)
     try:
-        flat = pl.Series(list(chain.from_iterable(rows)), dtype=pl.String)
+        found = np.fromiter(map(numbers.__getitem__, chain.from_iterable(rows)), np.int64)
+        names = tuple(sorted(map(str.__str__, numbers)))
     except TypeError:
-        flat = pl.Series([None])
-    if flat.has_nulls():
-        raise TypeError("dataset: rows that list feature names must hold only text")
-    names = flat.unique().sort()
+        raise TypeError("dataset: rows that list feature names must hold only text") from None
+    places = np.argsort(np.fromiter(map(numbers.__getitem__, names), np.int64))
     width = max(len(names), 1)
     owners = np.repeat(np.arange(len(rows)), list(map(len, rows)))
-    cells = np.sort(owners * width + flat.cast(pl.Enum(names)).to_physical().to_numpy())
+    cells = np.sort(owners * width + places[found])
     # A name that a row repeats counts that many times.
     firsts = np.flatnonzero(np.diff(cells, prepend=-1))
     cells, counts = cells[firsts], np.diff(firsts, append=len(cells)).astype(np.float64)
     starts = cells.searchsorted(np.arange(len(rows) + 1) * width)
-    features = Features(
-        width=len(names), names=tuple(names.to_list()), absent_is_zero=True, unseen_counts=True
-    )
+    features = Features(width=len(names), names=names, absent_is_zero=True, unseen_counts=True)
     matrix = Matrix.sparse(len(names), starts, cells % width, counts)
     return Vectors(matrix=matrix, features=features)
 

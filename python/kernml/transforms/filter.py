@@ -168,14 +168,15 @@ class Filter(Transform[Selection]):
         if (np.isfinite(values) & (values != values.round())).any():
             replace(self, task="regression")  # Refuses a score that needs classes.
             return True
-        amounts = len(values) > _MANY_CLASSES and (counts == 1).mean() > 0.2
+        once = int((counts == 1).sum())
+        amounts = len(values) > _MANY_CLASSES and once > len(values) / 5
         if amounts and self.score not in _ALSO_FOR_NUMBERS:
             raise ValueError(
-                f"Filter: the score {self.score!r} compares classes, but {(counts == 1).sum():,} of "
-                f"the target's {len(values):,} numbers occur only once. For amounts use "
+                f"Filter: the score {self.score!r} compares classes, but {once:,} of the "
+                f"target's {len(values):,} numbers occur only once. For amounts use "
                 "score='correlation'; if they are classes, give task='classification'"
             )
-        return bool(amounts) or self.score == "correlation"
+        return amounts or self.score == "correlation"
 
 
 def _called(function: Callable[[Dataset], Any], data: Dataset, order: Ints) -> Floats:
