@@ -176,3 +176,12 @@ def test_a_long_chunked_frame_keeps_its_late_categories_and_nulls():
     frame = pl.DataFrame({"n": np.arange(count, dtype=float), "k": ["m"] * count})
     frame = pl.concat([frame, pl.DataFrame({"n": [None, 1.0], "k": ["a", None]})], rechunk=False)
     assert km.dataset(frame).to_polars().equals(frame)
+
+
+def test_a_list_of_integers_does_not_round_the_later_ones():
+    for rows in ([{"e": [1, 2]}, {"e": [3.5, 4]}], {"e": [(1, 2), np.array([3.5, 4])]}):
+        assert km.dataset(rows).to_numpy().tolist() == [[1, 2], [3.5, 4]]
+
+
+def test_bins_are_classes():
+    assert km.dataset(X, target=pd.cut([1, 9, 2], [0, 5, 10])).classes == ("(0, 5]", "(5, 10]")

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -141,10 +141,21 @@ def is_null_type(kind: type) -> bool:
     return kind.__name__ in _NULL_TYPES
 
 
+def needs_plain(kind: type) -> bool:
+    """Whether labels of this type are of no use until `plain` has converted them."""
+    return kind is bytes or is_null_type(kind) or _is_interval(kind)
+
+
+def _is_interval(kind: type) -> bool:
+    return kind is getattr(sys.modules.get("pandas"), "Interval", None)
+
+
 def plain(item: Any) -> Any:
-    """A cell as Python's own type, with None for a missing one and text for UTF-8 bytes."""
+    """A cell as Python's own type: None if it is missing, and text for UTF-8 bytes or a bin."""
     if is_null_type(type(item)):
         return None
+    if _is_interval(type(item)):
+        return str(item)
     if isinstance(item, np.datetime64 | np.timedelta64):
         item = item.astype(f"{item.dtype.kind}8[us]") if "ns" in item.dtype.name else item
     if isinstance(item, np.generic | np.ndarray):
@@ -177,6 +188,9 @@ def _from_objects(name: str, values: Any, typed: Typed) -> pl.Series:
         return pl.Series(name, [None if it is None else float(it) for it in values], pl.Float64)
     if float in kinds:
         values = [None if isinstance(it, float) and it != it else it for it in values]
+        kinds = set(map(type, values)) - {type(None)}
+    if kinds and kinds <= {list, tuple} and (lists := _as_lists(name, values)) is not None:
+        return lists
     # Unless it is strict, polars makes a null of whatever does not suit its guess.
     for strict in (True, False):
         with contextlib.suppress(TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
@@ -186,6 +200,17 @@ def _from_objects(name: str, values: Any, typed: Typed) -> pl.Series:
     if numbers:
         return _as_text(name, values, typed)
     return pl.Series(name, values, pl.Object)
+
+
+def _as_lists(name: str, values: list[Any]) -> pl.Series | None:
+    """Lists that mix integers and floats, which polars would round if an integer came first."""
+    kinds = set().union(*(map(type, row or ()) for row in values)) - {type(None)}
+    if len(kinds) < 2 or not all(issubclass(kind, Real) for kind in kinds):
+        return None
+    if all(issubclass(kind, Integral) for kind in kinds):
+        return None
+    rows = [row and [None if it is None else float(it) for it in row] for row in values]
+    return pl.Series(name, rows, pl.List(pl.Float64))
 
 
 def _as_text(name: str, values: list[Any], typed: Typed) -> pl.Series:

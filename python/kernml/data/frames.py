@@ -52,9 +52,9 @@ def split(source: Imported, features: Any, columns: dict[str, Any]) -> tuple[Row
         forks.require_polars("dataset")
         needed = set(used).union(*chosen.values())
         frame = frame.select([_exact(name) for name in names if name in needed]).collect()
-    given_as_values = {role: it for role, it in columns.items() if role not in roles}
-    free = [frame.get_column(name) for name in frame.columns if name not in used]
-    if copies := copied_columns(free, given_as_values):
+    as_values = {role: it for role, it in columns.items() if it is not None and role not in roles}
+    free = [column for column in frame if column.name not in used] if as_values else []
+    if copies := copied_columns(free, as_values):
         used |= copies
         chosen = {view: _chosen(source.frame, names, it, used) for view, it in views.items()}
     columns = columns | {role: _evaluated(frame, it) for role, it in roles.items()}
@@ -151,8 +151,8 @@ def columns_of(
     `typed` has, by a column's name, its categories that did not come as text."""
     names: list[str] = []
     levels: list[pl.Series | None] = []
-    threads = copy_threads(height * sum(not _is_number(series.dtype) for series in columns))
-    if threads > 1:
+    threads = copy_threads(height * len(columns))
+    if threads > 1 and not all(_is_number(series.dtype) for series in columns):
         with ThreadPoolExecutor(threads) as pool:
             encoded = list(pool.map(_encoded, columns))
     else:
@@ -181,12 +181,15 @@ def _stacked(height: int, width: int, blocks: Iterable[Floats]) -> Matrix:
 
 def _blocks(parts: Sequence[pl.Series | Floats], height: int, width: int) -> Iterator[Floats]:
     """The rows, some at a time. Each block overwrites the one before."""
+    # The padding keeps the columns from all falling into one set of the cache.
     buffer = np.empty((width, min(height, _BLOCK_ROWS) + 8))
     for start in range(0, height, _BLOCK_ROWS):
         count, column = min(height - start, _BLOCK_ROWS), 0
         for part in parts:
             if isinstance(part, pl.Series):
-                buffer[column, :count] = _numbers(part.slice(start, count))
+                buffer[column, :count] = _numbers(
+                    part if count == height else part.slice(start, count)
+                )
                 column += 1
             else:
                 buffer[column : column + len(part), :count] = part[:, start : start + count]

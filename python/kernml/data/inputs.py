@@ -38,6 +38,8 @@ def rows_of(x: Any, features: Any, columns: dict[str, Any]) -> tuple[Rows, dict[
 
 
 def _listed(x: Any) -> list[Any]:
+    if isinstance(x, tuple) and x and isinstance(x[0], np.ndarray) and x[0].dtype.names:
+        raise TypeError("dataset: expected rows, got a tuple; of loadarff's result, give [0]")
     if isinstance(x, str | bytes) or not isinstance(x, Iterable):
         hint = "; for a file use read()" if isinstance(x, str) or hasattr(x, "__fspath__") else ""
         raise TypeError(

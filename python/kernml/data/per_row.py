@@ -142,7 +142,7 @@ def _from_objects(items: list[Any], name: str, opaque: bool) -> PerRow:
     if any(issubclass(kind, np.generic) for kind in kinds):
         items = [item.item() if isinstance(item, np.generic) else item for item in items]
         kinds = set(map(type, items))
-    if not opaque and any(kind is bytes or foreign.is_null_type(kind) for kind in kinds):
+    if not opaque and any(map(foreign.needs_plain, kinds)):
         items = [*map(foreign.plain, items)]
         kinds = set(map(type, items))
     if not opaque and kinds - {type(None)} == {Decimal}:
