@@ -47,6 +47,36 @@ def test_a_scaler_does_not_hide_the_rounding(x, before, tmp_path):
     assert km.load(tmp_path / "steps.kml")(x) == fitted(x)
 
 
+def test_scaling_the_rows_does_not_hide_the_rounding():
+    x = low_rank(mean=0).astype(np.float32)
+    assert loud(km.chain(km.Normalize(), WHITEN), x) == 3
+    assert loud(km.chain(km.Normalize(), km.Standardize(), WHITEN), x) == 3
+
+
+def test_a_kernel_does_not_hide_the_rounding():
+    in_kernel_space = km.PCA(kernel=km.Polynomial(degree=1), whiten=True)
+    x = low_rank(mean=1e3).astype(np.float32)
+    assert loud(in_kernel_space, x) == loud(km.chain(km.Standardize(), in_kernel_space), x) == 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "scale"), [(np.float32, 100), (np.float32, 1e4), (np.float64, 1e9)]
+)
+def test_ridge_does_not_fit_a_kernel_matrix_s_rounding(kind, scale):
+    x = low_rank(80) * scale
+    y = x[:40, 0] / scale + np.random.default_rng(1).normal(size=40)
+    gram = (x @ x[:40].T).astype(kind)
+    train = km.precomputed(gram[:40], target=y)
+    found = km.fit(km.Ridge(), train)(km.precomputed(gram[40:], against=train))
+    expected = km.fit(km.Ridge(), km.dataset(x[:40], target=y))(x[40:])
+    np.testing.assert_allclose(found["prediction"], expected["prediction"], atol=1e-3)
+
+
+@pytest.mark.parametrize("kernel", [km.Gaussian(), km.Laplacian()])
+def test_rows_that_differ_by_rounding_are_alike_to_an_automatic_gamma(kernel):
+    np.testing.assert_allclose(km.gram(kernel, [[0.3], [0.1 + 0.2]]), 1)
+
+
 def test_faint_signals_are_kept():
     random = np.random.default_rng(1)
     faint = low_rank() + 1e-8 * random.normal(size=(40, 12))

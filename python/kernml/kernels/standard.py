@@ -19,6 +19,8 @@ from kernml.run import Run
 from kernml.values import Floats, spec
 
 MOST_DEGREE = 1000
+_FAINT = 1e-6
+"""A deviation below this share of the mean may be rounding."""
 
 
 @spec
@@ -190,8 +192,7 @@ def _variance(base: Kernel, rows: Rows, weights: Floats, run: Run) -> float:
     """The rows' total variance in a kernel's space, which is half their mean squared distance."""
     match base := _view_by_view(base, rows):
         case Linear() if isinstance(rows, Vectors):
-            variance = float(rows.matrix.moments(weights, run)[1].sum())
-            return variance or _underflowed(rows.matrix, weights, run)
+            return _total_spread(rows.matrix, weights, 1, run)
         case KernelOnView():
             return _variance(base.kernel, view_of(rows, base.view, base), weights, run)
         case KernelSum():
@@ -206,9 +207,14 @@ def _variance(base: Kernel, rows: Rows, weights: Floats, run: Run) -> float:
     return float(variance) if variance > rounding else 0.0
 
 
-def _underflowed(matrix: Matrix, weights: Floats, run: Run) -> float:
-    """For variances that came out as 0: the least positive number, unless they truly are."""
-    return math.ulp(0.0) if features.spread(matrix, weights, run.part(0, 0))[1].any() else 0.0
+def _total_spread(matrix: Matrix, weights: Floats, power: float, run: Run) -> float:
+    """The sum of the columns' variances to a power. It is 0 if they vary only by rounding, and the
+    least positive number if it underflows."""
+    means, variances, _, _ = matrix.moments(weights, run)
+    faint = (np.sqrt(variances) <= _FAINT * np.abs(means)).all()
+    if faint and not features.spread(matrix, weights, run.part(0, 0))[1].any():
+        return 0.0
+    return float((variances**power).sum()) or math.ulp(0.0)
 
 
 def _inverse(kernel: Kernel, spread: float) -> float:
@@ -252,8 +258,7 @@ class Laplacian(Kernel):
         matrix = suited(self, rows, Vectors, "vectors").matrix
         if self.gamma is not None:
             return self
-        spread = float(np.sqrt(matrix.moments(weights, run)[1]).sum())
-        return Laplacian(gamma=_inverse(self, spread or _underflowed(matrix, weights, run)))
+        return Laplacian(gamma=_inverse(self, _total_spread(matrix, weights, 0.5, run)))
 
     def parts(self) -> tuple[Kernel, ...]:
         return (ManhattanDistance(),)

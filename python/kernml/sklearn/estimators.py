@@ -298,7 +298,13 @@ class KernmlTransformer(TransformerMixin, _Estimator):
         names = []
         if hasattr(self, "n_features_in_"):
             names = OneToOneFeatureMixin.get_feature_names_out(self, input_features).tolist()
-        return np.array(names_out(self.model_, self._first_row, names), dtype=object)
+        row = getattr(self, "_first_row", None)
+        if row is None:
+            # An earlier pickle holds only an output row. Its unnamed inputs were all numbers.
+            if hasattr(self, "feature_names_in_") or not names:
+                return np.array(self._row.feature_names, dtype=object)
+            row = km.dataset(np.ones((1, len(names))))
+        return np.array(names_out(self.model_, row, names), dtype=object)
 
 
 def _one_a_row(y: Any) -> Any:

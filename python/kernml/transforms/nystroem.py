@@ -14,12 +14,12 @@ from kernml.data import Dataset
 from kernml.data.rows import Rows
 from kernml.data.vectors import Features, Vectors
 from kernml.kernels.base import Kernel, Sides
+from kernml.kernels.rounding import all_had_32_bits, eigenvalue_noise
 from kernml.kernels.standard import Gaussian
 from kernml.kernels.underflow import refuse_if_all_vanished
 from kernml.learners.linear.inputs import Streamed
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run, default_memory_mb, running
-from kernml.transforms.rounding import eigenvalue_noise
 from kernml.values import Floats, Ints, record, spec
 
 MOST_COMPONENTS = 20_000
@@ -185,7 +185,7 @@ def _drawn(weights: Floats, count: int, seed: int) -> Ints:
 def _inverse_root(gram: Floats) -> Floats:
     values, vectors = np.linalg.eigh(gram)
     largest = float(np.abs(values).max())
-    entries = np.append(gram[0], gram.diagonal())
-    kept = values > max(_ROUNDING * largest, eigenvalue_noise(largest, entries, values))
+    narrow = all_had_32_bits(gram[0], gram.diagonal())
+    kept = values > max(_ROUNDING * largest, eigenvalue_noise(largest, narrow, values))
     halves = vectors[:, kept] * values[kept] ** -0.25
     return np.asarray(halves @ halves.T)

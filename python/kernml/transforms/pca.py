@@ -13,6 +13,7 @@ from kernml.data import Dataset
 from kernml.data.rows import Rows
 from kernml.data.vectors import Features, Vectors
 from kernml.kernels.base import Kernel, Sides
+from kernml.kernels.rounding import rounded_share
 from kernml.kernels.standard import Linear
 from kernml.kernels.underflow import refuse_if_all_vanished
 from kernml.protocol import FittedTransform, Transform
@@ -137,7 +138,10 @@ class PCA(Transform[Projection]):
             self._refuse_more_than(len(data), "rows")
             source, diagonal = kernel.source(Sides(rows, None, run)), kernel.diagonal(rows, run)
             refuse_if_all_vanished("PCA", rows, diagonal)
-            axes = principal_axes.in_kernel_space(source, diagonal, shares, self.components, run)
+            rounded = rounded_share(rows, shares, run.part(0, 0))
+            axes = principal_axes.in_kernel_space(
+                source, diagonal, shares, rounded, self.components, run
+            )
             basis = rows.detached(run.part(1, 1))
         signs = _signs(axes.places)
         return Projection(

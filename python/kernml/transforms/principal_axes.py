@@ -9,15 +9,16 @@ from kernml._core.kernel import Source
 from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data.vectors import Vectors
-from kernml.run import Run
-from kernml.transforms.eigen import Eigenpairs, Symmetric, count_for, leading
-from kernml.transforms.rounding import (
+from kernml.kernels.rounding import (
     EPSILON_64,
+    all_had_32_bits,
     as_written,
     eigenvalue_noise,
     had_32_bits,
     rounding_of,
 )
+from kernml.run import Run
+from kernml.transforms.eigen import Eigenpairs, Symmetric, count_for, leading
 from kernml.values import Floats
 
 _ROUNDING = 1e-13
@@ -116,9 +117,15 @@ def _sample(matrix: Matrix, low: Floats, high: Floats) -> Floats:
 
 
 def in_kernel_space(
-    source: Source, diagonal: Floats, shares: Floats, components: float | None, run: Run
+    source: Source,
+    diagonal: Floats,
+    shares: Floats,
+    rounded: float,
+    components: float | None,
+    run: Run,
 ) -> Axes:
-    """The same for the rows of a symmetric kernel (Schölkopf, Smola and Müller, 1998)."""
+    """The same for the rows of a symmetric kernel (Schölkopf, Smola and Müller, 1998).
+    `rounded` is the share of the rows' variance that is known to be rounding."""
     size, roots, quiet = len(shares), np.sqrt(shares)[:, None], run.part(0, 0)
     stored = source.matrix(run.part(0, 0.2)) if 16 * size * size <= run.memory_bytes else None
 
@@ -145,8 +152,10 @@ def in_kernel_space(
     noise = _ROUNDING * max(float(shares @ np.abs(diagonal)), abs(grand_mean))
     pairs = leading(Symmetric(size, times, whole, trace, noise), components, run.part(0.2, 1))
     first_row = kernel_times(np.eye(size, 1))[:, 0]
-    stored_noise = eigenvalue_noise(noise / _ROUNDING, np.append(first_row, diagonal), pairs.values)
-    noise = max(noise, stored_noise)
+    stored_noise = eigenvalue_noise(
+        noise / _ROUNDING, all_had_32_bits(first_row, diagonal), pairs.values
+    )
+    noise = max(noise, stored_noise, 4 * rounded * trace)
     variances, vectors = _first(pairs, count_for(components, pairs.values, trace, noise), noise)
     directions = balanced(vectors) * _inverse_root(variances)
     center = means @ directions

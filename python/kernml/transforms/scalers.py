@@ -10,9 +10,9 @@ from kernml._core import features as core
 from kernml._core.storage import Matrix
 from kernml.data import Dataset
 from kernml.data.vectors import Features, Vectors, numeric
+from kernml.kernels.rounding import after_scaling_rows, had_32_bits, remembering, rounding_of
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
-from kernml.transforms.rounding import had_32_bits, remembering, rounding_of
 from kernml.values import Floats, record, spec
 
 
@@ -143,8 +143,11 @@ class Normalization(FittedTransform):
         checks.instance(self, "by", Normalize, "a Normalize")
 
     def apply(self, data: Dataset, run: Run) -> Dataset:
-        matrix = core.normalized(self.features.align(data.rows, "Normalize"), self.by.norm, run)
-        return data.with_rows(Vectors(matrix=matrix, features=self.features))
+        given = self.features.align(data.rows, "Normalize")
+        matrix = core.normalized(given, self.by.norm, run)
+        return data.with_rows(
+            Vectors(matrix=matrix, features=after_scaling_rows(self.features, given))
+        )
 
     def __repr__(self) -> str:
         return f"{self.by!r} fitted on {self.features.width:,} features"

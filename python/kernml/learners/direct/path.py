@@ -8,6 +8,7 @@ import numpy as np
 
 from kernml._core.symmetric import Factor, Symmetric
 from kernml.convergence import Convergence
+from kernml.kernels.rounding import eigenvalue_noise
 from kernml.learners.direct.lanczos import TOLERANCE, solve_shifted
 from kernml.learners.direct.systems import Dual, System
 from kernml.run import Run
@@ -71,12 +72,13 @@ class _Path:
         factor = self._factor(alpha, len(self.solved) + 1 < count, run.part(0, 0.9))
         if factor is not None:
             values, last = factor.solve(system.right, run), run.part(0.9, 1)
-            left_out = system.left_out(factor, values, alpha, last) if leave_one_out else None
-            self._record(alpha, values, left_out=left_out)
-            return
+            if system.size > _MOST_SPECTRAL or not system.follows_rounding(values):
+                left_out = system.left_out(factor, values, alpha, last) if leave_one_out else None
+                self._record(alpha, values, left_out=left_out)
+                return
         can_iterate = system.size > _MOST_SPECTRAL and isinstance(system, Dual)
         if not (can_iterate or run.out_of_time) and (matrix := system.gather(run)) is not None:
-            self._record(alpha, _by_eigenvectors(matrix.to_dense(), alpha, system.right))
+            self._record(alpha, _by_eigenvectors(matrix.to_dense(), alpha, system))
 
     def around_one_factor(self, alphas: list[float], count: int) -> None:
         """Iterates with the inverse at a middle alpha, while that is cheaper than factoring."""
@@ -96,7 +98,7 @@ class _Path:
             inverted=True,
         )
         for alpha, values, residual in zip(alphas, found.values, found.residuals, strict=True):
-            if residual <= TOLERANCE:
+            if residual <= TOLERANCE and not self.system.follows_rounding(values):
                 self._record(alpha, values, residual, found.iterations)
 
     def without_matrix(self, alphas: list[float], count: int) -> None:
@@ -138,7 +140,8 @@ class _Path:
         if residual > TOLERANCE:
             stop = "time_limit" if self.run.out_of_time else "iteration_limit"
         else:
-            stop = "converged" if rounding <= _MOST_ROUNDING else "precision"
+            is_sure = rounding <= _MOST_ROUNDING and not self.system.follows_rounding(values)
+            stop = "converged" if is_sure else "precision"
         convergence = Convergence(
             stop=stop,
             gap=max(residual, rounding),
@@ -148,12 +151,19 @@ class _Path:
         self.solved[alpha] = Solved(values, convergence, left_out)
 
 
-def _by_eigenvectors(matrix: Floats, alpha: float, right: Floats) -> Floats:
+def _by_eigenvectors(matrix: Floats, alpha: float, system: System) -> Floats:
     """For an indefinite kernel, or an alpha that rounding swallows: the least-squares solution,
     without the directions that are pure rounding error."""
     matrix[np.diag_indices_from(matrix)] += alpha
     scale = 1 / np.sqrt(np.maximum(np.abs(matrix.diagonal()), alpha))[:, None]
+    if isinstance(system, Dual):
+        # Scaling the rows apart would weight their residuals, where directions are left out.
+        scale[:] = scale.min()
     values, vectors = np.linalg.eigh(matrix * scale * scale.T)
-    sure = np.abs(values) > 64 * np.finfo(float).eps * np.abs(values).max()
+    noise = 64 * np.finfo(float).eps * np.abs(values).max()
+    if isinstance(system, Dual):
+        size = float(system.diagonal @ scale[:, 0] ** 2)
+        noise = max(noise, eigenvalue_noise(size, system.narrow, values))
+    sure = np.abs(values) > noise
     vectors = vectors[:, sure] * scale
-    return np.asarray(vectors @ (vectors.T @ right / values[sure, None]), np.float64)
+    return np.asarray(vectors @ (vectors.T @ system.right / values[sure, None]), np.float64)

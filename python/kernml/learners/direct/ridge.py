@@ -15,8 +15,10 @@ from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
+from kernml.data.precomputed import Precomputed
 from kernml.data.vectors import Vectors
 from kernml.kernels.base import Kernel, Sides
+from kernml.kernels.rounding import all_had_32_bits
 from kernml.kernels.standard import Linear
 from kernml.kernels.underflow import unit_for
 from kernml.learners.class_weights import WeighsClasses
@@ -70,6 +72,8 @@ class _Problem:
         else:
             source = functools.cache(lambda: self.kernel.source(Sides(self.rows, None, run)))
             self.system = Dual(source, weights, values)
+            if isinstance(self.kernel, Linear) and isinstance(self.rows, Precomputed):
+                self.system.narrow = all_had_32_bits(self.kernel.diagonal(self.rows, run))
 
     def solved(
         self, alphas: Sequence[float], run: Run, leave_one_out: bool = False

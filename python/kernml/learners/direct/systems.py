@@ -10,10 +10,12 @@ from kernml._core.features import product, scaled, spread
 from kernml._core.kernel import Source, between_vectors
 from kernml._core.storage import Matrix
 from kernml._core.symmetric import Factor, Symmetric
+from kernml.kernels.rounding import EPSILON_32
 from kernml.run import Run
 from kernml.values import Floats, Ints
 
 _ROUNDING = float(np.finfo(float).eps)
+_MOST_NOISE = 1e-2
 _FAR = 30.0
 """A column whose mean is this many deviations from 0 would lose digits in a product."""
 
@@ -60,6 +62,8 @@ class System(ABC):
     """(A + alpha) x = `right`, for targets whose weighted mean is 0."""
 
     right: Floats
+    narrow = False
+    """Whether the kernel's values were stored in 32 bits."""
     _diagonal: Floats | None = None
     """Of A before centring, which is the scale of its rounding errors."""
 
@@ -71,6 +75,12 @@ class System(ABC):
     def size(self) -> int:
         return len(self.right)
 
+    @property
+    def diagonal(self) -> Floats:
+        """Of A before centring, once it has been gathered."""
+        assert self._diagonal is not None
+        return self._diagonal
+
     @abstractmethod
     def gather(self, run: Run) -> Symmetric | None:
         """A, unless the time runs out."""
@@ -78,6 +88,10 @@ class System(ABC):
     @abstractmethod
     def rounding(self, solution: Floats) -> float:
         """An estimate of the relative error that rounding leaves in the fitted values."""
+
+    def follows_rounding(self, solution: Floats) -> bool:
+        """Whether a solution leans on how the kernel's values were rounded to 32 bits."""
+        return self.narrow and self.rounding(solution) * EPSILON_32 / _ROUNDING > _MOST_NOISE
 
     @abstractmethod
     def objective(self, solution: Floats, alpha: float) -> float: ...
@@ -114,8 +128,7 @@ class Primal(System):
         return matrix
 
     def rounding(self, solution: Floats) -> float:
-        assert self._diagonal is not None
-        return _ROUNDING * float(total(self._diagonal, solution**2).sum()) / (self.squares or 1)
+        return _ROUNDING * float(total(self.diagonal, solution**2).sum()) / (self.squares or 1)
 
     def objective(self, solution: Floats, alpha: float) -> float:
         return max(self.squares - float((solution * self.right).sum()), 0.0)
