@@ -95,10 +95,11 @@ def test_a_file_of_one_code_is_read_as_beside_the_others(codes, tmp_path):
     assert model(km.read(tmp_path / "new.csv")).equals(model(train)[:1])
 
 
-def test_a_null_that_may_have_been_a_category_is_refused():
-    new = km.dataset({"k": [None, "DE"], "x": [0, 1]})
+def test_a_null_that_may_have_been_a_category_is_refused(tmp_path):
+    (path := tmp_path / "new.csv").write_text("k,x\nNA,0\nDE,1\n")
     with pytest.raises(ValueError, match=r"column 'k'.*'NA'.*null_values="):
-        encoder(["NA", "DE"])(new.with_rows(new.rows.with_null_words(["NA"])))
+        encoder(["NA", "DE"])(km.read(path))
+    assert ones(encoder(["NA", "DE"]), km.read(path, null_values="")) == ["NA", "DE"]
     with pytest.raises(ValueError, match=r"column 'k' has NaN.*'NaN'"):
         encoder(["NaN", "DE"])({"k": [np.nan], "x": [0]})
 
@@ -210,6 +211,8 @@ def test_a_sparse_file_whose_base_is_unclear_is_a_question(tmp_path):
     assert of_a_file(km.read(path))["prediction"].to_list() == [0, 1]
     with pytest.raises(ValueError, match=r"neither feature 0 nor feature 3.*zero_based="):
         model(km.read(path))
+    for zero_based, expected in [(True, [1, 2]), (False, [0, 1])]:
+        assert model(km.read(path, zero_based=zero_based))["prediction"].to_list() == expected
 
 
 @pytest.mark.parametrize(
