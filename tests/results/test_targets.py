@@ -87,3 +87,9 @@ def test_a_search_of_one_class_models_needs_outliers_or_a_metric(target):
             verb(km.Search(DETECTORS), data)
     half = km.Metric("half", lambda fold: abs(fold.scores.accuracy - 0.5), "min")
     assert km.select(DETECTORS, data, metric=half).best.nu == 0.5
+
+
+def test_a_search_with_rare_outliers_does_not_pick_whatever_accepts_most():
+    grid = [km.OneClassSVM(nu=nu, kernel=km.Gaussian(gamma=0.001)) for nu in (0.001, 0.15)]
+    chosen = km.select(grid, km.dataset(ROWS, target=~FRAUD))
+    assert (chosen.metric, chosen.best.nu) == ("balanced_accuracy", 0.15)

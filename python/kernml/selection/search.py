@@ -117,9 +117,9 @@ class SearchModel(Model[S], Generic[M, S]):
 class Search(Learner[SearchModel[M, S], S], Generic[M, S]):
     """A learner that cross-validates its candidates on the same folds and fits the best.
 
-    The default metric is accuracy (balanced, if a candidate weights its classes), RMSE, or a
-    structure's loss; a name such as "pooled_rmse" chooses by a result's `pooled` scores. The
-    earliest candidate wins a tie, and one that fails never wins.
+    The default metric is accuracy (balanced for one-class models, or if a candidate weights its
+    classes), RMSE, or a structure's loss; a name such as "pooled_rmse" chooses by a result's
+    `pooled` scores. The earliest candidate wins a tie, and one that fails never wins.
     """
 
     candidates: Sequence[Learner[M, S]] = field(kw_only=False)

@@ -15,7 +15,8 @@ from kernml.results.result import Metric, Result, measure
 from kernml.selection.chains import Chain
 from kernml.values import Floats, Value, record
 
-_DEFAULT_METRICS = {"regression": "rmse", "structured": "loss"}
+_DEFAULT_METRICS = {"regression": "rmse", "structured": "loss", "one_class": "balanced_accuracy"}
+"""Outliers are rare, so plain accuracy would favour whichever model accepts most."""
 _OWN_COLUMNS = ("candidate", "mean", "std", "converged", "error")
 _TIE = 1e-12
 """Means that differ by less, relatively, differ only by the order of their sums."""
