@@ -1,14 +1,25 @@
-"""Reading LIBSVM files, beside scikit-learn's loader."""
+"""Reading LIBSVM files beside scikit-learn's loader, and CSV beside polars."""
 
 import gzip
 import tempfile
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+import polars as pl
+
 from benches import public, table
 from benches.timing import Task, Timing, race
 
 SAMPLES = {"a9a": "a9a/a9a.gz", "yeast": "yeast-multilabel/yeast_train.svm.gz"}
+TABLES = {
+    "floats": (30_000, 300_000, 3_000_000),
+    "floats of 3 decimals": (300_000,),
+    "integers": (300_000,),
+    "10 of text": (30_000, 300_000, 3_000_000),
+    "10 of quoted text": (300_000,),
+}
+WIDTH = 30
 
 
 def _write_repeated(sample: str, megabytes: int, path: Path) -> None:
@@ -46,7 +57,58 @@ def _row(name: str, ours: Timing, theirs: Timing | None) -> None:
     table.row(name, ours, *peer, round(loaded), round(ours.peak_mb), ours.peak_mb / loaded)
 
 
+def _write_table(kind: str, rows: int, path: Path) -> None:
+    random = np.random.default_rng(0)
+    if kind == "integers":
+        frame = pl.DataFrame(random.integers(0, 1000, (rows, WIDTH)))
+    else:
+        values = random.normal(size=(rows, WIDTH))
+        frame = pl.DataFrame(values.round(3) if "decimals" in kind else values)
+    if "text" in kind:
+        words = pl.Series([f"category {at}" for at in range(50)])
+        frame = frame.with_columns(
+            words.gather(random.integers(0, len(words), rows)).alias(name)
+            for name in frame.columns[::3]
+        )
+    frame.write_csv(path, quote_style="non_numeric" if "quoted" in kind else "necessary")
+
+
+def _kernml_table(path: Path) -> Task:
+    import kernml as km
+
+    return Task(partial(km.read, path))
+
+
+def _polars(path: Path) -> Task:
+    return Task(partial(pl.read_csv, path))
+
+
+def _tables(only: str) -> None:
+    table.header(
+        f"Reading a CSV file of {WIDTH} columns, in seconds",
+        *("Columns", "Rows", "kernml", "polars", "Ratio", "File MB", "Loaded MB", "Peak MB"),
+        "(Peak - file) / loaded",
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "data.csv")
+        for kind, rows in ((kind, rows) for kind, sizes in TABLES.items() for rows in sizes):
+            if only not in f"CSV, {kind}, {rows:,} rows":
+                continue
+            _write_table(kind, rows, path)
+            ours, theirs = race(
+                {"kernml": partial(_kernml_table, path), "polars": partial(_polars, path)}
+            ).values()
+            sizes = path.stat().st_size / 2**20, 8 * rows * WIDTH / 2**20, ours.peak_mb
+            share = f"{(sizes[2] - sizes[0]) / sizes[1]:.1f}"
+            table.row(kind, f"{rows:,}", ours, theirs, ours.over(theirs), *map(round, sizes), share)
+
+
 def main(only: str) -> None:
+    _sparse_files(only)
+    _tables(only)
+
+
+def _sparse_files(only: str) -> None:
     table.header(
         "Reading a LIBSVM file, in seconds",
         *("File", "kernml", "scikit-learn", "Ratio", "Loaded MB", "Peak MB", "Peak / loaded"),
