@@ -1,4 +1,5 @@
 import datetime
+import multiprocessing
 
 import numpy as np
 import pytest
@@ -226,6 +227,13 @@ def test_a_line_of_full_width_is_no_comment(read):
         read("a,b,c\n1,2,3\n#N/A,1\n4,5,6\n")
 
 
+def test_spaces_in_a_single_column_part_nothing(read):
+    assert column(read("name\nann lee\nbob ray\n")) == ["ann lee", "bob ray"]
+    assert column(read("street\n12 Main St\n4 Elm Rd\n")) == ["12 Main St", "4 Elm Rd"]
+    assert read("%a\n%b\n1 2\n3 4\n") == km.dataset([[1, 2], [3, 4]])
+    assert read("Report\n1.5 2\n3 4\n") == km.dataset([[1.5, 2], [3, 4]])
+
+
 def test_a_tab_among_runs_of_spaces(read):
     data = read('1.5  8  30.5\t"van"\n2.5  4  18.0\t"a\tbig car"\n')
     assert data.to_polars().rows() == [(1.5, 8, 30.5, "van"), (2.5, 4, 18, "a\tbig car")]
@@ -354,7 +362,9 @@ def test_a_date_unlike_the_others_is_named(read, odd):
 def test_an_unquoted_header_of_r_is_one_name_short(read, separator):
     content = "a,b\nr1,1,x\nr2,3,y\n".replace(",", separator)
     assert read(content) == km.dataset({"a": [1, 3], "b": ["x", "y"]}, ids=["r1", "r2"])
-    assert read("a,b\nr1,u,x\nr2,v,y\n").ids.tolist() == ["r1", "r2"]
+    assert read("a,b\nr1,u,x\nr2,v,y\n", target="b").ids.tolist() == ["r1", "r2"]
+    with pytest.raises(ValueError, match="skip_rows=1"):
+        read("My title, 2020\na,b,c\nu,v,w\n")
     assert read("a\nr1,1\nr2,3\n", header=True).ids.tolist() == ["r1", "r2"]
     with pytest.raises(ValueError, match="skip_rows=1"):
         read("My iris data\n5.1 3.5 1.4 0.2\n4.9 3.0 1.4 0.2\n")
@@ -371,6 +381,7 @@ def test_quoted_numbers_are_text_only_beside_bare_ones(read):
     content = '"a","b"\n"1",1\n"NA",2\nNA,3\n" x ",4\n"",5\n'
     assert column(read(content)) == ["1", "NA", None, " x ", ""]
     assert column(read(content.replace(",", " , "))) == ["1", "NA", None, " x ", ""]
+    assert read('"a","b"\n,1\n').rows.kind == "vectors"
     assert column(read('"a","b"\n"1",NULL\n"2","3"\n')) == [1, 2]
     assert column(read('"a","b"\n"1,5",1\n"2,5",2\n')) == [1.5, 2.5]
 
@@ -446,6 +457,17 @@ def test_given_nulls_hold_in_every_row(read, blocks):
 def test_any_first_bytes_and_any_length_of_cell(read):
     assert column(read("a,b\nx^2,1\n")) == ["x^2"]
     assert column(read(f'a,b\n"{"x" * 200_000}",1\n')) == ["x" * 200_000]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::RuntimeWarning")
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_a_forked_child_is_told_what_to_do(tmp_path, suffix):
+    path = tmp_path / f"data{suffix}"
+    km.write(EXPECTED, path)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        for call in ((km.read, (path,)), (km.write, (EXPECTED, path))):
+            with pytest.raises(RuntimeError, match="spawn"):
+                pool.apply_async(*call).get(60)
 
 
 def test_reading_heeds_the_time_limit(read):

@@ -32,15 +32,30 @@ def parsed(
     `numeric` columns come as text where they need a closer look."""
     # A line end comes first, or polars might take the first bytes for those of a zlib stream.
     block, separator = b"".join([b"\n", memoryview(layout.content)[start:end]]), layout.separator
+    if end < len(layout.content) and block[-1] != _FEED:
+        return None
     quotes = _places(block, _QUOTE)
     if len(quotes) % 2:
         feeds = _places(block, _FEED)
         cut = int(feeds[quotes.searchsorted(feeds) % 2 == 0][-1])
         block, quotes, end = block[: cut + 1], quotes[quotes < cut], start + cut
-    if not _is_strict(block, quotes, separator):
+    frame = None if separator == SPACES else _frame(block, quotes, layout, spelling, numeric)
+    if frame is not None:
+        return Parsed(frame, end, _count(block, _FEED) - 1 if len(quotes) else frame.height)
+    if len(quotes):
         return None
-    if separator == SPACES:
-        block = b"\n".join(b" ".join(line.split()) for line in block.split(b"\n"))
+    # Without quotes each line is a record, so blank lines and runs of spaces can simply go.
+    lines = block.splitlines()
+    tidy = (b" ".join(it.split()) if separator == SPACES else it for it in lines if it.strip())
+    frame = _frame(b"\n".join([b"", *tidy]), quotes, layout, spelling, numeric)
+    return None if frame is None else Parsed(frame, end, len(lines) - 1)
+
+
+def _frame(
+    block: bytes, quotes: Ints, layout: Layout, spelling: Spelling, numeric: Mapping[int, Numeric]
+) -> pl.DataFrame | None:
+    if not _is_strict(block, quotes, separator := layout.separator):
+        return None
     if spelling.quotes_text and len(quotes):
         opening = quotes[::2][_bytes(block)[quotes[::2] - 1] != _QUOTE]
         block = np.insert(_bytes(block), opening + 1, ord(QUOTED)).tobytes()
@@ -55,7 +70,7 @@ def parsed(
         frame = _read_csv(block, layout, {}, None)
     if frame is None or _has_blank_row(frame) or _has_short_row(frame, block, separator):
         return None
-    return Parsed(frame, end, _count(block, _FEED) - 1 if len(quotes) else frame.height)
+    return frame
 
 
 def _read_csv(
@@ -94,7 +109,7 @@ def _is_strict(block: bytes, quotes: Ints, separator: str) -> bool:
     if b"\0" in block or b"\x1a" in block[-3:] or not separator.isascii():
         return False
     edges = np.zeros(256, bool)
-    edges[[ord(separator), _QUOTE, _FEED, _RETURN]] = separator != SPACES
+    edges[[ord(separator), _QUOTE, _FEED, _RETURN]] = True
     beside = np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])
     returns = _places(block, _RETURN)
     lone = returns[_bytes(block).take(returns + 1, mode="clip") != _FEED]

@@ -119,7 +119,7 @@ class Column:
             choices = " or ".join(f"date_format={name!r}" for name in likely)
             raise self._fault(
                 differ[0],
-                f"{{}} may have its day or its month first; give {choices}, or "
+                f"{{}} may be day-first or not; give {choices}, or "
                 f"categories=[{self._name}] if the column is text",
             )
         self._known(True)
@@ -130,7 +130,7 @@ class Column:
         spelled = self._spelling.with_points(self._texts)
         numbers = spelled.cast(pl.Float64, strict=False)
         null = numbers.is_nan()
-        if self._spelling.quotes_text and (self._texts == NULL_TEXT).all():
+        if self._spelling.quotes_text and self._texts.head(2).to_list() == [NULL_TEXT]:
             return None
         if numbers.has_nulls() or self._spelling.nulls is not None:
             null = self._spelling.are_null(self._texts, among_numbers=True)

@@ -55,7 +55,8 @@ def _frames(
             # Each block ends on a fixed grid, so the next is most likely the one begun ahead.
             ahead, at = {at: it for at, it in ahead.items() if at >= start}, start
             for _ in range(threads + 1):
-                end = content.find(b"\n", (at // size + 1) * size) + 1 or len(content)
+                grid = (at // size + 1) * size
+                end = content.find(b"\n", grid, grid + size) + 1 or min(grid + size, len(content))
                 if at < end and at not in ahead:
                     ahead[at] = pool.submit(parse, at, end)
                 at = end

@@ -104,7 +104,7 @@ def find(
 def _separator(text: str) -> str:
     """The one that most lines have, and have equally often."""
     sample = [it for it in re.split("[\r\n]", re.sub('"[^"]*"', "x", text)) if it.strip()]
-    sample = [line for line in sample if not line.startswith(("# ", "% "))] or sample
+    sample = [line for line in sample if not line.startswith(("#", "%"))] or sample
 
     def steadiness(separator: str) -> int:
         counts = Counter(line.count(separator) for line in sample if separator in line)
@@ -112,11 +112,19 @@ def _separator(text: str) -> str:
 
     best = max(_SEPARATORS, key=steadiness)
     if not steadiness(best):
-        return SPACES if 2 * sum(len(line.split()) > 1 for line in sample) > len(sample) else ","
+        return SPACES if _is_spaced([line.split() for line in sample]) else ","
     # A tab may be one gap among runs of spaces. A single space may mark thousands.
     run = re.compile(rf"(?:^|\t) *{NUMBER} (?![0-9]{{3}}\b) *{NUMBER}\s", re.MULTILINE)
     mixed = best == "\t" and run.search("\n".join(sample))
     return SPACES if mixed and len({len(line.split()) for line in sample}) == 1 else best
+
+
+def _is_spaced(lines: list[list[str]]) -> bool:
+    """Whether spaces part columns, and not the words of a single one below its name."""
+    if 2 * sum(len(words) > 1 for words in lines) <= len(lines):
+        return False
+    numbers = sum(bool(re.fullmatch(NUMBER, word)) for word in lines[-1])
+    return len(lines[0]) > 1 or 2 * numbers >= len(lines[-1])
 
 
 def _usual_width(sample: list[Record]) -> int:
@@ -178,7 +186,10 @@ def _has_row_names(
         return False
     # A lone word may be a title, or head one column with decimal commas.
     commas = any(re.fullmatch(WITH_COMMA, ",".join(row.cells)) for row in rows)
-    return len(top.cells) > 1 or (top.cells[0] in names and not commas)
+    if not set(top.cells).isdisjoint(names):
+        return not commas
+    # Above nothing but words, the next line may be the header.
+    return len(top.cells) > 1 and any(re.fullmatch(NUMBER, it) for it in rows[0].texts)
 
 
 def _title_length(
@@ -201,4 +212,4 @@ def _title_length(
         if len(sample[at].cells) == width and doubt(sample[at], rows, names, sure) is None:
             return at
     lone = next((at for at, row in enumerate(sample[:most]) if len(row.cells) > 1), most)
-    return lone if width > 2 or header is False else 0
+    return lone if width > 2 or header is False or "." in sample[lone].cells[0] else 0

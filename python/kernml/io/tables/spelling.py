@@ -82,6 +82,8 @@ class Spelling:
     def find_decimal(self, columns: Iterable[pl.Series]) -> None:
         """Takes the mark from a column in which it cannot stand between thousands."""
         for texts in () if self.decimal else columns:
+            if not texts.str.contains(r"\.[0-9]" if self.decimal else "[.,][0-9]").any():
+                continue
             if (
                 2 * texts.str.contains(IS_NUMBER).sum()
                 < len(texts) - self.are_null(texts, True).sum()
