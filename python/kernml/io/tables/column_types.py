@@ -9,7 +9,7 @@ from kernml.io.tables import dates
 from kernml.io.tables.formulas import unescaped
 from kernml.io.tables.layout import Layout
 from kernml.io.tables.records import QUOTED
-from kernml.io.tables.spelling import IS_NUMBER, Spelling
+from kernml.io.tables.spelling import IS_NUMBER, Spelling, is_rounded
 
 Kind: TypeAlias = Literal["feature", "labels", "lists", "labels or lists", "ids", "text"]
 
@@ -148,12 +148,14 @@ class Column:
             spelled = spelled.zip_with(self._known(True).is_not_null(), spelled.clear(len(spelled)))
             kept = numbers.is_nan().fill_null(False) & (self._spelling.nulls is None)
             numbers = numbers.zip_with(~null | kept, numbers.clear(len(numbers)))
-        if not labels:
+        if not spelled.str.contains(r"^[-+]?[0-9]+$").all():
+            if labels:
+                self._refuse_versions(spelled)
             return numbers
-        self._refuse_versions(spelled)
-        return (
-            fields.typed_series(spelled) if spelled.str.contains(r"^[-+]?\d+$").all() else numbers
-        )
+        if labels:
+            return fields.typed_series(spelled)
+        merged = is_rounded(numbers) and numbers.n_unique() < spelled.n_unique()
+        return None if merged else numbers
 
     def _refuse_thousands(self, words: pl.Series, mark: str) -> None:
         if self._spelling.decimal or not self._texts.filter(words).str.contains(IS_NUMBER).all():

@@ -9,7 +9,7 @@ import polars as pl
 
 from kernml.io.tables import blocks
 from kernml.io.tables.layout import Layout
-from kernml.io.tables.spelling import Numeric, Spelling
+from kernml.io.tables.spelling import Numeric, Spelling, is_rounded
 from kernml.run import Run
 
 BLOCK_BYTES = 1 << 22
@@ -33,10 +33,12 @@ def read(
                 columns[at] = values.slice(place * height, height).alias(str(at))
             frame = pl.DataFrame(columns)
         frames.append(frame)
+    columns = pl.concat(frames, how="vertical_relaxed", rechunk=False).get_columns()
+    misfits.update(at for at, it in numeric.items() if it.whole and is_rounded(columns[at]))
     if misfits:
-        frames.clear()
+        del frames, columns
         return read(layout, spelling, {at: numeric[at] for at in numeric.keys() - misfits}, run)
-    return pl.concat(frames, how="vertical_relaxed", rechunk=False).get_columns()
+    return columns
 
 
 def _frames(

@@ -22,6 +22,13 @@ def grouped(mark: str) -> str:
     return rf"^[-+−]?[1-9][0-9]{{0,2}}(?:[{mark}][0-9]{{3}})+"
 
 
+def is_rounded(numbers: pl.Series) -> bool:
+    """Whether some are past the whole numbers that floats can tell apart."""
+    return any(
+        abs(it) >= 2**53 for it in (numbers.min(), numbers.max()) if isinstance(it, int | float)
+    )
+
+
 class Numeric(NamedTuple):
     """A column that is plain numbers in the first rows."""
 
