@@ -437,6 +437,13 @@ def test_late_faults_are_named_with_their_line(read, blocks, late, message):
         read(content.encode(errors="surrogateescape"))
 
 
+def test_a_long_file_is_checked_to_its_end(read):
+    content = "a,b\n" + '7,"x,y"\n' * 40_000
+    assert column(read(content + "07,z\n"))[-2:] == ["7", "07"]
+    with pytest.raises(ValueError, match="line 40002: expected 2 fields"):
+        read(content + "7\n")
+
+
 def test_late_marks_are_weighed(read, blocks):
     whole = "a;b\n" + "900;40\n" * 300
     assert column(read(whole + "1,5;2\n"))[-2:] == [900, 1.5]

@@ -1,6 +1,6 @@
 """Lines of strict CSV through polars, with checks of what it would let pass."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from kernml.io.tables.spelling import Numeric, Spelling
 from kernml.values import Ints
 
 _QUOTE, _FEED, _RETURN, _ZERO = b'"\n\r0'
+_PIECE = 1 << 17
 
 
 class Parsed(NamedTuple):
@@ -96,12 +97,20 @@ def _bytes(block: bytes) -> NDArray[np.uint8]:
     return np.frombuffer(block, np.uint8)
 
 
+def _pieces(block: bytes, overlap: int = 0) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+    """Each with its start. numpy is many times quicker on what stays in the cache."""
+    data = _bytes(block)
+    return ((at, data[at : at + _PIECE + overlap]) for at in range(0, len(data), _PIECE))
+
+
 def _places(block: bytes, byte: int) -> Ints:
-    return np.flatnonzero(_bytes(block) == byte) if byte in block else np.empty(0, np.int64)
+    if byte not in block:
+        return np.empty(0, np.int64)
+    return np.concatenate([np.flatnonzero(piece == byte) + at for at, piece in _pieces(block)])
 
 
 def _count(block: bytes, byte: int) -> int:
-    return int(np.count_nonzero(_bytes(block) == byte))
+    return sum(int(np.count_nonzero(piece == byte)) for _, piece in _pieces(block))
 
 
 def _is_strict(block: bytes, quotes: Ints, separator: str) -> bool:
@@ -120,9 +129,11 @@ def _is_strict(block: bytes, quotes: Ints, separator: str) -> bool:
 
 
 def _has_leading_zero(block: bytes, separator: str) -> bool:
-    data = _bytes(block)
-    starts = (data[:-2] == ord(separator)) | (data[:-2] <= _QUOTE)
-    return bool((starts & (data[1:-1] == _ZERO) & (data[2:] - _ZERO < 10)).any())
+    for _, data in _pieces(block, overlap=2):
+        starts = (data[:-2] == ord(separator)) | (data[:-2] <= _QUOTE)
+        if (starts & (data[1:-1] == _ZERO) & (data[2:] - _ZERO < 10)).any():
+            return True
+    return False
 
 
 def _has_blank_row(frame: pl.DataFrame) -> bool:
