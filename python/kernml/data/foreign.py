@@ -53,6 +53,8 @@ class Imported:
 
 def imported(x: Any) -> Imported | None:
     """`x` as a polars frame, or None if it is no kind of frame."""
+    if isinstance(x, pl.LazyFrame):
+        forks.require_polars("dataset")
     if isinstance(x, pl.DataFrame | pl.LazyFrame):
         return _with_index(x)
     if isinstance(x, pl.Series):

@@ -49,7 +49,6 @@ def split(source: Imported, features: Any, columns: dict[str, Any]) -> tuple[Row
     views = {view: _as_list(it, source) for view, it in views.items()}
     chosen = {view: _chosen(frame, names, it, used) for view, it in views.items()}
     if isinstance(frame, pl.LazyFrame):
-        forks.require_polars("dataset")
         needed = set(used).union(*chosen.values())
         frame = frame.select([_exact(name) for name in names if name in needed]).collect()
     as_values = {role: it for role, it in columns.items() if it is not None and role not in roles}
