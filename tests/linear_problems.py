@@ -6,14 +6,15 @@ from scipy.special import logsumexp
 
 import kernml as km
 
+TUBE = {"C": 1.0, "epsilon": 0.1}
 FORMS = {
     "hinge": lambda **options: km.LinearSVM(loss="hinge", **options),
     "squared_hinge": km.LinearSVM,
     "l1_squared_hinge": lambda **options: km.LinearSVM(penalty="l1", **options),
-    "absolute": km.LinearSVR,
-    "squared": lambda **options: km.LinearSVR(loss="squared_epsilon_insensitive", **options),
+    "absolute": lambda **options: km.LinearSVR(**TUBE | options),
+    "squared": lambda **options: km.LinearSVR(loss="squared_epsilon_insensitive", **TUBE | options),
     "l1_squared": lambda **options: km.LinearSVR(
-        loss="squared_epsilon_insensitive", penalty="l1", **options
+        loss="squared_epsilon_insensitive", penalty="l1", **TUBE | options
     ),
     "logistic": km.Logistic,
     "l1_logistic": lambda **options: km.Logistic(penalty="l1", **options),

@@ -26,6 +26,11 @@ def number(owner: object, name: str, rule: str, holds: Callable[[float], bool]) 
         raise _refuse(owner, name, rule, ValueError)
 
 
+def given(owner: object, *names: str) -> list[str]:
+    """Those of the optional fields that were not left out."""
+    return [name for name in names if getattr(owner, name) is not None]
+
+
 def finite(owner: object, *names: str) -> None:
     for name in names:
         number(owner, name, "finite", math.isfinite)

@@ -79,7 +79,7 @@ def test_empty_constant_and_repeated_columns_converge(form):
 
 def test_targets_inside_the_tube_need_no_weights():
     data = km.dataset([[1.0], [2], [4]], target=[5.0, 5.0, 5.15])
-    model = km.fit(km.LinearSVR(), data)
+    model = km.fit(km.LinearSVR(epsilon=0.1), data)
     assert (model.weights[0], model.intercept) == pytest.approx((0, 5.075))
 
 

@@ -14,7 +14,10 @@ SHAPES = [{"rows": 400}, {"rows": 300, "width": 700, "density": 0.02}, {"rows": 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("scale", [1, 300])
 @pytest.mark.parametrize("tol", [1e-3, 1e-6])
-@pytest.mark.parametrize("make", [km.SVM, lambda **it: km.SVM(intercept=False, **it), km.SVR])
+@pytest.mark.parametrize(
+    "make",
+    [km.SVM, lambda **it: km.SVM(intercept=False, **it), lambda **it: km.SVR(epsilon=0.1, **it)],
+)
 def test_the_certificate_holds(make, tol, scale, shape):
     spec = make(C=2, tol=tol)
     x, y = problem(spec, **shape)

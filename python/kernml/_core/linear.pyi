@@ -27,7 +27,7 @@ class Design:
         costs: Floats,
         form: tuple[str, str, str],
         epsilon: float,
-        tolerance: float,
+        tolerance: tuple[float, float],
         start: tuple[Floats, Floats],
         keeps_duals: bool,
         run: Run,
@@ -35,6 +35,7 @@ class Design:
         """The weights, the duals and how each problem ended.
 
         `targets` are values to regress on, the positive rows of one problem after another, or
-        classes and their count. `form` names the loss, penalty and intercept. `start` has earlier
-        weights and duals, either of which may be empty.
+        classes and their count. `form` names the loss, penalty and intercept. `tolerance` is
+        relative, for the objective and for the scores. `start` has earlier weights and duals,
+        either of which may be empty.
         """

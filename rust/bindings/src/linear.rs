@@ -4,7 +4,9 @@ use crate::convert::{ConvergenceFields, convergence_fields, copied, positions};
 use crate::job::execute;
 use crate::kernel::Source;
 use crate::storage::Matrix;
-use kernml_core::linear::{self, Design, Intercept, Loss, Penalty, Settings, Start, Targets};
+use kernml_core::linear::{
+    self, Design, Intercept, Loss, Penalty, Settings, Start, Targets, Tolerance,
+};
 use kernml_core::{Context, Result, kernel, storage};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1};
@@ -74,7 +76,7 @@ impl Rows {
         costs: Given,
         form: (String, String, String),
         epsilon: f64,
-        tolerance: f64,
+        tolerance: (f64, f64),
         start: (Given, Given),
         keeps_duals: bool,
         run: &Bound<'py, PyAny>,
@@ -88,7 +90,7 @@ impl Rows {
             penalty: chosen(&form.1, &penalties)?,
             intercept: chosen(&form.2, &intercepts)?,
             epsilon,
-            tolerance,
+            tolerance: Tolerance { objective: tolerance.0, scores: tolerance.1 },
             keeps_duals,
         };
         let (values, flags, codes);

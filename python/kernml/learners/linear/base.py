@@ -1,5 +1,6 @@
 """What the linear learners share: their problem, its solution, and paths along C."""
 
+import math
 import time
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
@@ -25,6 +26,8 @@ from kernml.values import Floats, Ints, spec
 M = TypeVar("M", bound=LinearModel[Any], covariant=True)
 
 _NOTHING = np.zeros(0)
+_SCORE_TOL = 0.01
+"""At the default `tol`."""
 _INTERCEPTS = {True: "free", False: "absent", "penalized": "penalized"}
 
 
@@ -38,6 +41,8 @@ class Problem:
     targets: NDArray[Any]
     """Values to regress on, classes, or problems by rows of whether each row is positive."""
     classes: Classes | None = None
+    spread: float = 1.0
+    """Of a regression's target."""
 
     @classmethod
     def of(
@@ -72,7 +77,6 @@ class LinearLearner(Learner[M, S]):
     tol: float = 1e-4
 
     def validate(self) -> None:
-        checks.positive(self, "C")
         checks.number(self, "tol", "above 0 and below 1", lambda tol: 0 < tol < 1)
         checks.one_of(self, "intercept", _INTERCEPTS)
 
@@ -82,8 +86,17 @@ class LinearLearner(Learner[M, S]):
 
     @property
     @abstractmethod
-    def _loss(self) -> tuple[str, float]:
-        """The core's name for the loss, and its epsilon."""
+    def _loss(self) -> str:
+        """The core's name for it."""
+
+    def _cost_and_epsilon(self, spread: float) -> tuple[float, float]:
+        return self.C, 0.0
+
+    @property
+    def _score_tol(self) -> float:
+        """The error that a score may have, as a share of the scores' deviation."""
+        ratio = self.tol / type(self).tol
+        return _SCORE_TOL * max(ratio, math.sqrt(ratio))
 
     @abstractmethod
     def _problem(self, data: Dataset, rows: Inputs, run: Run) -> Problem: ...
@@ -118,16 +131,16 @@ class LinearLearner(Learner[M, S]):
     def _solve(
         self, problem: Problem, start: Solution | None, keeps_duals: bool, run: Run
     ) -> Solution:
-        targets, (loss, epsilon) = problem.targets, self._loss
+        targets, (C, epsilon) = problem.targets, self._cost_and_epsilon(problem.spread)
         with np.errstate(over="ignore", under="ignore"):
-            costs = problem.weights * (self.C if self.penalty else 1.0)
+            costs = problem.weights * C
         try:
             parameters, duals, fits = problem.design.fit(
                 (targets, problem.outputs) if targets.dtype == np.int64 else targets.ravel(),
                 np.maximum(costs, min(1e-290, costs.max()), out=costs),
-                (loss, self.penalty or "none", _INTERCEPTS[self.intercept]),
+                (self._loss, self.penalty or "none", _INTERCEPTS[self.intercept]),
                 epsilon,
-                self.tol,
+                (self.tol, self._score_tol),
                 (_NOTHING, _NOTHING) if start is None else (start.parameters.ravel(), start.duals),
                 keeps_duals,
                 run,
@@ -146,7 +159,7 @@ class LinearLearner(Learner[M, S]):
         cls, learners: Sequence[Self], data: Dataset, splits: Splits, run: Run, keep_models: bool
     ) -> Sequence[Outcome | Exception]:
         """On each fold, walks C upward, each fit starting from the one before."""
-        order = sorted(range(len(learners)), key=lambda number: learners[number].C)
+        order = sorted(range(len(learners)), key=lambda at: learners[at]._cost_and_epsilon(1.0))
         folds: list[list[Outcome]] = [[] for _ in learners]
         errors: dict[int, Exception] = {}
         for fold, (train, test) in enumerate(splits):
@@ -179,11 +192,11 @@ class _Path:
         if self._problem is None:
             rows = inputs_of(self._data.rows, learner._name)
             self._problem = learner._problem(self._data, rows, run)
-        start = None
+        start, (C, _) = None, learner._cost_and_epsilon(self._problem.spread)
         if self._last is not None:
-            C, last = self._last
-            start = replace(last, duals=last.duals * min(learner.C / C, 1e100))
+            last_cost, last = self._last
+            start = replace(last, duals=last.duals * min(C / last_cost, 1e100))
         solution = learner._solve(self._problem, start, goes_on, run)
-        self._last = learner.C, solution
+        self._last = C, solution
         model: LinearModel[Any] = learner._model(self._problem, solution, run)
         return model

@@ -9,15 +9,31 @@ from numpy.typing import NDArray
 from kernml import checks
 from kernml.data import Dataset
 from kernml.data.labels import Labels
+from kernml.data.vectors import Vectors
 from kernml.learners.class_weights import WeighsClasses
 from kernml.learners.linear.base import LinearLearner, M, Problem, Solution
 from kernml.learners.linear.inputs import Inputs, inputs_of
 from kernml.learners.linear.model import AGAINST_REST, LinearModel, LogisticModel, probabilities
 from kernml.learners.linear.summary import inferred
+from kernml.learners.target_spread import EPSILON, target_spread
 from kernml.protocol import Task
 from kernml.results.scores import ClassScores, RegressionScores
 from kernml.run import Run
-from kernml.values import spec
+from kernml.values import Floats, spec
+
+_LEAST_SIZE = 1e-100
+"""The solvers square values and multiply them by costs."""
+
+
+def _refuse_vanishing_features(rows: Vectors, weights: Floats, run: Run) -> None:
+    """Without a penalty a feature counts whatever its units, but its squares must not be 0."""
+    _, _, low, high = rows.matrix.moments(weights, run.part(0, 0))
+    sizes = np.maximum(np.abs(low), np.abs(high))
+    for column in np.flatnonzero((sizes > 0) & (sizes < _LEAST_SIZE))[:1].tolist():
+        raise ValueError(
+            f"Logistic: without a penalty, a feature must reach {_LEAST_SIZE:g}, but "
+            f"{rows.features.name(column)!r} is at most {sizes[column]:g}; give it in other units"
+        )
 
 
 def _check_loss(learner: "LinearSVM | LinearSVR", plain: str) -> None:
@@ -32,6 +48,10 @@ def _check_loss(learner: "LinearSVM | LinearSVR", plain: str) -> None:
 @spec
 class LinearClassifier(WeighsClasses, LinearLearner[M, ClassScores]):
     """A linear learner of classes."""
+
+    def validate(self) -> None:
+        checks.positive(self, "C")
+        super().validate()
 
     def _many_classes(self, labels: Labels) -> NDArray[Any]:
         return np.equal(labels.codes, np.arange(len(labels.classes))[:, None])
@@ -74,7 +94,8 @@ class LinearSVM(LinearClassifier[LinearModel[ClassScores]]):
     the rest.
 
     It minimises ½‖w‖² (or ‖w‖₁) + C·Σ loss. `intercept` is True (free), False or "penalized" (as
-    the weight of a feature that is always 1). `tol` bounds the objective's relative error.
+    the weight of a feature that is always 1). `tol` bounds the objective's relative error; at its
+    default, the scores are also within 1% of their deviation of the optimum's.
     """
 
     loss: Literal["squared_hinge", "hinge"] = "squared_hinge"
@@ -84,21 +105,27 @@ class LinearSVM(LinearClassifier[LinearModel[ClassScores]]):
         _check_loss(self, "hinge")
 
     @property
-    def _loss(self) -> tuple[str, float]:
-        return "absolute" if self.loss == "hinge" else "squared", 0.0
+    def _loss(self) -> str:
+        return "absolute" if self.loss == "hinge" else "squared"
 
 
 @spec
 class LinearSVR(LinearLearner[LinearModel[RegressionScores], RegressionScores]):
     """Linear support vector regression: errors within `epsilon` are free, and the rest cost their
-    excess or its square. The other fields are `LinearSVM`'s."""
+    excess or its square. The other fields are `LinearSVM`'s.
 
-    epsilon: float = 0.1
+    Left out, `C` and `epsilon` act as 1 and 0.1 would on the training target divided by its
+    spread: its interquartile range / 1.35.
+    """
+
+    C: float | None = None  # type: ignore[assignment]
+    epsilon: float | None = None
     loss: Literal["epsilon_insensitive", "squared_epsilon_insensitive"] = "epsilon_insensitive"
 
     def validate(self) -> None:
         super().validate()
-        checks.non_negative(self, "epsilon")
+        checks.positive(self, *checks.given(self, "C"))
+        checks.non_negative(self, *checks.given(self, "epsilon"))
         _check_loss(self, "epsilon_insensitive")
 
     @property
@@ -106,11 +133,23 @@ class LinearSVR(LinearLearner[LinearModel[RegressionScores], RegressionScores]):
         return "regression"
 
     @property
-    def _loss(self) -> tuple[str, float]:
-        return "absolute" if self.loss == "epsilon_insensitive" else "squared", self.epsilon
+    def _loss(self) -> str:
+        return "absolute" if self.loss == "epsilon_insensitive" else "squared"
+
+    def _cost_and_epsilon(self, spread: float) -> tuple[float, float]:
+        # C takes up the difference between the penalty's power of the unit and the loss's.
+        power = (2 if self.penalty == "l2" else 1) - (1 if self._loss == "absolute" else 2)
+        return self.C or spread**power, EPSILON * spread if self.epsilon is None else self.epsilon
 
     def _problem(self, data: Dataset, rows: Inputs, run: Run) -> Problem:
-        return Problem.of(rows, data.row_weights(self._name), data.values(self._name), None, run)
+        problem = Problem.of(rows, data.row_weights(self._name), data.values(self._name), None, run)
+        spread = target_spread(problem.targets, problem.weights)
+        if None in (self.C, self.epsilon) and not _LEAST_SIZE <= spread <= 1 / _LEAST_SIZE:
+            raise ValueError(
+                f"LinearSVR: the target's spread must lie between {_LEAST_SIZE:g} and "
+                f"{1 / _LEAST_SIZE:g}, got {spread:g}; give it in other units"
+            )
+        return replace(problem, spread=spread)
 
 
 @spec
@@ -130,8 +169,14 @@ class Logistic(LinearClassifier[LogisticModel]):
             raise ValueError(f"Logistic: {option} has no meaning with penalty=None; leave it out")
 
     @property
-    def _loss(self) -> tuple[str, float]:
-        return "logistic", 0.0
+    def _loss(self) -> str:
+        return "logistic"
+
+    def _problem(self, data: Dataset, rows: Inputs, run: Run) -> Problem:
+        problem = super()._problem(data, rows, run)
+        if self.penalty is None and isinstance(problem.rows, Vectors):
+            _refuse_vanishing_features(problem.rows, problem.weights, run)
+        return problem
 
     def _many_classes(self, labels: Labels) -> NDArray[Any]:
         return labels.codes.astype(np.int64, copy=False)

@@ -8,6 +8,7 @@ use super::fit::Start;
 use super::loss::{Loss, Term, clipped, shrunk};
 use super::problem::{Intercept, Problem, Space, ensure_finite, unbalanced_gap};
 use super::products::{add_row, inner, row_dot};
+use super::stopping::{Allowance, Tolerance, Trend};
 use crate::simd::Simd;
 use crate::storage::{Matrix, Row};
 use crate::{Buffer, Context, Convergence, Random, Result, Stop, dispatch};
@@ -17,6 +18,7 @@ use std::array::from_fn;
 pub const GROUP: usize = 8;
 /// Rows are fetched this many at a time, so that their cache misses overlap.
 const BATCH: usize = 32;
+const MOST_REVISITS: usize = 20;
 
 pub struct Solution {
     pub weights: Vec<f64>,
@@ -29,12 +31,12 @@ pub struct Solution {
 pub fn descend(
     matrix: &Matrix,
     problems: &[(&Problem, Start)],
-    tolerance: f64,
+    tolerance: Tolerance,
     context: Context,
 ) -> Result<Vec<Solution>> {
     match problems {
-        [_] => State::<1>::new(matrix, problems, context)?.run(tolerance, context),
-        _ => State::<GROUP>::new(matrix, problems, context)?.run(tolerance, context),
+        [_] => State::<1>::new(matrix, problems, context)?.run(problems, tolerance, context),
+        _ => State::<GROUP>::new(matrix, problems, context)?.run(problems, tolerance, context),
     }
 }
 
@@ -53,6 +55,7 @@ struct Tally<const N: usize> {
     gap: [f64; N],
     curvature: [f64; N],
     violation: [f64; N],
+    dual_size: [f64; N],
 }
 
 struct State<'a, const N: usize> {
@@ -62,6 +65,12 @@ struct State<'a, const N: usize> {
     epsilon: f64,
     used: usize,
     entries: Vec<Entry<N>>,
+    /// Each row's, from the last pass that moved nothing.
+    scores: Vec<[f64; N]>,
+    /// Whether each lane is still being solved.
+    is_open: [bool; N],
+    /// The rows of the last pass whose violation was among the largest.
+    worst_rows: Vec<u32>,
     /// Feature by feature.
     weights: Buffer<f64>,
     intercepts: [f64; N],
@@ -71,8 +80,13 @@ struct State<'a, const N: usize> {
 }
 
 impl<const N: usize> Tally<N> {
-    const ZERO: Self =
-        Self { loss: [0.0; N], gap: [0.0; N], curvature: [0.0; N], violation: [0.0; N] };
+    const ZERO: Self = Self {
+        loss: [0.0; N],
+        gap: [0.0; N],
+        curvature: [0.0; N],
+        violation: [0.0; N],
+        dual_size: [0.0; N],
+    };
 }
 
 impl<'a, const N: usize> State<'a, N> {
@@ -104,6 +118,9 @@ impl<'a, const N: usize> State<'a, N> {
             epsilon: terms.epsilon,
             used: problems.len(),
             entries: matrix.rows().enumerate().map(entry).collect(),
+            scores: vec![[0.0; N]; matrix.len()],
+            is_open: from_fn(|lane| lane < problems.len()),
+            worst_rows: Vec::new(),
             weights: Buffer::zeroed(matrix.width() * N)?,
             intercepts: [origin.weights[space.size() - 1]; N],
             dual_sums: [0.0; N],
@@ -157,7 +174,12 @@ impl<'a, const N: usize> State<'a, N> {
         Ok(())
     }
 
-    fn run(mut self, tolerance: f64, context: Context) -> Result<Vec<Solution>> {
+    fn run(
+        mut self,
+        problems: &[(&Problem, Start)],
+        tolerance: Tolerance,
+        context: Context,
+    ) -> Result<Vec<Solution>> {
         let mut meter = context.meter();
         let (all, mut random) = (self.space.design.all_rows(), Random::new(2));
         // Passes that may go by without the gap falling tenfold.
@@ -165,6 +187,9 @@ impl<'a, const N: usize> State<'a, N> {
         let (mut epochs, mut passes, mut milestone) = (0, 0.0, (f64::INFINITY, 0.0));
         let (mut aims, mut margins) = ([f64::INFINITY; N], [f64::INFINITY; N]);
         let mut active = all.clone();
+        let mut trends: Vec<_> = (0..self.used).map(|_| Trend::default()).collect();
+        let longest = self.entries.iter().map(|entry| entry.squared_length).fold(0.0, f64::max);
+        let length = (longest - self.reach).max(1e-15 * longest).sqrt();
         let mut solutions: Vec<Option<Solution>> = (0..self.used).map(|_| None).collect();
         loop {
             let started = passes;
@@ -180,6 +205,7 @@ impl<'a, const N: usize> State<'a, N> {
                 if (0..self.used).all(|lane| tally.gap[lane] <= aims[lane]) {
                     break;
                 }
+                self.revisit(active.len(), margins, &mut random, context)?;
             }
             active.clone_from(&all);
             let tally = self.pass(&mut active, false, margins, context)?;
@@ -189,7 +215,7 @@ impl<'a, const N: usize> State<'a, N> {
                 from_fn(|k| if gaps[k] > 0.0 { (gaps[k] / objectives[k]).min(1.0) } else { 0.0 });
             let open = (0..self.used).filter(|&lane| solutions[lane].is_none());
             let worst = open.map(|lane| shares[lane]).fold(0.0, f64::max);
-            meter.reach(0.95 * worst.ln() / tolerance.ln());
+            meter.reach(0.95 * worst.ln() / tolerance.objective.ln());
             if worst <= 0.1 * milestone.0 {
                 milestone = (worst, passes);
             }
@@ -197,24 +223,53 @@ impl<'a, const N: usize> State<'a, N> {
             let is_slow = passes > milestone.1 + patience.min(5.0 + all.len() as f64 / 4.0);
             let is_late = context.out_of_time();
             for (lane, solution) in solutions.iter_mut().enumerate() {
+                if solution.is_some() {
+                    continue;
+                }
                 let (gap, objective) = (shares[lane], objectives[lane]);
-                let stop = match solution {
-                    None if gap <= tolerance => Stop::Converged,
-                    None if is_late => Stop::TimeLimit,
-                    None if is_slow => Stop::IterationLimit,
+                let (mut goal, mut allowance) = (tolerance.objective * objective, Allowance::ANY);
+                if tolerance.scores.is_finite() {
+                    let scores = self.scores.iter().map(|scores| scores[lane]);
+                    let dual = tally.dual_size[lane] / all.len() as f64;
+                    allowance =
+                        Allowance::of(problems[lane].0, scores.clone(), dual, tolerance.scores);
+                    let proving =
+                        allowance.proving_gap(self.space, self.loss, length, tally.curvature[lane]);
+                    let seen = (gaps[lane], tally.violation[lane]);
+                    goal = goal.min(trends[lane].goal(scores, seen, allowance, proving));
+                }
+                aims[lane] = (0.003 * worst * objective).max(goal);
+                let stop = match () {
+                    _ if gaps[lane] <= goal => allowance.stop(),
+                    _ if is_late => Stop::TimeLimit,
+                    _ if is_slow => Stop::IterationLimit,
                     _ => continue,
                 };
+                (aims[lane], self.is_open[lane]) = (f64::INFINITY, false);
                 let convergence = Convergence { stop, gap, iterations: epochs, objective };
                 *solution = Some(self.solution(lane, convergence));
             }
             if solutions.iter().all(Option::is_some) {
                 return Ok(solutions.into_iter().flatten().collect());
             }
-            for (lane, solution) in solutions.iter().enumerate() {
-                let aim = objectives[lane] * (0.003 * worst).max(tolerance);
-                aims[lane] = if solution.is_some() { f64::INFINITY } else { aim };
-            }
         }
+    }
+
+    /// Rows that are nearly alike pass their duals back and forth in many small steps. Those few
+    /// are visited again, for a part of the price of a pass over the `active` rows.
+    fn revisit(
+        &mut self,
+        active: usize,
+        margins: [f64; N],
+        random: &mut Random,
+        context: Context,
+    ) -> Result<()> {
+        let mut rows = std::mem::take(&mut self.worst_rows);
+        for _ in 0..(active / 4 / rows.len().max(1)).min(MOST_REVISITS) {
+            random.shuffle(&mut rows);
+            self.pass(&mut rows, true, margins, context)?;
+        }
+        Ok(())
     }
 
     /// Visits `rows`, and keeps those that are not `margins` inside a bound in every lane.
@@ -226,6 +281,7 @@ impl<'a, const N: usize> State<'a, N> {
         context: Context,
     ) -> Result<Tally<N>> {
         let (mut tally, mut kept) = (Tally::ZERO, Vec::with_capacity(rows.len()));
+        self.worst_rows.clear();
         let stretch = (2e6 / self.space.design.row_cost) as usize + 1;
         for rows in rows.chunks(stretch) {
             context.check()?;
@@ -245,7 +301,7 @@ impl<'a, const N: usize> State<'a, N> {
             let excess = self.dual_sums[lane].abs();
             match self.space.intercept {
                 Intercept::Free if self.loss == Loss::Absolute => {
-                    let sizes: f64 = self.entries.iter().map(|entry| entry.duals[lane].abs()).sum();
+                    let sizes = tally.dual_size[lane];
                     // Scaling one side's duals down by the excess would balance them.
                     gaps[lane] += 2.0 * excess * objectives[lane] / sizes.max(f64::MIN_POSITIVE);
                 }
@@ -299,12 +355,20 @@ impl<const N: usize> Visitor for Visit<'_, '_, N> {
                 let scores = lane_scores::<S, N>(features, weights);
                 let residuals: [f64; N] =
                     from_fn(|k| entry.terms[k].target - scores[k] - state.intercepts[k]);
+                if !moves {
+                    state.scores[row as usize] = from_fn(|k| scores[k] + state.intercepts[k]);
+                    (0..N).for_each(|k| tally.dual_size[k] += entry.duals[k].abs());
+                }
                 let (changes, is_active) = match loss {
-                    Loss::Logistic => (logistic_step(entry, residuals, moves, tally), true),
+                    Loss::Logistic => (logistic_step(entry, residuals, moves, tally), [true; N]),
                     _ => piecewise_step(entry, loss, epsilon, residuals, margins, tally),
                 };
-                if is_active {
+                if (0..N).any(|k| is_active[k] & state.is_open[k]) {
                     kept.push(row);
+                }
+                let is_large = |k: usize| changes[k].abs() * entry.squared_length > margins[k];
+                if loss != Loss::Logistic && (0..N).any(|k| is_large(k) & state.is_open[k]) {
+                    state.worst_rows.push(row);
                 }
                 if moves && changes != [0.0; N] {
                     add_to_lanes::<S, N>(weights, changes, features);
@@ -361,7 +425,7 @@ fn add_to_lanes<S: Simd, const N: usize>(weights: &mut [f64], factors: [f64; N],
     row.for_each(|column, x| weights[column] = from_fn(|k| weights[column][k] + x * factors[k]));
 }
 
-/// The best change of each lane's dual, and whether any lane may still want one later.
+/// The best change of each lane's dual, and whether it may still want one later.
 #[inline(always)]
 fn piecewise_step<const N: usize>(
     entry: &Entry<N>,
@@ -370,8 +434,8 @@ fn piecewise_step<const N: usize>(
     residuals: [f64; N],
     margins: [f64; N],
     tally: &mut Tally<N>,
-) -> ([f64; N], bool) {
-    let (length, mut changes, mut is_active) = (entry.squared_length, [0.0; N], false);
+) -> ([f64; N], [bool; N]) {
+    let (length, mut changes, mut is_active) = (entry.squared_length, [0.0; N], [false; N]);
     for k in 0..N {
         let (term, dual, residual) = (entry.terms[k], entry.duals[k], residuals[k]);
         let best = |residual: f64| {
@@ -382,11 +446,10 @@ fn piecewise_step<const N: usize>(
                 _ => pushed * twice / (twice * length + 1.0),
             }
         };
-        let value = term.value(loss, epsilon, residual);
         changes[k] = best(residual) - dual;
-        is_active |= best(residual - margins[k]) != dual || best(residual + margins[k]) != dual;
-        tally.loss[k] += value;
-        tally.gap[k] += value - dual * residual + term.conjugate(loss, epsilon, dual);
+        is_active[k] = best(residual - margins[k]) != dual || best(residual + margins[k]) != dual;
+        tally.loss[k] += term.value(loss, epsilon, residual);
+        tally.gap[k] += term.gap(loss, epsilon, residual, dual);
         tally.curvature[k] += if dual == 0.0 { 0.0 } else { 2.0 * term.cost(dual) };
         tally.violation[k] = clipped(changes[k].abs() * length, tally.violation[k], f64::MAX);
     }
@@ -408,12 +471,15 @@ fn logistic_step<const N: usize>(
         let (share, wanted) = (dual / signed, 1.0 / (1.0 + (-wrong).exp()));
         let nearest_half = clipped(0.5, share.min(wanted), share.max(wanted));
         let curvature = (nearest_half * (1.0 - nearest_half)).max(1e-300);
+        // A lower bound, which keeps its digits where the gap itself is lost in rounding.
+        let least_gap = 0.5 * cost * (wanted - share).powi(2) / curvature;
         if estimates {
-            tally.gap[k] += 0.5 * cost * (wanted - share).powi(2) / curvature;
+            tally.gap[k] += least_gap;
         } else {
             let value = term.value(Loss::Logistic, 0.0, residual);
+            let gap = value - dual * residual + term.conjugate(Loss::Logistic, 0.0, dual);
             tally.loss[k] += value;
-            tally.gap[k] += value - dual * residual + term.conjugate(Loss::Logistic, 0.0, dual);
+            tally.gap[k] += gap.max(least_gap);
             tally.curvature[k] += cost * share * (1.0 - share);
         }
         signed * (wanted - share) / (1.0 + entry.squared_length * cost * curvature)

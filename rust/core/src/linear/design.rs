@@ -4,10 +4,11 @@
 
 use super::problem::ensure_finite;
 use super::products::{accumulate, add_multiple, inner, multiply};
+use super::stopping::largest;
 use crate::kernel::{Columns, Measure, Source, between_vectors, stride, write_matrix};
 use crate::storage::{Matrix, Row};
 use crate::{Buffer, Context, Result, ensure};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 /// How many rows the estimates of size are taken from.
 const SAMPLE: usize = 128;
@@ -25,6 +26,7 @@ pub struct Design<'a> {
     pub(super) entries: f64,
     /// Roughly the nanoseconds that a pass spends on a row.
     pub(super) row_cost: f64,
+    longest: OnceLock<f64>,
 }
 
 enum Rows<'a> {
@@ -43,7 +45,7 @@ impl<'a> Design<'a> {
         let lengths = spread(count, 8 * SAMPLE).map(|row| matrix.row(row).values().len());
         let entries = lengths.sum::<usize>() as f64 / count.clamp(1, 8 * SAMPLE) as f64;
         let row_cost = 3.0 + entries * if matrix.is_sparse() { 0.7 } else { 0.3 };
-        Self { rows: Rows::Stored(matrix), count, entries, row_cost }
+        Self { rows: Rows::Stored(matrix), count, entries, row_cost, longest: OnceLock::new() }
     }
 
     /// `source` has the rows on its left and the landmarks on its right; `basis` has a row for
@@ -56,7 +58,13 @@ impl<'a> Design<'a> {
         );
         let kernel = source.exact(&(0..landmarks as u32).collect::<Vec<_>>(), context)?;
         let (entries, row_cost) = (basis.len() as f64, landmarks as f64 * (0.5 + source.cost()));
-        Ok(Self { rows: Rows::Expanded { kernel, basis }, count, entries, row_cost })
+        Ok(Self {
+            rows: Rows::Expanded { kernel, basis },
+            count,
+            entries,
+            row_cost,
+            longest: OnceLock::new(),
+        })
     }
 
     pub fn len(&self) -> usize {
@@ -92,6 +100,21 @@ impl<'a> Design<'a> {
         let squares: f64 = sample.rows().map(|row| inner(row.values(), row.values())).sum();
         ensure_finite(squares)?;
         Ok((squares / rows.len().max(1) as f64).sqrt())
+    }
+
+    /// The length of the longest row; of a sample, if the rows are not stored.
+    pub(super) fn longest(&self, context: Context) -> Result<f64> {
+        if let Some(&length) = self.longest.get() {
+            return Ok(length);
+        }
+        let sample: Vec<u32> = spread(self.count, 8 * SAMPLE).map(|row| row as u32).collect();
+        let matrix = self.matrix().cloned().map_or_else(|| self.gather(&sample, context), Ok)?;
+        let context = context.sized_for(matrix.len() as f64 * self.row_cost);
+        let squares = context.map(matrix.len().div_ceil(BATCH), |batch, _| {
+            let rows = (batch * BATCH..matrix.len()).take(BATCH).map(|row| matrix.row(row));
+            Ok(rows.map(|row| inner(row.values(), row.values())).fold(0.0, f64::max))
+        })?;
+        Ok(*self.longest.get_or_init(|| largest(&squares).sqrt()))
     }
 
     /// Every row's features, computed if they are not stored.

@@ -4,10 +4,12 @@ use super::centre::Centred;
 use super::coordinate::{self, Solution};
 use super::design::Design;
 use super::fit::{Start, finish, wide_matrix};
+use super::intercept::{TIE, nearby_corner};
 use super::loss::{Loss, Term, Terms, clipped};
 use super::newton;
 use super::problem::{Intercept, Penalty, Problem, Space};
 use super::products::inner;
+use super::stopping::Tolerance;
 use crate::storage::Matrix;
 use crate::{Context, Convergence, Result, Stop, ensure};
 
@@ -22,6 +24,8 @@ pub struct Dual<'a> {
     pub balanced: bool,
     /// A bound on the largest KKT violation.
     pub tolerance: f64,
+    /// Whether the scores must also be near the optimum's, beside their own deviation.
+    pub follows_scores: bool,
 }
 
 /// The solution's duals are β. Its gap is the largest KKT violation, and its objective minus the
@@ -53,7 +57,7 @@ pub fn solve_dual(matrix: &Matrix, dual: Dual, start: Start, context: Context) -
     if weights.is_empty() && !duals.is_empty() {
         weights = certified(&problem, &duals, context.part(0.0))?.0;
     }
-    let mut solution = tighten(problem, weights, duals, dual.tolerance, context)?;
+    let mut solution = tighten(problem, weights, duals, dual, context)?;
     centred.iter().for_each(|centred| centred.convert(&mut solution.weights, -1.0));
     Ok(solution)
 }
@@ -63,21 +67,24 @@ fn tighten(
     mut problem: Problem,
     mut weights: Vec<f64>,
     mut duals: Vec<f64>,
-    tolerance: f64,
+    Dual { tolerance, follows_scores, .. }: Dual,
     context: Context,
 ) -> Result<Solution> {
     let space = problem.space;
     let (mut share, mut iterations) = (0.8, 0);
     let mut point = None;
+    let scores = if follows_scores { 0.01 } else { f64::INFINITY };
+    let to = |objective: f64| Tolerance { objective, scores };
     let mut gap = 0.03 * tolerance.min(0.01);
     loop {
         let (part, start) = (context.part(share), Start { weights: &weights, duals: &duals });
         let mut solution = match (wide_matrix(space), &mut point) {
             (Some(matrix), None) => {
                 let lane = [(&problem, start)];
-                let descended = coordinate::descend(matrix, &lane, gap, part.part(0.7))?.remove(0);
+                let descended =
+                    coordinate::descend(matrix, &lane, to(gap), part.part(0.7))?.remove(0);
                 let is_slow = descended.convergence.stop == Stop::IterationLimit;
-                let solution = finish(&mut problem, descended, gap, part.part(0.3))?;
+                let solution = finish(&mut problem, descended, to(gap), part.part(0.3))?;
                 if is_slow {
                     problem.terms.centre.clone_from(&solution.duals);
                     point = Some(problem.point_at(solution.weights.clone(), context.part(0.0))?);
@@ -91,16 +98,13 @@ fn tighten(
                 };
                 // Newton's last digits are cheap, and they make the primal objective right too.
                 gap = gap.min(1e-9);
-                let convergence = newton::minimise(&mut problem, point, gap, part)?;
+                let convergence = newton::minimise(&mut problem, point, to(gap), part)?;
                 Solution { weights: point.weights.clone(), duals: point.duals.clone(), convergence }
             }
         };
         iterations += solution.convergence.iterations;
-        if space.intercept == Intercept::Free {
-            balance(&problem.terms, &mut solution.duals);
-        }
         let violation;
-        (weights, violation) = certified(&problem, &solution.duals, context.part(0.0))?;
+        (weights, violation) = feasible(&problem, &mut solution.duals, tolerance, context)?;
         let stop = match solution.convergence.stop {
             _ if violation <= tolerance => Stop::Converged,
             Stop::Converged if gap > 0.0 => {
@@ -118,6 +122,30 @@ fn tighten(
         let convergence = Convergence { stop, gap: violation, iterations, objective };
         return Ok(Solution { weights, duals: solution.duals, convergence });
     }
+}
+
+/// Balances the duals, and certifies them. They go to a corner of their box if that serves, since
+/// one that is barely free would pin the intercept to one end of its interval.
+fn feasible(
+    problem: &Problem,
+    duals: &mut Vec<f64>,
+    tolerance: f64,
+    context: Context,
+) -> Result<(Vec<f64>, f64)> {
+    let (terms, context) = (&problem.terms, context.part(0.0));
+    if problem.space.intercept == Intercept::Free {
+        if let Some(corner) = nearby_corner(duals, &terms.lower, &terms.upper, 1e-4)
+            && corner.iter().sum::<f64>().abs()
+                <= TIE * corner.iter().map(|it| it.abs()).sum::<f64>()
+            && let found = certified(problem, &corner, context)?
+            && found.1 <= tolerance
+        {
+            *duals = corner;
+            return Ok(found);
+        }
+        balance(terms, duals);
+    }
+    certified(problem, duals, context)
 }
 
 /// Makes the duals sum to zero, leaving those on a bound alone if the others have room.

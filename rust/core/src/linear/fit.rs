@@ -5,6 +5,7 @@ use super::coordinate::{self, GROUP, Solution};
 use super::design::Design;
 use super::loss::{Loss, Term, Terms};
 use super::problem::{Intercept, Penalty, Point, Problem, Space};
+use super::stopping::Tolerance;
 use super::{intercept, lasso, newton};
 use crate::storage::Matrix;
 use crate::{Context, Convergence, Error, Result, Stop, ensure};
@@ -15,8 +16,7 @@ pub struct Settings {
     pub epsilon: f64,
     pub penalty: Penalty,
     pub intercept: Intercept,
-    /// A bound on the objective's relative error.
-    pub tolerance: f64,
+    pub tolerance: Tolerance,
     /// Whether to return the duals, which warm-start the next fit better than weights alone.
     pub keeps_duals: bool,
 }
@@ -170,7 +170,7 @@ pub(super) fn wide_matrix<'a>(space: Space<'a>) -> Option<&'a Matrix> {
 fn solve_group(
     problems: &mut [(Problem, Start)],
     wide: Option<&Matrix>,
-    tolerance: f64,
+    tolerance: Tolerance,
     context: Context,
 ) -> Result<Vec<Solution>> {
     let Some(matrix) = wide else {
@@ -189,7 +189,7 @@ fn solve_group(
 pub(super) fn finish(
     problem: &mut Problem,
     descended: Solution,
-    tolerance: f64,
+    tolerance: Tolerance,
     context: Context,
 ) -> Result<Solution> {
     if descended.convergence.stop != Stop::IterationLimit {
@@ -206,7 +206,7 @@ pub(super) fn finish(
 fn solve(
     problem: &mut Problem,
     start: Start,
-    tolerance: f64,
+    tolerance: Tolerance,
     context: Context,
 ) -> Result<Solution> {
     let done = |point: Point, convergence| Solution {

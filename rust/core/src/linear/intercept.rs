@@ -1,4 +1,4 @@
-//! One answer where the absolute loss leaves a free intercept a whole interval.
+//! One answer where a free intercept has many: under the absolute loss, and among many classes.
 
 use super::coordinate::Solution;
 use super::loss::Loss;
@@ -6,12 +6,32 @@ use super::problem::{Intercept, Problem};
 use crate::{Context, Result};
 
 /// Sums of costs this close are a tie.
-const TIE: f64 = 1e-12;
+pub const TIE: f64 = 1e-12;
+
+/// The duals, each moved to zero or to a bound, if that moves some but no more than `share` of
+/// their size in all.
+pub fn nearby_corner(duals: &[f64], lower: &[f64], upper: &[f64], share: f64) -> Option<Vec<f64>> {
+    let nearest = |((&dual, &lower), &upper): ((&f64, &f64), &f64)| {
+        let bound = if dual > 0.0 { upper } else { lower };
+        if dual.abs() > (bound - dual).abs() { bound } else { 0.0 }
+    };
+    let corner = duals.iter().zip(lower).zip(upper).map(nearest);
+    let distance: f64 = corner.clone().zip(duals).map(|(a, b)| (a - b).abs()).sum();
+    let size: f64 = duals.iter().map(|dual| dual.abs()).sum();
+    (distance > 0.0 && distance <= share * size).then(|| corner.collect())
+}
 
 /// Moves the intercept to the middle of those that are best for the weights, as the kernel solver
 /// does, so that it depends neither on the start nor on the solver.
 pub fn settle(problem: &Problem, solution: &mut Solution, context: Context) -> Result<()> {
-    let terms = &problem.terms;
+    let (terms, size) = (&problem.terms, problem.space.size());
+    if terms.outputs > 1 && problem.space.intercept == Intercept::Free {
+        let sum: f64 = solution.weights.chunks(size).map(|own| own[size - 1]).sum();
+        solution
+            .weights
+            .chunks_mut(size)
+            .for_each(|own| own[size - 1] -= sum / terms.outputs as f64);
+    }
     if terms.loss != Loss::Absolute || problem.space.intercept != Intercept::Free {
         return Ok(());
     }
@@ -31,7 +51,7 @@ pub fn settle(problem: &Problem, solution: &mut Solution, context: Context) -> R
             |row: usize| terms.term(row).value(terms.loss, terms.epsilon, residuals[row] - shift);
         (0..residuals.len()).map(of_row).sum()
     };
-    solution.weights[problem.space.size() - 1] += shift;
+    solution.weights[size - 1] += shift;
     let objective = &mut solution.convergence.objective;
     *objective = (*objective + (loss(shift) - loss(0.0))).max(0.0);
     Ok(())

@@ -61,6 +61,23 @@ impl Term {
         }
     }
 
+    /// The row's part of the duality gap under the absolute or the squared loss, in a form where a
+    /// large loss does not cancel.
+    #[inline(always)]
+    pub fn gap(self, loss: Loss, epsilon: f64, residual: f64, dual: f64) -> f64 {
+        let excess = shrunk(residual, epsilon);
+        let (cost, tube) = (self.cost(excess), epsilon * dual.abs());
+        let within = clipped(residual, -epsilon, epsilon);
+        match loss {
+            Loss::Absolute => (cost.copysign(excess) - dual) * excess + (tube - dual * within),
+            _ => {
+                let (miss, free) =
+                    (dual - 2.0 * cost * excess, if cost > 0.0 { within } else { residual });
+                miss / (4.0 * self.upper.max(-self.lower)) * miss + (tube - dual * free)
+            }
+        }
+    }
+
     /// The convex conjugate: `value(r) >= dual * r - conjugate(dual)` for every residual r.
     #[inline(always)]
     pub fn conjugate(self, loss: Loss, epsilon: f64, dual: f64) -> f64 {
@@ -125,6 +142,10 @@ impl Terms {
 
     pub fn len(&self) -> usize {
         self.target.len()
+    }
+
+    pub fn is_regression(&self) -> bool {
+        self.len() > 0 && self.lower[0] < 0.0 && self.upper[0] > 0.0
     }
 
     #[inline(always)]
@@ -309,8 +330,11 @@ fn evaluate_as<S: Simd>(
                 let inside = (upper - dual).min(dual - lower).select_greater(zero, stiffness, zero);
                 let curvature = (stiffness * epsilon).select_greater(pushed.abs(), zero, inside);
                 let value = (upper * excess).max(lower * excess);
-                slacks =
-                    slacks + (value - dual * residual + epsilon * dual.abs() - noise * curvature);
+                // As in `Term::gap`.
+                let within = residual.max(zero - epsilon).min(epsilon);
+                let outer = ((upper - dual) * excess).max((lower - dual) * excess);
+                let inner = epsilon * dual.abs() - dual * within;
+                slacks = slacks + (outer + inner - noise * curvature).max(zero);
                 strains = (dual - centre)
                     .mul_add((dual - centre) / stiffness.max(S::F64::of(1e-300)), strains);
                 (value, dual, curvature)
@@ -337,7 +361,7 @@ fn evaluate_as<S: Simd>(
     }
     Totals {
         loss: losses.sum(),
-        slack: slacks.sum().max(0.0),
+        slack: slacks.sum(),
         strain: strains.sum(),
         fall: falls.sum(),
         bend: bends.sum(),

@@ -18,10 +18,13 @@ mod loss;
 mod newton;
 mod problem;
 mod products;
+mod stopping;
 
 pub use coordinate::Solution;
 pub use design::Design;
 pub use dual::{Dual, solve_dual};
 pub use fit::{Fitted, Settings, Start, Targets, fit};
+pub use intercept::{TIE, nearby_corner};
 pub use loss::Loss;
 pub use problem::{Intercept, Penalty};
+pub use stopping::Tolerance;

@@ -10,9 +10,14 @@ use super::fit::Start;
 use super::loss::Loss;
 use super::problem::{Intercept, Penalty, Point, Problem, ensure_finite};
 use super::products::{add_multiple, inner};
+use super::stopping::{Tolerance, Watch, largest, largest_change};
 use crate::{Context, Convergence, Random, Result, Stop};
 
 const MOST_STEPS: u64 = 3000;
+/// A squared loss that takes more is solved at lower costs first, if it is [`STIFF`].
+const FEW_STEPS: u64 = 60;
+/// A cost times a row's squared length.
+const STIFF: f64 = 1e4;
 /// Steps without progress, after which only rounding is left.
 const PATIENCE: u32 = 6;
 /// A cold start first solves a problem with one row in this many.
@@ -26,9 +31,8 @@ pub fn first_point(problem: &mut Problem, start: Start, context: Context) -> Res
     let mut point = problem.origin();
     let is_absolute = problem.terms.loss == Loss::Absolute;
     if is_absolute {
-        let mean_cost = problem.terms.costs().sum::<f64>() / problem.rows.len() as f64;
         // A band that is too stiff at first would make Newton's equations needlessly singular.
-        let stiffest = 1e-6 * mean_cost * problem.space.radius.powi(2);
+        let stiffest = 1e-6 * mean_cost(problem) * problem.space.radius.powi(2);
         problem.terms.band = problem.score_unit(&point).max(stiffest).max(f64::MIN_POSITIVE.sqrt());
         problem.refresh(&mut point);
     }
@@ -90,11 +94,45 @@ fn advance(problem: &Problem, point: &mut Point, descent: &[f64], direction: &Di
     Move { length, gain: fall * if is_smooth { length } else { length.max(1.0) } }
 }
 
-/// Moves `point` until the duality gap is at most `tolerance` times the objective.
+/// Moves `point` until its duality gap and its scores meet the tolerance.
 pub fn minimise(
     problem: &mut Problem,
     point: &mut Point,
-    tolerance: f64,
+    tolerance: Tolerance,
+    context: Context,
+) -> Result<Convergence> {
+    let stiffness = mean_cost(problem) * problem.space.radius.powi(2);
+    if problem.terms.loss != Loss::Squared || stiffness < STIFF {
+        return iterate(problem, point, tolerance, MOST_STEPS, context);
+    }
+    let first = iterate(problem, point, tolerance, FEW_STEPS, context)?;
+    if first.stop != Stop::IterationLimit {
+        return Ok(first);
+    }
+    // A margin that is all but hard lets in one row a step. Lower costs find those rows together.
+    let (mut steps, mut share, context) = (first.iterations, 1.0 / stiffness, context.part(0.0));
+    while share < 1.0 && !context.out_of_time() {
+        let mut soft = problem.take(&(0..problem.rows.len() as u32).collect::<Vec<_>>());
+        soft.terms.lower.iter_mut().chain(&mut soft.terms.upper).for_each(|cost| *cost *= share);
+        soft.refresh(point);
+        let rough = Tolerance { objective: 1e-6, scores: f64::INFINITY };
+        steps += iterate(&mut soft, point, rough, FEW_STEPS, context)?.iterations;
+        share *= 10.0;
+    }
+    problem.refresh(point);
+    let last = iterate(problem, point, tolerance, MOST_STEPS, context)?;
+    Ok(Convergence { iterations: steps + last.iterations, ..last })
+}
+
+fn mean_cost(problem: &Problem) -> f64 {
+    problem.terms.costs().sum::<f64>() / problem.rows.len() as f64
+}
+
+fn iterate(
+    problem: &mut Problem,
+    point: &mut Point,
+    tolerance: Tolerance,
+    most_steps: u64,
     context: Context,
 ) -> Result<Convergence> {
     let (mut meter, context) = (context.meter(), context.part(0.0));
@@ -107,32 +145,47 @@ pub fn minimise(
     let mut solver = Solver { directions: Directions::default(), steps: 0, reach: f64::INFINITY };
     let (mut gain, mut is_settled) = (f64::INFINITY, false);
     let (mut best, mut idle, mut last_strain) = (f64::INFINITY, 0, 0.0);
+    let mut watch = Watch::new(if is_penalised { tolerance.scores } else { f64::INFINITY });
     loop {
         context.check()?;
         let mut descent = problem.descent(point, context)?;
         let (objective, slack) = (problem.objective(point), point.totals.slack);
         ensure_finite(objective + inner(&descent, &descent))?;
+        let enough = tolerance.objective * objective;
         // Without a penalty there is no dual bound, and Newton's own estimate has to serve. It is
         // driven on until separated rows show, as probabilities of nearly 0 and 1.
-        let (gap, goal) = match is_penalised {
-            true => (slack + problem.gradient_gap(point, &descent), tolerance * objective),
-            false => (gain, (tolerance * objective).clamp(1e-14 * least_cost, 1e-12 * least_cost)),
+        let (gap, gap_goal) = match is_penalised {
+            true => (slack + problem.gradient_gap(point, &descent), enough),
+            false => (gain, enough.clamp(1e-14 * least_cost, 1e-12 * least_cost)),
         };
-        idle = if gap < 0.7 * best || gain > 1e-14 * objective { 0 } else { idle + 1 };
+        let (score_goal, is_near) = match slack <= gap_goal {
+            true => watch.judge(problem, point, gap, gap <= gap_goal, context)?,
+            false => (watch.goal, false),
+        };
+        // `stake` is what rounding is measured against: the objective, unless that hides the goal.
+        let goal = gap_goal.min(score_goal);
+        let stake = objective.min(1e10 * score_goal).max(f64::MIN_POSITIVE);
+        idle = if gap < 0.7 * best || gain > 1e-14 * stake { 0 } else { idle + 1 };
         best = best.min(gap);
         let ended = |stop, gap: f64| {
             let gap = if gap > 0.0 { (gap / objective).min(1.0) } else { 0.0 };
             Ok(Convergence { stop, gap, iterations: solver.steps, objective })
         };
-        if gap <= goal {
-            return ended(Stop::Converged, gap);
+        if is_near {
+            return ended(watch.allowance.stop(), gap);
         } else if idle >= PATIENCE {
             // The gradient is rounding by now, which Newton's estimate of the gap is free of.
-            let is_close = slack + gain <= tolerance * objective;
-            return ended(if is_close { Stop::Converged } else { Stop::Precision }, slack + gain);
+            // But that estimate misses a penalty which the Hessian's rounding swallows.
+            let is_blind = tolerance.scores.is_finite()
+                && is_penalised
+                && largest(&point.curvature) * problem.space.radius.powi(2) > 1e18
+                && point.totals.loss < 0.999 * objective;
+            let is_close = slack + gain <= enough && watch.has_come_to_rest(slack) && !is_blind;
+            let stop = if is_close { watch.allowance.stop() } else { Stop::Precision };
+            return ended(stop, slack + gain);
         } else if context.out_of_time() {
             return ended(Stop::TimeLimit, gap);
-        } else if solver.steps >= MOST_STEPS {
+        } else if solver.steps >= most_steps {
             return ended(Stop::IterationLimit, gap);
         }
         meter.reach(
@@ -141,7 +194,11 @@ pub fn minimise(
 
         if (is_settled || idle > 1) && slack > 0.5 * goal {
             problem.terms.centre.copy_from_slice(&point.duals);
-            if point.totals.strain > 0.01 * last_strain && problem.terms.band > narrowest {
+            let least = narrowest.min(watch.allowance.error).max(1e-6 * narrowest);
+            if point.totals.strain > 0.01 * last_strain
+                && problem.terms.band > least
+                && !is_rounding_stiff(problem, point)
+            {
                 problem.terms.band /= NARROWING;
                 idle = 0;
             }
@@ -151,17 +208,21 @@ pub fn minimise(
         }
         let accuracy = match loss {
             Loss::Absolute => 1e-3,
-            _ => (gain / objective).sqrt().clamp(1e-3, 0.1),
+            _ => (gain / stake).sqrt().clamp(1e-3, 0.1),
         };
         let near = solver.near_rows(problem, point);
         let (direction, inner_gain) = match &near {
-            Some(near) => solver.among(near, problem, point, &descent, goal, accuracy, context)?,
+            Some(near) => {
+                solver.among(near, problem, point, &descent, (goal, stake), accuracy, context)?
+            }
             None => (solver.direction(problem, point, &descent, accuracy, context)?, 0.0),
         };
         let moved = advance(problem, point, &descent, &direction);
         let is_whole = near.is_some() && moved.length > 0.8;
         gain = moved.gain;
-        is_settled = is_settled_by(if is_whole { inner_gain } else { gain }, point, objective);
+        is_settled = is_settled_by(if is_whole { inner_gain } else { gain }, point, stake);
+        let change = largest_change(&direction.step, problem.terms.outputs);
+        watch.record(gap, moved.length.max(1.0) * change);
         let typical = (inner(&direction.step, &direction.step) / problem.rows.len() as f64).sqrt();
         solver.reach = match near.is_some() && !is_whole {
             true => (2.0 * solver.reach).max(2.0 * typical * moved.length),
@@ -170,10 +231,19 @@ pub fn minimise(
     }
 }
 
+/// Whether the band is so narrow that a residual's rounding shows in the free duals. That comes
+/// early where they are far smaller than their costs, as on separable rows of large features.
+fn is_rounding_stiff(problem: &Problem, point: &Point) -> bool {
+    let free = point.duals.iter().zip(&point.curvature).filter(|(_, bend)| **bend > 0.0);
+    let (size, stiffness) =
+        free.fold((0.0, 0.0), |(a, b), (dual, bend)| (a + dual.abs(), b + bend));
+    1e-13 * problem.unit * stiffness > size
+}
+
 /// Whether so little is left to gain that the smoothing is what keeps the optimum away.
-fn is_settled_by(gain: f64, point: &Point, objective: f64) -> bool {
+fn is_settled_by(gain: f64, point: &Point, stake: f64) -> bool {
     let at_stake = point.totals.slack.min(point.totals.strain);
-    gain <= (0.3 * at_stake).max(1e-24 * objective)
+    gain <= (0.3 * at_stake).max(1e-24 * stake)
 }
 
 struct Solver {
@@ -235,11 +305,10 @@ impl Solver {
         problem: &Problem,
         point: &Point,
         descent: &[f64],
-        goal: f64,
+        (goal, stake): (f64, f64),
         accuracy: f64,
         context: Context,
     ) -> Result<(Direction, f64)> {
-        let objective = problem.objective(point);
         let mut part = problem.take(near);
         let residuals = near.iter().map(|&row| point.residuals[row as usize]).collect();
         let mut moving = part.point(point.weights.clone(), residuals);
@@ -258,8 +327,8 @@ impl Solver {
             let has_strayed = squares.sum::<f64>()
                 > near.len() as f64 * (2.0 * self.reach.max(part.terms.band)).powi(2);
             let is_done = match part.terms.loss {
-                Loss::Absolute if slack > 0.5 * goal => is_settled_by(gain, &moving, objective),
-                Loss::Absolute => gain <= 1e-16 * objective,
+                Loss::Absolute if slack > 0.5 * goal => is_settled_by(gain, &moving, stake),
+                Loss::Absolute => gain <= 1e-16 * stake,
                 _ => gain <= 1e-2 * first_gain,
             };
             if is_done || has_strayed || context.out_of_time() {

@@ -1,6 +1,6 @@
 //! A penalised problem, a point in it, and the exact line search.
 
-use super::design::{Design, Factors, add_rows};
+use super::design::{Design, Factors, add_rows, spread};
 use super::loss::{Line, Loss, Terms, Totals};
 use super::products::{add_multiple, inner};
 use crate::{Context, Result, ensure};
@@ -35,6 +35,8 @@ pub struct Problem<'a> {
     /// The design's row for each term.
     pub rows: Vec<u32>,
     pub terms: Terms,
+    /// How far a typical target is from the middle one; 1 for classes.
+    pub unit: f64,
     /// The weighted sum of rows that were set aside with fixed duals; empty if there are none.
     pub set_aside: Vec<f64>,
 }
@@ -134,6 +136,22 @@ pub fn without_zeros(rows: &[u32], values: &[f64]) -> Option<(Vec<u32>, Vec<f64>
     Some((kept_rows, kept_values))
 }
 
+/// The median of a sample.
+fn middle(values: &[f64]) -> f64 {
+    let mut sample: Vec<f64> = spread(values.len(), 255).map(|at| values[at]).collect();
+    let half = sample.len() / 2;
+    *sample.select_nth_unstable_by(half, f64::total_cmp).1
+}
+
+/// The mean distance from `centre`, unless a few wild values make up most of it.
+fn typical_size(values: &[f64], centre: f64) -> f64 {
+    let size = |value: &f64| (value - centre).abs();
+    let mean = values.iter().map(size).sum::<f64>() / values.len() as f64;
+    let sample = spread(values.len(), 255).map(|at| size(&values[at]));
+    let sizes: Vec<f64> = sample.filter(|&size| size > 0.0).collect();
+    if sizes.is_empty() { mean } else { mean.min(10.0 * middle(&sizes)) }
+}
+
 pub fn ensure_finite(value: f64) -> Result<()> {
     ensure!(
         value.is_finite(),
@@ -144,13 +162,18 @@ pub fn ensure_finite(value: f64) -> Result<()> {
 
 impl<'a> Problem<'a> {
     pub fn new(space: Space<'a>, terms: Terms) -> Self {
-        Self { space, rows: space.design.all_rows(), terms, set_aside: Vec::new() }
+        let mut unit = 1.0;
+        if terms.is_regression() {
+            let middle = middle(&terms.target);
+            unit = typical_size(&terms.target, middle);
+        }
+        Self { space, rows: space.design.all_rows(), terms, unit, set_aside: Vec::new() }
     }
 
     /// The problem of the terms at `positions` alone.
     pub fn take(&self, positions: &[u32]) -> Self {
         let rows = positions.iter().map(|&at| self.rows[at as usize]).collect();
-        Self { space: self.space, rows, terms: self.terms.take(positions), set_aside: Vec::new() }
+        Self { rows, terms: self.terms.take(positions), set_aside: Vec::new(), ..*self }
     }
 
     pub fn point(&self, weights: Vec<f64>, residuals: Vec<f64>) -> Point {
@@ -168,19 +191,19 @@ impl<'a> Problem<'a> {
 
     /// The size of a typical residual.
     pub fn score_unit(&self, point: &Point) -> f64 {
-        point.residuals.iter().map(|residual| residual.abs()).sum::<f64>() / self.rows.len() as f64
+        typical_size(&point.residuals, 0.0)
     }
 
     /// Zero weights. A free intercept starts amid the targets of a regression.
     pub fn origin(&self) -> Point {
         let (terms, size) = (&self.terms, self.space.size());
         let (mut weights, mut residuals) = (vec![0.0; size * terms.outputs], terms.origin());
-        let two_sided = terms.len() > 0 && terms.lower[0] < 0.0 && terms.upper[0] > 0.0;
-        if self.space.intercept == Intercept::Free && two_sided {
+        if self.space.intercept == Intercept::Free && terms.is_regression() {
             let low = terms.target.iter().copied().fold(f64::INFINITY, f64::min);
             let high = terms.target.iter().copied().fold(f64::NEG_INFINITY, f64::max);
             weights[size - 1] = match high - low <= 2.0 * terms.epsilon {
                 true => low + (high - low) / 2.0,
+                false if terms.loss == Loss::Absolute => middle(&terms.target),
                 false => inner(&terms.target, &terms.upper) / terms.upper.iter().sum::<f64>(),
             };
             residuals.iter_mut().for_each(|residual| *residual -= weights[size - 1]);

@@ -11,6 +11,7 @@ use super::gram::transposed;
 use super::loss::{Line, Terms};
 use super::problem::{Intercept, Point, Problem, ensure_finite};
 use super::products::{add_multiple, inner};
+use super::stopping::{Allowance, Tolerance, largest_change};
 use crate::storage::{Matrix, Row};
 use crate::{Context, Convergence, Result, Stop};
 use columns::Model;
@@ -36,7 +37,7 @@ pub fn minimise(
     problem: &Problem,
     matrix: &Matrix,
     point: &mut Point,
-    tolerance: f64,
+    tolerance: Tolerance,
     context: Context,
 ) -> Result<Convergence> {
     let (mut meter, context) = (context.meter(), context.part(0.0));
@@ -46,6 +47,8 @@ pub fn minimise(
     let price = |place: usize| f64::from(!is_free || place % size + 1 < size);
     let (mut best, mut idle, mut gain) = (f64::INFINITY, 0, f64::INFINITY);
     let (mut iterations, mut stage, mut sweeps) = (0, f64::INFINITY, 40);
+    // The most that a score was to move in the last step, if that was at the true price.
+    let mut moved = f64::INFINITY;
     loop {
         let descent = problem.descent(point, context)?;
         let sizes = point.weights.iter().enumerate().map(|(at, weight)| price(at) * weight.abs());
@@ -54,13 +57,21 @@ pub fn minimise(
         let pulls = descent.iter().enumerate().map(|(at, pull)| price(at) * pull.abs());
         let steepest = pulls.fold(1.0, f64::max);
         let gap = objective - lower_bound(terms, point, &descent, steepest, &price);
+        let enough = tolerance.objective * objective;
         let is_stuck = gain <= 1e-14 * objective;
         idle = if gap < 0.7 * best || !is_stuck || stage > 1.0 { 0 } else { idle + 1 };
         best = best.min(gap);
         // Once the gradient is mostly rounding, the model's own estimate is the better one.
         let gap = if idle >= PATIENCE { gap.min(gain) } else { gap };
+        // Nothing makes the objective strongly convex, so Newton's step has to tell the error.
+        let allowance = match gap <= enough {
+            true => Some(Allowance::at(problem, point, tolerance.scores, context)?),
+            false => None,
+        };
+        let near = allowance
+            .filter(|allowance| moved <= (0.1 * allowance.error).max(1e-15 * problem.unit));
         let stops = [
-            (gap <= tolerance * objective, Stop::Converged),
+            (near.is_some(), near.map_or(Stop::Converged, Allowance::stop)),
             (idle >= PATIENCE, Stop::Precision),
             (context.out_of_time(), Stop::TimeLimit),
             (iterations == MOST_STEPS, Stop::IterationLimit),
@@ -69,7 +80,7 @@ pub fn minimise(
         if let Some((_, stop)) = stops.into_iter().find(|(holds, _)| *holds) {
             return Ok(Convergence { stop, gap, iterations, objective });
         }
-        meter.reach(0.95 * gap.ln() / tolerance.ln());
+        meter.reach(0.95 * gap.ln() / tolerance.objective.ln());
         if steepest <= 2.0 * stage || is_stuck {
             stage = (stage.min(steepest) / STAGE).max(1.0);
         }
@@ -104,6 +115,7 @@ pub fn minimise(
         let step = model.step(context)?;
         let Model { coordinates, .. } = model;
         gain = backtrack(terms, point, &coordinates, &step, objective);
+        moved = if stage == 1.0 { largest_change(&step, terms.outputs) } else { f64::INFINITY };
         iterations += 1;
     }
 }
