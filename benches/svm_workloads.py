@@ -117,7 +117,13 @@ def kernml(library: str) -> Any:
 
 
 def learner(km: Any, C: float, gamma: float, is_regression: bool = False) -> Any:
-    return (km.SVR if is_regression else km.SVM)(C=C, kernel=km.Gaussian(gamma=gamma))
+    kernel = km.Gaussian(gamma=gamma)
+    # The peers' epsilon and tolerance.
+    return (
+        km.SVR(C=C, epsilon=0.1, tol=1e-3, kernel=kernel)
+        if is_regression
+        else km.SVM(C=C, kernel=kernel)
+    )
 
 
 def peer(library: str, is_regression: bool = False, **settings: float) -> Any:

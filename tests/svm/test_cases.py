@@ -181,9 +181,8 @@ def test_a_sum_past_f64_is_refused():
 
 def test_a_gap_that_rounding_holds_up_ends_the_fit():
     x = np.random.default_rng(0).normal(size=(12, 2))
-    data = km.dataset(x, weights=np.full(12, 1e15))
     with pytest.warns(km.ConvergenceWarning, match="rounding"):
-        model = km.fit(km.OneClassSVM(kernel=km.Gaussian()), data)
+        model = km.fit(km.OneClassSVM(tol=1e-18), x)
     assert model.convergence.iterations < 2_000_000
 
 

@@ -35,7 +35,8 @@ def arrays(public_data, name, rows=None):
 
 def fitted_and_checked(x, y, C, gamma, kernel):
     is_regression = y.dtype.kind == "f"
-    spec = (km.SVR if is_regression else km.SVM)(C=C, kernel=km.Gaussian(gamma=gamma))
+    settings = {"C": C, "kernel": km.Gaussian(gamma=gamma)}
+    spec = km.SVR(epsilon=0.1, tol=1e-3, **settings) if is_regression else km.SVM(**settings)
     model = km.fit(spec, km.dataset(x, target=y))
     fitted = kkt.sums(model, x, lambda a, b: kernel(a, b, gamma=gamma))
     if is_regression:

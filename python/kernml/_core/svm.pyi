@@ -9,7 +9,7 @@ from kernml.values import Floats, Ints
 __all__ = ["class_scores", "primal_weights", "train"]
 
 _Solved: TypeAlias = tuple[
-    tuple[str, float, int, float], int, Floats, tuple[Ints, Matrix, Floats] | None
+    tuple[str, float, int, float], float, int, Floats, tuple[Ints, Matrix, Floats] | None
 ]
 
 def train(

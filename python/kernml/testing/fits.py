@@ -109,9 +109,6 @@ def require_agreement(spec: Spec, a: Seen, b: Seen, what: str) -> None:
     )
     if not parts.has_one_optimum(spec) or close(a.numbers, b.numbers):
         return
-    # Under a hinge loss a whole range of intercepts may reach the same objective.
-    if parts.has_hinge(spec) and close(a.numbers - a.numbers[0], b.numbers - b.numbers[0]):
-        return
     raise AssertionError(f"{what} changed the outputs from\n{a.numbers}\nto\n{b.numbers}")
 
 

@@ -23,26 +23,28 @@ def parts(value: object) -> Iterator[Value]:
         yield from parts(inner)
 
 
-def _rewritten(value: Any, change: Callable[[Value, str, Any], Any]) -> Any:
+def rewritten(value: Any, change: Callable[[Value, str, Any], Any]) -> Any:
+    """`value` with each field, at any depth, replaced by `change(owner, name, item)`."""
     if isinstance(value, tuple):
-        return tuple(_rewritten(item, change) for item in value)
+        return tuple(rewritten(item, change) for item in value)
     fields = fields_of(value)
-    changed = {name: change(value, name, _rewritten(it, change)) for name, it in fields.items()}
+    changed = {name: change(value, name, rewritten(it, change)) for name, it in fields.items()}
     return type(value)(**changed) if fields else value
 
 
 def tightened(spec: Any) -> Any:
     """`spec` with every `tol` so small that two fits of one problem have the same scores."""
-    return _rewritten(spec, lambda _, name, item: _TIGHT if name == "tol" else item)
+    return rewritten(spec, lambda _, name, item: _TIGHT if name == "tol" else item)
 
 
 def sibling(spec: Any) -> Any:
     """`spec` with another C, alpha or k, so that a search has work to share between the two."""
 
     def change(owner: Value, name: str, item: Any) -> Any:
-        return item * _STRENGTHS[name] if name in _STRENGTHS and hasattr(owner, "task") else item
+        is_strength = name in _STRENGTHS and hasattr(owner, "task")
+        return (item or 1) * _STRENGTHS[name] if is_strength else item
 
-    return _rewritten(spec, change)
+    return rewritten(spec, change)
 
 
 def draws(spec: object) -> bool:
@@ -68,15 +70,3 @@ def is_refusal(error: Exception, spec: object) -> bool:
     """Whether `error` is a part of `spec` declining some data, in a message that names the part."""
     names = {type(part).__name__ for part in parts(spec)} | {"Folds", "from_estimator"}
     return type(error) is ValueError and any(name in str(error) for name in names)
-
-
-def has_hinge(spec: object) -> bool:
-    """Whether a loss is straight in places, so that the intercept need not be unique."""
-    return any(
-        "epsilon" in (fields := fields_of(part)) or fields.get("loss") == "hinge" or _is_svm(fields)
-        for part in parts(spec)
-    )
-
-
-def _is_svm(fields: Mapping[str, Any]) -> bool:
-    return "kernel" in fields and ("C" in fields or "nu" in fields)

@@ -19,8 +19,8 @@ type Array<'py, T> = Bound<'py, PyArray1<T>>;
 struct Job<'py>(
     Bound<'py, Source>,
     Floats<'py>,
-    (Ints<'py>, Floats<'py>, Floats<'py>, usize),
-    Vec<(f64, f64, f64, f64)>,
+    (Ints<'py>, Floats<'py>, Floats<'py>, usize, f64),
+    Vec<(f64, f64, f64, f64, bool)>,
     Option<Ints<'py>>,
     bool,
     Option<(Ints<'py>, Bound<'py, Matrix>)>,
@@ -29,7 +29,7 @@ struct Job<'py>(
 
 /// The support rows, their coefficients for each machine, and a row of figures for each machine.
 type Machines<'py> = (Array<'py, i64>, Matrix, Bound<'py, PyArray2<f64>>);
-type Solved<'py> = (ConvergenceFields, usize, Array<'py, f64>, Option<Machines<'py>>);
+type Solved<'py> = (ConvergenceFields, f64, usize, Array<'py, f64>, Option<Machines<'py>>);
 
 fn formulation_named(name: &str) -> Result<Formulation> {
     Ok(match name {
@@ -51,7 +51,7 @@ fn training<'a>(
     let Job(
         source,
         _,
-        (rows, target, weights, classes),
+        (rows, target, weights, classes, spread),
         settings,
         test,
         leaves_out,
@@ -60,7 +60,13 @@ fn training<'a>(
     ) = job;
     let source = &*source.get().0;
     let count = source.shape().0;
-    let setting = |&(c, nu, epsilon, tolerance): &_| Setting { c, nu, epsilon, tolerance };
+    let setting = |&(c, nu, epsilon, tolerance, follows_scores): &_| Setting {
+        c,
+        nu,
+        epsilon,
+        tolerance,
+        follows_scores,
+    };
     let start = match start {
         Some((support, coefficients)) => {
             svm::terms_by_machine(&positions(support, count)?, &coefficients.get().0)
@@ -76,6 +82,7 @@ fn training<'a>(
             target: copied(target),
             weights: copied(weights),
         },
+        spread: *spread,
         classes: *classes,
         settings: settings.iter().map(setting).collect(),
         start,
@@ -99,7 +106,8 @@ fn solved(py: Python<'_>, fit: Fit, keeps_machines: bool) -> PyResult<Solved<'_>
         let support = PyArray1::from_iter(py, support.iter().map(|&row| i64::from(row)));
         machines = Some((support, Matrix(coefficients), figures));
     }
-    Ok((convergence_fields(fit.convergence), support.len(), fit.scores.into_pyarray(py), machines))
+    let scores = fit.scores.into_pyarray(py);
+    Ok((convergence_fields(fit.convergence), fit.tolerance, support.len(), scores, machines))
 }
 
 #[pyfunction]

@@ -27,6 +27,7 @@ K = TypeVar("K", bound=KernelModel[Any], covariant=True)
 
 _SCORE_ERROR = 0.25
 """The share of `tol` that a large prediction's 32-bit kernel values may cost a score."""
+_LEAST_BOUND = 1e-304
 
 
 @spec
@@ -34,41 +35,48 @@ class KernelMachine(Learner[K, S]):
     """A formulation for the kernel solver."""
 
     kernel: Kernel = field(default_factory=Linear)
-    tol: float = 1e-3
 
     def validate(self) -> None:
         checks.instance(self, "kernel", Kernel, "a kernel such as Gaussian()")
-        checks.positive(self, "tol")
 
     @property
     @abstractmethod
     def formulation(self) -> Formulation: ...
 
     @abstractmethod
-    def setting(self) -> Setting: ...
+    def setting(self, spread: float) -> Setting:
+        """For a target of this spread, which only a regression reads."""
 
     @abstractmethod
     def targets(self, data: Dataset, weights: Floats) -> tuple[Floats, Floats, Classes | None]:
         """Each row's target and weight as the solver takes them, and any classes."""
 
     @abstractmethod
-    def outputs_of(self, scores: Floats, classes: Classes | None) -> Outputs:
-        """From the solver's scores for held-out rows."""
+    def outputs_of(self, scores: Floats, classes: Classes | None, tol: Floats) -> Outputs:
+        """From the solver's scores for held-out rows, and the tolerance of each."""
 
     @abstractmethod
-    def model_of(self, parts: dict[str, Any], classes: Classes | None, figures: Floats) -> K:
-        """From the fields that all models have, and each machine's figures."""
+    def model_of(self, parts: dict[str, Any], classes: Classes | None, solved: Solved) -> K:
+        """From the fields that all models have."""
 
     def check(self, examples: Examples, classes: Classes | None) -> None:
         """Refuses examples that this setting has no solution for."""
+        bound = self.setting(examples.spread).C * float(examples.weights.max())
+        if bound < _LEAST_BOUND:
+            what = "C times the largest row weight" if hasattr(self, "C") else "the largest weight"
+            raise ValueError(
+                f"{type(self).__name__}: {what} must be at least {_LEAST_BOUND:g}, or the "
+                f"coefficients vanish in 64-bit floats; got {bound:g}"
+            )
 
     def weighting(self) -> Hashable:
         """What `targets` depends on besides the data."""
         return None
 
-    def can_leave_out(self, examples: Examples) -> bool:
-        """Whether leaving a row out changes nothing but that row's box."""
-        return False
+    def spreads_without(self, examples: Examples, rows: Ints) -> Floats | None:
+        """The `spread` to solve with when each of `rows` is left out; or None, if leaving a row
+        out changes more than that and the row's box."""
+        return None
 
     def examples(self, data: Dataset) -> tuple[Examples, Classes | None]:
         weights = data.row_weights(type(self).__name__)
@@ -87,7 +95,7 @@ class KernelMachine(Learner[K, S]):
         if len(numbers) < len(rows):
             rows, examples = rows.take(numbers), examples._replace(rows=np.arange(len(numbers)))
         warm = None if start is None else self._start(start, numbers, classes)
-        request = Request(kernel, examples, classes, [self.setting()], start=warm)
+        request = Request(kernel, examples, classes, [self.setting(examples.spread)], start=warm)
         ((solved,),) = solve(self.formulation, [request], rows, True, run)
         return self.model(solved, request, rows, numbers, run)
 
@@ -98,7 +106,7 @@ class KernelMachine(Learner[K, S]):
             examples, classes = self.examples(data)
             self.check(examples, classes)
             kernel = self.fitted_kernel(rows, data.weights, run)
-            requests.append(Request(kernel, examples, classes, [self.setting()]))
+            requests.append(Request(kernel, examples, classes, [self.setting(examples.spread)]))
         found = solve(self.formulation, requests, rows, True, run)
         numbers = np.arange(len(rows))
         pairs = zip(found, requests, strict=True)
@@ -123,7 +131,7 @@ class KernelMachine(Learner[K, S]):
             rows=rows.take(support).detached(run.part(1, 1)),
             coefficients=coefficients,
             intercepts=intercepts,
-            error=_SCORE_ERROR * self.tol,
+            error=_SCORE_ERROR * solved.tol,
         )
         if solved.origin is not None:
             expansion = expansion.solved_about(solved.origin)
@@ -132,7 +140,7 @@ class KernelMachine(Learner[K, S]):
             "support": numbers[support],
             "solved": Convergence.of(solved.convergence),
         }
-        return self.model_of(parts, classes, figures[:, 1:])
+        return self.model_of(parts, classes, solved)
 
     def _start(self, start: Any, numbers: Ints, classes: Classes | None) -> tuple[Ints, Matrix]:
         """An earlier model's coefficients, for the rows that have the same numbers now."""

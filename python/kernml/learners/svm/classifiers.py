@@ -10,11 +10,11 @@ from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.learners.class_weights import WeighsClasses
 from kernml.learners.svm.base import KernelMachine
-from kernml.learners.svm.jobs import Examples, Formulation, Setting
+from kernml.learners.svm.jobs import Examples, Formulation, Setting, Solved
 from kernml.learners.svm.models import SVMModel
 from kernml.outputs import Outputs
 from kernml.results.scores import ClassScores
-from kernml.values import Floats, spec
+from kernml.values import Floats, Ints, spec
 
 MOST_CLASSES = 2000
 
@@ -23,10 +23,12 @@ MOST_CLASSES = 2000
 class KernelClassifier(WeighsClasses, KernelMachine[SVMModel, ClassScores]):
     """Two classes, or many by one against one."""
 
+    tol: float = 1e-3
     intercept: bool = True
 
     def validate(self) -> None:
         super().validate()
+        checks.positive(self, "tol")
         checks.one_of(self, "intercept", (True, False))
 
     def weighting(self) -> Hashable:
@@ -43,15 +45,15 @@ class KernelClassifier(WeighsClasses, KernelMachine[SVMModel, ClassScores]):
             weights = weights * labels.class_factors(self.class_weight, weights)[labels.codes]
         return labels.codes.astype(np.float64), weights, labels.classes
 
-    def outputs_of(self, scores: Floats, classes: Classes | None) -> Outputs:
+    def outputs_of(self, scores: Floats, classes: Classes | None, tol: Floats) -> Outputs:
         assert classes is not None
         if len(classes) > 2:
             return Outputs.from_scores(classes, scores.reshape(-1, len(classes)))
         return Outputs.from_scores(classes, scores if classes.positive_code else -scores)
 
-    def model_of(self, parts: dict[str, Any], classes: Classes | None, figures: Floats) -> SVMModel:
-        assert classes is not None
-        return SVMModel(classes=classes, member_figures=figures, **parts)
+    def model_of(self, parts: dict[str, Any], classes: Classes | None, solved: Solved) -> SVMModel:
+        assert classes is not None and solved.machines is not None
+        return SVMModel(classes=classes, member_figures=solved.machines[2][:, 1:], **parts)
 
 
 @spec
@@ -72,12 +74,12 @@ class SVM(KernelClassifier):
     def formulation(self) -> Formulation:
         return "classes" if self.intercept else "classes_without_intercept"
 
-    def setting(self) -> Setting:
+    def setting(self, spread: float) -> Setting:
         return Setting(C=self.C, tol=self.tol)
 
-    def can_leave_out(self, examples: Examples) -> bool:
+    def spreads_without(self, examples: Examples, rows: Ints) -> Floats | None:
         smallest = np.bincount(examples.target.astype(np.int64)).min()
-        return not isinstance(self.class_weight, str) and bool(smallest > 1)
+        return None if isinstance(self.class_weight, str) or smallest < 2 else np.ones(len(rows))
 
 
 @spec
@@ -97,7 +99,7 @@ class NuSVM(KernelClassifier):
     def formulation(self) -> Formulation:
         return "nu_classes"
 
-    def setting(self) -> Setting:
+    def setting(self, spread: float) -> Setting:
         return Setting(nu=self.nu, tol=self.tol)
 
     def check(self, examples: Examples, classes: Classes | None) -> None:

@@ -41,6 +41,8 @@ class Setting(NamedTuple):
     nu: float = 0.0
     epsilon: float = 0.0
     tol: float = 1e-3
+    follows_scores: bool = False
+    """Whether a regression's `tol` tightens where its fitted values vary little."""
 
 
 class Examples(NamedTuple):
@@ -52,6 +54,8 @@ class Examples(NamedTuple):
     weights: Floats
     """With class weights applied."""
     class_count: int
+    spread: float = 1.0
+    """Of a regression's target."""
 
 
 class Request(NamedTuple):
@@ -85,6 +89,8 @@ class Solved(NamedTuple):
     """The result of one setting. Of two classes, a score above 0 is for the later."""
 
     convergence: tuple[str, float, int, float]
+    tol: float
+    """The one that it was solved to, in the units of its scores."""
     support_count: int
     scores: Floats
     """Test rows by scores, flattened."""

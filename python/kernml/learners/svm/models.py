@@ -180,6 +180,7 @@ class OneClassModel(KernelModel[ClassScores]):
     """A fitted `OneClassSVM`. A row is an inlier if its score is at least `-tol`."""
 
     tol: float
+    """The tolerance that it was solved to, in the units of its scores."""
 
     @property
     def task(self) -> Task:
@@ -189,5 +190,5 @@ class OneClassModel(KernelModel[ClassScores]):
         return inlier_outputs(self._scores(data, "OneClassSVM", run), self.tol)
 
 
-def inlier_outputs(scores: Floats, tol: float) -> Outputs:
+def inlier_outputs(scores: Floats, tol: float | Floats) -> Outputs:
     return Outputs(prediction=scores >= -tol, score=scores)

@@ -1,5 +1,6 @@
 """The one-class SVM."""
 
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from kernml import checks
 from kernml.data import Dataset
 from kernml.data.labels import Classes
+from kernml.kernels import Gaussian, Kernel
 from kernml.learners.svm.base import KernelMachine
-from kernml.learners.svm.jobs import Formulation, Setting
+from kernml.learners.svm.jobs import Formulation, Setting, Solved
 from kernml.learners.svm.models import OneClassModel, inlier_outputs
 from kernml.outputs import Outputs
 from kernml.protocol import Task
@@ -20,13 +22,17 @@ from kernml.values import Floats, spec
 class OneClassSVM(KernelMachine[OneClassModel, ClassScores]):
     """Finds a region that holds most rows (Schölkopf et al., 2001), and predicts True inside it.
 
-    `nu` is at least the share of training rows left outside. It reads no target.
+    `nu` is at least the share of training rows left outside. It reads no target. `tol` is
+    relative to the median weight, and tightens where the scores are small.
     """
 
+    kernel: Kernel = field(default_factory=Gaussian)
+    tol: float = 1e-3
     nu: float = 0.5
 
     def validate(self) -> None:
         checks.share(self, "nu")
+        checks.positive(self, "tol")
         super().validate()
 
     @property
@@ -37,17 +43,17 @@ class OneClassSVM(KernelMachine[OneClassModel, ClassScores]):
     def formulation(self) -> Formulation:
         return "one_class"
 
-    def setting(self) -> Setting:
+    def setting(self, spread: float) -> Setting:
         # Half, so that rounding cannot put a row on the boundary below -tol.
         return Setting(nu=self.nu, tol=self.tol / 2)
 
     def targets(self, data: Dataset, weights: Floats) -> tuple[Floats, Floats, Classes | None]:
         return np.zeros(len(data)), weights, None
 
-    def outputs_of(self, scores: Floats, classes: Classes | None) -> Outputs:
-        return inlier_outputs(scores, self.tol)
+    def outputs_of(self, scores: Floats, classes: Classes | None, tol: Floats) -> Outputs:
+        return inlier_outputs(scores, 2 * tol)
 
     def model_of(
-        self, parts: dict[str, Any], classes: Classes | None, figures: Floats
+        self, parts: dict[str, Any], classes: Classes | None, solved: Solved
     ) -> OneClassModel:
-        return OneClassModel(tol=self.tol, **parts)
+        return OneClassModel(tol=2 * solved.tol, **parts)

@@ -31,6 +31,8 @@ _LEAST_LEFT_OUT = 8
 class _Candidate:
     learner: Machine
     folds: list[tuple[Solved, Classes | None]] = field(default_factory=list)
+    places: list[Ints] = field(default_factory=list)
+    """In leave-one-out, which of the tested rows each of `folds` scores."""
     models: list[Any] = field(default_factory=list)
     error: Exception | None = None
 
@@ -74,19 +76,41 @@ class _Plan:
         is_one_by_one = splits.trains is None and (np.diff(splits.starts) == 1).all()
         if self.keep_models or len(splits) < _LEAST_LEFT_OUT or not is_one_by_one:
             return False
-        everything = np.arange(len(self.data))
-        for learner in (strand[0].learner for strand in self.strands):
-            if learner.kernel.learns or not learner.can_leave_out(learner.examples(self.data)[0]):
+        everything, tested = np.arange(len(self.data)), splits.test_rows
+        requests, askers = [], []
+        for strand in self.strands:
+            learner = strand[0].learner
+            if learner.kernel.learns:
                 return False
-        self._solve([(everything, splits.test_rows)], True, run)
+            plain, _ = learner.examples(self.data)
+            each = [one.learner.spreads_without(plain, tested) for one in strand]
+            if any(spreads is None for spreads in each):
+                return False
+            examples, classes = self._examples(learner, self.data, everything)
+            kernel = learner.fitted_kernel(self.rows, self.data.weights, run)
+            # Without one row a target has one of a few spreads, and each needs its own full fit.
+            paths: dict[tuple[float, bytes], list[_Candidate]] = defaultdict(list)
+            for one, spreads in zip(strand, each, strict=True):
+                assert spreads is not None
+                for spread in np.unique(spreads) if _is_able(one, examples, classes) else ():
+                    paths[float(spread), np.flatnonzero(spreads == spread).tobytes()].append(one)
+            for (spread, key), able in paths.items():
+                places = np.frombuffer(key, np.int64)
+                settings = [one.learner.setting(spread) for one in able]
+                own = examples._replace(spread=spread)
+                requests.append(Request(kernel, own, classes, settings, tested[places], True))
+                askers.append((able, places))
+        for request, (able, places), path in zip(
+            requests, askers, self._solved(requests, run), strict=True
+        ):
+            for candidate, solved in zip(able, path, strict=True):
+                candidate.folds.append((solved, request.classes))
+                candidate.places.append(places)
         return True
 
     def solve_folds(self, folds: range, run: Run) -> None:
-        self._solve([(self.splits.train(at), self.splits.test(at)) for at in folds], False, run)
-
-    def _solve(self, folds: Sequence[tuple[Ints, Ints]], leaves_out: bool, run: Run) -> None:
         requests, askers = [], []
-        for train, test in folds:
+        for train, test in ((self.splits.train(at), self.splits.test(at)) for at in folds):
             subset, rows = self.data.take(train), self.rows.take(train)
             prepared: dict[Hashable, tuple[Examples, Classes | None]] = {}
             for strand in self.strands:
@@ -96,32 +120,35 @@ class _Plan:
                 examples, classes = prepared[learner.weighting()]
                 if able := [one for one in strand if _is_able(one, examples, classes)]:
                     kernel = learner.fitted_kernel(rows, subset.weights, run)
-                    settings = [one.learner.setting() for one in able]
-                    requests.append(Request(kernel, examples, classes, settings, test, leaves_out))
+                    settings = [one.learner.setting(examples.spread) for one in able]
+                    requests.append(Request(kernel, examples, classes, settings, test))
                     askers.append((able, train))
-        if not requests:
-            return
-        keep = self.keep_models
-        paths = solve(self.formulation, requests, self.rows, keep, run, lambda: self.order)
+        paths = self._solved(requests, run)
         for request, (candidates, train), path in zip(requests, askers, paths, strict=True):
             for candidate, solved in zip(candidates, path, strict=True):
                 candidate.folds.append((solved, request.classes))
-                if keep:
+                if self.keep_models:
                     candidate.models.append(self._model(candidate, solved, request, train, run))
+
+    def _solved(self, requests: Sequence[Request], run: Run) -> list[list[Solved]]:
+        if not requests:
+            return []
+        keep = self.keep_models
+        return solve(self.formulation, requests, self.rows, keep, run, lambda: self.order)
 
     def _examples(
         self, learner: Machine, subset: Dataset, train: Ints
     ) -> tuple[Examples, Classes | None]:
         """A fold's examples by their numbers in the whole data, in the order of the layout."""
-        (rows, target, weights, class_count), classes = learner.examples(subset)
-        rows = train[rows]
+        examples, classes = learner.examples(subset)
+        rows, target, weights = train[examples.rows], examples.target, examples.weights
         order = np.argsort(self.places[rows], kind="stable")
         rows, target, weights = rows[order], target[order], weights[order]
         if self.splits.trains is not None:
             # A row that a fold takes twice is one row of twice the weight.
             firsts = np.flatnonzero(np.diff(rows, prepend=-1))
             rows, target, weights = rows[firsts], target[firsts], np.add.reduceat(weights, firsts)
-        return Examples(rows, target, weights, class_count), classes
+        return examples._replace(rows=rows, target=target, weights=weights), classes
 
     def _model(
         self, candidate: _Candidate, solved: Solved, request: Request, train: Ints, run: Run
@@ -145,7 +172,7 @@ def _is_able(candidate: _Candidate, examples: Examples, classes: Classes | None)
 
 def _place_on_path(candidate: _Candidate) -> tuple[float, ...]:
     """From the most regularised setting, whose solution is the quickest, to the least."""
-    setting = candidate.learner.setting()
+    setting = candidate.learner.setting(1.0)
     return -setting.epsilon, -setting.nu, setting.C, -setting.tol
 
 
@@ -164,14 +191,20 @@ def _outcome(candidate: _Candidate, seconds: tuple[float, ...]) -> Outcome:
     learner, folds = candidate.learner, candidate.folds
     classes = folds[0][1]
     if all(other == classes for _, other in folds):
-        outputs = learner.outputs_of(np.concatenate([one.scores for one, _ in folds]), classes)
+        scores = np.concatenate([one.scores for one, _ in folds])
+        tols = np.repeat([one.tol for one, _ in folds], [len(one.scores) for one, _ in folds])
+        if len(candidate.places) > 1:
+            scores = scores[np.argsort(np.concatenate(candidate.places))]
+        outputs = learner.outputs_of(scores, classes, tols)
     else:
-        outputs = Outputs.joined([learner.outputs_of(one.scores, other) for one, other in folds])
+        outputs = Outputs.joined(
+            [learner.outputs_of(one.scores, own, np.array(one.tol)) for one, own in folds]
+        )
     counts = tuple(solved.support_count for solved, _ in folds)
     return Outcome(
         outputs=outputs,
         convergence=Convergence.merged(Convergence.of(one.convergence) for one, _ in folds),
         seconds=seconds,
-        facts={"support_vectors": counts} if len(counts) == len(seconds) else {},
+        facts={"support_vectors": counts} if not candidate.places else {},
         models=tuple(candidate.models) or None,
     )

@@ -2,8 +2,9 @@
 
 use super::problem::{Groups, Problem};
 use super::solver::Solver;
+use super::tightening;
 use crate::kernel::Term;
-use crate::{Context, Convergence, Result, Stop, ensure};
+use crate::{Context, Convergence, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Formulation {
@@ -21,6 +22,8 @@ pub struct Setting {
     pub nu: f64,
     pub epsilon: f64,
     pub tolerance: f64,
+    /// Whether a regression's tolerance tightens where its fitted values vary little.
+    pub follows_scores: bool,
 }
 
 /// The rows of one machine. Two classes have targets +1, for the rows that come first, and −1.
@@ -37,10 +40,9 @@ pub struct Machine {
     pub terms: Vec<Term>,
     pub intercept: f64,
     pub convergence: Convergence,
+    /// The one that it was solved to, in the units of its scores.
+    pub tolerance: f64,
 }
-
-/// A margin below this share of the kernel's scale is none.
-const LEAST_MARGIN: f64 = 1e-11;
 
 impl Formulation {
     pub fn problem(self, examples: &Examples, setting: Setting) -> Problem {
@@ -90,8 +92,9 @@ impl Formulation {
     /// The problem's variables from an earlier machine's coefficient for each of its rows.
     pub fn start(self, problem: &Problem, coefficient: impl Fn(u32) -> f64) -> Vec<f64> {
         let mut beta: Vec<f64> = problem.rows.iter().map(|&row| coefficient(row)).collect();
-        if self == Self::NuClasses {
-            let ratio = 2.0 * problem.sums[0] / beta.iter().map(|beta| beta.abs()).sum::<f64>();
+        if matches!(self, Self::NuClasses | Self::OneClass) {
+            let total = problem.sums[0] - problem.sums[1];
+            let ratio = total / beta.iter().map(|beta| beta.abs()).sum::<f64>();
             if ratio.is_finite() {
                 beta.iter_mut().for_each(|beta| *beta *= ratio);
             }
@@ -102,14 +105,16 @@ impl Formulation {
     /// Solves the solver's problem, which this formulation set.
     pub fn solve(self, solver: &mut Solver, setting: Setting, context: Context) -> Result<Machine> {
         let mut convergence = solver.solve(setting.tolerance, context)?;
-        let mut margin = 1.0;
+        let (mut margin, mut tolerance, rest) = (1.0, setting.tolerance, context.part(0.0));
         if self == Self::NuClasses {
-            (convergence, margin) =
-                tighten_to_margin(solver, setting, convergence, context.part(0.0))?;
+            (convergence, margin) = tightening::to_margin(solver, setting, convergence, rest)?;
+        } else if self == Self::OneClass {
+            (convergence, tolerance) = tightening::to_region(solver, tolerance, convergence, rest)?;
+        } else if setting.follows_scores {
+            (convergence, tolerance) =
+                tightening::to_fitted_values(solver, tolerance, convergence, rest)?;
         }
-        let (state, [first, second]) = (&solver.state, solver.state.intercepts());
-        let intercept =
-            if matches!(state.groups, Groups::Two(_)) { (first + second) / 2.0 } else { first };
+        let state = &solver.state;
         let mut beta = state.beta.clone();
         if self == Self::NuRegression {
             let below = beta.split_off(state.len() / 2);
@@ -117,62 +122,6 @@ impl Formulation {
         }
         let terms = state.rows.iter().zip(beta).filter(|term| term.1 != 0.0);
         let terms = terms.map(|(&row, beta)| (row, beta / margin)).collect();
-        Ok(Machine { terms, intercept: intercept / margin, convergence })
+        Ok(Machine { terms, intercept: state.intercept() / margin, convergence, tolerance })
     }
-}
-
-/// A ν-classifier's scores are divided by its margin, and its violation with them.
-fn tighten_to_margin(
-    solver: &mut Solver,
-    setting: Setting,
-    mut convergence: Convergence,
-    context: Context,
-) -> Result<(Convergence, f64)> {
-    let typical = solver.state.diagonal.iter().map(|value| value.abs()).sum::<f64>()
-        / solver.state.len() as f64;
-    let largest_beta = solver.state.beta.iter().fold(0.0, |most: f64, beta| most.max(beta.abs()));
-    let least = (LEAST_MARGIN * typical * largest_beta).max(f64::MIN_POSITIVE);
-    let (mut tolerance, mut was_eased) = (setting.tolerance, false);
-    loop {
-        let [first, second] = solver.state.intercepts();
-        let margin = (second - first) / 2.0;
-        let is_tight = tolerance <= setting.tolerance * margin;
-        // Large features make a wide margin, which needs less than the tolerance that failed.
-        if convergence.stop == Stop::Precision
-            && !std::mem::replace(&mut was_eased, true)
-            && tolerance < 0.4 * setting.tolerance * margin
-        {
-            tolerance = 0.8 * setting.tolerance * margin;
-            convergence = solve_on(solver, tolerance, convergence, context)?;
-            continue;
-        }
-        let is_decided =
-            is_tight || convergence.stop != Stop::Converged || margin.max(0.0) + tolerance < least;
-        if is_decided {
-            let was_cut = matches!(convergence.stop, Stop::TimeLimit | Stop::IterationLimit);
-            ensure!(
-                margin > least || was_cut,
-                "NuSVM: nu={} is too small for classes that overlap this much, so the best margin \
-                 is zero; raise nu, or choose a more flexible kernel",
-                setting.nu
-            );
-            let margin = if margin > least { margin } else { 1.0 };
-            if !is_tight && convergence.stop == Stop::Converged {
-                convergence.stop = Stop::Precision;
-            }
-            return Ok((Convergence { gap: convergence.gap / margin, ..convergence }, margin));
-        }
-        tolerance = (0.8 * setting.tolerance * margin).max(tolerance / 1000.0);
-        convergence = solve_on(solver, tolerance, convergence, context)?;
-    }
-}
-
-fn solve_on(
-    solver: &mut Solver,
-    tolerance: f64,
-    earlier: Convergence,
-    context: Context,
-) -> Result<Convergence> {
-    let later = solver.solve(tolerance, context)?;
-    Ok(Convergence { iterations: earlier.iterations + later.iterations, ..later })
 }

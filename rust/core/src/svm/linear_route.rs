@@ -33,13 +33,15 @@ pub fn machines(
             epsilon: problem.epsilon,
             balanced: problem.groups == Groups::One,
             tolerance: setting.tolerance,
+            follows_scores: setting.follows_scores,
         };
         duals.iter_mut().for_each(|dual| *dual *= setting.c / last_c);
         let solved = solve_dual(&rows, dual, Start { weights: &weights, duals: &duals }, step)?;
         (weights, duals, last_c) = (solved.weights, solved.duals, setting.c);
         let terms = examples.rows.iter().copied().zip(duals.iter().copied());
         let terms = terms.filter(|term| term.1 != 0.0).collect();
-        Ok(Machine { terms, intercept: weights[rows.width()], convergence: solved.convergence })
+        let (intercept, tolerance) = (weights[rows.width()], setting.tolerance);
+        Ok(Machine { terms, intercept, convergence: solved.convergence, tolerance })
     };
     settings.iter().map(solve).collect()
 }

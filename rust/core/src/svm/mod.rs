@@ -15,7 +15,9 @@ mod selection;
 mod smo;
 mod solver;
 mod state;
+mod tightening;
 mod training;
+mod units;
 mod votes;
 
 pub use coefficients::{add_primal_weights, coefficients, support, terms_by_machine};

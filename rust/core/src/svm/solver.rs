@@ -2,11 +2,12 @@
 
 use super::certificate::{self, Doubt};
 use super::descent::{Descent, Goal, Level, Observer};
-use super::problem::Problem;
+use super::problem::{Groups, Problem};
 use super::progress::Estimate;
 use super::smo::Effort;
 use super::state::{State, largest_gap};
 use crate::kernel::{Precision, Source};
+use crate::linear::{TIE, nearby_corner};
 use crate::simd::Real;
 use crate::{Context, Convergence, Result, Stop, ensure};
 
@@ -160,10 +161,13 @@ impl<'a> Solver<'a> {
 
     pub fn solve(&mut self, tolerance: f64, context: Context) -> Result<Convergence> {
         let first = self.iterations();
-        let stop = match self.certified <= tolerance {
+        let mut stop = match self.certified <= tolerance {
             true => Stop::Converged,
             false => self.solve_and_certify(tolerance, context)?,
         };
+        if stop == Stop::Converged && self.snap(context)? {
+            stop = self.solve_and_certify(tolerance, context.part(0.0))?;
+        }
         let objective = self.state.objective(&self.problem.target);
         ensure!(
             self.state.residual.iter().all(|residual| residual.is_finite())
@@ -173,6 +177,30 @@ impl<'a> Solver<'a> {
         );
         let gap = largest_gap(&self.state.windows());
         Ok(Convergence { stop, gap, iterations: self.iterations() - first, objective })
+    }
+
+    /// Puts a group's variables on their bounds if only the rounding of its sum holds any off.
+    /// Such a one would count as free, and pin the intercept to one end of its interval.
+    fn snap(&mut self, context: Context) -> Result<bool> {
+        let (state, mut snapped) = (&self.state, None);
+        for span in state.spans().filter(|_| state.groups != Groups::None) {
+            let [beta, lower, upper] =
+                [&state.beta, &state.lower, &state.upper].map(|values| &values[span.clone()]);
+            if let Some(corner) = nearby_corner(beta, lower, upper, TIE) {
+                snapped.get_or_insert_with(|| state.beta.clone())[span].copy_from_slice(&corner);
+            }
+        }
+        snapped.map_or(Ok(false), |beta| self.move_to(beta, context).map(|()| true))
+    }
+
+    /// The rounding of a residual that is computed afresh, below which no check can see.
+    pub fn noise(&self) -> f64 {
+        let size = self.state.beta.iter().fold(0.0, |size: f64, beta| size.hypot(*beta));
+        f64::ROUNDING * (4.0 * self.largest_target() + self.source().bounds().largest * size)
+    }
+
+    fn largest_target(&self) -> f64 {
+        self.problem.target.iter().fold(0.0, |most, z| most.max(z.abs()))
     }
 
     pub fn source(&self) -> &'a dyn Source {
@@ -185,7 +213,7 @@ impl<'a> Solver<'a> {
 
     fn solve_and_certify(&mut self, tolerance: f64, context: Context) -> Result<Stop> {
         let (source, len) = (self.resources.source, self.state.len());
-        let largest_target = self.problem.target.iter().fold(0.0, |most: f64, z| most.max(z.abs()));
+        let largest_target = self.largest_target();
         let goal = Goal {
             gap: tolerance,
             outside: 0.0,
@@ -216,11 +244,7 @@ impl<'a> Solver<'a> {
                 let holds = certificate::certify(source, solved, doubt, tolerance, context)?;
                 self.is_mixed |= before != self.state.residual;
                 if holds {
-                    // A recomputed residual rounds too, and no check can see below that.
-                    let size =
-                        self.state.beta.iter().fold(0.0, |size: f64, beta| size.hypot(*beta));
-                    let noise = goal.least_noise + f64::ROUNDING * largest * size;
-                    if noise > tolerance {
+                    if self.noise() > tolerance {
                         return Ok(Stop::Precision);
                     }
                     self.certified = tolerance;

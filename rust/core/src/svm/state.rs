@@ -163,6 +163,12 @@ impl State {
         intercepts
     }
 
+    /// The machine's: with two groups, it lies midway between theirs.
+    pub fn intercept(&self) -> f64 {
+        let [first, second] = self.intercepts();
+        if matches!(self.groups, Groups::Two(_)) { (first + second) / 2.0 } else { first }
+    }
+
     /// The value of the dual problem, which rises to the primal's optimum.
     pub fn objective(&self, target: &[f64]) -> f64 {
         let terms = self.beta.iter().zip(&self.residual).zip(target);

@@ -5,6 +5,7 @@ use super::formulation::{Examples, Formulation, Machine, Setting};
 use super::leave_out::{self, Refit};
 use super::linear_route;
 use super::solver::{Resources, Solver};
+use super::units::Units;
 use super::votes::{class_scores, pairs};
 use crate::kernel::{Combination, Source, Term};
 use crate::storage::Matrix;
@@ -19,6 +20,8 @@ pub struct Training<'a> {
     pub diagonal: &'a [f64],
     /// With classes, each target is a class's number.
     pub examples: Examples,
+    /// Of a regression's target.
+    pub spread: f64,
     /// Zero where there are none.
     pub classes: usize,
     /// Solved in this order, each from the one before.
@@ -39,6 +42,8 @@ pub struct Fit {
     pub machines: Vec<Machine>,
     /// Of every solve behind this fit.
     pub convergence: Convergence,
+    /// The least that any machine was solved to.
+    pub tolerance: f64,
     /// For each test row a score, or with many classes one for each.
     pub scores: Vec<f64>,
 }
@@ -80,29 +85,23 @@ impl Training<'_> {
     ) -> Result<Path> {
         let (formulation, step) =
             (self.formulation, context.part(1.0 / self.settings.len() as f64));
-        let problem = formulation.problem(examples, self.settings[0]);
+        let units = Units::of(formulation, &examples.weights, self.spread, &self.settings);
+        let examples = &units.examples(examples);
+        let settings: Vec<_> = self.settings.iter().map(|&it| units.setting(it)).collect();
+        let problem = formulation.problem(examples, settings[0]);
         let beta = formulation.start(&problem, |row| {
-            start.binary_search_by_key(&row, |term| term.0).map_or(0.0, |at| sign * start[at].1)
+            let found = start.binary_search_by_key(&row, |term| term.0);
+            found.map_or(0.0, |at| sign * start[at].1 / units.score)
         });
         if let Some(vectors) = self.vectors {
-            let machines = linear_route::machines(
-                vectors,
-                formulation,
-                examples,
-                &self.settings,
-                beta,
-                context,
-            )?;
-            return Ok(machines
-                .into_iter()
-                .map(|machine| signed(machine, Vec::new(), sign))
-                .collect());
+            let machines =
+                linear_route::machines(vectors, formulation, examples, &settings, beta, context)?;
+            return Ok(machines.into_iter().map(|it| (units.machine(it, sign), vec![])).collect());
         }
-        let tolerance =
-            self.settings.iter().map(|setting| setting.tolerance).fold(f64::INFINITY, f64::min);
+        let tolerance = settings.iter().map(|it| it.tolerance).fold(f64::INFINITY, f64::min);
         let mut solver = Solver::new(resources, problem, beta, tolerance, context)?;
         let mut path = Vec::new();
-        for (number, &setting) in self.settings.iter().enumerate() {
+        for (number, &setting) in settings.iter().enumerate() {
             if number > 0 {
                 solver.continue_with(formulation.problem(examples, setting), context)?;
             }
@@ -111,9 +110,13 @@ impl Training<'_> {
             let mut refits = Vec::new();
             if self.leaves_out {
                 let context = step.part(0.9).with_memory(resources.cache_memory);
-                refits = leave_out::refits(&solver, &self.test, setting.tolerance, context)?;
+                refits = leave_out::refits(&solver, &self.test, machine.tolerance, context)?;
             }
-            path.push(signed(machine, refits, sign));
+            for refit in &mut refits {
+                refit.score.1 *= sign * units.score;
+                refit.convergence = units.convergence(refit.convergence);
+            }
+            path.push((units.machine(machine, sign), refits));
         }
         Ok(path)
     }
@@ -122,6 +125,9 @@ impl Training<'_> {
     fn fits(&self, paths: &[Path], context: Context) -> Result<Vec<Fit>> {
         let settings = 0..self.settings.len();
         let solved = |setting: usize| paths.iter().map(move |path| &path[setting]);
+        let tolerance = |setting: usize| {
+            solved(setting).map(|solved| solved.0.tolerance).fold(f64::INFINITY, f64::min)
+        };
         let width = if self.classes > 2 { self.classes } else { 1 };
         let mut scores = vec![0.0; self.test.len() * width * settings.len()];
         if !scores.is_empty() {
@@ -145,11 +151,7 @@ impl Training<'_> {
                     if width == 1 { out[0] = decisions[0] } else { class_scores(decisions, out) }
                 }
             };
-            let error = self
-                .settings
-                .iter()
-                .map(|s| SCORE_ERROR * s.tolerance)
-                .fold(f64::INFINITY, f64::min);
+            let error = SCORE_ERROR * settings.clone().map(tolerance).fold(f64::INFINITY, f64::min);
             let (terms, test): (Vec<_>, _) =
                 (all().map(|solved| solved.0.terms.clone()).collect(), &self.test);
             if let Some(vectors) = self.vectors {
@@ -175,18 +177,12 @@ impl Training<'_> {
             Fit {
                 machines: solved(setting).map(|solved| solved.0.clone()).collect(),
                 convergence: Convergence::merged(records),
+                tolerance: tolerance(setting),
                 scores: rows.flat_map(|row| &row[setting * width..][..width]).copied().collect(),
             }
         };
         Ok(settings.map(fit).collect())
     }
-}
-
-fn signed(mut machine: Machine, mut refits: Vec<Refit>, sign: f64) -> (Machine, Vec<Refit>) {
-    let scores = refits.iter_mut().map(|refit| &mut refit.score);
-    machine.terms.iter_mut().chain(scores).for_each(|term| term.1 *= sign);
-    machine.intercept = sign * machine.intercept + 0.0;
-    (machine, refits)
 }
 
 /// For each training, a fit for each setting. Every class must have a row.

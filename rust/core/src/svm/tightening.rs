@@ -1,0 +1,143 @@
+//! Tolerances that follow the solution. A violation is in the units of the scores, so it says
+//! little until it is small beside them.
+
+use super::formulation::Setting;
+use super::solver::Solver;
+use crate::{Context, Convergence, Result, Stop, ensure};
+
+/// A margin below this share of the kernel's scale is none.
+const LEAST_MARGIN: f64 = 1e-11;
+/// A regression's violation, as a share of its fitted values' deviation.
+const OF_DEVIATION: f64 = 2e-3;
+/// Fitted values that vary by less than this share of their size are constant.
+const FLAT: f64 = 1e-10;
+/// The most that one round tightens by, since the scale is rough until the next.
+const LARGEST_CUT: f64 = 1000.0;
+
+/// Solves on until the violation is small beside a regression's fitted values. Returns the
+/// tolerance that was met.
+pub fn to_fitted_values(
+    solver: &mut Solver,
+    tolerance: f64,
+    convergence: Convergence,
+    context: Context,
+) -> Result<(Convergence, f64)> {
+    let wanted = |solver: &Solver| {
+        let (mean, deviation) = sums_mean_and_deviation(solver);
+        Ok((OF_DEVIATION * deviation).max(FLAT * (mean + solver.state.intercept()).abs()))
+    };
+    tightened(solver, tolerance, convergence, wanted, context)
+}
+
+/// The same for a one-class machine, whose scores may be on any scale.
+pub fn to_region(
+    solver: &mut Solver,
+    tolerance: f64,
+    convergence: Convergence,
+    context: Context,
+) -> Result<(Convergence, f64)> {
+    let wanted = |solver: &Solver| {
+        let (state, total) = (&solver.state, solver.problem.sums[0]);
+        let mean = |values: &[f64]| -> f64 {
+            state.beta.iter().zip(values).map(|(beta, value)| beta / total * value).sum()
+        };
+        // What the support rows score above a row that is like none of them.
+        let height = mean(&state.residual).abs();
+        ensure!(
+            height > LEAST_MARGIN * typical_diagonal(solver) * total,
+            "OneClassSVM: the rows surround the origin of the kernel's space, as centred rows do \
+             under Linear(), so the best weights are zero and no row would be flagged; use \
+             kernel=Gaussian()"
+        );
+        // Under a narrow kernel every row lies on the boundary, and the scores have no deviation.
+        let scatter = total * mean(&state.diagonal) - height;
+        Ok(tolerance * height.min(sums_mean_and_deviation(solver).1.max(0.1 * scatter)))
+    };
+    tightened(solver, tolerance, convergence, wanted, context)
+}
+
+fn tightened(
+    solver: &mut Solver,
+    mut tolerance: f64,
+    mut convergence: Convergence,
+    wanted: impl Fn(&Solver) -> Result<f64>,
+    context: Context,
+) -> Result<(Convergence, f64)> {
+    while !matches!(convergence.stop, Stop::TimeLimit | Stop::IterationLimit) {
+        let wanted = wanted(solver)?.max(1000.0 * solver.noise());
+        if tolerance <= wanted || convergence.stop != Stop::Converged {
+            break;
+        }
+        tolerance = (0.8 * wanted).max(tolerance / LARGEST_CUT);
+        convergence = solve_on(solver, tolerance, convergence, context)?;
+    }
+    Ok((convergence, tolerance))
+}
+
+/// Of Kβ, over the variables.
+fn sums_mean_and_deviation(solver: &Solver) -> (f64, f64) {
+    let (target, residual) = (&solver.problem.target, &solver.state.residual);
+    let (sums, count) = (target.iter().zip(residual).map(|(z, r)| z - r), target.len() as f64);
+    let mean = sums.clone().sum::<f64>() / count;
+    (mean, (sums.map(|sum| (sum - mean).powi(2)).sum::<f64>() / count).sqrt())
+}
+
+fn typical_diagonal(solver: &Solver) -> f64 {
+    let count = solver.state.len() as f64;
+    solver.state.diagonal.iter().map(|value| value.abs() / count).sum()
+}
+
+/// A ν-classifier's scores are divided by its margin, and its violation with them. Returns the
+/// margin.
+pub fn to_margin(
+    solver: &mut Solver,
+    setting: Setting,
+    mut convergence: Convergence,
+    context: Context,
+) -> Result<(Convergence, f64)> {
+    let largest_beta = solver.state.beta.iter().fold(0.0, |most: f64, beta| most.max(beta.abs()));
+    let least = (LEAST_MARGIN * typical_diagonal(solver) * largest_beta).max(f64::MIN_POSITIVE);
+    let (mut tolerance, mut was_eased) = (setting.tolerance, false);
+    loop {
+        let [first, second] = solver.state.intercepts();
+        let margin = (second - first) / 2.0;
+        let is_tight = tolerance <= setting.tolerance * margin;
+        // Large features make a wide margin, which needs less than the tolerance that failed.
+        if convergence.stop == Stop::Precision
+            && !std::mem::replace(&mut was_eased, true)
+            && tolerance < 0.4 * setting.tolerance * margin
+        {
+            tolerance = 0.8 * setting.tolerance * margin;
+            convergence = solve_on(solver, tolerance, convergence, context)?;
+            continue;
+        }
+        let is_decided =
+            is_tight || convergence.stop != Stop::Converged || margin.max(0.0) + tolerance < least;
+        if is_decided {
+            let was_cut = matches!(convergence.stop, Stop::TimeLimit | Stop::IterationLimit);
+            ensure!(
+                margin > least || was_cut,
+                "NuSVM: nu={} is too small for classes that overlap this much, so the best margin \
+                 is zero; raise nu, or choose a more flexible kernel",
+                setting.nu
+            );
+            let margin = if margin > least { margin } else { 1.0 };
+            if !is_tight && convergence.stop == Stop::Converged {
+                convergence.stop = Stop::Precision;
+            }
+            return Ok((Convergence { gap: convergence.gap / margin, ..convergence }, margin));
+        }
+        tolerance = (0.8 * setting.tolerance * margin).max(tolerance / 1000.0);
+        convergence = solve_on(solver, tolerance, convergence, context)?;
+    }
+}
+
+fn solve_on(
+    solver: &mut Solver,
+    tolerance: f64,
+    earlier: Convergence,
+    context: Context,
+) -> Result<Convergence> {
+    let later = solver.solve(tolerance, context)?;
+    Ok(Convergence { iterations: earlier.iterations + later.iterations, ..later })
+}
