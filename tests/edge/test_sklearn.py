@@ -200,3 +200,15 @@ def test_a_settled_tie_is_the_top_score_to_scikit_learn(count):
     predicted, scores = fitted.predict(X), fitted.decision_function(X)
     assert (fitted.predict_proba(X).argmax(axis=1) == predicted).all()
     assert ((scores > 0 if count == 2 else scores.argmax(axis=1)) == predicted).all()
+
+
+@pytest.mark.parametrize("weight", [1e-6, 1, 1e6])
+def test_an_outlier_has_a_negative_decision_at_any_weight(weight):
+    fitted = as_estimator(km.chain(km.Standardize(), km.OneClassSVM(nu=0.2)))
+    fitted.fit(X, sample_weight=np.full(len(X), weight))
+    assert ((fitted.decision_function(X) >= 0) == (fitted.predict(X) == 1)).all()
+
+
+def test_a_regression_s_relative_defaults_are_parameters():
+    search = GridSearchCV(as_estimator(km.SVR()), {"C": [None, 1e-3]}, cv=3)
+    assert search.fit(X[:, :2], X[:, 0] * 1e5).best_params_ == {"C": None}

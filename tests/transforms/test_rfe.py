@@ -105,7 +105,7 @@ def test_a_kernel_finds_features_that_matter_only_together():
         km.SVM(tol=1e-9, intercept=False, class_weight={1: 3}),
         km.NuSVM(nu=0.83, tol=1e-9),
         km.SVR(tol=1e-9),
-        km.OneClassSVM(tol=1e-9),
+        km.OneClassSVM(kernel=km.Linear(), tol=1e-9),
     ],
     ids=repr,
 )
@@ -206,3 +206,21 @@ def test_selecting_from_noise_scores_about_chance(selector):
     assert km.cross_validate(km.SVM(), leaked).scores.accuracy > 0.8
     assert honest[0].log["features"].to_list() == [20] * 5
     assert len({tuple(kept) for kept in honest[0].log["kept"].to_list()}) == 5
+
+
+@pytest.mark.parametrize("by", [km.SVR(), km.NuSVR(), km.LinearSVR(), km.SVR(kernel=km.Gaussian())])
+@pytest.mark.parametrize("width", [8, 60])
+def test_the_target_s_unit_changes_no_ranking(by, width):
+    x = np.random.default_rng(0).normal(size=(30, width))
+    y = 3 * x[:, 2] - 2 * x[:, 5] + np.sin(x.sum(axis=1))
+    found = [km.fit(km.RFE(by, at_least=2), km.dataset(x, target=y * it)) for it in (1, 1e-6, 1e6)]
+    assert found[0].kept == found[1].kept == found[2].kept
+    assert "2" in found[0].kept
+
+
+def test_the_default_finds_the_exact_solver_s_features():
+    for seed in range(4):
+        x = np.random.default_rng(seed).normal(size=(30, 3000))
+        data = km.dataset(x, target=np.arange(30) % 2)
+        exact = km.fit(km.RFE(km.SVM(tol=1e-11), keep=20), data)
+        assert km.fit(km.RFE(keep=20), data).kept == exact.kept

@@ -236,9 +236,11 @@ class KernmlOutlierDetector(OutlierMixin, _Estimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         self._fit(X, None, sample_weight)
+        model = self.model_
+        while (inner := getattr(model, "final", getattr(model, "model", None))) is not None:
+            model = inner
         # kernml's inliers include the boundary, down to a score of -tol.
-        tolerances = [it for name, it in parameters(self.spec).items() if name.endswith("tol")]
-        self.offset_ = -float(tolerances[-1]) if tolerances else 0.0
+        self.offset_ = -float(getattr(model, "tol", 0.0))
         return self
 
     def predict(self, X: Any) -> Any:

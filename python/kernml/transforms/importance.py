@@ -16,6 +16,7 @@ from kernml.kernels.standard import Gaussian, Laplacian, Linear, Polynomial, Sig
 from kernml.learners.expansion import Expansion
 from kernml.learners.linear.model import LinearModel
 from kernml.learners.svm.models import KernelModel
+from kernml.learners.target_spread import EPSILON, target_spread
 from kernml.protocol import Learner, Model
 from kernml.run import Run
 from kernml.selection.chains import ChainModel
@@ -134,8 +135,10 @@ def margin_weight(learner: Learner[Any, Any], model: Model[Any], data: Dataset, 
                 members, scores = members[:, [outputs.classes.positive_code]], scores[:, None]
             margins = np.where(members, scores, -scores)
         return float(weights[margins.min(axis=1) <= 1 + _MARGIN_SLACK].sum())
-    if model.task == "regression" and (epsilon := getattr(learner, "epsilon", 0)):
-        errors = np.abs(outputs.prediction - data.values("RFE"))
+    if model.task == "regression" and (epsilon := getattr(learner, "epsilon", 0)) != 0:
+        values = data.values("RFE")
+        epsilon = epsilon or EPSILON * target_spread(values, weights)
+        errors = np.abs(outputs.prediction - values)
         return float(weights[errors >= epsilon * (1 - _MARGIN_SLACK)].sum())
     raise ValueError(
         f"RFE: keep='auto' counts support vectors, and {learner!r} has none; give keep a number"

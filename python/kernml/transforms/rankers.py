@@ -20,6 +20,7 @@ from kernml.transforms import importance
 from kernml.values import Floats, Ints
 
 _GRAM_COPIES = 3
+_TIGHTER = 1e-4
 _MOST_CELLS_PER_ENTRY = 8
 
 
@@ -57,6 +58,19 @@ def ranker_for(
     ):
         return _GramRanker(learner, data, matrix, run)
     return _ModelRanker(learner, data, matrix, needs_support)
+
+
+def tightened(learner: Learner[Any, Any], data: Dataset) -> tuple[Learner[Any, Any], float]:
+    """A kernel machine whose `tol` was left alone, solved more exactly; and the gap that would
+    have been enough. One near tie that the solver's error decides changes all later steps."""
+    if not isinstance(learner, KernelMachine):
+        return learner, 0.0
+    fields = learner.fields()
+    if fields["tol"] != getattr(type(learner), "tol", None):
+        return learner, 0.0
+    usual = learner.setting(learner.examples(data)[0].spread).tol
+    fields["tol"] = _TIGHTER * usual
+    return type(learner)(**fields), usual
 
 
 def ignores_shifts(learner: Learner[Any, Any]) -> bool:
@@ -113,7 +127,7 @@ class _GramRanker(Ranker):
     def rank(self, run: Run) -> Ranking:
         gram, diagonal = self.products.gram(run)
         source = composed.given(gram, self.examples.rows, False, float(diagonal.max()))
-        settings = [self.learner.setting()]
+        settings = [self.learner.setting(self.examples.spread)]
         job = Job(source, diagonal, self.examples, settings, None, False, self.start)
         solved = Solved(*svm.train(self.learner.formulation, [job], True, run)[0][0])
         assert solved.machines is not None

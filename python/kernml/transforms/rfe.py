@@ -15,7 +15,7 @@ from kernml.data.vectors import numeric
 from kernml.learners.svm import SVM, SVR
 from kernml.protocol import Learner, Task, Transform
 from kernml.run import Run
-from kernml.transforms.rankers import ignores_shifts, ranker_for
+from kernml.transforms.rankers import ignores_shifts, ranker_for, tightened
 from kernml.transforms.scalers import Standardize
 from kernml.transforms.selected import (
     Selection,
@@ -88,7 +88,8 @@ class RFE(Transform[Elimination]):
             data = data.take(np.flatnonzero(weights))
         schedule, quiet = self._schedule(features.width), run.part(0, 0)
         matrix = self._ranked_matrix(data, quiet)
-        ranker = ranker_for(self.by, data, matrix, self.keep == "auto", quiet)
+        learner, enough = tightened(self.by, data)
+        ranker = ranker_for(learner, data, matrix, self.keep == "auto", quiet)
         remaining, scores = np.arange(features.width), np.zeros(features.width)
         order, among = np.zeros((2, features.width), np.int64)
         done = (np.cumsum([0, *schedule]) / sum(schedule)).tolist()
@@ -97,7 +98,7 @@ class RFE(Transform[Elimination]):
             run.report(done[number])
             found, support, ending = ranker.rank(run.part(done[number], done[number + 1]))
             supports.append(support)
-            endings.append(ending)
+            endings.append(replace(ending, stop="converged") if ending.gap < enough else ending)
             is_last = size == schedule[-1] or run.out_of_time
             dropped, kept = core.split_worst(found, size - (0 if is_last else schedule[number + 1]))
             settled = order[size - len(dropped) : size] = remaining[dropped]
