@@ -66,6 +66,32 @@ def test_the_targets_units_do_not_matter():
     assert errors[0] == pytest.approx(errors[1], abs=2e-3)
 
 
+def test_rescaling_the_target_rescales_the_predictions():
+    x, noise = np.random.default_rng(0).uniform(-3, 3, (2, 80, 1))
+    data = km.dataset(x, target=(np.sin(x) + noise / 10).ravel())
+    found = [
+        km.fit(km.AutoSVR(), data.with_target(data.target * unit))(x)["prediction"] / unit
+        for unit in (1, 2.0**-20)
+    ]
+    np.testing.assert_allclose(*found, atol=1e-6)
+
+
+@pytest.mark.parametrize("strategy", ["coarse_to_fine", "two_stage"])
+@pytest.mark.parametrize("wild", [1, 6])
+def test_wild_targets_do_not_spoil_the_rest(wild, strategy):
+    x = np.random.default_rng(0).uniform(-3, 3, (200, 1))
+    data = km.dataset(x, target=np.where(np.arange(200) < wild, 1e6, np.sin(x[:, 0])))
+    model = km.fit(km.AutoSVR(strategy=strategy), data.take(slice(150)))
+    assert km.evaluate(model, data.drop(slice(150))).scores.rmse < 0.1
+
+
+def test_a_long_tail_that_can_be_predicted_is():
+    x = np.random.default_rng(0).uniform(-3, 3, (300, 1))
+    data = km.dataset(x, target=1e6 * np.maximum(x[:, 0] - 2, 0) + np.sin(x[:, 0]))
+    model = km.fit(km.AutoSVR(), data.take(slice(200)))
+    assert km.evaluate(model, data.drop(slice(200))).scores.r2 > 0.98
+
+
 def test_a_constant_target_is_predicted():
     data = km.dataset(np.arange(20.0)[:, None], target=[4.5] * 20)
     assert km.evaluate(km.fit(km.AutoSVR(), data), data).scores.rmse < 1e-9

@@ -3,8 +3,8 @@
 import itertools
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
-from typing import Any, Generic, Literal, NamedTuple, TypeAlias
+from collections.abc import Iterable
+from typing import Any, Generic, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from kernml.data.magnitude import mean_and_deviation
 from kernml.kernels.standard import Gaussian
 from kernml.learners.class_weights import WeighsClasses
 from kernml.learners.svm import SVM, SVR, SVMModel, SVRModel
+from kernml.learners.target_spread import target_spread
 from kernml.protocol import Learner, M, S, Task
 from kernml.results.held_out import HeldOut
 from kernml.results.result import Metric
@@ -40,8 +41,13 @@ _COARSE_GAMMA = (1 / 16, 1 / 4, 1.0, 4.0)
 _C_BOUNDS = (2.0**-5, 2.0**15)
 _GAMMA_BOUNDS = (2.0**-12, 2.0**10)
 _EPSILONS = (0.01, 0.03, 0.1, 0.3)
-_MOST_DEVIATION = 1e150
+_MOST_SPREAD = 1e150
 """Of a target, since the objective grows with its square."""
+_LONG_TAIL = 4
+"""A deviation of this many spreads comes from a few targets. They may be wild or may be what
+matters, so both units are tried."""
+_SWAMPED = 30
+"""With a deviation of this many spreads, RMSE tells only of those few."""
 _WORTH_A_STEP = 0.05
 """A search walks on while it gains this share of the deviation between folds."""
 _PILOT_ROWS = 2000
@@ -50,14 +56,19 @@ _PILOT_LEAST_OF_A_CLASS = 50
 
 
 class _Point(NamedTuple):
-    """For regression, C and epsilon are in deviations of the target."""
+    """For regression, C and epsilon are multiples of `scale`, a spread of the target."""
 
     gamma: float
     C: float
+    scale: float
     epsilon: float = 0.1
 
 
-_Maker: TypeAlias = Callable[[_Point], Learner[Any, Any]]
+class _Plan(NamedTuple):
+    """What a search takes from the target before it starts."""
+
+    metric: str | Metric
+    scales: tuple[float, ...] = (1.0,)
 
 
 class _Auto(Learner[SearchModel[ChainModel[M, S], S], S], Generic[M, S]):
@@ -74,25 +85,35 @@ class _Auto(Learner[SearchModel[ChainModel[M, S], S], S], Generic[M, S]):
         check_metric(self, self.metric)
 
     @abstractmethod
-    def _maker(self, data: Dataset) -> _Maker:
-        """Checks the target, and gives the learner at a point."""
+    def _plan(self, data: Dataset) -> _Plan:
+        """Checks the target too."""
+
+    @abstractmethod
+    def _at(self, point: _Point) -> Learner[Any, Any]: ...
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> SearchModel[ChainModel[M, S], S]:
-        make, searching = self._maker(data), for_trials(run.part(0, 0.97))
-        tuning = _Tuning(self, make, data, self.folds)
+        plan, searching = self._plan(data), for_trials(run.part(0, 0.97))
+        tuning = _Tuning(self, plan, data, self.folds)
         if self.strategy == "two_stage":
-            gammas = (_Point(10.0**power, 10.0) for power in range(-3, 2))
+            gammas = (
+                _Point(10.0**power, 10.0, scale) for scale in plan.scales for power in range(-3, 2)
+            )
             tuning.add(gammas, searching.part(0, 0.5))
             costs = (tuning.best._replace(C=10.0**power) for power in range(-2, 4))
             tuning.add(costs, searching.part(0.5, 1))
         else:
-            self._coarse_to_fine(tuning, make, data, searching)
+            self._coarse_to_fine(tuning, plan, data, searching)
         return refitted(tuning.tried, data, run.part(0.97, 1), start)
 
-    def _coarse_to_fine(self, tuning: "_Tuning", make: _Maker, data: Dataset, run: Run) -> None:
+    def _coarse_to_fine(self, tuning: "_Tuning", plan: _Plan, data: Dataset, run: Run) -> None:
         unit = _automatic_gamma(data, run.part(0, 0.01))
-        coarse = [_Point(unit * gamma, C) for gamma in _COARSE_GAMMA for C in _COARSE_C]
-        if (pilot := self._pilot(make, data)) is None:
+        coarse = [
+            _Point(unit * gamma, C, scale)
+            for scale in plan.scales
+            for gamma in _COARSE_GAMMA
+            for C in _COARSE_C
+        ]
+        if (pilot := self._pilot(plan, data)) is None:
             tuning.add(coarse, run.part(0.01, 0.5))
             tuning.climb(4, unit, run.part(0.5, 0.7))
         else:
@@ -104,7 +125,7 @@ class _Auto(Learner[SearchModel[ChainModel[M, S], S], S], Generic[M, S]):
             tuning.add(tubes, run.part(0.7, 0.8))
         tuning.climb(2, unit, run.part(0.8, 1))
 
-    def _pilot(self, make: _Maker, data: Dataset) -> "_Tuning | None":
+    def _pilot(self, plan: _Plan, data: Dataset) -> "_Tuning | None":
         """A search on a sample, if the data is large and the sample can stand for it."""
         rows = np.count_nonzero(data.row_weights(type(self).__name__))
         if rows <= 2 * _PILOT_ROWS:
@@ -114,7 +135,7 @@ class _Auto(Learner[SearchModel[ChainModel[M, S], S], S], Generic[M, S]):
             sample = split(data, test=_PILOT_ROWS, stratified=classes)[1]
             sizes = np.bincount(sample.labels("AutoSVM").codes + 1)[1:] if classes else None
             enough = sizes is None or np.sort(sizes)[-2] >= _PILOT_LEAST_OF_A_CLASS
-            return _Tuning(self, make, sample, 5) if enough else None
+            return _Tuning(self, plan, sample, 5) if enough else None
         except ValueError:
             # The sample has too few groups or classes.
             return None
@@ -133,17 +154,19 @@ class AutoSVM(WeighsClasses, _Auto[SVMModel, ClassScores]):
     folds: FoldsLike = 5
     metric: str | Metric | None = None
 
-    def _maker(self, data: Dataset) -> _Maker:
+    def _plan(self, data: Dataset) -> _Plan:
         data.labels("AutoSVM")
-        return lambda at: SVM(
-            C=at.C, kernel=Gaussian(gamma=at.gamma), class_weight=self.class_weight
-        )
+        return _Plan(self.metric or default_metric(self.task, self.weights_classes))
+
+    def _at(self, point: _Point) -> SVM:
+        return SVM(C=point.C, kernel=Gaussian(gamma=point.gamma), class_weight=self.class_weight)
 
 
 @spec
 class AutoSVR(_Auto[SVRModel, RegressionScores]):
-    """`AutoSVM` for regression. C, epsilon and the tolerance follow the target's deviation, so
-    its units do not matter; "coarse_to_fine" searches epsilon too."""
+    """`AutoSVM` for regression. C, epsilon and the tolerance follow the target's robust spread,
+    so its units do not matter; "coarse_to_fine" searches epsilon too. The default metric is RMSE,
+    or MAE if a few targets are so far out that they would swamp it."""
 
     strategy: Literal["coarse_to_fine", "two_stage"] = "coarse_to_fine"
     folds: FoldsLike = 5
@@ -153,30 +176,35 @@ class AutoSVR(_Auto[SVRModel, RegressionScores]):
     def task(self) -> Task:
         return "regression"
 
-    def _maker(self, data: Dataset) -> _Maker:
+    def _plan(self, data: Dataset) -> _Plan:
         values, weights = data.values("AutoSVR"), data.row_weights("AutoSVR")
-        unit = _rounded(mean_and_deviation(values, weights)[1], 3) or 1.0
-        if not 1 / _MOST_DEVIATION <= unit <= _MOST_DEVIATION:
+        spread = target_spread(values[weights > 0], weights[weights > 0])
+        if not 1 / _MOST_SPREAD <= spread <= _MOST_SPREAD:
             raise ValueError(
-                f"AutoSVR: the target's deviation must lie between {1 / _MOST_DEVIATION:g} and "
-                f"{_MOST_DEVIATION:g}, got {unit:g}; give it in other units"
+                f"AutoSVR: the target's deviation must lie between {1 / _MOST_SPREAD:g} and "
+                f"{_MOST_SPREAD:g}, got {spread:g}; give it in other units"
             )
-        return lambda at: SVR(
-            C=at.C * unit,
-            epsilon=_rounded(at.epsilon * unit, 6),
-            kernel=Gaussian(gamma=at.gamma),
-            tol=_rounded(1e-3 * unit, 6),
+        deviation = mean_and_deviation(values, weights)[1]
+        metric = self.metric or ("mae" if deviation > _SWAMPED * spread else "rmse")
+        long_tail = _LONG_TAIL * spread < deviation <= _MOST_SPREAD
+        return _Plan(metric, (spread, deviation) if long_tail else (spread,))
+
+    def _at(self, point: _Point) -> SVR:
+        return SVR(
+            C=point.C * point.scale,
+            epsilon=point.epsilon * point.scale,
+            kernel=Gaussian(gamma=point.gamma),
+            tol=1e-3 * point.scale,
         )
 
 
 class _Tuning:
     """The points tried so far, all on the same folds."""
 
-    def __init__(self, owner: _Auto[Any, Any], make: _Maker, data: Dataset, folds: FoldsLike):
-        self._make, self._data = make, data
+    def __init__(self, owner: _Auto[Any, Any], plan: _Plan, data: Dataset, folds: FoldsLike):
+        self._make, self._metric, self._data = owner._at, plan.metric, data
         self._splits = trainable_splits(folds, data, owner.task, type(owner).__name__)
         self._held_out = HeldOut.of(data, owner.task, self._splits, type(owner).__name__)
-        self._metric = owner.metric or default_metric(owner.task, owner.weights_classes)
         self._points: list[_Point] = []
         self._tried: Trials | None = None
 
@@ -226,7 +254,3 @@ def _automatic_gamma(data: Dataset, run: Run) -> float:
     rows = TransformChain(_PREPARE).fit_apply(data, None, run)[1].rows
     kernel: Any = Gaussian().fitted(rows, data.row_weights("AutoSVM"), run)
     return float(2.0 ** round(math.log2(kernel.gamma)))
-
-
-def _rounded(value: float, digits: int) -> float:
-    return float(f"{value:.{digits}g}")
