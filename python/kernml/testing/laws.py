@@ -192,13 +192,7 @@ def no_leak(spec: Spec, data: km.Dataset) -> None:
     one_out = len(data) % 2 == 0 and len(data) <= 16 and not parts.draws(spec)
     tests = [rows[[row]] for row in rows] if one_out else [rows[rows % 4 == it] for it in range(3)]
     splits, candidates = Splits.of(len(data), tests), [spec, parts.sibling(spec)]
-    try:
-        _compare_sweep(candidates, data, splits, keep_models=len(data) % 3 == 0)
-    except AssertionError:
-        if not parts.has_hinge(spec):
-            raise
-        # Only the models can tell whether two fits differ by no more than a free intercept.
-        _compare_sweep(candidates, data, splits, keep_models=True)
+    _compare_sweep(candidates, data, splits, keep_models=len(data) % 3 == 0)
 
 
 def _compare_sweep(
