@@ -132,6 +132,15 @@ def test_a_search_settles_ties_as_each_k_would_alone():
     assert trials["mean"].to_list() == pytest.approx(alone)
 
 
+def test_one_against_the_rest_settles_ties_alike():
+    data = km.dataset(X, target=np.arange(400) % 10)
+    wrapped, plain = km.fit(km.OneVsRest(km.KNN()), data), km.fit(km.KNN(), data)
+    assert wrapped(NEW)["prediction"].equals(plain(NEW)["prediction"])
+    np.testing.assert_allclose(
+        wrapped(NEW)["score_3"], wrapped.members[3](NEW)["score"], atol=1e-12
+    )
+
+
 def test_bad_settings_are_refused():
     with pytest.raises(ValueError, match="KNN: k must be"):
         km.KNN(k=0)

@@ -114,6 +114,15 @@ class KNNModel(Model[ClassScores]):
         )
 
 
+def against_rest(members: Sequence[Model[Any]], classes: Classes) -> KNNModel | None:
+    """The one vote that KNNs of each class against the rest amount to, if they are such."""
+    models = [it for it in members if isinstance(it, KNNModel) and it.rule == "vote"]
+    if len(models) < len(members):
+        return None
+    codes = np.argmax([model.codes for model in models], axis=0)
+    return replace(models[0], classes=classes, codes=codes)
+
+
 def _unit(rows: Rows, weights: Floats, run: Run) -> float:
     if not isinstance(rows, Vectors):
         return 1.0

@@ -1,7 +1,7 @@
 """A many-class model made of two-class members."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any, Generic, Literal
 
 import numpy as np
@@ -13,6 +13,7 @@ from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.data.rows import Rows
+from kernml.learners.direct.knn import against_rest
 from kernml.learners.expansion import Expansion
 from kernml.learners.svm.models import SVMModel
 from kernml.learners.wrappers.base import class_scores
@@ -83,6 +84,10 @@ class MembersModel(Model[ClassScores], Generic[M]):
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         if self.form == "two":
             return self.members[0].outputs(data, run)
+        if self.form == "classes" and (vote := against_rest(self.members, self.classes)):
+            # The members' scores cannot tell which of two tied classes is nearer.
+            outputs = vote.outputs(data, run)
+            return replace(outputs, score=2 * np.asarray(outputs.score) - 1)
         count = -(-len(data) * len(self.members) // _BATCH_VALUES)
         if count < 2 or len(data) < count:
             return combined(self.classes, self.form, *self._evidence(data, run))
