@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import final
 
 from kernml.run import Run
@@ -9,6 +10,9 @@ __all__ = ["Matrix"]
 class Matrix:
     @staticmethod
     def dense(values: Floats, threads: int = 1) -> Matrix: ...
+    @staticmethod
+    def from_blocks(rows: int, width: int, blocks: Iterable[Floats]) -> Matrix:
+        """A dense matrix from consecutive blocks of its rows."""
     @staticmethod
     def sparse(width: int, starts: Ints, columns: Ints, values: Floats) -> Matrix: ...
     def __len__(self) -> int: ...

@@ -163,19 +163,11 @@ def columns_of(
             names += [f"{series.name}[{at}]" for at in range(len(part))]
         levels += [meanings] * (len(names) - len(levels))
     parts = [part for part, _ in encoded]
-    matrix = _stacked(height, len(names), _blocks(parts, height, len(names)))
+    matrix = Matrix.from_blocks(height, len(names), _blocks(parts, height, len(names)))
     rows = Vectors(matrix=matrix, features=named_features(names))
     if marks := {at: typed[name] for at, name in enumerate(names) if name in typed}:
         rows = replace(rows, provenance=Provenance(typed=FrozenMap(marks)))
     return with_levels(rows, levels)
-
-
-def _stacked(height: int, width: int, blocks: Iterable[Floats]) -> Matrix:
-    values, start = np.empty((width, height)).T, 0
-    for block in blocks:
-        values[start : start + len(block)] = block
-        start += len(block)
-    return Matrix.dense(values, copy_threads(values.size))
 
 
 def _blocks(parts: Sequence[pl.Series | Floats], height: int, width: int) -> Iterator[Floats]:

@@ -2,10 +2,12 @@
 
 use crate::convert::{copied, positions, to_python};
 use crate::job::execute;
+use kernml_core::Buffer;
 use kernml_core::job::unwatched;
 use kernml_core::storage::{self, Moments, Row};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -29,6 +31,29 @@ impl Matrix {
             storage::Matrix::dense_from_rows(values.nrows(), values.ncols(), context, copy_row)
         });
         matrix.map(Self).map_err(to_python)
+    }
+
+    /// Only one block need exist at a time, so a frame is copied just once.
+    #[staticmethod]
+    fn from_blocks(rows: usize, width: usize, blocks: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let mut values = Buffer::zeroed(rows.saturating_mul(width)).map_err(to_python)?;
+        let mut unfilled = values.chunks_mut(width.max(1));
+        let mut count = 0usize;
+        for block in blocks.try_iter()? {
+            let block: PyReadonlyArray2<f64> = block?.extract()?;
+            let block = block.as_array();
+            if block.ncols() != width {
+                return Err(PyValueError::new_err("a block has another width than the matrix"));
+            }
+            count = count.saturating_add(block.nrows());
+            for (row, out) in block.rows().into_iter().zip(&mut unfilled) {
+                out.iter_mut().zip(row).for_each(|(out, &x)| *out = x);
+            }
+        }
+        if count != rows {
+            return Err(PyValueError::new_err(format!("the blocks have {count} rows, not {rows}")));
+        }
+        storage::Matrix::dense(rows, width, values).map(Self).map_err(to_python)
     }
 
     #[staticmethod]
