@@ -44,7 +44,7 @@ def search():
     data = km.dataset(FRAME, target="y")
     model = km.fit(SEARCH, data)
     result = km.cross_validate(model.best, data, folds=2)
-    shown = repr(model), repr(result), data.describe(), result.predictions, model.trials
+    shown = repr(model), repr(result), data.describe(), result.predictions, result.log, model.trials
     return model(FRAME)["prediction"].to_list(), result.scores.accuracy, len(shown)
 
 

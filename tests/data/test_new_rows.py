@@ -242,3 +242,16 @@ def test_the_positive_label_follows_and_a_doubtful_one_is_refused():
 def test_arrow_keeps_a_dictionary_of_numbers_typed():
     rows = pa.table({"k": pa.array([1]).dictionary_encode(), "x": [0]})
     assert ones(encoder(["2A", "01"]), rows) == ["01"]
+
+
+@pytest.mark.parametrize(
+    ("classes", "labels"),
+    [
+        (["01", "02", "2A"], [1, 2]),
+        (["true", "false", "?"], [True, False]),
+        ([1, 2, 3], ["1", "2"]),
+    ],
+)
+def test_evaluate_reads_labels_as_the_model_s_classes(classes, labels):
+    model = km.fit(km.SVM(), km.dataset(np.eye(3), target=classes))
+    assert km.evaluate(model, km.dataset(np.eye(3)[:2], target=labels)).scores.accuracy == 1

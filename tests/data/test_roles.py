@@ -73,3 +73,20 @@ def test_distances_are_no_kernel():
         with pytest.raises(ValueError, match="distances, so this is no kernel"):
             km.precomputed(matrix)
     assert len(km.precomputed(np.exp(-(distances**2)))) == len(km.precomputed(0 * distances)) == 20
+
+
+def test_the_positive_class_stays_while_it_is_a_class():
+    data = km.dataset(np.eye(3), target=[0, 1, 2], positive=0)
+    assert data.with_target([1, 0, 0]).positive == km.dataset(data, target=[1, 0, 0]).positive == 0
+    assert data.with_target([1, 0, 0], positive=1).positive == 1
+    for other in ([1, 2, 2], ["a", "b", "a"], [True, False, True], None):
+        assert data.with_target(other).positive is None
+    assert data.with_target([True, False, True], False).one_against_rest(True).positive is None
+
+
+@pytest.mark.parametrize("wrapper", [km.OneVsOne, km.OneVsRest])
+@pytest.mark.parametrize("target", [[0, 1, 2], [False, True, True]])
+def test_the_positive_class_does_not_reach_a_wrapper_s_parts(wrapper, target):
+    data = km.dataset(np.tile(np.eye(3), (4, 1)), target=target * 4, positive=target[0])
+    assert km.fit(wrapper(km.SVM()), data)(data)["prediction"].to_list() == target * 4
+    assert km.cross_validate(wrapper(km.SVM()), data, folds=2).scores.accuracy == 1

@@ -116,7 +116,7 @@ def test_evaluate_meets_new_and_missing_classes():
     more = km.evaluate(model, data.with_target([7, *data.target[1:]]))
     assert more.confusion["7"].sum() == 0
     with pytest.raises(ValueError, match="both as text or both as numbers"):
-        km.evaluate(model, data.with_target(data.target.astype(str)))
+        km.evaluate(model, data.with_target([f"c{it}" for it in data.target]))
     with pytest.raises(ValueError, match="needs a target"):
         km.evaluate(model, data.with_target(None))
 

@@ -160,7 +160,7 @@ class Dataset(Value):
             foreign.require_one_order({"target": target}, "with_target", self.ids)
             target = per_row(target, "target", len(self), opaque=self.rows.kind == "objects")
         if positive is None:
-            positive = targets.kept_positive(None, target)
+            positive = targets.kept_positive(self.positive, target)
         else:
             positive = targets.checked_positive(positive, target)
         return self._with({"target": target, "positive": positive, _WHOLE: None})

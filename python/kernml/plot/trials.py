@@ -60,8 +60,9 @@ def search(
 
 def _levels(column: pl.Series) -> tuple[list[Any], Ints]:
     """A column's distinct values, numbers in order, and each candidate's place among them."""
-    distinct = column.unique(maintain_order=True)
-    levels = (distinct.sort() if column.dtype.is_numeric() else distinct).to_list()
+    levels = list(dict.fromkeys(column.to_list()))
+    if column.dtype.is_numeric():
+        levels.sort(key=lambda level: (level is not None, level))
     places = {level: place for place, level in enumerate(levels)}
     return levels, np.array([places[value] for value in column.to_list()])
 

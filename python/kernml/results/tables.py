@@ -45,7 +45,7 @@ def folds(held_out: HeldOut, measures: Mapping[str, Measure]) -> pl.DataFrame:
 def log(held_out: HeldOut, outcome: Outcome) -> pl.DataFrame:
     seconds = pl.Series("seconds", outcome.seconds, pl.Float64)
     facts = [cells(name, values) for name, values in outcome.facts.items()]
-    return pl.DataFrame([_fold_numbers(held_out), seconds]).with_columns(facts)
+    return pl.DataFrame({it.name: it for it in [_fold_numbers(held_out), seconds, *facts]})
 
 
 def predictions(held_out: HeldOut, outcome: Outcome) -> pl.DataFrame:

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 import kernml as km
-from kernml.data.vectors import Vectors
+from kernml.data.vectors import Columns, Vectors
 from kernml.run import running
 from kernml.selection import planner
 from kernml.splits import Splits
@@ -226,11 +226,12 @@ def _compare_sweep(
 
 def by_name(spec: Spec, data: km.Dataset) -> None:
     """Named features meet by name, and an array's by position at the training width."""
-    if not isinstance(data.rows, Vectors):
+    if not isinstance(data.rows, Columns):
         raise Inapplicable("these rows have no features")
-    values = data.to_numpy()
-    names = data.feature_names or [f"feature_{at}" for at in range(values.shape[1])]
-    frame = pl.DataFrame(values, list(names), orient="row")
+    frame = data.rows.to_frame()
+    if data.feature_names is None:
+        frame.columns = [f"feature_{at}" for at in range(frame.width)]
+    names = frame.columns
     fitted = first_fit(spec, _like(data, frame))
     seen = Seen.of(fitted, km.dataset(frame))
     mixed = frame.select(pl.lit("text").alias("an extra column"), *reversed(names))
@@ -243,7 +244,8 @@ def by_name(spec: Spec, data: km.Dataset) -> None:
     else:
         # A selector may have dropped it.
         require(close(seen.numbers, without.numbers, 1e-9), "a missing column went unnoticed")
-    if data.feature_names is None:
+    if data.feature_names is None and isinstance(data.rows, Vectors):
+        values = data.to_numpy()
         positional = fit(spec, _like(data, values))
         with contextlib.suppress(ValueError):
             Seen.of(positional, km.dataset(np.column_stack([values, values[:, 0]])))

@@ -60,9 +60,9 @@ class _Problems:
 
 
 def _variant(learner: object, data: Dataset, rows: NDArray[np.bool_], paired: bool) -> Dataset:
+    data = data.with_positive(None).with_target(data.target if paired else rows)
     if not paired:
-        return data.with_target(rows)
-    data = data.with_target(data.target)
+        return data
     if isinstance(learner, KernelMachine):
         # The other rows stay, so that every machine numbers its support rows alike.
         return data.with_weights(data.row_weights("OneVsOne") * rows)
@@ -167,7 +167,7 @@ class _ManyClasses(Wrapper[MembersModel[M]], Generic[M]):
             if paired:
                 trains = (train[rows[train]] for train, _ in splits)
                 folds = replace(splits, trains=tuple(trains))
-            variant = data.with_target(data.target if paired else rows)
+            variant = data.with_positive(None).with_target(data.target if paired else rows)
             found.append(planner.sweep(inner, variant, folds, run.step(number, len(parts))))
         return [_joined(problems, outcomes) for outcomes in zip(*found, strict=True)]
 
