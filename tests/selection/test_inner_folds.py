@@ -299,3 +299,10 @@ def test_a_model_that_keeps_its_training_rows_saves(tmp_path):
     model = km.fit(km.chain(FILTER, Lazy()), noise())
     km.save(model, tmp_path / "model")
     assert km.load(tmp_path / "model", classes=[Remembered]) == model
+
+
+def test_only_these_built_in_transforms_make_later_folds_refit():
+    blind = [km.Standardize(), km.Rescale(), km.Normalize(), km.Impute(), km.OneHot(), km.PCA()]
+    blind += [km.Nystroem(), km.RandomFeatures(keep=1), km.Kmers(k=2), km.PositionalKmers(k=2)]
+    assert not km.chain(*blind).on("a").reads_target
+    assert all(step.reads_target for step in READERS.values())

@@ -91,6 +91,8 @@ class Impute(Transform[Imputation]):
 
     strategy: Literal["mean", "median", "most_frequent"] = "mean"
 
+    reads_target = False
+
     def validate(self) -> None:
         checks.one_of(self, "strategy", ("mean", "median", "most_frequent"))
 

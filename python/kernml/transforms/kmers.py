@@ -73,6 +73,8 @@ class Kmers(Transform[KmerFeatures]):
     wildcard: bool = False
     skip: str = ""
 
+    reads_target = False
+
     def validate(self) -> None:
         kmers.check_kmers(self)
         checks.one_of(self, "normalize", (True, False))
@@ -127,6 +129,8 @@ class PositionalKmers(Transform[KmerFeatures]):
 
     k: int | range
     skip: str = ""
+
+    reads_target = False
 
     def validate(self) -> None:
         kmers.check_kmers(self)

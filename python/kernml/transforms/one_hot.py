@@ -103,6 +103,8 @@ class OneHot(Transform[Encoding]):
 
     columns: tuple[str | int, ...] = ()
 
+    reads_target = False
+
     def __post_init__(self) -> None:
         if isinstance(self.columns, str | int):
             self.__dict__["columns"] = (self.columns,)

@@ -121,6 +121,8 @@ class RandomFeatures(Transform[Selection]):
     keep: float
     seed: int = 0
 
+    reads_target = False
+
     def validate(self) -> None:
         check_amount(self, "keep")
         checks.whole(self, "seed", at_least=0)
