@@ -82,6 +82,11 @@ MEMBERS = [
     member(km.Filter(score="roc", keep=1), min_features=2),
     member(km.RFE(by=km.RidgeClassifier(kernel=GAUSSIAN), keep=1), min_features=2),
     member(km.chain(km.Scores(km.RidgeClassifier(), folds=2), km.RidgeClassifier())),
+    member(km.chain(km.Filter(keep=1), km.Search([km.SVM(), km.KNN()], folds=2)), min_features=2),
+    member(
+        km.chain(km.Filter(keep=1), km.OneVsRest(km.Calibrated(km.Logistic(), folds=2))),
+        min_features=2,
+    ),
     member(km.Apply(abs)),
     member(km.Kmers(k=2), kind="sequences"),
     member(km.PositionalKmers(k=2), kind="sequences"),

@@ -51,6 +51,7 @@ class FirstColumn(km.Learner):
         weights = np.ones(len(data)) if self.fault == "weights" else weights
         x, y = rows.matrix.to_dense()[:, 0], data.values("FirstColumn")
         slope = (weights * x) @ y / ((weights * x) @ x + 1)
+        slope *= self.fault != "units" or abs(slope) > 1e-3
         slope += {"repeatable": 1e-9 * next(FITS), "outputs": np.nan}.get(self.fault, 0)
         return Slope(features=rows.features, slope=slope, fault=self.fault)
 
@@ -78,6 +79,7 @@ def test_a_sound_learner_passes():
         "no_leak",
         "by_name",
         "row_alone",
+        "units",
     ],
 )
 def test_a_planted_fault_is_found_and_can_be_repeated(law):

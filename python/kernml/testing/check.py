@@ -14,6 +14,7 @@ from kernml.testing import laws as _laws
 from kernml.testing.fits import Inapplicable, Spec
 from kernml.testing.row_alone import row_alone
 from kernml.testing.strategies import Kind, Target, datasets
+from kernml.testing.units import units
 
 LAWS: Mapping[str, Callable[[Spec, km.Dataset], None]] = MappingProxyType(
     {
@@ -27,11 +28,12 @@ LAWS: Mapping[str, Callable[[Spec, km.Dataset], None]] = MappingProxyType(
         "by_name": _laws.by_name,
         "round_trip": _laws.round_trip,
         "row_alone": row_alone,
+        "units": units,
     }
 )
 """Each law by name, as a function of a spec and a dataset."""
 
-WITHOUT_TIES = ("weights", "storage", "outputs", "no_leak", "row_alone")
+WITHOUT_TIES = ("weights", "storage", "outputs", "no_leak", "row_alone", "units")
 """These compare two fits or routes, which may break a tie differently."""
 
 

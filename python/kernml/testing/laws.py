@@ -90,8 +90,7 @@ def certified(spec: Spec, data: km.Dataset) -> None:
         sane = record.gap >= 0 and record.iterations >= 0 and np.isfinite(record.objective)
         require(sane, f"{record} is no record of convergence")
         if (violation := kkt_violation(spec, fitted, data)) is not None:
-            limit = 1.5 * parts.fields_of(spec)["tol"]
-            require(violation <= limit, f"the KKT violation is {violation}, above {limit}")
+            require(violation <= 1.5, f"the KKT violation is {violation} times tol")
 
 
 def one_meaning_for_weights(spec: Spec, data: km.Dataset) -> None:

@@ -11,6 +11,7 @@ from kernml.data.vectors import Vectors
 from kernml.learners.linear.base import LinearLearner
 from kernml.testing import parts
 from kernml.testing.fits import Inapplicable, Seen, Spec, first_fit, fit, require
+from kernml.testing.laws import certified
 from kernml.values import Value
 
 _FACTORS = (1e-6, 1e5, 0.01)
@@ -23,20 +24,22 @@ _EXACT = 1e-13
 def units(spec: Spec, data: km.Dataset) -> None:
     """With default settings, rescaling a regression's target rescales its predictions, rescaling
     all weights leaves a one-class region as it is, and a linear solver that has converged has the
-    optimum's scores, however small the features or large one target."""
-    if not isinstance(spec, km.Learner):
-        raise Inapplicable("a transform makes no predictions")
+    optimum's scores, however small the features or large one target. Any other fit stays
+    `certified` on rescaled features."""
     if any(type(part).__module__.startswith("kernml.sklearn") for part in parts.parts(spec)):
-        raise Inapplicable("an estimator's defaults are scikit-learn's")
+        # An estimator's defaults are scikit-learn's.
+        certified(spec, data)
+        return
     spec, factor = parts.rewritten(spec, _left_out), _FACTORS[len(data) % len(_FACTORS)]
     last = spec.steps[-1] if isinstance(spec, km.Chain) else spec
     is_linear = isinstance(last, LinearLearner) and not parts.draws(spec)
-    if spec.task == "regression":
+    task = spec.task if isinstance(spec, km.Learner) else None
+    if task == "regression":
         _target_rescales(spec, data, factor)
-    elif spec.task == "one_class":
+    elif task == "one_class":
         _region_stays(spec, data, factor)
     elif not is_linear:
-        raise Inapplicable("this classifier's tol is not in the units of its data")
+        certified(spec, _stretched(data, min(factor, 10)))
     if is_linear:
         _scores_are_optimal(spec, data, factor)
 
