@@ -145,7 +145,7 @@ def awkward_tables(draw):
     parts = {role: each_row(draw(kinds)) for role in ("ids", "groups") if draw(st.booleans())}
     rows = km.dataset(dict(zip(names, draw(st.permutations(columns)), strict=True))).rows
     target = draw(st.sampled_from([None, data.target, each_row(draw(kinds))]))
-    return km.dataset(data.with_rows(rows).with_target(target), **parts)
+    return km.dataset(data.with_positive(None).with_rows(rows).with_target(target), **parts)
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
