@@ -113,3 +113,38 @@ def test_automatic_searches_do_too(auto, data, name):
     model = km.fit(auto(metric=f"pooled_{name}"), data)
     expected = getattr(km.cross_validate(model.best, data).pooled, name)
     assert model.selection_score == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_folds_whose_weight_lies_on_a_few_rows_are_pooled(grouped):
+    weights = np.exp(3 * np.random.default_rng(1).normal(size=400))
+    data = line(400, weights=weights, groups=np.arange(400) // 2 if grouped else None)
+    result = km.cross_validate(km.Ridge(), data, folds=10)
+    expected = metrics.r2_score(*columns(result, "prediction"), sample_weight=weights)
+    assert result.scores.r2 == pytest.approx(expected)
+    mild = km.cross_validate(km.Ridge(), data.with_weights(np.arange(400) % 3 + 1), folds=10)
+    assert mild.scores.r2 == pytest.approx(mild.folds["r2"].mean())
+
+
+def test_short_folds_do_not_inflate_average_precision():
+    x = np.random.default_rng(0).normal(size=(200, 5))
+    data = km.dataset(x, target=np.arange(200) % 2)
+    result = km.cross_validate(Centroid(), data, folds=100)
+    assert result.folds["average_precision"].mean() > 0.7
+    expected = metrics.average_precision_score(*columns(result, "score"))
+    assert result.scores.average_precision == pytest.approx(expected)
+    assert expected < 0.6
+    curve = km.pr_curve(result)
+    area = np.diff(curve["recall"], prepend=0) @ curve["precision"].to_numpy()
+    assert area == pytest.approx(expected)
+    assert result.scores.roc_auc == pytest.approx(result.folds["roc_auc"].mean())
+
+
+def test_a_pooled_trial_has_no_deviation_that_one_fold_gave():
+    target = np.arange(60) // 3 % 2
+    target[0] = 1
+    data = km.dataset(line(60), target=target, groups=np.arange(60) // 3)
+    own = km.Metric("auc", lambda result: result.scores.roc_auc, pooled=True)
+    for metric in ("pooled_roc_auc", own):
+        best = km.select([Centroid()], data, folds=km.LeaveOneOut(), metric=metric)
+        assert best.trials["std"].to_list() == [None]

@@ -93,3 +93,17 @@ def test_a_search_with_rare_outliers_does_not_pick_whatever_accepts_most():
     grid = [km.OneClassSVM(nu=nu, kernel=km.Gaussian(gamma=0.001)) for nu in (0.001, 0.15)]
     chosen = km.select(grid, km.dataset(ROWS, target=~FRAUD))
     assert (chosen.metric, chosen.best.nu) == ("balanced_accuracy", 0.15)
+
+
+@pytest.mark.parametrize(("classes", "labels"), [([0, 1], [1, 2]), ([1, 2], [0, 1])])
+def test_classes_counted_from_another_start_are_refused(classes, labels):
+    with pytest.raises(ValueError, match=f"counts its classes from {labels[0]}"):
+        km.evaluate(km.fit(Centroid(), named(classes)), named(labels))
+
+
+def test_a_fold_may_test_only_a_class_that_it_never_trained_on():
+    data = blobs().with_target([2, *blobs().target[1:]])
+    train, test = data.drop([0]), data.take([0])
+    assert km.evaluate(km.fit(Centroid(), train), test).scores.accuracy == 0
+    with pytest.raises(ValueError, match="no label is a class"):
+        km.evaluate(km.fit(Centroid(), train), named([5, 6]).take([0]))

@@ -40,9 +40,13 @@ def pr_curve(
     result: Result[Any], *, positive: Label | None = None, pooled: bool = False
 ) -> pl.DataFrame:
     """`recall` and `precision`, otherwise as `roc_curve`. Each precision holds from the recall
-    before it up to its own, so that the area is the average precision."""
+    before it up to its own, so that the area is the average precision. Like that, it is pooled
+    over folds of a few rows."""
+    folds = rankings(result, positive, pooled, "pr_curve")
+    if class_sheet(result, "pr_curve").inflates_precision:
+        folds = rankings(result, positive, True, "pr_curve")
     return _frame(
-        rankings(result, positive, pooled, "pr_curve"),
+        folds,
         ("recall", "precision"),
         lambda ranked: (ranked.recall, ranked.precision),
         steps=True,

@@ -51,7 +51,7 @@ def evaluate(model: Model[S], data: Dataset, **options: Unpack[RunOptions]) -> R
     outcome = Outcome.of_model(model, outputs, seconds, False, model.losses(data, outputs))
     result: Result[S] = checked(Result(held_out=held_out, outcome=outcome))
     if outputs.classes is not None:
-        _check_labels(_met_labels(result), outputs.classes.labels, "evaluate", "the model")
+        _check_target(_met_labels(result), outputs.classes.labels, data)
     return result
 
 
@@ -133,6 +133,24 @@ def _met_labels(result: Result[Any]) -> list[Label]:
     """The labels that the rows of positive weight have."""
     sheet = result._sheet
     return [sheet.classes.labels[code] for code in np.flatnonzero(sheet.counts.actual.any(axis=0))]
+
+
+def _check_target(met: Sequence[Label], known: Sequence[Label], data: Dataset) -> None:
+    """Refuses a target that writes the model's classes in another way."""
+    if set(met) <= set(known):
+        return
+    # A fold may test a rare class that it did not train on. The rows it was cut from tell.
+    whole = data._whole_target()
+    if len(whole) > len(data) and all(label in whole for label in known):
+        return
+    _check_labels(met, known, "evaluate", "the model")
+    for first in (0, 1):
+        counted, shifted = ({*range(start, start + len(known))} for start in (first, 1 - first))
+        if set(known) == counted and set(met) == shifted:
+            raise ValueError(
+                f"evaluate: the target counts its classes from {1 - first}, but the model counts "
+                f"from {first}; write the target's labels in that way"
+            )
 
 
 def _check_labels(met: Sequence[Label], known: Sequence[Label], who: str, owner: str) -> None:

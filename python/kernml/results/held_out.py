@@ -11,14 +11,13 @@ from kernml.data.labels import Classes
 from kernml.data.per_row import PerRow, taken
 from kernml.outputs import Outputs
 from kernml.protocol import Outcome, Task
-from kernml.results.sheet import Sheet
+from kernml.results.sheet import LEAST_UNITS, Sheet
 from kernml.results.truth import bare, truth_of
 from kernml.splits import Splits, by_first_appearance
 from kernml.values import Floats, Ints, Value, record
 
-_LEAST_UNITS = 10
-"""A fold with fewer rows or groups has too little spread of its own: the mean of such folds turns
-RMSE into MAE, and sets R² against a variance that may be near 0."""
+_LEAST_EFFECTIVE_UNITS = 4
+"""A fold is small too if its weight lies on fewer than these, by Kish's effective sample size."""
 
 
 @record
@@ -56,7 +55,7 @@ class HeldOut(Value):
             truth=truth_of(data, task, who)[rows],
             weights=weights,
             ids=None if data.ids is None else taken(data.ids, rows),
-            small_folds=len(splits) > 1 and _fewest_units(data, splits) < _LEAST_UNITS,
+            small_folds=len(splits) > 1 and _has_small_fold(data, splits),
         )
 
     @property
@@ -148,16 +147,20 @@ class HeldOut(Value):
         return rows, fold[rows], self.weights[rows], _without_absent_classes(self.truth[rows])
 
 
-def _fewest_units(data: Dataset, splits: Splits) -> int:
-    """The fewest rows of positive weight that a fold tests, or the fewest groups of them."""
+def _has_small_fold(data: Dataset, splits: Splits) -> bool:
+    """Whether some fold tests too few rows of positive weight, or too few groups of them."""
     rows, sizes = splits.test_rows, np.diff(splits.starts)
     fold = np.repeat(np.arange(len(splits)), sizes)
-    if data.weights is not None:
-        counted = data.weights[rows] > 0
-        rows, fold = rows[counted], fold[counted]
+    weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
+    rows, fold, weights = rows[weights > 0], fold[weights > 0], weights[weights > 0]
     if data.groups is not None:
-        fold = np.unique(fold * len(data) + by_first_appearance(data.groups)[rows]) // len(data)
-    return int(np.bincount(fold, minlength=len(splits)).min())
+        cells = fold * len(data) + by_first_appearance(data.groups)[rows]
+        cells, unit = np.unique(cells, return_inverse=True)
+        fold, weights = cells // len(data), np.asarray(np.bincount(unit, weights), float)
+    if np.bincount(fold, minlength=len(splits)).min() < LEAST_UNITS:
+        return True
+    shares = weights / np.bincount(fold, weights)[fold]
+    return bool(np.bincount(fold, shares**2).max() > 1 / _LEAST_EFFECTIVE_UNITS)
 
 
 def _without_absent_classes(truth: Outputs) -> Outputs:

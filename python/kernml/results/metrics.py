@@ -26,12 +26,14 @@ class Measure:
     folds: Floats
     note: str | None = None
     """Why there is no value, or why it is not the mean over all folds."""
+    has_spread: bool = True
+    """Whether enough folds have a value for their deviation to say anything of this one."""
 
     @property
     def std(self) -> float | None:
         """The population deviation of the folds' values."""
         defined = self.folds[~np.isnan(self.folds)]
-        is_measurable = len(defined) and np.isfinite(defined).all()
+        is_measurable = self.has_spread and len(defined) and np.isfinite(defined).all()
         return mean_and_deviation(defined)[1] if is_measurable else None
 
 
@@ -44,6 +46,8 @@ class Definition:
     ranks: bool = False
     """Scores of different fits do not compare, so such a metric is pooled only on request."""
     pooled: bool = False
+    needs_rows: bool = False
+    """A ranking metric that short folds inflate, and that is pooled over those."""
 
     def measure(self, sheet: Sheet) -> Measure:
         try:
@@ -51,14 +55,17 @@ class Definition:
         except Undefined as reason:
             return Measure(None, np.full(sheet.fold_count, np.nan), str(reason))
         defined = ~np.isnan(folds)
-        if defined.all() and not self.pooled and (self.ranks or not sheet.needs_pooling):
+        stand_for_all = sheet.hold_half(defined)
+        pools = self.pooled or (self.needs_rows and stand_for_all and sheet.inflates_precision)
+        if defined.all() and not pools and (self.ranks or not sheet.needs_pooling):
             return Measure(float(folds.mean()), folds)
-        if self.pooled or not self.ranks or len(folds) == 1:
+        if pools or not self.ranks or len(folds) == 1:
             repeats = self.compute(sheet.by_repeat)
             if np.isnan(repeats).all():
                 return Measure(None, folds, _ONE_CLASS if self.ranks else self.lacking)
-            return Measure(float(np.nanmean(repeats)), folds, None if self.pooled else POOLED)
-        if sheet.hold_half(defined):
+            note = None if self.pooled else POOLED
+            return Measure(float(np.nanmean(repeats)), folds, note, stand_for_all)
+        if stand_for_all:
             note = f"the mean of the {defined.sum()} folds of {len(folds)} that have both sides"
             return Measure(float(folds[defined].mean()), folds, note)
         if np.count_nonzero(sheet.counts.actual.any(axis=0)) < 2 and not sheet.multi_label:
@@ -215,7 +222,9 @@ _FOR_CLASSES = {
     "mcc": Definition(_mcc, "the targets, or the predictions, are all of one class"),
     "roc_auc": Definition(_roc_auc, ranks=True),
     "roc50": Definition(partial(_ranking, lambda ranked: ranked.roc_area(50)), ranks=True),
-    "average_precision": Definition(partial(_ranking, Ranked.average_precision), ranks=True),
+    "average_precision": Definition(
+        partial(_ranking, Ranked.average_precision), ranks=True, needs_rows=True
+    ),
     "log_loss": Definition(_log_loss, best="min"),
 }
 _NOT_NUMBERS = "a prediction is not a number"

@@ -172,7 +172,7 @@ def measure(result: Result[Any], metric: str | Metric) -> Measure:
         return definition(metric, result.held_out.task, "score").measure(result._sheet)
     if metric.pooled:
         values = np.array([_value(metric, repeat) for repeat in _repeats(result, ranks=True)])
-        return _mean(values, values, None)
+        return replace(_mean(values, values, None), has_spread=len(values) > 1)
     folds = np.array([_value(metric, fold) for fold in result])
     small = result.held_out.task == "regression" and result._sheet.needs_pooling
     if len(result) == 1 or not (small or np.isnan(folds).any()):

@@ -14,6 +14,10 @@ from kernml.results.ranking import Ranked
 from kernml.results.truth import plain_positive
 from kernml.values import Floats, Ints, Label
 
+LEAST_UNITS = 10
+"""A fold with fewer rows or groups has too little spread of its own: the mean of such folds turns
+RMSE into MAE, and sets R² against a variance that may be near 0."""
+
 
 class Undefined(ValueError):
     """The rows do not define a metric or curve. The message says why."""
@@ -70,6 +74,12 @@ class Sheet:
     def needs_pooling(self) -> bool:
         """Whether a fold is too small to have a spread of its own."""
         return self.fold_count > 1 and (self.small_folds or bool(self.sizes.min() <= 1))
+
+    @property
+    def inflates_precision(self) -> bool:
+        """Whether the folds are so short that even a random order has a high average precision:
+        0.75, for one row of each class."""
+        return self.small_folds and self.hold_half(self.sizes < LEAST_UNITS)
 
     def hold_half(self, folds: NDArray[np.bool_]) -> bool:
         """Whether these folds hold half the rows, so that their mean may stand for all."""
