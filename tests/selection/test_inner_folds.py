@@ -306,3 +306,17 @@ def test_only_these_built_in_transforms_make_later_folds_refit():
     blind += [km.Nystroem(), km.RandomFeatures(keep=1), km.Kmers(k=2), km.PositionalKmers(k=2)]
     assert not km.chain(*blind).on("a").reads_target
     assert all(step.reads_target for step in READERS.values())
+
+
+def test_auto_refits_each_fold_once_for_all_its_rounds():
+    sizes = []
+
+    def score(data):
+        sizes.append(len(data))
+        return np.abs((data.target - 0.5) @ data.to_numpy())
+
+    learner = km.chain(km.Filter(score=score, keep=20), km.AutoSVM())
+    kept = km.fit(learner, noise())
+    assert sizes == [60, *[48] * 5]
+    assert kept.final.trials.equals(km.fit(learner, noise(), memory_mb=0.1).final.trials)
+    assert len(sizes) > 12

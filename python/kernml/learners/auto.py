@@ -20,7 +20,7 @@ from kernml.results.held_out import HeldOut
 from kernml.results.result import Metric
 from kernml.results.scores import ClassScores, RegressionScores
 from kernml.run import Run
-from kernml.selection import planner
+from kernml.selection import lineage, planner
 from kernml.selection.chains import Chain, ChainModel, TransformChain
 from kernml.selection.folds import FoldsLike, as_folds, split, trainable_splits
 from kernml.selection.search import SearchModel, check_metric, for_trials, refitted
@@ -93,7 +93,7 @@ class _Auto(Learner[SearchModel[ChainModel[M, S], S], S], Generic[M, S]):
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> SearchModel[ChainModel[M, S], S]:
         plan, searching = self._plan(data), for_trials(run.part(0, 0.97))
-        tuning = _Tuning(self, plan, data, self.folds)
+        tuning = _Tuning(self, plan, data, self.folds, run)
         if self.strategy == "two_stage":
             gammas = (
                 _Point(10.0**power, 10.0, scale) for scale in plan.scales for power in range(-3, 2)
@@ -113,7 +113,7 @@ class _Auto(Learner[SearchModel[ChainModel[M, S], S], S], Generic[M, S]):
             for gamma in _COARSE_GAMMA
             for C in _COARSE_C
         ]
-        if (pilot := self._pilot(plan, data)) is None:
+        if (pilot := self._pilot(plan, data, run)) is None:
             tuning.add(coarse, run.part(0.01, 0.5))
             tuning.climb(4, unit, run.part(0.5, 0.7))
         else:
@@ -125,7 +125,7 @@ class _Auto(Learner[SearchModel[ChainModel[M, S], S], S], Generic[M, S]):
             tuning.add(tubes, run.part(0.7, 0.8))
         tuning.climb(2, unit, run.part(0.8, 1))
 
-    def _pilot(self, plan: _Plan, data: Dataset) -> "_Tuning | None":
+    def _pilot(self, plan: _Plan, data: Dataset, run: Run) -> "_Tuning | None":
         """A search on a sample, if the data is large and the sample can stand for it."""
         rows = np.count_nonzero(data.row_weights(type(self).__name__))
         if rows <= 2 * _PILOT_ROWS:
@@ -135,7 +135,7 @@ class _Auto(Learner[SearchModel[ChainModel[M, S], S], S], Generic[M, S]):
             sample = split(data, test=_PILOT_ROWS, stratified=classes)[1]
             sizes = np.bincount(sample.labels("AutoSVM").codes + 1)[1:] if classes else None
             enough = sizes is None or np.sort(sizes)[-2] >= _PILOT_LEAST_OF_A_CLASS
-            return _Tuning(self, plan, sample, 5) if enough else None
+            return _Tuning(self, plan, sample, 5, run) if enough else None
         except ValueError:
             # The sample has too few groups or classes.
             return None
@@ -201,9 +201,12 @@ class AutoSVR(_Auto[SVRModel, RegressionScores]):
 class _Tuning:
     """The points tried so far, all on the same folds."""
 
-    def __init__(self, owner: _Auto[Any, Any], plan: _Plan, data: Dataset, folds: FoldsLike):
-        self._make, self._metric, self._data = owner._at, plan.metric, data
+    def __init__(
+        self, owner: _Auto[Any, Any], plan: _Plan, data: Dataset, folds: FoldsLike, run: Run
+    ):
+        self._make, self._metric = owner._at, plan.metric
         self._splits = trainable_splits(folds, data, owner.task, type(owner).__name__)
+        self._data = lineage.keeping_refits(data, self._splits, run)
         self._held_out = HeldOut.of(data, owner.task, self._splits, type(owner).__name__)
         self._points: list[_Point] = []
         self._tried: Trials | None = None

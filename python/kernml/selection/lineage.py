@@ -14,12 +14,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernml.data import Dataset, editing
+from kernml.data.vectors import Columns
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
 from kernml.splits import Splits
 from kernml.values import Ints
 
 _Describe: TypeAlias = Callable[[Dataset], Dataset]
+
+_REFITS_SHARE = 0.25
+"""Of a run's memory."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +45,11 @@ class Lineage:
     steps: tuple[Transform[Any] | _Describe, ...] = ()
     seen: NDArray[np.bool_] | None = None
     """The rows whose target a step read, if one did."""
+    refits: dict[bytes, tuple[list[FittedTransform], Dataset]] | None = None
+    """What `refit` gave for each set of training rows, if that is being kept."""
 
     def then(self, step: Transform[Any] | _Describe) -> "Lineage":
-        return dataclasses.replace(self, steps=(*self.steps, step))
+        return dataclasses.replace(self, steps=(*self.steps, step), refits=None)
 
     def take(self, rows: Ints) -> "Lineage":
         steps = (
@@ -96,6 +102,16 @@ def described(data: Dataset, describe: _Describe) -> Dataset:
     return _derived(made, data.lineage.then(describe)) if isinstance(data, Derived) else made
 
 
+def keeping_refits(data: Dataset, splits: Splits, run: Run) -> Dataset:
+    """For a caller that sweeps the same folds again: each is refitted once, if there is room."""
+    if not (isinstance(data, Derived) and isinstance(data.rows, Columns)):
+        return data
+    size = 8 * len(splits) * len(data) * data.rows.features.width
+    if size > _REFITS_SHARE * run.memory_bytes:
+        return data
+    return _derived(data, dataclasses.replace(data.lineage, refits={}))
+
+
 def leaks(data: Dataset, splits: Splits) -> bool:
     """Whether an earlier step read the target of a row that these folds test."""
     seen = data.lineage.seen if isinstance(data, Derived) else None
@@ -134,7 +150,15 @@ def fit_steps(
 def refit(data: Dataset, train: Ints | None, run: Run) -> tuple[list[FittedTransform], Dataset]:
     """The steps of a dataset's lineage fitted on the rows `train`, and every row as they see it."""
     assert isinstance(data, Derived)
-    steps, data = data.lineage.steps, data.lineage.source
+    if (kept := data.lineage.refits) is None or train is None:
+        return _refit(data.lineage, train, run)
+    if (key := train.tobytes()) not in kept:
+        kept[key] = _refit(data.lineage, train, run)
+    return kept[key]
+
+
+def _refit(lineage: Lineage, train: Ints | None, run: Run) -> tuple[list[FittedTransform], Dataset]:
+    steps, data = lineage.steps, lineage.source
     fitted: list[FittedTransform] = []
     for number, step in enumerate(steps):
         if isinstance(step, Transform):
