@@ -28,6 +28,16 @@ def test_tiny_features_get_their_weights(spec, slope, scale):
     assert model(data)["prediction"].to_list() == [0, 0, 1, 1]
 
 
+@pytest.mark.parametrize("intercept", [True, "penalized"])
+@pytest.mark.parametrize("scales", [1, np.geomspace(1, 1e5, 10)])
+def test_a_rare_class_with_no_signal_gets_no_weights_in_few_steps(scales, intercept):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(5000, 10)) * scales, random.random(5000) < 0.2
+    model = km.fit(km.LinearSVM(loss="hinge", intercept=intercept), km.dataset(x, target=y))
+    np.testing.assert_allclose(model(x)["score"], -1, rtol=0, atol=1e-9)
+    assert model.convergence.iterations < 60
+
+
 def test_scores_that_the_intercept_drowns_are_not_called_converged():
     x, _ = problem(km.LinearSVM())
     with pytest.warns(km.ConvergenceWarning, match="rounding"):

@@ -63,6 +63,8 @@ def test_the_spread_counts_weights_as_rows():
         assert target_spread(values, weights * factor) == target_spread(rows, np.ones(8))
     mostly_zero = np.array([0.0] * 9 + [10])
     assert target_spread(mostly_zero, np.ones(10)) == pytest.approx(3)
+    wild = np.array([0.0] * 18 + [10, 10, 1e9])
+    assert target_spread(wild, np.ones(21)) == pytest.approx(3)
 
 
 @pytest.mark.parametrize("rows", [8, 9, 13, 30])

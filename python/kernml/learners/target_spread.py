@@ -12,6 +12,7 @@ _QUARTILES_APART = 1.35
 _SHARES = np.array([0.25, 0.75])[:, None] + [-1e-12, 1e-12]
 """A quartile that falls between two values is their mean, however the weights' sums round."""
 _ROUNDING = 1e-14
+_WILD = 1000
 
 
 def target_spread(values: Floats, weights: Floats) -> float:
@@ -25,7 +26,15 @@ def target_spread(values: Floats, weights: Floats) -> float:
     if ordered[0] == ordered[-1]:
         return abs(float(ordered[0])) or 1.0
     spread = float(_between(ordered[np.searchsorted(totals, _SHARES * totals[-1])]))
-    return spread or mean_and_deviation(values, weights)[1]
+    if spread:
+        return spread
+    # Half the rows share one value. Among the others, a few wild ones must not set the unit.
+    distances = np.abs(values / 2 - ordered[np.searchsorted(totals, totals[-1] / 2)] / 2)
+    apart = distances > 0
+    shares = np.maximum(weights[apart] / weights.max(), 1e-300)
+    usual = np.quantile(distances[apart], 0.5, weights=shares, method="inverted_cdf")
+    kept = distances / _WILD <= usual
+    return mean_and_deviation(values[kept], weights[kept])[1]
 
 
 def spreads_without(values: Floats, weights: Floats, left_out: Ints) -> Floats:

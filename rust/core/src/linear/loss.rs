@@ -108,6 +108,8 @@ pub struct Terms {
     /// crosses its whole box over a stretch of residuals `band` long.
     pub centre: Vec<f64>,
     pub band: f64,
+    /// How far a typical target is from the middle one; 1 for classes.
+    pub unit: f64,
 }
 
 /// Sums over the rows at one point of a line.
@@ -137,7 +139,7 @@ impl Terms {
         let (target, (lower, upper)): (Vec<f64>, _) =
             rows.map(|term| (term.target, (term.lower, term.upper))).unzip();
         let centre = vec![0.0; if loss == Loss::Absolute { target.len() } else { 0 }];
-        Self { loss, epsilon, outputs, target, lower, upper, centre, band: 1.0 }
+        Self { loss, epsilon, outputs, target, lower, upper, centre, band: 1.0, unit: 1.0 }
     }
 
     pub fn len(&self) -> usize {
@@ -313,8 +315,8 @@ fn evaluate_as<S: Simd>(
 ) -> Totals {
     let (zero, one, epsilon) = (S::F64::zero(), S::F64::of(1.0), S::F64::of(terms.epsilon));
     let (back, per_band) = (S::F64::of(-line.length), S::F64::of(terms.band.recip()));
-    // A residual near ε is known only to within a rounding of ε.
-    let noise = S::F64::of(f64::EPSILON * terms.epsilon * terms.band);
+    // Each residual has a rounding of its own, so many rows cannot all lie exactly on the margin.
+    let noise = S::F64::of(f64::EPSILON * (terms.epsilon + 4.0 * terms.unit));
     let [mut losses, mut slacks, mut strains, mut falls, mut bends] = [zero; 5];
     for at in (0..terms.len()).step_by(S::F64::LANES) {
         let step: S::F64 = load(line.step, at);
@@ -334,7 +336,7 @@ fn evaluate_as<S: Simd>(
                 let within = residual.max(zero - epsilon).min(epsilon);
                 let outer = ((upper - dual) * excess).max((lower - dual) * excess);
                 let inner = epsilon * dual.abs() - dual * within;
-                slacks = slacks + (outer + inner - noise * curvature).max(zero);
+                slacks = slacks + (outer + inner - noise * (upper - lower)).max(zero);
                 strains = (dual - centre)
                     .mul_add((dual - centre) / stiffness.max(S::F64::of(1e-300)), strains);
                 (value, dual, curvature)

@@ -165,7 +165,8 @@ fn iterate(
         // `stake` is what rounding is measured against: the objective, unless that hides the goal.
         let goal = gap_goal.min(score_goal);
         let stake = objective.min(1e10 * score_goal).max(f64::MIN_POSITIVE);
-        idle = if gap < 0.7 * best || gain > 1e-14 * stake { 0 } else { idle + 1 };
+        let is_still = gain <= 1e-14 * stake || (gain <= 1e-14 * objective && watch.is_still());
+        idle = if gap < 0.7 * best || !is_still { 0 } else { idle + 1 };
         best = best.min(gap);
         let ended = |stop, gap: f64| {
             let gap = if gap > 0.0 { (gap / objective).min(1.0) } else { 0.0 };
@@ -237,7 +238,7 @@ fn is_rounding_stiff(problem: &Problem, point: &Point) -> bool {
     let free = point.duals.iter().zip(&point.curvature).filter(|(_, bend)| **bend > 0.0);
     let (size, stiffness) =
         free.fold((0.0, 0.0), |(a, b), (dual, bend)| (a + dual.abs(), b + bend));
-    1e-13 * problem.unit * stiffness > size
+    1e-13 * problem.terms.unit * stiffness > size
 }
 
 /// Whether so little is left to gain that the smoothing is what keeps the optimum away.

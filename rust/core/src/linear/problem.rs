@@ -35,8 +35,6 @@ pub struct Problem<'a> {
     /// The design's row for each term.
     pub rows: Vec<u32>,
     pub terms: Terms,
-    /// How far a typical target is from the middle one; 1 for classes.
-    pub unit: f64,
     /// The weighted sum of rows that were set aside with fixed duals; empty if there are none.
     pub set_aside: Vec<f64>,
 }
@@ -161,13 +159,11 @@ pub fn ensure_finite(value: f64) -> Result<()> {
 }
 
 impl<'a> Problem<'a> {
-    pub fn new(space: Space<'a>, terms: Terms) -> Self {
-        let mut unit = 1.0;
+    pub fn new(space: Space<'a>, mut terms: Terms) -> Self {
         if terms.is_regression() {
-            let middle = middle(&terms.target);
-            unit = typical_size(&terms.target, middle);
+            terms.unit = typical_size(&terms.target, middle(&terms.target));
         }
-        Self { space, rows: space.design.all_rows(), terms, unit, set_aside: Vec::new() }
+        Self { space, rows: space.design.all_rows(), terms, set_aside: Vec::new() }
     }
 
     /// The problem of the terms at `positions` alone.

@@ -51,7 +51,7 @@ impl Allowance {
         let (sum, squares) = scores.fold((0.0, 0.0), add);
         let deviation = (squares / count - (sum / count).powi(2)).max(0.0).sqrt();
         let flat = FLAT * (first + sum / count).abs();
-        let rounding = ROUNDING * problem.unit;
+        let rounding = ROUNDING * problem.terms.unit;
         // Where the best weights are zero, the rounding of the duals' sum is all that they hold.
         let noise = (ROUNDING * dual * count * problem.space.radius.powi(2)).min(10.0 * rounding);
         let is_drowned = problem.space.intercept == Intercept::Free
@@ -160,6 +160,11 @@ impl Watch {
         }
         self.goal = proving(self.length.unwrap_or(space.radius));
         Ok((self.goal, may_end && (gap <= self.goal || is_likely)))
+    }
+
+    /// Whether the last step was nothing beside the allowance.
+    pub fn is_still(&self) -> bool {
+        self.last.1 <= 1e-3 * self.allowance.error
     }
 
     /// Whether a fit that rounding has brought to a halt has its scores near enough. Long rows ask

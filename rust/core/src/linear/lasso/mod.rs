@@ -69,7 +69,7 @@ pub fn minimise(
             false => None,
         };
         let near = allowance
-            .filter(|allowance| moved <= (0.1 * allowance.error).max(1e-15 * problem.unit));
+            .filter(|allowance| moved <= (0.1 * allowance.error).max(1e-15 * problem.terms.unit));
         let stops = [
             (near.is_some(), near.map_or(Stop::Converged, Allowance::stop)),
             (idle >= PATIENCE, Stop::Precision),
