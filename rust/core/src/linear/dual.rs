@@ -24,8 +24,6 @@ pub struct Dual<'a> {
     pub balanced: bool,
     /// A bound on the largest KKT violation.
     pub tolerance: f64,
-    /// Whether the scores must also be near the optimum's, beside their own deviation.
-    pub follows_scores: bool,
 }
 
 /// The solution's duals are β. Its gap is the largest KKT violation, and its objective minus the
@@ -57,7 +55,7 @@ pub fn solve_dual(matrix: &Matrix, dual: Dual, start: Start, context: Context) -
     if weights.is_empty() && !duals.is_empty() {
         weights = certified(&problem, &duals, context.part(0.0))?.0;
     }
-    let mut solution = tighten(problem, weights, duals, dual, context)?;
+    let mut solution = tighten(problem, weights, duals, dual.tolerance, context)?;
     centred.iter().for_each(|centred| centred.convert(&mut solution.weights, -1.0));
     Ok(solution)
 }
@@ -67,14 +65,13 @@ fn tighten(
     mut problem: Problem,
     mut weights: Vec<f64>,
     mut duals: Vec<f64>,
-    Dual { tolerance, follows_scores, .. }: Dual,
+    tolerance: f64,
     context: Context,
 ) -> Result<Solution> {
     let space = problem.space;
     let (mut share, mut iterations) = (0.8, 0);
     let mut point = None;
-    let scores = if follows_scores { 0.01 } else { f64::INFINITY };
-    let to = |objective: f64| Tolerance { objective, scores };
+    let to = |objective: f64| Tolerance { objective, scores: f64::INFINITY };
     let mut gap = 0.03 * tolerance.min(0.01);
     loop {
         let (part, start) = (context.part(share), Start { weights: &weights, duals: &duals });

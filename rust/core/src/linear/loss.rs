@@ -379,3 +379,27 @@ dispatch! {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rows_gap_is_its_loss_plus_the_conjugate_and_survives_a_wild_residual() {
+        let (hinge, tube) = ((0.0, 0.0, 3.0), (0.2, -3.0, 3.0));
+        for (loss, (epsilon, lower, upper)) in [Loss::Absolute, Loss::Squared]
+            .into_iter()
+            .flat_map(|loss| [(loss, hinge), (loss, tube)])
+        {
+            let term = Term { target: 0.0, lower, upper };
+            for residual in [-2.0, -0.1, 0.0, 0.1, 0.7] {
+                for dual in [lower, lower / 4.0, 0.0, 1.0, upper] {
+                    let plain = term.value(loss, epsilon, residual) - dual * residual
+                        + term.conjugate(loss, epsilon, dual);
+                    assert!((term.gap(loss, epsilon, residual, dual) - plain).abs() < 1e-12);
+                }
+            }
+            assert_eq!(term.gap(Loss::Absolute, epsilon, 1e30, upper), 0.0);
+        }
+    }
+}

@@ -144,7 +144,7 @@ fn iterate(
     };
     let mut solver = Solver { directions: Directions::default(), steps: 0, reach: f64::INFINITY };
     let (mut gain, mut is_settled) = (f64::INFINITY, false);
-    let (mut best, mut idle, mut last_strain) = (f64::INFINITY, 0, 0.0);
+    let (mut best, mut idle, mut stalled, mut last_strain) = (f64::INFINITY, 0, 0, 0.0);
     let mut watch = Watch::new(if is_penalised { tolerance.scores } else { f64::INFINITY });
     loop {
         context.check()?;
@@ -165,7 +165,8 @@ fn iterate(
         // `stake` is what rounding is measured against: the objective, unless that hides the goal.
         let goal = gap_goal.min(score_goal);
         let stake = objective.min(1e10 * score_goal).max(f64::MIN_POSITIVE);
-        let is_still = gain <= 1e-14 * stake || (gain <= 1e-14 * objective && watch.is_still());
+        stalled = if gap < 0.7 * best || gain > 1e-14 * objective { 0 } else { stalled + 1 };
+        let is_still = gain <= 1e-14 * stake || (stalled > 0 && watch.is_still());
         idle = if gap < 0.7 * best || !is_still { 0 } else { idle + 1 };
         best = best.min(gap);
         let ended = |stop, gap: f64| {
@@ -174,7 +175,7 @@ fn iterate(
         };
         if is_near {
             return ended(watch.allowance.stop(), gap);
-        } else if idle >= PATIENCE {
+        } else if idle >= PATIENCE || stalled >= 20 * PATIENCE {
             // The gradient is rounding by now, which Newton's estimate of the gap is free of.
             // But that estimate misses a penalty which the Hessian's rounding swallows.
             let is_blind = tolerance.scores.is_finite()

@@ -29,13 +29,20 @@ pub struct Allowance {
     deviation: f64,
     /// The mean size of a dual.
     dual: f64,
+    /// The slack that the residuals' rounding may leave.
+    least_slack: f64,
     /// Whether the intercept's rounding drowns the scores' differences.
     is_drowned: bool,
 }
 
 impl Allowance {
-    pub const ANY: Self =
-        Self { error: f64::INFINITY, deviation: f64::INFINITY, dual: 1.0, is_drowned: false };
+    pub const ANY: Self = Self {
+        error: f64::INFINITY,
+        deviation: f64::INFINITY,
+        dual: 1.0,
+        least_slack: 0.0,
+        is_drowned: false,
+    };
 
     /// For one output. `dual` is the mean size of its duals.
     pub fn of(
@@ -57,7 +64,13 @@ impl Allowance {
         let is_drowned = problem.space.intercept == Intercept::Free
             && deviation > noise
             && (0.01 * deviation).max(10.0 * flat) < rounding;
-        Self { error: (share * deviation).max(flat).max(noise), deviation, dual, is_drowned }
+        Self {
+            error: (share * deviation).max(flat).max(noise),
+            deviation,
+            dual,
+            least_slack: rounding * dual * count,
+            is_drowned,
+        }
     }
 
     /// The strictest of a point's outputs.
@@ -155,6 +168,12 @@ impl Watch {
         let is_likely = loss != Loss::Absolute
             && gap <= proving(space.radius) * leeway(problem.rows.len())
             && error_per_root(moved, last_gap, gap) * gap.sqrt() <= 0.25 * allowance.error;
+        // Where the best weights are zero most rows lie on the margin, and the slack is their mean
+        // error times the duals. No gap that floats can show would prove so small an allowance.
+        let is_flat = allowance.deviation.max(moved) <= allowance.error
+            && point.totals.slack
+                <= 0.01 * allowance.error * allowance.dual * problem.rows.len() as f64;
+        let is_likely = is_likely || is_flat;
         if gap <= proving(space.radius) && !is_likely {
             self.length = Some(space.design.longest(context)?);
         }
@@ -162,17 +181,17 @@ impl Watch {
         Ok((self.goal, may_end && (gap <= self.goal || is_likely)))
     }
 
-    /// Whether the last step was nothing beside the allowance.
+    /// Whether the last step was small beside the allowance.
     pub fn is_still(&self) -> bool {
-        self.last.1 <= 1e-3 * self.allowance.error
+        self.last.1 <= 0.1 * self.allowance.error
     }
 
     /// Whether a fit that rounding has brought to a halt has its scores near enough. Long rows ask
     /// for a proving gap that rounding hides. Then Newton's step must be small, and the slack too
     /// small to pay for a wrong score at a ten-thousandth of one row's slope.
     pub fn has_come_to_rest(&self, slack: f64) -> bool {
-        let Allowance { error, dual, .. } = self.allowance;
-        self.last.1 <= error && slack <= self.goal.max(1e-4 * error * dual)
+        let Allowance { error, dual, least_slack, .. } = self.allowance;
+        self.last.1 <= error && slack <= self.goal.max(1e-4 * error * dual).max(least_slack)
     }
 }
 

@@ -2,10 +2,11 @@
 
 use super::formulation::{Examples, Formulation, Machine, Setting};
 use super::problem::Groups;
+use super::tightening::for_fitted_values;
 use crate::kernel::{Finish, Term};
 use crate::linear::{Design, Dual, Start, solve_dual};
 use crate::storage::Matrix;
-use crate::{Context, Result, ensure};
+use crate::{Context, Result, Stop, ensure};
 
 /// Held-out rows are scored in batches of about this many decisions.
 const DECISIONS: usize = 1 << 23;
@@ -26,21 +27,42 @@ pub fn machines(
     let (mut weights, mut duals, mut last_c) = (Vec::new(), start, settings[0].c);
     let solve = |&setting: &Setting| {
         let problem = formulation.problem(examples, setting);
-        let dual = Dual {
+        let mut dual = Dual {
             target: &problem.target,
             lower: &problem.lower,
             upper: &problem.upper,
             epsilon: problem.epsilon,
             balanced: problem.groups == Groups::One,
             tolerance: setting.tolerance,
-            follows_scores: setting.follows_scores,
         };
         duals.iter_mut().for_each(|dual| *dual *= setting.c / last_c);
-        let solved = solve_dual(&rows, dual, Start { weights: &weights, duals: &duals }, step)?;
+        let mut solved = solve_dual(&rows, dual, Start { weights: &weights, duals: &duals }, step)?;
+        while setting.follows_scores && solved.convergence.stop == Stop::Converged {
+            let rest = step.part(0.0);
+            let fitted = Design::stored(rows.clone()).predict(&solved.weights, 1, rest)?;
+            let wanted = for_fitted_values(fitted.into_iter());
+            if solved.convergence.gap <= wanted {
+                break;
+            }
+            let start = Start { weights: &solved.weights, duals: &solved.duals };
+            let tighter = Dual { tolerance: 0.8 * wanted, ..dual };
+            let mut later = solve_dual(&rows, tighter, start, rest)?;
+            if later.convergence.gap >= solved.convergence.gap {
+                break;
+            }
+            later.convergence.iterations += solved.convergence.iterations;
+            // The tolerance that was asked for still holds where rounding ends this.
+            if later.convergence.stop == Stop::Precision {
+                later.convergence.stop = Stop::Converged;
+                solved = later;
+                break;
+            }
+            (solved, dual) = (later, tighter);
+        }
         (weights, duals, last_c) = (solved.weights, solved.duals, setting.c);
         let terms = examples.rows.iter().copied().zip(duals.iter().copied());
         let terms = terms.filter(|term| term.1 != 0.0).collect();
-        let (intercept, tolerance) = (weights[rows.width()], setting.tolerance);
+        let (intercept, tolerance) = (weights[rows.width()], dual.tolerance);
         Ok(Machine { terms, intercept, convergence: solved.convergence, tolerance })
     };
     settings.iter().map(solve).collect()

@@ -14,6 +14,12 @@ const FLAT: f64 = 1e-10;
 /// The most that one round tightens by, since the scale is rough until the next.
 const LARGEST_CUT: f64 = 1000.0;
 
+/// The violation that is small beside a regression's fitted values.
+pub fn for_fitted_values(fitted: impl Iterator<Item = f64> + Clone) -> f64 {
+    let (mean, deviation) = mean_and_deviation(fitted);
+    (OF_DEVIATION * deviation).max(FLAT * mean.abs())
+}
+
 /// Solves on until the violation is small beside a regression's fitted values. Returns the
 /// tolerance that was met.
 pub fn to_fitted_values(
@@ -23,8 +29,8 @@ pub fn to_fitted_values(
     context: Context,
 ) -> Result<(Convergence, f64)> {
     let wanted = |solver: &Solver| {
-        let (mean, deviation) = sums_mean_and_deviation(solver);
-        Ok((OF_DEVIATION * deviation).max(FLAT * (mean + solver.state.intercept()).abs()))
+        let intercept = solver.state.intercept();
+        Ok(for_fitted_values(sums(solver).map(|sum| sum + intercept)))
     };
     tightened(solver, tolerance, convergence, wanted, context)
 }
@@ -51,7 +57,7 @@ pub fn to_region(
         );
         // Under a narrow kernel every row lies on the boundary, and the scores have no deviation.
         let scatter = total * mean(&state.diagonal) - height;
-        Ok(tolerance * height.min(sums_mean_and_deviation(solver).1.max(0.1 * scatter)))
+        Ok(tolerance * height.min(mean_and_deviation(sums(solver)).1.max(0.1 * scatter)))
     };
     tightened(solver, tolerance, convergence, wanted, context)
 }
@@ -74,12 +80,15 @@ fn tightened(
     Ok((convergence, tolerance))
 }
 
-/// Of Kβ, over the variables.
-fn sums_mean_and_deviation(solver: &Solver) -> (f64, f64) {
-    let (target, residual) = (&solver.problem.target, &solver.state.residual);
-    let (sums, count) = (target.iter().zip(residual).map(|(z, r)| z - r), target.len() as f64);
-    let mean = sums.clone().sum::<f64>() / count;
-    (mean, (sums.map(|sum| (sum - mean).powi(2)).sum::<f64>() / count).sqrt())
+/// Kβ, for each variable.
+fn sums(solver: &Solver) -> impl Iterator<Item = f64> + Clone {
+    solver.problem.target.iter().zip(&solver.state.residual).map(|(target, it)| target - it)
+}
+
+fn mean_and_deviation(values: impl Iterator<Item = f64> + Clone) -> (f64, f64) {
+    let count = values.clone().count() as f64;
+    let mean = values.clone().sum::<f64>() / count;
+    (mean, (values.map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt())
 }
 
 fn typical_diagonal(solver: &Solver) -> f64 {
