@@ -286,5 +286,8 @@ def test_ocr_letters(public_data):
     )
     pixels, first = table[:, 6:134].to_numpy(), (table[:, 5] == 1).to_numpy()
     data = km.dataset(pixels, target=table[:, 1], groups=table[:, 3])
-    model = fitted(Tagging(), data.take(np.flatnonzero(first)), C=0.1, tol=1e-3)
+    train = data.take(np.flatnonzero(first))
+    model, exact = (fitted(Tagging(), train, C=0.1, tol=tol) for tol in (None, 1e-6))
     assert km.evaluate(model, data.take(np.flatnonzero(~first))).scores.accuracy >= 0.78
+    found, scores = (pixels[first] @ each.feature_weights.T for each in (model, exact))
+    assert np.abs(found - scores).max() <= 0.01 * scores.std()

@@ -258,6 +258,17 @@ def test_scores_that_vanish_beside_the_loss_are_not_certified():
         km.fit(km.StructuredSVM(km.structures.Multiclass()), km.dataset(X * 1e-10, target=Y))
 
 
+@pytest.mark.parametrize("scale", [1e-5, 1e6], ids=["faint", "flat"])
+def test_scores_that_the_objective_cannot_settle_are_not_certified(scale):
+    # Each pair of tags is as common as the others, so only the features can give a score.
+    ys = [[0, 0], [0, 1], [1, 0], [1, 1]] * 5
+    random = np.random.default_rng(0)
+    data = km.objects([scale * 3 * random.normal(size=(2, 2)) for _ in ys], target=ys)
+    with pytest.warns(km.ConvergenceWarning, match="rounding"):
+        km.fit(km.StructuredSVM(km.structures.Tagging()), data)
+    assert fitted(km.structures.Tagging(), data, tol=1e-3).convergence.converged
+
+
 def test_an_optimum_of_no_weights_is_reached():
     x = np.random.default_rng(0).normal(size=(300, 3))
     model = fitted(km.structures.Multiclass(), km.dataset(x, target=np.arange(300) % 5), tol=None)

@@ -1,6 +1,6 @@
 //! The known planes that share one slack, and their multipliers.
 
-use super::stopping::Stake;
+use super::stopping::{CANCELLED, NEGLIGIBLE, Stake};
 use super::{Plane, Space};
 use crate::{Result, ensure};
 
@@ -121,12 +121,12 @@ impl Block {
     pub fn stake(&self, violations: &[f64], space: &mut dyn Space) -> Result<Stake> {
         let mut stake = Stake::default();
         for (at, plane) in self.planes.iter().enumerate().skip(1) {
-            let (multiplier, negligible) = (self.multipliers[at], 1e-6 * plane.offset.abs());
+            let (multiplier, negligible) = (self.multipliers[at], NEGLIGIBLE * plane.offset.abs());
             let mut score = (plane.offset - violations[at]).abs();
             if multiplier > 0.0 && score < negligible {
                 let mut square = [0.0];
                 space.products(plane, std::slice::from_ref(plane), &mut square)?;
-                score = score.max(negligible.min(1e-3 * multiplier * square[0]));
+                score = score.max(negligible.min(CANCELLED * multiplier * square[0]));
             }
             stake.size += multiplier * score;
             stake.signed += multiplier * (plane.offset - violations[at]);

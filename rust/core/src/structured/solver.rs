@@ -99,8 +99,10 @@ pub fn solve(
         None => (1.0, training.measure(0, Standing::default())?.primal()),
     };
     training.weigh();
+    let is_met = standing.is_some_and(|standing| training.rule.is_met(standing));
     let stop = match stop {
-        _ if standing.is_some_and(|standing| training.rule.is_met(standing)) => Stop::Converged,
+        _ if is_met && training.are_scores_lost()? => Stop::Precision,
+        _ if is_met => Stop::Converged,
         Stop::Converged => Stop::Precision,
         stop => stop,
     };

@@ -9,14 +9,14 @@ use super::block::Standing;
 
 /// The share of the objective that the gap may be by default.
 const OF_OBJECTIVE: f64 = 1e-3;
-/// The share of ‖w‖² that puts the weights within 1%.
-const OF_SQUARE: f64 = 1e-4;
+/// The share of ‖w‖² that puts the weights within 0.7%.
+const OF_SQUARE: f64 = 5e-5;
 /// The share of the stakes that puts the scores within 1%, where the gap grows as their error's
 /// square.
 const OF_STAKES: f64 = 2e-6;
 /// The share that does so while coordinate steps are quick. Most of their gap is then from examples
 /// on the margin, and grows as the error itself.
-const OF_STAKES_IF_QUICK: f64 = 1e-3;
+const OF_STAKES_IF_QUICK: f64 = 1e-5;
 const QUICK_PASSES: f64 = 100.0;
 /// A fit goes further while it has done less than this many nanoseconds of counted work: small
 /// problems have the flattest optima, and digits cost them little.
@@ -25,7 +25,21 @@ const MOST_EXTRA: f64 = 1e-9;
 /// A gap this small beside the objective cannot be measured.
 const ROUNDING: f64 = 2.0 * f64::EPSILON;
 /// The share of the stakes that such a gap may be. Scores are added to losses, and lost beyond it.
-const MOST_ROUNDING: f64 = 1e-2;
+const MOST_ROUNDING: f64 = 1e-3;
+
+/// A score under this share of its margin may be what is left when planes cancel each other.
+pub(super) const NEGLIGIBLE: f64 = 1e-6;
+/// It is, if it is also under this share of its plane's own part, multiplier · ‖a‖².
+pub(super) const CANCELLED: f64 = 1e-3;
+
+/// Whether the objective cannot settle a plane's score in 64-bit floats, however small the gap.
+pub(super) fn is_lost(score: f64, margin: f64, own_part: f64) -> bool {
+    // Only the penalty chooses among weights of equal loss, and here it is below the loss's rounding.
+    let is_flat = own_part > 1e12 * margin.max(score);
+    // Such a score changes the objective by its square. A smaller one stands for 0.
+    let is_faint = score > 1e-9 * margin && score < (NEGLIGIBLE * margin).min(CANCELLED * own_part);
+    is_flat || is_faint
+}
 
 /// A block's Σ multiplier · |w·a|, and the same with signs.
 #[derive(Clone, Copy, Default)]
@@ -89,7 +103,7 @@ impl Rule {
             return tolerance * objective;
         }
         let extra = (work / CHEAP).powi(4).clamp(MOST_EXTRA, 1.0);
-        let cheap = extra * (OF_STAKES_IF_QUICK * self.stake).min(OF_OBJECTIVE * objective);
+        let cheap = extra * OF_OBJECTIVE * self.stake.min(objective);
         cheap.min(self.enough()).max(ROUNDING * objective)
     }
 

@@ -1,7 +1,7 @@
 //! The state that all solvers share, and the passes of the oracle that certify it.
 
 use super::block::{Block, Standing, ensure_finite, top};
-use super::stopping::{Rule, Stake};
+use super::stopping::{Rule, Stake, is_lost};
 use super::{Plane, Space};
 use crate::job::Meter;
 use crate::{Context, Result};
@@ -11,6 +11,8 @@ use std::time::Instant;
 /// room for an oracle that works in f32.
 const MISS: f64 = 1e-5;
 const PATIENCE: u32 = 4;
+/// How many planes are asked whether rounding hides their scores.
+const SAMPLE: usize = 64;
 
 pub trait Oracle: Sync {
     /// The example's most violated plane, or None for the truth.
@@ -210,6 +212,25 @@ impl Training<'_> {
     /// Brings the stopping rule up to date with the stakes.
     pub fn weigh(&mut self) {
         self.rule.weigh(&self.stakes);
+    }
+
+    /// Whether the scores are asked for, and rounding hides over a third of those in use.
+    pub fn are_scores_lost(&mut self) -> Result<bool> {
+        if !self.rule.needs_stakes() {
+            return Ok(false);
+        }
+        let all = self.blocks.iter().flat_map(|b| b.planes.iter().zip(&b.multipliers).skip(1));
+        let used: Vec<_> = all.filter(|(_, multiplier)| **multiplier > 0.0).collect();
+        let sample = used.iter().step_by(used.len() / SAMPLE + 1);
+        let (count, mut lost) = (sample.len(), 0);
+        for &(plane, multiplier) in sample {
+            let (alone, mut score, mut square) = (std::slice::from_ref(plane), [0.0], [0.0]);
+            self.space.values(alone, &mut score)?;
+            self.space.products(plane, alone, &mut square)?;
+            let own_part = multiplier * square[0];
+            lost += usize::from(is_lost(score[0].abs(), plane.offset.abs(), own_part));
+        }
+        Ok(3 * lost > count)
     }
 
     pub fn goal(&self, standing: Standing) -> f64 {
