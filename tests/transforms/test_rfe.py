@@ -224,3 +224,11 @@ def test_the_default_finds_the_exact_solver_s_features():
         data = km.dataset(x, target=np.arange(30) % 2)
         exact = km.fit(km.RFE(km.SVM(tol=1e-11), keep=20), data)
         assert km.fit(km.RFE(keep=20), data).kept == exact.kept
+
+
+def test_features_tie_where_the_best_weights_are_zero():
+    random = np.random.default_rng(0)
+    data = km.dataset(random.normal(size=(150, 6)), target=np.arange(150) % 8 == 0)
+    fits = [km.fit(km.RFE(keep=2), data.take(random.permutation(150))) for _ in range(5)]
+    assert len({tuple(fitted.order) for fitted in fits}) == 1
+    assert not fits[0].scores.any()

@@ -1,12 +1,14 @@
 """The fits of a recursive elimination, each started from the one before."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernml._core import composed, svm
 from kernml._core import features as core
+from kernml._core.kernel import squared_norms
 from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
@@ -14,6 +16,7 @@ from kernml.data.vectors import Features, Vectors, copy_threads
 from kernml.kernels.standard import Gaussian, Laplacian, Linear
 from kernml.learners.svm.base import KernelMachine
 from kernml.learners.svm.jobs import Job, Solved
+from kernml.learners.target_spread import target_spread
 from kernml.protocol import Learner, Model
 from kernml.run import Run
 from kernml.transforms import importance
@@ -21,6 +24,7 @@ from kernml.values import Floats, Ints
 
 _GRAM_COPIES = 3
 _TIGHTER = 1e-4
+_NO_SCORE = 1e-6
 _MOST_CELLS_PER_ENTRY = 8
 
 
@@ -71,6 +75,21 @@ def tightened(learner: Learner[Any, Any], data: Dataset) -> tuple[Learner[Any, A
     usual = learner.setting(learner.examples(data)[0].spread).tol
     fields["tol"] = _TIGHTER * usual
     return type(learner)(**fields), usual
+
+
+def noise_floor(
+    learner: Learner[Any, Any], data: Dataset, matrix: Matrix
+) -> Callable[[float], float]:
+    """For a fit's objective, the ‖w‖² below which a linear machine's weights are the solver's
+    error. A hinge loss often has no weights at its optimum, and then all features tie."""
+    longest = float(squared_norms(matrix).max(initial=0))
+    if not (longest and isinstance(getattr(learner, "kernel", Linear()), Linear)):
+        return lambda _: 0.0
+    unit = 1.0
+    if learner.task == "regression":
+        unit = target_spread(data.values("RFE"), data.row_weights("RFE"))
+    # Weights that are small only because the features are do not cancel, and are no error.
+    return lambda objective: (_NO_SCORE * min(unit, abs(objective) / unit * longest)) ** 2 / longest
 
 
 def ignores_shifts(learner: Learner[Any, Any]) -> bool:

@@ -15,7 +15,7 @@ from kernml.data.vectors import numeric
 from kernml.learners.svm import SVM, SVR
 from kernml.protocol import Learner, Task, Transform
 from kernml.run import Run
-from kernml.transforms.rankers import ignores_shifts, ranker_for, tightened
+from kernml.transforms.rankers import ignores_shifts, noise_floor, ranker_for, tightened
 from kernml.transforms.scalers import Standardize
 from kernml.transforms.selected import (
     Selection,
@@ -90,6 +90,7 @@ class RFE(Transform[Elimination]):
         matrix = self._ranked_matrix(data, quiet)
         learner, enough = tightened(self.by, data)
         ranker = ranker_for(learner, data, matrix, self.keep == "auto", quiet)
+        floor = noise_floor(learner, data, matrix)
         remaining, scores = np.arange(features.width), np.zeros(features.width)
         order, among = np.zeros((2, features.width), np.int64)
         done = (np.cumsum([0, *schedule]) / sum(schedule)).tolist()
@@ -97,6 +98,8 @@ class RFE(Transform[Elimination]):
         for number, size in enumerate(schedule):
             run.report(done[number])
             found, support, ending = ranker.rank(run.part(done[number], done[number + 1]))
+            if np.abs(found).sum() < floor(ending.objective):
+                found = np.zeros(size)
             supports.append(support)
             endings.append(replace(ending, stop="converged") if ending.gap < enough else ending)
             is_last = size == schedule[-1] or run.out_of_time

@@ -334,9 +334,10 @@ fn evaluate_as<S: Simd>(
                 let value = (upper * excess).max(lower * excess);
                 // As in `Term::gap`.
                 let within = residual.max(zero - epsilon).min(epsilon);
-                let outer = ((upper - dual) * excess).max((lower - dual) * excess);
-                let inner = epsilon * dual.abs() - dual * within;
-                slacks = slacks + (outer + inner - noise * (upper - lower)).max(zero);
+                let beyond = shrunk_lanes(excess, noise);
+                let outer = ((upper - dual) * beyond).max((lower - dual) * beyond);
+                let inner = (epsilon - noise) * dual.abs() - dual * within;
+                slacks = slacks + outer + inner.max(zero);
                 strains = (dual - centre)
                     .mul_add((dual - centre) / stiffness.max(S::F64::of(1e-300)), strains);
                 (value, dual, curvature)
