@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import kernml as km
-from kernml.io.tables import columns
+from kernml.io.tables import column_types, columns
 
 CLEAN = "size,colour,dose,y\n1.5,red,10,no\n-2.25,bleu clair,,yes\n3,crème,30,no\n"
 EXPECTED = km.dataset(
@@ -393,6 +393,7 @@ LONG = "n,x,word\n" + "".join(f"{at},{at % 7}.5,w{at % 3}\n" for at in range(400
 @pytest.fixture(params=[1 << 23, 500])
 def blocks(request, monkeypatch):
     monkeypatch.setattr(columns, "BLOCK_BYTES", request.param)
+    monkeypatch.setattr(column_types, "LONG_COLUMN", request.param // 5)
 
 
 @pytest.mark.parametrize(
@@ -435,6 +436,76 @@ def test_late_faults_are_named_with_their_line(read, blocks, late, message):
     content = LONG.replace("w1", '"w\n1"', 1) + late + LONG[8:]
     with pytest.raises(ValueError, match=f"line 403[:,] {message}"):
         read(content.encode(errors="surrogateescape"))
+
+
+QUOTED = '"a","n"\n' + "".join(f'"w{at % 3}",{at}\n' for at in range(400))
+
+
+@pytest.mark.parametrize(
+    ("late", "row"),
+    [
+        ('"NA",1', ("NA", 1)),
+        ("NA,NA", (None, None)),
+        ('" x ",1', (" x ", 1)),
+        ('"",1', ("", 1)),
+        ('"x,y",1', ("x,y", 1)),
+        ('"x,1\ny",2', ("x,1\ny", 2)),
+        ('"""x""",1', ('"x"', 1)),
+        ('"x",""', ("x", None)),
+        ('"x","7"', ("x", 7)),
+        ('"",""\n"x",1', ("x", 1)),
+    ],
+)
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_late_rows_among_quoted_text(read, blocks, late, row, end):
+    frame = read((QUOTED + late + QUOTED[7:]).replace("\n", end)).to_polars()
+    assert (frame.height, frame.row(400)) == (801, row)
+    assert frame.head(400).equals(frame.tail(400))
+
+
+@pytest.mark.parametrize(
+    ("late", "message"),
+    [('"x,1"', "expected 2 fields"), ('","', "expected 2 fields"), ('"x","<1"', "column 'n'")],
+)
+def test_late_faults_among_quoted_text(read, blocks, late, message):
+    with pytest.raises(ValueError, match=f"line 402[:,] {message}"):
+        read(QUOTED + late + QUOTED[7:])
+
+
+def test_a_quoted_gap_leaves_numbers_and_dates_what_they_are(read):
+    data = read('"x","day","n"\n1.5,2020-01-02,1\n"","",2\n')
+    assert data.to_polars().rows() == [(1.5, datetime.date(2020, 1, 2), 1), (None, None, 2)]
+
+
+def test_a_gap_in_a_single_column_is_a_null(read, blocks):
+    assert column(read("x\n1\n\n2\n3\n\n\n")) == [1, None, 2, 3]
+    assert column(read("x\n" + "1\n" * 400 + "\n2\n"))[-3:] == [1, None, 2]
+    assert column(read("x\r\r\n1\r\r\n2\r\r\n")) == [1, 2]
+
+
+def test_a_short_first_row_is_no_header_of_r(read):
+    with pytest.raises(ValueError, match="line 1: the header has 2 fields, but line 2 has 3"):
+        read("x,1\ny,2,3\nz,3,4\n")
+
+
+def test_fine_times_of_any_year(read):
+    data = read(one_column(["0001-01-01 00:00:00.0000001", "2020-01-01 00:00:00.1234567"]))
+    assert [it.year for it in column(data)] == [1, 2020]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Unnamed: 0,a\n0,1.5\n1,2.5\n",
+        "t,a\n31.12.2020 15:04,2\n1.2.2020 15:04,3\n",
+        "31-Dec-20 15:04,2\n30-Dec-20 15:04,3\n",
+        "Run by: Bob\n\na,b,c\n1,2,3\n",
+        "a t\n2 15:04\n3 15:05\n",
+        "a\tplace\n1\tchr1:100\n2\tchr2:300\n",
+    ],
+)
+def test_colons_make_no_table_a_sparse_file(read, content):
+    assert read(content, "data.txt") == read(content, "data.csv")
 
 
 def test_a_long_file_is_checked_to_its_end(read):

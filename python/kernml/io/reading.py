@@ -47,11 +47,14 @@ _NOT_DATA = {
     b"svm_type ": "a LIBSVM model; use read_libsvm_model()",
 }
 _SAMPLE_BYTES = 1 << 16
-_SPARSE_ENTRY = re.compile(r"[^:]+:(?:[^,;:]*|[-+.0-9]+,[0-9]+)|[^,;]+:[-+.0-9e]+")
+_SPARSE_ENTRY = re.compile(r"[0-9]+:|[^:]+:(?:[^,;:]+|[-+.0-9]+,[0-9]+)|[^,;]+:[-+.0-9e]+")
 _COMMENT = re.compile(r"\s#|(?<=[0-9])#(?![^\s,]*,[-+.0-9])")
 _FASTA_RECORD = re.compile(r"^>.*\n[A-Za-z*.-]+$", re.MULTILINE)
 _ARFF_HEADER = re.compile(r"@(?:relation|attribute)\s", re.IGNORECASE)
-_DATE = re.compile(r"[0-9]{2}[-/][0-9]{2}[-/][0-9]{2}")
+_NAME = re.compile(r"[^\d:][^:]*")
+_DATE = re.compile(
+    r"\d\d[-/]\d\d[-/]\d\d|\b(?:\d+[-/]\w+[-/]\d+|\d\d?\.\d\d?\.\d{4}|\d{2,4}\.\d\d\.\d\d)$"
+)
 
 
 def read(
@@ -193,6 +196,9 @@ def _format_of_content(start: bytes, encoding: str | None) -> str:
         return "fasta"
     # A label alone, with or without an id, is a line of either format.
     rows = [_COMMENT.split(line, 1)[0].split(maxsplit=6)[:6] for line in lines[:200]]
+    # Values such as 15:04 look like entries, but no sparse file has a name above each.
+    if len({*map(len, rows)}) == 1 < len(rows[0]) and all(map(_NAME.fullmatch, rows[0])):
+        return "delimited"
     sparse = sum(map(_is_sparse_line, rows))
     return "sparse" if sparse and 2 * sparse >= sum(len(row) > 1 for row in rows) else "delimited"
 

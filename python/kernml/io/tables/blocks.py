@@ -14,6 +14,7 @@ from kernml.values import Ints
 
 _QUOTE, _FEED, _RETURN, _ZERO = b'"\n\r0'
 _PIECE = 1 << 17
+_NOWHERE = np.empty(0, np.int64)
 
 
 class Parsed(NamedTuple):
@@ -35,6 +36,11 @@ def parsed(
     block, separator = b"".join([b"\n", memoryview(layout.content)[start:end]]), layout.separator
     if end < len(layout.content) and block[-1] != _FEED:
         return None
+    # Quotes that hide no separator or line end can stay in their cells, which is quickest.
+    if spelling.quotes_text and layout.has_idle_quotes:
+        frame = _frame(block, _NOWHERE, layout, spelling, numeric)
+        if frame is not None and _are_cells_quoted_whole(frame):
+            return Parsed(frame, end, frame.height)
     quotes = _places(block, _QUOTE)
     if len(quotes) % 2:
         feeds = _places(block, _FEED)
@@ -43,7 +49,7 @@ def parsed(
     frame = None if separator == SPACES else _frame(block, quotes, layout, spelling, numeric)
     if frame is not None:
         return Parsed(frame, end, _count(block, _FEED) - 1 if len(quotes) else frame.height)
-    if len(quotes):
+    if len(quotes) or layout.has_blank_nulls:
         return None
     # Without quotes each line is a record, so blank lines and runs of spaces can simply go.
     lines = block.splitlines()
@@ -66,31 +72,25 @@ def _frame(
         numeric = {}
     if any(it.whole for it in numeric.values()) and _has_leading_zero(block, separator):
         numeric = {at: it for at, it in numeric.items() if not it.whole}
-    frame = _read_csv(block, layout, numeric, spelling.decimal)
-    if frame is None and numeric:
-        frame = _read_csv(block, layout, {}, None)
-    if frame is None or _has_blank_row(frame) or _has_short_row(frame, block, separator):
-        return None
-    return frame
-
-
-def _read_csv(
-    block: bytes, layout: Layout, numeric: Mapping[int, Numeric], decimal: str | None
-) -> pl.DataFrame | None:
     # Until the decimal mark is known, any mark must fail.
-    types = dict.fromkeys(numeric, pl.Float64 if decimal else pl.Int64)
-    try:
-        return pl.read_csv(
-            block,
-            has_header=False,
-            skip_lines=1,
-            separator=layout.separator,
-            schema=schema(layout.width, types),
-            null_values={str(at): it.null for at, it in numeric.items() if it.null} or None,
-            decimal_comma=decimal == "," and bool(numeric),
-        )
-    except pl.exceptions.PolarsError:
-        return None
+    number = pl.Float64 if spelling.decimal else pl.Int64
+    for tried in (numeric, {})[not numeric :]:
+        try:
+            frame = pl.read_csv(
+                block,
+                has_header=False,
+                skip_lines=1,
+                separator=separator,
+                quote_char='"' if len(quotes) else None,
+                schema=schema(layout.width, dict.fromkeys(tried, number)),
+                null_values={str(at): it.null for at, it in tried.items() if it.null} or None,
+                decimal_comma=commas and bool(tried),
+            )
+        except pl.exceptions.PolarsError:
+            continue
+        short = _has_short_row(frame, block, separator, bool(len(quotes)))
+        return None if short or _has_blank_row(frame) else frame
+    return None
 
 
 def _bytes(block: bytes) -> NDArray[np.uint8]:
@@ -105,7 +105,7 @@ def _pieces(block: bytes, overlap: int = 0) -> Iterator[tuple[int, NDArray[np.ui
 
 def _places(block: bytes, byte: int) -> Ints:
     if byte not in block:
-        return np.empty(0, np.int64)
+        return _NOWHERE
     return np.concatenate([np.flatnonzero(piece == byte) + at for at, piece in _pieces(block)])
 
 
@@ -120,12 +120,15 @@ def _is_strict(block: bytes, quotes: Ints, separator: str) -> bool:
     edges = np.zeros(256, bool)
     edges[[ord(separator), _QUOTE, _FEED, _RETURN]] = True
     beside = np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])
-    returns = _places(block, _RETURN)
-    lone = returns[_bytes(block).take(returns + 1, mode="clip") != _FEED]
+    after_returns = _bytes(block).take(_places(block, _RETURN) + 1, mode="clip")
     return bool(
-        edges[_bytes(block).take(beside, mode="clip")].all()
-        and (quotes.searchsorted(lone) % 2).all()
+        edges[_bytes(block).take(beside, mode="clip")].all() and (after_returns == _FEED).all()
     )
+
+
+def _are_cells_quoted_whole(frame: pl.DataFrame) -> bool:
+    texts = pl.concat([pl.Series(dtype=pl.String), *frame.select(pl.col(pl.String))])
+    return texts.unique().str.contains('^(?:"[^"]*"|[^"]*)$').all()
 
 
 def _has_leading_zero(block: bytes, separator: str) -> bool:
@@ -140,16 +143,16 @@ def _has_blank_row(frame: pl.DataFrame) -> bool:
     blank = np.ones(frame.height, bool)
     for column in sorted(frame, key=lambda it: it.dtype == pl.String):
         if column.dtype == pl.String:
-            column = column.str.strip_prefix(QUOTED).str.strip_chars().replace("", None)
+            column = column.str.extract(f'([^\\s"{QUOTED}])')
         if not (blank := blank & column.is_null().to_numpy()).any():
             return frame.is_empty()
     return True
 
 
-def _has_short_row(frame: pl.DataFrame, block: bytes, separator: str) -> bool:
+def _has_short_row(frame: pl.DataFrame, block: bytes, separator: str, quoted: bool) -> bool:
     """polars fills one with nulls and says nothing."""
     if not frame.to_series(frame.width - 1).has_nulls():
         return False
-    texts = [it for it in frame if it.dtype == pl.String] if _QUOTE in block else []
+    texts = [it for it in frame if it.dtype == pl.String] if quoted else []
     inside = sum(int(it.str.count_matches(separator, literal=True).sum()) for it in texts)
     return _count(block, ord(separator)) - inside != frame.height * (frame.width - 1)

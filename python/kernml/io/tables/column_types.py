@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
+from kernml.data.frames import _categories
 from kernml.io import fields
 from kernml.io.tables import dates
 from kernml.io.tables.formulas import unescaped
@@ -17,7 +18,9 @@ _DRESSED = r"^[-+−(]?[$€£¥]?\s*[-+]?\d[-\d.,'’\s]*\)?\s*[%$€£]?$"
 _MARKED = r"^[-+−]?\d+(?:[.,'’\s]\d+)+$"
 _CODE = r"^[0-9]+(?:\.[0-9]+){2,}$|\d-+\d"
 _QUALIFIED = r"^(?:[<>≤≥~≈]=?\s*-?[\d.,]+|-?[\d.,]+(?:\s+\S+|[*+]+))$"
+_MAY_BE_TYPED = r"\d|^(?i:true|false|[-+−]?inf|[-+−]?infinity)$"
 _FEW_WORDS = 3
+LONG_COLUMN = 2000
 NULL_TEXT = "<NA>"
 """What `write` fills a column of text with if it has no value, so that it stays text."""
 
@@ -25,24 +28,32 @@ NULL_TEXT = "<NA>"
 class Column:
     def __init__(self, cells: pl.Series, name: str, layout: Layout, spelling: Spelling) -> None:
         """`name` is how messages refer to it."""
-        self._cells, self._name, self._layout, self._spelling = cells, name, layout, spelling
+        self._name, self._layout, self._spelling = name, layout, spelling
+        self._codes, self._quoted, texts = None, pl.Series([False]), cells
         # Where values recur, only the distinct ones are worked on.
-        self._recur = cells.head(100).n_unique() < min(len(cells), 90)
-        self._raw = cells.drop_nulls().unique(maintain_order=True) if self._recur else cells
-        self._quoted = self._raw.str.starts_with(QUOTED).fill_null(False)
-        texts = self._raw
-        if texts.str.contains(r"^[ ']| $|[^ -~]").any():
+        if len(cells) > LONG_COLUMN and cells.head(100).n_unique() < 90:
+            self._codes, texts = _categories(cells)
+        if texts.str.contains(r"""^[ '"]| $|[^ -~]""").any():
+            if spelling.quotes_text:
+                texts = texts.str.replace('^"(.*)"$', f"{QUOTED}$1")
+            self._quoted = texts.str.starts_with(QUOTED).fill_null(False)
             bare = texts.str.strip_chars().str.normalize("NFC")
             texts = texts.str.strip_prefix(QUOTED).zip_with(self._quoted, bare)
             if layout.header is not None and layout.header.is_quoted:
                 texts = unescaped(texts)
             if layout.has_returns:
                 texts = texts.str.replace_all(r"\r\n?", "\n")
-        # A decimal comma needs quotes between commas.
-        commas = layout.separator == "," and spelling.decimal != "."
-        if commas and texts.filter(self._quoted).str.contains(fields.WITH_COMMA).all():
-            self._quoted &= False
         self._texts = texts
+        if self._quoted.any() and self._has_quoted_numbers():
+            self._quoted &= False
+
+    def _has_quoted_numbers(self) -> bool:
+        """Whether quotes say nothing here: pandas puts them round a gap among numbers, and a
+        decimal comma needs them between commas."""
+        if self._texts.filter(~self._quoted).str.contains(_MAY_BE_TYPED).any():
+            return True
+        commas = self._layout.separator == "," and self._spelling.decimal != "."
+        return commas and self._texts.filter(self._quoted).str.contains(fields.WITH_COMMA).all()
 
     @property
     def bare(self) -> pl.Series:
@@ -50,23 +61,24 @@ class Column:
         return self._texts.clear() if self._quoted.any() else self._texts
 
     def _spread(self, values: pl.Series) -> pl.Series:
-        if not self._recur:
+        if self._codes is None:
             return values
-        if values.dtype == pl.String and values.equals(self._raw):
-            return self._cells
-        return values.gather(self._cells.cast(pl.Enum(self._raw)).to_physical())
+        if values.dtype == pl.String:
+            values = values.cast(pl.Enum(values.drop_nulls().unique()))
+        return values.gather(self._codes)
 
     def _fault(self, where: pl.Series, message: str) -> ValueError:
         """About the first value `where` is true, which takes the place of {} in `message`."""
-        at = where.arg_max() or 0
-        row = self._layout.row((self._cells == self._raw[at]).arg_max() or 0)
-        text = message.replace("{}", f"{self._texts[at]!r:.60}", 1)
-        return ValueError(f"line {row.line}, column {self._name}: {text}")
+        at = self._spread(where).arg_max() or 0
+        text = message.replace("{}", f"{self._spread(self._texts)[at]!r:.60}", 1)
+        return ValueError(f"line {self._layout.row(at).line}, column {self._name}: {text}")
 
     def _known(self, among_numbers: bool = False) -> pl.Series:
         null = self._spelling.are_null(self._texts, among_numbers) & ~self._quoted
+        if not null.any():
+            return self._texts
         self._spelling.found_nulls.update(self._texts.filter(null).drop_nulls().unique())
-        return self._texts.clone().scatter(null.arg_true(), None) if null.any() else self._texts
+        return self._texts.clone().scatter(null.arg_true(), None)
 
     def typed(self, kind: Kind, date_format: str | None = None) -> pl.Series:
         """Features and labels are numbers, Booleans, dates or text. Whole labels stay integers."""
@@ -75,11 +87,17 @@ class Column:
         values = None
         if kind == "ids" and not self._spelling.quotes_text:
             values = self._ids()
-        elif kind != "text":
+        elif kind != "text" and not self._is_words():
             values = self._dates(date_format)
             if values is None and len(self.bare):
                 values = self._numbers(labels=kind != "feature")
         return self._spread(self._known() if values is None else values)
+
+    def _is_words(self) -> bool:
+        """A quick answer for most columns of text, as tables can be wide."""
+        if self._texts.str.contains(_MAY_BE_TYPED).any():
+            return False
+        return not self._spelling.are_null(self._texts, among_numbers=True).all()
 
     def _ids(self) -> pl.Series:
         texts = self._texts.replace("", None) if self._spelling.nulls is None else self._known()
@@ -94,7 +112,7 @@ class Column:
         return self._known(True).str.contains(r"^[-+]?[0-9]+(?:;[-+]?[0-9]+)*$").all()
 
     def _lists(self) -> pl.Series:
-        texts = self._spread(self._known()).fill_null("")
+        texts = self._spread(self._known()).cast(pl.String).fill_null("")
         lists = texts.str.extract_all(r"[^;,|\s](?:[^;,|]*[^;,|\s])?")
         return pl.Series(fields.regrouped(lists, fields.typed_series))
 
@@ -130,7 +148,7 @@ class Column:
         spelled = self._spelling.with_points(self._texts)
         numbers = spelled.cast(pl.Float64, strict=False)
         null = numbers.is_nan()
-        if self._spelling.quotes_text and self._texts.head(2).to_list() == [NULL_TEXT]:
+        if self._spelling.quotes_text and self._texts.eq(NULL_TEXT).mean() == 1:
             return None
         if numbers.has_nulls() or self._spelling.nulls is not None:
             null = self._spelling.are_null(self._texts, among_numbers=True)

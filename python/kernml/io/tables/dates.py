@@ -1,6 +1,8 @@
 """Dates and times in the spellings that files have."""
 
 import re
+from functools import partial
+from typing import Literal
 
 import polars as pl
 
@@ -38,14 +40,14 @@ def readings(texts: pl.Series, given: str | None) -> dict[str, pl.Series]:
 
 
 def _times(stamps: pl.Series, day: str, zone: str) -> pl.Series:
-    fine = stamps.str.contains(r"\.\d{6}0*[1-9]").any()
-    tries = (
-        pl.first().str.to_datetime(
-            f"{day} {it}{zone}", time_unit="ns" if fine else "us", strict=False
-        )
-        for it in _CLOCKS
-    )
-    return stamps.to_frame().select(pl.coalesce(tries)).to_series()
+    def times(unit: Literal["us", "ns"]) -> pl.Series:
+        parse = partial(pl.first().str.to_datetime, time_unit=unit, strict=False)
+        tries = (parse(f"{day} {it}{zone}") for it in _CLOCKS)
+        return stamps.to_frame().select(pl.coalesce(tries)).to_series()
+
+    found, fine = times("us"), stamps.str.contains(r"\.\d{6}0*[1-9]").any()
+    # Nanoseconds wrap round outside these years.
+    return times("ns") if fine and found.dt.year().is_between(1678, 2261).all() else found
 
 
 def parsed(texts: pl.Series, format: str) -> pl.Series:

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from kernml.data.meeting import listed
 from kernml.data.views import Views
 from kernml.io import files
 from kernml.io.tables import columns, roles
-from kernml.io.tables.column_types import Column, Kind
+from kernml.io.tables.column_types import LONG_COLUMN, Column, Kind
 from kernml.io.tables.formulas import unescaped
 from kernml.io.tables.layout import Layout, find
 from kernml.io.tables.records import Content
@@ -104,7 +105,9 @@ def read_delimited(
         if name in found and not found[name].count():
             del found[name]
             parts = {role: None if name in roles.named(it) else it for role, it in parts.items()}
-    data = dataset(pl.DataFrame(found), features=features, **parts)
+    data = dataset(
+        pl.DataFrame([it.alias(name) for name, it in found.items()]), features=features, **parts
+    )
     if nulls is None and not spelling.quotes_text:
         data = data.with_rows(_with_null_words(data.rows, sorted(spelling.found_nulls - {""})))
     counted = [*(data.feature_names or ())] == [*map(str, range(len(data.feature_names or ())))]
@@ -155,15 +158,19 @@ def _typed(
         layout, spelling, spelling.numeric_columns(layout, plain), run.part(0, 0.8)
     )
     found = {name: it for name, it in zip(names, cells, strict=False) if name in kinds}
-    texts = {
-        name: Column(it, name if layout.header is None else repr(name), layout, spelling)
-        for name, it in found.items()
-        if it.dtype == pl.String
-    }
-    spelling.find_decimal(
-        it.bare for name, it in texts.items() if kinds[name] not in ("text", "ids", "lists")
-    )
-    found |= {name: it.typed(kinds[name], date_format) for name, it in texts.items()}
+    left = [name for name, it in found.items() if it.dtype == pl.String]
+
+    def column(name: str) -> Column:
+        return Column(found[name], name if layout.header is None else repr(name), layout, spelling)
+
+    with ThreadPoolExecutor(run.threads) as pool:
+        each = pool.map if len(cells[0]) > LONG_COLUMN else map
+        texts = dict(zip(left, each(column, left), strict=True))
+        spelling.find_decimal(
+            it.bare for name, it in texts.items() if kinds[name] not in ("text", "ids", "lists")
+        )
+        typed = each(lambda name: texts[name].typed(kinds[name], date_format), left)
+        found |= zip(left, typed, strict=True)
     _refuse_totals(layout, cells, found)
     return found
 
@@ -194,7 +201,7 @@ def _header(layout: Layout) -> list[str]:
 def _column_names(top: list[str], layout: Layout) -> list[str]:
     names = [name or str(at) for at, name in enumerate(top or [""] * layout.width)]
     if top and not top[0] and "0" in top:
-        names[0] = ""
+        names[0] = "Unnamed: 0"
     if len(set(names)) < len(names):
         twice = [name for name, count in Counter(names).items() if count > 1]
         raise ValueError(f"the header names more than one column {listed(twice)}")
@@ -205,7 +212,7 @@ def _column_names(top: list[str], layout: Layout) -> list[str]:
 
 
 def _refuse_totals(layout: Layout, cells: Sequence[pl.Series], found: dict[str, pl.Series]) -> None:
-    lasts = (str(it[-1]).strip("\0 ") for it in cells if it.dtype == pl.String)
+    lasts = (str(it[-1]).strip('\0 "') for it in cells if it.dtype == pl.String)
     if len(cells[0]) < 3 or not (label := next(filter(_TOTAL.fullmatch, lasts), None)):
         return
     for values in (it.to_numpy() for it in found.values() if it.dtype.is_numeric()):

@@ -10,8 +10,14 @@ from kernml.io.fields import NULL_NUMBERS, NUMBER
 from kernml.io.tables.records import QUOTED, Record
 
 _ROWS = 50
+_CELLS = 50_000
 _A_ROW = ""
 _is_number = re.compile(NUMBER).fullmatch
+
+
+def few(rows: list[Record]) -> list[Record]:
+    """Fewer the wider they are."""
+    return rows[: max(5, _CELLS // len(rows[0].cells))] if rows else rows
 
 
 def is_header(top: Record, rows: list[Record], names: Collection[str]) -> bool:
@@ -28,7 +34,7 @@ def doubt(
 ) -> str | None:
     """None for a header, nothing for a row, or else why it could be either. Words above words are
     a header, unless it has to be `sure`."""
-    texts, signs, rows = top.texts, defaultdict(list), rows[:_ROWS]
+    texts, signs, rows = top.texts, defaultdict(list), few(rows)[:_ROWS]
     # Files that were joined repeat their header.
     if any(_is_number(it) for row in rows for it in row.texts) and not any(map(_is_number, texts)):
         rows = [row for row in rows if row.texts != texts]
@@ -57,8 +63,8 @@ def doubt(
         return "its numbers are unlike those below them" if odd else _A_ROW
     gaps = [text for text, _ in signs["null"]][not texts[0] :]
     if signs["word"]:
-        few = len(gaps) >= max(2, len(texts) - len(gaps))
-        return "most of its cells are empty" if few else None
+        empty = len(gaps) >= max(2, len(texts) - len(gaps))
+        return "most of its cells are empty" if empty else None
     if 2 * (len(signs["recurs"]) + len(gaps)) >= len(texts) - len(signs["void"]):
         return _A_ROW
     if alike := signs["recurs"] or (not signs["rare"] and signs["alike"] + signs["null"]):

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 
 from kernml.io.fields import NULL_NUMBERS, NUMBER, WITH_COMMA
 from kernml.io.tables.header import doubt, is_header
@@ -35,13 +35,24 @@ class Layout:
         return self.header is not None and self.header.is_quoted and any(bare)
 
     @cached_property
+    def has_idle_quotes(self) -> bool:
+        """Whether the first rows would be split alike if quotes meant nothing."""
+        text = "".join(cell for row in self.sample for cell in row.cells)
+        return self.separator != SPACES and {self.separator, '"', "\n"}.isdisjoint(text)
+
+    @cached_property
     def has_returns(self) -> bool:
         """Whether lines end in returns, which in quotes are then line ends too."""
         start = self.sample[0].start
         return start == 0 or b"\r" in self.content[max(start - 2, 0) : start]
 
+    @cached_property
+    def has_blank_nulls(self) -> bool:
+        """Whether a blank line is a row: in one column it is, unless the rows are spaced out."""
+        return self.width == 1 and any(b.line == a.line + 1 for a, b in pairwise(self.sample))
+
     def rows(self, start: int, line: int) -> Iterator[Record]:
-        for row in records(self.content, start, line, self.separator):
+        for row in records(self.content, start, line, self.separator, self.has_blank_nulls):
             if len(row.cells) == self.width:
                 yield row
             elif not row.may_be_comment:
@@ -183,6 +194,8 @@ def _has_row_names(
         return True
     first = [row.texts[0] for row in rows]
     if len(set(first)) < len(first) or any(re.fullmatch(r"-?\d*[.,]\d+", it) for it in first):
+        return False
+    if any(re.fullmatch(NUMBER, it) for it in top.cells):
         return False
     # A lone word may be a title, or head one column with decimal commas.
     commas = any(re.fullmatch(WITH_COMMA, ",".join(row.cells)) for row in rows)

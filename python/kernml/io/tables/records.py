@@ -13,6 +13,7 @@ SPACES = " "
 QUOTED = "\0"
 """Stands before a cell that was in quotes. No text file has it."""
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)?")
+_MORE = re.compile(rb"[^\s\x1a]")
 
 
 class Record(NamedTuple):
@@ -23,7 +24,8 @@ class Record(NamedTuple):
 
     @property
     def texts(self) -> list[str]:
-        return [cell.removeprefix(QUOTED) for cell in self.cells]
+        marked = QUOTED in "".join(self.cells)
+        return [cell.removeprefix(QUOTED) for cell in self.cells] if marked else self.cells
 
     @property
     def is_quoted(self) -> bool:
@@ -44,18 +46,23 @@ def lines(content: Content, start: int) -> Iterator[tuple[int, str]]:
         start = match.end()
 
 
-def records(content: Content, start: int, line: int, separator: str) -> Iterator[Record]:
-    """Those from a place on that are not blank, without the spaces round their cells."""
+def records(
+    content: Content, start: int, line: int, separator: str, gaps: bool = False
+) -> Iterator[Record]:
+    """Those from a place on, without the spaces round their cells. A blank line is none, or with
+    `gaps` one empty cell unless the file ends there."""
     source = lines(content, start)
     for start, text in source:
         taken = [text]
         if '"' not in text or (text[0] in "#%" and text.count('"') % 2):
             parts = text.split(None if separator == SPACES else separator)
-            cells = [part.strip() for part in parts]
+            cells = [*map(str.strip, parts)]
         else:
             cells = _quoted_cells(taken, source, separator, line)
         if cells == [QUOTED] or any(cell not in ("", QUOTED, "\x1a") for cell in cells):
             yield Record(line, start, cells)
+        elif gaps and _MORE.search(content, start):
+            yield Record(line, start, [""])
         line += len(taken)
 
 

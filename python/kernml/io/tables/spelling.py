@@ -1,9 +1,9 @@
 """How a delimited file spells numbers and nulls."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from kernml.io.fields import NULL_NUMBERS, NULLS, NUMBER, PADDED, WITH_COMMA
+from kernml.io.tables.header import few
 from kernml.io.tables.layout import Layout
 
 IS_NUMBER = f"^{NUMBER}$"
@@ -34,7 +35,7 @@ class Numeric(NamedTuple):
 
     whole: bool
     null: str | None
-    """Its commonest word for a null there."""
+    """Its first word for a null there."""
 
 
 @dataclass
@@ -119,20 +120,19 @@ class Spelling:
 
     def numeric_columns(self, layout: Layout, wanted: list[int]) -> dict[int, Numeric]:
         """Those of `wanted` that the first rows show to be plain numbers."""
-        rows = [row.cells if self.quotes_text else row.texts for row in layout.sample]
+        rows = [row.cells if self.quotes_text else row.texts for row in few(layout.sample)]
         cells, height = [row[at] for at in wanted for row in rows], len(rows)
         flat = pl.Series(cells, dtype=pl.String)
         marked = flat.str.contains(r"^[^\x00]*[0-9][.,]|^[.,][0-9]").to_numpy().reshape(-1, height)
-        self.find_decimal(
-            flat.slice(at * height, height) for at in np.flatnonzero(marked.any(axis=1)).tolist()
-        )
+        whole = np.logical_not(marked).all(axis=1).ravel().tolist()
+        self.find_decimal(flat.slice(at * height, height) for at, it in enumerate(whole) if not it)
         numbers, odd = self.plain_numbers(flat)
         values, nulls = (it.to_numpy().reshape(-1, height) for it in (numbers, numbers.is_null()))
         plain = ~odd.reshape(-1, height).any(axis=1) & np.isfinite(values).any(axis=1)
         found = {}
-        for place in np.flatnonzero(plain):
-            words = Counter(rows[row][wanted[place]] for row in np.flatnonzero(nulls[place]))
-            del words[""]
-            null = max(words, key=lambda it: words[it], default=None)
-            found[wanted[place]] = Numeric(not marked[place].any(), null)
+        for place in np.flatnonzero(plain).tolist():
+            words = filter(
+                None, compress(cells[place * height : (place + 1) * height], nulls[place])
+            )
+            found[wanted[place]] = Numeric(whole[place], next(words, None))
         return found
