@@ -64,7 +64,7 @@ class Column:
         if self._codes is None:
             return values
         if values.dtype == pl.String:
-            values = values.cast(pl.Enum(values.drop_nulls().unique()))
+            values = values.cast(pl.Enum(values.drop_nulls().unique(maintain_order=True)))
         return values.gather(self._codes)
 
     def _fault(self, where: pl.Series, message: str) -> ValueError:
