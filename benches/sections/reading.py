@@ -18,6 +18,7 @@ TABLES = {
     "integers": (300_000,),
     "10 of text": (30_000, 300_000, 3_000_000),
     "10 of quoted text": (300_000,),
+    "10 of quoted text with commas": (300_000,),
 }
 WIDTH = 30
 
@@ -65,7 +66,7 @@ def _write_table(kind: str, rows: int, path: Path) -> None:
         values = random.normal(size=(rows, WIDTH))
         frame = pl.DataFrame(values.round(3) if "decimals" in kind else values)
     if "text" in kind:
-        words = pl.Series([f"category {at}" for at in range(50)])
+        words = pl.Series([f"category{',' if 'commas' in kind else ' '}{at}" for at in range(50)])
         frame = frame.with_columns(
             words.gather(random.integers(0, len(words), rows)).alias(name)
             for name in frame.columns[::3]
@@ -76,7 +77,7 @@ def _write_table(kind: str, rows: int, path: Path) -> None:
 def _kernml_table(path: Path) -> Task:
     import kernml as km
 
-    return Task(partial(km.read, path))
+    return Task(partial(km.read, path, target=0))
 
 
 def _polars(path: Path) -> Task:
@@ -85,7 +86,7 @@ def _polars(path: Path) -> Task:
 
 def _tables(only: str) -> None:
     table.header(
-        f"Reading a CSV file of {WIDTH} columns, in seconds",
+        f"Reading a CSV file of {WIDTH} columns, the first as the target, in seconds",
         *("Columns", "Rows", "kernml", "polars", "Ratio", "File MB", "Loaded MB", "Peak MB"),
         "(Peak - file) / loaded",
     )

@@ -1,5 +1,6 @@
 """A delimited file's columns, read a block of lines at a time."""
 
+import mmap
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -64,6 +65,9 @@ def _frames(
                 at = end
             if (block := ahead[start].result()) is not None:
                 start, line = block.end, line + block.lines
+                # Mapped pages that were read would otherwise count as this process's memory.
+                if isinstance(content, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+                    content.madvise(mmap.MADV_DONTNEED, 0, start)
                 yield block.frame
                 continue
             rows, stop = [], (start // size + 1) * size
