@@ -32,13 +32,14 @@ pub(super) const NEGLIGIBLE: f64 = 1e-6;
 /// It is, if it is also under this share of its plane's own part, multiplier · ‖a‖².
 pub(super) const CANCELLED: f64 = 1e-3;
 
-/// Whether the objective cannot settle a plane's score in 64-bit floats, however small the gap.
-pub(super) fn is_lost(score: f64, margin: f64, own_part: f64) -> bool {
-    // Only the penalty chooses among weights of equal loss, and here it is below the loss's rounding.
-    let is_flat = own_part > 1e12 * margin.max(score);
-    // Such a score changes the objective by its square. A smaller one stands for 0.
-    let is_faint = score > 1e-9 * margin && score < (NEGLIGIBLE * margin).min(CANCELLED * own_part);
-    is_flat || is_faint
+/// Whether the penalty, which chooses among weights of equal loss, is below the loss's rounding.
+pub(super) fn is_flat(score: f64, margin: f64, own_part: f64) -> bool {
+    own_part > 1e12 * margin.max(score)
+}
+
+/// Whether a score's square is too small for the objective to show. A yet smaller one stands for 0.
+pub(super) fn is_faint(score: f64, margin: f64, own_part: f64) -> bool {
+    score > 1e-9 * margin && score < (NEGLIGIBLE * margin).min(CANCELLED * own_part)
 }
 
 /// A block's Σ multiplier · |w·a|, and the same with signs.

@@ -1,7 +1,7 @@
 //! The state that all solvers share, and the passes of the oracle that certify it.
 
 use super::block::{Block, Standing, ensure_finite, top};
-use super::stopping::{Rule, Stake, is_lost};
+use super::stopping::{Rule, Stake, is_faint, is_flat};
 use super::{Plane, Space};
 use crate::job::Meter;
 use crate::{Context, Result};
@@ -214,7 +214,7 @@ impl Training<'_> {
         self.rule.weigh(&self.stakes);
     }
 
-    /// Whether the scores are asked for, and rounding hides over a third of those in use.
+    /// Whether the scores are asked for, and the optimum is flat or a third of them are faint.
     pub fn are_scores_lost(&mut self) -> Result<bool> {
         if !self.rule.needs_stakes() {
             return Ok(false);
@@ -222,15 +222,19 @@ impl Training<'_> {
         let all = self.blocks.iter().flat_map(|b| b.planes.iter().zip(&b.multipliers).skip(1));
         let used: Vec<_> = all.filter(|(_, multiplier)| **multiplier > 0.0).collect();
         let sample = used.iter().step_by(used.len() / SAMPLE + 1);
-        let (count, mut lost) = (sample.len(), 0);
+        let (count, mut faint) = (sample.len(), 0);
         for &(plane, multiplier) in sample {
             let (alone, mut score, mut square) = (std::slice::from_ref(plane), [0.0], [0.0]);
             self.space.values(alone, &mut score)?;
             self.space.products(plane, alone, &mut square)?;
+            let (score, margin) = (score[0].abs(), plane.offset.abs());
             let own_part = multiplier * square[0];
-            lost += usize::from(is_lost(score[0].abs(), plane.offset.abs(), own_part));
+            if margin > 0.0 && is_flat(score, margin, own_part) {
+                return Ok(true);
+            }
+            faint += usize::from(is_faint(score, margin, own_part));
         }
-        Ok(3 * lost > count)
+        Ok(3 * faint > count)
     }
 
     pub fn goal(&self, standing: Standing) -> f64 {
