@@ -87,3 +87,12 @@ print(bool(os.wait()[1]))
 """
     found = subprocess.run([sys.executable, "-c", script], capture_output=True, env=os.environ)
     assert found.stdout.split() == [str(works).encode()]
+
+
+def fit_on_text():
+    km.fit(km.SVM(), km.dataset(FRAME, target="y", features=["x", "k"]))
+
+
+def test_a_child_is_told_what_text_needs():
+    with pytest.raises(ValueError, match=r"'k' holds text .* OneHot"):
+        in_a_child(fit_on_text)

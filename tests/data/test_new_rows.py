@@ -255,3 +255,33 @@ def test_arrow_keeps_a_dictionary_of_numbers_typed():
 def test_evaluate_reads_labels_as_the_model_s_classes(classes, labels):
     model = km.fit(km.SVM(), km.dataset(np.eye(3), target=classes))
     assert km.evaluate(model, km.dataset(np.eye(3)[:2], target=labels)).scores.accuracy == 1
+
+
+@pytest.mark.parametrize("lists", [[[1.0, 2, 3]], [[1.0]], [[1.0, 2], [1.0, 2, 3]]])
+def test_an_embedding_of_another_length_is_refused(lists, tmp_path):
+    data = km.dataset({"e": [[1.0, 2], [2.0, 1], [0.0, 1]], "x": [1, 2, 4]}, target=[1, 2, 3])
+    km.save(km.fit(km.Ridge(), data.drop_features("x").with_features(z=[0, 1, 0])), tmp_path / "m")
+    with pytest.raises(ValueError, match="column 'e' must have 2 numbers in every row"):
+        km.load(tmp_path / "m")({"e": lists, "z": [0] * len(lists)})
+
+
+def test_chosen_elements_of_an_embedding_ignore_the_others():
+    data = km.dataset({"e": [[1.0, 2, 5], [2.0, 1, 5], [0.0, 1, 6]]}, target=[1, 2, 3])
+    model = km.fit(km.Ridge(), data.keep_features("e[0]", "e[1]"))
+    assert model({"e": [[1.0, 2, 9]]}).equals(model({"e": [[1.0, 2]]}))
+
+
+def test_a_model_from_a_file_meets_text_that_the_file_would_have_trimmed(tmp_path):
+    (tmp_path / "sales.csv").write_text("kind,x\nWD ,1\nNew,2\ncaf\u00e9,3\n", "utf-8")
+    encoding = km.fit(km.OneHot(), km.read(tmp_path / "sales.csv"))
+    found = encoding({"kind": ["WD ", "cafe\u0301"], "x": [1, 3]})
+    assert found == encoding({"kind": ["WD", "caf\u00e9"], "x": [1, 3]})
+    assert found.to_numpy().sum() == 6
+
+
+@pytest.mark.parametrize("training", [["a", "a", "b"], ["", "", "", " ", "a", "a", "b"]])
+def test_a_blank_text_is_a_null_as_in_a_file(training):
+    steps = km.fit(km.chain(km.Impute(), km.OneHot()), {"k": training})
+    found = steps({"k": ["b", "", " ", None, "c"]})
+    assert found.to_numpy().tolist() == [[0, 1], [1, 0], [1, 0], [1, 0], [0, 0]]
+    assert km.fit(km.OneHot(), {"k": training})({"k": [""]}).feature_names == ("k=a", "k=b")

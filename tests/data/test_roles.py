@@ -90,3 +90,31 @@ def test_the_positive_class_does_not_reach_a_wrapper_s_parts(wrapper, target):
     data = km.dataset(np.tile(np.eye(3), (4, 1)), target=target * 4, positive=target[0])
     assert km.fit(wrapper(km.SVM()), data)(data)["prediction"].to_list() == target * 4
     assert km.cross_validate(wrapper(km.SVM()), data, folds=2).scores.accuracy == 1
+
+
+def test_a_target_given_by_its_values_leaves_dict_rows_and_datasets():
+    frame = pl.DataFrame({"a": np.sin(np.arange(20)), "y": [0, 1] * 10})
+    rows, whole = frame.to_dicts(), km.dataset(frame)
+    for data in (
+        km.dataset(rows, target=[row["y"] for row in rows]),
+        km.dataset(rows, target=frame["y"]),
+        km.dataset(whole, target=frame["y"]),
+        whole.with_target(frame["y"]),
+        whole.with_target(frame["y"] > 0),
+    ):
+        assert data.feature_names == ("a",)
+    assert whole.with_target(frame["y"].sort()).feature_names == ("a", "y")
+
+
+@pytest.mark.parametrize("values", [["x", "y", None], [1, None, 2], [[1.0, 2], None, [2.0, 3]]])
+def test_a_name_that_looks_like_a_pattern_is_only_a_name(values):
+    odd, plain = (km.dataset({name: values}).to_polars() for name in ("^a$", "a"))
+    assert odd.rows() == plain.rows()
+    assert odd.columns[0].startswith("^a$")
+
+
+@pytest.mark.parametrize("rare", ["c", "c" * 100])
+def test_a_long_column_of_text_labels_keeps_its_rare_ones(rare):
+    labels = ["a", "bb"] * 6000 + ["a", rare]
+    data = km.dataset(pl.DataFrame({"x": np.arange(len(labels)), "y": labels}), target="y")
+    assert data.target.tolist() == labels

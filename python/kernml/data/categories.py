@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -28,7 +29,9 @@ class Categories:
         """The category that a text means; the text itself if there is none."""
         if text in self.places:
             return text
-        found = self._by_cell.get(text, [])
+        if (cell := _as_cell(text)) in self.places:
+            return cell
+        found = self._by_cell.get(cell, [])
         if not found and self._are_values and not _is_inexact(text):
             found = self.read_as(text) if len(readings(text)) == 1 else []
         return found[0] if len(found) == 1 else text
@@ -87,7 +90,7 @@ class Categories:
         """The categories that a delimited file's cell gives in another form."""
         found: dict[str, list[str]] = {}
         for text in self.texts:
-            if (cell := unicodedata.normalize("NFC", text.strip())) != text:
+            if (cell := _as_cell(text)) != text:
                 found.setdefault(cell, []).append(text)
         return found
 
@@ -104,6 +107,11 @@ class Categories:
         return text.isalpha() or text in (spelled(number), repr(number))
 
 
+def _as_cell(text: str) -> str:
+    """A text as it comes from a delimited file."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
 def _is_inexact(text: str) -> bool:
     return LARGEST_EXACT <= abs(number_in(text) or 0) < np.inf
 
@@ -114,6 +122,11 @@ def distinct(values: Floats, levels: pl.Series | None) -> tuple[list[str], Ints]
     found, places = np.unique(values[known], return_inverse=True)
     items = found.tolist() if levels is None else levels.gather(found.astype(np.int64)).to_list()
     return _merged([*map(spelled, items)], _spread(places, known))
+
+
+def categories_in(values: Floats, levels: pl.Series | None) -> tuple[str, ...]:
+    """A training column's categories, sorted. A blank is none, as a file makes a null of it."""
+    return tuple(sorted(filter(str.strip, distinct(values, levels)[0])))
 
 
 def _spread(places: Ints, known: np.typing.NDArray[np.bool_]) -> Ints:
@@ -152,7 +165,16 @@ def aligned(
     typed = set(typed_in(rows, column))
     plain = set(levels.to_list()) - typed if typed else ()
     met = [known.of_value(it, place, plain) if it in typed else known.of_text(it) for it in texts]
-    return _merged(met, codes)
+    return _without_blanks(*_merged(met, codes), known)
+
+
+def _without_blanks(texts: list[str], codes: Ints, known: Categories) -> tuple[list[str], Ints]:
+    """A blank text is a null, except to a model that has it as a category."""
+    kept = np.array([bool(text.strip()) or text in known.places for text in texts], bool)
+    if kept.all() or not known.texts:
+        return texts, codes
+    places = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)
+    return [*compress(texts, kept)], places[codes]
 
 
 def _refuse_lost_categories(

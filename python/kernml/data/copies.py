@@ -37,6 +37,11 @@ def copied_columns(columns: Sequence[pl.Series], given: Mapping[str, Any]) -> di
     return found
 
 
+def names_in(given: Mapping[str, Any]) -> set[str]:
+    """The names that the given values came with."""
+    return {name for whole in given.values() for name, _ in _parts(whole) if name is not None}
+
+
 def _parts(given: Any) -> Iterator[tuple[str | None, Any]]:
     """Each column of what was given, with its name if it has one."""
     if hasattr(given, "columns") and (source := foreign.imported(given)) is not None:
@@ -67,7 +72,7 @@ def _plain(values: Any) -> NDArray[Any] | None:
 
 def _equal(column: pl.Series, values: NDArray[Any]) -> bool:
     for rows in (_FIRST_ROWS, len(values)):
-        own = _plain(column.head(rows))
+        own = _plain(column.slice(0, rows))
         if (
             own is None
             or not ((own == values[:rows]) | (_is_gap(own) & _is_gap(values[:rows]))).all()

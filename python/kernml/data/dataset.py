@@ -153,17 +153,22 @@ class Dataset(Value):
 
     def with_target(self, target: Any, positive: Label | None = None) -> "Dataset":
         """A new target: a value for each row, a mapping from ids to values, or None. Unless
-        another is given, `positive` stays while it is one of the classes."""
+        another is given, `positive` stays while it is one of the classes. As in `dataset`, a
+        frame's column that is also a feature leaves the features."""
+        rows = self.rows
         if isinstance(target, Mapping) and not hasattr(target, "toarray"):
             target = editing.by_id(target, self.ids, "with_target")
         if target is not None:
             foreign.require_one_order({"target": target}, "with_target", self.ids)
+            if type(target) is not np.ndarray:
+                rows = editing.without_copies(rows, {"target": target})
             target = per_row(target, "target", len(self), opaque=self.rows.kind == "objects")
         if positive is None:
             positive = targets.kept_positive(self.positive, target)
         else:
             positive = targets.checked_positive(positive, target)
-        return self._with({"target": target, "positive": positive, _WHOLE: None})
+        data = self if rows is self.rows else self.with_rows(rows)
+        return data._with({"target": target, "positive": positive, _WHOLE: None})
 
     def aligned_target(self, classes: Classes, who: str) -> "Dataset":
         """The same rows, with labels that a reader typed otherwise spelt as a model's classes."""
@@ -321,8 +326,12 @@ def dataset(
         return of_rows(rows, positive=positive, **columns)
     if positive is None:
         positive = (x if target is None else x.with_target(target)).positive
+    rows = (
+        editing.without_copies(x.rows, columns)
+        if features is None
+        else x.keep_features(features).rows
+    )
     columns = {name: getattr(x, name) if it is None else it for name, it in columns.items()}
-    rows = x.rows if features is None else x.keep_features(features).rows
     return of_rows(rows, positive=positive, **columns)._with({"attributes": x.attributes})
 
 

@@ -8,12 +8,14 @@ import numpy as np
 import polars as pl
 
 from kernml._core.storage import Matrix
+from kernml.data.copies import copied_columns, names_in
 from kernml.data.frames import selected
 from kernml.data.meeting import listed
 from kernml.data.per_row import PerRow
+from kernml.data.rows import Rows
 from kernml.data.table import Table, levels_of, with_levels
 from kernml.data.vectors import Columns, Features, Vectors
-from kernml.values import Ints
+from kernml.values import FrozenMap, Ints
 
 _MOST_SPELLED_NAMES = 1 << 17
 
@@ -165,6 +167,17 @@ def dropped(rows: Columns, chosen: list[Any]) -> Columns:
     return rows.select(columns, rows.features.take(columns))
 
 
+def without_copies(rows: Rows, given: Mapping[str, Any]) -> Rows:
+    """The rows without a feature that is given again under its name, as a target or the like."""
+    if not isinstance(rows, Columns) or not (names := rows.features.names):
+        return rows
+    if not (shared := [name for name in names_in(given) if name in names]):
+        return rows
+    named = {role: values for role, values in given.items() if names_in({role: values})}
+    copies = copied_columns(kept(rows, shared).to_frame().get_columns(), named)
+    return dropped(rows, [*copies]) if 0 < len(copies) < len(names) else rows
+
+
 def joined(left: Columns, right: Columns) -> Columns:
     """The features of both. Those without names are named by position if the others have some."""
     if len(left) != len(right):
@@ -185,7 +198,8 @@ def joined(left: Columns, right: Columns) -> Columns:
                 raise ValueError("with_features: give the new features names, as in a frame")
             left = dropped(left, list(replaced))
             old = tuple(name for name in old if name not in replaced)
-        features = Features(width=len(old) + len(new), names=(*old, *new))
+        embeddings = FrozenMap({**left.features.embeddings, **theirs.embeddings})
+        features = Features(width=len(old) + len(new), names=(*old, *new), embeddings=embeddings)
     matrix = left.matrix.beside(right.matrix)
     if matrix.is_sparse and (isinstance(left, Table) or isinstance(right, Table)):
         matrix = Matrix.dense(matrix.to_dense())

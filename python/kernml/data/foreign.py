@@ -22,6 +22,7 @@ Typed: TypeAlias = dict[str, tuple[str, ...]]
 """For a column of text, by its name, the categories that came as something else."""
 
 _UNNAMED_INDEX = re.compile(r"__index_level_[0-9]+__")
+_SAMPLED_ROWS = 2000
 _NULL_TYPES = ("NAType", "NaTType", "MaskedConstant")
 _ARFF_NULL = b"?"
 """scipy's `loadarff` gives text as bytes, and leaves its missing values so."""
@@ -132,7 +133,7 @@ def _from_pandas(name: str, column: Any, typed: Typed) -> pl.Series:
     if column.dtype.name == "category":
         coded = getattr(column, "cat", column)
         texts = _as_text(name, [*map(plain, coded.categories.tolist()), None], typed)
-        return texts.gather(np.asarray(coded.codes, np.int64) % len(texts))
+        return nameless(texts).gather(np.asarray(coded.codes, np.int64) % len(texts)).alias(name)
     values = column.to_numpy(object, copy=True)
     values[np.asarray(column.isna())] = None
     return _from_objects(name, values.tolist(), typed)
@@ -174,6 +175,29 @@ def decoded(series: pl.Series) -> pl.Series:
         return series
     items = [*map(plain, series.to_list())]
     return series if bytes in map(type, items) else pl.Series(series.name, items, pl.String)
+
+
+def nameless(series: pl.Series) -> pl.Series:
+    """Most of a Series' methods take a name such as "^a$" for a pattern, and fail."""
+    return series.alias("")
+
+
+def as_codes(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """A number for each row, and the different texts that those stand for."""
+
+    def different(part: pl.Series) -> pl.Series:
+        return part.unique(maintain_order=True).drop_nulls()
+
+    def codes(levels: pl.Series) -> pl.Series:
+        return text.cast(pl.Enum(levels), strict=False).to_physical()
+
+    # A sample usually has every category, and then one pass over the column will do.
+    if len(text) > _SAMPLED_ROWS:
+        levels = different(text.gather_every(len(text) // _SAMPLED_ROWS))
+        if 8 * len(levels) < _SAMPLED_ROWS and (found := codes(levels)).count() == text.count():
+            return found, levels
+    levels = different(text)
+    return pl.Series(np.arange(len(text))) if len(levels) == len(text) else codes(levels), levels
 
 
 def _from_objects(name: str, values: Any, typed: Typed) -> pl.Series:

@@ -12,7 +12,7 @@ import polars as pl
 from kernml import forks
 from kernml._core.storage import Matrix
 from kernml.data.copies import copied_columns
-from kernml.data.foreign import Frame, Imported, decoded
+from kernml.data.foreign import Frame, Imported, as_codes, decoded, nameless
 from kernml.data.meeting import listed
 from kernml.data.provenance import Provenance
 from kernml.data.rows import Rows
@@ -22,7 +22,7 @@ from kernml.values import Floats, FrozenMap
 
 _BLOCK_ROWS = 1 << 14
 """Enough to repay the calls for each column, and few enough to stay in the cache."""
-_SAMPLED_ROWS = 2000
+_categories = as_codes
 
 
 def named_features(names: Sequence[str]) -> Features:
@@ -150,6 +150,7 @@ def columns_of(
     `typed` has, by a column's name, its categories that did not come as text."""
     names: list[str] = []
     levels: list[pl.Series | None] = []
+    embeddings: dict[str, int] = {}
     threads = copy_threads(height * len(columns))
     if threads > 1 and not all(_is_number(series.dtype) for series in columns):
         with ThreadPoolExecutor(threads) as pool:
@@ -161,10 +162,12 @@ def columns_of(
             names.append(series.name)
         else:
             names += [f"{series.name}[{at}]" for at in range(len(part))]
+            embeddings[series.name] = len(part)
         levels += [meanings] * (len(names) - len(levels))
     parts = [part for part, _ in encoded]
     matrix = Matrix.from_blocks(height, len(names), _blocks(parts, height, len(names)))
-    rows = Vectors(matrix=matrix, features=named_features(names))
+    features = replace(named_features(names), embeddings=FrozenMap(embeddings))
+    rows = Vectors(matrix=matrix, features=features)
     if marks := {at: typed[name] for at, name in enumerate(names) if name in typed}:
         rows = replace(rows, provenance=Provenance(typed=FrozenMap(marks)))
     return with_levels(rows, levels)
@@ -217,29 +220,13 @@ def _embedding(series: pl.Series) -> Floats | None:
 
 def _encoded(series: pl.Series) -> tuple[pl.Series | Floats, pl.Series | None]:
     """A column as numbers, or an embedding's features; and what the numbers stand for, if codes."""
-    dtype = series.dtype
+    series, dtype = nameless(series), series.dtype
     if _is_number(dtype):
         return series, None
     if dtype.is_nested() and (block := _embedding(series)) is not None:
         return block, None
     if (series := decoded(series)).dtype in (pl.String, pl.Categorical, pl.Enum):
-        return _categories(series.cast(pl.String))
+        return as_codes(series.cast(pl.String))
     rows = pl.Series(np.arange(len(series)))
     levels = series.gather(rows)
     return rows.scatter(series.is_null().arg_true(), None) if series.has_nulls() else rows, levels
-
-
-def _categories(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    def different(part: pl.Series) -> pl.Series:
-        return part.unique(maintain_order=True).drop_nulls()
-
-    def codes(levels: pl.Series) -> pl.Series:
-        return text.cast(pl.Enum(levels), strict=False).to_physical()
-
-    # A sample usually has every category, and then one pass over the column will do.
-    if len(text) > _SAMPLED_ROWS:
-        levels = different(text.gather_every(len(text) // _SAMPLED_ROWS))
-        if 8 * len(levels) < _SAMPLED_ROWS and (found := codes(levels)).count() == text.count():
-            return found, levels
-    levels = different(text)
-    return pl.Series(np.arange(len(text))) if len(levels) == len(text) else codes(levels), levels

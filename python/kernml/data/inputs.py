@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from kernml._core.storage import Matrix
 from kernml.data import foreign, frames
+from kernml.data.copies import copied_columns
 from kernml.data.provenance import Provenance
 from kernml.data.rows import Rows
 from kernml.data.vectors import NULL, Columns, Features, Vectors, copy_threads
@@ -143,12 +144,15 @@ def _from_dicts(
 ) -> tuple[Rows, dict[str, Any]]:
     if row := next((at for at, it in enumerate(rows) if not isinstance(it, Mapping)), None):
         raise TypeError(f"dataset: row 0 is a dict, but row {row} is {rows[row]!r:.60}")
-    if keys := {role: key for role, key in columns.items() if isinstance(key, str)}:
-        for role, key in keys.items():
-            if not any(key in row for row in rows):
-                raise ValueError(f"dataset: no row has the key {key!r}, given as {role}")
-        columns = columns | {role: [row.get(key) for row in rows] for role, key in keys.items()}
-        gone = set(keys.values())
+    keys = {role: key for role, key in columns.items() if isinstance(key, str)}
+    for role, key in keys.items():
+        if not any(key in row for row in rows):
+            raise ValueError(f"dataset: no row has the key {key!r}, given as {role}")
+    gone = set(keys.values())
+    if features is None:
+        gone |= _copied_keys(rows, gone, columns)
+    columns = columns | {role: [row.get(key) for row in rows] for role, key in keys.items()}
+    if gone:
         rows = [{key: it for key, it in row.items() if key not in gone} for row in rows]
     places = {key: at for at, key in enumerate(dict.fromkeys(chain.from_iterable(rows)))}
     values = [value for row in rows for value in row.values()]
@@ -170,6 +174,18 @@ def _from_dicts(
     names = replace(names, absent_is_zero=True, unseen_counts=True)
     matrix = _sparse(len(places), starts, at, numbers)
     return Vectors(matrix=matrix, features=names, provenance=known), columns
+
+
+def _copied_keys(rows: Sequence[Any], used: set[str], columns: dict[str, Any]) -> set[str]:
+    """The keys that every row has, and whose values were given again as a target or the like."""
+    if not (given := {role: it for role, it in columns.items() if not isinstance(it, str | None)}):
+        return set()
+    shared = [
+        foreign.series_of(key, [row[key] for row in rows], {})
+        for key in rows[0]
+        if isinstance(key, str) and key not in used and all(key in row for row in rows)
+    ]
+    return set(copied_columns(shared, given))
 
 
 def _is_number_type(kind: type) -> bool:

@@ -44,6 +44,17 @@ def sources(known: "Features", new: "Features", who: str, keep_unseen: bool) -> 
     return np.concatenate([found, np.flatnonzero(unseen)]) if keep_unseen else found
 
 
+def require_lengths(known: "Features", new: "Features", who: str) -> None:
+    """Refuses an embedding of another length than in training, whose elements mean other things."""
+    for column, length in known.embeddings.items():
+        names, found = new.names or (), new.embeddings.get(column, length)
+        if found != length or (column in names and f"{column}[0]" not in names):
+            raise ValueError(
+                f"{who}: column {column!r} must have {length:,} numbers in every row, as in "
+                "training" + (f", got {found:,}" if found != length else "")
+            )
+
+
 def _by_position(known: "Features", new: "Features", who: str) -> Ints | int:
     seen = known.unpacked()
     short_file = new.first is not None and new.absent_is_zero and new.width < seen.width

@@ -19,6 +19,9 @@ MOST_WEIGHT = 1e100
 """So that sums and products of weights stay finite."""
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+_FEW_ROWS = 10_000
+"""Below it, making a Python string for each row is quicker than finding the different ones."""
+_SHORT_TEXT = 64
 _PLAIN = ({bool}, {int}, {float}, {int, float})
 
 
@@ -106,13 +109,18 @@ def _from_frame(source: foreign.Imported, name: str, opaque: bool) -> PerRow:
 
 
 def _from_series(series: pl.Series, name: str, opaque: bool) -> PerRow:
-    dtype = series.dtype
+    series, dtype = foreign.nameless(series), series.dtype
     if dtype.is_float():
         return series.cast(pl.Float64).to_numpy()
     if not series.has_nulls() and dtype in (pl.Int64, pl.Int32, pl.Int16, pl.Int8, pl.Boolean):
         return _from_array(series.to_numpy(), name, opaque)
     if name == "target" and not opaque and dtype == pl.Struct and not series.has_nulls():
         return _converted(series.struct.unnest(), name, opaque)
+    is_long_text = dtype == pl.String and len(series) > _FEW_ROWS and not series.has_nulls()
+    if is_long_text and name in ("target", "groups"):
+        codes, levels = foreign.as_codes(series)
+        if (longest := max(map(len, texts := levels.to_list()))) <= _SHORT_TEXT:
+            return np.array(texts, f"U{max(longest, 1)}").take(codes.to_numpy())
     items = series.to_list()
     if name == "target" and not opaque and dtype in (pl.Array, pl.List(pl.Boolean)):
         known = [item for item in items if item is not None]
@@ -156,7 +164,7 @@ def _from_objects(items: list[Any], name: str, opaque: bool) -> PerRow:
         return np.array(items, np.float64 if float in kinds else None)
     # An array pads all text to the longest, so one long text must not be among many short ones.
     if kinds == {str} and (
-        (longest := max(map(len, items))) <= 64
+        (longest := max(map(len, items))) <= _SHORT_TEXT
         or longest * len(items) <= 2**24 + 16 * sum(map(len, items))
     ):
         return np.array(items, f"U{max(longest, 1)}")

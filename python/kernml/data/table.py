@@ -112,9 +112,12 @@ def _complaint(column: str, rows: Ints, values: pl.Series) -> str:
             f"{column} holds {kind} (row {rows[0]} is {values[0]}); turn it into numbers, "
             "or leave it out with features= or drop_features()"
         )
-    words = values.str.strip_chars().cast(pl.Float64, strict=False).is_null()
-    at = words.arg_max() or 0
-    found = f"{column} holds text (row {rows[at]} is {values[at][:60]!r})"
+    # Not polars' string methods, which hang in a forked child.
+    texts = values.to_list()
+    is_word = {text: text.isalpha() or number_in(text) is None for text in set(texts)}
+    words = np.array([*map(is_word.__getitem__, texts)])
+    at = int(words.argmax())
+    found = f"{column} holds text (row {rows[at]} is {texts[at][:60]!r})"
     if 2 * words.sum() < len(words):
         return f"{found} that is mostly numbers; make it numeric, or add OneHot() for categories"
     return f"{found}; add OneHot() to a chain first for categories, or use sequences() for strings"

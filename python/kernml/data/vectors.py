@@ -14,7 +14,7 @@ from kernml.data import meeting
 from kernml.data.provenance import Provenance
 from kernml.data.rows import Rows, with_gaps
 from kernml.run import Run, available_threads
-from kernml.values import Floats, Ints, Value, record
+from kernml.values import Floats, FrozenMap, Ints, Value, record
 
 _NULL_BITS = 0x7FF8_0000_6E75_6C6C
 NULL = float(np.array(_NULL_BITS).view(np.float64))
@@ -51,6 +51,8 @@ class Features(Value):
     """Nobody chose these columns, so a new row's other features belong in a distance too."""
     first_is_known: bool = False
     """The user or the file said where the numbers start, so `first` is no guess."""
+    embeddings: FrozenMap[str, int] = field(default_factory=FrozenMap)
+    """The length of each column of lists whose elements these are, where that is known."""
 
     def validate(self) -> None:
         for labels in (self.names, self.numbers):
@@ -99,9 +101,12 @@ class Features(Value):
 
     def take(self, columns: Ints) -> "Features":
         """The features of the given columns."""
+        names = None if self.names is None else tuple(self.names[column] for column in columns)
+        whole = {it: n for it, n in self.embeddings.items() if f"{it}[{n - 1}]" in (names or ())}
         return Features(
             width=len(columns),
-            names=None if self.names is None else tuple(self.names[column] for column in columns),
+            names=names,
+            embeddings=FrozenMap(whole),
             numbers=self.all_numbers()[columns] if self.is_numbered else None,
             absent_is_zero=self.absent_is_zero,
         )
@@ -152,6 +157,7 @@ class Features(Value):
             return Vectors(matrix=Matrix.dense(np.empty((0, self.width))), features=self)
         if self.names is not None and theirs.names is not None and not theirs.unseen_counts:
             new = _with_null_embeddings(new, self.names)
+            meeting.require_lengths(self, new.features, who)
         if theirs.packed and self.by_position:
             new = replace(new, matrix=new.unpacked_matrix(), features=theirs.unpacked())
         keep_unseen = keep_unseen and self.unseen_counts and theirs.unseen_counts
@@ -241,7 +247,7 @@ def _with_null_embeddings(rows: Columns, wanted: tuple[str, ...]) -> Columns:
         return rows
     if not np.isnan(rows.matrix.columns(np.unique([*lists.values()])).to_dense()).all():
         return rows
-    features = Features(width=len(places) + len(lists), names=(*places, *lists))
+    features = replace(rows.features, width=len(places) + len(lists), names=(*places, *lists))
     wide = rows.select(np.array([*places.values(), *[-1] * len(lists)]), features)
     values = wide.matrix.to_dense()
     values[:, len(places) :] = NULL

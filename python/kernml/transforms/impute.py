@@ -10,7 +10,14 @@ import polars as pl
 from kernml import checks
 from kernml._core.storage import Matrix
 from kernml.data import Dataset
-from kernml.data.categories import Categories, aligned, distinct, is_text, typed_in, with_categories
+from kernml.data.categories import (
+    Categories,
+    aligned,
+    categories_in,
+    is_text,
+    typed_in,
+    with_categories,
+)
 from kernml.data.spellings import spelled
 from kernml.data.summaries import KnownValues
 from kernml.data.table import coded_columns
@@ -112,9 +119,9 @@ class Impute(Transform[Imputation]):
             values, shares, _ = known.column(at)
             if column not in coded:
                 numbers[column] = self._fill(values, shares, rows, column) if len(values) else 0.0
-            elif len(values) and is_text(rows, column):
+            elif is_text(rows, column) and (texts := categories_in(values, coded[column])):
                 categories[column] = _commonest_category(values, shares, coded[column])
-                seen[column] = tuple(sorted(distinct(values, coded[column])[0]))
+                seen[column] = texts
             elif len(coded[column]):
                 numbers[column] = np.nan
         return Imputation(
@@ -144,4 +151,5 @@ class Impute(Transform[Imputation]):
 
 def _commonest_category(codes: Floats, weights: Floats, levels: pl.Series) -> str:
     totals = np.bincount(codes.astype(np.int64), weights)
+    totals[[not text.strip() for text in levels[: len(totals)].to_list()]] = 0
     return str(min(levels.gather(np.flatnonzero(totals == totals.max())).to_list()))

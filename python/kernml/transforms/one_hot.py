@@ -7,7 +7,7 @@ import numpy as np
 
 from kernml._core.storage import Matrix
 from kernml.data import Dataset
-from kernml.data.categories import Categories, aligned, distinct, is_text
+from kernml.data.categories import Categories, aligned, categories_in, is_text
 from kernml.data.editing import columns_named
 from kernml.data.spellings import LARGEST_EXACT
 from kernml.data.table import Table, coded_columns, levels_of, with_levels
@@ -97,8 +97,8 @@ class Encoding(FittedTransform):
 class OneHot(Transform[Encoding]):
     """Replaces each column of text by one named `column=category` for each training category.
 
-    A null, or a category that training did not have, is 0 in all of them. `columns` names columns
-    of numbers that are categories too. With many categories the result is sparse.
+    A null, a blank, or a category that training did not have, is 0 in all of them. `columns`
+    names columns of numbers that are categories too. With many categories the result is sparse.
     """
 
     columns: tuple[str | int, ...] = ()
@@ -132,7 +132,7 @@ class OneHot(Transform[Encoding]):
                     f"OneHot: {rows.features.quoted(column)} has numbers past 2^53, which cannot "
                     "all be told apart; make it text, as categories= of read() does"
                 )
-            categories[column] = tuple(sorted(distinct(cells, levels[column])[0]))
+            categories[column] = categories_in(cells, levels[column])
             if is_text(rows, column):
                 texts.append(column)
         return Encoding(features=rows.features, categories=FrozenMap(categories), texts=(*texts,))
