@@ -80,3 +80,26 @@ def test_a_model_that_needs_its_columns_even_for_no_rows_works():
             return km.Outputs(prediction=2 * data.to_polars()["a"].to_numpy())
 
     assert FRAME.select(km.expr(Doubling()))["prediction"].equals(2 * FRAME["a"])
+
+
+@pytest.mark.parametrize("column", ["prediction", "score"])
+def test_a_model_that_refuses_no_rows_is_shown_only_the_real_ones(column):
+    shown = []
+
+    def picky(x):
+        shown.append(len(x))
+        return x + x.max(axis=0) * 0
+
+    data = km.dataset(FRAME.select("a"), target=["no", "yes"] * 20)
+    model = km.fit(km.chain(km.Apply(picky), km.SVM()), data)
+    query = FRAME.lazy().select(km.expr(model, column=column))
+    shown.clear()
+    assert query.collect_schema()[column] == model(FRAME).schema[column]
+    assert shown == [40]
+    assert query.collect().equals(model(FRAME).select(column))
+
+
+def test_lists_of_labels_keep_their_type_behind_a_step_that_refuses_no_rows():
+    steps = km.chain(km.Apply(lambda x: x - 0 * x.max()), km.OneVsRest(km.SVM()))
+    model = km.fit(steps, km.dataset(FRAME.select("a"), target=[["u"], ["u", "v"], []] * 13 + [[]]))
+    assert FRAME.lazy().select(km.expr(model)).collect().equals(model(FRAME).select("prediction"))

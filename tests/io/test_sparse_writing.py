@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 from datetime import date
+from functools import partial
 
 import numpy as np
 import pytest
@@ -115,3 +116,30 @@ def test_what_would_be_lost_is_refused(tmp_path, keywords, message):
     with pytest.raises((TypeError, ValueError), match=message):
         km.write(km.dataset([[1], [2]], **keywords), tmp_path / "out.svm")
     assert not [*tmp_path.iterdir()]
+
+
+@pytest.mark.parametrize("target", [[True, False], [None, True], [[True, False], [True]], [1, 0]])
+def test_labels_that_libsvm_reads_as_one_and_zero_keep_their_type(tmp_path, target):
+    data = km.dataset([[1], [2]], features=["x"], target=target)
+    km.write(data, tmp_path / "out.svm")
+    assert repr(km.read(tmp_path / "out.svm").target) == repr(data.target)
+
+
+@pytest.mark.parametrize("make", [km.precomputed, partial(km.dataset, features=["u", "v"])])
+def test_without_comments_libsvms_python_reader_takes_names_and_ids(tmp_path, make):
+    data = make([[2, 1], [1, 3]], target=[True, False], ids=["a", "b"], positive=False)
+    km.write(data, tmp_path / "out", comments=False)
+    labels, rows = svmutil.svm_read_problem(str(tmp_path / "out"))
+    assert labels == [1, 0]
+    assert [[row[1], row[2]] for row in rows] == [[2, 1], [1, 3]]
+    with pytest.raises(ValueError, match="comments=False is for sparse and kernel"):
+        km.write(data, tmp_path / "out.csv", comments=False)
+
+
+def test_part_of_a_kernel_matrix_keeps_its_columns_of_zeros(tmp_path):
+    whole = km.precomputed(np.eye(4), target=[0, 1, 0, 1])
+    model = km.fit(km.SVM(), whole.take([0, 1]))
+    km.write_libsvm_model(model, tmp_path / "model")
+    km.write(whole.take([2, 3]), tmp_path / "test.kernel")
+    found = km.read_libsvm_model(tmp_path / "model")(km.read(tmp_path / "test.kernel"))
+    assert found["score"].to_list() == pytest.approx(model(whole.take([2, 3]))["score"].to_list())

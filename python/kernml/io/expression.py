@@ -47,17 +47,35 @@ def expr(
                     raise
                 kept = np.delete(kept, gaps)
                 frame = rows.gather(kept).struct.unnest()
+        if outputs.dtype.is_numeric() and dtype == pl.Float64:
+            outputs = outputs.cast(pl.Float64)
         if len(kept) == len(rows):
             return outputs
         places = pl.Series([None] * len(rows), dtype=pl.Int64)
         return outputs.gather(places.scatter(kept, np.arange(len(kept))) if len(kept) else places)
 
     # Left to find the type itself, polars would show the model made-up rows.
-    try:
-        blank = model(np.empty((0, 0)), **options)
-    except Exception:
-        # A user's own model may need its columns even for no rows.
-        blank = None
-    dtype = None if blank is None else chosen(blank).dtype
+    blank = _of_no_rows(model, options)
+    dtype = _usual_type(model, column, options) if blank is None else chosen(blank).dtype
     rows = pl.struct(pl.all() if features is None else features)
     return rows.map_batches(predicted, dtype, is_elementwise=True).alias(column)
+
+
+def _of_no_rows(model: Model[Any], options: RunOptions) -> pl.DataFrame | None:
+    try:
+        return model(np.empty((0, 0)), **options)
+    except Exception:
+        # A user's own step, or a wrapped estimator, may need rows or its columns.
+        return None
+
+
+def _usual_type(model: Model[Any], column: str, options: RunOptions) -> pl.DataType | None:
+    """The column's type, by the task or by a chain's last model. None if only rows can tell."""
+    if column != "prediction" or model.task == "regression":
+        return pl.Float64()
+    if model.task == "one_class":
+        return pl.Boolean()
+    while isinstance(inner := getattr(model, "final", getattr(model, "model", None)), Model):
+        if (blank := _of_no_rows(model := inner, options)) is not None:
+            return blank.schema[column]
+    return None

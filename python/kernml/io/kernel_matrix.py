@@ -22,6 +22,7 @@ from kernml.values import Floats, Ints
 
 _SERIAL_NUMBER = re.compile(rb"(?:^|\s)0:\S+\s+[0-9]+:")
 _SAMPLE_BYTES = 1 << 16
+_FEW_VALUES = 1 << 24
 _SERIAL = "serial"
 """The attribute of a LIBSVM file's rows, unless they are the whole matrix in order."""
 _DIAGONAL = "diagonal"
@@ -87,7 +88,10 @@ def _from_libsvm(data: Dataset, against: Dataset | None, diagonal: Any) -> Datas
     if np.array_equal(serials, np.arange(len(data)) + 1) and len(data) == last:
         return data.with_rows(gram)
     # These are some rows of a Gram matrix, which keep their values against the others too.
-    used = np.setdiff1d(numbers[rows.matrix.to_sparse()[1]], [0, *serials])
+    # Columns of zeros are among them, unless the numbers are out of all proportion to the file.
+    fits = len(data) * last <= max(_FEW_VALUES, 4 * rows.matrix.entries)
+    given_columns = np.arange(last + 1) if fits else numbers[rows.matrix.to_sparse()[1]]
+    used = np.setdiff1d(given_columns, [0, *serials])
     values = np.column_stack([gram.to_numpy(), columns(used)])
     assert isinstance(gram, Precomputed)
     part = replace(
@@ -117,7 +121,7 @@ def _without(data: Dataset, attribute: str) -> Dataset:
     return replace(data, attributes=kept)
 
 
-def write_kernel_matrix(data: Dataset, run: Run) -> Iterator[bytes]:
+def write_kernel_matrix(data: Dataset, run: Run, comments: bool = True) -> Iterator[bytes]:
     """In LIBSVM's layout. It finds a value by its place in the line, so zeros are written, and
     part of a matrix keeps the serial numbers and the columns of the whole, as its models do."""
     rows = data.rows
@@ -135,4 +139,4 @@ def write_kernel_matrix(data: Dataset, run: Run) -> Iterator[bytes]:
     if rows.items is None and rows.diagonal is not None:
         data = data.with_attribute(_DIAGONAL, rows.diagonal)
     written = Vectors(matrix=Matrix.dense(values), features=Features(width=size + 1, first=0))
-    return write_sparse(data.with_rows(written), run, with_zeros=True)
+    return write_sparse(data.with_rows(written), run, comments, with_zeros=True)

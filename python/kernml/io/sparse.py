@@ -15,13 +15,15 @@ from kernml._core.storage import Matrix
 from kernml.data.dataset import Dataset, of_rows
 from kernml.data.frames import named_features
 from kernml.data.inputs import LARGEST_FEATURE, numbered
+from kernml.data.per_row import PerRow, per_row
 from kernml.data.vectors import Vectors
 from kernml.io import fields, files
-from kernml.io.sparse_notes import TOP_NOTE, RowNotes, unescaped
+from kernml.io.sparse_notes import BOOLEANS, TOP_NOTE, RowNotes, unescaped
 from kernml.run import Run
 
 _COUNTS = re.compile(r"([0-9]{1,18})\s+([0-9]{1,18})(?:\s+([0-9]{1,18}))?")
 _STATED_BASE = re.compile(r"#\s*Column indices are (zero|one)-based")
+_BOOLEAN_LABEL = re.compile(rf"^(?:{'|'.join(BOOLEANS)})[\s,]".encode(), re.MULTILINE)
 _SAMPLE_BYTES = 1 << 16
 _SURELY_IDS = 10
 
@@ -35,6 +37,8 @@ class _Top:
         """As scikit-learn's comment has it."""
         self.counts: list[int] = []
         """Extreme Classification's rows, features and perhaps labels."""
+        self.booleans = bool(_BOOLEAN_LABEL.search(start))
+        """Whether a label is spelt as `write` spells a Boolean."""
         self.lines = self.size = 0
         """Of what the parser must pass over."""
         lines = start.splitlines(keepends=True)
@@ -97,6 +101,8 @@ def read_sparse(
         texts = pl.Series(heads[0][:-1].split("\n"), dtype=pl.String)
         has_ids = has_ids if notes.ids is None else False
         columns = _Heads(texts, heads[1], matrix, top.notes).columns(has_ids, multi_label)
+    if top.booleans and "text-labels" not in top.notes and columns.get("target") is not None:
+        columns["target"] = _as_booleans(per_row(columns["target"], "target", len(matrix)))
     if notes.ids is not None and ids is not False:
         columns["ids"] = notes.ids
     if costs:
@@ -117,6 +123,22 @@ def read_sparse(
     for name, values in notes.attributes.items():
         data = data.with_attribute(name, values)
     return data
+
+
+def _as_booleans(labels: PerRow) -> Any:
+    """Labels, or lists of them, as Booleans if they are all 0, 1 or missing."""
+
+    def converted(label: Any) -> Any:
+        if isinstance(label, tuple):
+            return [*map(converted, label)]
+        return None if label is None or label != label else {0: False, 1: True}[label]
+
+    if isinstance(labels, np.ndarray) and np.isin(labels, (0, 1)).all():
+        return labels == 1
+    try:
+        return [*map(converted, labels)]
+    except KeyError:
+        return labels
 
 
 def _filled(given: list[tuple[int, Any]], rows: int, default: Any) -> list[Any]:

@@ -12,6 +12,8 @@ from kernml.data.per_row import PerRow
 
 TOP_NOTE = "# kernml:"
 """Starts a first line that says how to read labels and features that are not plain."""
+BOOLEANS = ("0e0", "1e0")
+"""False and True: numbers to LIBSVM, in a spelling that no program prints for a number."""
 _UNSAFE = re.compile(r"[\s,:#%~\x00-\x1f\x7f-\x9f\ufeff]")
 _ENCODER = json.JSONEncoder(separators=(",", "\0"))
 _MARKS = str.maketrans({":": "\\u003a", "=": "\\u003d", "\0": "="})

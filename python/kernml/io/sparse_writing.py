@@ -13,7 +13,7 @@ from kernml.data.dataset import Dataset
 from kernml.data.per_row import PerRow, as_series
 from kernml.data.vectors import Features, Vectors, numeric
 from kernml.io import fields
-from kernml.io.sparse_notes import TOP_NOTE, escaped, row_notes
+from kernml.io.sparse_notes import BOOLEANS, TOP_NOTE, escaped, row_notes
 from kernml.run import Run
 from kernml.values import Ints
 
@@ -68,6 +68,8 @@ def _labels(column: PerRow, notes: list[str]) -> list[str]:
         return tokens
     if not kinds <= {bool, int, float} or any(type(it) is int and it >> 64 > 0 for it in items):
         raise TypeError("write: a sparse file's labels must be all numbers or all text")
+    if kinds == {bool}:
+        return [_NO_LABEL if it is None else BOOLEANS[it] for it in items]
     return [_NO_LABEL if it is None else repr(int(it) if type(it) is bool else it) for it in items]
 
 
@@ -89,7 +91,9 @@ def _heads(data: Dataset, notes: list[str]) -> list[str]:
     return heads
 
 
-def write_sparse(data: Dataset, run: Run, with_zeros: bool = False) -> Iterator[bytes]:
+def write_sparse(
+    data: Dataset, run: Run, comments: bool = True, with_zeros: bool = False
+) -> Iterator[bytes]:
     if data.weights is not None:
         raise ValueError(
             "write: a sparse file cannot hold row weights; write Parquet or CSV, "
@@ -117,7 +121,8 @@ def write_sparse(data: Dataset, run: Run, with_zeros: bool = False) -> Iterator[
     step = max(1, _ENTRIES_PER_PIECE * len(data) // max(matrix.entries, len(data), 1))
     for start in range(0, len(data), step):
         end = min(start + step, len(data))
-        piece, tails = matrix.take(np.arange(start, end)), row_notes(data, names, start, end)
+        piece = matrix.take(np.arange(start, end))
+        tails = row_notes(data, names, start, end) if comments else [""] * (end - start)
         part = run.part(start / len(data), end / len(data))
         yield parse.write_sparse(
             piece, heads[start:end], tails, spelling, announced, with_zeros, part

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Unpack
 
-from kernml.data.dataset import Dataset, as_dataset
+from kernml import checks
+from kernml.data.dataset import as_dataset
 from kernml.io import files
 from kernml.io.fasta import write_fasta
 from kernml.io.files import PathLike
@@ -12,9 +13,9 @@ from kernml.io.kernel_matrix import write_kernel_matrix
 from kernml.io.reading import named_format
 from kernml.io.sparse_writing import write_sparse
 from kernml.io.tables import write_delimited, write_parquet
-from kernml.run import Run, RunOptions, running
+from kernml.run import RunOptions, running
 
-WRITERS: dict[str, Callable[[Dataset, Run], Iterable[bytes]]] = {
+WRITERS: dict[str, Callable[..., Iterable[bytes]]] = {
     "sparse": write_sparse,
     "delimited": write_delimited,
     "csv": write_delimited,
@@ -32,13 +33,21 @@ _BY_KIND = {
 
 
 def write(
-    data: object, path: PathLike, *, format: str | None = None, **options: Unpack[RunOptions]
+    data: object,
+    path: PathLike,
+    *,
+    format: str | None = None,
+    comments: bool = True,
+    **options: Unpack[RunOptions],
 ) -> None:
     """Writes a dataset, keeping every bit, name and id, or refuses what the format would lose.
 
     The suffix tells the format (`.svm`, `.csv`, `.tsv`, `.parquet`, `.fasta`) unless `format`
     does; failing both, the kind of rows does. A last `.gz`, `.bz2`, `.xz` or `.zst` compresses.
     An old file is replaced only once the new one is whole.
+
+    `comments=False` leaves the features' names, ids, attributes and `positive` out of a sparse or
+    kernel file, for LIBSVM's `svm_read_problem`, which takes no comments.
     """
     path, data = files.as_path(path, "write"), as_dataset(data)
     format = named_format(path, format, WRITERS, "write") or _BY_KIND.get(data.rows.kind)
@@ -48,5 +57,9 @@ def write(
         raise ValueError(f"write: there are no rows, and a {format} file holds nothing else")
     if format not in WRITERS:
         raise TypeError(f"write: no file format holds {data.rows.kind}")
+    checks.one_of(checks.Arguments("write", comments=comments), "comments", (True, False))
+    if not comments and format not in ("sparse", "kernel"):
+        raise ValueError(f"write: comments=False is for sparse and kernel files, not {format}")
+    writer = WRITERS[format] if comments else partial(WRITERS[format], comments=False)
     with running("write", **options) as run:
-        files.write_compressed(path, WRITERS[format](data, run), run)
+        files.write_compressed(path, writer(data, run), run)
