@@ -118,3 +118,12 @@ def test_a_long_column_of_text_labels_keeps_its_rare_ones(rare):
     labels = ["a", "bb"] * 6000 + ["a", rare]
     data = km.dataset(pl.DataFrame({"x": np.arange(len(labels)), "y": labels}), target="y")
     assert data.target.tolist() == labels
+
+
+@FORMS
+@pytest.mark.parametrize("name", ["y", "kind"])
+def test_a_feature_made_the_target_later_is_no_feature(frame, name):
+    bare, named = km.dataset(frame), km.dataset(frame, target=name)
+    assert bare.with_target(frame[name]) == named
+    assert km.dataset(bare, target=frame[name]) == named
+    assert bare.with_target(frame["a"] + frame["b"]).feature_names == bare.feature_names

@@ -238,3 +238,13 @@ def test_the_base_of_a_sparse_file_can_be_given(kernml, tmp_path):
     for option, expected in [("--zero-based", [1, 2]), ("--no-zero-based", [0, 1])]:
         found = kernml(f"predict m.kml new.svm {option} --json")["predictions"]
         assert [row["prediction"] for row in found] == expected
+
+
+def test_one_class_labels_are_found_by_name_and_the_inliers_can_be_named(kernml):
+    rows = "".join(f"{at % 7},{at % 5},{at < 5}\n" for at in range(50))
+    with open("fraud.csv", "w") as file:
+        file.write("a,b,label\n" + rows)
+    assert "--positive False if True" in str(kernml("cv fraud.csv --learner one-class", code=1))
+    assert "balanced_accuracy" in str(
+        kernml("select fraud.csv --learner one-class --positive false")
+    )

@@ -320,3 +320,12 @@ def test_auto_refits_each_fold_once_for_all_its_rounds():
     assert sizes == [60, *[48] * 5]
     assert kept.final.trials.equals(km.fit(learner, noise(), memory_mb=0.1).final.trials)
     assert len(sizes) > 12
+
+
+def test_a_dataset_made_from_a_chains_rows_still_refits_them():
+    @km.spec
+    class Reweighting(ByLoop):
+        def fit(self, data, run, start=None):
+            return super().fit(km.dataset(data, weights=np.full(len(data), 2)), run)
+
+    assert km.fit(km.chain(FILTER, Reweighting()), noise()).final.accuracy < 0.7

@@ -27,7 +27,12 @@ _ASK = "name the target with --target, as in --target 0 or --target -1"
 
 def read_training(options: argparse.Namespace, task: str) -> km.Dataset:
     data = _read(options, options.target)
-    if data.target is None and task != "one_class":
+    if data.target is None and task == "one_class":
+        rows = data.rows
+        named = isinstance(rows, Columns) and _usual_target(rows.features)
+        if named and not options.features:
+            data = _read(options, named)
+    elif data.target is None:
         if options.features:
             raise ValueError(f"with --features, {_ASK}")
         if isinstance(data.rows, Columns):
@@ -168,6 +173,7 @@ def _with_positive(data: km.Dataset, text: str | None) -> km.Dataset:
     if text is None:
         return data
     for label in data.classes or ():
-        if str(label) in (text, text.removeprefix("+")):
+        spelt = text.capitalize() if isinstance(label, bool) else text.removeprefix("+")
+        if str(label) in (text, spelt):
             return data.with_positive(label)
     raise ValueError(f"--positive: there is no class {text!r} among {data.classes or 'no labels'}")

@@ -32,6 +32,8 @@ def _as_option(found: re.Match[str]) -> str:
     if name is None:
         return found[0]
     option = name.replace("_", "-")
+    if name == "positive":
+        return f"--positive {value}".rstrip()
     if value == "False":
         return f"--no-{option}"
     if value == "True":

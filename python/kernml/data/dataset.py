@@ -332,7 +332,10 @@ def dataset(
         else x.keep_features(features).rows
     )
     columns = {name: getattr(x, name) if it is None else it for name, it in columns.items()}
-    return of_rows(rows, positive=positive, **columns)._with({"attributes": x.attributes})
+    made = of_rows(rows, positive=positive, **columns)
+    # As an edit, so that a chain's steps are still refitted in any folds drawn from it.
+    changes = {name: getattr(made, name) for name in (*_PER_ROW, "positive")}
+    return (x if rows is x.rows else x.with_rows(rows))._with({**changes, _WHOLE: None})
 
 
 def as_dataset(rows: object) -> Dataset:
