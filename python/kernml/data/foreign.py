@@ -184,6 +184,11 @@ def nameless(series: pl.Series) -> pl.Series:
 
 def as_codes(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     """A number for each row, and the different texts that those stand for."""
+    if isinstance(text.dtype, pl.Enum) and len(levels := text.dtype.categories) < len(text):
+        known = text.to_physical()
+        if np.bincount(known.drop_nulls().to_numpy(), minlength=len(levels)).all():
+            return known, levels.alias(text.name)
+    text = text.cast(pl.String)
 
     def different(part: pl.Series) -> pl.Series:
         return part.unique(maintain_order=True).drop_nulls()

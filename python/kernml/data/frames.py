@@ -22,7 +22,6 @@ from kernml.values import Floats, FrozenMap
 
 _BLOCK_ROWS = 1 << 14
 """Enough to repay the calls for each column, and few enough to stay in the cache."""
-_categories = as_codes
 
 
 def named_features(names: Sequence[str]) -> Features:
@@ -226,7 +225,7 @@ def _encoded(series: pl.Series) -> tuple[pl.Series | Floats, pl.Series | None]:
     if dtype.is_nested() and (block := _embedding(series)) is not None:
         return block, None
     if (series := decoded(series)).dtype in (pl.String, pl.Categorical, pl.Enum):
-        return as_codes(series.cast(pl.String))
+        return as_codes(series)
     rows = pl.Series(np.arange(len(series)))
     levels = series.gather(rows)
     return rows.scatter(series.is_null().arg_true(), None) if series.has_nulls() else rows, levels

@@ -116,7 +116,9 @@ def _from_series(series: pl.Series, name: str, opaque: bool) -> PerRow:
         return _from_array(series.to_numpy(), name, opaque)
     if name == "target" and not opaque and dtype == pl.Struct and not series.has_nulls():
         return _converted(series.struct.unnest(), name, opaque)
-    is_long_text = dtype == pl.String and len(series) > _FEW_ROWS and not series.has_nulls()
+    is_long_text = (
+        dtype in (pl.String, pl.Enum) and len(series) > _FEW_ROWS and not series.has_nulls()
+    )
     if is_long_text and name in ("target", "groups"):
         codes, levels = foreign.as_codes(series)
         if (longest := max(map(len, texts := levels.to_list()))) <= _SHORT_TEXT:

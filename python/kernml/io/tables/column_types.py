@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from kernml.data.frames import _categories
+from kernml.data.foreign import as_codes
 from kernml.io import fields
 from kernml.io.tables import dates
 from kernml.io.tables.formulas import unescaped
@@ -32,7 +32,7 @@ class Column:
         self._codes, self._quoted, texts = None, pl.Series([False]), cells
         # Where values recur, only the distinct ones are worked on.
         if len(cells) > LONG_COLUMN and cells.head(100).n_unique() < 90:
-            self._codes, texts = _categories(cells)
+            self._codes, texts = as_codes(cells)
         if texts.str.contains(r"""^[ '"]| $|[^ -~]""").any():
             if spelling.quotes_text:
                 texts = texts.str.replace('^"(.*)"$', f"{QUOTED}$1")
