@@ -21,6 +21,8 @@ _QUALIFIED = r"^(?:[<>≤≥~≈]=?\s*-?[\d.,]+|-?[\d.,]+(?:\s+\S+|[*+]+))$"
 _MAY_BE_TYPED = r"\d|^(?i:true|false|[-+−]?inf|[-+−]?infinity)$"
 _FEW_WORDS = 3
 LONG_COLUMN = 2000
+NO_VERSION = r"\.0\d|^-|[eE]"
+"""A label like this shows that 1.1 and 1.10 are one number."""
 NULL_TEXT = "<NA>"
 """What `write` fills a column of text with if it has no value, so that it stays text."""
 
@@ -87,11 +89,19 @@ class Column:
         values = None
         if kind == "ids" and not self._spelling.quotes_text:
             values = self._ids()
+        elif kind.startswith("labels") and date_format is None and self._is_integers():
+            values = self._texts.cast(pl.Int64)
         elif kind != "text" and not self._is_words():
             values = self._dates(date_format)
             if values is None and len(self.bare):
                 values = self._numbers(labels=kind != "feature")
         return self._spread(self._known() if values is None else values)
+
+    def _is_integers(self) -> bool:
+        """A quick answer for a long target."""
+        if self._spelling.nulls is not None or self._quoted.any() or self._texts.has_nulls():
+            return False
+        return fields.id_series(self._texts).dtype == pl.Int64
 
     def _is_words(self) -> bool:
         """A quick answer for most columns of text, as tables can be wide."""
@@ -212,7 +222,7 @@ class Column:
 
     def _refuse_versions(self, spelled: pl.Series) -> None:
         """Raises for labels such as 1.1 and 1.10, unless another, such as 1.05, is a fraction."""
-        if self._spelling.thousands or spelled.str.contains(r"\.0\d|^-|[eE]").any():
+        if self._spelling.thousands or spelled.str.contains(NO_VERSION).any():
             return
         twins = spelled.str.extract(r"^(.*\.\d*[1-9])0+$").is_in(
             spelled.drop_nulls().unique().to_list()

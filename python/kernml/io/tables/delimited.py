@@ -21,7 +21,7 @@ from kernml.data.meeting import listed
 from kernml.data.views import Views
 from kernml.io import files
 from kernml.io.tables import columns, roles
-from kernml.io.tables.column_types import LONG_COLUMN, Column, Kind
+from kernml.io.tables.column_types import LONG_COLUMN, NO_VERSION, Column, Kind
 from kernml.io.tables.formulas import unescaped
 from kernml.io.tables.layout import Layout, find
 from kernml.io.tables.records import Content
@@ -153,7 +153,14 @@ def _typed(
     run: Run,
 ) -> dict[str, pl.Series]:
     """The columns that have a kind."""
-    plain = [at for at, name in enumerate(names) if kinds.get(name) == "feature"]
+
+    def is_plain(at: int, kind: str) -> bool:
+        """Other labels must be seen as they are spelt."""
+        marked = (row.texts[at] for row in layout.sample if "." in row.cells[at])
+        is_amount = kind.startswith("labels") and any(re.search(NO_VERSION, it) for it in marked)
+        return kind == "feature" or (is_amount and not spelling.thousands)
+
+    plain = [at for at, name in enumerate(names) if is_plain(at, kinds.get(name, ""))]
     cells = columns.read(
         layout, spelling, spelling.numeric_columns(layout, plain), run.part(0, 0.8)
     )
