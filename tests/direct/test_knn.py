@@ -141,6 +141,17 @@ def test_one_against_the_rest_settles_ties_alike():
     )
 
 
+@pytest.mark.parametrize("wrapper", [km.OneVsOne, km.OneVsRest])
+def test_wrappers_settle_ties_whatever_the_classes_are_called(wrapper):
+    labels, grid = np.arange(400) % 10, [wrapper(km.KNN(k=k)) for k in (2, 4)]
+    plain, renamed = km.dataset(X, target=labels), km.dataset(X, target=9 - labels)
+    assert km.fit(grid[0], plain)(NEW)["prediction"].equals(
+        9 - km.fit(grid[0], renamed)(NEW)["prediction"]
+    )
+    alone = [km.cross_validate(one, plain).scores.accuracy for one in grid]
+    assert km.select(grid, renamed).trials["mean"].to_list() == pytest.approx(alone)
+
+
 def test_bad_settings_are_refused():
     with pytest.raises(ValueError, match="KNN: k must be"):
         km.KNN(k=0)

@@ -23,6 +23,8 @@ from kernml.run import Run
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, record, spec
 
+_TIE = 1e-8
+"""Coupling the pairs' shares leaves equal scores this far apart."""
 _RULES = ("vote", "similarity")
 
 
@@ -121,6 +123,28 @@ def against_rest(members: Sequence[Model[Any]], classes: Classes) -> KNNModel | 
         return None
     codes = np.argmax([model.codes for model in models], axis=0)
     return replace(models[0], classes=classes, codes=codes)
+
+
+def untied(outputs: Outputs, members: Sequence[Model[Any]], data: Dataset, run: Run) -> Outputs:
+    """If `members` are KNNs of each pair of classes, a tie goes to the class of the nearest row."""
+    models = [it for it in members if isinstance(it, KNNModel)]
+    if len(models) < len(members):
+        return outputs
+    score = np.asarray(outputs.score)
+    tied = score >= score.max(axis=1, keepdims=True) - _TIE
+    wins = np.where(tied, 0, -1)
+    for model, a, b in zip(models, *np.triu_indices(score.shape[1], 1), strict=True):
+        if len(rows := np.flatnonzero(tied[:, a] & tied[:, b])):
+            nearest = model.outputs_for((1,), data.take(rows), run)[0].prediction
+            wins[rows, np.where(nearest, b, a)] += 1
+
+    def level(values: Floats | None) -> Floats | None:
+        return None if values is None else np.where(tied, values.max(axis=1, keepdims=True), values)
+
+    winners = wins.argmax(axis=1)
+    return replace(
+        outputs, prediction=winners, score=level(score), probability=level(outputs.probability)
+    )
 
 
 def _unit(rows: Rows, weights: Floats, run: Run) -> float:

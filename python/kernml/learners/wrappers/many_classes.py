@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
+from kernml.learners.direct.knn import KNN
 from kernml.learners.svm.base import KernelMachine
 from kernml.learners.wrappers.base import Wrapper, memberships
 from kernml.learners.wrappers.members import (
@@ -157,7 +158,9 @@ class _ManyClasses(Wrapper[MembersModel[M]], Generic[M]):
         few = len(learners) == 1 and len(splits) <= len(parts)
         too_large = paired and len(splits) * len(data) > _SHARED_VALUES
         too_large |= len(parts) * len(learners) * len(splits.test_rows) > _SHARED_VALUES
-        if keep_models or few or too_large or not _every_fold_is_complete(problems, splits):
+        # The members' scores alone cannot settle a tie between neighbours.
+        needs_models = keep_models or isinstance(inner[0], KNN)
+        if needs_models or few or too_large or not _every_fold_is_complete(problems, splits):
             return super().sweep(learners, data, splits, run, keep_models)
         for learner in learners:
             learner._check_class_weights()

@@ -13,7 +13,7 @@ from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.data.rows import Rows
-from kernml.learners.direct.knn import against_rest
+from kernml.learners.direct.knn import against_rest, untied
 from kernml.learners.expansion import Expansion
 from kernml.learners.svm.models import SVMModel
 from kernml.learners.wrappers.base import class_scores
@@ -90,12 +90,18 @@ class MembersModel(Model[ClassScores], Generic[M]):
             return replace(outputs, score=2 * np.asarray(outputs.score) - 1)
         count = -(-len(data) * len(self.members) // _BATCH_VALUES)
         if count < 2 or len(data) < count:
-            return combined(self.classes, self.form, *self._evidence(data, run))
+            return self._combined(data, run)
         # A bad row is then reported by its number among all the rows.
         self.members[0].outputs(data, run.part(0, 0))
         batches = enumerate(np.array_split(np.arange(len(data)), count))
-        evidence = (self._evidence(data.take(rows), run.step(at, count)) for at, rows in batches)
-        return Outputs.joined([combined(self.classes, self.form, *part) for part in evidence])
+        parts = [self._combined(data.take(rows), run.step(at, count)) for at, rows in batches]
+        return Outputs.joined(parts)
+
+    def _combined(self, data: Dataset, run: Run) -> Outputs:
+        outputs = combined(self.classes, self.form, *self._evidence(data, run))
+        if self.form != "pairs":
+            return outputs
+        return untied(outputs, self.members, data, run.part(1, 1))
 
     def pair_scores(self, data: Dataset, run: Run) -> Floats | None:
         return self._evidence(data, run)[0] if self.form == "pairs" else None
