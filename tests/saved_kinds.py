@@ -1,8 +1,10 @@
-"""One value of each kind that can be saved. Run this file to write the fixtures of this format
-version; those of released versions must stay as they are."""
+"""One value of each kind that can be saved. Run this file to write the fixtures of a new format
+version; those of earlier versions must stay as they are."""
 
+import dataclasses
 import functools
 import json
+import pickle
 import tempfile
 from pathlib import Path
 
@@ -10,7 +12,8 @@ import numpy as np
 import polars as pl
 
 import kernml as km
-from kernml.io.saving import VERSION
+import own_code
+from kernml import schema
 
 FOLDER = Path(__file__).parent / "io" / "saved"
 
@@ -118,11 +121,40 @@ def answers(name, value):
     return json.loads(json.dumps({column.name: column.to_list() for column in frame}))
 
 
+def pinned_names():
+    """Each record's saved fields, with the default that stands for one that a file lacks."""
+
+    def default(field):
+        made = field.default_factory() if callable(field.default_factory) else field.default
+        return None if made is dataclasses.MISSING else repr(made)
+
+    pinned = {}
+    for name, entry in sorted(schema.entries().items()):
+        fields = {field.name: field for field in dataclasses.fields(schema.kind_named(name))}
+        pinned[name] = {saved: default(fields[code]) for saved, code in entry.fields.items()}
+    return pinned
+
+
+def write_by_line(path, items):
+    lines = (f"{json.dumps(name)}: {json.dumps(item)}" for name, item in items.items())
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def write_fixtures():
+
+    folder = FOLDER / f"v{schema.VERSION}"
+    folder.mkdir(parents=True)
+    values = {name: made(name) for name in names()}
+    for name, value in values.items():
+        km.save(value, folder / f"{name}.kernml")
+    write_by_line(folder / "answers.json", {name: answers(name, it) for name, it in values.items()})
+    write_by_line(folder / "schema.json", pinned_names())
+    (folder / "kinds.pickle").write_bytes(pickle.dumps(values))
+    (folder / "own_code.pickle").write_bytes(pickle.dumps(own_code.with_answers()))
+
+
 if __name__ == "__main__":
-    folder = FOLDER / f"v{VERSION}"
-    folder.mkdir(parents=True, exist_ok=True)
-    lines = []
-    for name in names():
-        km.save(value := made(name), folder / f"{name}.kernml")
-        lines.append(f"{json.dumps(name)}: {json.dumps(answers(name, value))}")
-    (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    # By its own name, so that the pickles do not refer to __main__.
+    import saved_kinds
+
+    saved_kinds.write_fixtures()

@@ -38,9 +38,3 @@ def is_module(name: str) -> bool:
 
 def in_turn() -> Iterator[ModuleType]:
     return map(imported, _AREAS)
-
-
-def import_all() -> None:
-    """Defines every record that a saved file can name."""
-    for name in (*_AREAS, "structures"):
-        imported(name)

@@ -9,6 +9,8 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast, dataclass_transform
 import numpy as np
 from numpy.typing import NDArray
 
+from kernml import schema
+
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Label: TypeAlias = bool | int | float | str
@@ -17,9 +19,6 @@ T = TypeVar("T")
 K = TypeVar("K")
 V = TypeVar("V", covariant=True)
 A = TypeVar("A", bound=NDArray[Any])
-
-VALUE_TYPES: dict[str, type["Value"]] = {}
-"""kernml's own records and specs by name: the only types that a saved file can name."""
 
 
 def frozen(array: A) -> A:
@@ -84,8 +83,11 @@ def _same(a: Any, b: Any) -> bool:
     return bool(a == b or (a != a and b != b))
 
 
-def _rebuild(kind: type[T], fields: dict[str, Any]) -> T:
-    return kind(**fields)
+def _rebuild(kind: type | str, fields: dict[str, Any], version: int = 1) -> Any:
+    """Every pickle of a record names this function, so it stays here under this name."""
+    if version > schema.VERSION:
+        raise ValueError(f"the pickle has format version {version}, from a newer kernml")
+    return schema.built(schema.kind_named(kind) if isinstance(kind, str) else kind, fields)
 
 
 @functools.cache
@@ -126,7 +128,9 @@ class Value:
     def __reduce_ex__(self, protocol: Any) -> str | tuple[Any, ...]:
         if not dataclasses.is_dataclass(self):
             return super().__reduce_ex__(protocol)
-        return _rebuild, (type(self), cast(Value, self).fields())
+        entry = schema.entry_of(kind := type(self))
+        fields = schema.saved_fields(kind, cast(Value, self).fields())
+        return _rebuild, (kind if entry is None else entry.saved_name, fields, schema.VERSION)
 
     def __repr__(self) -> str:
         """The call that builds this value, without the defaults."""
@@ -157,10 +161,7 @@ def record(kind: type[T]) -> type[T]:
 
     `field(kw_only=False)` takes a field by position; `field(compare=False)` suits timings.
     """
-    kind = dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(kind)
-    if kind.__module__.startswith("kernml."):
-        VALUE_TYPES[kind.__name__] = cast(type[Value], kind)
-    return kind
+    return dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(kind)
 
 
 @dataclass_transform(

@@ -3,6 +3,8 @@
 `pytest tests/laws --hypothesis-profile=long` tries 10,000 examples a law.
 """
 
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -12,7 +14,6 @@ import kernml as km
 from kernml.testing import LAWS, learners, tables
 from kernml.testing.check import WITHOUT_TIES, check_law, data_for
 from kernml.testing.raw_tables import behind_encoders
-from kernml.values import VALUE_TYPES
 from laws.members import MEMBERS
 
 EXAMPLES_A_MEMBER = 4
@@ -65,7 +66,7 @@ def test_every_public_spec_is_a_member():
     from kernml.testing.parts import parts
 
     met = {type(part) for member in MEMBERS for part in parts(member.spec)}
-    public = {kind for name, kind in VALUE_TYPES.items() if getattr(km, name, None) is kind}
+    public = {kind for name in km.__all__ if dataclasses.is_dataclass(kind := getattr(km, name))}
     missing = [kind for kind in public - met if issubclass(kind, km.Learner | km.Transform)]
     assert not missing, "add these to tests/laws/members.py"
 

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from kernml import areas
+from kernml import schema
 from kernml._core.storage import Matrix
-from kernml.values import VALUE_TYPES, FrozenMap, Value, frozen
+from kernml.values import FrozenMap, Value, frozen
 
 DEEPEST = 100
 MOST_PARTS = 20_000_000
@@ -107,8 +107,8 @@ class Encoder:
             except Unsavable as error:
                 error.place.insert(0, field.name)
                 raise
-        if VALUE_TYPES.get(kind.__name__) is kind:
-            return {"record": [kind.__name__, fields]}
+        if entry := schema.entry_of(kind):
+            return {"record": [entry.saved_name, schema.saved_fields(kind, fields)]}
         return {"user_record": [self._name(kind), fields]}
 
     def _name(self, item: Any) -> str:
@@ -191,11 +191,7 @@ class Decoder:
     def _part(self, tag: str, content: Any) -> Any:
         match tag, content:
             case "record", [str(name), dict(fields)]:
-                if name not in VALUE_TYPES:
-                    areas.import_all()
-                if name not in VALUE_TYPES:
-                    raise ValueError(f"this version of kernml has no {name!r:.60}")
-                return self._record(VALUE_TYPES[name], fields)
+                return self._record(schema.kind_named(name), fields)
             case "user_record", [str(name), dict(fields)]:
                 kind = self._users(name, "classes")
                 if isinstance(kind, type) and issubclass(kind, Value):
@@ -224,7 +220,8 @@ class Decoder:
         raise ValueError(f"cannot read the part {tag!r:.40}: {content!r:.60}")
 
     def _record(self, kind: type, fields: dict[str, Any]) -> Any:
-        return self._finish(kind(**{name: self._node(it, 1) for name, it in fields.items()}))
+        saved = {name: self._node(node, 1) for name, node in fields.items()}
+        return self._finish(schema.built(kind, saved))
 
     def _users(self, name: str, keyword: str) -> Any:
         if name not in self._given:

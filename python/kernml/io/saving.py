@@ -10,10 +10,9 @@ from kernml._core import __version__
 from kernml.io import files
 from kernml.io.codec import MOST_PARTS, Decoder, Encoder, Lacking, Unsavable
 from kernml.io.files import PathLike
+from kernml.schema import VERSION
 from kernml.values import Value
 
-VERSION = 2
-"""Raised whenever a release writes files that the one before it would misread or not know."""
 _KEY = "kernml"
 _BLANK_DIGEST = "0" * 64
 _LONGEST_HEADER = 100_000_000

@@ -15,6 +15,7 @@ import polars as pl
 import kernml as km
 from kernml.data.vectors import Columns, Vectors
 from kernml.run import running
+from kernml.schema import entry_of
 from kernml.selection import planner
 from kernml.splits import Splits
 from kernml.testing import parts
@@ -33,7 +34,6 @@ from kernml.testing.fits import (
 from kernml.testing.inner_folds import check_inner_folds
 from kernml.testing.optimality import kkt_violation
 from kernml.testing.strategies import stored
-from kernml.values import VALUE_TYPES
 
 _PLAIN = (int, float, str, bytes, tuple, np.ndarray, type(None))
 
@@ -275,7 +275,7 @@ def round_trip(spec: Spec, data: km.Dataset) -> None:
 def _is_built_in(value: object) -> bool:
     """Whether `value` is made of kernml's own records alone, with no function or other object."""
     return all(
-        VALUE_TYPES.get(type(part).__name__) is type(part)
+        entry_of(type(part)) is not None
         and not any(map(_is_foreign, parts.fields_of(part).values()))
         for part in parts.parts(value)
     )
