@@ -17,6 +17,7 @@ test: .venv/built .venv/test
 lint: .venv/built .venv/test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy --strict
 	$(BIN)/python -m mypy.stubtest kernml._core
 	cargo fmt --all --check

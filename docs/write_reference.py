@@ -16,9 +16,9 @@ SECTIONS = {
     "Data": ("data", "demo"),
     "Files": ("io",),
     "Kernels": ("kernels",),
-    "Learners and models": ("learners",),
+    "Learners and models": ("learners", "meta"),
     "Transforms": ("transforms",),
-    "Results": ("results",),
+    "Results": ("results", "scores"),
 }
 REST = "The protocol and its records"
 
@@ -48,7 +48,7 @@ def arguments(value: Any) -> str:
 
 def members(kind: type) -> Iterator[str]:
     """The documented attributes that users read; a spec's methods are the protocol's."""
-    is_protocol = kind.__module__ == "kernml.protocol"
+    is_protocol = kind.__module__.startswith("kernml.protocol")
     if issubclass(kind, km.Learner | km.Transform) and not is_protocol:
         return
     inherited = set() if is_protocol else {*dir(km.Model), *dir(km.FittedTransform)}
@@ -84,6 +84,8 @@ def text() -> str:
     sections: dict[str, list[str]] = {title: [] for title in (*SECTIONS, REST)}
     for name, value in public(km).items():
         folder = value.__module__.split(".")[1]
+        if folder == "meta" and issubclass(value, km.Transform):
+            folder = "transforms"
         title = next((title for title, folders in SECTIONS.items() if folder in folders), REST)
         sections[title].append(entry(name, value))
     for module in (km.structures, km.plot, km.testing, km.sklearn):

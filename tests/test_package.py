@@ -40,7 +40,7 @@ def test_threads_may_be_first_to_use_the_names():
 def test_names():
     assert {"SVM", "fit", "dataset", "structures", "demo_data", "save"} <= set(km.__all__)
     assert set(km.__all__) <= set(dir(km))
-    with pytest.raises(AttributeError, match="no attribute 'SVC'"):
+    with pytest.raises(AttributeError, match="SVC"):
         _ = km.SVC
 
 

@@ -13,6 +13,10 @@ class Arguments:
         self.called = function
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def _refuse(owner: object, name: str, rule: str, error: type[Exception]) -> Exception:
     who = owner.called if isinstance(owner, Arguments) else type(owner).__name__
     return error(f"{who}: {name} must be {rule}, got {getattr(owner, name)!r}")

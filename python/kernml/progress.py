@@ -8,7 +8,8 @@ from typing import Any
 from kernml.values import Value, record
 
 _QUIET_SECONDS = 2.0
-_CALLBACK_SECONDS = 0.05
+INTERVAL_SECONDS = 0.05
+"""The least time between a callback's calls, and between the core's looks for Ctrl-C."""
 _SETTLED_SECONDS = 5.0
 """Before this, an estimate is too rough to give notice from."""
 _VERY_LONG_SECONDS = 600.0
@@ -57,7 +58,7 @@ class Reporter:
         elapsed = time.monotonic() - self._started
         if elapsed < self._next:
             return
-        self._next = elapsed + _CALLBACK_SECONDS
+        self._next = elapsed + INTERVAL_SECONDS
         if self._may_be_long and elapsed >= _SETTLED_SECONDS:
             self._give_notice(elapsed)
         progress = Progress(

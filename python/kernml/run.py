@@ -1,22 +1,22 @@
 """How a call runs: its threads, memory, time limit and progress. None of it is part of a spec."""
 
 import contextlib
-import functools
-import math
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass
-from pathlib import Path
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from typing import Any, TypedDict, Unpack
 
-from kernml import checks, thread_limit
+from kernml import checks, machine
+from kernml import progress as watching
 from kernml.progress import Progress, Reporter
 
-_CONTAINER_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+GRACE_SECONDS = 0.3
+"""After the time limit, for solvers to hand in their answers so far."""
 _MOST_THREADS = 1024
+_CURRENT: ContextVar["Run | None"] = ContextVar("run", default=None)
 
 
 class RunOptions(TypedDict, total=False):
@@ -27,32 +27,6 @@ class RunOptions(TypedDict, total=False):
     time_limit: float | None
     progress: bool | Callable[[Progress], object] | None
     executor: Any
-
-
-def available_threads() -> int:
-    """The cores that this process may use, or fewer while threadpoolctl sets a limit."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(cores, _container_cores(), thread_limit.current or cores)
-
-
-@functools.cache
-def _container_cores() -> int:
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return math.ceil(int(quota) / int(period))
-    return _MOST_THREADS
-
-
-@functools.cache
-def default_memory_mb() -> float:
-    """A quarter of the machine's or container's memory, or 2,000 where neither is known."""
-    sizes = []
-    with contextlib.suppress(AttributeError, OSError, ValueError):
-        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for path in _CONTAINER_MEMORY:
-        with contextlib.suppress(OSError, ValueError):
-            sizes.append(int(Path(path).read_text()))
-    return min(sizes) / 4 / 2**20 if sizes else 2000.0
 
 
 @dataclass(slots=True)
@@ -82,16 +56,27 @@ class Run:
     reporter: Reporter | None = None
     span: tuple[float, float] = (0.0, 1.0)
     """The stretch of the whole call's progress that this part stands for."""
+    cutoff: float | None = None
+    """When work that has no answer to give raises `TimeoutError`."""
 
     def part(self, start: float, end: float) -> "Run":
         """The run for the stretch from `start` to `end`, as shares of this one's work."""
         low, high = self.span
         span = (low + start * (high - low), low + end * (high - low))
-        return Run(self.threads, self.memory_mb, self.deadline, self.executor, self.reporter, span)
+        return Run(
+            self.threads,
+            self.memory_mb,
+            self.deadline,
+            self.executor,
+            self.reporter,
+            span,
+            self.cutoff,
+        )
 
     def step(self, index: int, count: int) -> "Run":
-        """The run for one of `count` equal steps. It reports the earlier ones as done."""
-        self.report(index / count)
+        """The run for one of `count` equal steps. It reports the earlier ones as done, and
+        calls `check`."""
+        self.check(index / count)
         return self.part(index / count, (index + 1) / count)
 
     def report(self, done: float) -> None:
@@ -99,6 +84,17 @@ class Run:
         if self.reporter is not None:
             low, high = self.span
             self.reporter.update(low + done * (high - low))
+
+    def check(self, done: float = 0.0) -> None:
+        """`report`, for a loop that has no answer until it ends: past the time limit it raises
+        `TimeoutError`."""
+        self.report(done)
+        if self.cutoff is not None and time.monotonic() >= self.cutoff:
+            raise TimeoutError("time_limit passed before there was an answer to give")
+
+    def without_cutoff(self) -> "Run":
+        """The run for handing in an answer that was found in time, which must not be lost."""
+        return self if self.cutoff is None else replace(self, cutoff=None)
 
     def raise_if_stopped(self) -> None:
         """Raises what the progress callback raised, so that it is not taken for a failed fit."""
@@ -111,30 +107,53 @@ class Run:
 
     @property
     def memory_bytes(self) -> int:
-        return int(min(self.memory_mb * 2**20, 2**60))
+        return int(min(self.memory_mb * 2**20, 0.75 * machine.memory_bytes()))
 
     def limits(self) -> tuple[int, int, float | None]:
         """Threads, bytes and seconds left, as the Rust core takes them."""
-        seconds = None if self.deadline is None else self.deadline - time.monotonic()
-        return self.threads, self.memory_bytes, seconds
+        return self.threads, self.memory_bytes, _left(self.deadline)
+
+    def _checkpoints(self) -> tuple[float | None, float]:
+        return _left(self.cutoff), watching.INTERVAL_SECONDS
+
+
+def _left(moment: float | None) -> float | None:
+    return None if moment is None else moment - time.monotonic()
+
+
+def current_run() -> Run:
+    """The run of the call that this thread is in, for code that is handed none."""
+    run = _CURRENT.get()
+    return run.part(0, 0) if run else Run(machine.available_threads(), machine.default_memory_mb())
+
+
+@contextlib.contextmanager
+def entered(run: Run) -> Iterator[Run]:
+    """Makes `run` the current one, and holds numpy's threads to its share."""
+    token = _CURRENT.set(run)
+    try:
+        with machine.blas_limit(run.threads):
+            yield run
+    finally:
+        _CURRENT.reset(token)
 
 
 @contextlib.contextmanager
 def running(verb: str, **options: Unpack[RunOptions]) -> Iterator[Run]:
-    """The run of one call of a verb, from its keywords."""
+    """The run of one call of a verb, from its keywords. A call inside another has that one's
+    threads and memory by default."""
     if options:
         _check(verb, options)
-    limit, progress = options.get("time_limit"), options.get("progress")
+    limit, progress, outer = options.get("time_limit"), options.get("progress"), current_run()
+    deadline = None if limit is None else time.monotonic() + limit
     reporter = None if progress is False else Reporter(verb, progress, limit)
     workers = None if options.get("executor") is None else Workers(options["executor"])
+    threads = min(options.get("threads") or outer.threads, _MOST_THREADS)
+    memory_mb = options.get("memory_mb") or outer.memory_mb
+    cutoff = None if deadline is None else deadline + GRACE_SECONDS
     try:
-        yield Run(
-            min(options.get("threads") or available_threads(), _MOST_THREADS),
-            options.get("memory_mb") or default_memory_mb(),
-            None if limit is None else time.monotonic() + limit,
-            workers,
-            reporter,
-        )
+        with entered(Run(threads, memory_mb, deadline, workers, reporter, cutoff=cutoff)) as run:
+            yield run
         if reporter is not None:
             reporter.finish()
     finally:

@@ -133,7 +133,7 @@ def test_embeddings_booleans_categories_nulls_and_dates_come_back():
 )
 def test_what_a_learner_cannot_use_is_named(values, message):
     with pytest.raises(ValueError, match=message):
-        km.dataset({"fine": [1, 2], "x": values}).rows.usable("SVM")
+        km.dataset({"fine": [1, 2], "x": values}).rows.validated("SVM")
 
 
 @pytest.mark.parametrize(

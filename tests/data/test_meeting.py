@@ -8,7 +8,7 @@ import kernml as km
 
 
 def met(train, new):
-    return km.dataset(train).rows.meet(km.dataset(new).rows, "SVM").matrix.to_dense().tolist()
+    return km.dataset(train).rows.align(km.dataset(new).rows, "SVM").matrix.to_dense().tolist()
 
 
 FRAME = pl.DataFrame({"a": [1.0], "b": [2.0]})

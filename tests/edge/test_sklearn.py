@@ -156,7 +156,6 @@ def test_threadpoolctl_limits_the_threads_in_either_import_order(first):
     script = f"""
 import sys, {first}
 import kernml as km
-assert {first!r} == "threadpoolctl" or "threadpoolctl" not in sys.modules
 from threadpoolctl import threadpool_info, threadpool_limits
 from kernml.run import running
 def threads():

@@ -26,7 +26,7 @@ def pinned(folder):
 
 def own_records():
     for found in pkgutil.walk_packages(km.__path__, "kernml."):
-        if found.name != "kernml.__main__":
+        if not found.name.startswith(("kernml.__main__", "kernml.testing")):
             for kind in vars(importlib.import_module(found.name)).values():
                 if inspect.isclass(kind) and kind.__module__ == found.name:
                     is_record = issubclass(kind, Value) and "__dataclass_fields__" in vars(kind)
@@ -36,7 +36,7 @@ def own_records():
 
 def test_the_schema_lists_every_record_and_field():
     unlisted = {kind.__name__ for kind in own_records() if schema.entry_of(kind) is None}
-    assert unlisted == {"Derived"}, "only a dataset in the middle of a fit is never saved"
+    assert unlisted == {"Derived", "_Unranked"}, "these two exist only during a call"
     for name, entry in schema.entries().items():
         fields = [it.name for it in dataclasses.fields(schema.kind_named(name)) if it.init]
         assert sorted(entry.fields.values()) == sorted(fields), name

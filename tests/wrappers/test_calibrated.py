@@ -6,7 +6,7 @@ from sklearn.svm import SVC, LinearSVC
 
 import kernml as km
 from kernml.data.labels import Classes
-from kernml.learners.wrappers.probabilities import fit_sigmoids, of_pairs
+from kernml.meta.wrappers.probabilities import fit_sigmoids, of_pairs
 
 RANDOM = np.random.default_rng(0)
 FOLDS = [(np.flatnonzero(np.arange(240) % 5 != at), np.arange(at, 240, 5)) for at in range(5)]

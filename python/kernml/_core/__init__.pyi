@@ -1,6 +1,7 @@
 from . import composed as composed
 from . import features as features
 from . import kernel as kernel
+from . import linalg as linalg
 from . import linear as linear
 from . import neighbours as neighbours
 from . import parse as parse
@@ -8,23 +9,29 @@ from . import storage as storage
 from . import strings as strings
 from . import structured as structured
 from . import svm as svm
-from . import symmetric as symmetric
 
 __all__ = [
     "__version__",
     "composed",
     "features",
     "kernel",
+    "linalg",
     "linear",
     "neighbours",
     "parse",
+    "require_memory",
+    "set_memory_ceiling",
     "simd_level",
     "storage",
     "strings",
     "structured",
     "svm",
-    "symmetric",
 ]
 
 __version__: str
 simd_level: str
+
+def require_memory(bytes: float, what: str) -> None:
+    """Raises `MemoryError`, naming `what`, unless the process can get that much more memory."""
+
+def set_memory_ceiling(bytes: int) -> None: ...

@@ -98,7 +98,7 @@ def candidates(options: argparse.Namespace, data: km.Dataset) -> list[km.Learner
         if recipe.steps:
             data = km.fit(km.chain(*recipe.steps), data)(data)
         with running("select") as run:
-            rows, weights = data.rows.usable("select"), data.row_weights("select")
+            rows, weights = data.rows.validated("select"), data.row_weights("select")
             usual = recipe.kernel().fitted(rows, weights, run).gamma
         grid["gamma"] = [float(f"{usual * factor:.2g}") for factor in _GAMMA_FACTORS]
     return recipe.learners(grid)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from kernml._core.storage import Matrix
-from kernml.data.meeting import listed
+from kernml.data.alignment import listed
 from kernml.data.provenance import Provenance
 from kernml.data.spellings import LARGEST_EXACT, number_in, readings, spelled
 from kernml.data.table import levels_of, with_levels

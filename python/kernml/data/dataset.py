@@ -9,8 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from kernml.data import editing, foreign, inputs, summaries, targets
+from kernml.data.alignment import listed
 from kernml.data.labels import Classes, Labels, LabelSets
-from kernml.data.meeting import listed
 from kernml.data.per_row import as_series, checked_weights, per_row, taken
 from kernml.data.rows import Rows
 from kernml.data.vectors import Columns, Vectors, columnar

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from kernml._core.storage import Matrix
+from kernml.data.alignment import listed
 from kernml.data.copies import copied_columns, names_in
 from kernml.data.frames import selected
-from kernml.data.meeting import listed
 from kernml.data.per_row import PerRow
 from kernml.data.rows import Rows
 from kernml.data.table import Table, levels_of, with_levels

@@ -11,9 +11,9 @@ import polars as pl
 
 from kernml import forks
 from kernml._core.storage import Matrix
+from kernml.data.alignment import listed
 from kernml.data.copies import copied_columns
 from kernml.data.foreign import Frame, Imported, as_codes, decoded, nameless
-from kernml.data.meeting import listed
 from kernml.data.provenance import Provenance
 from kernml.data.rows import Rows
 from kernml.data.table import with_levels

@@ -75,7 +75,7 @@ def _from_array(x: Any) -> Columns:
             "; reshape(-1, 1) makes one feature, and reshape(1, -1) one row"
         )
     if array.dtype.kind in "biuf":
-        values = array.astype(np.float64, copy=not array.flags.aligned)
+        values = array.astype(np.float64, copy=False)
         matrix = Matrix.dense(values, copy_threads(array.size))
         return Vectors(matrix=matrix, features=_by_position(array.shape[1]))
     if array.dtype.kind not in "OSUT":

@@ -41,13 +41,15 @@ class Pairs(Rows):
     def take(self, rows: Ints) -> Self:
         return replace(self, left=self.left[rows], right=self.right[rows])
 
-    def usable(self, who: str) -> Self:
-        return replace(self, items=open_to_text(self.items).usable(f"{who}, in the pairs' items"))
+    def validated(self, who: str) -> Self:
+        return replace(
+            self, items=open_to_text(self.items).validated(f"{who}, in the pairs' items")
+        )
 
-    def meet(self, rows: Rows, who: str) -> "Pairs":
+    def align(self, rows: Rows, who: str) -> "Pairs":
         if not isinstance(rows, Pairs):
             raise TypeError(f"{who}: the model was fitted on pairs, got {rows.kind}")
-        return replace(rows, items=self.items.meet(rows.items, f"{who}, in the pairs' items"))
+        return replace(rows, items=self.items.align(rows.items, f"{who}, in the pairs' items"))
 
     def compact(self) -> Self:
         """The same pairs, without the items that are in none of them."""

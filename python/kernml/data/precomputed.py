@@ -73,8 +73,8 @@ class Precomputed(Rows):
         matrix, largest = Matrix.dense(values), largest_magnitude(values)
         return replace(self, matrix=matrix, columns=columns, largest=largest)
 
-    def meet(self, rows: Rows, who: str) -> "Precomputed":
-        met = (rows.as_numbers() if isinstance(rows, Columns) else rows).usable(who)
+    def align(self, rows: Rows, who: str) -> "Precomputed":
+        met = (rows.as_numbers() if isinstance(rows, Columns) else rows).validated(who)
         if isinstance(met, Vectors):
             met = self._from_bare_values(met, who)
         if not isinstance(met, Precomputed):
@@ -257,7 +257,7 @@ def _numbers(given: Any, name: str, dimensions: int) -> Floats:
         values = np.asarray(given.toarray() if hasattr(given, "toarray") else given)
         if values.dtype.kind not in "biufO":
             raise TypeError
-        values = np.require(values, np.float64, "A")
+        values = values.astype(np.float64, copy=False)
     except (TypeError, ValueError):
         raise TypeError(f"precomputed: {name} must be a regular array of real numbers") from None
     if values.ndim != dimensions:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Self
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,23 @@ def with_gaps(error: ValueError, rows: Iterable[int]) -> ValueError:
     """An error about a missing value, marked with every row that has one."""
     vars(error)["gaps"] = np.fromiter(rows, np.int64)
     return error
+
+
+class _Takes(Protocol):
+    def take(self, rows: Ints, /) -> Self: ...
+
+
+T = TypeVar("T", bound=_Takes)
+
+
+def without_zero_weights(rows: T, weights: Floats) -> tuple[T, Floats, Ints]:
+    """The rows that count, their weights, and their numbers among all."""
+    kept = np.flatnonzero(weights)
+    return (
+        (rows, weights, kept)
+        if len(kept) == len(weights)
+        else (rows.take(kept), weights[kept], kept)
+    )
 
 
 class Rows(Value, ABC):
@@ -33,23 +50,23 @@ class Rows(Value, ABC):
     def take(self, rows: Ints) -> Self:
         """A view of the given rows, which are in range and may repeat."""
 
-    def usable(self, who: str) -> "Rows":
+    def validated(self, who: str) -> "Rows":
         """These rows as a learner needs them; or an error that names `who`, the row, the column
         and the transform to add."""
         return self
 
-    def meet(self, rows: "Rows", who: str) -> "Rows":
-        """New rows, made usable and lined up with these (features by name, say) for a kernel."""
+    def align(self, rows: "Rows", who: str) -> "Rows":
+        """New rows, validated and lined up with these (features by name, say) for a kernel."""
         if type(rows) is not type(self):
             raise TypeError(f"{who}: the model was fitted on {self.kind}, got {rows.kind}")
-        return rows.usable(who)
+        return rows.validated(who)
 
     def detached(self, run: Run) -> Self:
         """These rows without the storage of the others, for a model to keep."""
         return self
 
     def products(self, right: "Rows | None", run: Run) -> Source:
-        """The rows' own inner product, with themselves or with rows from `meet`."""
+        """The rows' own inner product, with themselves or with rows from `align`."""
         raise self._no_inner_product()
 
     def squared_norms(self, run: Run) -> Floats:

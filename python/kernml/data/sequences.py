@@ -11,8 +11,8 @@ import polars as pl
 from kernml import checks
 from kernml._core.strings import letter_counts
 from kernml.data import letters
+from kernml.data.alignment import listed
 from kernml.data.dataset import Dataset, dataset, of_rows
-from kernml.data.meeting import listed
 from kernml.data.rows import Rows, with_gaps
 from kernml.data.table import Table, coded_columns
 from kernml.data.vectors import Columns
@@ -29,9 +29,9 @@ class Sequences(Rows):
     upper: bool = False
     """Whether they were put in upper case, as new rows then are too."""
     unknown: str | None = None
-    """The letters that match nothing. `usable` finds them; a model with None has no such letter."""
+    """The letters that match nothing. `validated` finds them; a model with None has none."""
     case: letters.Case | None = None
-    """That of the training letters, which `usable` finds and new rows are put in."""
+    """That of the training letters, which `validated` finds and new rows are put in."""
 
     def validate(self) -> None:
         checks.instance(self, "unknown", (str, type(None)), 'letters as text, such as "N"')
@@ -47,13 +47,13 @@ class Sequences(Rows):
     def take(self, rows: Ints) -> Self:
         return replace(self, strings=tuple(map(self.strings.__getitem__, rows.tolist())))
 
-    def usable(self, who: str) -> Self:
+    def validated(self, who: str) -> Self:
         if self.case is not None:
             return self
         unknown = letters.unknown_letters(self._counts) if self.unknown is None else self.unknown
         return replace(self, unknown=unknown, case=letters.case_of(self._counts))
 
-    def meet(self, rows: Rows, who: str) -> "Sequences":
+    def align(self, rows: Rows, who: str) -> "Sequences":
         met = as_sequences(rows, who, self.column)
         case = "upper" if self.upper else self.case or letters.case_of(self._counts)
         fold = {"upper": str.upper, "lower": str.lower}.get(case)
@@ -83,8 +83,8 @@ class Sequences(Rows):
 class TextColumn(Table):
     """A lone column of text: categories to a transform of tables, and sequences to a kernel."""
 
-    def usable(self, who: str) -> Rows:
-        return as_sequences(self, who).usable(who)
+    def validated(self, who: str) -> Rows:
+        return as_sequences(self, who).validated(who)
 
 
 def open_to_text(rows: Rows) -> Rows:

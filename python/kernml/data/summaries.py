@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from kernml._core.storage import Matrix
+from kernml.data.alignment import listed
 from kernml.data.magnitude import mean_and_deviation
-from kernml.data.meeting import listed
+from kernml.data.rows import without_zero_weights
 from kernml.data.table import coded_columns
 from kernml.data.vectors import Columns
 from kernml.run import running
@@ -27,14 +28,13 @@ class KnownValues:
     """Each column's values that are not null or NaN, in the rows that have weight."""
 
     def __init__(self, matrix: Matrix, weights: Floats) -> None:
-        rows = np.flatnonzero(weights)
-        self._weights, matrix = weights[rows], matrix.take(rows)
+        matrix, self._weights, _ = without_zero_weights(matrix, weights)
         self._dense = None if matrix.is_sparse else matrix.to_dense()
         if matrix.is_sparse:
             starts, columns, values = matrix.to_sparse()
             order = np.argsort(columns, kind="stable")
             self._values = values[order]
-            self._rows = np.repeat(np.arange(len(rows)), np.diff(starts))[order]
+            self._rows = np.repeat(np.arange(len(matrix)), np.diff(starts))[order]
             self._starts = np.searchsorted(columns[order], np.arange(matrix.width + 1))
 
     def column(self, column: int) -> tuple[Floats, Floats, int]:

@@ -54,14 +54,14 @@ class Table(Columns):
         values[:, list(found)] = np.column_stack([*found.values()])
         return with_levels(replace(self, matrix=Matrix.dense(values)), levels)
 
-    def usable(self, who: str) -> Rows:
+    def validated(self, who: str) -> Rows:
         for column, levels in coded_columns(self).items():
             codes = self.column(column)
             if not len(rows := np.flatnonzero(~np.isnan(codes))):
                 continue
             values = levels.gather(codes[rows].astype(np.int64))
             raise ValueError(f"{who}: " + _complaint(self.features.quoted(column), rows, values))
-        return Vectors(matrix=self.matrix, features=self.features).usable(who)
+        return Vectors(matrix=self.matrix, features=self.features).validated(who)
 
     def summary(self) -> str:
         coded = coded_columns(self).values()

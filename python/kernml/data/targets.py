@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kernml.data.alignment import listed
 from kernml.data.categories import Categories
 from kernml.data.labels import Classes, Labels, LabelSets
-from kernml.data.meeting import listed
 from kernml.data.per_row import PerRow, first_missing, per_row
 from kernml.data.spellings import number_in, spelled
 from kernml.values import Floats, Label

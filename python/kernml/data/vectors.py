@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from kernml._core import kernel
 from kernml._core.storage import Matrix
-from kernml.data import meeting
+from kernml.data import alignment
 from kernml.data.provenance import Provenance
 from kernml.data.rows import Rows, with_gaps
-from kernml.run import Run, available_threads
+from kernml.run import Run, current_run
 from kernml.values import Floats, FrozenMap, Ints, Value, record
 
 _NULL_BITS = 0x7FF8_0000_6E75_6C6C
@@ -28,7 +28,7 @@ def is_null(values: Any) -> Any:
 
 def copy_threads(values: int) -> int:
     """How many threads it pays to copy this many values with."""
-    return 1 if values < _PARALLEL_VALUES else available_threads()
+    return 1 if values < _PARALLEL_VALUES else current_run().threads
 
 
 @record
@@ -157,11 +157,11 @@ class Features(Value):
             return Vectors(matrix=Matrix.dense(np.empty((0, self.width))), features=self)
         if self.names is not None and theirs.names is not None and not theirs.unseen_counts:
             new = _with_null_embeddings(new, self.names)
-            meeting.require_lengths(self, new.features, who)
+            alignment.require_lengths(self, new.features, who)
         if theirs.packed and self.by_position:
             new = replace(new, matrix=new.unpacked_matrix(), features=theirs.unpacked())
         keep_unseen = keep_unseen and self.unseen_counts and theirs.unseen_counts
-        sources = meeting.sources(self, new.features, who, keep_unseen)
+        sources = alignment.sources(self, new.features, who, keep_unseen)
         if isinstance(sources, int) and sources > new.matrix.width and not new.matrix.is_sparse:
             sources = np.where(np.arange(sources) < new.matrix.width, np.arange(sources), -1)
         if isinstance(sources, int):
@@ -279,7 +279,7 @@ class Vectors(Columns):
         known = None if self.provenance is None else self.provenance.take(rows)
         return type(self)(matrix=self.matrix.take(rows), features=self.features, provenance=known)
 
-    def usable(self, who: str) -> Self:
+    def validated(self, who: str) -> Self:
         if found := self.matrix.first_non_finite():
             row, column, value = found
             if np.isinf(value):
@@ -301,7 +301,7 @@ class Vectors(Columns):
     def squared_norms(self, run: Run) -> Floats:
         return kernel.squared_norms(self.matrix)
 
-    def meet(self, rows: Rows, who: str) -> "Vectors":
+    def align(self, rows: Rows, who: str) -> "Vectors":
         return numeric(self.features.arrange(rows, who, keep_unseen=True).as_numbers(), who)
 
     def to_numpy(self) -> Floats:
@@ -310,10 +310,10 @@ class Vectors(Columns):
 
 def numeric(rows: Rows, who: str) -> Vectors:
     """`rows` as finite numbers, or an error that names `who` and what is in the way."""
-    usable = rows.usable(who)
-    if not isinstance(usable, Vectors):
+    checked = rows.validated(who)
+    if not isinstance(checked, Vectors):
         raise TypeError(f"{who} needs vectors, got {rows.kind}")
-    return usable
+    return checked
 
 
 def columnar(rows: Rows, who: str) -> Columns:

@@ -52,21 +52,23 @@ class Views(Rows):
     def with_view(self, view: str, rows: Rows) -> Self:
         return replace(self, parts=tuple(rows if name == view else part for name, part in self))
 
-    def usable(self, who: str) -> Self:
-        parts = (open_to_text(part).usable(_within(who, name)) for name, part in self)
+    def validated(self, who: str) -> Self:
+        parts = (open_to_text(part).validated(_within(who, name)) for name, part in self)
         return replace(self, parts=tuple(parts))
 
     def detached(self, run: Run) -> Self:
         return replace(self, parts=tuple(part.detached(run) for part in self.parts))
 
-    def meet(self, rows: Rows, who: str) -> "Views":
+    def align(self, rows: Rows, who: str) -> "Views":
         rows = laid_out(rows, self.layout(), who)
         if not isinstance(rows, Views):
             raise TypeError(f"{who}: the model was fitted on views, got {rows.kind}")
         # A view that the new rows lack is an error only once a kernel asks for it.
         given = dict(rows)
         met = {
-            name: part.meet(given[name], _within(who, name)) for name, part in self if name in given
+            name: part.align(given[name], _within(who, name))
+            for name, part in self
+            if name in given
         }
         if not met:
             view_of(rows, self.names[0], who)

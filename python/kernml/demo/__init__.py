@@ -6,8 +6,6 @@ import numpy as np
 
 from kernml.data import Dataset, dataset
 
-__all__ = ["demo_data"]
-
 
 def demo_data() -> Dataset:
     """The Breast Cancer Wisconsin (Diagnostic) table: 569 tumours, 30 measurements of their cell

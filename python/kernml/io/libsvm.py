@@ -24,7 +24,7 @@ from kernml.io.sparse_writing import ends_of, in_file_order
 from kernml.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid
 from kernml.learners.expansion import Expansion
 from kernml.learners.svm.models import KernelModel, OneClassModel, SVMModel
-from kernml.learners.wrappers.calibrated import CalibratedModel
+from kernml.meta.wrappers.calibrated import CalibratedModel
 from kernml.protocol import Model
 from kernml.run import Run, running
 from kernml.selection.search import SearchModel

@@ -29,7 +29,7 @@ class Sides:
 
     left: Rows
     right: Rows | None
-    """From `left.meet`, or None if the left rows are compared with themselves."""
+    """From `left.align`, or None if the left rows are compared with themselves."""
     run: Run
     stored: Mapping["Kernel", Source] = field(default_factory=dict)
     """Parts that a search has already computed for these rows."""

@@ -19,8 +19,8 @@ def gram(kernel: Kernel, a: object, b: object = None, **options: Unpack[RunOptio
     if not isinstance(kernel, Kernel):
         raise TypeError(f"gram: expected a kernel such as Gaussian(), got {kernel!r}")
     first, second = as_dataset(a), None if b is None else as_dataset(b)
-    left = open_to_text(first.rows).usable("gram")
-    right = None if second is None else left.meet(second.rows, "gram")
+    left = open_to_text(first.rows).validated("gram")
+    right = None if second is None else left.align(second.rows, "gram")
     shape = len(left), len(left if right is None else right)
     if 0 in shape:
         return np.zeros(shape)

@@ -56,7 +56,7 @@ class Expansion(Value):
 
     def batches(self, rows: Rows, who: str, run: Run) -> Iterator[Floats]:
         """`values` a stretch of rows at a time, in a fixed amount of memory."""
-        new, weights = self.rows.meet(rows, who), self._collapsed()
+        new, weights = self.rows.align(rows, who), self._collapsed()
         size = self._batch_size(new, run)
         count = max(-(-len(new) // size), 1)
         for number in range(count):

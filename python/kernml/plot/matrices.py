@@ -57,7 +57,7 @@ def gram(
     if not isinstance(kernel, Kernel) or data is None:
         raise TypeError("plot.gram takes a kernel and a dataset, as in plot.gram(Gaussian(), data)")
     data = as_dataset(data)
-    rows, weights = data.rows.usable("plot.gram"), data.row_weights("plot.gram")
+    rows, weights = data.rows.validated("plot.gram"), data.row_weights("plot.gram")
     order = np.arange(len(data))
     if isinstance(data.target, np.ndarray):
         order = np.argsort(data.target, kind="stable")

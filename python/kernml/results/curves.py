@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from kernml import checks
+from kernml.results.fold_predictions import Undefined
 from kernml.results.metrics import ranked_classes, why_unranked
 from kernml.results.ranking import Ranked
 from kernml.results.result import Result, class_sheet
-from kernml.results.sheet import Undefined
 from kernml.values import Floats, Label
 
 _Curve = tuple[Floats, Floats]
@@ -81,22 +81,22 @@ def rankings(
     result: Result[Any], positive: Label | None, pooled: bool, who: str
 ) -> list[list[Ranked]]:
     """For each fold that has any, its classes' rankings."""
-    sheet = class_sheet(result, who)
+    predicted = class_sheet(result, who)
     checks.one_of(checks.Arguments(who, pooled=pooled), "pooled", (True, False))
-    sheet = sheet.by_repeat if pooled else sheet
-    labels = sheet.classes.labels
+    predicted = predicted.by_repeat if pooled else predicted
+    labels = predicted.classes.labels
     if positive is not None and positive not in labels:
         raise ValueError(f"{who}: positive must be one of {labels}, got {positive!r}")
     folds: dict[int, list[Ranked]] = {}
     try:
-        for code in ranked_classes(sheet) if positive is None else [labels.index(positive)]:
-            for fold, ranked in sheet.rankings(code):
+        for code in ranked_classes(predicted) if positive is None else [labels.index(positive)]:
+            for fold, ranked in predicted.rankings(code):
                 folds.setdefault(fold, []).append(ranked)
     except Undefined as reason:
         raise Undefined(f"{who}: {reason}") from None
     if not folds and (pooled or len(result) == 1):
         raise Undefined(f"{who}: no fold has both positive and negative rows")
-    if not sheet.hold_half(np.isin(np.arange(sheet.fold_count), list(folds))):
+    if not predicted.hold_half(np.isin(np.arange(predicted.fold_count), list(folds))):
         raise Undefined(f"{who}: {why_unranked(folds)}; use larger folds, or pooled=True")
     return [folds[fold] for fold in sorted(folds)]
 

@@ -11,15 +11,15 @@ from numpy.typing import ArrayLike
 from kernml import checks
 from kernml.convergence import Convergence
 from kernml.data import Dataset, as_dataset
+from kernml.data.alignment import listed
 from kernml.data.labels import Classes
-from kernml.data.meeting import listed
 from kernml.outputs import Outputs
 from kernml.protocol import Model, Outcome, S
 from kernml.results.held_out import HeldOut
 from kernml.results.result import Result
-from kernml.results.scores import ClassScores, RegressionScores
 from kernml.results.truth import bare, plain_positive, truth_of
 from kernml.run import RunOptions, running
+from kernml.scores import ClassScores, RegressionScores
 from kernml.splits import Splits
 from kernml.values import Floats, Label
 from kernml.verbs import described
@@ -125,14 +125,17 @@ def assess(
 
 def checked(result: Result[S]) -> Result[S]:
     """The result, once its predictions are known to compare with its targets."""
-    _ = result._sheet
+    _ = result._predicted
     return result
 
 
 def _met_labels(result: Result[Any]) -> list[Label]:
     """The labels that the rows of positive weight have."""
-    sheet = result._sheet
-    return [sheet.classes.labels[code] for code in np.flatnonzero(sheet.counts.actual.any(axis=0))]
+    predicted = result._predicted
+    return [
+        predicted.classes.labels[code]
+        for code in np.flatnonzero(predicted.counts.actual.any(axis=0))
+    ]
 
 
 def _check_target(met: Sequence[Label], known: Sequence[Label], data: Dataset) -> None:

@@ -11,7 +11,7 @@ from kernml.data.labels import Classes
 from kernml.data.per_row import PerRow, taken
 from kernml.outputs import Outputs
 from kernml.protocol import Outcome, Task
-from kernml.results.sheet import LEAST_UNITS, Sheet
+from kernml.results.fold_predictions import LEAST_UNITS, FoldPredictions
 from kernml.results.truth import bare, truth_of
 from kernml.splits import Splits, by_first_appearance
 from kernml.values import Floats, Ints, Value, record
@@ -95,11 +95,11 @@ class HeldOut(Value):
     def folds_of_rows(self) -> Ints:
         return np.repeat(np.arange(self.fold_count), np.diff(self.starts))
 
-    def sheet(self, outcome: Outcome) -> Sheet:
+    def predicted(self, outcome: Outcome) -> FoldPredictions:
         """The outcome's predictions beside the truth."""
         counted, fold, weights, truth = self._counted
-        sheet = partial(
-            Sheet,
+        predicted = partial(
+            FoldPredictions,
             fold,
             self.fold_count,
             weights,
@@ -111,9 +111,9 @@ class HeldOut(Value):
             losses = outcome.losses
             losses = losses if counted is None or losses is None else losses[counted]
             if outputs.classes is not None:
-                return replace(self._as_classes.sheet(outcome), losses=losses)
+                return replace(self._as_classes.predicted(outcome), losses=losses)
             expected = np.fromiter(truth.prediction, object, len(truth))
-            return sheet(expected, outputs, losses=losses)
+            return predicted(expected, outputs, losses=losses)
         if self.task == "one_class":
             codes = np.asarray(outputs.prediction, np.int64)
             outputs = replace(outputs, prediction=codes, classes=self.truth.classes)
@@ -128,7 +128,7 @@ class HeldOut(Value):
                 f"the predictions have the shape {np.shape(outputs.prediction)} and the targets "
                 f"{expected.shape}: one class a row does not compare with several labels a row"
             )
-        return sheet(expected, outputs, named)
+        return predicted(expected, outputs, named)
 
     @cached_property
     def _as_classes(self) -> Self:

@@ -10,9 +10,15 @@ import numpy as np
 
 from kernml.data.magnitude import mean_and_deviation, unit_of
 from kernml.protocol import Task
+from kernml.results.fold_predictions import (
+    Counts,
+    FoldPredictions,
+    Undefined,
+    mean_of_defined,
+    ratio,
+)
 from kernml.results.ranking import Ranked
-from kernml.results.scores import ClassScores, RegressionScores, StructuredScores
-from kernml.results.sheet import Counts, Sheet, Undefined, mean_of_defined, ratio
+from kernml.scores import ClassScores, RegressionScores, StructuredScores
 from kernml.values import Floats
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
@@ -39,7 +45,7 @@ class Measure:
 
 @dataclass(frozen=True)
 class Definition:
-    compute: Callable[[Sheet], Floats]
+    compute: Callable[[FoldPredictions], Floats]
     lacking: str = "no row has any weight"
     """Why rows may not define it."""
     best: Literal["max", "min"] = "max"
@@ -49,18 +55,18 @@ class Definition:
     needs_rows: bool = False
     """A ranking metric that short folds inflate, and that is pooled over those."""
 
-    def measure(self, sheet: Sheet) -> Measure:
+    def measure(self, predicted: FoldPredictions) -> Measure:
         try:
-            folds = self.compute(sheet)
+            folds = self.compute(predicted)
         except Undefined as reason:
-            return Measure(None, np.full(sheet.fold_count, np.nan), str(reason))
+            return Measure(None, np.full(predicted.fold_count, np.nan), str(reason))
         defined = ~np.isnan(folds)
-        stand_for_all = sheet.hold_half(defined)
-        pools = self.pooled or (self.needs_rows and stand_for_all and sheet.inflates_precision)
-        if defined.all() and not pools and (self.ranks or not sheet.needs_pooling):
+        stand_for_all = predicted.hold_half(defined)
+        pools = self.pooled or (self.needs_rows and stand_for_all and predicted.inflates_precision)
+        if defined.all() and not pools and (self.ranks or not predicted.needs_pooling):
             return Measure(float(folds.mean()), folds)
         if pools or not self.ranks or len(folds) == 1:
-            repeats = self.compute(sheet.by_repeat)
+            repeats = self.compute(predicted.by_repeat)
             if np.isnan(repeats).all():
                 return Measure(None, folds, _ONE_CLASS if self.ranks else self.lacking)
             note = None if self.pooled else POOLED
@@ -68,7 +74,7 @@ class Definition:
         if stand_for_all:
             note = f"the mean of the {defined.sum()} folds of {len(folds)} that have both sides"
             return Measure(float(folds[defined].mean()), folds, note)
-        if np.count_nonzero(sheet.counts.actual.any(axis=0)) < 2 and not sheet.multi_label:
+        if np.count_nonzero(predicted.counts.actual.any(axis=0)) < 2 and not predicted.multi_label:
             return Measure(None, folds, _ONE_CLASS)
         return Measure(None, folds, f"{why_unranked(defined.any())}; {_POOL_THEM}")
 
@@ -85,14 +91,14 @@ _POOLED_PREFIX = "pooled_"
 _ONE_CLASS = "the rows are all of one class"
 
 
-def _accuracy(sheet: Sheet) -> Floats:
-    if sheet.outputs.classes is None and not isinstance(sheet.outputs.prediction, tuple):
+def _accuracy(predicted: FoldPredictions) -> Floats:
+    if predicted.outputs.classes is None and not isinstance(predicted.outputs.prediction, tuple):
         raise Undefined("the outputs are numbers to rank by, not answers")
-    return sheet.means(sheet.right())
+    return predicted.means(predicted.right())
 
 
-def _loss(sheet: Sheet) -> Floats:
-    return sheet.means(~sheet.right() if sheet.losses is None else sheet.losses)
+def _loss(predicted: FoldPredictions) -> Floats:
+    return predicted.means(~predicted.right() if predicted.losses is None else predicted.losses)
 
 
 def recalls(counts: Counts) -> Floats:
@@ -115,11 +121,11 @@ def f1s(counts: Counts) -> Floats:
     return ratio(2 * counts.hits, counts.actual + counts.predicted)
 
 
-def _by_class(rate: Callable[[Counts], Floats], sheet: Sheet) -> Floats:
+def _by_class(rate: Callable[[Counts], Floats], predicted: FoldPredictions) -> Floats:
     """The positive class's rate, or the mean over the classes that occur in any fold."""
-    counts = sheet.counts
-    if sheet.two_classes:
-        return rate(counts)[:, sheet.positive_code()]
+    counts = predicted.counts
+    if predicted.two_classes:
+        return rate(counts)[:, predicted.positive_code()]
     occurs = counts.actual.any(axis=0)
     if rate is not recalls:
         occurs = occurs | counts.predicted.any(axis=0)
@@ -128,9 +134,9 @@ def _by_class(rate: Callable[[Counts], Floats], sheet: Sheet) -> Floats:
     return np.asarray(rate(counts)[:, occurs].mean(axis=1))
 
 
-def _balanced_accuracy(sheet: Sheet) -> Floats:
-    counts = sheet.counts
-    if sheet.multi_label:
+def _balanced_accuracy(predicted: FoldPredictions) -> Floats:
+    counts = predicted.counts
+    if predicted.multi_label:
         return mean_of_defined((recalls(counts) + specificities(counts)) / 2)
     occurs = counts.actual.any(axis=0)
     if np.count_nonzero(occurs) < 2:
@@ -138,77 +144,83 @@ def _balanced_accuracy(sheet: Sheet) -> Floats:
     return np.asarray(recalls(counts)[:, occurs].mean(axis=1))
 
 
-def _mcc(sheet: Sheet) -> Floats:
-    counts, total = sheet.counts, sheet.totals[:, None]
+def _mcc(predicted: FoldPredictions) -> Floats:
+    counts, total = predicted.counts, predicted.totals[:, None]
     # As shares of the fold, so that no product of weights overflows.
     scale = np.where(total > 0, total, 1.0)
-    actual, predicted = counts.actual / scale, counts.predicted / scale
+    actual, guessed = counts.actual / scale, counts.predicted / scale
     parts = [
-        counts.hits / scale - actual * predicted,
+        counts.hits / scale - actual * guessed,
         actual * (counts.not_actual / scale),
-        predicted * (counts.not_predicted / scale),
+        guessed * (counts.not_predicted / scale),
     ]
-    if not sheet.multi_label:
+    if not predicted.multi_label:
         parts = [part.sum(axis=1, keepdims=True) for part in parts]
     return mean_of_defined(np.clip(ratio(parts[0], np.sqrt(parts[1] * parts[2])), -1.0, 1.0))
 
 
-def by_rank(area: Callable[[Ranked], float], codes: list[int], sheet: Sheet) -> Floats:
+def by_rank(
+    area: Callable[[Ranked], float], codes: list[int], predicted: FoldPredictions
+) -> Floats:
     """Folds by `codes`: an area under each class's ranking against the rest."""
-    areas = np.full((sheet.fold_count, len(codes)), np.nan)
+    areas = np.full((predicted.fold_count, len(codes)), np.nan)
     for column, code in enumerate(codes):
-        for fold, ranked in sheet.rankings(code):
+        for fold, ranked in predicted.rankings(code):
             areas[fold, column] = area(ranked)
     return areas
 
 
-def ranked_classes(sheet: Sheet) -> list[int]:
-    return [sheet.positive_code()] if sheet.two_classes else list(range(len(sheet.classes)))
+def ranked_classes(predicted: FoldPredictions) -> list[int]:
+    return (
+        [predicted.positive_code()]
+        if predicted.two_classes
+        else list(range(len(predicted.classes)))
+    )
 
 
-def _ranking(area: Callable[[Ranked], float], sheet: Sheet) -> Floats:
-    return mean_of_defined(by_rank(area, ranked_classes(sheet), sheet))
+def _ranking(area: Callable[[Ranked], float], predicted: FoldPredictions) -> Floats:
+    return mean_of_defined(by_rank(area, ranked_classes(predicted), predicted))
 
 
-def _roc_auc(sheet: Sheet) -> Floats:
+def _roc_auc(predicted: FoldPredictions) -> Floats:
     # The whole area is the same whichever of two classes is positive.
-    codes = [1] if sheet.two_classes else ranked_classes(sheet)
-    return mean_of_defined(by_rank(Ranked.roc_area, codes, sheet))
+    codes = [1] if predicted.two_classes else ranked_classes(predicted)
+    return mean_of_defined(by_rank(Ranked.roc_area, codes, predicted))
 
 
-def _log_loss(sheet: Sheet) -> Floats:
-    probability = sheet.outputs.probability
+def _log_loss(predicted: FoldPredictions) -> Floats:
+    probability = predicted.outputs.probability
     if probability is None:
         raise Undefined("there are no probabilities; Calibrated gives a classifier some")
-    if sheet.multi_label:
-        given = np.where(sheet.truth, probability, 1 - probability)
+    if predicted.multi_label:
+        given = np.where(predicted.truth, probability, 1 - probability)
     else:
-        given = np.take_along_axis(probability, sheet.truth[:, None], axis=1)
-    return sheet.means(-np.log(np.maximum(given, _LEAST_PROBABILITY)).mean(axis=1))
+        given = np.take_along_axis(probability, predicted.truth[:, None], axis=1)
+    return predicted.means(-np.log(np.maximum(given, _LEAST_PROBABILITY)).mean(axis=1))
 
 
-def _root_mean_square(sheet: Sheet, values: Floats) -> Floats:
+def _root_mean_square(predicted: FoldPredictions, values: Floats) -> Floats:
     unit = unit_of(values)
-    return np.sqrt(sheet.means((values / unit) ** 2)) * unit
+    return np.sqrt(predicted.means((values / unit) ** 2)) * unit
 
 
-def _rmse(sheet: Sheet) -> Floats:
-    return _root_mean_square(sheet, sheet.truth - sheet.prediction)
+def _rmse(predicted: FoldPredictions) -> Floats:
+    return _root_mean_square(predicted, predicted.truth - predicted.prediction)
 
 
-def _mae(sheet: Sheet) -> Floats:
-    unit = unit_of(errors := sheet.truth - sheet.prediction)
-    return sheet.means(np.abs(errors) / unit) * unit
+def _mae(predicted: FoldPredictions) -> Floats:
+    unit = unit_of(errors := predicted.truth - predicted.prediction)
+    return predicted.means(np.abs(errors) / unit) * unit
 
 
-def _r2(sheet: Sheet) -> Floats:
+def _r2(predicted: FoldPredictions) -> Floats:
     # Measured from each fold's first value, a constant target has a variance of exactly 0.
-    firsts = np.searchsorted(sheet.fold, sheet.fold)
-    truth = sheet.truth / (unit := unit_of(sheet.truth))
+    firsts = np.searchsorted(predicted.fold, predicted.fold)
+    truth = predicted.truth / (unit := unit_of(predicted.truth))
     shifted = truth - truth[firsts]
-    deviation = _root_mean_square(sheet, shifted - sheet.means(shifted)[sheet.fold])
+    deviation = _root_mean_square(predicted, shifted - predicted.means(shifted)[predicted.fold])
     with np.errstate(over="ignore"):
-        return 1 - ratio(_rmse(sheet) / unit, deviation) ** 2
+        return 1 - ratio(_rmse(predicted) / unit, deviation) ** 2
 
 
 _FOR_CLASSES = {

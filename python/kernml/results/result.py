@@ -16,9 +16,9 @@ from kernml.convergence import Convergence
 from kernml.outputs import Outputs
 from kernml.protocol import Model, Outcome, S
 from kernml.results import summary, tables
+from kernml.results.fold_predictions import FoldPredictions, Undefined
 from kernml.results.held_out import HeldOut
 from kernml.results.metrics import DEFINITIONS, POOLED, SCORES, Measure, definition
-from kernml.results.sheet import Sheet, Undefined
 from kernml.values import Floats, Value, record, spec
 
 
@@ -142,39 +142,39 @@ class Result(Value, Generic[S]):
         return self._summary().html()
 
     def _summary(self) -> summary.Summary:
-        return summary.of_result(self.held_out, self._sheet, self._measures, self.convergence)
+        return summary.of_result(self.held_out, self._predicted, self._measures, self.convergence)
 
     @cached_property
-    def _sheet(self) -> Sheet:
-        return self.held_out.sheet(self.outcome)
+    def _predicted(self) -> FoldPredictions:
+        return self.held_out.predicted(self.outcome)
 
     @cached_property
     def _measures(self) -> dict[str, Measure]:
         known = DEFINITIONS[self.held_out.task]
-        return {name: metric.measure(self._sheet) for name, metric in known.items()}
+        return {name: metric.measure(self._predicted) for name, metric in known.items()}
 
 
-def class_sheet(result: Result[Any], who: str) -> Sheet:
-    """The sheet of a result about classes, or an error."""
+def class_sheet(result: Result[Any], who: str) -> FoldPredictions:
+    """The predicted of a result about classes, or an error."""
     if not isinstance(result, Result):
         raise TypeError(
             f"{who}: expected a result of cross_validate, evaluate or assess, "
             f"got {type(result).__name__}"
         )
-    if result._sheet.outputs.classes is None:
+    if result._predicted.outputs.classes is None:
         raise ValueError(f"{who} needs classes, but this result's task is {result.held_out.task}")
-    return result._sheet
+    return result._predicted
 
 
 def measure(result: Result[Any], metric: str | Metric) -> Measure:
     """Computes one metric, and no other."""
     if not isinstance(metric, Metric):
-        return definition(metric, result.held_out.task, "score").measure(result._sheet)
+        return definition(metric, result.held_out.task, "score").measure(result._predicted)
     if metric.pooled:
         values = np.array([_value(metric, repeat) for repeat in _repeats(result, ranks=True)])
         return replace(_mean(values, values, None), has_spread=len(values) > 1)
     folds = np.array([_value(metric, fold) for fold in result])
-    small = result.held_out.task == "regression" and result._sheet.needs_pooling
+    small = result.held_out.task == "regression" and result._predicted.needs_pooling
     if len(result) == 1 or not (small or np.isnan(folds).any()):
         return _mean(folds, folds, None)
     values = np.array([_value(metric, repeat) for repeat in _repeats(result, ranks=False)])

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernml.checks import counted
 from kernml.convergence import Convergence
 from kernml.results import tables
+from kernml.results.fold_predictions import FoldPredictions, Undefined
 from kernml.results.held_out import HeldOut
 from kernml.results.metrics import POOLED, Measure
-from kernml.results.sheet import Sheet, Undefined
 
 _MOST_CLASSES_SHOWN = 12
 _MOST_FOLDS_NAMED = 5
@@ -55,12 +56,11 @@ def figure(value: float | None) -> str:
     return f"{value:.4f}" if value == 0 or 0.001 <= abs(value) < 1e6 else f"{value:.4g}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def of_result(
-    held_out: HeldOut, sheet: Sheet, measures: Mapping[str, Measure], convergence: Convergence
+    held_out: HeldOut,
+    predicted: FoldPredictions,
+    measures: Mapping[str, Measure],
+    convergence: Convergence,
 ) -> Summary:
     title = f"Result: {counted(len(held_out.rows), 'prediction')}"
     several = held_out.fold_count > 1
@@ -77,11 +77,11 @@ def of_result(
     notes = [f"{', '.join(names)}: {reason}." for reason, names in reasons.items()]
     if several:
         title += f" in {held_out.fold_count:,} folds"
-    if sheet.outputs.classes is not None:
-        title += _about_classes(sheet)
-        notes += _missing_classes(sheet)
-        if not sheet.multi_label and len(sheet.classes) <= _MOST_CLASSES_SHOWN:
-            shown.append(_confusion(sheet))
+    if predicted.outputs.classes is not None:
+        title += _about_classes(predicted)
+        notes += _missing_classes(predicted)
+        if not predicted.multi_label and len(predicted.classes) <= _MOST_CLASSES_SHOWN:
+            shown.append(_confusion(predicted))
     if held_out.weights is not None:
         title += ", weighted"
     if not convergence.converged:
@@ -89,36 +89,36 @@ def of_result(
     return Summary(title, shown, notes)
 
 
-def _about_classes(sheet: Sheet) -> str:
-    if not sheet.two_classes:
-        return f", {len(sheet.classes)} {'labels' if sheet.multi_label else 'classes'}"
+def _about_classes(predicted: FoldPredictions) -> str:
+    if not predicted.two_classes:
+        return f", {len(predicted.classes)} {'labels' if predicted.multi_label else 'classes'}"
     try:
-        return f", positive class {sheet.classes.labels[sheet.positive_code()]!r}"
+        return f", positive class {predicted.classes.labels[predicted.positive_code()]!r}"
     except Undefined:
         return ", 2 classes"
 
 
-def _confusion(sheet: Sheet) -> Table:
-    names = list(map(str, sheet.classes.labels))
-    rows = zip(names, tables.confusion_matrix(sheet), strict=True)
+def _confusion(predicted: FoldPredictions) -> Table:
+    names = list(map(str, predicted.classes.labels))
+    rows = zip(names, tables.confusion_matrix(predicted), strict=True)
     body = [[name, *(f"{count:.10g}" for count in counts.round(2))] for name, counts in rows]
     return [["target \\ predicted", *names], *body]
 
 
-def _missing_classes(sheet: Sheet) -> Iterator[str]:
-    score, actual = sheet.outputs.score, sheet.counts.actual
+def _missing_classes(predicted: FoldPredictions) -> Iterator[str]:
+    score, actual = predicted.outputs.score, predicted.counts.actual
     notes = []
-    for code, label in enumerate(sheet.classes.labels):
+    for code, label in enumerate(predicted.classes.labels):
         untested = actual[:, code] == 0
         if untested.all():
             notes.append(f"Class {label!r} has no test rows.")
-        elif untested.any() and sheet.sizes.min() > 1:
+        elif untested.any() and predicted.sizes.min() > 1:
             notes.append(f"Class {label!r} has no test rows in {_named(untested)}.")
         if score is not None and score.ndim == 2:
-            untrained = sheet.sums(np.isneginf(score[:, code])) == sheet.totals
-            untrained &= sheet.totals > 0
+            untrained = predicted.sums(np.isneginf(score[:, code])) == predicted.totals
+            untrained &= predicted.totals > 0
             if untrained.any():
-                where = f" in {_named(untrained)}" if sheet.fold_count > 1 else ""
+                where = f" in {_named(untrained)}" if predicted.fold_count > 1 else ""
                 notes.append(f"Class {label!r} had no training rows{where}.")
     yield from notes[:_MOST_CLASSES_SHOWN]
     if len(notes) > _MOST_CLASSES_SHOWN:

@@ -9,10 +9,10 @@ import polars as pl
 from kernml.data.per_row import as_series, taken
 from kernml.protocol import Outcome
 from kernml.results import metrics
+from kernml.results.fold_predictions import FoldPredictions, Undefined, mean_of_defined
 from kernml.results.held_out import HeldOut
 from kernml.results.metrics import Measure
 from kernml.results.ranking import Ranked
-from kernml.results.sheet import Sheet, Undefined, mean_of_defined
 from kernml.values import Floats
 
 
@@ -69,31 +69,33 @@ def predictions(held_out: HeldOut, outcome: Outcome) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def confusion_matrix(sheet: Sheet) -> Floats:
+def confusion_matrix(predicted: FoldPredictions) -> Floats:
     """Targets by predictions, over all folds."""
-    width = len(sheet.classes)
-    totals = np.bincount(sheet.truth * width + sheet.prediction, sheet.weights, width * width)
+    width = len(predicted.classes)
+    totals = np.bincount(
+        predicted.truth * width + predicted.prediction, predicted.weights, width * width
+    )
     return np.asarray(totals.reshape(width, width), float)
 
 
-def confusion(sheet: Sheet, weighted: bool) -> pl.DataFrame:
-    labels = sheet.classes.labels
-    if sheet.multi_label:
-        counts = sheet.pooled().counts
+def confusion(predicted: FoldPredictions, weighted: bool) -> pl.DataFrame:
+    labels = predicted.classes.labels
+    if predicted.multi_label:
+        counts = predicted.pooled().counts
         names = ["true_positive", "false_positive", "false_negative", "true_negative"]
         wrong = (counts.predicted - counts.hits, counts.actual - counts.hits)
         matrix = np.vstack([counts.hits, *wrong, counts.rejections]).T
     else:
         # A class that is itself called "target" must not displace the first column.
         names = ["predicted_target" if label == "target" else str(label) for label in labels]
-        matrix = confusion_matrix(sheet)
+        matrix = confusion_matrix(predicted)
     shown = matrix if weighted else matrix.astype(np.int64)
     columns = [pl.Series(name, column) for name, column in zip(names, shown.T, strict=True)]
     return pl.DataFrame([pl.Series("target", labels), *columns])
 
 
-def report(sheet: Sheet) -> pl.DataFrame:
-    counts, labels = sheet.pooled().counts, sheet.classes.labels
+def report(predicted: FoldPredictions) -> pl.DataFrame:
+    counts, labels = predicted.pooled().counts, predicted.classes.labels
     rates = {
         "precision": metrics.precisions(counts)[0],
         "recall": metrics.recalls(counts)[0],
@@ -102,8 +104,8 @@ def report(sheet: Sheet) -> pl.DataFrame:
         "f1": metrics.f1s(counts)[0],
     }
     try:
-        areas = metrics.by_rank(Ranked.roc_area, list(range(len(labels))), sheet)
-        if not sheet.hold_half(~np.isnan(mean_of_defined(areas))):
+        areas = metrics.by_rank(Ranked.roc_area, list(range(len(labels))), predicted)
+        if not predicted.hold_half(~np.isnan(mean_of_defined(areas))):
             raise Undefined
         rates["roc_auc"] = mean_of_defined(areas.T)
     except Undefined:
@@ -119,5 +121,5 @@ def report(sheet: Sheet) -> pl.DataFrame:
             averages = [rate[counted].mean(), np.average(rate[present], weights=support[present])]
         columns.append(numbers(name, np.append(rate, averages)))
     totals = np.append(support, [support.sum()] * 2)
-    whole = bool((sheet.weights == 1).all())
+    whole = bool((predicted.weights == 1).all())
     return pl.DataFrame([*columns, pl.Series("support", totals.astype(int) if whole else totals)])

@@ -7,11 +7,11 @@ from typing import Any, Generic, Self, TypeVar, cast, overload
 
 from kernml.convergence import Convergence
 from kernml.data import Dataset
+from kernml.data.lineage import plain
 from kernml.outputs import Outputs
 from kernml.protocol import Fitted, FittedTransform, Learner, M, Model, Outcome, S, Task, Transform
 from kernml.run import Run
 from kernml.selection import planner
-from kernml.selection.lineage import fit_steps, plain
 from kernml.selection.prefixes import (
     TRANSFORMS_SHARE,
     Prefix,
@@ -19,6 +19,7 @@ from kernml.selection.prefixes import (
     sweep_behind,
     with_transforms,
 )
+from kernml.selection.refits import fit_steps
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, record, spec
 from kernml.verbs import described

@@ -13,7 +13,7 @@ from kernml.data import Dataset, as_dataset
 from kernml.data.per_row import first_missing
 from kernml.protocol import Task
 from kernml.results.truth import truth_of
-from kernml.selection import draws
+from kernml.selection import assignment
 from kernml.splits import Splits, by_first_appearance
 from kernml.values import Ints, Value, record, spec
 
@@ -60,9 +60,9 @@ class Folds(Value):
         dealt = []
         for repeat in range(self.repeats):
             if deck.groups is None:
-                folds = draws.deal_rows(deck.strata, self.k, random)
+                folds = assignment.deal_rows(deck.strata, self.k, random)
             else:
-                folds = draws.deal_groups(deck.counted_groups, deck.strata, self.k, random)
+                folds = assignment.deal_groups(deck.counted_groups, deck.strata, self.k, random)
             # The first fold is dealt the spare rows and the largest group, so folds take turns.
             turn = (self.seed + repeat) % self.k if self.shuffle else 0
             dealt.append(deck.by_row((folds + turn) % self.k))
@@ -74,7 +74,7 @@ class Folds(Value):
         pairs: Any = data.rows
         if pairs.kind != "pairs":
             raise ValueError(f"Folds: disjoint_items needs pairs, got {pairs.kind}")
-        items = draws.deal_items(pairs.left, pairs.right, self.k, random)
+        items = assignment.deal_items(pairs.left, pairs.right, self.k, random)
         left, right = items[pairs.left], items[pairs.right]
         for fold in range(self.k):
             test, train = (left == fold) & (right == fold), (left != fold) & (right != fold)
@@ -239,9 +239,11 @@ def split(
     count = int(test) if test >= 1 else min(max(round(test * rows), 1), rows - 1)
     random = np.random.default_rng(seed)
     if deck.groups is None:
-        drawn = draws.draw_rows(deck.strata, count, random)
+        drawn = assignment.draw_rows(deck.strata, count, random)
     else:
-        drawn = draws.draw_groups(deck.counted_groups, deck.strata, Fraction(count, rows), random)
+        drawn = assignment.draw_groups(
+            deck.counted_groups, deck.strata, Fraction(count, rows), random
+        )
     sides = deck.by_row(drawn)
     return data.take(np.flatnonzero(sides == 0)), data.take(np.flatnonzero(sides == 1))
 

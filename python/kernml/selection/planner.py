@@ -7,11 +7,12 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
-from kernml.data import Dataset
+from kernml.data import Dataset, lineage
 from kernml.protocol import Learner, Outcome
 from kernml.run import Run
-from kernml.selection import executors, lineage
+from kernml.selection import executors
 from kernml.selection.prefixes import Learners, Outcomes, by_fold, sweep_behind
+from kernml.selection.refits import refit
 from kernml.selection.remote import Failure
 from kernml.splits import Splits
 
@@ -80,7 +81,7 @@ def _sweep_refitting(
     learners: Learners, data: Dataset, splits: Splits, run: Run, keep_models: bool
 ) -> Outcomes:
     stages, part = by_fold(data, splits), run.part(0, 0.5) if keep_models else run
-    _, outcomes = sweep_behind(lineage.refit, sweep, learners, stages, len(splits), part, False)
+    _, outcomes = sweep_behind(refit, sweep, learners, stages, len(splits), part, False)
     if not keep_models:
         return outcomes
     # Those fits take features that exist only in their fold. The caller's have to take its own.
@@ -117,7 +118,7 @@ def _renumbered(outcomes: Outcomes, data: Dataset) -> Outcomes:
     def on_all_rows(who: str) -> Exception | None:
         if who not in checked:
             try:
-                data.rows.usable(who)
+                data.rows.validated(who)
                 checked[who] = None
             except (TypeError, ValueError) as error:
                 checked[who] = error

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from kernml.convergence import Convergence
-from kernml.data import Dataset
+from kernml.data import Dataset, lineage
 from kernml.protocol import FittedTransform, Learner, Outcome
 from kernml.run import Run
-from kernml.selection import lineage
+from kernml.selection.refits import refit
 from kernml.splits import Splits
 from kernml.values import Ints
 
@@ -52,7 +52,7 @@ def refitted_folds(data: Dataset, splits: Splits, run: Run) -> Iterator[tuple[Da
         yield data, splits
         return
     for rows, train, fold in by_fold(data, splits):
-        yield lineage.refit(rows, train, run)[1], fold
+        yield refit(rows, train, run)[1], fold
 
 
 def sweep_behind(

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from kernml.data import Dataset
+from kernml.machine import default_memory_mb
 from kernml.progress import Reporter
-from kernml.run import Run, default_memory_mb
+from kernml.run import Run, entered
 
 _CACHE_SHARE = 0.4
 """Of a Dask worker's memory limit. It starts to spill at 0.6."""
@@ -26,12 +27,16 @@ class Share:
     threads: int
     memory_mb: float
     deadline: float | None
-    """On the wall clock, the only one that machines have in common."""
+    """On the wall clock, the only one that machines have in common; and so is `cutoff`."""
+    cutoff: float | None
 
     @classmethod
     def of(cls, run: Run, threads: int, memory_mb: float) -> "Share":
-        seconds = run.limits()[2]
-        return cls(threads, memory_mb, None if seconds is None else time.time() + seconds)
+        return cls(threads, memory_mb, *_moved(run, time.time() - time.monotonic()))
+
+
+def _moved(limits: "Run | Share", seconds: float) -> list[float | None]:
+    return [None if it is None else it + seconds for it in (limits.deadline, limits.cutoff)]
 
 
 class Cancelled(Exception):
@@ -73,12 +78,14 @@ def work(function: Work, data: Dataset, task: Any, share: Share, stop: Callable[
         if stop():
             raise Cancelled
 
-    now = time.monotonic()
-    deadline = None if share.deadline is None else now + share.deadline - time.time()
-    run = Run(share.threads, share.memory_mb, deadline, None, Reporter("task", watch))
+    deadline, cutoff = _moved(share, time.monotonic() - time.time())
+    reporter = Reporter("task", watch)
     try:
-        run.report(0.0)
-        return function(data, task, run)
+        with entered(
+            Run(share.threads, share.memory_mb, deadline, None, reporter, cutoff=cutoff)
+        ) as run:
+            run.report(0.0)
+            return function(data, task, run)
     except Exception as error:
         return Raised(Failure.of(error))
 

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from kernml import checks
+from kernml.checks import counted
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.outputs import Outputs
@@ -18,7 +19,7 @@ from kernml.protocol import Learner, M, Model, Outcome, S, Task
 from kernml.results.held_out import HeldOut
 from kernml.results.metrics import definition
 from kernml.results.result import Metric
-from kernml.results.summary import Summary, counted, figure
+from kernml.results.summary import Summary, figure
 from kernml.run import Run
 from kernml.selection import planner
 from kernml.selection.folds import FoldsLike, as_folds, trainable_splits

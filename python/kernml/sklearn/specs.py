@@ -129,7 +129,7 @@ class _Fitted(_Holder):
 
     def _input(self, rows: Rows) -> Any:
         who, known = type(self.estimator).__name__, self.features
-        met = known.meet(rows, who) if isinstance(known, Sequences) else known.arrange(rows, who)
+        met = known.align(rows, who) if isinstance(known, Sequences) else known.arrange(rows, who)
         return _as_input(self.estimator, met, self.pandas)
 
 

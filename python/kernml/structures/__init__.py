@@ -1,15 +1,5 @@
 """Output spaces for `StructuredSVM`: the protocol for your own, and those that are built in."""
 
-from kernml.structures.builtin import Multiclass, MultiLabel, Ranking, Tagging
-from kernml.structures.protocol import Constraint, Scorer, Structure, Term
+import lazy_loader
 
-__all__ = [
-    "Constraint",
-    "MultiLabel",
-    "Multiclass",
-    "Ranking",
-    "Scorer",
-    "Structure",
-    "Tagging",
-    "Term",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,6 +7,7 @@ import numpy as np
 
 import kernml as km
 from kernml.data.magnitude import mean_and_deviation
+from kernml.data.rows import without_zero_weights
 from kernml.data.vectors import Vectors
 from kernml.learners.linear.base import LinearLearner
 from kernml.testing import parts
@@ -94,7 +95,7 @@ def _scores_are_optimal(spec: Any, data: km.Dataset, factor: float) -> None:
     elif spec.task == "regression":
         data = data.with_target(data.values("check_laws") + _WILD * (np.arange(len(data)) == 1))
     exact = parts.rewritten(spec, lambda _, name, item: _EXACT if name == "tol" else item)
-    weighted = data.take(np.flatnonzero(data.row_weights("check_laws")))
+    weighted = without_zero_weights(data, data.row_weights("check_laws"))[0]
     found, best = Seen.of(first_fit(spec, data), weighted), Seen.of(fit(exact, data), weighted)
     if not found.convergence.converged or best.convergence.gap > 1e-9:
         raise Inapplicable("a fit did not converge")

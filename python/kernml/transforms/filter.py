@@ -11,6 +11,7 @@ from kernml import checks
 from kernml._core import features as core
 from kernml.data import Dataset
 from kernml.data.magnitude import unit_of
+from kernml.data.rows import without_zero_weights
 from kernml.data.vectors import Vectors, numeric
 from kernml.protocol import Task, Transform
 from kernml.run import Run
@@ -188,7 +189,7 @@ def _called(function: Callable[[Dataset], Any], data: Dataset, order: Ints) -> F
         data = data.with_rows(Vectors(matrix=vectors.matrix, features=used))
     if data.target is not None:
         data = data.with_target(data.take(order).target, data.positive)
-    returned = function(data if data.weights is None else data.take(data.weights > 0))
+    returned = function(without_zero_weights(data, data.row_weights("Filter"))[0])
     try:
         scores = np.array(returned, np.float64)
     except (TypeError, ValueError):

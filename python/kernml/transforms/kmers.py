@@ -35,7 +35,7 @@ class KmerFeatures(FittedTransform):
         names = self.features.names or ()
         # Where the training rows' case is not on record, their k-mers show it.
         like = self.like if self.like.case else replace(self.like, strings=names)
-        rows = like.meet(data.rows, type(self.by).__name__)
+        rows = like.align(data.rows, type(self.by).__name__)
         matrix = self.by.counter(rows).features(rows.strings, names, run)
         return data.with_rows(Vectors(matrix=matrix, features=self.features))
 
@@ -46,7 +46,7 @@ class KmerFeatures(FittedTransform):
 def _training(data: Dataset, who: str) -> Sequences:
     rows = as_sequences(data.rows, who)
     strings = tuple(kmers.weighted(rows.strings, data.row_weights(who)))
-    return replace(rows, strings=strings).usable(who)
+    return replace(rows, strings=strings).validated(who)
 
 
 def _fitted(by: "Kmers | PositionalKmers", rows: Sequences, run: Run) -> KmerFeatures:

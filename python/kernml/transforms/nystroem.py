@@ -11,15 +11,16 @@ from kernml import checks
 from kernml._core.linear import Design
 from kernml._core.storage import Matrix
 from kernml.data import Dataset
-from kernml.data.rows import Rows
+from kernml.data.rows import Rows, without_zero_weights
 from kernml.data.vectors import Features, Vectors
 from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.rounding import all_had_32_bits, eigenvalue_noise
 from kernml.kernels.standard import Gaussian
 from kernml.kernels.underflow import refuse_if_all_vanished
 from kernml.learners.linear.inputs import Streamed
+from kernml.machine import default_memory_mb
 from kernml.protocol import FittedTransform, Transform
-from kernml.run import Run, default_memory_mb, running
+from kernml.run import Run, current_run
 from kernml.values import Floats, Ints, record, spec
 
 MOST_COMPONENTS = 20_000
@@ -54,7 +55,7 @@ class Landmarks(FittedTransform):
         return {"components": len(self.rows)}
 
     def apply(self, data: Dataset, run: Run) -> Dataset:
-        rows = Expanded(landmarks=self, rows=self.rows.meet(data.rows, "Nystroem"))
+        rows = Expanded(landmarks=self, rows=self.rows.align(data.rows, "Nystroem"))
         fits = rows.size_mb <= _HELD_SHARE * run.memory_mb
         return data.with_rows(rows.computed(run) if fits else rows)
 
@@ -99,23 +100,22 @@ class Expanded(Streamed):
             raise ValueError(f"Nystroem: kernel overflow; row {found[0]} has too large values")
         return Vectors(matrix=matrix, features=self.features)
 
-    def usable(self, who: str) -> Vectors:
+    def validated(self, who: str) -> Vectors:
         if self.size_mb > 2 * default_memory_mb():
             raise MemoryError(
                 f"{who} needs all of Nystroem's features at once, {self.size_mb:,.0f} MB; put "
                 "LinearSVM, LinearSVR or Logistic straight after it, or use fewer components"
             )
-        with running(who, progress=False) as run:
-            return self.computed(run)
+        return self.computed(current_run())
 
     def summary(self) -> str:
         return f"{len(self.landmarks.rows):,} features, computed when needed"
 
     def to_numpy(self) -> Floats:
-        return self.usable("to_numpy").to_numpy()
+        return self.validated("to_numpy").to_numpy()
 
     def to_frame(self) -> pl.DataFrame:
-        return self.usable("to_polars").to_frame()
+        return self.validated("to_polars").to_frame()
 
 
 @spec
@@ -143,14 +143,12 @@ class Nystroem(Transform[Landmarks]):
         return False
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Landmarks:
-        rows, weights = data.rows.usable("Nystroem"), data.row_weights("Nystroem")
-        numbers = np.flatnonzero(weights)
+        rows, weights = data.rows.validated("Nystroem"), data.row_weights("Nystroem")
+        rows, weights, numbers = without_zero_weights(rows, weights)
         if min(self.components, len(numbers)) > MOST_COMPONENTS:
             raise ValueError(
                 f"Nystroem: components must be at most {MOST_COMPONENTS:,}, got {self.components}"
             )
-        if len(numbers) < len(rows):
-            rows, weights = rows.take(numbers), weights[numbers]
         kernel = self.kernel.fitted(rows, weights, run.part(0, 0))
         drawn = _drawn(weights, self.components, self.seed)
         landmarks = rows.take(drawn)

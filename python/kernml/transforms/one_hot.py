@@ -9,6 +9,7 @@ from kernml._core.storage import Matrix
 from kernml.data import Dataset
 from kernml.data.categories import Categories, aligned, categories_in, is_text
 from kernml.data.editing import columns_named
+from kernml.data.rows import without_zero_weights
 from kernml.data.spellings import LARGEST_EXACT
 from kernml.data.table import Table, coded_columns, levels_of, with_levels
 from kernml.data.vectors import Columns, Features, Vectors, columnar
@@ -122,7 +123,7 @@ class OneHot(Transform[Encoding]):
             encoded.update(named[named >= 0].tolist())
         categories, texts, levels = {}, [], levels_of(rows)
         columns = np.array(sorted(encoded), np.int64)
-        values = rows.matrix.take(np.flatnonzero(weights)).columns(columns).to_dense()
+        values = without_zero_weights(rows.matrix, weights)[0].columns(columns).to_dense()
         for column, cells in zip(columns.tolist(), values.T, strict=True):
             if (
                 levels[column] is None

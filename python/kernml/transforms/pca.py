@@ -10,7 +10,7 @@ from kernml import checks
 from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
-from kernml.data.rows import Rows
+from kernml.data.rows import Rows, without_zero_weights
 from kernml.data.vectors import Features, Vectors
 from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.rounding import rounded_share
@@ -76,7 +76,7 @@ class Projection(FittedTransform):
             matrix = self.basis.align(data.rows, "PCA")
             places = principal_axes.projected(matrix, self.center, self.directions, run)
         else:
-            source = self.kernel.source(Sides(self.basis, self.basis.meet(data.rows, "PCA"), run))
+            source = self.kernel.source(Sides(self.basis, self.basis.align(data.rows, "PCA"), run))
             places = source.weighted_sums(Matrix.dense(self.directions), run) - self.center
         if self.whiten:
             places /= np.where(self.deviations > 0, self.deviations, 1.0)
@@ -125,9 +125,8 @@ class PCA(Transform[Projection]):
         return False
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Projection:
-        rows, weights = data.rows.usable("PCA"), data.row_weights("PCA")
-        if not weights.all():
-            rows, weights = rows.take(np.flatnonzero(weights)), weights[weights > 0]
+        rows, weights = data.rows.validated("PCA"), data.row_weights("PCA")
+        rows, weights, _ = without_zero_weights(rows, weights)
         shares, kernel = weights / weights.sum(), self.kernel.fitted(rows, weights, run.part(0, 0))
         basis: Features | Rows
         if isinstance(kernel, Linear) and isinstance(rows, Vectors):

@@ -1,19 +1,19 @@
 //! `kernml._core.composed`.
 
-use crate::convert::{copied, from_python, positions, to_python};
+use crate::convert::{Array1, Array2, copied, from_python, positions, to_python};
 use crate::job::execute;
 use crate::kernel::Source;
 use crate::storage::Matrix;
-use kernml_core::composed::{
+use kernml_core::kernel;
+use kernml_core::kernel::composed::{
     self, Callback, Combination, Combined, Form, Given, Pairing, Pairs, WithDiagonals,
 };
-use kernml_core::kernel;
-use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use std::sync::Arc;
 
-type Ends<'py> = [PyReadonlyArray1<'py, i64>; 2];
+type Ends<'py> = [Array1<'py, i64>; 2];
 
 pub fn wrapped(source: kernml_core::Result<impl kernel::Source + 'static>) -> PyResult<Source> {
     Ok(Source(Arc::new(source.map_err(to_python)?)))
@@ -26,7 +26,7 @@ fn unwrapped(parts: &[PyRef<Source>]) -> Vec<Arc<dyn kernel::Source>> {
 #[pyfunction]
 fn given(
     matrix: &Matrix,
-    columns: PyReadonlyArray1<i64>,
+    columns: Array1<i64>,
     transposed: bool,
     largest: f64,
 ) -> PyResult<Source> {
@@ -54,8 +54,8 @@ fn product(parts: Vec<PyRef<Source>>) -> PyResult<Source> {
 fn with_diagonals(
     base: &Source,
     form: &str,
-    left: PyReadonlyArray1<f64>,
-    right: PyReadonlyArray1<f64>,
+    left: Array1<f64>,
+    right: Array1<f64>,
 ) -> PyResult<Source> {
     let form = match form {
         "cosine" => Form::Cosine,
@@ -88,7 +88,7 @@ fn callback(function: Py<PyAny>, shape: (usize, usize), largest: f64) -> PyResul
         Python::attach(|py| {
             let rows = |rows: &[u32]| PyArray1::from_iter(py, rows.iter().map(|&row| row as i64));
             let block = function.bind(py).call1((rows(left), rows(right)))?;
-            Ok(block.extract::<PyReadonlyArray2<f64>>()?.as_array().iter().copied().collect())
+            Ok(block.extract::<Array2<f64>>()?.as_array().iter().copied().collect())
         })
         .map_err(from_python)
     });

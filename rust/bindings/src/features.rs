@@ -1,11 +1,11 @@
 //! `kernml._core.features`.
 
-use crate::convert::{copied, positions, to_python, zeros};
+use crate::convert::{Array1, Array2, copied, positions, to_python, zeros};
 use crate::job::execute;
 use crate::storage::Matrix;
 use kernml_core::features::{self, Additive, Contrast, Norm, Scaling, Score, Spread, Targets};
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -14,7 +14,7 @@ type Floats<'py> = Bound<'py, PyArray1<f64>>;
 #[pyfunction]
 fn spread<'py>(
     matrix: &Matrix,
-    weights: PyReadonlyArray1<f64>,
+    weights: Array1<f64>,
     run: &Bound<'py, PyAny>,
 ) -> PyResult<[Floats<'py>; 4]> {
     let weights = copied(&weights);
@@ -31,8 +31,8 @@ fn ensure_room_for_columns(matrix: &Matrix, run: &Bound<'_, PyAny>) -> PyResult<
 #[pyfunction]
 fn scaled(
     matrix: &Matrix,
-    center: PyReadonlyArray1<f64>,
-    scale: PyReadonlyArray1<f64>,
+    center: Array1<f64>,
+    scale: Array1<f64>,
     low: f64,
     span: f64,
     run: &Bound<'_, PyAny>,
@@ -59,7 +59,7 @@ fn unknown(kind: &str, name: &str) -> PyErr {
 fn filter_scores<'py>(
     matrix: &Matrix,
     targets: Targets,
-    weights: PyReadonlyArray1<f64>,
+    weights: Array1<f64>,
     score: &str,
     run: &Bound<'py, PyAny>,
 ) -> PyResult<Floats<'py>> {
@@ -80,10 +80,10 @@ fn filter_scores<'py>(
 #[pyfunction]
 fn class_scores<'py>(
     matrix: &Matrix,
-    codes: PyReadonlyArray1<i64>,
+    codes: Array1<i64>,
     count: usize,
     in_pairs: bool,
-    weights: PyReadonlyArray1<f64>,
+    weights: Array1<f64>,
     score: &str,
     run: &Bound<'py, PyAny>,
 ) -> PyResult<Floats<'py>> {
@@ -95,8 +95,8 @@ fn class_scores<'py>(
 #[pyfunction]
 fn number_scores<'py>(
     matrix: &Matrix,
-    values: PyReadonlyArray1<f64>,
-    weights: PyReadonlyArray1<f64>,
+    values: Array1<f64>,
+    weights: Array1<f64>,
     score: &str,
     run: &Bound<'py, PyAny>,
 ) -> PyResult<Floats<'py>> {
@@ -107,7 +107,7 @@ fn number_scores<'py>(
 #[pyo3(signature = (support, coefficients, kernel, run, *, gamma, offset = 0.0, degree = 1))]
 fn influence<'py>(
     support: &Matrix,
-    coefficients: PyReadonlyArray1<f64>,
+    coefficients: Array1<f64>,
     kernel: &str,
     run: &Bound<'py, PyAny>,
     gamma: f64,
@@ -130,7 +130,7 @@ fn influence<'py>(
 #[pyo3(signature = (matrix, right, run, *, transposed = false))]
 fn product<'py>(
     matrix: &Matrix,
-    right: PyReadonlyArray2<f64>,
+    right: Array2<f64>,
     run: &Bound<'py, PyAny>,
     transposed: bool,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
@@ -149,7 +149,7 @@ fn product<'py>(
 
 #[pyfunction]
 fn split_worst<'py>(
-    scores: PyReadonlyArray1<'py, f64>,
+    scores: Array1<'py, f64>,
     count: usize,
 ) -> PyResult<[Bound<'py, PyArray1<i64>>; 2]> {
     let (worst, kept) = features::split_worst(scores.as_slice()?, count).map_err(to_python)?;
@@ -173,7 +173,7 @@ impl ShrinkingGram {
 
     fn squared_weights<'py>(
         &self,
-        support: PyReadonlyArray1<i64>,
+        support: Array1<i64>,
         coefficients: &Matrix,
         run: &Bound<'py, PyAny>,
     ) -> PyResult<Floats<'py>> {
@@ -182,7 +182,7 @@ impl ShrinkingGram {
             .map(|scores| scores.into_pyarray(run.py()))
     }
 
-    fn keep(&mut self, kept: PyReadonlyArray1<i64>, run: &Bound<'_, PyAny>) -> PyResult<()> {
+    fn keep(&mut self, kept: Array1<i64>, run: &Bound<'_, PyAny>) -> PyResult<()> {
         let kept = positions(&kept, self.0.remaining())?;
         execute(run, |context| self.0.keep(&kept, context))
     }

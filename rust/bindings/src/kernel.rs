@@ -1,13 +1,13 @@
 //! `kernml._core.kernel`.
 
-use crate::convert::{positions, to_python, zeros};
+use crate::convert::{Array1, positions, to_python, zeros};
 use crate::job::execute;
 use crate::storage::Matrix;
 use kernml_core::kernel::{self, Combination, Map, Mapped, Measure, Stored};
 use kernml_core::svm::terms_by_machine;
 use kernml_core::{Error, ensure};
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyReadonlyArray1};
+use numpy::{PyArray1, PyArray2};
 use pyo3::prelude::*;
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub struct Source(pub Arc<dyn kernel::Source>);
 
 /// The given row numbers, or all below `count`.
-fn rows_or_all(rows: Option<PyReadonlyArray1<i64>>, count: usize) -> PyResult<Vec<u32>> {
+fn rows_or_all(rows: Option<Array1<i64>>, count: usize) -> PyResult<Vec<u32>> {
     rows.map_or_else(|| Ok((0..count as u32).collect()), |rows| positions(&rows, count))
 }
 
@@ -55,11 +55,7 @@ impl Source {
     }
 
     #[pyo3(signature = (run, order = None))]
-    fn stored(
-        &self,
-        run: &Bound<'_, PyAny>,
-        order: Option<PyReadonlyArray1<i64>>,
-    ) -> PyResult<Self> {
+    fn stored(&self, run: &Bound<'_, PyAny>, order: Option<Array1<i64>>) -> PyResult<Self> {
         let order = rows_or_all(order, self.0.shape().0)?;
         let stored = execute(run, |context| Stored::new(self.0.clone(), &order, context))?;
         Ok(Self(Arc::new(stored)))
@@ -69,8 +65,8 @@ impl Source {
     fn matrix<'py>(
         &self,
         run: &Bound<'py, PyAny>,
-        left: Option<PyReadonlyArray1<i64>>,
-        right: Option<PyReadonlyArray1<i64>>,
+        left: Option<Array1<i64>>,
+        right: Option<Array1<i64>>,
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
         let (left, right) =
             (rows_or_all(left, self.shape().0)?, rows_or_all(right, self.shape().1)?);

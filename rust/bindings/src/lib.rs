@@ -7,6 +7,7 @@ mod convert;
 mod features;
 mod job;
 mod kernel;
+mod linalg;
 mod linear;
 mod neighbours;
 mod parse;
@@ -14,7 +15,6 @@ mod storage;
 mod strings;
 mod structured;
 mod svm;
-mod symmetric;
 
 use pyo3::prelude::*;
 
@@ -25,6 +25,8 @@ fn _core(core: &Bound<'_, PyModule>) -> PyResult<()> {
     let py = core.py();
     core.add("__version__", env!("CARGO_PKG_VERSION"))?;
     core.add("simd_level", kernml_core::simd::level().name())?;
+    core.add_function(wrap_pyfunction!(job::require_memory, core)?)?;
+    core.add_function(wrap_pyfunction!(job::set_memory_ceiling, core)?)?;
     let submodules: [(&str, Register); 11] = [
         ("composed", composed::register),
         ("features", features::register),
@@ -36,7 +38,7 @@ fn _core(core: &Bound<'_, PyModule>) -> PyResult<()> {
         ("strings", strings::register),
         ("structured", structured::register),
         ("svm", svm::register),
-        ("symmetric", symmetric::register),
+        ("linalg", linalg::register),
     ];
     let modules = py.import("sys")?.getattr("modules")?;
     for (name, register) in submodules {

@@ -1,6 +1,6 @@
 //! `kernml._core.linear`.
 
-use crate::convert::{ConvergenceFields, convergence_fields, copied, positions};
+use crate::convert::{Array1, ConvergenceFields, convergence_fields, copied, positions};
 use crate::job::execute;
 use crate::kernel::Source;
 use crate::storage::Matrix;
@@ -8,14 +8,14 @@ use kernml_core::linear::{
     self, Design, Intercept, Loss, Penalty, Settings, Start, Targets, Tolerance,
 };
 use kernml_core::{Context, Result, kernel, storage};
+use numpy::PyArray1;
 use numpy::prelude::*;
-use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use std::sync::Arc;
 
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
-type Given<'py> = PyReadonlyArray1<'py, f64>;
+type Given<'py> = Array1<'py, f64>;
 
 /// The rows of `matrix`; or, with a source, its values times the transpose of `matrix`.
 #[pyclass(frozen, name = "Design", module = "kernml._core.linear")]
@@ -36,8 +36,8 @@ impl Rows {
 #[derive(FromPyObject)]
 enum GivenTargets<'py> {
     Values(Given<'py>),
-    Positives(PyReadonlyArray1<'py, bool>),
-    Classes(PyReadonlyArray1<'py, i64>, usize),
+    Positives(Array1<'py, bool>),
+    Classes(Array1<'py, i64>, usize),
 }
 
 fn chosen<T: Copy>(name: &str, choices: &[(&str, T)]) -> PyResult<T> {

@@ -1,11 +1,11 @@
 //! `kernml._core.neighbours`.
 
-use crate::convert::{copied, positions, zeros};
+use crate::convert::{Array1, copied, positions, zeros};
 use crate::job::execute;
 use crate::kernel::Source;
 use kernml_core::neighbours::{Rule, Voters};
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyReadonlyArray1};
+use numpy::{PyArray1, PyArray2};
 use pyo3::prelude::*;
 
 /// Scores, and the winning classes.
@@ -16,11 +16,11 @@ type Votes<'py> = (Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<i64>>);
 #[allow(clippy::too_many_arguments)]
 fn scores<'py>(
     source: &Source,
-    offsets: PyReadonlyArray1<f64>,
+    offsets: Array1<f64>,
     factor: f64,
     rounding: f64,
-    weights: PyReadonlyArray1<f64>,
-    codes: PyReadonlyArray1<i64>,
+    weights: Array1<f64>,
+    codes: Array1<i64>,
     classes: usize,
     by_class: bool,
     ks: Vec<f64>,

@@ -1,10 +1,9 @@
 //! `kernml._core.parse`.
 
-use crate::convert::{copied, positions};
+use crate::convert::{Array1, copied, positions};
 use crate::job::execute;
 use crate::storage::Matrix;
 use kernml_core::parse::{self, Extras, Heads, Names, SparseReader, SparseWriter};
-use numpy::PyReadonlyArray1;
 use numpy::prelude::*;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
@@ -72,7 +71,7 @@ fn read_sparse<'py>(
 
 #[derive(FromPyObject)]
 enum Spelling<'py> {
-    Numbers(PyReadonlyArray1<'py, i64>),
+    Numbers(Array1<'py, i64>),
     Words(Vec<String>),
 }
 
@@ -82,7 +81,7 @@ fn write_sparse(
     heads: Vec<String>,
     tails: Vec<String>,
     names: Spelling<'_>,
-    announced: PyReadonlyArray1<i64>,
+    announced: Array1<i64>,
     in_every_row: bool,
     run: &Bound<'_, PyAny>,
 ) -> PyResult<Vec<u8>> {

@@ -1,12 +1,12 @@
 //! `kernml._core.storage`.
 
-use crate::convert::{copied, positions, to_python};
+use crate::convert::{Array1, Strided, copied, positions, to_python};
 use crate::job::execute;
 use kernml_core::Buffer;
 use kernml_core::job::unwatched;
 use kernml_core::storage::{self, Moments, Row};
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -21,7 +21,7 @@ pub struct Matrix(pub storage::Matrix);
 impl Matrix {
     #[staticmethod]
     #[pyo3(signature = (values, threads = 1))]
-    fn dense(values: PyReadonlyArray2<f64>, threads: usize) -> PyResult<Self> {
+    fn dense(values: Strided<f64>, threads: usize) -> PyResult<Self> {
         let values = values.as_array();
         let copy_row = |index: usize, out: &mut [f64]| match values.row(index).as_slice() {
             Some(row) => out.copy_from_slice(row),
@@ -40,7 +40,7 @@ impl Matrix {
         let mut unfilled = values.chunks_mut(width.max(1));
         let mut count = 0usize;
         for block in blocks.try_iter()? {
-            let block: PyReadonlyArray2<f64> = block?.extract()?;
+            let block: Strided<f64> = block?.extract()?;
             let block = block.as_array();
             if block.ncols() != width {
                 return Err(PyValueError::new_err("a block has another width than the matrix"));
@@ -59,9 +59,9 @@ impl Matrix {
     #[staticmethod]
     fn sparse(
         width: usize,
-        starts: PyReadonlyArray1<i64>,
-        columns: PyReadonlyArray1<i64>,
-        values: PyReadonlyArray1<f64>,
+        starts: Array1<i64>,
+        columns: Array1<i64>,
+        values: Array1<f64>,
     ) -> PyResult<Self> {
         let starts = starts.as_array().iter().map(|&start| start as usize).collect();
         let columns = positions(&columns, width)?;
@@ -88,7 +88,7 @@ impl Matrix {
         self.0.entries()
     }
 
-    fn take(&self, rows: PyReadonlyArray1<i64>) -> PyResult<Self> {
+    fn take(&self, rows: Array1<i64>) -> PyResult<Self> {
         self.0.take(&positions(&rows, self.0.len())?).map(Self).map_err(to_python)
     }
 
@@ -97,12 +97,7 @@ impl Matrix {
     }
 
     #[pyo3(signature = (sources, threads = 1))]
-    fn columns(
-        &self,
-        py: Python<'_>,
-        sources: PyReadonlyArray1<i64>,
-        threads: usize,
-    ) -> PyResult<Self> {
+    fn columns(&self, py: Python<'_>, sources: Array1<i64>, threads: usize) -> PyResult<Self> {
         let sources = copied(&sources);
         let chosen = py.detach(|| unwatched(threads, |context| self.0.columns(&sources, context)));
         chosen.map(Self).map_err(to_python)
@@ -123,7 +118,7 @@ impl Matrix {
 
     fn moments<'py>(
         &self,
-        weights: PyReadonlyArray1<f64>,
+        weights: Array1<f64>,
         run: &Bound<'py, PyAny>,
     ) -> PyResult<[Array<'py, f64>; 4]> {
         let weights = copied(&weights);

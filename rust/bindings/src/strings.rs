@@ -5,7 +5,7 @@ use crate::convert::to_python;
 use crate::job::execute;
 use crate::kernel::Source;
 use crate::storage::Matrix;
-use kernml_core::strings::{self, Coded, Compared, Form, Mismatch, WeightedDegree};
+use kernml_core::kernel::strings::{self, Coded, Compared, Form, Mismatch, WeightedDegree};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;

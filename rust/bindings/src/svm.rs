@@ -1,17 +1,19 @@
 //! `kernml._core.svm`.
 
-use crate::convert::{ConvergenceFields, convergence_fields, copied, positions, to_python, zeros};
+use crate::convert::{
+    Array1, Array2, ConvergenceFields, convergence_fields, copied, positions, to_python, zeros,
+};
 use crate::job::execute;
 use crate::kernel::Source;
 use crate::storage::Matrix;
 use kernml_core::svm::{self, Examples, Fit, Formulation, Setting, Training};
 use kernml_core::{Error, Result, Stop};
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyArray2};
 use pyo3::prelude::*;
 
-type Ints<'py> = PyReadonlyArray1<'py, i64>;
-type Floats<'py> = PyReadonlyArray1<'py, f64>;
+type Ints<'py> = Array1<'py, i64>;
+type Floats<'py> = Array1<'py, f64>;
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
 
 /// Python's `Job`.
@@ -130,7 +132,7 @@ fn train<'py>(
 
 #[pyfunction]
 fn class_scores<'py>(
-    decisions: PyReadonlyArray2<'py, f64>,
+    decisions: Array2<'py, f64>,
     classes: usize,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
     let scores = zeros(decisions.py(), (decisions.shape()[0], classes))?;

@@ -10,6 +10,8 @@ pub enum Error {
     Type(String),
     /// Python's `MemoryError`.
     Memory(String),
+    /// The time limit passed with no answer to give; Python's `TimeoutError`.
+    Timeout,
     /// Python's `OSError`.
     Io(std::io::Error),
     /// Another thread of the job failed first, or its watcher asked for a stop.
@@ -36,6 +38,7 @@ impl fmt::Display for Error {
         match self {
             Error::Value(text) | Error::Type(text) | Error::Memory(text) => f.write_str(text),
             Error::Io(error) => error.fmt(f),
+            Error::Timeout => f.write_str("time_limit passed before there was an answer to give"),
             Error::Cancelled => f.write_str("cancelled"),
             Error::Callback(error) => error.fmt(f),
         }

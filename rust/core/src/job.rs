@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-pub(crate) const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 const PROGRESS_UNITS: f64 = (1u64 << 48) as f64;
 /// Below this much work a thread costs more to wake than it saves.
 const NANOSECONDS_PER_THREAD: f64 = 15_000.0;
@@ -16,6 +15,7 @@ pub type Watcher<'a> = &'a (dyn Fn(f64) -> Result<()> + Sync);
 
 struct Job<'a> {
     deadline: Option<Instant>,
+    watch_interval: Duration,
     cancelled: AtomicBool,
     progress: AtomicU64,
     watcher: Watcher<'a>,
@@ -30,14 +30,20 @@ pub struct Context<'a> {
     threads: usize,
     memory: usize,
     share: f64,
+    cutoff: Option<Instant>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Limits {
     pub threads: usize,
     /// Bytes for caches and other scratch space.
     pub memory: usize,
+    /// After this, solvers return their answer so far.
     pub time: Option<Duration>,
+    /// After this, whatever has no answer to give fails at its next `check`.
+    pub cutoff: Option<Duration>,
+    /// The least time between calls of the watcher. A job shorter than this is never cut off.
+    pub watch_interval: Duration,
 }
 
 impl Limits {
@@ -46,19 +52,22 @@ impl Limits {
         let now = Instant::now();
         let job = Job {
             deadline: self.time.and_then(|time| now.checked_add(time)),
+            watch_interval: self.watch_interval,
             cancelled: AtomicBool::new(false),
             progress: AtomicU64::new(0),
             watcher,
             caller: thread::current().id(),
             last_watch: Mutex::new(now),
         };
-        work(Context { job: &job, threads: self.threads.max(1), memory: self.memory, share: 1.0 })
+        let cutoff = self.cutoff.and_then(|time| now.checked_add(time.max(self.watch_interval)));
+        let (threads, memory) = (self.threads.max(1), self.memory);
+        work(Context { job: &job, threads, memory, share: 1.0, cutoff })
     }
 }
 
 /// Runs `work` with nobody watching, no time limit and 1 GB.
 pub fn unwatched<T>(threads: usize, work: impl FnOnce(Context) -> T) -> T {
-    Limits { threads, memory: 1 << 30, time: None }.run(&|_| Ok(()), work)
+    Limits { threads, memory: 1 << 30, ..Limits::default() }.run(&|_| Ok(()), work)
 }
 
 impl<'a> Context<'a> {
@@ -102,9 +111,17 @@ impl<'a> Context<'a> {
         self.job.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
-    /// Fails once the job is cancelled. Every long loop calls it at least every 50 ms.
+    /// For work that has an answer in hand and watches `out_of_time` itself: it is not cut off.
+    pub fn without_cutoff(self) -> Self {
+        Self { cutoff: None, ..self }
+    }
+
+    /// Fails once the job is cancelled or cut off. Every long loop calls it at least every 50 ms.
     pub fn check(&self) -> Result<()> {
         let job = self.job;
+        if self.cutoff.is_some_and(|cutoff| Instant::now() >= cutoff) {
+            return Err(Error::Timeout);
+        }
         if job.cancelled.load(Relaxed) {
             return Err(Error::Cancelled);
         }
@@ -112,7 +129,7 @@ impl<'a> Context<'a> {
             return Ok(());
         }
         let mut last_watch = job.last_watch.lock().expect("only the caller takes this lock");
-        if last_watch.elapsed() < WATCH_INTERVAL {
+        if last_watch.elapsed() < job.watch_interval {
             return Ok(());
         }
         *last_watch = Instant::now();

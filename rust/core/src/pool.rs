@@ -1,7 +1,7 @@
 //! Parallel loops. The calling thread works too, and borrows its helpers from pools of its own,
 //! so concurrent calls never wait for each other and no lock can be held across a `fork`.
 
-use crate::job::{Context, WATCH_INTERVAL};
+use crate::job::Context;
 use crate::{Error, Result};
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 use std::cell::RefCell;
@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 /// Sleeping and waking cost more than waiting out the end of a short loop.
 const SPIN: Duration = Duration::from_micros(200);
+const PARK: Duration = Duration::from_millis(25);
 const IDLE_POOLS: usize = 4;
 
 struct Helpers {
@@ -161,8 +162,8 @@ impl Context<'_> {
                     if finished.elapsed() < SPIN {
                         std::hint::spin_loop();
                     } else {
-                        thread::park_timeout(WATCH_INTERVAL);
-                        note(self.check());
+                        thread::park_timeout(PARK);
+                        note(self.without_cutoff().check());
                     }
                 }
             })
@@ -199,7 +200,7 @@ mod tests {
 
     #[test]
     fn a_watcher_stops_endless_work() {
-        let limits = Limits { threads: 3, memory: 0, time: None };
+        let limits = Limits { threads: 3, ..Limits::default() };
         let outcome = limits.run(&|_| Err(Error::Value("stop".into())), |context| {
             context.map(3, |_, context| -> crate::Result<()> {
                 loop {

@@ -16,8 +16,8 @@ import numpy as np
 import polars as pl
 
 from kernml import checks, forks
+from kernml.data.alignment import listed
 from kernml.data.dataset import Dataset, dataset
-from kernml.data.meeting import listed
 from kernml.data.views import Views
 from kernml.io import files
 from kernml.io.tables import columns, roles

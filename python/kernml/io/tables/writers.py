@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from kernml import forks
+from kernml.data.alignment import listed
 from kernml.data.dataset import Dataset
-from kernml.data.meeting import listed
 from kernml.data.per_row import as_series
 from kernml.data.vectors import Columns, Vectors
 from kernml.data.views import Views

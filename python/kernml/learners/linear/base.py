@@ -1,9 +1,8 @@
 """What the linear learners share: their problem, its solution, and paths along C."""
 
 import math
-import time
 from abc import abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -16,12 +15,14 @@ from kernml._core.linear import Design
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
+from kernml.data.rows import without_zero_weights
 from kernml.learners.linear.inputs import Inputs, design_of, inputs_of
 from kernml.learners.linear.model import LinearModel
-from kernml.protocol import Learner, Outcome, S
+from kernml.outputs import Outputs
+from kernml.protocol import Learner, Outcome, S, fold_by_fold
 from kernml.run import Run
 from kernml.splits import Splits
-from kernml.values import Floats, Ints, spec
+from kernml.values import Floats, spec
 
 M = TypeVar("M", bound=LinearModel[Any], covariant=True)
 
@@ -48,9 +49,8 @@ class Problem:
     def of(
         cls, rows: Inputs, weights: Floats, targets: NDArray[Any], classes: Classes | None, run: Run
     ) -> Self:
-        if not weights.all():
-            kept: Ints = np.flatnonzero(weights)
-            rows, weights, targets = rows.take(kept), weights[kept], targets[..., kept]
+        rows, weights, kept = without_zero_weights(rows, weights)
+        targets = targets if len(kept) == targets.shape[-1] else targets[..., kept]
         return cls(rows, design_of(rows, run.part(0, 0)), weights, targets, classes)
 
     @property
@@ -160,24 +160,16 @@ class LinearLearner(Learner[M, S]):
     ) -> Sequence[Outcome | Exception]:
         """On each fold, walks C upward, each fit starting from the one before."""
         order = sorted(range(len(learners)), key=lambda at: learners[at]._cost_and_epsilon(1.0))
-        folds: list[list[Outcome]] = [[] for _ in learners]
-        errors: dict[int, Exception] = {}
-        for fold, (train, test) in enumerate(splits):
-            path, held_out = _Path(data.take(train)), data.take(test)
+
+        def fit_all(train: Dataset, test: Dataset, run: Run) -> Iterator[tuple[Any, Outputs]]:
+            path = _Path(train)
             for place, number in enumerate(order):
-                step = run.step(fold * len(order) + place, len(splits) * len(order))
-                if number in errors:
-                    continue
-                try:
-                    started = time.perf_counter()
-                    model = path.fit(learners[number], place + 1 < len(order), step.part(0, 0.9))
-                    outputs = model.outputs(held_out, step.part(0.9, 1))
-                    seconds = time.perf_counter() - started
-                    folds[number].append(Outcome.of_model(model, outputs, seconds, keep_models))
-                except Exception as error:
-                    run.raise_if_stopped()
-                    errors[number] = error
-        return [errors.get(number) or Outcome.joined(own) for number, own in enumerate(folds)]
+                step = run.step(place, len(order))
+                model = path.fit(learners[number], place + 1 < len(order), step.part(0, 0.9))
+                yield model, model.outputs(test, step.part(0.9, 1))
+
+        outcomes = fold_by_fold(fit_all, data, splits, run, keep_models)
+        return [outcomes[place] for place in np.argsort(order)]
 
 
 class _Path:

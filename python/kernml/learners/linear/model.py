@@ -14,8 +14,8 @@ from kernml.learners.linear.inputs import aligned_design
 from kernml.learners.linear.summary import Inference
 from kernml.outputs import Outputs
 from kernml.protocol import Model, S, Task
-from kernml.results.scores import ClassScores
 from kernml.run import Run
+from kernml.scores import ClassScores
 from kernml.values import Floats, frozen, record
 
 AGAINST_REST = Classes(labels=(False, True))

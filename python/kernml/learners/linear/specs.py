@@ -1,5 +1,6 @@
 """LinearSVM, LinearSVR and Logistic."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -17,8 +18,9 @@ from kernml.learners.linear.model import AGAINST_REST, LinearModel, LogisticMode
 from kernml.learners.linear.summary import inferred
 from kernml.learners.target_spread import EPSILON, target_spread
 from kernml.protocol import Task
-from kernml.results.scores import ClassScores, RegressionScores
+from kernml.protocol.learner import Subproblem, boolean_targets
 from kernml.run import Run
+from kernml.scores import ClassScores, RegressionScores
 from kernml.values import Floats, spec
 
 _LEAST_SIZE = 1e-100
@@ -66,15 +68,12 @@ class LinearClassifier(WeighsClasses, LinearLearner[M, ClassScores]):
             targets = self._many_classes(labels)
         return Problem.of(rows, weights, targets, labels.classes, run)
 
-    def fit_against_rest(
-        self, data: Dataset, members: NDArray[np.bool_], run: Run
-    ) -> tuple[M, ...] | None:
-        """A model of True against False for each column of `members` (rows by problems), with the
-        passes over the rows shared. None if class weights give each problem its own costs."""
-        if self.class_weight is not None:
-            return None
+    def fit_each(self, data: Dataset, problems: Sequence[Subproblem], run: Run) -> Sequence[M]:
+        """Shares the passes over the rows, unless class weights give each problem its own costs."""
+        if self.class_weight is not None or (members := boolean_targets(problems)) is None:
+            return super().fit_each(data, problems, run)
         rows, weights = inputs_of(data.rows, self._name), data.row_weights(self._name)
-        problem = Problem.of(rows, weights, np.ascontiguousarray(members.T), AGAINST_REST, run)
+        problem = Problem.of(rows, weights, members, AGAINST_REST, run)
         solved = self._solve(problem, None, False, run)
         return tuple(
             self._model(

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from kernml._core.storage import Matrix
+from kernml.data.alignment import listed
 from kernml.data.labels import Classes
-from kernml.data.meeting import listed
 from kernml.data.vectors import Features, Vectors
 from kernml.run import Run
 from kernml.values import Floats, Ints, Value, record

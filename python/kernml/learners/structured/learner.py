@@ -14,8 +14,8 @@ from kernml.learners.structured.hooks import HOOKS
 from kernml.learners.structured.model import StructuredModel
 from kernml.learners.structured.problem import Problem
 from kernml.protocol import Learner, Task
-from kernml.results.scores import StructuredScores
 from kernml.run import Run
+from kernml.scores import StructuredScores
 from kernml.structures.builtin import BuiltIn
 from kernml.structures.protocol import ALL_FORMS, DEFAULT_FORMS, Constraint, Structure
 from kernml.values import record

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
+from kernml.checks import counted
 from kernml.convergence import Convergence
 from kernml.data import Dataset, as_dataset
 from kernml.data.objects import objects
@@ -15,9 +16,8 @@ from kernml.learners.structured.native import NativeDecoder
 from kernml.learners.structured.problem import StructuredDual
 from kernml.outputs import Outputs
 from kernml.protocol import Model, Task
-from kernml.results.scores import StructuredScores
-from kernml.results.summary import counted
 from kernml.run import Run, RunOptions, running
+from kernml.scores import StructuredScores
 from kernml.structures.builtin import MultiLabel, Ranking, Tagging
 from kernml.values import Floats, Label, record
 

@@ -89,7 +89,7 @@ class NativeDecoder(Value):
             assert self.features is not None
             matrix = self.features.align(rows, structure.name)
             scores = row_scores(matrix, np.asarray(self.feature_weights), first)
-        scores = np.ascontiguousarray(scores + self.intercepts)
+        scores = scores + self.intercepts
         native = structure.native(self.classes)
         found = native.predict(scores, examples.starts, self.own_weights, run.part(0.8, 1))
         if not examples.nested:
@@ -127,7 +127,7 @@ def fit(
     who = structure.name
     given = structure.examples(data, True, is_custom(problem.kernel))
     # Checked before any row is dropped, so that a message counts rows as the user does.
-    given = replace(given, data=given.data.with_rows(given.data.rows.usable(who)))
+    given = replace(given, data=given.data.with_rows(given.data.rows.validated(who)))
     examples, numbers = given.weighted(who)
     classes, truths = structure.truths(examples)
     native, rows = structure.native(classes), examples.data.rows

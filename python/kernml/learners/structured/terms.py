@@ -173,7 +173,7 @@ class TermScores:
             one = _as_rows([value])
         else:
             value = dict(enumerate(value.tolist())) if isinstance(value, np.ndarray) else value
-            one = rows.meet(_as_rows([value]), _WHO)
+            one = rows.align(_as_rows([value]), _WHO)
         return _kernel_row(self.kernel, one, rows, self.run)
 
     def weights(self) -> Floats:
@@ -201,7 +201,7 @@ class TermTable(TermScores):
 
     def _rows(self) -> Rows:
         if len(self._built) != max(len(self.values), 1):
-            self._built = _as_rows(self.values or [np.zeros(1)]).usable(_WHO)
+            self._built = _as_rows(self.values or [np.zeros(1)]).validated(_WHO)
         return self._built
 
     def entries(self, psi: Any) -> list[tuple[int, int, float]]:

@@ -29,7 +29,7 @@ def numbers(values: object) -> Floats:
         raise TypeError(
             f"expected an array, a dict, a sparse row or a list of Term, got {values!r:.60}"
         )
-    return np.require(array, _F64, ["C", "A"]).ravel()
+    return array.astype(_F64, copy=False).ravel()
 
 
 def explicit(psi: Any, dimension: int) -> Vector:

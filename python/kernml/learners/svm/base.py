@@ -12,13 +12,13 @@ from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
-from kernml.data.rows import Rows
+from kernml.data.rows import Rows, without_zero_weights
 from kernml.kernels import Kernel, Linear
 from kernml.learners.expansion import Expansion
 from kernml.learners.svm.jobs import Examples, Formulation, Request, Setting, Solved, solve
 from kernml.learners.svm.models import KernelModel
 from kernml.outputs import Outputs
-from kernml.protocol import Learner, Outcome, S
+from kernml.protocol import Learner, Outcome, S, Subproblem
 from kernml.run import Run
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, spec
@@ -90,7 +90,7 @@ class KernelMachine(Learner[K, S]):
     def fit(self, data: Dataset, run: Run, start: Any = None) -> K:
         examples, classes = self.examples(data)
         self.check(examples, classes)
-        rows, numbers = data.rows.usable(type(self).__name__), examples.rows
+        rows, numbers = data.rows.validated(type(self).__name__), examples.rows
         kernel = self.fitted_kernel(rows, data.weights, run)
         if len(numbers) < len(rows):
             rows, examples = rows.take(numbers), examples._replace(rows=np.arange(len(numbers)))
@@ -99,24 +99,29 @@ class KernelMachine(Learner[K, S]):
         ((solved,),) = solve(self.formulation, [request], rows, True, run)
         return self.model(solved, request, rows, numbers, run)
 
-    def fit_each(self, variants: Sequence[Dataset], run: Run) -> tuple[K, ...]:
-        """`fit` on datasets that differ only in targets and weights, sharing kernel values."""
-        rows, requests = variants[0].rows.usable(type(self).__name__), []
-        for data in variants:
-            examples, classes = self.examples(data)
-            self.check(examples, classes)
-            kernel = self.fitted_kernel(rows, data.weights, run)
-            requests.append(Request(kernel, examples, classes, [self.setting(examples.spread)]))
-        found = solve(self.formulation, requests, rows, True, run)
+    def fit_each(self, data: Dataset, problems: Sequence[Subproblem], run: Run) -> Sequence[K]:
+        """Shares the kernel values. Every model numbers its support among all the rows."""
+        who = type(self).__name__
+        rows, requests = data.rows.validated(who), []
         numbers = np.arange(len(rows))
+        for target, chosen, start in problems:
+            run.check()
+            own = data.with_positive(None).with_target(target)
+            own = own if chosen is None else own.with_weights(data.row_weights(who) * chosen)
+            examples, classes = self.examples(own)
+            self.check(examples, classes)
+            kernel = self.fitted_kernel(rows, own.weights, run)
+            warm = None if start is None else self._start(start, examples.rows, classes)
+            settings = [self.setting(examples.spread)]
+            requests.append(Request(kernel, examples, classes, settings, start=warm))
+        found = solve(self.formulation, requests, rows, True, run)
         pairs = zip(found, requests, strict=True)
         return tuple(self.model(path[0], request, rows, numbers, run) for path, request in pairs)
 
     def fitted_kernel(self, rows: Rows, weights: Floats | None, run: Run) -> Kernel:
         weights = np.ones(len(rows)) if weights is None else weights
-        if self.kernel.learns and not weights.all():
-            kept = np.flatnonzero(weights)
-            rows, weights = rows.take(kept), weights[kept]
+        if self.kernel.learns:
+            rows, weights, _ = without_zero_weights(rows, weights)
         return self.kernel.fitted(rows, weights, run.part(0, 0))
 
     def model(self, solved: Solved, request: Request, rows: Rows, numbers: Ints, run: Run) -> K:

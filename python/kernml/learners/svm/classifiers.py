@@ -13,7 +13,7 @@ from kernml.learners.svm.base import KernelMachine
 from kernml.learners.svm.jobs import Examples, Formulation, Setting, Solved
 from kernml.learners.svm.models import SVMModel
 from kernml.outputs import Outputs
-from kernml.results.scores import ClassScores
+from kernml.scores import ClassScores
 from kernml.values import Floats, Ints, spec
 
 MOST_CLASSES = 2000

@@ -15,8 +15,8 @@ from kernml.kernels import Kernel
 from kernml.learners.expansion import Expansion
 from kernml.outputs import Outputs
 from kernml.protocol import Model, S, Task
-from kernml.results.scores import ClassScores, RegressionScores
 from kernml.run import Run
+from kernml.scores import ClassScores, RegressionScores
 from kernml.values import Floats, Ints, record
 
 

@@ -14,7 +14,7 @@ from kernml.learners.svm.jobs import Formulation, Setting, Solved
 from kernml.learners.svm.models import OneClassModel, inlier_outputs
 from kernml.outputs import Outputs
 from kernml.protocol import Task
-from kernml.results.scores import ClassScores
+from kernml.scores import ClassScores
 from kernml.values import Floats, spec
 
 

@@ -13,7 +13,7 @@ from kernml.learners.svm.models import SVRModel
 from kernml.learners.target_spread import EPSILON, spreads_without, target_spread
 from kernml.outputs import Outputs
 from kernml.protocol import Task
-from kernml.results.scores import RegressionScores
+from kernml.scores import RegressionScores
 from kernml.values import Floats, Ints, spec
 
 _TOL = 1e-3

@@ -60,7 +60,7 @@ class _Plan:
         self, learners: Sequence[Machine], data: Dataset, splits: Splits, keep_models: bool
     ) -> None:
         self.data, self.splits, self.keep_models = data, splits, keep_models
-        self.rows = data.rows.usable(type(learners[0]).__name__)
+        self.rows = data.rows.validated(type(learners[0]).__name__)
         self.formulation = learners[0].formulation
         self.candidates = [_Candidate(learner) for learner in learners]
         strands: dict[Hashable, list[_Candidate]] = defaultdict(list)

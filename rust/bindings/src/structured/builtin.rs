@@ -1,7 +1,7 @@
 //! The structures that run wholly in Rust.
 
 use super::{Settings, misfit};
-use crate::convert::{copied, to_python, zeros};
+use crate::convert::{Array1, Array2, copied, to_python, zeros};
 use crate::job::execute;
 use crate::kernel::Source;
 use crate::storage::Matrix;
@@ -13,12 +13,12 @@ use kernml_core::structured::{
 };
 use kernml_core::{Context, Result};
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyArray2};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-type Floats<'py> = PyReadonlyArray1<'py, f64>;
-type Ints<'py> = PyReadonlyArray1<'py, i64>;
+type Floats<'py> = Array1<'py, f64>;
+type Ints<'py> = Array1<'py, i64>;
 
 /// The attributes of Python's `Material`.
 #[derive(FromPyObject)]
@@ -182,7 +182,7 @@ impl Native {
 
     fn predict<'py>(
         &self,
-        scores: PyReadonlyArray2<f64>,
+        scores: Array2<f64>,
         starts: Ints,
         direct: Floats,
         run: &Bound<'py, PyAny>,
@@ -196,7 +196,7 @@ impl Native {
 #[pyfunction]
 pub fn row_scores<'py>(
     rows: &Matrix,
-    weights: PyReadonlyArray2<f64>,
+    weights: Array2<f64>,
     run: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
     let ids = weights.shape()[1];

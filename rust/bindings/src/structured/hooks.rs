@@ -2,7 +2,7 @@
 
 use super::vector::Vector;
 use super::{Settings, misfit};
-use crate::convert::{copied, from_python, to_python};
+use crate::convert::{Array1, copied, from_python, to_python};
 use crate::job::execute;
 use kernml_core::Result;
 use kernml_core::storage::Matrix;
@@ -10,8 +10,8 @@ use kernml_core::structured::{
     self as core, Entry, Expansion, Form, KernelRows, Linear, Oracle, Plane, Problem, Solution,
     Space, Weighted,
 };
+use numpy::PyArray1;
 use numpy::prelude::*;
-use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -110,7 +110,7 @@ impl KernelRows for Hooks {
     fn row(&self, row: usize) -> Result<Vec<f64>> {
         Python::attach(|py| {
             let values = self.oracle.bind(py).call_method1(intern!(py, "kernel_row"), (row,))?;
-            Ok(copied(&values.extract::<PyReadonlyArray1<f64>>()?))
+            Ok(copied(&values.extract::<Array1<f64>>()?))
         })
         .map_err(from_python)
     }

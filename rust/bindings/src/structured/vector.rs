@@ -1,8 +1,8 @@
 //! A joint feature vector from a user's hook, checked and without its zeros.
 
+use crate::convert::Array1;
 use kernml_core::Random;
 use kernml_core::structured::{Entry, merged};
-use numpy::PyReadonlyArray1;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -50,7 +50,7 @@ impl Vector {
 #[pymethods]
 impl Vector {
     #[staticmethod]
-    fn dense(values: PyReadonlyArray1<f64>) -> PyResult<Self> {
+    fn dense(values: Array1<f64>) -> PyResult<Self> {
         let (values, mut entries) = (values.as_slice()?, Vec::with_capacity(512));
         for (number, values) in values.chunks(64).enumerate() {
             if values.iter().fold(0, |bits, value| bits | value.to_bits()) == 0 {
@@ -96,7 +96,7 @@ impl Vector {
         )
     }
 
-    fn dot(&self, weights: PyReadonlyArray1<f64>) -> PyResult<f64> {
+    fn dot(&self, weights: Array1<f64>) -> PyResult<f64> {
         let weights = weights.as_slice()?;
         let product = |entry: &Entry| Some(entry.factor * weights.get(entry.id as usize)?);
         let total: Option<f64> = self.0.iter().map(product).sum();

@@ -2,9 +2,11 @@
 
 mod blocks;
 mod combination;
+pub mod composed;
 mod mapped;
 mod source;
 mod stored;
+pub mod strings;
 mod sums;
 mod vectors;
 

@@ -10,16 +10,15 @@ from kernml import checks
 from kernml._core import features, neighbours
 from kernml.data import Dataset
 from kernml.data.labels import Classes
-from kernml.data.rows import Rows
+from kernml.data.rows import Rows, without_zero_weights
 from kernml.data.vectors import Vectors
 from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.standard import Gaussian, Laplacian, Linear, ManhattanDistance, SquaredDistance
 from kernml.kernels.underflow import divided, refuse_if_all_vanished, unit_for
-from kernml.learners.direct.folds import fold_by_fold
 from kernml.outputs import Outputs
-from kernml.protocol import Learner, Model, Outcome, Task
-from kernml.results.scores import ClassScores
+from kernml.protocol import Learner, Model, Outcome, Task, fold_by_fold
 from kernml.run import Run
+from kernml.scores import ClassScores
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, record, spec
 
@@ -75,7 +74,7 @@ class KNNModel(Model[ClassScores]):
 
     def outputs_for(self, ks: Sequence[int], data: Dataset, run: Run) -> list[Outputs]:
         """The outputs with each of several k, from one pass over the training rows."""
-        new = self.rows.meet(data.rows, "KNN")
+        new = self.rows.align(data.rows, "KNN")
         sides = Sides(divided(self.rows, self.unit, run), divided(new, self.unit, run), run)
         if self.rule == "similarity":
             measure, factor = self.kernel, -1.0
@@ -194,17 +193,20 @@ class KNN(Learner[KNNModel, ClassScores]):
 
     def _attached(self, data: Dataset, run: Run) -> KNNModel:
         """A model whose rows are still a view of the training data."""
-        weights, labels, rows = data.row_weights("KNN"), data.labels("KNN"), data.rows.usable("KNN")
-        kept = np.flatnonzero(weights)
-        rows = rows if len(kept) == len(rows) else rows.take(kept)
-        kernel = self.kernel.fitted(rows, weights[kept], run)
+        weights, labels, rows = (
+            data.row_weights("KNN"),
+            data.labels("KNN"),
+            data.rows.validated("KNN"),
+        )
+        rows, weights, kept = without_zero_weights(rows, weights)
+        kernel = self.kernel.fitted(rows, weights, run)
         measure = _ranking(kernel, rows)
         by_values = not isinstance(measure, SquaredDistance | ManhattanDistance)
         unit, offsets = 1.0, None
         if self.rule == "similarity" and isinstance(kernel, Linear):
-            unit = min(_unit(rows, weights[kept], run), 1.0)
+            unit = min(_unit(rows, weights, run), 1.0)
         elif self.rule == "vote" and not by_values:
-            unit = _unit(rows, weights[kept], run)
+            unit = _unit(rows, weights, run)
         elif self.rule == "vote":
             offsets = measure.diagonal(rows, run)
             refuse_if_all_vanished("KNN", rows, offsets)
@@ -218,7 +220,7 @@ class KNN(Learner[KNNModel, ClassScores]):
             classes=labels.classes,
             rows=rows,
             codes=labels.codes[kept],
-            row_weights=weights[kept],
+            row_weights=weights,
             offsets=offsets,
             unit=unit,
         )

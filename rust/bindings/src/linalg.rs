@@ -1,42 +1,34 @@
-//! `kernml._core.symmetric`.
+//! `kernml._core.linalg`.
 
-use crate::convert::{copied, zeros};
+use crate::convert::{Array1, Array2, copied, zeros};
 use crate::job::execute;
 use crate::kernel::Source;
 use crate::storage::Matrix;
-use kernml_core::symmetric;
+use kernml_core::linalg;
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyArray2};
 use pyo3::prelude::*;
 
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
 type Table<'py> = Bound<'py, PyArray2<f64>>;
 type Run<'py> = Bound<'py, PyAny>;
 
-#[pyclass(module = "kernml._core.symmetric")]
-struct Symmetric(symmetric::Symmetric);
+#[pyclass(module = "kernml._core.linalg")]
+struct Symmetric(linalg::Symmetric);
 
 #[pymethods]
 impl Symmetric {
     #[staticmethod]
-    fn of_source(
-        source: &Source,
-        scale: PyReadonlyArray1<f64>,
-        run: &Run,
-    ) -> PyResult<Option<Self>> {
+    fn of_source(source: &Source, scale: Array1<f64>, run: &Run) -> PyResult<Option<Self>> {
         let scale = copied(&scale);
-        let gather = symmetric::Symmetric::of_source;
+        let gather = linalg::Symmetric::of_source;
         Ok(execute(run, |context| gather(&*source.0, &scale, context))?.map(Self))
     }
 
     #[staticmethod]
-    fn of_columns(
-        rows: &Matrix,
-        weights: PyReadonlyArray1<f64>,
-        run: &Run,
-    ) -> PyResult<Option<Self>> {
+    fn of_columns(rows: &Matrix, weights: Array1<f64>, run: &Run) -> PyResult<Option<Self>> {
         let weights = copied(&weights);
-        let gather = symmetric::Symmetric::of_columns;
+        let gather = linalg::Symmetric::of_columns;
         Ok(execute(run, |context| gather(&rows.0, &weights, context))?.map(Self))
     }
 
@@ -52,17 +44,12 @@ impl Symmetric {
         Ok(dense)
     }
 
-    fn times<'py>(&self, vector: PyReadonlyArray1<f64>, run: &Run<'py>) -> PyResult<Vector<'py>> {
+    fn times<'py>(&self, vector: Array1<f64>, run: &Run<'py>) -> PyResult<Vector<'py>> {
         let vector = copied(&vector);
         Ok(execute(run, |context| self.0.times(&vector, context))?.into_pyarray(run.py()))
     }
 
-    fn subtract_outer(
-        &mut self,
-        a: PyReadonlyArray1<f64>,
-        b: PyReadonlyArray1<f64>,
-        run: &Run,
-    ) -> PyResult<()> {
+    fn subtract_outer(&mut self, a: Array1<f64>, b: Array1<f64>, run: &Run) -> PyResult<()> {
         let (a, b) = (copied(&a), copied(&b));
         execute(run, |context| self.0.subtract_outer(&a, &b, context))
     }
@@ -70,18 +57,18 @@ impl Symmetric {
     fn factor(&mut self, shift: f64, keep: bool, run: &Run) -> PyResult<Option<Factor>> {
         let factor = execute(run, |context| {
             let matrix = if keep { self.0.copy(context.part(0.0))? } else { self.0.take() };
-            symmetric::Factor::new(matrix, shift, context)
+            linalg::Factor::new(matrix, shift, context)
         })?;
         Ok(factor.map(Factor))
     }
 }
 
-#[pyclass(frozen, module = "kernml._core.symmetric")]
-struct Factor(symmetric::Factor);
+#[pyclass(frozen, module = "kernml._core.linalg")]
+struct Factor(linalg::Factor);
 
 #[pymethods]
 impl Factor {
-    fn solve<'py>(&self, values: PyReadonlyArray2<f64>, run: &Run<'py>) -> PyResult<Table<'py>> {
+    fn solve<'py>(&self, values: Array2<f64>, run: &Run<'py>) -> PyResult<Table<'py>> {
         let (height, width) = values.as_array().dim();
         let solutions = zeros(run.py(), (height, width))?;
         let mut writable = solutions.readwrite();
@@ -98,7 +85,7 @@ impl Factor {
     fn leverages<'py>(
         &self,
         rows: &Matrix,
-        centre: PyReadonlyArray1<f64>,
+        centre: Array1<f64>,
         run: &Run<'py>,
     ) -> PyResult<Vector<'py>> {
         let centre = copied(&centre);

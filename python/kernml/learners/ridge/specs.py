@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kernml import checks
 from kernml._core.storage import Matrix
@@ -16,21 +15,22 @@ from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.data.precomputed import Precomputed
+from kernml.data.rows import without_zero_weights
 from kernml.data.vectors import Vectors
 from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.rounding import all_had_32_bits
 from kernml.kernels.standard import Linear
 from kernml.kernels.underflow import unit_for
 from kernml.learners.class_weights import WeighsClasses
-from kernml.learners.direct.folds import fold_by_fold
-from kernml.learners.direct.path import Solved, fits_in_memory, solve_path
-from kernml.learners.direct.ridge_model import RidgeModel
-from kernml.learners.direct.systems import Design, Dual, LinearDual, Primal, System, total
 from kernml.learners.expansion import Expansion
+from kernml.learners.ridge.model import RidgeModel
+from kernml.learners.ridge.path import Solved, fits_in_memory, solve_path
+from kernml.learners.ridge.systems import Design, Dual, LinearDual, Primal, System, total
 from kernml.outputs import Outputs
-from kernml.protocol import Learner, Outcome, S, Task
-from kernml.results.scores import ClassScores, RegressionScores
+from kernml.protocol import Learner, Outcome, S, Task, fold_by_fold
+from kernml.protocol.learner import Subproblem, boolean_targets
 from kernml.run import Run
+from kernml.scores import ClassScores, RegressionScores
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, spec
 
@@ -53,10 +53,9 @@ class _Problem:
     def __init__(
         self, who: str, kernel: Kernel, data: Dataset, targets: _Targets, run: Run
     ) -> None:
-        self.targets, self.kept = targets, np.flatnonzero(targets.weights)
-        rows = data.rows.usable(who)
-        self.rows = rows if len(self.kept) == len(rows) else rows.take(self.kept)
-        weights, values = targets.weights[self.kept], targets.values[self.kept]
+        self.targets, rows = targets, data.rows.validated(who)
+        self.rows, weights, self.kept = without_zero_weights(rows, targets.weights)
+        values = targets.values[self.kept]
         self.kernel = kernel.fitted(self.rows, data.row_weights(who)[self.kept], run)
         # Only the weights over alpha matter, and products with tiny weights would vanish.
         self.weight_unit = unit_for(weights)
@@ -253,15 +252,14 @@ class RidgeClassifier(WeighsClasses, _Ridge[ClassScores]):
     def _changes_with_rows(self) -> bool:
         return self.kernel.learns or self.class_weight == "balanced"
 
-    def fit_against_rest(
-        self, data: Dataset, members: NDArray[np.bool_], run: Run
-    ) -> tuple[RidgeModel[ClassScores], ...] | None:
-        """A model of True against False for each column of `members`, from one factorisation.
-        None if class weights give each problem its own system."""
-        if self.class_weight is not None:
-            return None
-        who, classes = "RidgeClassifier", Classes(labels=tuple(range(members.shape[1])))
-        targets = _Targets(2.0 * members - 1, data.row_weights(who), classes, multi_label=True)
+    def fit_each(
+        self, data: Dataset, problems: Sequence[Subproblem], run: Run
+    ) -> Sequence[RidgeModel[ClassScores]]:
+        """One factorisation serves all, unless class weights give each problem its own system."""
+        if self.class_weight is not None or (members := boolean_targets(problems)) is None:
+            return super().fit_each(data, problems, run)
+        who, classes = "RidgeClassifier", Classes(labels=tuple(range(len(members))))
+        targets = _Targets(2.0 * members.T - 1, data.row_weights(who), classes, multi_label=True)
         problem = _Problem(who, self.kernel, data, targets, run.part(0, 0))
         solutions = problem.solved([self.alpha], run)
         return problem.models(solutions, run.part(1, 1), detach=True)[0].members

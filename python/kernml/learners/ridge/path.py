@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernml._core.symmetric import Factor, Symmetric
+from kernml._core.linalg import Factor, Symmetric
 from kernml.convergence import Convergence
 from kernml.kernels.rounding import eigenvalue_noise
-from kernml.learners.direct.lanczos import TOLERANCE, solve_shifted
-from kernml.learners.direct.systems import Dual, System
+from kernml.learners.ridge.lanczos import TOLERANCE, solve_shifted
+from kernml.learners.ridge.systems import Dual, System
 from kernml.run import Run
 from kernml.values import Floats
 

@@ -1,14 +1,48 @@
-//! Zeroed, cache-line-aligned arrays whose allocation can fail.
+//! Allocations that can fail. A plain `Vec` aborts the process where memory runs out, so whatever
+//! grows faster than the input goes through here.
 
 use crate::{Error, Result};
 use bytemuck::Pod;
 use memmap2::MmapMut;
+use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const CACHE_LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 
-/// Large buffers are mapped on huge pages, and cost memory only where they have been written.
+/// Left over after a large allocation, for the small ones that are not checked.
+const HEADROOM: usize = 128 << 20;
+
+/// The machine's or container's memory, past which the system kills instead of refusing.
+pub static CEILING: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// Fails unless the process can get this many more bytes. Give the total before many allocations.
+pub fn require(bytes: usize, what: impl Display) -> Result<()> {
+    let wanted = bytes.saturating_add(HEADROOM);
+    let fits = || wanted.saturating_add(resident().unwrap_or(0)) <= CEILING.load(Relaxed);
+    if bytes < HUGE_PAGE || (fits() && MmapMut::map_anon(wanted).is_ok()) {
+        return Ok(());
+    }
+    let megabytes = bytes >> 20;
+    Err(Error::Memory(format!("{what} would take {megabytes} MB, more than this process can get")))
+}
+
+/// The bytes in use that no file backs, where the system tells.
+fn resident() -> Option<usize> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kilobytes = status.split_once("RssAnon:")?.1.split_whitespace().next()?;
+    Some(kilobytes.parse::<usize>().ok()? << 10)
+}
+
+/// `vec![value; len]`, checked first.
+pub fn filled<T: Clone>(value: T, len: usize, what: impl Display) -> Result<Vec<T>> {
+    require(len.saturating_mul(size_of::<T>()), what)?;
+    Ok(vec![value; len])
+}
+
+/// A zeroed array, aligned to a cache line. Large buffers are mapped on huge pages, and cost
+/// memory only where they have been written.
 pub struct Buffer<T>(Memory<T>);
 
 enum Memory<T> {
@@ -25,9 +59,10 @@ impl<T: Pod> Buffer<T> {
             padded.truncate(skip + len);
             return Ok(Self(Memory::Heap { padded, skip }));
         }
+        require(bytes, format_args!("an array of {len} numbers"))?;
         // Linux aligns a mapping to huge pages only if its length is a multiple of theirs.
         let map = MmapMut::map_anon(bytes.div_ceil(HUGE_PAGE).saturating_mul(HUGE_PAGE))
-            .map_err(|_| Error::Memory(format!("cannot allocate {} MB", bytes >> 20)))?;
+            .map_err(|error| Error::Memory(error.to_string()))?;
         #[cfg(target_os = "linux")]
         let _only_a_hint = map.advise(memmap2::Advice::HugePage);
         Ok(Self(Memory::Mapped { map, bytes }))

@@ -13,8 +13,8 @@ from kernml.kernels.base import Kernel
 from kernml.learners.expansion import Expansion
 from kernml.outputs import Outputs
 from kernml.protocol import Model, S, Task
-from kernml.results.scores import ClassScores
 from kernml.run import Run
+from kernml.scores import ClassScores
 from kernml.values import Floats, Ints, frozen, record
 
 

@@ -1,61 +1,29 @@
-"""All that the verbs know about learners and transforms. Users subclass these too."""
+"""Learners, their models, and the loop that fits them on folds."""
 
-import dataclasses
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import field
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, Unpack
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import field, replace
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 from typing_extensions import TypeVar
 
 from kernml.convergence import Convergence
 from kernml.data import Dataset, as_dataset
 from kernml.outputs import Outputs
+from kernml.protocol.step import Fitted, Step, Task
 from kernml.run import Run, RunOptions, running
 from kernml.splits import Splits
-from kernml.values import Floats, FrozenMap, Ints, Value, record
+from kernml.values import Floats, FrozenMap, Value, record
 
 if TYPE_CHECKING:
     import polars as pl
 
-Task: TypeAlias = Literal["classification", "regression", "one_class", "structured"]
-"""Classification of rows that each have a list of labels is multi-label."""
-
 S = TypeVar("S", covariant=True, default=Any)
 """The type of a result's `scores`."""
 M = TypeVar("M", bound="Model[Any]", covariant=True, default="Model[Any]")
-F = TypeVar("F", bound="FittedTransform", covariant=True, default="FittedTransform")
-
-_SOLVED_DIRECTLY = Convergence()
-
-
-class Fitted(Value):
-    """What models and fitted transforms share."""
-
-    def __post_init__(self) -> None:
-        fields = self.__dict__
-        for name, item in fields.items():
-            if isinstance(item, Dataset):
-                fields[name] = _to_keep(item)
-            elif type(item) in (list, tuple) and item and isinstance(item[0], Dataset):
-                fields[name] = tuple(_to_keep(it) if isinstance(it, Dataset) else it for it in item)
-        super().__post_init__()
-
-    @property
-    def convergence(self) -> Convergence:
-        """How the fit ended. Without an iterative solver it has always converged."""
-        return _SOLVED_DIRECTLY
-
-    def facts(self) -> Mapping[str, Any]:
-        """Columns for this fit's row in a result's `log`: numbers, text or tuples of text."""
-        return {}
-
-
-def _to_keep(data: Dataset) -> Dataset:
-    """Training rows without their memory of a chain's earlier steps, which serves only the fit."""
-    return data if type(data) is Dataset else data.with_rows(data.rows)
 
 
 class Model(Fitted, ABC, Generic[S]):
@@ -152,21 +120,22 @@ class Outcome(Value):
         )
 
 
-class Step(Value):
-    """What learners and transforms share."""
+class Subproblem(NamedTuple):
+    """One of several problems on the same rows."""
 
-    @property
-    def draws_folds(self) -> bool:
-        """Whether `fit` may cross-validate, itself or through a step that it holds. If so, a chain
-        hands it rows that remember the earlier steps, and each fold refits those.
+    target: Any
+    rows: NDArray[np.bool_] | None = None
+    """Those that take part; None for all."""
+    start: Any = None
 
-        kernml's own steps draw folds if they have a field `folds`. Any other is taken to.
-        """
-        if not (type(self).__module__.startswith("kernml.") and dataclasses.is_dataclass(self)):
-            return True
-        fields = vars(self)
-        held = (it for item in fields.values() for it in (item if type(item) is tuple else [item]))
-        return "folds" in fields or any(isinstance(it, Step) and it.draws_folds for it in held)
+
+def boolean_targets(problems: Sequence[Subproblem]) -> NDArray[np.bool_] | None:
+    """Problems by rows of their targets, if each is True against False on every row, unstarted."""
+    is_plain = all(
+        rows is None and start is None and getattr(target, "dtype", None) == np.bool_
+        for target, rows, start in problems
+    )
+    return np.stack([problem.target for problem in problems]) if is_plain else None
 
 
 class Learner(Step, ABC, Generic[M, S]):
@@ -179,6 +148,15 @@ class Learner(Step, ABC, Generic[M, S]):
     @abstractmethod
     def fit(self, data: Dataset, run: Run, start: Any = None) -> M:
         """Learns from `data`. `start` is an earlier model that may shorten the work."""
+
+    def fit_each(self, data: Dataset, problems: Sequence[Subproblem], run: Run) -> Sequence[M]:
+        """A model for each of several targets. An override shares the work between them."""
+        models = []
+        for number, (target, rows, start) in enumerate(problems):
+            own = data.with_positive(None).with_target(target)
+            own = own if rows is None else own.take(rows)
+            models.append(self.fit(own, run.step(number, len(problems)), start))
+        return models
 
     @property
     def weights_classes(self) -> bool:
@@ -211,70 +189,34 @@ class Learner(Step, ABC, Generic[M, S]):
     ) -> Sequence[Outcome | Exception]:
         """Fits each learner of one family on each fold, and predicts the fold's test rows.
 
-        An override must agree with these independent fits. A learner that fails gets its
-        exception in place of an outcome.
+        An override must agree with these independent fits. If it raises, each learner is tried
+        alone; or it may give a learner's exception in place of its outcome.
         """
-        outcomes: list[Outcome | Exception] = []
-        for number, learner in enumerate(learners):
-            folds = []
-            try:
-                for fold, (train, test) in enumerate(splits):
-                    step = run.step(number * len(splits) + fold, len(learners) * len(splits))
-                    started = time.perf_counter()
-                    model = learner.fit(data.take(train), step.part(0, 0.9))
-                    held_out = data.take(test)
-                    outputs = model.outputs(held_out, step.part(0.9, 1))
-                    seconds = time.perf_counter() - started
-                    losses = model.losses(held_out, outputs)
-                    folds.append(Outcome.of_model(model, outputs, seconds, keep_models, losses))
-                outcomes.append(Outcome.joined(folds))
-            except Exception as error:
-                run.raise_if_stopped()
-                outcomes.append(error)
-        return outcomes
+
+        def fit_all(train: Dataset, test: Dataset, run: Run) -> Iterator[tuple[Any, Outputs]]:
+            for number, learner in enumerate(learners):
+                step = run.step(number, len(learners))
+                model = learner.fit(train, step.part(0, 0.9))
+                yield model, model.outputs(test, step.part(0.9, 1))
+
+        return fold_by_fold(fit_all, data, splits, run, keep_models)
 
 
-class FittedTransform(Fitted, ABC):
-    """What a transform learned."""
-
-    @abstractmethod
-    def apply(self, data: Dataset, run: Run) -> Dataset:
-        """The same rows, described anew. Each row's result depends on that row alone."""
-
-    def __call__(self, rows: object, **options: Unpack[RunOptions]) -> Dataset:
-        """The same as `transform(fitted, rows)`."""
-        with running("transform", **options) as run:
-            return self.apply(as_dataset(rows), run)
-
-
-class Transform(Step, ABC, Generic[F]):
-    """A recipe for a fitted transform. Only `fit` has to be written."""
-
-    @abstractmethod
-    def fit(self, data: Dataset, run: Run, start: Any = None) -> F: ...
-
-    @property
-    def learns(self) -> bool:
-        """Whether `fit` reads the rows' values. If not, one application serves every fold."""
-        return True
-
-    @property
-    def reads_target(self) -> bool:
-        """Whether `fit` may read the target. If so, any later step's folds refit this one."""
-        return self.learns
-
-    def for_task(self, task: Task) -> "Transform[F]":
-        """This transform as a chain runs it before a learner of that task."""
-        return self
-
-    def fit_apply(self, data: Dataset, train: Ints | None, run: Run) -> tuple[F, Dataset]:
-        """Fits on the rows `train` (all, if None), and transforms every row for a chain's next
-        step. Override it where training rows must be treated differently from new ones."""
-        fitted = self.fit(data if train is None else data.take(train), run.part(0, 0.7))
-        return fitted, fitted.apply(data, run.part(0.7, 1))
-
-    def on(self, view: str) -> "Transform[Any]":
-        """This transform, for one view of a dataset made by `views`."""
-        from kernml.transforms.on_view import TransformOnView
-
-        return TransformOnView(self, view=view)
+def fold_by_fold(
+    fit_all: Callable[[Dataset, Dataset, Run], Iterable[tuple[Model[Any], Outputs]]],
+    data: Dataset,
+    splits: Splits,
+    run: Run,
+    keep_models: bool,
+) -> list[Outcome]:
+    """A sweep from `fit_all(train, test, run)`, which gives each learner's model and outputs."""
+    folds = []
+    for number, (train, test) in enumerate(splits):
+        started, held_out = time.perf_counter(), data.take(test)
+        parts = [
+            Outcome.of_model(model, outputs, 0.0, keep_models, model.losses(held_out, outputs))
+            for model, outputs in fit_all(data.take(train), held_out, run.step(number, len(splits)))
+        ]
+        seconds = (time.perf_counter() - started) / len(parts)
+        folds.append([replace(part, seconds=(seconds,)) for part in parts])
+    return [Outcome.joined(parts) for parts in zip(*folds, strict=True)]

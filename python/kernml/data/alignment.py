@@ -1,4 +1,4 @@
-"""How the features of new rows meet those of the training rows."""
+"""How the features of new rows are aligned with those of the training rows."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

@@ -17,9 +17,9 @@ from kernml.kernels.standard import Gaussian, Laplacian, Linear
 from kernml.learners.svm.base import KernelMachine
 from kernml.learners.svm.jobs import Job, Solved
 from kernml.learners.target_spread import target_spread
+from kernml.meta.rfe import importance
 from kernml.protocol import Learner, Model
 from kernml.run import Run
-from kernml.transforms import importance
 from kernml.values import Floats, Ints
 
 _GRAM_COPIES = 3

@@ -10,7 +10,7 @@ from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, Model, Task
-from kernml.results.scores import ClassScores
+from kernml.scores import ClassScores
 from kernml.values import Floats
 
 _Wrapped = TypeVar("_Wrapped", bound=Model[Any], covariant=True)

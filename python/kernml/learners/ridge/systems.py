@@ -8,8 +8,8 @@ import numpy as np
 
 from kernml._core.features import product, scaled, spread
 from kernml._core.kernel import Source, between_vectors
+from kernml._core.linalg import Factor, Symmetric
 from kernml._core.storage import Matrix
-from kernml._core.symmetric import Factor, Symmetric
 from kernml.kernels.rounding import EPSILON_32
 from kernml.run import Run
 from kernml.values import Floats, Ints

@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
-from kernml.learners.direct.knn import KNN
-from kernml.learners.svm.base import KernelMachine
-from kernml.learners.wrappers.base import Wrapper, memberships
-from kernml.learners.wrappers.members import (
+from kernml.learners.knn import KNN
+from kernml.meta.wrappers.base import Wrapper, memberships
+from kernml.meta.wrappers.members import (
     AlwaysTrue,
     Form,
     MembersModel,
@@ -22,7 +21,7 @@ from kernml.learners.wrappers.members import (
     evidence,
     merged_expansion,
 )
-from kernml.protocol import Learner, M, Model, Outcome
+from kernml.protocol import Learner, M, Model, Outcome, Subproblem
 from kernml.run import Run
 from kernml.selection import planner
 from kernml.selection.executors import spread
@@ -60,19 +59,9 @@ class _Problems:
         return self.form == "labels" and bool(self.members[self.counted, part[0]].all())
 
 
-def _variant(learner: object, data: Dataset, rows: NDArray[np.bool_], paired: bool) -> Dataset:
-    data = data.with_positive(None).with_target(data.target if paired else rows)
-    if not paired:
-        return data
-    if isinstance(learner, KernelMachine):
-        # The other rows stay, so that every machine numbers its support rows alike.
-        return data.with_weights(data.row_weights("OneVsOne") * rows)
-    return data.take(rows)
-
-
-def _fit_member(data: Dataset, task: tuple[Any, NDArray[np.bool_], bool, Any], run: Run) -> Any:
-    learner, rows, paired, start = task
-    return learner.fit(_variant(learner, data, rows, paired), run, start)
+def _fit_member(data: Dataset, task: tuple[Learner[Any, Any], Subproblem], run: Run) -> Any:
+    learner, problem = task
+    return learner.fit_each(data, [problem], run)[0]
 
 
 class _ManyClasses(Wrapper[MembersModel[M]], Generic[M]):
@@ -114,25 +103,19 @@ class _ManyClasses(Wrapper[MembersModel[M]], Generic[M]):
             own = starts and [starts[number] for number in batch]
             for number, member in zip(batch, self._fit_members(data, rows, own, step), strict=True):
                 members[number] = member
-        shared = None
-        if isinstance(self.learner, KernelMachine):
-            shared = merged_expansion(members, data.rows, run.part(1, 1))
+        shared = merged_expansion(members, data.rows, run.part(1, 1))
         return MembersModel(members=tuple(members), classes=classes, form=form, shared=shared)
 
     def _fit_members(
         self, data: Dataset, rows: list[NDArray[np.bool_]], starts: list[Any] | None, run: Run
     ) -> Sequence[Model[Any]]:
-        learner: Any = self.learner
-        if starts is None and run.executor is None:
-            together = not self._paired and hasattr(learner, "fit_against_rest")
-            if together and (models := learner.fit_against_rest(data, np.column_stack(rows), run)):
-                return cast(Sequence[Model[Any]], models)
-            if isinstance(learner, KernelMachine):
-                return learner.fit_each(
-                    [_variant(learner, data, it, self._paired) for it in rows], run
-                )
-        own = zip(rows, starts or [None] * len(rows), strict=True)
-        return spread(_fit_member, data, [(learner, it, self._paired, at) for it, at in own], run)
+        problems = [
+            Subproblem(data.target, own, start) if self._paired else Subproblem(own, None, start)
+            for own, start in zip(rows, starts or [None] * len(rows), strict=True)
+        ]
+        if run.executor is None:
+            return self.learner.fit_each(data, problems, run)
+        return spread(_fit_member, data, [(self.learner, problem) for problem in problems], run)
 
     def _check_class_weights(self) -> None:
         for named in _class_weights(self.learner) if not self._paired else ():

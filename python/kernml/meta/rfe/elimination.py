@@ -11,11 +11,13 @@ from kernml._core import features as core
 from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
+from kernml.data.rows import without_zero_weights
 from kernml.data.vectors import numeric
-from kernml.learners.svm import SVM, SVR
+from kernml.learners.svm.classifiers import SVM
+from kernml.learners.svm.regressors import SVR
+from kernml.meta.rfe.rankers import ignores_shifts, noise_floor, ranker_for, tightened
 from kernml.protocol import Learner, Task, Transform
 from kernml.run import Run
-from kernml.transforms.rankers import ignores_shifts, noise_floor, ranker_for, tightened
 from kernml.transforms.scalers import Standardize
 from kernml.transforms.selected import (
     Selection,
@@ -84,8 +86,7 @@ class RFE(Transform[Elimination]):
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Elimination:
         features = features_to_choose_from(data, "RFE", run)
-        if not (weights := data.row_weights("RFE")).all():
-            data = data.take(np.flatnonzero(weights))
+        data, _, _ = without_zero_weights(data, data.row_weights("RFE"))
         schedule, quiet = self._schedule(features.width), run.part(0, 0)
         matrix = self._ranked_matrix(data, quiet)
         learner, enough = tightened(self.by, data)

@@ -9,18 +9,20 @@ from typing import Any, Generic, Literal, NamedTuple
 import numpy as np
 
 from kernml import checks
-from kernml.data import Dataset
+from kernml.data import Dataset, lineage
 from kernml.data.magnitude import mean_and_deviation
 from kernml.kernels.standard import Gaussian
 from kernml.learners.class_weights import WeighsClasses
-from kernml.learners.svm import SVM, SVR, SVMModel, SVRModel
+from kernml.learners.svm.classifiers import SVM
+from kernml.learners.svm.models import SVMModel, SVRModel
+from kernml.learners.svm.regressors import SVR
 from kernml.learners.target_spread import target_spread
 from kernml.protocol import Learner, M, S, Task
 from kernml.results.held_out import HeldOut
 from kernml.results.result import Metric
-from kernml.results.scores import ClassScores, RegressionScores
 from kernml.run import Run
-from kernml.selection import lineage, planner
+from kernml.scores import ClassScores, RegressionScores
+from kernml.selection import planner
 from kernml.selection.chains import Chain, ChainModel, TransformChain
 from kernml.selection.folds import FoldsLike, as_folds, split, trainable_splits
 from kernml.selection.search import SearchModel, check_metric, for_trials, refitted
@@ -29,8 +31,6 @@ from kernml.transforms.impute import Impute
 from kernml.transforms.one_hot import OneHot
 from kernml.transforms.scalers import Rescale
 from kernml.values import spec
-
-__all__ = ["AutoSVM", "AutoSVR"]
 
 _PREPARE = (Impute(), OneHot(), Rescale(low=0, high=1, shift=False))
 """Without the shift, sparse data stays sparse and a Gaussian kernel is the same."""

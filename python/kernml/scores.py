@@ -1,5 +1,8 @@
 """The records that a result's `scores` and `pooled` come in."""
 
+from typing import TypeAlias
+
+from kernml.protocol import Learner, Model
 from kernml.values import Value, record
 
 
@@ -55,3 +58,9 @@ class StructuredScores(_Scores):
     """The mean of the structure's own loss."""
     accuracy: float | None
     """The share of rows whose output is exactly the target."""
+
+
+Classifier: TypeAlias = Learner[Model[ClassScores], ClassScores]
+"""Any learner of classes, for annotations."""
+Regressor: TypeAlias = Learner[Model[RegressionScores], RegressionScores]
+"""Any learner of numbers, for annotations."""

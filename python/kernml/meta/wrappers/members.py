@@ -13,15 +13,15 @@ from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.data.rows import Rows
-from kernml.learners.direct.knn import against_rest, untied
 from kernml.learners.expansion import Expansion
+from kernml.learners.knn import against_rest, untied
 from kernml.learners.svm.models import SVMModel
-from kernml.learners.wrappers.base import class_scores
-from kernml.learners.wrappers.probabilities import of_labels, of_pairs
+from kernml.meta.wrappers.base import class_scores
+from kernml.meta.wrappers.probabilities import of_labels, of_pairs
 from kernml.outputs import Outputs
 from kernml.protocol import M, Model, Task
-from kernml.results.scores import ClassScores
 from kernml.run import Run
+from kernml.scores import ClassScores
 from kernml.values import Floats, record
 
 Form = Literal["two", "pairs", "classes", "labels"]
@@ -133,7 +133,7 @@ def combined(classes: Classes, form: Form, scores: Floats, later: Floats | None)
     if form == "pairs" and later is not None:
         return of_pairs(classes, later)
     if form == "pairs":
-        votes = svm.class_scores(np.ascontiguousarray(scores, np.float64), len(classes))
+        votes = svm.class_scores(scores.astype(np.float64, copy=False), len(classes))
         return Outputs.from_scores(classes, votes)
     if later is not None:
         later = np.where(later.any(axis=1, keepdims=True), later, 1.0)
@@ -154,7 +154,7 @@ def merged_expansion(members: Sequence[Model[Any]], rows: Rows, run: Run) -> Exp
     starts = np.append(0, np.cumsum(counts))
     return Expansion(
         kernel=machines[0].kernel,
-        rows=rows.usable("SVM").take(support).detached(run),
+        rows=rows.validated("SVM").take(support).detached(run),
         coefficients=Matrix.sparse(len(machines), starts, owners[order], values[order]),
         intercepts=np.array([machine.intercept for machine in machines]),
         error=machines[0].expansion.error,

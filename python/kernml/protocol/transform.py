@@ -1,25 +1,72 @@
-"""A transform that works on one view of the data, or on the items of pairs."""
+"""Transforms, and their form for one view of the data or for the items of pairs."""
 
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import field, replace
-from typing import Any
+from typing import Any, Generic, Unpack
 
-import numpy as np
+from typing_extensions import TypeVar
 
 from kernml import checks
 from kernml.convergence import Convergence
-from kernml.data import Dataset
+from kernml.data import Dataset, as_dataset, lineage
 from kernml.data.dataset import of_rows
 from kernml.data.pairs import Pairs
+from kernml.data.rows import without_zero_weights
 from kernml.data.sequences import open_to_text
 from kernml.data.views import Layout, Views, laid_out, view_of
-from kernml.protocol import FittedTransform, Task, Transform
-from kernml.run import Run
-from kernml.selection import lineage
+from kernml.protocol.step import Fitted, Step, Task
+from kernml.run import Run, RunOptions, running
 from kernml.values import FrozenMap, Ints, record, spec
 
+F = TypeVar("F", bound="FittedTransform", covariant=True, default="FittedTransform")
+
 _ITEMS = "items"
+
+
+class FittedTransform(Fitted, ABC):
+    """What a transform learned."""
+
+    @abstractmethod
+    def apply(self, data: Dataset, run: Run) -> Dataset:
+        """The same rows, described anew. Each row's result depends on that row alone."""
+
+    def __call__(self, rows: object, **options: Unpack[RunOptions]) -> Dataset:
+        """The same as `transform(fitted, rows)`."""
+        with running("transform", **options) as run:
+            return self.apply(as_dataset(rows), run)
+
+
+class Transform(Step, ABC, Generic[F]):
+    """A recipe for a fitted transform. Only `fit` has to be written."""
+
+    @abstractmethod
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> F: ...
+
+    @property
+    def learns(self) -> bool:
+        """Whether `fit` reads the rows' values. If not, one application serves every fold."""
+        return True
+
+    @property
+    def reads_target(self) -> bool:
+        """Whether `fit` may read the target. If so, any later step's folds refit this one."""
+        return self.learns
+
+    def for_task(self, task: Task) -> "Transform[F]":
+        """This transform as a chain runs it before a learner of that task."""
+        return self
+
+    def fit_apply(self, data: Dataset, train: Ints | None, run: Run) -> tuple[F, Dataset]:
+        """Fits on the rows `train` (all, if None), and transforms every row for a chain's next
+        step. Override it where training rows must be treated differently from new ones."""
+        fitted = self.fit(data if train is None else data.take(train), run.part(0, 0.7))
+        return fitted, fitted.apply(data, run.part(0.7, 1))
+
+    def on(self, view: str) -> "Transform[Any]":
+        """This transform, for one view of a dataset made by `views`."""
+        return TransformOnView(self, view=view)
 
 
 @record
@@ -73,7 +120,7 @@ class TransformOnView(Transform[FittedOnView]):
         part = _part(data, self.view, self)
         if isinstance(data.rows, Pairs):
             weights = data.rows.item_weights(data.row_weights(repr(self)))
-            part = part.with_weights(weights).take(np.flatnonzero(weights))
+            part, _, _ = without_zero_weights(part.with_weights(weights), weights)
         earlier = start.fitted if isinstance(start, FittedOnView) else None
         return self._wrapped(self.transform.fit(part, run, earlier), data)
 

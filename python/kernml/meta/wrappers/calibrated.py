@@ -11,9 +11,9 @@ from kernml import checks
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
-from kernml.learners.wrappers.base import Wrapper, class_scores, memberships
-from kernml.learners.wrappers.members import Form, part_count
-from kernml.learners.wrappers.probabilities import (
+from kernml.meta.wrappers.base import Wrapper, class_scores, memberships
+from kernml.meta.wrappers.members import Form, part_count
+from kernml.meta.wrappers.probabilities import (
     fit_held_out_sigmoids,
     of_classes,
     of_labels,
@@ -23,8 +23,8 @@ from kernml.learners.wrappers.probabilities import (
 )
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, M, Model, Outcome, Task
-from kernml.results.scores import ClassScores
 from kernml.run import Run
+from kernml.scores import ClassScores
 from kernml.selection import planner
 from kernml.selection.folds import FoldsLike, as_folds, group_numbers, make_splits
 from kernml.selection.prefixes import refitted_folds

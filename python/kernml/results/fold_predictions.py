@@ -40,7 +40,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class FoldPredictions:
     """The rows of positive weight, in fold order."""
 
     fold: Ints
@@ -56,19 +56,19 @@ class Sheet:
     """The first fold of each repeat."""
     small_folds: bool = False
 
-    def pooled(self) -> "Sheet":
+    def pooled(self) -> "FoldPredictions":
         """All rows as one fold."""
         return self._merged((0,))
 
     @cached_property
-    def by_repeat(self) -> "Sheet":
+    def by_repeat(self) -> "FoldPredictions":
         """Each repeat's rows as one fold."""
         return self._merged(self.repeat_starts)
 
-    def _merged(self, starts: tuple[int, ...]) -> "Sheet":
+    def _merged(self, starts: tuple[int, ...]) -> "FoldPredictions":
         fold = np.searchsorted(starts, self.fold, "right") - 1
         parts = (self.weights, self.truth, self.outputs, self.named_positive, self.losses)
-        return Sheet(fold, len(starts), *parts)
+        return FoldPredictions(fold, len(starts), *parts)
 
     @property
     def needs_pooling(self) -> bool:

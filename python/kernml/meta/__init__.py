@@ -1,0 +1,1 @@
+"""Learners and transforms that fit other learners."""
