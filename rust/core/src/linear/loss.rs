@@ -4,7 +4,7 @@
 //! weights are the rows' sum with the duals as factors.
 
 use crate::dispatch;
-use crate::simd::{Lanes, Simd, exp};
+use crate::simd::{Lanes, Simd, exp, load_padded, store_clipped};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Loss {
@@ -268,27 +268,6 @@ impl Terms {
     }
 }
 
-/// The next register of `values`, with zeros past their end.
-#[inline(always)]
-fn load<V: Lanes<Scalar = f64>>(values: &[f64], at: usize) -> V {
-    if let Some(whole) = values.get(at..at + V::LANES) {
-        return V::load(whole);
-    }
-    let mut padded = [0.0; 8];
-    padded[..values.len() - at].copy_from_slice(&values[at..]);
-    V::load(&padded)
-}
-
-#[inline(always)]
-fn store<V: Lanes<Scalar = f64>>(register: V, out: &mut [f64], at: usize) {
-    if let Some(whole) = out.get_mut(at..at + V::LANES) {
-        return register.store(whole);
-    }
-    let (mut padded, rest) = ([0.0; 8], &mut out[at..]);
-    register.store(&mut padded);
-    rest.copy_from_slice(&padded[..rest.len()]);
-}
-
 #[inline(always)]
 fn shrunk_lanes<V: Lanes>(value: V, amount: V) -> V {
     value - value.max(V::zero() - amount).min(amount)
@@ -319,14 +298,15 @@ fn evaluate_as<S: Simd>(
     let noise = S::F64::of(f64::EPSILON * (terms.epsilon + 4.0 * terms.unit));
     let [mut losses, mut slacks, mut strains, mut falls, mut bends] = [zero; 5];
     for at in (0..terms.len()).step_by(S::F64::LANES) {
-        let step: S::F64 = load(line.step, at);
-        let residual = step.mul_add(back, load(line.residuals, at));
-        let (lower, upper): (S::F64, S::F64) = (load(&terms.lower, at), load(&terms.upper, at));
+        let step = load_padded::<S>(line.step, at, 0.0);
+        let residual = step.mul_add(back, load_padded::<S>(line.residuals, at, 0.0));
+        let lower = load_padded::<S>(&terms.lower, at, 0.0);
+        let upper = load_padded::<S>(&terms.upper, at, 0.0);
         let excess = shrunk_lanes(residual, epsilon);
         let (value, dual, curvature) = match loss {
             Loss::Absolute => {
                 let stiffness = (upper - lower) * per_band;
-                let centre = load(&terms.centre, at);
+                let centre = load_padded::<S>(&terms.centre, at, 0.0);
                 let pushed = stiffness.mul_add(residual, centre);
                 let dual = shrunk_lanes(pushed, stiffness * epsilon).max(lower).min(upper);
                 let inside = (upper - dual).min(dual - lower).select_greater(zero, stiffness, zero);
@@ -356,8 +336,8 @@ fn evaluate_as<S: Simd>(
                 (value, (upper + lower) * share, cost * odds * likelier * likelier)
             }
         };
-        store(dual, duals, at);
-        store(curvature, curvatures, at);
+        store_clipped(dual, duals, at);
+        store_clipped(curvature, curvatures, at);
         losses = losses + value;
         falls = dual.mul_add(step, falls);
         bends = (curvature * step).mul_add(step, bends);

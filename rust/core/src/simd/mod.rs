@@ -19,11 +19,7 @@ mod x86;
 pub use bytes::{ByteProducts, Entry};
 pub use exp::{exp, exp2, exp2_each, power};
 pub use lanes::{Lanes, Real, Simd};
-pub use portable::Portable;
-pub use slices::{add_scaled, dot};
-#[cfg(target_arch = "x86_64")]
-#[doc(hidden)]
-pub use x86::{Avx2, Avx512};
+pub use slices::{add_scaled, dot, load_padded, store_clipped};
 
 use std::sync::LazyLock;
 
@@ -93,10 +89,42 @@ pub fn at_every_level(mut test: impl FnMut()) {
     TESTED.set(None);
 }
 
+/// A function's version for each level. Code outside this module learns an instruction set's type
+/// only as the `S` of these calls, which [`select`] makes once the processor is known to have it.
+#[doc(hidden)]
+pub trait Versions {
+    type Function;
+
+    fn portable<S: Simd>() -> Self::Function;
+    fn avx2<S: Simd>() -> Self::Function;
+    fn avx512<S: Simd>() -> Self::Function;
+}
+
+#[doc(hidden)]
+#[inline(always)]
+pub fn select<V: Versions>() -> V::Function {
+    #[cfg(target_arch = "x86_64")]
+    match level() {
+        Level::Avx512 => return V::avx512::<x86::Avx512>(),
+        Level::Avx2 => return V::avx2::<x86::Avx2>(),
+        Level::Portable => {}
+    }
+    V::portable::<portable::Portable>()
+}
+
 /// Defines a function whose body is compiled once per instruction set. The first generic
 /// parameter, which callers do not see, is the [`Simd`] in force:
 ///
-/// `dispatch! { pub fn total<S, T: Real>(values: &[T]) -> T { ... } }`
+/// ```
+/// kernml_core::dispatch! { fn first<S>(values: &[f64]) -> f64 { values[0] } }
+/// assert_eq!(first(&[2.0]), 2.0);
+/// ```
+///
+/// The body must be safe code:
+///
+/// ```compile_fail
+/// kernml_core::dispatch! { fn first<S>(values: &[f64]) -> f64 { unsafe { *values.as_ptr() } } }
+/// ```
 #[macro_export]
 macro_rules! dispatch {
     (
@@ -106,35 +134,43 @@ macro_rules! dispatch {
         ) $(-> $result:ty)? $body:block
     ) => {
         $(#[$meta])*
-        #[allow(unsafe_code)]
         $vis fn $name<$($generic: $bound),*>($($argument: $kind),*) $(-> $result)? {
             #[inline(always)]
+            #[forbid(unsafe_code)]
             #[allow(clippy::extra_unused_type_parameters)]
             fn body<$simd: $crate::simd::Simd $(, $generic: $bound)*>($($argument: $kind),*)
                 $(-> $result)? $body
 
-            #[cfg(target_arch = "x86_64")]
-            {
-                #[target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")]
-                fn avx512<$($generic: $bound),*>($($argument: $kind),*) $(-> $result)? {
-                    body::<$crate::simd::Avx512 $(, $generic)*>($($argument),*)
+            #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2,fma"))]
+            fn avx2<$simd: $crate::simd::Simd $(, $generic: $bound)*>($($argument: $kind),*)
+                $(-> $result)? { body::<$simd $(, $generic)*>($($argument),*) }
+
+            #[cfg_attr(
+                target_arch = "x86_64",
+                target_feature(enable = "avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")
+            )]
+            fn avx512<$simd: $crate::simd::Simd $(, $generic: $bound)*>($($argument: $kind),*)
+                $(-> $result)? { body::<$simd $(, $generic)*>($($argument),*) }
+
+            struct Dispatched<$($generic),*>($($generic),*);
+            impl<$($generic: $bound),*> $crate::simd::Versions for Dispatched<$($generic),*> {
+                type Function = unsafe fn($($kind),*) $(-> $result)?;
+
+                fn portable<$simd: $crate::simd::Simd>() -> Self::Function {
+                    body::<$simd $(, $generic)*>
                 }
-                #[target_feature(enable = "avx2,fma")]
-                fn avx2<$($generic: $bound),*>($($argument: $kind),*) $(-> $result)? {
-                    body::<$crate::simd::Avx2 $(, $generic)*>($($argument),*)
+                fn avx2<$simd: $crate::simd::Simd>() -> Self::Function {
+                    avx2::<$simd $(, $generic)*>
                 }
-                // SAFETY: `level` returns only levels whose features it has detected.
-                match $crate::simd::level() {
-                    $crate::simd::Level::Avx512 => {
-                        return unsafe { avx512::<$($generic),*>($($argument),*) };
-                    }
-                    $crate::simd::Level::Avx2 => {
-                        return unsafe { avx2::<$($generic),*>($($argument),*) };
-                    }
-                    $crate::simd::Level::Portable => {}
+                fn avx512<$simd: $crate::simd::Simd>() -> Self::Function {
+                    avx512::<$simd $(, $generic)*>
                 }
             }
-            body::<$crate::simd::Portable $(, $generic)*>($($argument),*)
+
+            let version = $crate::simd::select::<Dispatched<$($generic),*>>();
+            // SAFETY: `select` returns the version for a level whose features it has detected.
+            #[allow(unsafe_code)]
+            return unsafe { version($($argument),*) };
         }
     };
 }

@@ -2,6 +2,28 @@
 
 use super::{Lanes, Real, Simd};
 
+/// The register of `values` that starts at `at`, with `padding` past their end.
+#[inline(always)]
+pub fn load_padded<S: Simd>(values: &[f64], at: usize, padding: f64) -> S::F64 {
+    if let Some(whole) = values.get(at..at + S::F64::LANES) {
+        return S::F64::load(whole);
+    }
+    let mut padded = [padding; 8];
+    padded[..values.len() - at].copy_from_slice(&values[at..]);
+    S::F64::load(&padded)
+}
+
+/// Writes as much of a register at `at` as `out` has room for.
+#[inline(always)]
+pub fn store_clipped<V: Lanes<Scalar = f64>>(register: V, out: &mut [f64], at: usize) {
+    if let Some(whole) = out.get_mut(at..at + V::LANES) {
+        return register.store(whole);
+    }
+    let (mut padded, rest) = ([0.0; 8], &mut out[at..]);
+    register.store(&mut padded);
+    rest.copy_from_slice(&padded[..rest.len()]);
+}
+
 /// The inner product of two slices of one length, summed in f64.
 #[inline(always)]
 pub fn dot<S: Simd, T: Real>(a: &[T], b: &[f64]) -> f64 {
@@ -50,6 +72,32 @@ mod tests {
             add_scaled::<S, f32>(b, 2.0, a);
             product
         }
+    }
+
+    crate::dispatch! {
+        /// Doubles the values, and returns the greatest lane loaded and the number of lanes.
+        fn double<S>(values: &mut [f64], padding: f64) -> (f64, usize) {
+            let mut greatest = S::F64::zero();
+            for at in (0..values.len()).step_by(S::F64::LANES) {
+                let register = load_padded::<S>(values, at, padding);
+                greatest = greatest.max(register);
+                store_clipped(register + register, values, at);
+            }
+            (greatest.largest(), S::F64::LANES)
+        }
+    }
+
+    #[test]
+    fn only_a_last_partial_register_is_padded() {
+        at_every_level(|| {
+            for len in 0..=17 {
+                let mut values: Vec<f64> = (1..=len).map(|i| i as f64).collect();
+                let (greatest, lanes) = double(&mut values, 99.0);
+                assert_eq!(lanes, 2 << crate::simd::level() as usize);
+                assert_eq!(greatest, if len % lanes == 0 { len as f64 } else { 99.0 });
+                assert_eq!(values, (1..=len).map(|i| 2.0 * i as f64).collect::<Vec<_>>());
+            }
+        });
     }
 
     #[test]

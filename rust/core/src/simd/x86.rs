@@ -1,6 +1,6 @@
 //! AVX2 and AVX-512 registers.
 //!
-//! SAFETY, for every block here: `dispatch!` alone names [`Avx2`] and [`Avx512`], after detecting
+//! SAFETY, for every block here: `select` alone names [`Avx2`] and [`Avx512`], after detecting
 //! their features; and each load or store first slices its argument to a whole register.
 
 use super::{Lanes, Simd};

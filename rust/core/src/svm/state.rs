@@ -2,7 +2,7 @@
 
 use super::problem::{Groups, Problem};
 use crate::dispatch;
-use crate::simd::{Lanes, Simd};
+use crate::simd::{Lanes, Simd, load_padded};
 use std::ops::Range;
 
 #[derive(Clone)]
@@ -187,17 +187,6 @@ impl State {
         };
         (0..self.len()).map(shortfall).sum()
     }
-}
-
-/// Whole vectors of `values`, the last one filled up with `padding`.
-#[inline(always)]
-pub fn load_padded<S: Simd>(values: &[f64], at: usize, padding: f64) -> S::F64 {
-    if at + S::F64::LANES <= values.len() {
-        return S::F64::load(&values[at..]);
-    }
-    let mut padded = [padding; 8];
-    padded[..values.len() - at].copy_from_slice(&values[at..]);
-    S::F64::load(&padded)
 }
 
 /// The gains and losses of one vector of the variables in `span`.
