@@ -103,7 +103,9 @@ GRIDS = {
     "usps, odd or even": Grid(lambda: _usps(True), *_USPS),
     "usps, 10 classes": Grid(lambda: _usps(False), (0.1, 1, 10, 100), (0.001, 0.003, 0.01, 0.03)),
     "usps, standardised": Grid(lambda: _usps(True), *_USPS, 12, standardizes=True),
-    "cadata, SVR": Grid(_cadata_sample, (0.1, 1, 10), (0.1, 0.5, 2.5), 20, is_regression=True),
+    "cadata, 8,000 rows": Grid(
+        _cadata_sample, (0.1, 1, 10), (0.1, 0.5, 2.5), 20, is_regression=True
+    ),
 }
 
 

@@ -10,9 +10,11 @@ SECTIONS = ("Fits", "Predictions", "Searches")
 
 
 def ratios(section: str) -> dict[str, str]:
-    """The Ratio column of a section's first table, by its first column."""
+    """The section's first Ratio column, by its table's first column."""
     page = (DOCS / "performance.md").read_text(encoding="utf-8")
-    table = re.search(rf"^## {section}\n.*?((?:^\|[^\n]*\n)+)", page, re.DOTALL | re.MULTILINE)
+    table = re.search(
+        rf"^## {section}\n(?:.*\n)*?(.*\| Ratio \|.*\n(?:\|.*\n)+)", page, re.MULTILINE
+    )
     assert table is not None, section
     head, _, *rows = ([cell.strip() for cell in row.split("|")] for row in table[1].splitlines())
     return {row[1]: row[head.index("Ratio")] for row in rows}

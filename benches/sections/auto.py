@@ -97,8 +97,8 @@ def _scikit_learn(name: str) -> Task:
 
 
 def timings(only: str = "") -> None:
-    columns = ("kernml s", "scikit-learn s", "ratio", "kernml accuracy", "scikit-learn accuracy")
-    table.header("AutoSVM beside the guide's grid", "Data", *columns, "kernml peak MB")
+    columns = ("kernml", "scikit-learn", "Ratio", "kernml accuracy", "scikit-learn accuracy")
+    table.header("AutoSVM beside the guide's grid", "Data", *columns, "Peak MB")
     ratios, bound = [], ""
     for name in (name for name in WORKLOADS if only in name):
         contenders = {"ours": partial(_kernml, name), "theirs": partial(_scikit_learn, name)}
@@ -110,7 +110,7 @@ def timings(only: str = "") -> None:
         table.row(name, ours, theirs, ratio, *accuracies, round(ours.peak_mb))
     if ratios:
         mean = f"{bound}{statistics.geometric_mean(ratios):.0f}"
-        table.row("geometric mean", "", "", mean, "", "", "")
+        table.row("Geometric mean", "", "", mean, "", "", "")
 
 
 def grid_choice() -> None:

@@ -39,6 +39,10 @@ def main(only: str) -> None:
         return
     local, dask = race({"local": partial(_search, False), "dask": partial(_search, True)}).values()
     difference = (local.figures["means"] - dask.figures["means"]).abs().max()
-    columns = ("2 threads s", "2 workers s", "ratio", "best accuracy", "largest change in a mean")
-    table.header("A search on Dask", "Work", *columns)
-    table.row(NAME, local, dask, dask.seconds / local.seconds, dask.figures["best"], difference)
+    table.header(
+        f"Dask: {NAME}",
+        *("Two local threads", "Two one-thread Dask workers", "Times as long"),
+        *("Largest change in a candidate's accuracy", "Best accuracy"),
+    )
+    ratio = f"{dask.seconds / local.seconds:.2f}"
+    table.row(local, dask, ratio, f"{difference:.5f}", dask.figures["best"])

@@ -80,36 +80,40 @@ def import_seconds(modules: str) -> float:
 
 def main(only: str) -> None:
     partial = functools.partial
+    table.header("The engine", "Measure", "kernml", "Beside", "Ratio")
     if only in "tiny":
-        timings = race(
-            {name: partial(tiny, name) for name in ("kernml", "scikit-learn", "intelex")}
+        timings = race({it: partial(tiny, it) for it in ("kernml", "scikit-learn", "intelex")})
+        micros = {name: timing.seconds / TINY_CALLS * 1e6 for name, timing in timings.items()}
+        ours, peer = micros.pop("kernml"), min(micros, key=micros.__getitem__)
+        cells = f"{ours:,.0f} µs", f"{peer}, {micros[peer]:,.0f} µs", f"{micros[peer] / ours:.1f}"
+        table.row("Fit and predict on 30 rows", *cells)
+    if only in "threads":
+        one, two = race(
+            {str(n): partial(fit, "a9a", threads=n, memory_mb=CACHE_MB) for n in (1, 2)}
+        ).values()
+        cells = f"{two} s", f"1 thread, {one} s", f"{one.seconds / two.seconds:.2f}"
+        table.row("A fit of a9a on 2 threads", *cells)
+    if only in "arithmetic":
+        timings = race({name: partial(arithmetic, name) for name in ("kernml", "numpy")})
+        ours, base = (2e-9 * TILE_ROWS**2 * TILE_FEATURES / it.seconds for it in timings.values())
+        cells = (
+            f"{ours:.0f} GFLOP/s",
+            f"numpy's f32 product alone, {base:.0f}",
+            f"{ours / base:.0%}",
         )
-        table.header("Fit and predict on 30 rows, microseconds", *timings, "Ratio")
-        ours, *peers = (timing.seconds / TINY_CALLS * 1e6 for timing in timings.values())
-        table.row(*(f"{value:.0f}" for value in (ours, *peers)), f"{min(peers) / ours:.1f}")
+        table.row(f"Product, exp and sum at {TILE_FEATURES} features", *cells)
     if only in "import":
         rounds = [
             [import_seconds(names) for names in ("kernml", "numpy, polars")] for _ in range(15)
         ]
         ours, base = map(statistics.median, zip(*rounds, strict=True))
-        table.header("Import, seconds", "kernml", "numpy and polars", "Ratio")
-        table.row(f"{ours:.3f}", f"{base:.3f}", f"{ours / base:.2f}")
-    if only in "threads":
-        timings = race({str(n): partial(fit, "a9a", threads=n, memory_mb=CACHE_MB) for n in (1, 2)})
-        table.header("A fit of a9a, seconds", "1 thread", "2 threads", "Ratio")
-        table.row(*timings.values(), f"{timings['1'].seconds / timings['2'].seconds:.2f}")
-    if only in "arithmetic":
-        timings = race({name: partial(arithmetic, name) for name in ("kernml", "numpy")})
-        rates = [
-            2e-9 * TILE_ROWS**2 * TILE_FEATURES / timing.seconds for timing in timings.values()
-        ]
-        table.header("GFLOP/s in f32", "Product, exp and sum", "numpy's product alone", "Share")
-        table.row(*(f"{rate:.0f}" for rate in rates), f"{rates[0] / rates[1]:.0%}")
+        cells = f"{ours:.2f} s", f"numpy and polars, {base:.2f} s", f"{ours / base:.2f}"
+        table.row("`import kernml`", *cells)
     if only in "memory":
-        columns = ("memory_mb", "Data MB", "Model MB", "Peak MB above the data", "Seconds")
+        columns = ("`memory_mb`", "Data MB", "Model MB", "Peak MB above the data", "Seconds")
         table.header("Memory", "Work", *columns)
         for work, name in ((fit, "mnist"), (fit, "fashion"), (search, "usps, 10 classes")):
             for memory_mb in (100, None):
                 timing = race({name: partial(work, name, memory_mb=memory_mb)})[name]
                 sizes = (f"{size:.0f}" for size in (*timing.figures.values(), timing.peak_mb))
-                table.row(f"{work.__name__} {name}", memory_mb or "default", *sizes, timing)
+                table.row(f"{work.__name__.title()} {name}", memory_mb or "Default", *sizes, timing)

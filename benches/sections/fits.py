@@ -76,8 +76,8 @@ def main(only: str) -> None:
         print(
             f"\nGeometric mean of the ratios for {library}: {statistics.geometric_mean(ratios):.1f}"
         )
-    _print_predictions(results, libraries, ours)
     _print_checks(results)
+    _print_predictions(results, libraries, ours)
 
 
 def _ratio_names(ours: tuple[str, ...]) -> tuple[str, ...]:
@@ -91,25 +91,24 @@ def _fastest(timings: dict[str, Timing]) -> float:
 def _print_predictions(
     results: dict[str, dict[str, Timing]], libraries: tuple[str, ...], ours: tuple[str, ...]
 ) -> None:
-    table.header("Predictions, seconds", "Data", *libraries, *_ratio_names(ours))
+    table.header("Predictions, seconds", "Data", *libraries, *_ratio_names(ours), "To f32")
     for name, timings in results.items():
         seconds = {library: timing.figures.get("predict") for library, timing in timings.items()}
         fastest = min(seconds[rival] for rival in RIVALS if seconds[rival] is not None)
         cells = ["" if value is None else f"{value:.3g}" for value in seconds.values()]
-        table.row(name, *cells, *(f"{fastest / seconds[library]:.1f}" for library in ours))
+        cells += [f"{fastest / seconds[library]:.1f}" for library in ours]
+        f32 = seconds["intelex f32"]
+        table.row(name, *cells, "" if f32 is None else f"{f32 / seconds['kernml']:.1f}")
 
 
 def _print_checks(results: dict[str, dict[str, Timing]]) -> None:
-    columns = ("Test score", "KKT violation", "Peak MB")
-    table.header("kernml, then the fastest peer", "Data", *columns, *columns)
+    table.header("kernml / the fastest peer", "Data", "Test score", "KKT violation", "Peak MB")
     for name, timings in results.items():
         finished = [timings[rival] for rival in RIVALS if not timings[rival].stopped]
-        cells = []
-        for timing in (timings["kernml"], min(finished, key=lambda timing: timing.seconds)):
-            figures = timing.figures
-            cells += [
-                f"{figures['score']:.4f}",
-                f"{figures['violation']:.1e}",
-                f"{timing.peak_mb:.0f}",
-            ]
-        table.row(name, *cells)
+        both = timings["kernml"], min(finished, key=lambda timing: timing.seconds)
+        table.row(
+            name,
+            " / ".join(f"{timing.figures['score']:.4f}" for timing in both),
+            " / ".join(f"{timing.figures['violation']:.1e}" for timing in both),
+            " / ".join(f"{timing.peak_mb:,.0f}" for timing in both),
+        )

@@ -121,8 +121,8 @@ def contender(library: str, name: str) -> Task:
 
 
 def main(only: str) -> None:
-    columns = ("kernml s", "scikit-learn s", "ratio", "on the test rows", "peak MB")
-    table.header("Other learners on usps (figures: kernml / scikit-learn)", "Workload", *columns)
+    columns = ("kernml", "scikit-learn", "Ratio", "On the test rows (kernml / scikit-learn)")
+    table.header("Other learners on usps", "Workload", *columns, "Peak MB")
     for name in (name for name in WORKLOADS if only in name):
         rivals = ("scikit-learn", "probability=True")[: 1 + (name == "calibrated SVM")]
         contenders = {it: functools.partial(contender, it, name) for it in ("kernml", *rivals)}

@@ -4,7 +4,6 @@ import functools
 import multiprocessing
 import statistics
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from benches.timing import ROUNDS, Task, measured, race
 
 SOLVERS = {"squared hinge": (2, 1), "hinge": (3,), "logistic": (0, 7)}
 """LIBLINEAR's numbers for each loss's solvers."""
-TOLERANCES = (0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8)
 
 
 def news20() -> list[Any]:
@@ -75,52 +73,42 @@ def fastest(runs: dict[int, Callable[[], Any]]) -> int:
     return best
 
 
-def compare(name: str, loss: str, x: Any, y: Any, problem: Any) -> float:
-    from liblinear.liblinearutil import parameter, train
-
+def fit(loss: str, x: Any, y: Any, intercept: Any = "penalized") -> Callable[[], Any]:
+    """kernml's fit at its default `tol`. A penalised intercept makes it LIBLINEAR's problem."""
     import kernml as km
 
-    data = km.dataset(x, target=y)
-    spec: Any = km.Logistic() if loss == "logistic" else km.LinearSVM(loss=loss.replace(" ", "_"))
+    if loss != "logistic":
+        learner: Any = km.LinearSVM(loss=loss.replace(" ", "_"), intercept=intercept)
+    elif len(np.unique(y)) > 2:
+        learner = km.OneVsRest(km.Logistic(intercept=intercept))
+    else:
+        learner = km.Logistic(intercept=intercept)
+    return lambda: km.fit(learner, km.dataset(x, target=y), progress=False)
 
-    def ours(**options: Any) -> Callable[[], Any]:
-        learner = replace(spec, **options)
-        if loss == "logistic" and len(np.unique(y)) > 2:
-            learner = km.OneVsRest(learner)
-        return functools.partial(km.fit, learner, data, progress=False)
+
+def compare(name: str, loss: str, x: Any, y: Any, problem: Any) -> float:
+    from liblinear.liblinearutil import parameter, train
 
     peers = {
         solver: functools.partial(train, problem, parameter(f"-s {solver} -c 1 -B 1 -q"))
         for solver in SOLVERS[loss]
     }
-    solver = fastest(peers)
-    model, first, _ = measured(peers[solver])
-    goal = peer_objective(loss, x, y, model)
-    for tol in TOLERANCES:
-        reached = our_objective(loss, x, y, ours(intercept="penalized", tol=tol)())
-        if reached <= goal:
-            break
-    runs = [ours(intercept="penalized", tol=tol), ours(tol=tol), ours(intercept="penalized")]
-    peer_times, rounds = [first], []
-    for number in range(ROUNDS):
-        if number:
-            peer_times.append(measured(peers[solver])[1])
-        rounds.append([measured(run)[1:] for run in runs])
-    peer = statistics.median(peer_times)
-    matched, free, default = np.median(rounds, axis=0)[:, 0]
+    runs = peers[fastest(peers)], fit(loss, x, y), fit(loss, x, y, intercept=True)
+    rounds = [[measured(run) for run in runs] for _ in range(ROUNDS)]
+    peer, ours, free = np.median([[seconds for _, seconds, _ in it] for it in rounds], axis=0)
+    (peer_model, _, _), (model, _, peak_mb), _ = rounds[0]
     table.row(
         name,
         loss,
-        f"{peer:.3g} (-s {solver})",
-        f"{matched:.3g} ({tol:g})",
-        f"{peer / matched:.1f}",
-        f"{free / matched:.2f}",
-        f"{default:.3g}",
-        f"{goal:.7g}",
-        f"{reached:.7g}",
-        f"{np.max(rounds, axis=0)[0, 1]:.0f}",
+        f"{peer:.3g}",
+        f"{ours:.3g}",
+        f"{peer / ours:.1f}",
+        f"{peer_objective(loss, x, y, peer_model):.2f}",
+        f"{our_objective(loss, x, y, model):.2f}",
+        f"{free:.3g}",
+        f"{peak_mb:.0f}",
     )
-    return float(peer / matched)
+    return float(peer / ours)
 
 
 def raw_pima(library: str) -> Task:
@@ -155,9 +143,9 @@ def main(only: str) -> None:
 
     ratios = []
     table.header(
-        "Linear solvers: seconds to LIBLINEAR's objective",
-        *("Data", "Loss", "LIBLINEAR", "kernml (tol)", "Ratio", "Free intercept, times that"),
-        *("Default tol", "LIBLINEAR's objective", "kernml's", "Peak MB"),
+        "Linear solvers at their default tolerances, seconds",
+        *("Data", "Loss", "LIBLINEAR", "kernml", "Ratio", "LIBLINEAR's objective", "kernml's"),
+        *("kernml with a free intercept", "Peak MB"),
     )
     for name in (name for name in DATA if only in name):
         x, y = DATA[name]()
@@ -168,7 +156,6 @@ def main(only: str) -> None:
     if only in "pima":
         libraries = ("kernml", "scikit-learn")
         timings = race({library: functools.partial(raw_pima, library) for library in libraries})
-        table.header("SVM(C=10) on raw Pima", "Library", "Seconds", "Objective", "Ratio")
+        table.header("SVM(C=10) on raw Pima", "Library", "Seconds", "Objective")
         for library, timing in timings.items():
-            ratio = timing.seconds / timings["kernml"].seconds
-            table.row(library, timing, f"{timing.figures['objective']:.3f}", f"{ratio:.0f}")
+            table.row(library, timing, f"{timing.figures['objective']:.3f}")

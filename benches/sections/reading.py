@@ -13,9 +13,9 @@ from benches.timing import Task, Timing, race
 
 SAMPLES = {"a9a": "a9a/a9a.gz", "yeast": "yeast-multilabel/yeast_train.svm.gz"}
 TABLES = {
-    "floats": (30_000, 300_000, 3_000_000),
-    "floats of 3 decimals": (300_000,),
-    "integers": (300_000,),
+    "Floats": (30_000, 300_000, 3_000_000),
+    "Floats of 3 decimals": (300_000,),
+    "Integers": (300_000,),
     "10 of text": (30_000, 300_000, 3_000_000),
     "10 of quoted text": (300_000,),
     "10 of quoted text with commas": (300_000,),
@@ -53,14 +53,13 @@ def _scikit_learn(path: Path) -> Task:
 
 
 def _row(name: str, ours: Timing, theirs: Timing | None) -> None:
-    peer = ("", "") if theirs is None else (theirs, theirs.seconds / ours.seconds)
-    loaded = ours.figures["loaded_mb"]
-    table.row(name, ours, *peer, round(loaded), round(ours.peak_mb), ours.peak_mb / loaded)
+    peer = ("", "") if theirs is None else (theirs, theirs.over(ours))
+    table.row(name, ours, *peer, round(ours.figures["loaded_mb"]), round(ours.peak_mb))
 
 
 def _write_table(kind: str, rows: int, path: Path) -> None:
     random = np.random.default_rng(0)
-    if kind == "integers":
+    if kind == "Integers":
         frame = pl.DataFrame(random.integers(0, 1000, (rows, WIDTH)))
     else:
         values = random.normal(size=(rows, WIDTH))
@@ -87,8 +86,7 @@ def _polars(path: Path) -> Task:
 def _tables(only: str) -> None:
     table.header(
         f"Reading a CSV file of {WIDTH} columns, the first as the target, in seconds",
-        *("Columns", "Rows", "kernml", "polars", "Ratio", "File MB", "Loaded MB", "Peak MB"),
-        "(Peak - file) / loaded",
+        *("Columns", "Rows", "kernml", "polars", "Times as long", "File MB", "Peak MB"),
     )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
@@ -99,9 +97,8 @@ def _tables(only: str) -> None:
             ours, theirs = race(
                 {"kernml": partial(_kernml_table, path), "polars": partial(_polars, path)}
             ).values()
-            sizes = path.stat().st_size / 2**20, 8 * rows * WIDTH / 2**20, ours.peak_mb
-            share = f"{(sizes[2] - sizes[0]) / sizes[1]:.1f}"
-            table.row(kind, f"{rows:,}", ours, theirs, ours.over(theirs), *map(round, sizes), share)
+            sizes = (f"{size:,.0f}" for size in (path.stat().st_size / 2**20, ours.peak_mb))
+            table.row(kind, f"{rows:,}", ours, theirs, ours.over(theirs), *sizes)
 
 
 def main(only: str) -> None:
@@ -112,7 +109,7 @@ def main(only: str) -> None:
 def _sparse_files(only: str) -> None:
     table.header(
         "Reading a LIBSVM file, in seconds",
-        *("File", "kernml", "scikit-learn", "Ratio", "Loaded MB", "Peak MB", "Peak / loaded"),
+        *("File", "kernml", "scikit-learn", "Ratio", "Loaded MB", "Peak MB"),
     )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.svm")

@@ -78,8 +78,9 @@ def main(only: str) -> None:
 
     ours = ("kernml", "kernml avx2") if simd_level == "avx512" else ("kernml",)
     libraries, ratios = (*ours, *RIVALS), ("Ratio", "Ratio with AVX2")[: len(ours)]
-    scores = ("Best score", "Peer's best score", "Peak MB")
-    table.header(f"Searches, seconds ({simd_level})", "Data", *libraries, *ratios, *scores)
+    scores = ("Best score", "The peer's", "Peak MB")
+    columns = ("Data", "Cs × gammas", *libraries, *ratios, *scores)
+    table.header(f"Searches, seconds ({simd_level})", *columns)
     for name in (name for name in GRIDS if only in name):
         contenders = {library: functools.partial(search, library, name) for library in libraries}
         timings = race(
@@ -88,6 +89,7 @@ def main(only: str) -> None:
         fastest = min((timings[rival] for rival in RIVALS), key=lambda t: (t.seconds, t.stopped))
         table.row(
             name,
+            f"{len(GRIDS[name].Cs)} × {len(GRIDS[name].gammas)}",
             *timings.values(),
             *(fastest.over(timings[library]) for library in ours),
             *(
@@ -104,8 +106,9 @@ def main(only: str) -> None:
         estimates = [timings[rival].seconds * factor for rival in RIVALS]
         table.row(
             "svmguide1, leave-one-out",
+            "1 × 1",
             *(timings[library] for library in ours),
-            *(f"about {seconds:.3g}" for seconds in estimates),
+            *(f"{seconds:.3g}" for seconds in estimates),
             *(f"{min(estimates) / timings[library].seconds:.0f}" for library in ours),
             f"{timings['kernml'].figures['score']:.4f}",
             "",

@@ -136,8 +136,7 @@ def main(only: str) -> None:
             continue
         timings = race(contenders, rivals=tuple(contenders)[1:])
         for contender, timing in timings.items():
-            ratio = (
-                "" if contender == "kernml" else f"{timing.seconds / timings['kernml'].seconds:.1f}"
-            )
+            ratio = "" if contender == "kernml" else timing.over(timings["kernml"])
             figures = (timing.figures.get(figure, "") for figure in ("accuracy", "support"))
-            table.row(name, contender, timing, ratio, *figures, f"{timing.peak_mb:.0f}")
+            peak = "" if timing.stopped else f"{timing.peak_mb:.0f}"
+            table.row(name, contender, timing, ratio, *figures, peak)

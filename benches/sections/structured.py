@@ -84,10 +84,10 @@ def ocr_task(hooks: bool) -> Task:
         model, share = outcome
         guesses = np.concatenate(model(test_xs)["prediction"].to_list())
         return {
-            "letters right": np.mean(guesses == np.concatenate(test_ys)),
-            "objective": model.convergence.objective,
-            "oracle calls": model.oracle_calls,
-            "share in hooks": share or "",
+            "Letters right": np.mean(guesses == np.concatenate(test_ys)),
+            "Objective": model.convergence.objective,
+            "Oracle calls": f"{model.oracle_calls:,}",
+            "Time inside the hooks": f"{share:.0%}" if share else "",
         }
 
     return Task(run, check)
@@ -124,7 +124,7 @@ def chunks(sentences: Any) -> set[tuple[int, int, int, str]]:
 def chunk_f1(tag: Any) -> dict[str, float]:
     xs, ys = conll("test")
     true, guessed = chunks(ys), chunks(tag(xs))
-    return {"chunk F1": 200 * len(true & guessed) / (len(true) + len(guessed))}
+    return {"Chunk F1": 200 * len(true & guessed) / (len(true) + len(guessed))}
 
 
 def conll_kernml() -> Task:
@@ -157,16 +157,18 @@ def conll_crfsuite() -> Task:
 def show(title: str, contenders: dict[str, Any]) -> None:
     timings = race(contenders)
     first = next(iter(timings.values()))
-    table.header(title, "", "seconds", "ratio", "peak MB", *first.figures)
+    table.header(title, "Contender", "Seconds", *first.figures, "Peak MB")
     for name, timing in timings.items():
-        ratio = timing.seconds / first.seconds
-        table.row(name, timing, ratio, round(timing.peak_mb), *timing.figures.values())
+        table.row(name, timing, *timing.figures.values(), round(timing.peak_mb))
 
 
 def main(only: str) -> None:
     if only in "ocr":
-        contenders = {"Tagging()": partial(ocr_task, False), "numpy hooks": partial(ocr_task, True)}
+        contenders = {
+            "`Tagging()`": partial(ocr_task, False),
+            "The same as numpy hooks": partial(ocr_task, True),
+        }
         show("OCR letters, trained on fold 1, C 0.1", contenders)
     if only in "conll":
-        contenders = {"kernml, C 0.1": conll_kernml, "python-crfsuite": conll_crfsuite}
+        contenders = {"`Tagging()`": conll_kernml, "python-crfsuite": conll_crfsuite}
         show("CoNLL-2000 chunking", contenders)
