@@ -1,7 +1,7 @@
 """Checks of a spec's fields. Each message gives the owner, the rule and the value."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from numbers import Integral, Real
 
 
@@ -15,6 +15,12 @@ class Arguments:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[object], most: int = 6) -> str:
+    """The first few items, for a message."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(repr(item) for item in items[:most]) + more
 
 
 def _refuse(owner: object, name: str, rule: str, error: type[Exception]) -> Exception:

@@ -64,7 +64,7 @@ class Outputs(Value):
             return self
         places = np.array([classes.labels.index(label) for label in self.classes.labels])
 
-        def spread(values: NDArray[Any], absent: float) -> NDArray[Any]:
+        def widened(values: NDArray[Any], absent: float) -> NDArray[Any]:
             wide = np.full((len(values), len(classes)), absent, values.dtype)
             wide[:, places] = values
             return wide
@@ -75,14 +75,14 @@ class Outputs(Value):
             if len(classes) == 2:
                 score = later if classes.positive_code else -later
             else:
-                score = spread(np.column_stack([-later, later]), -np.inf)
+                score = widened(np.column_stack([-later, later]), -np.inf)
         elif score is not None:
-            score = spread(score, -np.inf)
+            score = widened(score, -np.inf)
         return Outputs(
-            prediction=places[prediction] if prediction.ndim == 1 else spread(prediction, False),
+            prediction=places[prediction] if prediction.ndim == 1 else widened(prediction, False),
             classes=classes,
             score=score,
-            probability=None if self.probability is None else spread(self.probability, 0.0),
+            probability=None if self.probability is None else widened(self.probability, 0.0),
         )
 
     def __len__(self) -> int:

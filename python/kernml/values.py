@@ -138,10 +138,8 @@ class Value:
             return f"{type(self).__name__}()"
         arguments = []
         for field in dataclasses.fields(self):
-            item, default = getattr(self, field.name), field.default
-            if field.default_factory is not dataclasses.MISSING:
-                default = field.default_factory()
-            if field.repr and not _same(item, default):
+            item = getattr(self, field.name)
+            if field.repr and not _same(item, default_of(field)):
                 shown = f"<array {item.shape}>" if isinstance(item, np.ndarray) else repr(item)
                 arguments.append(f"{field.name}={shown}" if field.kw_only else shown)
         return f"{type(self).__name__}({', '.join(arguments)})"
@@ -151,6 +149,31 @@ class Value:
 
 
 _MUTABLE = (np.ndarray, list, dict, np.generic)
+
+
+def fields_of(value: object) -> dict[str, Any]:
+    """A record's fields. Anything else has none."""
+    return value.fields() if isinstance(value, Value) and dataclasses.is_dataclass(value) else {}
+
+
+def walk(value: object, kind: type[T] = object) -> Iterator[T]:  # type: ignore[assignment]
+    """What is a `kind` among `value` and all that it holds, in fields, tuples and mappings at any
+    depth. What a record holds directly comes before what lies deeper in it."""
+
+    def inside(holder: object) -> Iterator[T]:
+        items = holder if isinstance(holder, tuple) else fields_of(holder).values()
+        items = holder.values() if isinstance(holder, FrozenMap) else items
+        yield from (item for item in items if isinstance(item, kind))
+        for item in items:
+            if isinstance(item, Value | tuple | FrozenMap):
+                yield from inside(item)
+
+    return inside((value,))
+
+
+def default_of(field: dataclasses.Field[Any]) -> Any:
+    make = field.default_factory
+    return field.default if make is dataclasses.MISSING else make()
 
 
 @dataclass_transform(

@@ -9,7 +9,7 @@ from kernml.cli import files, reading, specs
 from kernml.cli.files import print_json, run_options
 from kernml.cli.wording import for_the_command
 from kernml.data.per_row import as_series
-from kernml.results.summary import figure
+from kernml.results.summary import formatted
 
 _DEMO_C = (0.1, 1, 10, 100)
 _DEMO_GAMMA = (0.001, 0.003, 0.01, 0.03, 0.1)
@@ -88,7 +88,7 @@ def predict(options: argparse.Namespace) -> None:
         shown = {"output": options.output} if options.output else {"predictions": frame.to_dicts()}
         print_json(rows=len(frame), scores=scores, **shown)
     elif scores is not None:
-        main = [f"{name} {figure(value)}" for name, value in scores.items() if value is not None]
+        main = [f"{name} {formatted(value)}" for name, value in scores.items() if value is not None]
         files.tell(f"{len(frame):,} rows: {', '.join(main[:3])}")
 
 

@@ -2,9 +2,8 @@
 
 import argparse
 import contextlib
-import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +11,7 @@ import kernml as km
 from kernml.data.labels import Classes
 from kernml.data.vectors import Columns, Features
 from kernml.transforms.one_hot import Encoding
-from kernml.values import Value
-
-T = TypeVar("T")
+from kernml.values import walk
 
 _USUAL_TARGETS = ("target", "label", "class", "y")
 _ENDS = {"first": "0", "last": "-1"}
@@ -80,10 +77,10 @@ def _class_count(data: km.Dataset) -> int:
 
 def read_new(options: argparse.Namespace, model: km.Model[Any]) -> km.Dataset:
     """New rows, with a target if the file plainly has one."""
-    known, classes = next(_inside(model, Features), None), next(_inside(model, Classes), None)
+    known, classes = next(walk(model, Features), None), next(walk(model, Classes), None)
     texts = [
         encoding.features.name(column)
-        for encoding in _inside(model, Encoding)
+        for encoding in walk(model, Encoding)
         for column in encoding.texts
         if encoding.features.names is not None
     ]
@@ -132,18 +129,6 @@ def _usual_target(features: Features) -> str | None:
         # Then y is a coordinate.
         names.pop("y", None)
     return next((names[name] for name in _USUAL_TARGETS if name in names), None)
-
-
-def _inside(value: object, kind: type[T]) -> Iterator[T]:
-    """The records of one kind in a model, outermost first."""
-    if isinstance(value, kind):
-        yield value
-    elif isinstance(value, Value) and dataclasses.is_dataclass(value):
-        items = sorted(value.fields().values(), key=lambda item: not isinstance(item, kind))
-        yield from _inside(tuple(items), kind)
-    elif isinstance(value, tuple):
-        for item in value:
-            yield from _inside(item, kind)
 
 
 def _read(options: argparse.Namespace, target: str | None, texts: Sequence[Any] = ()) -> km.Dataset:

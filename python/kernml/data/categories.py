@@ -1,4 +1,4 @@
-"""How new values meet the training categories, whichever type their reader gave them."""
+"""Aligns new values with the training categories, whichever type their reader gave them."""
 
 import unicodedata
 from collections.abc import Collection, Hashable, Mapping, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from kernml._core.storage import Matrix
-from kernml.data.alignment import listed
+from kernml.checks import listed
 from kernml.data.provenance import Provenance
 from kernml.data.spellings import LARGEST_EXACT, number_in, readings, spelled
 from kernml.data.table import levels_of, with_levels
@@ -121,7 +121,7 @@ def distinct(values: Floats, levels: pl.Series | None) -> tuple[list[str], Ints]
     known = ~np.isnan(values)
     found, places = np.unique(values[known], return_inverse=True)
     items = found.tolist() if levels is None else levels.gather(found.astype(np.int64)).to_list()
-    return _merged([*map(spelled, items)], _spread(places, known))
+    return _merged([*map(spelled, items)], _with_nulls(places, known))
 
 
 def categories_in(values: Floats, levels: pl.Series | None) -> tuple[str, ...]:
@@ -129,7 +129,7 @@ def categories_in(values: Floats, levels: pl.Series | None) -> tuple[str, ...]:
     return tuple(sorted(filter(str.strip, distinct(values, levels)[0])))
 
 
-def _spread(places: Ints, known: np.typing.NDArray[np.bool_]) -> Ints:
+def _with_nulls(places: Ints, known: np.typing.NDArray[np.bool_]) -> Ints:
     codes = np.full(len(known), -1)
     codes[known] = places
     return codes
@@ -164,8 +164,8 @@ def aligned(
         return _merged([known.of_value(text, place) for text in texts], codes)
     typed = set(typed_in(rows, column))
     plain = set(levels.to_list()) - typed if typed else ()
-    met = [known.of_value(it, place, plain) if it in typed else known.of_text(it) for it in texts]
-    return _without_blanks(*_merged(met, codes), known)
+    found = [known.of_value(it, place, plain) if it in typed else known.of_text(it) for it in texts]
+    return _without_blanks(*_merged(found, codes), known)
 
 
 def _without_blanks(texts: list[str], codes: Ints, known: Categories) -> tuple[list[str], Ints]:

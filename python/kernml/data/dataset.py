@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from kernml.checks import counted, listed
 from kernml.data import editing, foreign, inputs, summaries, targets
-from kernml.data.alignment import listed
 from kernml.data.labels import Classes, Labels, LabelSets
 from kernml.data.per_row import as_series, checked_weights, per_row, taken
 from kernml.data.rows import Rows
+from kernml.data.sequences import Sequences, checked_strings
 from kernml.data.vectors import Columns, Vectors, columnar
 from kernml.values import Floats, FrozenMap, Label, Value, record
 
@@ -236,10 +237,25 @@ class Dataset(Value):
         return target if isinstance(target, tuple) else tuple(target.tolist())
 
     def __repr__(self) -> str:
-        return summaries.as_text(self)
+        return summaries.as_text(*self._summary())
 
     def _repr_html_(self) -> str:
-        return summaries.as_html(self)
+        return summaries.as_html(*self._summary())
+
+    def __sizeof__(self) -> int:
+        """With the values, since Dask places and spills its data by `sys.getsizeof`."""
+        return summaries.bytes_of(self)
+
+    def _summary(self) -> tuple[str, dict[str, str]]:
+        lines = {}
+        if names := self.feature_names:
+            lines["features"] = listed(names)
+        if self.target is not None:
+            lines["target"] = summaries.of_target(self.target, self.positive)
+        extras = [name for name in _PER_ROW[1:] if getattr(self, name) is not None]
+        if extras := [*extras, *self.attributes]:
+            lines["also"] = ", ".join(extras)
+        return f"Dataset: {counted(len(self), 'row')}, {self.rows.summary()}", lines
 
     def _whole_target(self) -> Any:
         whole = self.__dict__.get(_WHOLE)
@@ -342,9 +358,11 @@ def as_dataset(rows: object) -> Dataset:
     """What a verb makes of its rows: a dataset as it is, strings as sequences, or `dataset`."""
     if isinstance(rows, Dataset):
         return rows
-    flat = isinstance(rows, list | tuple) or (isinstance(rows, np.ndarray) and rows.ndim == 1)
-    if flat and isinstance(next(iter(rows), None), str):  # type: ignore[call-overload]
-        from kernml.data.sequences import sequences
-
-        return sequences(rows)
+    flat = (
+        rows
+        if isinstance(rows, list | tuple | np.ndarray) and getattr(rows, "ndim", 1) == 1
+        else ()
+    )
+    if len(flat) and isinstance(flat[0], str):
+        return of_rows(Sequences(strings=checked_strings(list(flat), "sequences")))
     return dataset(rows)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from kernml._core.storage import Matrix
-from kernml.data.alignment import listed
+from kernml.checks import listed
 from kernml.data.copies import copied_columns, names_in
 from kernml.data.frames import selected
 from kernml.data.per_row import PerRow

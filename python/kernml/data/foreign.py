@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from kernml import forks
-from kernml.data.alignment import listed
+from kernml.checks import listed
 from kernml.data.spellings import spelled
 
 Frame: TypeAlias = pl.DataFrame | pl.LazyFrame

@@ -11,13 +11,14 @@ import polars as pl
 
 from kernml import forks
 from kernml._core.storage import Matrix
-from kernml.data.alignment import listed
+from kernml.checks import listed
 from kernml.data.copies import copied_columns
 from kernml.data.foreign import Frame, Imported, as_codes, decoded, nameless
 from kernml.data.provenance import Provenance
 from kernml.data.rows import Rows
 from kernml.data.table import with_levels
 from kernml.data.vectors import NULL, Columns, Features, Vectors, copy_threads
+from kernml.data.views import Views
 from kernml.values import Floats, FrozenMap
 
 _BLOCK_ROWS = 1 << 14
@@ -64,8 +65,6 @@ def split(source: Imported, features: Any, columns: dict[str, Any]) -> tuple[Row
     )
     if not isinstance(features, Mapping):
         return parts[0], columns
-    from kernml.data.views import Views
-
     return Views(names=tuple(chosen), parts=parts), columns
 
 

@@ -16,6 +16,7 @@ from kernml.data.copies import copied_columns
 from kernml.data.provenance import Provenance
 from kernml.data.rows import Rows
 from kernml.data.vectors import NULL, Columns, Features, Vectors, copy_threads
+from kernml.data.views import Views
 from kernml.values import Floats, Ints
 
 LARGEST_FEATURE = 2**32 - 4
@@ -203,10 +204,9 @@ def _dicts_as_frame(rows: Sequence[Mapping[Any, Any]], keys: Iterable[Any]) -> f
 
 def _with_keys(rows: Rows, keys: list[str], present: Matrix, known: Provenance) -> Rows:
     """Rows that were dicts, with a note of which keys each had."""
-    if not isinstance(rows, Columns):
-        parts = vars(rows)["parts"]
-        changed: Any = tuple(_with_keys(part, keys, present, known) for part in parts)
-        return type(rows)(**rows.fields() | {"parts": changed})
+    if isinstance(rows, Views):
+        return replace(rows, parts=tuple(_with_keys(it, keys, present, known) for it in rows.parts))
+    assert isinstance(rows, Columns)
     places = {key: place for place, key in enumerate(keys)}
     names = rows.features.all_names()
     sources = [places[name if name in places else name.rpartition("[")[0]] for name in names]

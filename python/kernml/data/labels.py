@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from kernml.data.alignment import listed
+from kernml.checks import listed
 from kernml.data.per_row import MOST_WEIGHT
 from kernml.values import Floats, Ints, Label, Value, record
 

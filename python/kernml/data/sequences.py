@@ -1,6 +1,5 @@
 """Rows of text: DNA, proteins or any other strings."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,13 +9,12 @@ import polars as pl
 
 from kernml import checks
 from kernml._core.strings import letter_counts
+from kernml.checks import listed
 from kernml.data import letters
-from kernml.data.alignment import listed
-from kernml.data.dataset import Dataset, dataset, of_rows
 from kernml.data.rows import Rows, with_gaps
 from kernml.data.table import Table, coded_columns
 from kernml.data.vectors import Columns
-from kernml.values import Ints, Label, record
+from kernml.values import Ints, record
 
 
 @record
@@ -54,11 +52,11 @@ class Sequences(Rows):
         return replace(self, unknown=unknown, case=letters.case_of(self._counts))
 
     def align(self, rows: Rows, who: str) -> "Sequences":
-        met = as_sequences(rows, who, self.column)
+        new = as_sequences(rows, who, self.column)
         case = "upper" if self.upper else self.case or letters.case_of(self._counts)
         fold = {"upper": str.upper, "lower": str.lower}.get(case)
-        strings = met.strings if fold is None else tuple(map(fold, met.strings))
-        return replace(met, strings=strings, unknown=self.unknown or "", case=case)
+        strings = new.strings if fold is None else tuple(map(fold, new.strings))
+        return replace(new, strings=strings, unknown=self.unknown or "", case=case)
 
     @cached_property
     def _counts(self) -> dict[str, int]:
@@ -88,7 +86,7 @@ class TextColumn(Table):
 
 
 def open_to_text(rows: Rows) -> Rows:
-    """`rows`, usable as sequences if they are a single column of text."""
+    """`rows`, which may serve as sequences if they are a single column of text."""
     lone = isinstance(rows, Table) and rows.features.width == 1 and _text_columns(rows)
     return TextColumn(**rows.fields()) if lone else rows
 
@@ -106,7 +104,7 @@ def as_sequences(rows: Rows, who: str, column: str | None = None) -> Sequences:
     if not len(rows):
         return Sequences(strings=(), column=column)
     named = {rows.features.name(at): at for at in _text_columns(rows)}
-    # A bare Series has no name to meet by.
+    # A bare Series has no name to align by.
     if list(named) == [""] or (column is None and len(named) == 1):
         column = next(iter(named))
     if column not in named:
@@ -114,14 +112,14 @@ def as_sequences(rows: Rows, who: str, column: str | None = None) -> Sequences:
         raise ValueError(f"{who} needs {wanted} of sequences; the rows have {listed([*named])}")
     chosen = np.array([named[column]])
     series = rows.select(chosen, rows.features.take(chosen)).to_frame().to_series()
-    return Sequences(strings=_checked(series.to_list(), who), column=column or None)
+    return Sequences(strings=checked_strings(series.to_list(), who), column=column or None)
 
 
 def _is_missing(text: object) -> bool:
     return text is None or (isinstance(text, float) and text != text)
 
 
-def _checked(strings: list[Any], who: str) -> tuple[str, ...]:
+def checked_strings(strings: list[Any], who: str) -> tuple[str, ...]:
     if set(map(type, strings)) <= {str}:
         return tuple(strings)
     for row, text in enumerate(strings):
@@ -132,43 +130,3 @@ def _checked(strings: list[Any], who: str) -> tuple[str, ...]:
                 raise with_gaps(ValueError(message), np.array(gaps))
             raise TypeError(f"{who}: sequences must be text, got {text!r:.60} in row {row}")
     return tuple(map(str, strings))
-
-
-def sequences(
-    strings: Any,
-    *,
-    target: Any = None,
-    column: str | None = None,
-    upper: bool = False,
-    unknown: str | None = None,
-    ids: Any = None,
-    weights: Any = None,
-    groups: Any = None,
-    positive: Label | None = None,
-) -> Dataset:
-    """A dataset of DNA, proteins or any text, of any lengths.
-
-    `strings` is a list, an array, a frame's column, a mapping from ids to strings, or a whole
-    frame. Of a frame, `column` names the sequences and the other keywords may name columns too.
-    `upper=True` ignores letter case, here and in the rows that a model predicts. `unknown` is
-    the letters that match nothing: by default DNA's ambiguity codes and gaps, or a protein's X.
-    """
-    known = {"target": target, "ids": ids, "weights": weights, "groups": groups}
-    if isinstance(strings, Mapping) and all(isinstance(text, str) for text in strings.values()):
-        known["ids"], strings = [*strings] if ids is None else ids, [*strings.values()]
-    if isinstance(strings, Mapping | pl.LazyFrame) or hasattr(strings, "columns"):
-        data = dataset(strings, features=column, positive=positive, **known)
-        rows = replace(as_sequences(data.rows, "sequences", column), unknown=unknown)
-        return data.with_rows(rows.in_upper_case() if upper else rows)
-    if isinstance(strings, str | bytes | set) or not isinstance(strings, Iterable):
-        raise TypeError(
-            f"sequences: expected a list of strings, got {strings!r:.60}; for a file use read()"
-        )
-    name = column or getattr(strings, "name", None)
-    texts = strings.to_pylist() if hasattr(strings, "to_pylist") else list(strings)
-    rows = Sequences(
-        strings=_checked(texts, "sequences"),
-        column=name if name and isinstance(name, str) else None,
-        unknown=unknown,
-    )
-    return of_rows(rows.in_upper_case() if upper else rows, positive=positive, **known)

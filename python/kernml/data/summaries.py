@@ -2,22 +2,21 @@
 
 import html
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from kernml._core.storage import Matrix
-from kernml.data.alignment import listed
+from kernml.checks import listed
 from kernml.data.magnitude import mean_and_deviation
+from kernml.data.per_row import PerRow
 from kernml.data.rows import without_zero_weights
 from kernml.data.table import coded_columns
+from kernml.data.targets import classes_of, is_multi_label
 from kernml.data.vectors import Columns
 from kernml.run import running
-from kernml.values import Floats
-
-if TYPE_CHECKING:
-    from kernml.data.dataset import Dataset
+from kernml.values import Floats, Label, Value, walk
 
 _SHOWN = 6
 _LEAST_EXACT_STD = 1e-150
@@ -79,42 +78,40 @@ def describe(rows: Columns, weights: Floats) -> pl.DataFrame:
     return pl.DataFrame({**columns, "categories": counts}, nan_to_null=True)
 
 
-def _target(data: "Dataset") -> str:
-    target, classes = data.target, data.classes
-    if classes is None:
+def bytes_of(value: Value) -> int:
+    """About how much memory a record's contents take."""
+
+    def own(item: Any) -> int:
+        if isinstance(item, Matrix):
+            return (12 if item.is_sparse else 8) * item.entries
+        if isinstance(item, pl.Series):
+            return int(item.estimated_size())
+        return item.nbytes if isinstance(item, np.ndarray) else object.__sizeof__(item)
+
+    return sum(len(it) if isinstance(it, str) else own(it) for it in walk(value))
+
+
+def of_target(target: PerRow, positive: Label | None) -> str:
+    if (classes := classes_of(target)) is None:
         return "Python objects"
-    if data.is_multi_label:
+    if is_multi_label(target):
         return f"lists of {len(classes):,} labels: {listed(classes)}"
     if len(classes) > 2 * _SHOWN and not isinstance(classes[0], str):
         return f"{len(classes):,} different numbers from {classes[0]:g} to {classes[-1]:g}"
     counts: Counter[Any] = Counter(target if isinstance(target, tuple) else target.tolist())
     shown = [f"{label!r:.40} ({counts[label]:,})" for label in classes[:_SHOWN]]
     shown += ["..."] * (len(classes) > _SHOWN)
-    if missing := len(data) - sum(counts[label] for label in classes):
+    if missing := len(target) - sum(counts[label] for label in classes):
         shown.append(f"missing ({missing:,})")
-    positive = "" if data.positive is None else f"; positive {data.positive!r}"
-    return f"{len(classes):,} class{'es' * (len(classes) != 1)}: {', '.join(shown)}{positive}"
+    named = "" if positive is None else f"; positive {positive!r}"
+    return f"{len(classes):,} class{'es' * (len(classes) != 1)}: {', '.join(shown)}{named}"
 
 
-def _lines(data: "Dataset") -> tuple[str, dict[str, str]]:
-    lines = {}
-    if names := data.feature_names:
-        lines["features"] = listed(names)
-    if data.target is not None:
-        lines["target"] = _target(data)
-    extras = [name for name in ("ids", "weights", "groups") if getattr(data, name) is not None]
-    if extras := [*extras, *data.attributes]:
-        lines["also"] = ", ".join(extras)
-    return f"Dataset: {len(data):,} row{'s' * (len(data) != 1)}, {data.rows.summary()}", lines
-
-
-def as_text(data: "Dataset") -> str:
-    title, lines = _lines(data)
+def as_text(title: str, lines: dict[str, str]) -> str:
     return "\n".join([title, *(f"  {name:<9}{text}" for name, text in lines.items())])
 
 
-def as_html(data: "Dataset") -> str:
-    title, lines = _lines(data)
+def as_html(title: str, lines: dict[str, str]) -> str:
     cell = '<{0} style="text-align: left">{1}</{0}>'.format
     rows = (
         f"<tr>{cell('th', name)}{cell('td', html.escape(text))}</tr>"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernml.data.alignment import listed
+from kernml.checks import listed
 from kernml.data.categories import Categories
 from kernml.data.labels import Classes, Labels, LabelSets
 from kernml.data.per_row import PerRow, first_missing, per_row

@@ -2,21 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from kernml._core import composed
 from kernml._core.kernel import Source
-from kernml.data.dataset import Dataset, as_dataset, of_rows
-from kernml.data.editing import id_order
-from kernml.data.foreign import require_one_order
 from kernml.data.rows import Rows
 from kernml.data.sequences import Sequences, open_to_text
 from kernml.data.vectors import Columns, Features
 from kernml.run import Run
-from kernml.values import Floats, FrozenMap, Ints, Label, record
+from kernml.values import Floats, Ints, record
 
 Layout: TypeAlias = Mapping[str, tuple[str, ...]]
 """The columns of a frame that each view is made of."""
@@ -65,14 +62,14 @@ class Views(Rows):
             raise TypeError(f"{who}: the model was fitted on views, got {rows.kind}")
         # A view that the new rows lack is an error only once a kernel asks for it.
         given = dict(rows)
-        met = {
+        aligned = {
             name: part.align(given[name], _within(who, name))
             for name, part in self
             if name in given
         }
-        if not met:
+        if not aligned:
             view_of(rows, self.names[0], who)
-        return Views(names=tuple(met), parts=tuple(met.values()))
+        return Views(names=tuple(aligned), parts=tuple(aligned.values()))
 
     def products(self, right: Rows | None, run: Run) -> Source:
         parts = [
@@ -139,54 +136,3 @@ def view_of(rows: Rows, name: str, who: object) -> Rows:
         known = ", ".join(map(repr, rows.names))
         raise ValueError(f"{who}: the data has no view {name!r}, only {known}")
     return rows.parts[rows.names.index(name)]
-
-
-def views(
-    *,
-    target: Any = None,
-    ids: Any = None,
-    weights: Any = None,
-    groups: Any = None,
-    positive: Label | None = None,
-    **datasets: Any,
-) -> Dataset:
-    """A dataset with several descriptions of the same rows, each named by its keyword.
-
-    A view is a dataset or anything that `dataset` accepts. Views that have ids are put in the
-    order of the first of them. The target, weights and groups come from the keywords, or else
-    from the views, which must then agree.
-    """
-    given = {"target": target, "ids": ids, "weights": weights, "groups": groups}
-    require_one_order(datasets | given, "views")
-    parts = _in_one_order({name: as_dataset(data) for name, data in datasets.items()})
-    if nested := [name for name, data in parts.items() if isinstance(data.rows, Views)]:
-        raise TypeError(f"views: {nested[0]!r} has views itself; give each as a keyword")
-    rows = Views(names=tuple(parts), parts=tuple(data.rows for data in parts.values()))
-    known = {role: _agreed(parts, role) if it is None else it for role, it in given.items()}
-    if positive is None and target is None:
-        positive = _agreed(parts, "positive")
-    data = of_rows(rows, positive=positive, **known)
-    for part in reversed(parts.values()):
-        for name, values in part.attributes.items():
-            data = data.with_attribute(name, values)
-    return data
-
-
-def _in_one_order(parts: dict[str, Dataset]) -> dict[str, Dataset]:
-    named = [name for name, data in parts.items() if data.ids is not None]
-    for name in named[1:]:
-        sides = (repr(named[0]), repr(name))
-        order = id_order(parts[name].ids, parts[named[0]].ids, "views", sides)
-        parts[name] = parts[name].take(order)
-    return parts
-
-
-def _agreed(parts: dict[str, Dataset], role: str) -> Any:
-    having = [(name, it) for name, data in parts.items() if (it := getattr(data, role)) is not None]
-    for name, column in having[1:]:
-        if FrozenMap({role: column}) != {role: having[0][1]}:
-            raise ValueError(
-                f"views: {having[0][0]!r} and {name!r} differ in their {role}; check the order "
-                f"of their rows, or give {role}= to views"
-            )
-    return having[0][1] if having else None

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from kernml import forks
-from kernml.data.alignment import listed
+from kernml.checks import listed
 from kernml.protocol import Model
 from kernml.run import RunOptions
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernml.data.alignment import listed
+from kernml.checks import listed
 from kernml.values import Floats, Ints
 
 _SPACES = " "

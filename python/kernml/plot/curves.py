@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from kernml.plot.canvas import axes, plain
 from kernml.results.curves import gains_curve, pr_curve, rankings, roc_curve, roc_n
-from kernml.results.result import Result, class_sheet
+from kernml.results.result import Result, class_predictions
 from kernml.values import Label
 
 Results: TypeAlias = Result[Any] | Iterable[Result[Any]] | Mapping[Any, Result[Any]]
@@ -105,7 +105,7 @@ def _named(
     if not named:
         raise ValueError(f"plot.{who} needs at least one result")
     for _, result in named:
-        class_sheet(result, f"plot.{who}")
+        class_predictions(result, f"plot.{who}")
     if len(named) == 1:
         return named
     return [
@@ -115,11 +115,11 @@ def _named(
 
 
 def _mean(
-    result: Result[Any], positive: Label | None, pooled: bool, figure: Callable[[Any], float]
+    result: Result[Any], positive: Label | None, pooled: bool, statistic: Callable[[Any], float]
 ) -> float:
-    """The mean of a figure over the rankings that a curve averages."""
+    """The mean of a statistic over the rankings that a curve averages."""
     folds = rankings(result, positive, pooled, "plot")
-    return float(np.mean([figure(ranked) for fold in folds for ranked in fold]))
+    return float(np.mean([statistic(ranked) for fold in folds for ranked in fold]))
 
 
 def _share_of_positives(result: Result[Any], positive: Label | None, pooled: bool) -> float:
@@ -127,10 +127,10 @@ def _share_of_positives(result: Result[Any], positive: Label | None, pooled: boo
 
 
 def _draw(
-    ax: Axes, curve: pl.DataFrame, name: object, figure: str | None, steps: bool = False
+    ax: Axes, curve: pl.DataFrame, name: object, caption: str | None, steps: bool = False
 ) -> None:
     x, y = curve[:, 0].to_numpy(), curve[:, 1].to_numpy()
-    label = figure if name is None else plain(name) + (f" ({figure})" if figure else "")
+    label = caption if name is None else plain(name) + (f" ({caption})" if caption else "")
     (line,) = ax.plot(x, y, label=label, drawstyle="steps-pre" if steps else "default")
     if "std" in curve.columns:
         low, high = (np.clip(y + side * curve["std"].to_numpy(), 0, 1) for side in (-1, 1))

@@ -11,7 +11,7 @@ from kernml.data import Dataset, as_dataset
 from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.standard import Linear
 from kernml.plot.canvas import axes, name_ticks, write_cells
-from kernml.results.result import Result, class_sheet
+from kernml.results.result import Result, class_predictions
 from kernml.run import RunOptions, running
 from kernml.values import Ints, Label
 
@@ -25,7 +25,7 @@ def confusion(result: Result[Any], *, normalize: bool = False, ax: Axes | None =
     checks.one_of(
         checks.Arguments("plot.confusion", normalize=normalize), "normalize", (True, False)
     )
-    labels = class_sheet(result, "plot.confusion").classes.labels
+    labels = class_predictions(result, "plot.confusion").classes.labels
     counts = result.confusion[:, 1:].to_numpy().astype(np.float64)
     totals = counts.sum(axis=1, keepdims=True)
     shares = counts / np.where(totals > 0, totals, 1)

@@ -118,8 +118,8 @@ def _support(machine: KernelModel[Any], rows: Rows) -> Ints:
         return np.zeros(0, np.int64)
     own, given = kept.matrix.to_dense(), kept.features.align(rows, _WHO).to_dense()
     if len(own) and machine.support[-1] < len(given):
-        spread = np.ptp(given, axis=0)
-        if (np.abs(given[machine.support] - own) <= 1e-9 * spread).all():
+        ranges = np.ptp(given, axis=0)
+        if (np.abs(given[machine.support] - own) <= 1e-9 * ranges).all():
             return machine.support
     known = {row.tobytes() for row in own}
     return np.flatnonzero([row.tobytes() in known for row in given])

@@ -4,9 +4,10 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, Unpack
+from typing import Any, Generic, NamedTuple, Self, Unpack
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from typing_extensions import TypeVar
 
@@ -17,9 +18,6 @@ from kernml.protocol.step import Fitted, Step, Task
 from kernml.run import Run, RunOptions, running
 from kernml.splits import Splits
 from kernml.values import Floats, FrozenMap, Value, record
-
-if TYPE_CHECKING:
-    import polars as pl
 
 S = TypeVar("S", covariant=True, default=Any)
 """The type of a result's `scores`."""
@@ -46,7 +44,7 @@ class Model(Fitted, ABC, Generic[S]):
         """For structured outputs, each row's loss against the target. None means 0 or 1."""
         return None
 
-    def __call__(self, rows: object, **options: Unpack[RunOptions]) -> "pl.DataFrame":
+    def __call__(self, rows: object, **options: Unpack[RunOptions]) -> pl.DataFrame:
         """The same as `predict(model, rows)`."""
         with running("predict", **options) as run:
             return self.outputs(as_dataset(rows), run).to_frame()

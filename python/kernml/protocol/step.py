@@ -2,14 +2,11 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.values import Value
-
-if TYPE_CHECKING:
-    pass
 
 Task: TypeAlias = Literal["classification", "regression", "one_class", "structured"]
 """Classification of rows that each have a list of labels is multi-label."""

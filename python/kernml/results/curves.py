@@ -14,7 +14,7 @@ from kernml import checks
 from kernml.results.fold_predictions import Undefined
 from kernml.results.metrics import ranked_classes, why_unranked
 from kernml.results.ranking import Ranked
-from kernml.results.result import Result, class_sheet
+from kernml.results.result import Result, class_predictions
 from kernml.values import Floats, Label
 
 _Curve = tuple[Floats, Floats]
@@ -43,7 +43,7 @@ def pr_curve(
     before it up to its own, so that the area is the average precision. Like that, it is pooled
     over folds of a few rows."""
     folds = rankings(result, positive, pooled, "pr_curve")
-    if class_sheet(result, "pr_curve").inflates_precision:
+    if class_predictions(result, "pr_curve").inflates_precision:
         folds = rankings(result, positive, True, "pr_curve")
     return _frame(
         folds,
@@ -81,7 +81,7 @@ def rankings(
     result: Result[Any], positive: Label | None, pooled: bool, who: str
 ) -> list[list[Ranked]]:
     """For each fold that has any, its classes' rankings."""
-    predicted = class_sheet(result, who)
+    predicted = class_predictions(result, who)
     checks.one_of(checks.Arguments(who, pooled=pooled), "pooled", (True, False))
     predicted = predicted.by_repeat if pooled else predicted
     labels = predicted.classes.labels

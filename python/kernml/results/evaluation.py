@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kernml import checks
+from kernml.checks import listed
 from kernml.convergence import Convergence
 from kernml.data import Dataset, as_dataset
-from kernml.data.alignment import listed
 from kernml.data.labels import Classes
 from kernml.outputs import Outputs
 from kernml.protocol import Model, Outcome, S
@@ -51,7 +51,7 @@ def evaluate(model: Model[S], data: Dataset, **options: Unpack[RunOptions]) -> R
     outcome = Outcome.of_model(model, outputs, seconds, False, model.losses(data, outputs))
     result: Result[S] = checked(Result(held_out=held_out, outcome=outcome))
     if outputs.classes is not None:
-        _check_target(_met_labels(result), outputs.classes.labels, data)
+        _check_target(_present_labels(result), outputs.classes.labels, data)
     return result
 
 
@@ -129,7 +129,7 @@ def checked(result: Result[S]) -> Result[S]:
     return result
 
 
-def _met_labels(result: Result[Any]) -> list[Label]:
+def _present_labels(result: Result[Any]) -> list[Label]:
     """The labels that the rows of positive weight have."""
     predicted = result._predicted
     return [
@@ -138,35 +138,40 @@ def _met_labels(result: Result[Any]) -> list[Label]:
     ]
 
 
-def _check_target(met: Sequence[Label], known: Sequence[Label], data: Dataset) -> None:
+def _check_target(present: Sequence[Label], known: Sequence[Label], data: Dataset) -> None:
     """Refuses a target that writes the model's classes in another way."""
-    if set(met) <= set(known):
+    if set(present) <= set(known):
         return
     # A fold may test a rare class that it did not train on. The rows it was cut from tell.
     whole = data._whole_target()
     if len(whole) > len(data) and all(label in whole for label in known):
         return
-    _check_labels(met, known, "evaluate", "the model")
+    _check_labels(present, known, "evaluate", "the model")
     for first in (0, 1):
         counted, shifted = ({*range(start, start + len(known))} for start in (first, 1 - first))
-        if set(known) == counted and set(met) == shifted:
+        if set(known) == counted and set(present) == shifted:
             raise ValueError(
                 f"evaluate: the target counts its classes from {1 - first}, but the model counts "
                 f"from {first}; write the target's labels in that way"
             )
 
 
-def _check_labels(met: Sequence[Label], known: Sequence[Label], who: str, owner: str) -> None:
+def _check_labels(present: Sequence[Label], known: Sequence[Label], who: str, owner: str) -> None:
     """Refuses labels that are the classes spelt otherwise, since each would count as an error."""
-    absent = {_spelling(label): label for label in set(known).difference(met)}
-    strange = sorted(set(met).difference(known))
-    if {*met, *known} == {-1, 0, 1} and len(met) == len(known) == 2 and 1 in met and 1 in known:
+    absent = {_spelling(label): label for label in set(known).difference(present)}
+    strange = sorted(set(present).difference(known))
+    if (
+        {*present, *known} == {-1, 0, 1}
+        and len(present) == len(known) == 2
+        and 1 in present
+        and 1 in known
+    ):
         # The two usual ways to write the negative class.
         absent = {strange[0]: next(iter(absent))}
     fix = "write the target's labels in that way"
-    if strange and len(strange) == len(met):
+    if strange and len(strange) == len(present):
         raise ValueError(
-            f"{who}: no label is a class: the target has {listed(met)}, but {owner} has "
+            f"{who}: no label is a class: the target has {listed(present)}, but {owner} has "
             f"{listed(known)}; {fix}"
         )
     for label in strange:

@@ -15,7 +15,7 @@ from kernml.results.truth import plain_positive
 from kernml.values import Floats, Ints, Label
 
 LEAST_UNITS = 10
-"""A fold with fewer rows or groups has too little spread of its own: the mean of such folds turns
+"""A fold with fewer rows or groups has too little variance of its own: the mean of such folds turns
 RMSE into MAE, and sets R² against a variance that may be near 0."""
 
 
@@ -72,7 +72,7 @@ class FoldPredictions:
 
     @property
     def needs_pooling(self) -> bool:
-        """Whether a fold is too small to have a spread of its own."""
+        """Whether a fold is too small to have a variance of its own."""
         return self.fold_count > 1 and (self.small_folds or bool(self.sizes.min() <= 1))
 
     @property

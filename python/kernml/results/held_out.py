@@ -178,14 +178,14 @@ def _without_absent_classes(truth: Outputs) -> Outputs:
 
 
 def _joint_classes(outputs: Outputs, truth: Outputs) -> Classes:
-    known, met = outputs.classes, truth.classes
-    if known is None or met is None:
+    known, actual = outputs.classes, truth.classes
+    if known is None or actual is None:
         raise TypeError("a classifier's Outputs must have classes, as Outputs.from_scores gives")
-    if set(met.labels) <= set(known.labels):
+    if set(actual.labels) <= set(known.labels):
         return known
-    if known.labels and isinstance(known.labels[0], str) != isinstance(met.labels[0], str):
+    if known.labels and isinstance(known.labels[0], str) != isinstance(actual.labels[0], str):
         raise ValueError(
             f"the model's classes are such as {known.labels[0]!r} but the targets are such as "
-            f"{met.labels[0]!r}; give both as text or both as numbers"
+            f"{actual.labels[0]!r}; give both as text or both as numbers"
         )
-    return Classes.union([known, met])
+    return Classes.union([known, actual])

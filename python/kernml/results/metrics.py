@@ -32,14 +32,14 @@ class Measure:
     folds: Floats
     note: str | None = None
     """Why there is no value, or why it is not the mean over all folds."""
-    has_spread: bool = True
+    has_deviation: bool = True
     """Whether enough folds have a value for their deviation to say anything of this one."""
 
     @property
     def std(self) -> float | None:
         """The population deviation of the folds' values."""
         defined = self.folds[~np.isnan(self.folds)]
-        is_measurable = self.has_spread and len(defined) and np.isfinite(defined).all()
+        is_measurable = self.has_deviation and len(defined) and np.isfinite(defined).all()
         return mean_and_deviation(defined)[1] if is_measurable else None
 
 

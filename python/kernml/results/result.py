@@ -94,12 +94,14 @@ class Result(Value, Generic[S]):
     @property
     def confusion(self) -> pl.DataFrame:
         """A `target` column, then one for each predicted class: rows, or their weights."""
-        return tables.confusion(class_sheet(self, "confusion"), self.held_out.weights is not None)
+        return tables.confusion(
+            class_predictions(self, "confusion"), self.held_out.weights is not None
+        )
 
     @property
     def report(self) -> pl.DataFrame:
         """Each class against the rest over all folds, then macro and weighted averages."""
-        return tables.report(class_sheet(self, "report"))
+        return tables.report(class_predictions(self, "report"))
 
     @property
     def log(self) -> pl.DataFrame:
@@ -154,8 +156,8 @@ class Result(Value, Generic[S]):
         return {name: metric.measure(self._predicted) for name, metric in known.items()}
 
 
-def class_sheet(result: Result[Any], who: str) -> FoldPredictions:
-    """The predicted of a result about classes, or an error."""
+def class_predictions(result: Result[Any], who: str) -> FoldPredictions:
+    """The predictions of a result about classes, or an error."""
     if not isinstance(result, Result):
         raise TypeError(
             f"{who}: expected a result of cross_validate, evaluate or assess, "
@@ -172,7 +174,7 @@ def measure(result: Result[Any], metric: str | Metric) -> Measure:
         return definition(metric, result.held_out.task, "score").measure(result._predicted)
     if metric.pooled:
         values = np.array([_value(metric, repeat) for repeat in _repeats(result, ranks=True)])
-        return replace(_mean(values, values, None), has_spread=len(values) > 1)
+        return replace(_mean(values, values, None), has_deviation=len(values) > 1)
     folds = np.array([_value(metric, fold) for fold in result])
     small = result.held_out.task == "regression" and result._predicted.needs_pooling
     if len(result) == 1 or not (small or np.isnan(folds).any()):

@@ -50,7 +50,7 @@ def _html_row(tag: str, row: Sequence[str]) -> str:
     return f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in row)}</tr>"
 
 
-def figure(value: float | None) -> str:
+def formatted(value: float | None) -> str:
     if value is None:
         return "None"
     return f"{value:.4f}" if value == 0 or 0.001 <= abs(value) < 1e6 else f"{value:.4g}"
@@ -67,10 +67,10 @@ def of_result(
     scores = [["metric", "mean", "std"] if several else ["metric", "value"]]
     reasons: dict[str, list[str]] = {}
     for name, measure in measures.items():
-        scores.append([name, figure(measure.value)])
+        scores.append([name, formatted(measure.value)])
         if several:
             plain = measure.value is not None and measure.note != POOLED
-            scores[-1].append(figure(measure.std) if plain else "")
+            scores[-1].append(formatted(measure.std) if plain else "")
         if measure.note is not None:
             reasons.setdefault(measure.note, []).append(name)
     shown: list[Table] = [scores]

@@ -1,4 +1,4 @@
-"""Dealing rows to folds. A draw depends on neither the classes' names nor rows of weight 0."""
+"""Assigning rows to folds. A draw depends on neither the classes' names nor rows of weight 0."""
 
 from fractions import Fraction
 
@@ -11,7 +11,7 @@ _GROUPS_PLACED_SINGLY = 2000
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-def deal_rows(strata: Ints, k: int, random: np.random.Generator | None) -> Ints:
+def assign_rows(strata: Ints, k: int, random: np.random.Generator | None) -> Ints:
     """Each row's fold. Folds differ by at most one row, in all and in each stratum. Without
     `random`, each stratum is cut into consecutive blocks."""
     count = len(strata)
@@ -67,7 +67,7 @@ def _systematic(sizes: Ints, share: Fraction, random: np.random.Generator) -> In
     return np.asarray(np.diff(ends // share.denominator))
 
 
-def deal_groups(groups: Ints, strata: Ints, k: int, random: np.random.Generator | None) -> Ints:
+def assign_groups(groups: Ints, strata: Ints, k: int, random: np.random.Generator | None) -> Ints:
     """Each group's fold, so that every stratum is spread as evenly as can be."""
     count, width = groups.max() + 1, strata.max() + 1
     sizes = np.bincount(groups).astype(float)
@@ -97,7 +97,7 @@ def deal_groups(groups: Ints, strata: Ints, k: int, random: np.random.Generator 
     return folds
 
 
-def deal_items(left: Ints, right: Ints, k: int, random: np.random.Generator | None) -> Ints:
+def assign_items(left: Ints, right: Ints, k: int, random: np.random.Generator | None) -> Ints:
     """The fold of each item of some pairs. Linked items stay together as far as they can, since
     a pair whose items part is never tested."""
     count = max(left.max(), right.max()) + 1

@@ -24,7 +24,7 @@ _WAIT_SECONDS = 0.02
 _MOST_RESENDS = 3
 
 
-def spread(
+def map_tasks(
     function: Callable[[Dataset, T, Run], R], data: Dataset, tasks: Sequence[T], run: Run
 ) -> list[R]:
     """`function(data, task, run)` for each task, in order, on the run's executor if it has one.

@@ -54,19 +54,19 @@ class Folds(Value):
             sides = [fold for _ in range(self.repeats) for fold in self._by_items(data, random)]
             return Splits.of(len(data), [test for _, test in sides], [train for train, _ in sides])
         stratified = task == "classification" if self.stratified is None else self.stratified
-        deck = _Deck(data, _classes(data, "Folds") if stratified else None)
-        if deck.units < self.k:
-            raise ValueError(f"Folds: {self.k} folds need as many {deck.unit}, got {deck.units}")
-        dealt = []
+        units = _Units(data, _classes(data, "Folds") if stratified else None)
+        if units.count < self.k:
+            raise ValueError(f"Folds: {self.k} folds need as many {units.noun}, got {units.count}")
+        assigned = []
         for repeat in range(self.repeats):
-            if deck.groups is None:
-                folds = assignment.deal_rows(deck.strata, self.k, random)
+            if units.groups is None:
+                folds = assignment.assign_rows(units.strata, self.k, random)
             else:
-                folds = assignment.deal_groups(deck.counted_groups, deck.strata, self.k, random)
-            # The first fold is dealt the spare rows and the largest group, so folds take turns.
+                folds = assignment.assign_groups(units.counted_groups, units.strata, self.k, random)
+            # The first fold gets the spare rows and the largest group, so folds take turns.
             turn = (self.seed + repeat) % self.k if self.shuffle else 0
-            dealt.append(deck.by_row((folds + turn) % self.k))
-        return _partitions(dealt, self.k)
+            assigned.append(units.by_row((folds + turn) % self.k))
+        return _partitions(assigned, self.k)
 
     def _by_items(
         self, data: Dataset, random: np.random.Generator | None
@@ -74,7 +74,7 @@ class Folds(Value):
         pairs: Any = data.rows
         if pairs.kind != "pairs":
             raise ValueError(f"Folds: disjoint_items needs pairs, got {pairs.kind}")
-        items = assignment.deal_items(pairs.left, pairs.right, self.k, random)
+        items = assignment.assign_items(pairs.left, pairs.right, self.k, random)
         left, right = items[pairs.left], items[pairs.right]
         for fold in range(self.k):
             test, train = (left == fold) & (right == fold), (left != fold) & (right != fold)
@@ -226,10 +226,10 @@ def split(
     checks.one_of(call, "stratified", (True, False, None))
     if stratified is None:
         stratified = _looks_like_classes(data.target)
-    deck = _Deck(data, _classes(data, "split") if stratified else None)
-    if deck.units < 2:
-        raise ValueError(f"split needs at least 2 {deck.unit}, got {deck.units}")
-    rows = len(deck.counted)
+    units = _Units(data, _classes(data, "split") if stratified else None)
+    if units.count < 2:
+        raise ValueError(f"split needs at least 2 {units.noun}, got {units.count}")
+    rows = len(units.counted)
     checks.number(
         call,
         "test",
@@ -238,18 +238,18 @@ def split(
     )
     count = int(test) if test >= 1 else min(max(round(test * rows), 1), rows - 1)
     random = np.random.default_rng(seed)
-    if deck.groups is None:
-        drawn = assignment.draw_rows(deck.strata, count, random)
+    if units.groups is None:
+        drawn = assignment.draw_rows(units.strata, count, random)
     else:
         drawn = assignment.draw_groups(
-            deck.counted_groups, deck.strata, Fraction(count, rows), random
+            units.counted_groups, units.strata, Fraction(count, rows), random
         )
-    sides = deck.by_row(drawn)
+    sides = units.by_row(drawn)
     return data.take(np.flatnonzero(sides == 0)), data.take(np.flatnonzero(sides == 1))
 
 
-class _Deck:
-    """A dataset's rows of positive weight, ready to deal. The others join their group,
+class _Units:
+    """What goes whole to a fold: a row or a group. Rows of weight 0 join their group,
     or else the first fold."""
 
     def __init__(self, data: Dataset, classes: Ints | None) -> None:
@@ -259,34 +259,34 @@ class _Deck:
         if classes is not None:
             self.strata = by_first_appearance(classes[self.counted])
         self.groups: Ints | None = None
-        self.unit, self.units = "rows", len(self.counted)
+        self.noun, self.count = "rows", len(self.counted)
         if data.groups is not None:
             self.groups = group_numbers(data)
             if data.weights is not None and not data.weights.all():
                 order = np.argsort(data.weights == 0, kind="stable")
                 self.groups[order] = by_first_appearance(self.groups[order])
-            self.unit, self.units = "groups", int(self.groups[self.counted].max(initial=-1)) + 1
+            self.noun, self.count = "groups", int(self.groups[self.counted].max(initial=-1)) + 1
 
     @property
     def counted_groups(self) -> Ints:
         assert self.groups is not None
         return self.groups[self.counted]
 
-    def by_row(self, dealt: Ints) -> Ints:
+    def by_row(self, assigned: Ints) -> Ints:
         """Each row's fold, from that of each unit."""
         if self.groups is None:
             folds = np.zeros(self.size, np.int64)
-            folds[self.counted] = dealt
+            folds[self.counted] = assigned
             return folds
         folds = np.zeros(self.groups.max() + 1, np.int64)
-        folds[: self.units] = dealt
+        folds[: self.count] = assigned
         return folds[self.groups]
 
 
-def _partitions(dealt: list[Ints], k: int) -> Splits:
-    sizes = np.concatenate([[0], *(np.bincount(folds, minlength=k) for folds in dealt)])
-    rows = np.concatenate([np.argsort(folds, kind="stable") for folds in dealt])
-    return Splits(row_count=len(dealt[0]), test_rows=rows, starts=np.cumsum(sizes))
+def _partitions(assigned: list[Ints], k: int) -> Splits:
+    sizes = np.concatenate([[0], *(np.bincount(folds, minlength=k) for folds in assigned)])
+    rows = np.concatenate([np.argsort(folds, kind="stable") for folds in assigned])
+    return Splits(row_count=len(assigned[0]), test_rows=rows, starts=np.cumsum(sizes))
 
 
 def group_numbers(data: Dataset) -> Ints:

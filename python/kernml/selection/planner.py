@@ -85,8 +85,8 @@ def _sweep_refitting(
     if not keep_models:
         return outcomes
     # Those fits take features that exist only in their fold. The caller's have to take its own.
-    usable = sweep(learners, lineage.plain(data), splits, run.part(0.5, 1), True)
-    for at, (honest, kept) in enumerate(zip(outcomes, usable, strict=True)):
+    on_own_rows = sweep(learners, lineage.plain(data), splits, run.part(0.5, 1), True)
+    for at, (honest, kept) in enumerate(zip(outcomes, on_own_rows, strict=True)):
         if isinstance(honest, Outcome):
             outcomes[at] = (
                 replace(honest, models=kept.models) if isinstance(kept, Outcome) else kept
@@ -147,7 +147,9 @@ def _sweep_on_executor(
         for members, first, last in plan
     ]
     parts: list[list[Outcome | Failure]] = [[] for _ in learners]
-    for (members, _, _), found in zip(plan, executors.spread(_do, data, tasks, run), strict=True):
+    for (members, _, _), found in zip(
+        plan, executors.map_tasks(_do, data, tasks, run), strict=True
+    ):
         for at, outcome in zip(members, found, strict=True):
             parts[at].append(outcome)
     return [_whole(own) for own in parts]

@@ -19,7 +19,7 @@ from kernml.protocol import Learner, M, Model, Outcome, S, Task
 from kernml.results.held_out import HeldOut
 from kernml.results.metrics import definition
 from kernml.results.result import Metric
-from kernml.results.summary import Summary, figure
+from kernml.results.summary import Summary, formatted
 from kernml.run import Run
 from kernml.selection import planner
 from kernml.selection.folds import FoldsLike, as_folds, trainable_splits
@@ -103,7 +103,7 @@ class SearchModel(Model[S], Generic[M, S]):
         for at in ranked[:_TRIALS_SHOWN]:
             values = (column[at] for column in settings)
             shown = (f"{value:.4g}" if isinstance(value, float) else str(value) for value in values)
-            table.append([str(at), *shown, figure(tried.means[at]), figure(tried.stds[at])])
+            table.append([str(at), *shown, formatted(tried.means[at]), formatted(tried.stds[at])])
         notes = ["The best score is optimistic; cross-validate the search for an honest one."]
         if errors := [error for error in tried.errors if error is not None]:
             notes.append(f"{counted(len(errors), 'candidate')} failed, first with {errors[0]}")
@@ -312,8 +312,8 @@ def refitted(tried: Trials, data: Dataset, run: Run, start: Any) -> SearchModel[
 
 
 def _same_classes(outcome: Outcome, held_out: HeldOut) -> bool:
-    known, met = outcome.outputs.classes, held_out.truth.classes
-    return known is None or met is None or set(known.labels) <= set(met.labels)
+    known, actual = outcome.outputs.classes, held_out.truth.classes
+    return known is None or actual is None or set(known.labels) <= set(actual.labels)
 
 
 def _choice(tried: Trials) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from kernml.results.held_out import HeldOut
 from kernml.results.metrics import Measure, definition
 from kernml.results.result import Metric, Result, measure
 from kernml.selection.chains import Chain
-from kernml.values import Floats, Value, record
+from kernml.values import Floats, Value, default_of, record
 
 _DEFAULT_METRICS = {"regression": "rmse", "structured": "loss", "one_class": "balanced_accuracy"}
 """Outliers are rare, so plain accuracy would favour whichever model accepts most."""
@@ -158,11 +158,6 @@ def _plain(value: Any) -> Any:
     return value.value if isinstance(value, _Default) else value
 
 
-def _default_of(field: dataclasses.Field[Any]) -> Any:
-    make = field.default_factory
-    return field.default if make is dataclasses.MISSING else make()
-
-
 def _settings(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
     """The plain values in a spec, each under the names that lead to it."""
     if isinstance(value, Learner) and not path:
@@ -178,7 +173,7 @@ def _settings(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
         yield from ((path + inner, item) for inner, item in _settings(value, ()))
     elif isinstance(value, Value) and dataclasses.is_dataclass(value):
         yield path, type(value).__name__
-        defaults = {field.name: _default_of(field) for field in dataclasses.fields(value)}
+        defaults = {field.name: default_of(field) for field in dataclasses.fields(value)}
         for name, item in value.fields().items():
             unset = type(item) is type(defaults[name]) and item == defaults[name]
             for inner, leaf in _settings(item, (*path, name)):

@@ -1,20 +1,17 @@
 """A spec's fields at any depth, under scikit-learn's `outer__inner` names."""
 
-import dataclasses
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from kernml.selection.chains import Chain, TransformChain, chain
-from kernml.values import Value
+from kernml.values import fields_of
 
 
 def _children(value: object) -> dict[str, Any]:
     """A chain's steps by their classes' names, as `make_pipeline` gives them; else the fields."""
     if not isinstance(value, Chain | TransformChain):
-        return (
-            value.fields() if isinstance(value, Value) and dataclasses.is_dataclass(value) else {}
-        )
+        return fields_of(value)
     names = [type(step).__name__.lower() for step in value.steps]
     counts, seen, steps = Counter(names), Counter[str](), {}
     for name, step in zip(names, value.steps, strict=True):

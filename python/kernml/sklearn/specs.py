@@ -129,8 +129,8 @@ class _Fitted(_Holder):
 
     def _input(self, rows: Rows) -> Any:
         who, known = type(self.estimator).__name__, self.features
-        met = known.align(rows, who) if isinstance(known, Sequences) else known.arrange(rows, who)
-        return _as_input(self.estimator, met, self.pandas)
+        new = known.align(rows, who) if isinstance(known, Sequences) else known.arrange(rows, who)
+        return _as_input(self.estimator, new, self.pandas)
 
 
 @record

@@ -11,12 +11,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from kernml._core.storage import Matrix
-from kernml.data import Dataset, dataset
+from kernml.data import Dataset, dataset, sequences
 from kernml.data.dataset import of_rows
 from kernml.data.objects import Objects
 from kernml.data.per_row import first_missing
 from kernml.data.rows import Rows
-from kernml.data.sequences import sequences
 from kernml.data.vectors import Features, Vectors
 from kernml.values import Floats, Ints
 

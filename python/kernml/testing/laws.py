@@ -224,7 +224,7 @@ def _compare_sweep(
 
 
 def by_name(spec: Spec, data: km.Dataset) -> None:
-    """Named features meet by name, and an array's by position at the training width."""
+    """Named features are aligned by name, and an array's by position at the training width."""
     if not isinstance(data.rows, Columns):
         raise Inapplicable("these rows have no features")
     frame = data.rows.to_frame()

@@ -1,26 +1,18 @@
 """What the laws need to know about a spec, read from its fields at any depth."""
 
-import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from kernml.kernels.standard import Sigmoid
-from kernml.values import Value
+from kernml.values import Value, fields_of, walk
 
 _TIGHT = 1e-10
 _STRENGTHS = {"C": 4.0, "alpha": 4.0, "k": 2}
 
 
-def fields_of(value: object) -> dict[str, Any]:
-    return value.fields() if isinstance(value, Value) and dataclasses.is_dataclass(value) else {}
-
-
 def parts(value: object) -> Iterator[Value]:
     """`value` and the specs, kernels and records inside it."""
-    if isinstance(value, Value):
-        yield value
-    for inner in value if isinstance(value, tuple) else fields_of(value).values():
-        yield from parts(inner)
+    return walk(value, Value)
 
 
 def rewritten(value: Any, change: Callable[[Value, str, Any], Any]) -> Any:

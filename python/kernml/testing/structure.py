@@ -102,8 +102,8 @@ def _scaled(
         model = draw()
         unit = model(1.0)
         scores = [[caller.features(row, y, unit) for y in ys] for row, ys in enumerate(listed)]
-        spread = float(np.mean([np.ptp(example) for example in scores]))
-        yield model(_SCALES[trial % len(_SCALES)] * loss / (spread or 1.0))
+        score_range = float(np.mean([np.ptp(example) for example in scores]))
+        yield model(_SCALES[trial % len(_SCALES)] * loss / (score_range or 1.0))
 
 
 def _check_example(

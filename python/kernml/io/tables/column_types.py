@@ -62,7 +62,7 @@ class Column:
         """The values that may be other than text."""
         return self._texts.clear() if self._quoted.any() else self._texts
 
-    def _spread(self, values: pl.Series) -> pl.Series:
+    def _by_row(self, values: pl.Series) -> pl.Series:
         if self._codes is None:
             return values
         if values.dtype == pl.String:
@@ -71,8 +71,8 @@ class Column:
 
     def _fault(self, where: pl.Series, message: str) -> ValueError:
         """About the first value `where` is true, which takes the place of {} in `message`."""
-        at = self._spread(where).arg_max() or 0
-        text = message.replace("{}", f"{self._spread(self._texts)[at]!r:.60}", 1)
+        at = self._by_row(where).arg_max() or 0
+        text = message.replace("{}", f"{self._by_row(self._texts)[at]!r:.60}", 1)
         return ValueError(f"line {self._layout.row(at).line}, column {self._name}: {text}")
 
     def _known(self, among_numbers: bool = False) -> pl.Series:
@@ -95,7 +95,7 @@ class Column:
             values = self._dates(date_format)
             if values is None and len(self.bare):
                 values = self._numbers(labels=kind != "feature")
-        return self._spread(self._known() if values is None else values)
+        return self._by_row(self._known() if values is None else values)
 
     def _is_integers(self) -> bool:
         """A quick answer for a long target."""
@@ -122,7 +122,7 @@ class Column:
         return self._known(True).str.contains(r"^[-+]?[0-9]+(?:;[-+]?[0-9]+)*$").all()
 
     def _lists(self) -> pl.Series:
-        texts = self._spread(self._known()).cast(pl.String).fill_null("")
+        texts = self._by_row(self._known()).cast(pl.String).fill_null("")
         lists = texts.str.extract_all(r"[^;,|\s](?:[^;,|]*[^;,|\s])?")
         return pl.Series(fields.regrouped(lists, fields.typed_series))
 
@@ -208,7 +208,7 @@ class Column:
             )
         faulty = dressed.all()
         if numbers.any() and not faulty:
-            many, few = (int(self._spread(it).sum()) for it in (numbers, words))
+            many, few = (int(self._by_row(it).sum()) for it in (numbers, words))
             values = self._texts.filter(numbers)
             codes = (
                 values.str.contains(fields.PADDED).any()

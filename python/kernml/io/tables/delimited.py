@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from kernml import checks, forks
-from kernml.data.alignment import listed
+from kernml.checks import listed
 from kernml.data.dataset import Dataset, dataset
 from kernml.data.views import Views
 from kernml.io import files

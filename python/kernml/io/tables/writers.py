@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from kernml import forks
-from kernml.data.alignment import listed
+from kernml.checks import listed
 from kernml.data.dataset import Dataset
 from kernml.data.per_row import as_series
 from kernml.data.vectors import Columns, Vectors

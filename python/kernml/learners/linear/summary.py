@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from kernml._core.storage import Matrix
-from kernml.data.alignment import listed
+from kernml.checks import listed
 from kernml.data.labels import Classes
 from kernml.data.vectors import Features, Vectors
 from kernml.run import Run

@@ -50,9 +50,9 @@ def memberships(data: Dataset, who: str) -> tuple[Classes, NDArray[np.bool_]]:
 
 
 def class_scores(outputs: Outputs) -> Floats:
-    """A classifier's evidence: one column, for the later of two classes, or one for each class.
+    """A classifier's decision values: a column for the later of two classes, or for each class.
 
-    It is the scores; without them the log-odds; without those, 1 or -1 by the prediction.
+    They are the scores; without them the log-odds; without those, 1 or -1 by the prediction.
     """
     assert outputs.classes is not None
     score, prediction = outputs.score, np.asarray(outputs.prediction)

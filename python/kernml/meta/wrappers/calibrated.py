@@ -63,7 +63,9 @@ class CalibratedModel(Model[ClassScores], Generic[M]):
         return self.model.facts()
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
-        log_odds = _evidence(self.model, self.form, data, run) * self.slopes + self.intercepts
+        log_odds = (
+            _decision_values(self.model, self.form, data, run) * self.slopes + self.intercepts
+        )
         if self.form == "two":
             return of_two(self.classes, log_odds[:, 0])
         if self.form == "pairs":
@@ -76,7 +78,7 @@ class CalibratedModel(Model[ClassScores], Generic[M]):
         return f"<calibrated {self.model!r}>"
 
 
-def _evidence(model: Model[Any], form: Form, data: Dataset, run: Run) -> Floats:
+def _decision_values(model: Model[Any], form: Form, data: Dataset, run: Run) -> Floats:
     if form != "pairs":
         return class_scores(model.outputs(data, run))
     if (scores := model.pair_scores(data, run)) is None:
@@ -112,11 +114,11 @@ class Calibrated(Wrapper[CalibratedModel[M]], Generic[M]):
         members, weights = members[splits.test_rows], weights[splits.test_rows]
         rows, problems, positive = _entries(members, form, np.flatnonzero(weights))
         values, weights = scores[rows, problems], weights[rows]
-        # A fold that never met a label scores it minus infinity.
-        unmet = np.isneginf(values) & (form == "labels")
-        if not (np.isfinite(values) | unmet).all():
+        # A fold that never saw a label scores it minus infinity.
+        unseen = np.isneginf(values) & (form == "labels")
+        if not (np.isfinite(values) | unseen).all():
             raise ValueError(f"Calibrated: {self.learner!r} gave scores that are not finite")
-        values, honest = np.where(unmet, 0.0, values), ~(unmet | borrowed[rows])
+        values, honest = np.where(unseen, 0.0, values), ~(unseen | borrowed[rows])
         slopes, intercepts = fit_held_out_sigmoids(
             problems, values, positive, weights, honest, scores.shape[1]
         )
@@ -184,7 +186,7 @@ def _form(model: Model[Any], classes: Classes, data: Dataset, run: Run) -> Form:
 
 
 def _entries(members: Any, form: Form, counted: Ints) -> tuple[Ints, Ints, Floats]:
-    """Each row and sigmoid that meet, and 1 where the row is of that sigmoid's class."""
+    """Each row and sigmoid that belong together, and 1 where the row is of that sigmoid's class."""
     count = members.shape[1]
     if form == "two":
         return counted, np.zeros(len(counted), np.int64), members[counted, 1] * 1.0

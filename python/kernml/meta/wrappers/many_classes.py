@@ -1,7 +1,6 @@
 """Many classes from any learner of two."""
 
-import dataclasses
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, Self, cast
 
@@ -18,15 +17,15 @@ from kernml.meta.wrappers.members import (
     Form,
     MembersModel,
     combined,
-    evidence,
+    decision_values,
     merged_expansion,
 )
 from kernml.protocol import Learner, M, Model, Outcome, Subproblem
 from kernml.run import Run
 from kernml.selection import planner
-from kernml.selection.executors import spread
+from kernml.selection.executors import map_tasks
 from kernml.splits import Splits
-from kernml.values import Value, spec
+from kernml.values import Value, fields_of, spec, walk
 
 _MOST_PAIRED_CLASSES = 2000
 _SHARED_VALUES = 1 << 24
@@ -115,11 +114,12 @@ class _ManyClasses(Wrapper[MembersModel[M]], Generic[M]):
         ]
         if run.executor is None:
             return self.learner.fit_each(data, problems, run)
-        return spread(_fit_member, data, [(self.learner, problem) for problem in problems], run)
+        return map_tasks(_fit_member, data, [(self.learner, problem) for problem in problems], run)
 
     def _check_class_weights(self) -> None:
-        for named in _class_weights(self.learner) if not self._paired else ():
-            if not all(isinstance(label, bool) for label in named):
+        for part in () if self._paired else walk(self.learner, Value):
+            named = fields_of(part).get("class_weight")
+            if isinstance(named, Mapping) and not all(isinstance(label, bool) for label in named):
                 raise ValueError(
                     "OneVsRest: each member sees the classes True and False, so class_weight must "
                     f'name those or be "balanced", got {named!r}; give the rows weights instead'
@@ -171,22 +171,12 @@ def _joined(problems: _Problems, outcomes: Sequence[Outcome | Exception]) -> Out
     if errors := [outcome for outcome in outcomes if isinstance(outcome, Exception)]:
         return errors[0]
     parts = cast(Sequence[Outcome], outcomes)
-    scores, later = evidence([part.outputs for part in parts])
+    scores, later = decision_values([part.outputs for part in parts])
     return Outcome(
         outputs=combined(problems.classes, problems.form, scores, later),
         convergence=Convergence.merged(part.convergence for part in parts),
         seconds=tuple(np.sum([part.seconds for part in parts], axis=0).tolist()),
     )
-
-
-def _class_weights(value: object) -> Iterator[Mapping[Any, float]]:
-    """The `class_weight` mappings of a spec, at any depth."""
-    if isinstance(value, Value) and dataclasses.is_dataclass(value):
-        if isinstance(named := getattr(value, "class_weight", None), Mapping):
-            yield named
-        value = tuple(value.fields().values())
-    for item in value if isinstance(value, tuple) else ():
-        yield from _class_weights(item)
 
 
 @spec

@@ -98,19 +98,19 @@ class MembersModel(Model[ClassScores], Generic[M]):
         return Outputs.joined(parts)
 
     def _combined(self, data: Dataset, run: Run) -> Outputs:
-        outputs = combined(self.classes, self.form, *self._evidence(data, run))
+        outputs = combined(self.classes, self.form, *self._decision_values(data, run))
         if self.form != "pairs":
             return outputs
         return untied(outputs, self.members, data, run.part(1, 1))
 
     def pair_scores(self, data: Dataset, run: Run) -> Floats | None:
-        return self._evidence(data, run)[0] if self.form == "pairs" else None
+        return self._decision_values(data, run)[0] if self.form == "pairs" else None
 
-    def _evidence(self, data: Dataset, run: Run) -> tuple[Floats, Floats | None]:
+    def _decision_values(self, data: Dataset, run: Run) -> tuple[Floats, Floats | None]:
         if self.shared is not None:
             return self.shared.values(data.rows, "SVM", run), None
         steps = (run.step(number, len(self.members)) for number in range(len(self.members)))
-        return evidence([member.outputs(data, next(steps)) for member in self.members])
+        return decision_values([member.outputs(data, next(steps)) for member in self.members])
 
     def __repr__(self) -> str:
         if self.form == "two":
@@ -119,7 +119,7 @@ class MembersModel(Model[ClassScores], Generic[M]):
         return f"<{len(self.members):,} members, one for each {each}, such as {self.members[0]!r}>"
 
 
-def evidence(outputs: Sequence[Outputs]) -> tuple[Floats, Floats | None]:
+def decision_values(outputs: Sequence[Outputs]) -> tuple[Floats, Floats | None]:
     """Rows by members: the score of each one's later class, and its probability if all have one."""
     scores = np.hstack([class_scores(part) for part in outputs])
     found = [part.probability[:, 1] for part in outputs if part.probability is not None]
@@ -127,7 +127,7 @@ def evidence(outputs: Sequence[Outputs]) -> tuple[Floats, Floats | None]:
 
 
 def combined(classes: Classes, form: Form, scores: Floats, later: Floats | None) -> Outputs:
-    """The outputs for the members' `evidence`."""
+    """The outputs for the members' `decision_values`."""
     if form == "labels":
         return of_labels(classes, scores, later)
     if form == "pairs" and later is not None:

@@ -42,9 +42,9 @@ def fit_sigmoids(
     size = sums(np.abs(scores))
     scores = scores / np.where(size > 0, size, 1)[problems]
     centre = sums(scores)
-    spread = np.sqrt(sums((scores - centre[problems]) ** 2))
-    varied = (spread > 1e-9) & (size > 1e-12 * min(size.max(initial=0), 1)) & (size > 1e-300)
-    per_unit = np.where(varied, 1 / np.where(varied, spread, 1), 0)
+    deviation = np.sqrt(sums((scores - centre[problems]) ** 2))
+    varied = (deviation > 1e-9) & (size > 1e-12 * min(size.max(initial=0), 1)) & (size > 1e-300)
+    per_unit = np.where(varied, 1 / np.where(varied, deviation, 1), 0)
     scores = (scores - centre[problems]) * per_unit[problems]
 
     def losses(slope: Floats, level: Floats) -> Floats:

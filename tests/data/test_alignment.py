@@ -1,4 +1,4 @@
-"""Features meet by name."""
+"""Features are aligned by name."""
 
 import numpy as np
 import polars as pl
