@@ -9,7 +9,7 @@ __all__ = ["Matrix"]
 @final
 class Matrix:
     @staticmethod
-    def dense(values: Floats, threads: int = 1) -> Matrix: ...
+    def dense(values: Floats) -> Matrix: ...
     @staticmethod
     def from_blocks(rows: int, width: int, blocks: Iterable[Floats]) -> Matrix:
         """A dense matrix from consecutive blocks of its rows."""
@@ -25,7 +25,7 @@ class Matrix:
     def take(self, rows: Ints) -> Matrix: ...
     def widened(self, width: int) -> Matrix:
         """A view of a sparse matrix with empty columns added on the right."""
-    def columns(self, sources: Ints, threads: int = 1) -> Matrix:
+    def columns(self, sources: Ints) -> Matrix:
         """A copy whose column `j` is column `sources[j]`, or zeros for -1. None may repeat."""
     def beside(self, right: Matrix) -> Matrix:
         """These columns, then those of `right`; sparse if either is."""

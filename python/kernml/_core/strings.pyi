@@ -1,31 +1,22 @@
 from collections.abc import Sequence
-from typing import Literal, final
+from typing import Literal, TypeAlias, final
 
 from kernml._core.kernel import Source
 from kernml._core.storage import Matrix
 from kernml.run import Run
 from kernml.values import Floats
 
-__all__ = [
-    "Counter",
-    "alphabet",
-    "letter_counts",
-    "mismatch",
-    "mismatch_diagonal",
-    "shared_neighbours",
-    "weighted_degree",
-    "weighted_degree_diagonal",
-]
+__all__ = ["Counter", "compared", "diagonal", "letter_counts", "shared_neighbours"]
 
 @final
 class Counter:
     """Counts k-mers. `lengths` pairs each k with the value of one occurrence; `places` is the
-    number of mismatches or of blanks."""
+    number of mismatches or of gaps."""
 
     def __new__(
         cls,
         lengths: Sequence[tuple[int, float]],
-        form: Literal["plain", "wildcard", "positional", "neighbours", "blanked"] = "plain",
+        form: Literal["plain", "wildcard", "positional", "neighbours", "gapped"] = "plain",
         places: int = 0,
         alphabet: str | None = None,
         skip: str = "",
@@ -36,31 +27,22 @@ class Counter:
     def vocabulary(self, sequences: Sequence[str], run: Run) -> list[str]: ...
     def squared_norms(self, sequences: Sequence[str], run: Run) -> Floats: ...
 
-def alphabet(sequences: Sequence[str]) -> str:
-    """The letters that occur, sorted."""
+def letter_counts(sequences: Sequence[str]) -> dict[str, int]:
+    """In the order of the letters."""
 
-def letter_counts(sequences: Sequence[str]) -> dict[str, int]: ...
 def shared_neighbours(k: int, mismatches: int, letters: int) -> list[float]:
     """For each Hamming distance between two k-mers, how many k-mers are near both."""
 
-def weighted_degree(
-    sequences: Sequence[str], split: int | None, settings: tuple[int, int, int, str]
-) -> Source:
-    """The first `split` sequences against the rest, or all against all. `settings` are the
-    degree, the shift, the mismatches and the letters that match nothing."""
+_Settings: TypeAlias = tuple[int, int, int, str] | tuple[int, int, str, bool]
 
-def weighted_degree_diagonal(
-    sequences: Sequence[str], settings: tuple[int, int, int, str], run: Run
-) -> Floats: ...
-def mismatch(
-    sequences: Sequence[str],
-    split: int | None,
-    settings: tuple[int, int, str, bool],
-    largest: float,
+def compared(
+    sequences: Sequence[str], split: int | None, settings: _Settings, run: Run, largest: float = 0.0
 ) -> Source:
-    """`settings` are k, the mismatches, the alphabet, and whether only the pairs of windows that
-    hold an unknown letter count."""
+    """The first `split` sequences against the rest, or all against all, letter by letter.
 
-def mismatch_diagonal(
-    sequences: Sequence[str], settings: tuple[int, int, str, bool], run: Run
-) -> Floats: ...
+    The weighted degree kernel's `settings` are the degree, the shift, the mismatches and the
+    letters that match nothing. The mismatch kernel's are k, the mismatches, the alphabet, and
+    whether only pairs of windows that hold an unknown letter count; it needs its `largest` value.
+    """
+
+def diagonal(sequences: Sequence[str], settings: _Settings, run: Run) -> Floats: ...

@@ -15,7 +15,7 @@ from kernml.data import foreign, frames
 from kernml.data.copies import copied_columns
 from kernml.data.provenance import Provenance
 from kernml.data.rows import Rows
-from kernml.data.vectors import NULL, Columns, Features, Vectors, copy_threads
+from kernml.data.vectors import NULL, Columns, Features, Vectors
 from kernml.data.views import Views
 from kernml.values import Floats, Ints
 
@@ -77,7 +77,7 @@ def _from_array(x: Any) -> Columns:
         )
     if array.dtype.kind in "biuf":
         values = array.astype(np.float64, copy=False)
-        matrix = Matrix.dense(values, copy_threads(array.size))
+        matrix = Matrix.dense(values)
         return Vectors(matrix=matrix, features=_by_position(array.shape[1]))
     if array.dtype.kind not in "OSUT":
         raise TypeError(f"dataset: expected real numbers, got an array of {array.dtype}")

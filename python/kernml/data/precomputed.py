@@ -198,7 +198,7 @@ def _gram(values: Floats, diagonal: Floats | None) -> Precomputed:
         raise ValueError("precomputed: diagonal= differs from the Gram matrix's own diagonal")
     with running("precomputed", progress=False) as run:
         try:
-            matrix, digest = composed.symmetrised(Matrix.dense(values, run.threads), run)
+            matrix, digest = composed.symmetrised(Matrix.dense(values), run)
         except ValueError as error:
             advice = "for new rows, give against=training_data"
             raise ValueError(f"precomputed: {error}; {advice}") from None

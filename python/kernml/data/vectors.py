@@ -254,8 +254,7 @@ class Columns(Rows):
 
     def select(self, sources: Ints, features: Features) -> "Columns":
         """The columns `sources` (zeros for -1), as `features`."""
-        threads = copy_threads(len(self) * len(sources))
-        matrix = self.matrix.columns(sources, threads)
+        matrix = self.matrix.columns(sources)
         provenance = None if self.provenance is None else self.provenance.select(sources)
         return Vectors(matrix=matrix, features=features, provenance=provenance)
 

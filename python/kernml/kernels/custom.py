@@ -15,7 +15,7 @@ from kernml.data.rows import Rows
 from kernml.data.sequences import Sequences
 from kernml.data.vectors import Vectors
 from kernml.data.views import Views
-from kernml.kernels.base import Kernel, Sides, held, unsuited
+from kernml.kernels.base import Kernel, Sides, as_source, in_turn, wrong_kind
 from kernml.run import Run
 from kernml.values import Floats, Ints, record
 
@@ -30,7 +30,7 @@ class Custom(Kernel):
 
     A block of vectors is a numpy matrix; of objects or sequences, a list; of views, a dict of
     blocks; of pairs, two blocks. Values are kept, and so computed once, while they fit in
-    `memory_mb`. What the function raises reaches the caller.
+    `memory_mb`. What the function raises reaches the caller. `time_limit` is seen between calls.
     """
 
     function: Callable[[Any, Any], Any] = field(kw_only=False)
@@ -44,7 +44,7 @@ class Custom(Kernel):
         right = left if sides.right is None else sides.right
         # An array and its copy in the core must both fit, with room for the solver's cache.
         if 32 * len(left) * len(right) <= run.memory_bytes:
-            return held(self._matrix(left, sides.right, run))
+            return as_source(self._matrix(left, sides.right, run))
 
         def block(rows: Ints, columns: Ints) -> Floats:
             return self._values(left.take(rows), right.take(columns))
@@ -54,7 +54,7 @@ class Custom(Kernel):
 
     def diagonal(self, rows: Rows, run: Run) -> Floats:
         values = np.empty(len(rows))
-        for span, block in _blocks(rows, _DIAGONAL_BLOCK):
+        for span, block in in_turn(_blocks(rows, _DIAGONAL_BLOCK), run):
             values[span] = self._symmetric(block, span.start).diagonal()
         return values
 
@@ -65,7 +65,7 @@ class Custom(Kernel):
             if right is None:
                 values[span, span] = self._symmetric(block, span.start)
             for other_span, other in columns[:number] if right is None else columns:
-                run.report(0)
+                run.check()
                 values[span, other_span] = self._values(block, other)
                 if right is None:
                     values[other_span, span] = values[span, other_span].T
@@ -119,7 +119,7 @@ class Custom(Kernel):
                     left.items.take(left.right), right.items.take(right.right)
                 )
                 return (firsts[0], seconds[0]), (firsts[1], seconds[1])
-        raise unsuited(self, left, "rows to hand to its function")
+        raise wrong_kind(self, left, "rows to hand to its function")
 
     def _name(self) -> str:
         return str(getattr(self.function, "__name__", type(self.function).__name__))
@@ -134,11 +134,8 @@ class Custom(Kernel):
 
 def _dense(rows: Vectors, width: int) -> Floats:
     values = rows.matrix.to_dense()
-    return (
-        values
-        if values.shape[1] == width
-        else np.pad(values, ((0, 0), (0, width - values.shape[1])))
-    )
+    missing = width - values.shape[1]
+    return np.pad(values, ((0, 0), (0, missing))) if missing else values
 
 
 def _blocks(rows: Rows, size: int) -> list[tuple[slice, Rows]]:

@@ -41,11 +41,11 @@ def weighted(strings: Sequence[str], weights: Floats) -> Sequence[str]:
 
 def fitted_alphabet(owner: Any, strings: Sequence[str], unknown: str) -> str | None:
     """The spec's alphabet; if it has none and allows mismatches, the known letters of `strings`."""
+    if owner.alphabet is None and not owner.mismatches:
+        return None
+    found = core.letter_counts(strings)
     if owner.alphabet is None:
-        if not owner.mismatches:
-            return None
-        return "".join(letter for letter in core.alphabet(strings) if letter not in unknown)
-    found = core.alphabet(strings)
+        return "".join(letter for letter in found if letter not in unknown)
     outside = set(found) - set(owner.alphabet)
     if folded := sorted(letter for letter in outside if letter.swapcase() in owner.alphabet):
         raise ValueError(

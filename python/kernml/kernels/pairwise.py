@@ -10,7 +10,7 @@ from kernml._core import composed
 from kernml._core.kernel import Source
 from kernml.data.pairs import Pairs
 from kernml.data.rows import Rows
-from kernml.kernels.base import Kernel, Sides, check_operands, held, suited
+from kernml.kernels.base import Kernel, Sides, as_source, check_operands, in_turn, of_kind
 from kernml.kernels.standard import Linear
 from kernml.run import Run
 from kernml.values import Floats, spec
@@ -54,7 +54,7 @@ class Pairwise(Kernel):
         items = self.base.source(Sides(left.items, None if right is left else right.items, run))
         values = len(left.items) * len(right.items)
         if values <= min(len(left) * len(right), run.memory_bytes // 64):
-            items = held(items.matrix(run))
+            items = as_source(items.matrix(run))
         return composed.between_pairs(
             items, self.how, (left.left, left.right), (right.left, right.right)
         )
@@ -73,10 +73,10 @@ class Pairwise(Kernel):
         across = np.zeros(len(pairs))
         if len(pairs):
             items = self.base.source(Sides(pairs.items, None, run))
-            for start in range(0, len(pairs), _DIAGONAL_BLOCK):
+            for start in in_turn(range(0, len(pairs), _DIAGONAL_BLOCK), run):
                 block = slice(start, start + _DIAGONAL_BLOCK)
                 across[block] = items.matrix(run, pairs.left[block], pairs.right[block]).diagonal()
         return across
 
     def _pairs(self, rows: Rows) -> Pairs:
-        return suited(self, rows, Pairs, "pairs").compact()
+        return of_kind(self, rows, Pairs, "pairs").compact()

@@ -13,8 +13,15 @@ from kernml._core.storage import Matrix
 from kernml.data.rows import Rows
 from kernml.data.vectors import Vectors
 from kernml.data.views import Views, view_of
-from kernml.kernels.algebra import KernelOnView, KernelSum
-from kernml.kernels.base import Kernel, Sides, check_operands, suited, unsuited
+from kernml.kernels.base import (
+    Kernel,
+    KernelOnView,
+    KernelSum,
+    Sides,
+    check_operands,
+    of_kind,
+    wrong_kind,
+)
 from kernml.run import Run
 from kernml.values import Floats, spec
 
@@ -26,6 +33,8 @@ _FAINT = 1e-6
 @spec
 class Linear(Kernel):
     """The data's own inner product: for precomputed data the stored one, for views their sum."""
+
+    _is_bilinear = True
 
     def source(self, sides: Sides) -> Source:
         _need_products(self, self, sides.left)
@@ -41,7 +50,7 @@ def _need_products(kernel: Kernel, base: Kernel, rows: Rows) -> None:
         return
     for view, part in rows if isinstance(rows, Views) else [(None, rows)]:
         if type(part).products is Rows.products:
-            message = str(unsuited(kernel, part, "vectors or a kernel matrix"))
+            message = str(wrong_kind(kernel, part, "vectors or a kernel matrix"))
             message += "" if view is None else f" with .on({view!r})"
             raise TypeError(message + ("" if kernel is base else ", alone or as base="))
 
@@ -111,8 +120,8 @@ class Sigmoid(_OnBase):
 def _distances(
     kernel: Kernel, measure: Literal["squared_distance", "l1_distance"], sides: Sides
 ) -> Source:
-    left = suited(kernel, sides.left, Vectors, "vectors").matrix
-    right = None if sides.right is None else suited(kernel, sides.right, Vectors, "vectors").matrix
+    left = of_kind(kernel, sides.left, Vectors, "vectors").matrix
+    right = None if sides.right is None else of_kind(kernel, sides.right, Vectors, "vectors").matrix
     return between_vectors(measure, left, right, sides.run)
 
 
@@ -192,7 +201,7 @@ def _variance(base: Kernel, rows: Rows, weights: Floats, run: Run) -> float:
     """The rows' total variance in a kernel's space, which is half their mean squared distance."""
     match base := _view_by_view(base, rows):
         case Linear() if isinstance(rows, Vectors):
-            return _total_spread(rows.matrix, weights, 1, run)
+            return _summed_variances(rows.matrix, weights, 1, run)
         case KernelOnView():
             return _variance(base.kernel, view_of(rows, base.view, base), weights, run)
         case KernelSum():
@@ -207,7 +216,7 @@ def _variance(base: Kernel, rows: Rows, weights: Floats, run: Run) -> float:
     return float(variance) if variance > rounding else 0.0
 
 
-def _total_spread(matrix: Matrix, weights: Floats, power: float, run: Run) -> float:
+def _summed_variances(matrix: Matrix, weights: Floats, power: float, run: Run) -> float:
     """The sum of the columns' variances to a power. It is 0 if they vary only by rounding, and the
     least positive number if it underflows."""
     means, variances, _, _ = matrix.moments(weights, run)
@@ -217,13 +226,13 @@ def _total_spread(matrix: Matrix, weights: Floats, power: float, run: Run) -> fl
     return float((variances**power).sum()) or math.ulp(0.0)
 
 
-def _inverse(kernel: Kernel, spread: float) -> float:
-    if not (spread == 0 or 1e-300 < spread < 1e300):
+def _inverse(kernel: Kernel, scale: float) -> float:
+    if not (scale == 0 or 1e-300 < scale < 1e300):
         raise ValueError(
-            f"{type(kernel).__name__}: so {'small' if spread < 1 else 'large'} a spread of the "
+            f"{type(kernel).__name__}: so {'small' if scale < 1 else 'large'} a spread of the "
             "features gives no gamma; scale the data (Standardize)"
         )
-    return 1 / spread if spread else 1.0
+    return 1 / scale if scale else 1.0
 
 
 @spec
@@ -255,10 +264,10 @@ class Laplacian(Kernel):
         return self.gamma is None
 
     def fitted(self, rows: Rows, weights: Floats, run: Run) -> Kernel:
-        matrix = suited(self, rows, Vectors, "vectors").matrix
+        matrix = of_kind(self, rows, Vectors, "vectors").matrix
         if self.gamma is not None:
             return self
-        return Laplacian(gamma=_inverse(self, _total_spread(matrix, weights, 0.5, run)))
+        return Laplacian(gamma=_inverse(self, _summed_variances(matrix, weights, 0.5, run)))
 
     def parts(self) -> tuple[Kernel, ...]:
         return (ManhattanDistance(),)

@@ -2,7 +2,8 @@
 
 import math
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from kernml._core.kernel import Source, between_vectors
 from kernml.data.rows import Rows
 from kernml.data.sequences import Sequences
 from kernml.kernels import kmers
-from kernml.kernels.base import Kernel, Sides, suited
+from kernml.kernels.base import Kernel, Sides, in_turn, of_kind
 from kernml.run import Run
 from kernml.values import Floats, spec
 
@@ -23,37 +24,20 @@ _BYTES_PER_ENTRY = 100
 """Of the budget: a count, with its index, takes about a third of this. The rest is the solver's."""
 _NANOSECONDS_PER_ENTRY = 80
 
-
-def _strings(kernel: Kernel, rows: Rows) -> tuple[str, ...]:
-    return suited(kernel, rows, Sequences, "sequences").strings
-
-
-def _unknown(kernel: Kernel, rows: Rows) -> str:
-    return suited(kernel, rows, Sequences, "sequences").unknown or ""
+_Counts: TypeAlias = list[tuple[float, core.Counter]]
+_Windows: TypeAlias = list[tuple[int, int, str, bool]]
 
 
-def _joined(kernel: Kernel, sides: Sides) -> tuple[tuple[str, ...], int | None]:
-    """The strings of both sides, and where the right ones start if there are any."""
-    left = _strings(kernel, sides.left)
-    return (
-        (left, None) if sides.right is None else (left + _strings(kernel, sides.right), len(left))
-    )
+def _sequences(kernel: Kernel, rows: Rows) -> Sequences:
+    return of_kind(kernel, rows, Sequences, "sequences")
 
 
-@dataclass(frozen=True)
-class _Plan:
-    """A spectrum kernel as a weighted sum of products of counts, plus comparisons of windows."""
-
-    counts: list[tuple[float, core.Counter]]
-    windows: list[tuple[int, int, str, bool]]
-
-    def diagonal(self, strings: tuple[str, ...], run: Run) -> Floats:
-        total = np.zeros(len(strings))
-        for weight, counter in self.counts:
-            total += weight * counter.squared_norms(strings, run)
-        for settings in self.windows:
-            total += core.mismatch_diagonal(strings, settings, run)
-        return total
+def _joined(kernel: Kernel, sides: Sides) -> tuple[Sequences, int | None]:
+    """The sequences of both sides, and where the right ones start if there are any."""
+    left = _sequences(kernel, sides.left)
+    if sides.right is None:
+        return left, None
+    return replace(left, strings=left.strings + _sequences(kernel, sides.right).strings), len(left)
 
 
 @spec
@@ -78,73 +62,75 @@ class Spectrum(Kernel):
         return self.alphabet is None and self.mismatches > 0
 
     def fitted(self, rows: Rows, weights: Floats, run: Run) -> Kernel:
-        strings = kmers.weighted(_strings(self, rows), weights)
-        return replace(self, alphabet=kmers.fitted_alphabet(self, strings, _unknown(self, rows)))
+        own = _sequences(self, rows)
+        strings = kmers.weighted(own.strings, weights)
+        return replace(self, alphabet=kmers.fitted_alphabet(self, strings, own.unknown or ""))
 
     def source(self, sides: Sides) -> Source:
-        (strings, split), run = _joined(self, sides), sides.run.part(0, 0)
-        rows = len(strings)
+        (both, split), run = _joined(self, sides), sides.run.part(0, 0)
+        strings, rows = both.strings, len(both)
         values = rows * rows / 2 if split is None else split * (rows - split)
-        plan = self._plan(strings, _unknown(self, sides.left), values, run)
+        counts, windows = self._plan(both, values, run)
         parts = []
-        for _, counter in plan.counts:
+        for _, counter in in_turn(counts, run):
             left, right = counter.features(strings, None, run), None
             if split is not None:
                 left, right = left.take(np.arange(split)), left.take(np.arange(split, rows))
             parts.append(between_vectors("product", left, right, run))
-        if plan.windows:
-            largest = self.diagonal(Sequences(strings=strings), run).max(initial=0)
-            parts += [core.mismatch(strings, split, each, largest) for each in plan.windows]
-        weights = [weight for weight, _ in plan.counts] + [1.0] * len(plan.windows)
+        largest = self.diagonal(both, run).max(initial=0) if windows else 0
+        parts += [core.compared(strings, split, it, run, largest) for it in in_turn(windows, run)]
+        weights = [weight for weight, _ in counts] + [1.0] * len(windows)
         return parts[0] if weights == [1] else composed.weighted_sum(parts, weights)
 
     def diagonal(self, rows: Rows, run: Run) -> Floats:
         # A lone comparison has no vector lanes to share, and lone counts take no memory.
-        strings, run = _strings(self, rows), run.part(0, 0)
-        unlimited = replace(run, memory_mb=math.inf)
-        plan = self._plan(strings, _unknown(self, rows), 16 * len(strings), unlimited)
-        return plan.diagonal(strings, run)
+        rows, run, total = _sequences(self, rows), run.part(0, 0), np.zeros(len(rows))
+        counts, windows = self._plan(rows, 16 * len(rows), replace(run, memory_mb=math.inf))
+        for weight, counter in in_turn(counts, run):
+            total += weight * counter.squared_norms(rows.strings, run)
+        for settings in in_turn(windows, run):
+            total += core.diagonal(rows.strings, settings, run)
+        return total
 
-    def _plan(self, strings: tuple[str, ...], unknown: str, values: float, run: Run) -> _Plan:
-        """The quickest way to this many values that fits in memory. All ways give equal ones."""
+    def _plan(self, given: Sequences, values: float, run: Run) -> tuple[_Counts, _Windows]:
+        """The quickest way to this many values that fits in memory: a weighted sum of products
+        of counts, plus comparisons of windows. All ways give equal values."""
         lengths = kmers.lengths_of(self.k)
         if not self.mismatches:
-            skip = unknown if self.alphabet is None else ""
+            skip = (given.unknown or "") if self.alphabet is None else ""
             counter = core.Counter([(k, 1.0) for k in lengths], alphabet=self.alphabet, skip=skip)
-            return _Plan([(1.0, counter)], [])
+            return [(1.0, counter)], []
         assert self.alphabet is not None
-        alphabet, mismatches, plan = self.alphabet, self.mismatches, _Plan([], [])
+        alphabet, mismatches, strings = self.alphabet, self.mismatches, given.strings
+        counts: _Counts = []
+        windows: _Windows = []
         letters, rows = len(set(alphabet)), max(len(strings), 1)
         mean = sum(map(len, strings)) / rows
         room = run.memory_bytes / _BYTES_PER_ENTRY / len(lengths) / rows
-        has_unknown = not set(core.alphabet(strings)) <= set(alphabet)
+        has_unknown = not set(core.letter_counts(strings)) <= set(alphabet)
         for k in lengths:
-            blanks = range(min(k, 2 * mismatches) + 1)
+            gaps = range(min(k, 2 * mismatches) + 1)
             near = mean * kmers.neighbour_count(k, mismatches, letters)
             if letters**k <= _MOST_DENSE_KMERS and min(letters**k, near) <= room:
-                plan.counts.append(
-                    (1.0, core.Counter([(k, 1.0)], "neighbours", mismatches, alphabet))
-                )
+                counts.append((1.0, core.Counter([(k, 1.0)], "neighbours", mismatches, alphabet)))
                 continue
-            entries = mean * sum(math.comb(k, count) for count in blanks)
-            hits = sum(math.comb(k, count) * max(letters, 1) ** (count - k) for count in blanks)
-            saved = values * mean**2 * (0.04 * len(blanks) - 2 * hits)
+            entries = mean * sum(math.comb(k, count) for count in gaps)
+            hits = sum(math.comb(k, count) * max(letters, 1) ** (count - k) for count in gaps)
+            saved = values * mean**2 * (0.04 * len(gaps) - 2 * hits)
             counted = entries <= room and rows * entries * _NANOSECONDS_PER_ENTRY < saved
             if counted:
-                for count, weight in enumerate(_blank_weights(k, mismatches, letters)):
+                for count, weight in enumerate(_gap_weights(k, mismatches, letters)):
                     if weight:
-                        plan.counts.append(
-                            (weight, core.Counter([(k, 1.0)], "blanked", count, alphabet))
-                        )
+                        counts.append((weight, core.Counter([(k, 1.0)], "gapped", count, alphabet)))
             if has_unknown or not counted:
-                plan.windows.append((k, mismatches, alphabet, counted))
-        return plan
+                windows.append((k, mismatches, alphabet, counted))
+        return counts, windows
 
 
-def _blank_weights(k: int, mismatches: int, letters: int) -> list[float]:
-    """Weights that make the mismatch kernel a sum of spectra with 0, 1, 2... places blanked out.
+def _gap_weights(k: int, mismatches: int, letters: int) -> list[float]:
+    """Weights that make the mismatch kernel a sum of spectra with 0, 1, 2... gaps.
 
-    Two k-mers at distance d are equal under C(k - d, i - d) of the ways to blank i places
+    Two k-mers at distance d are equal under C(k - d, i - d) of the ways to place i gaps
     (Kuksa, Huang and Pavlovic 2008), so the weights follow from the largest distance down.
     """
     weights = core.shared_neighbours(k, mismatches, letters)
@@ -175,13 +161,13 @@ class WeightedDegree(Kernel):
         checks.number(self, "degree", f"at most {_MOST_DEGREE}", lambda k: k <= _MOST_DEGREE)
 
     def source(self, sides: Sides) -> Source:
-        return core.weighted_degree(*_joined(self, sides), self._settings(sides.left))
+        both, split = _joined(self, sides)
+        return core.compared(both.strings, split, self._settings(both), sides.run.part(0, 0))
 
     def diagonal(self, rows: Rows, run: Run) -> Floats:
-        return core.weighted_degree_diagonal(
-            _strings(self, rows), self._settings(rows), run.part(0, 0)
-        )
+        rows = _sequences(self, rows)
+        return core.diagonal(rows.strings, self._settings(rows), run.part(0, 0))
 
-    def _settings(self, rows: Rows) -> tuple[int, int, int, str]:
+    def _settings(self, rows: Sequences) -> tuple[int, int, int, str]:
         shift, mismatches = min(self.shift, sys.maxsize), min(self.mismatches, self.degree)
-        return self.degree, shift, mismatches, _unknown(self, rows)
+        return self.degree, shift, mismatches, rows.unknown or ""

@@ -18,7 +18,7 @@ LEAST_PRODUCT = 1e-290
 _NEAR_ZERO = 1e-9
 
 
-def sizes_of(rows: Vectors) -> Floats:
+def _sizes(rows: Vectors) -> Floats:
     """Each row's largest magnitude."""
     starts, _, values = rows.matrix.to_sparse()
     sizes = np.zeros(len(rows))
@@ -26,14 +26,18 @@ def sizes_of(rows: Vectors) -> Floats:
     return sizes
 
 
-def vanished(rows: Rows, diagonal: Floats) -> NDArray[np.bool_]:
+def underflowed(rows: Rows, diagonal: Floats) -> NDArray[np.bool_]:
     """Which rows' kernel values with themselves are lost because their features are tiny."""
     found, low = np.zeros(len(rows), bool), np.flatnonzero(np.abs(diagonal) < LEAST_PRODUCT)
     for part in (rows.parts if isinstance(rows, Views) else (rows,)) if len(low) else ():
         if isinstance(part, Vectors):
-            sizes = sizes_of(part.take(low))
+            sizes = _sizes(part.take(low))
             found[low] |= (sizes > 0) & (sizes < _NEAR_ZERO)
     return found
+
+
+def is_out_of_range(rows: Rows | None, diagonal: Floats) -> bool:
+    return rows is not None and bool((diagonal > 1e300).any() or underflowed(rows, diagonal).any())
 
 
 def underflow(who: object) -> ValueError:
@@ -44,7 +48,7 @@ def underflow(who: object) -> ValueError:
 
 
 def refuse_if_all_vanished(who: str, rows: Rows, diagonal: Floats) -> None:
-    if np.abs(diagonal).max(initial=0) < LEAST_PRODUCT and vanished(rows, diagonal).any():
+    if np.abs(diagonal).max(initial=0) < LEAST_PRODUCT and underflowed(rows, diagonal).any():
         raise underflow(who)
 
 
@@ -59,3 +63,12 @@ def divided(rows: Rows, unit: float, run: Run) -> Rows:
         return rows
     zeros = np.zeros(rows.matrix.width)
     return replace(rows, matrix=features.scaled(rows.matrix, zeros, zeros + unit, 0, 1, run))
+
+
+def rescaled(sides: tuple[Rows | None, ...], row_by_row: bool, run: Run) -> list[Rows]:
+    """Vectors brought to an ordinary size, by a factor for each row or by one for all."""
+    given = [rows for rows in sides if isinstance(rows, Vectors)]
+    if row_by_row:
+        return [replace(it, matrix=features.normalized(it.matrix, "max", run)) for it in given]
+    unit = unit_for(np.concatenate([_sizes(rows) for rows in given]))
+    return [divided(rows, unit, run) for rows in given]

@@ -48,12 +48,8 @@ class KNNModel(Model[ClassScores]):
         checks.whole(self, "k")
         checks.one_of(self, "rule", _RULES)
         checks.positive(self, "unit")
-        per_row = (
-            self.codes,
-            self.row_weights,
-            self.codes if self.offsets is None else self.offsets,
-        )
-        if any(values.shape != (len(self.rows),) for values in per_row):
+        per_row = (self.codes, self.row_weights, self.offsets)
+        if any(it is not None and it.shape != (len(self.rows),) for it in per_row):
             raise ValueError("KNNModel: each row needs one class and one weight")
         known = (self.codes >= 0) & (self.codes < len(self.classes)) & (self.row_weights > 0)
         if not known.all():
@@ -100,7 +96,8 @@ class KNNModel(Model[ClassScores]):
         shares = None
         if self.rule == "vote":
             # Rounding keeps a tied vote a tie, whatever order its weights were added in.
-            shares = scores = np.round(scores / scores.sum(axis=1, keepdims=True), 13)
+            scores /= scores.sum(axis=1, keepdims=True)
+            shares = np.round(scores, 13, out=scores)
         else:
             scores = scores * self.unit * self.unit
         if len(self.classes) == 2:
@@ -133,6 +130,7 @@ def untied(outputs: Outputs, members: Sequence[Model[Any]], data: Dataset, run: 
     tied = score >= score.max(axis=1, keepdims=True) - _TIE
     wins = np.where(tied, 0, -1)
     for model, a, b in zip(models, *np.triu_indices(score.shape[1], 1), strict=True):
+        run.check()
         if len(rows := np.flatnonzero(tied[:, a] & tied[:, b])):
             nearest = model.outputs_for((1,), data.take(rows), run)[0].prediction
             wins[rows, np.where(nearest, b, a)] += 1
@@ -193,12 +191,8 @@ class KNN(Learner[KNNModel, ClassScores]):
 
     def _attached(self, data: Dataset, run: Run) -> KNNModel:
         """A model whose rows are still a view of the training data."""
-        weights, labels, rows = (
-            data.row_weights("KNN"),
-            data.labels("KNN"),
-            data.rows.validated("KNN"),
-        )
-        rows, weights, kept = without_zero_weights(rows, weights)
+        weights, labels = data.row_weights("KNN"), data.labels("KNN")
+        rows, weights, kept = without_zero_weights(data.rows.validated("KNN"), weights)
         kernel = self.kernel.fitted(rows, weights, run)
         measure = _ranking(kernel, rows)
         by_values = not isinstance(measure, SquaredDistance | ManhattanDistance)

@@ -7,7 +7,6 @@ solved about an origin near the rows.
 import numpy as np
 
 from kernml._core.storage import Matrix
-from kernml.data.vectors import copy_threads
 from kernml.run import Run
 from kernml.values import Floats
 
@@ -31,6 +30,6 @@ def about(matrix: Matrix, origin: Floats) -> Matrix:
     if not matrix.is_sparse:
         values = matrix.to_dense()
         values -= origin
-        return Matrix.dense(values, copy_threads(values.size))
+        return Matrix.dense(values)
     starts, columns, values = matrix.to_sparse()
     return Matrix.sparse(matrix.width, starts, columns, values - origin[columns])

@@ -110,7 +110,7 @@ class Filter(Transform[Selection]):
     def _cutoff(self, data: Dataset, sigma: float, run: Run) -> Floats:
         """Each feature's mean score under shuffled targets, plus `sigma` deviations."""
         done, origin, total, squares = 0, None, 0.0, 0.0
-        for orders in self._batches(data):
+        for orders in self._batches(data, run):
             part = run.part(done / self.permutations, (done + len(orders)) / self.permutations)
             scores = self._scores(data, orders, part)
             done += len(orders)
@@ -126,8 +126,8 @@ class Filter(Transform[Selection]):
         # A feature that some shuffle separates perfectly has shown nothing.
         return np.where(np.isfinite(cutoff), cutoff, np.inf)
 
-    def _batches(self, data: Dataset) -> Iterator[Ints]:
-        orders = shuffles(data, "Filter", self.seed)
+    def _batches(self, data: Dataset, run: Run) -> Iterator[Ints]:
+        orders = shuffles(data, "Filter", self.seed, run)
         largest = max(len(data), numeric(data.rows, "Filter").matrix.width)
         size = 1 if callable(self.score) else max(_NUMBERS_PER_BATCH // largest, 1)
         for first in range(0, self.permutations, size):
@@ -150,6 +150,7 @@ class Filter(Transform[Selection]):
         if data.is_multi_label:
             scores = np.zeros(matrix.width * len(orders))
             for members in data.label_sets("Filter").members.T:
+                run.check()
                 scores = np.maximum(scores, of_classes(members.astype(np.int64), 2))
         elif self._sees_numbers(data.target, weights):
             scores = core.number_scores(matrix, data.values("Filter")[rows], weights, name, run)

@@ -21,7 +21,7 @@ from kernml.data.categories import (
 from kernml.data.spellings import spelled
 from kernml.data.summaries import KnownValues
 from kernml.data.table import coded_columns
-from kernml.data.vectors import Columns, Features, columnar, copy_threads
+from kernml.data.vectors import Columns, Features, columnar
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
 from kernml.values import Floats, FrozenMap, record, spec
@@ -87,7 +87,7 @@ def _filled(matrix: Matrix, fills: Floats) -> Matrix:
         return Matrix.sparse(matrix.width, starts, columns, values)
     values = matrix.to_dense()
     np.copyto(values, fills, where=np.isnan(values) & ~np.isnan(fills))
-    return Matrix.dense(values, copy_threads(values.size))
+    return Matrix.dense(values)
 
 
 @spec

@@ -93,7 +93,7 @@ class Kmers(Transform[KmerFeatures]):
     def counter(self, rows: Sequences) -> core.Counter:
         """What counts these features in `rows`, or an error if they cannot be counted."""
         strings, unknown = rows.strings, rows.unknown if self.alphabet is None else None
-        if self.wildcard and "." not in self.skip and "." in core.alphabet(strings):
+        if self.wildcard and "." not in self.skip and "." in core.letter_counts(strings):
             raise ValueError('Kmers: the wildcard "." is also a letter here; add skip="."')
         if self.mismatches:
             self._refuse_if_too_many(strings)

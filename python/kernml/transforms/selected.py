@@ -79,10 +79,8 @@ class Selection(FittedTransform):
         selector's `score`."""
         ranks = np.arange(1, len(self.order) + 1)
         names = pl.Series(self.features.all_names(), dtype=pl.String).gather(self.order)
-        figures = {name: column[self.order] for name, column in self._by_feature().items()}
-        return pl.DataFrame(
-            {"feature": names, "rank": ranks, "kept": ranks <= self.count} | figures
-        )
+        scores = {name: column[self.order] for name, column in self._by_feature().items()}
+        return pl.DataFrame({"feature": names, "rank": ranks, "kept": ranks <= self.count} | scores)
 
     def facts(self) -> Mapping[str, Any]:
         return {"features": self.count, "kept": self.kept}

@@ -6,11 +6,12 @@ import numpy as np
 
 from kernml.data import Dataset
 from kernml.data.per_row import taken
+from kernml.run import Run
 from kernml.splits import by_first_appearance
 from kernml.values import Ints
 
 
-def shuffles(data: Dataset, who: str, seed: int) -> Iterator[Ints]:
+def shuffles(data: Dataset, who: str, seed: int, run: Run) -> Iterator[Ints]:
     """Without end: for each row, the row whose target it takes. Rows of weight 0 keep theirs.
 
     Groups with one target each swap it whole. The others swap with groups of about their size,
@@ -19,6 +20,7 @@ def shuffles(data: Dataset, who: str, seed: int) -> Iterator[Ints]:
     random, rows = np.random.default_rng(seed), np.flatnonzero(data.row_weights(who))
     groups = None if data.groups is None or data.target is None else _Groups(data, rows)
     while True:
+        run.check()
         order = np.arange(len(data))
         order[rows] = random.permutation(rows) if groups is None else rows[groups.donors(random)]
         yield order

@@ -6,7 +6,7 @@ use crate::kernel::Source;
 use crate::storage::Matrix;
 use kernml_core::kernel;
 use kernml_core::kernel::composed::{
-    self, Callback, Combination, Combined, Form, Given, Pairing, Pairs, WithDiagonals,
+    self, Callback, Combined, Form, Operator, Pairing, Pairs, Precomputed, WithDiagonals,
 };
 use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
@@ -31,7 +31,7 @@ fn given(
     largest: f64,
 ) -> PyResult<Source> {
     let columns = positions(&columns, matrix.0.width())?;
-    wrapped(Given::new(matrix.0.clone(), columns, transposed, largest))
+    wrapped(Precomputed::new(matrix.0.clone(), columns, transposed, largest))
 }
 
 #[pyfunction]
@@ -42,12 +42,12 @@ fn symmetrised(matrix: &Matrix, run: &Bound<'_, PyAny>) -> PyResult<(Matrix, u64
 
 #[pyfunction]
 fn weighted_sum(parts: Vec<PyRef<Source>>, weights: Vec<f64>) -> PyResult<Source> {
-    wrapped(Combined::new(unwrapped(&parts), Combination::Sum(weights)))
+    wrapped(Combined::new(unwrapped(&parts), Operator::Sum(weights)))
 }
 
 #[pyfunction]
 fn product(parts: Vec<PyRef<Source>>) -> PyResult<Source> {
-    wrapped(Combined::new(unwrapped(&parts), Combination::Product))
+    wrapped(Combined::new(unwrapped(&parts), Operator::Product))
 }
 
 #[pyfunction]

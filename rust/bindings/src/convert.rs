@@ -1,6 +1,6 @@
 //! Errors, arrays and records on their way between Python and the core.
 
-use kernml_core::{Convergence, Error};
+use kernml_core::{Convergence, Error, memory};
 use numpy::ndarray::Dimension;
 use numpy::prelude::*;
 use numpy::{Element, Ix1, Ix2, PyArray2, PyReadonlyArray, PyUntypedArray};
@@ -80,5 +80,7 @@ pub fn convergence_fields(record: Convergence) -> ConvergenceFields {
 
 /// A new matrix made by numpy itself, which raises `MemoryError` where rust-numpy would panic.
 pub fn zeros(py: Python<'_>, shape: (usize, usize)) -> PyResult<Bound<'_, PyArray2<f64>>> {
+    let what = format_args!("a matrix of {} x {} numbers", shape.0, shape.1);
+    memory::require(shape.0.saturating_mul(shape.1).saturating_mul(8), what).map_err(to_python)?;
     Ok(py.import("numpy")?.call_method1("zeros", (shape,))?.cast_into()?)
 }

@@ -1,12 +1,17 @@
 //! Runs core work under a `kernml.Run`: without the GIL, watching for Ctrl-C, reporting progress.
 
 use crate::convert::{from_python, to_python};
-use kernml_core::job::Limits;
+use kernml_core::job::{Limits, unwatched};
 use kernml_core::{Context, Result, memory};
 use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::types::PyList;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+
+const LONG_PASS: usize = 1 << 19;
+/// A string's header, and its places in a list and a tuple.
+const BYTES_PER_NAME: usize = 80;
 
 pub fn execute<T: Send>(
     run: &Bound<'_, PyAny>,
@@ -30,6 +35,37 @@ pub fn execute<T: Send>(
     };
     py.detach(|| Limits { threads, memory, time, cutoff, watch_interval }.run(&watcher, work))
         .map_err(to_python)
+}
+
+/// For a pass over so many values by code that is handed no run. A long one has the current run's
+/// threads and sees Ctrl-C. It is not cut off, since it may be handing in a model.
+pub fn in_one_pass<T: Send>(
+    py: Python<'_>,
+    values: usize,
+    work: impl FnOnce(Context) -> Result<T> + Send,
+) -> PyResult<T> {
+    if values < LONG_PASS {
+        return unwatched(1, work).map_err(to_python);
+    }
+    let run = py.import("kernml.run")?.call_method0("current_run")?;
+    execute(&run, |context| work(context.without_cutoff()))
+}
+
+/// Many names as a list, with checkpoints.
+pub fn list_of<'a, 'py>(
+    names: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
+    run: &Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyList>> {
+    let bytes = names.clone().map(|name| name.len() + BYTES_PER_NAME).sum();
+    memory::require(bytes, format_args!("{} names of features", names.len())).map_err(to_python)?;
+    let list = PyList::empty(run.py());
+    for (count, name) in (1usize..).zip(names) {
+        list.append(String::from_utf8_lossy(name))?;
+        if count % (1 << 16) == 0 {
+            run.call_method0("check")?;
+        }
+    }
+    Ok(list)
 }
 
 #[pyfunction]

@@ -1,7 +1,7 @@
 //! `kernml._core.kernel`.
 
 use crate::convert::{Array1, positions, to_python, zeros};
-use crate::job::execute;
+use crate::job::{execute, in_one_pass};
 use crate::storage::Matrix;
 use kernml_core::kernel::{self, Combination, Map, Mapped, Measure, Stored};
 use kernml_core::svm::terms_by_machine;
@@ -116,9 +116,13 @@ fn between_vectors(
 }
 
 #[pyfunction]
-fn squared_norms<'py>(py: Python<'py>, matrix: &Matrix) -> Bound<'py, PyArray1<f64>> {
-    let norms = matrix.0.rows().map(|row| row.values().iter().fold(0.0, |sum, x| sum + x * x));
-    PyArray1::from_iter(py, norms)
+fn squared_norms<'py>(py: Python<'py>, matrix: &Matrix) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let norms: Vec<f64> = in_one_pass(py, matrix.0.entries(), |context| {
+        let (rows, mut pace) = (matrix.0.rows().map(|row| row.values()), context.pace());
+        let norm = |row: &[f64]| row.iter().fold(0.0, |sum, x| sum + x * x);
+        rows.map(|row| pace.count(row.len()).map(|()| norm(row))).collect()
+    })?;
+    Ok(norms.into_pyarray(py))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

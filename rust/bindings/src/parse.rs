@@ -1,7 +1,7 @@
 //! `kernml._core.parse`.
 
 use crate::convert::{Array1, copied, positions};
-use crate::job::execute;
+use crate::job::{execute, list_of};
 use crate::storage::Matrix;
 use kernml_core::parse::{self, Extras, Heads, Names, SparseReader, SparseWriter};
 use numpy::prelude::*;
@@ -57,7 +57,7 @@ fn read_sparse<'py>(
     let file = execute(run, |context| reader.read(context))?;
     let names = match file.names {
         Names::From(first) => first.into_bound_py_any(py)?,
-        Names::Words(words) => words.into_bound_py_any(py)?,
+        Names::Words(words) => list_of(words.keys(), run)?.into_any(),
     };
     let heads = match file.heads {
         Heads::Integers(labels) => labels.into_pyarray(py).into_any(),

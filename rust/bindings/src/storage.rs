@@ -1,10 +1,10 @@
 //! `kernml._core.storage`.
 
 use crate::convert::{Array1, Strided, copied, positions, to_python};
-use crate::job::execute;
-use kernml_core::Buffer;
-use kernml_core::job::unwatched;
+use crate::job::{execute, in_one_pass};
+use kernml_core::memory::reserve;
 use kernml_core::storage::{self, Moments, Row};
+use kernml_core::{Buffer, Context, Result};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
@@ -12,25 +12,41 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
+type Compressed<'py> = (Array<'py, i64>, Array<'py, i64>, Array<'py, f64>);
+
+const SPARSE: &str = "a sparse matrix";
 
 #[pyclass(frozen, eq, module = "kernml._core.storage")]
 #[derive(PartialEq)]
 pub struct Matrix(pub storage::Matrix);
 
+fn converted<A: Copy, B>(
+    values: &[A],
+    context: Context,
+    convert: impl Fn(A) -> B,
+) -> Result<Vec<B>> {
+    let mut copy = Vec::new();
+    reserve(&mut copy, values.len(), SPARSE)?;
+    for part in values.chunks(1 << 16) {
+        context.check()?;
+        copy.extend(part.iter().map(|&value| convert(value)));
+    }
+    Ok(copy)
+}
+
 #[pymethods]
 impl Matrix {
     #[staticmethod]
-    #[pyo3(signature = (values, threads = 1))]
-    fn dense(values: Strided<f64>, threads: usize) -> PyResult<Self> {
+    fn dense(py: Python<'_>, values: Strided<f64>) -> PyResult<Self> {
         let values = values.as_array();
         let copy_row = |index: usize, out: &mut [f64]| match values.row(index).as_slice() {
             Some(row) => out.copy_from_slice(row),
             None => out.iter_mut().zip(values.row(index)).for_each(|(out, &x)| *out = x),
         };
-        let matrix = unwatched(threads, |context| {
+        in_one_pass(py, values.len(), |context| {
             storage::Matrix::dense_from_rows(values.nrows(), values.ncols(), context, copy_row)
-        });
-        matrix.map(Self).map_err(to_python)
+        })
+        .map(Self)
     }
 
     /// Only one block need exist at a time, so a frame is copied just once.
@@ -58,15 +74,19 @@ impl Matrix {
 
     #[staticmethod]
     fn sparse(
+        py: Python<'_>,
         width: usize,
         starts: Array1<i64>,
         columns: Array1<i64>,
         values: Array1<f64>,
     ) -> PyResult<Self> {
-        let starts = starts.as_array().iter().map(|&start| start as usize).collect();
-        let columns = positions(&columns, width)?;
-        let matrix = storage::Matrix::sparse(width, starts, columns, copied(&values));
-        matrix.map(Self).map_err(to_python)
+        let starts = starts.as_slice()?.iter().map(|&start| start as usize).collect();
+        let (columns, values) = (columns.as_slice()?, values.as_slice()?);
+        in_one_pass(py, values.len(), |context| {
+            let columns = converted(columns, context, |it| it.try_into().unwrap_or(u32::MAX))?;
+            storage::Matrix::sparse(width, starts, columns, converted(values, context, |it| it)?)
+        })
+        .map(Self)
     }
 
     fn __len__(&self) -> usize {
@@ -96,16 +116,15 @@ impl Matrix {
         self.0.widened(width).map(Self).map_err(to_python)
     }
 
-    #[pyo3(signature = (sources, threads = 1))]
-    fn columns(&self, py: Python<'_>, sources: Array1<i64>, threads: usize) -> PyResult<Self> {
-        let sources = copied(&sources);
-        let chosen = py.detach(|| unwatched(threads, |context| self.0.columns(&sources, context)));
-        chosen.map(Self).map_err(to_python)
+    fn columns(&self, py: Python<'_>, sources: Array1<i64>) -> PyResult<Self> {
+        let (sources, dense) = (sources.as_slice()?, self.0.len().saturating_mul(sources.len()));
+        let size = if self.0.is_sparse() { self.0.entries() } else { dense };
+        in_one_pass(py, size, |context| self.0.columns(sources, context)).map(Self)
     }
 
     fn beside(&self, py: Python<'_>, right: &Self) -> PyResult<Self> {
-        let joined = py.detach(|| unwatched(1, |context| self.0.beside(&right.0, context)));
-        joined.map(Self).map_err(to_python)
+        let size = self.0.entries() + right.0.entries();
+        in_one_pass(py, size, |context| self.0.beside(&right.0, context)).map(Self)
     }
 
     fn detached(&self, run: &Bound<'_, PyAny>) -> PyResult<Self> {
@@ -131,29 +150,37 @@ impl Matrix {
         let shape = (self.0.len(), self.0.width());
         let dense = crate::convert::zeros(py, shape)?;
         let mut values = dense.readwrite();
-        for (row, out) in self.0.rows().zip(values.as_slice_mut()?.chunks_mut(shape.1.max(1))) {
-            row.write_dense(out);
-        }
-        drop(values);
+        let rows = self.0.rows().zip(values.as_slice_mut()?.chunks_mut(shape.1.max(1)));
+        in_one_pass(py, shape.0 * shape.1, |context| {
+            let mut pace = context.pace();
+            for (row, out) in rows {
+                row.write_dense(out);
+                pace.count(out.len())?;
+            }
+            Ok(())
+        })?;
         Ok(dense)
     }
 
     /// The row starts, columns and values. A dense matrix's zeros are left out.
-    fn to_sparse<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> (Array<'py, i64>, Array<'py, i64>, Array<'py, f64>) {
+    fn to_sparse<'py>(&self, py: Python<'py>) -> PyResult<Compressed<'py>> {
         let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
-        for row in self.0.rows() {
-            row.for_each(|column, value| {
-                if value != 0.0 || matches!(row, Row::Sparse(..)) {
-                    columns.push(column as i64);
-                    values.push(value);
-                }
-            });
-            starts.push(values.len() as i64);
-        }
-        (starts.into_pyarray(py), columns.into_pyarray(py), values.into_pyarray(py))
+        in_one_pass(py, self.0.entries(), |context| {
+            let mut pace = context.pace();
+            self.0.rows().try_for_each(|row| {
+                reserve(&mut columns, row.values().len(), SPARSE)?;
+                reserve(&mut values, row.values().len(), SPARSE)?;
+                row.for_each(|column, value| {
+                    if value != 0.0 || matches!(row, Row::Sparse(..)) {
+                        columns.push(column as i64);
+                        values.push(value);
+                    }
+                });
+                starts.push(values.len() as i64);
+                pace.count(row.values().len())
+            })
+        })?;
+        Ok((starts.into_pyarray(py), columns.into_pyarray(py), values.into_pyarray(py)))
     }
 
     fn __reduce__<'py>(
@@ -164,7 +191,7 @@ impl Matrix {
         if !self.0.is_sparse() {
             return Ok((class.getattr("dense")?, (self.to_dense(py)?,).into_pyobject(py)?));
         }
-        let (starts, columns, values) = self.to_sparse(py);
+        let (starts, columns, values) = self.to_sparse(py)?;
         Ok((class.getattr("sparse")?, (self.width(), starts, columns, values).into_pyobject(py)?))
     }
 }

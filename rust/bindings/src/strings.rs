@@ -2,14 +2,17 @@
 
 use crate::composed::wrapped;
 use crate::convert::to_python;
-use crate::job::execute;
+use crate::job::{execute, in_one_pass, list_of};
 use crate::kernel::Source;
 use crate::storage::Matrix;
-use kernml_core::kernel::strings::{self, Coded, Compared, Form, Mismatch, WeightedDegree};
+use kernml_core::kernel::strings::{self, Coded, Compared, Comparison, Form};
+use kernml_core::storage::Dictionary;
+use kernml_core::{Context, Result};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
+use pyo3::types::PyList;
 use std::collections::BTreeMap;
 
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
@@ -48,7 +51,7 @@ impl Counter {
             "wildcard" => Form::Wildcard,
             "positional" => Form::Positional,
             "neighbours" => Form::Neighbours(places),
-            "blanked" => Form::Blanked(places),
+            "gapped" => Form::Gapped(places),
             _ => return Err(PyValueError::new_err(format!("there is no form {form:?}"))),
         };
         let (alphabet, skip) = (alphabet.map(letters), letters(skip));
@@ -66,12 +69,14 @@ impl Counter {
             .map(Matrix)
     }
 
-    fn vocabulary(
+    fn vocabulary<'py>(
         &self,
         sequences: Vec<PyBackedStr>,
-        run: &Bound<'_, PyAny>,
-    ) -> PyResult<Vec<String>> {
-        execute(run, |context| strings::vocabulary(&self.0, &borrowed(&sequences), context))
+        run: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let (sequences, all) = (borrowed(&sequences), &mut Dictionary::default());
+        let names = execute(run, |context| strings::vocabulary(&self.0, &sequences, all, context))?;
+        list_of(names.iter().copied(), run)
     }
 
     fn squared_norms<'py>(
@@ -85,26 +90,25 @@ impl Counter {
 }
 
 /// Each letter that occurs, in order, and how often.
-fn census(sequences: &[PyBackedStr]) -> impl Iterator<Item = (char, u64)> {
-    let mut counts = vec![0; 128];
-    for letter in sequences.iter().flat_map(|text| text.chars()) {
-        if letter as usize >= counts.len() {
-            counts.resize(letter as usize + 1, 0);
+fn census(sequences: &[PyBackedStr], context: Context) -> Result<BTreeMap<char, u64>> {
+    let (mut counts, mut pace) = (vec![0; 128], context.pace());
+    for text in sequences {
+        for letter in text.chars() {
+            if letter as usize >= counts.len() {
+                counts.resize(letter as usize + 1, 0);
+            }
+            counts[letter as usize] += 1;
         }
-        counts[letter as usize] += 1;
+        pace.count(text.len())?;
     }
     let seen = (0..).zip(counts).filter(|&(_, count)| count > 0);
-    seen.filter_map(|(code, count)| Some((char::from_u32(code)?, count)))
+    Ok(seen.filter_map(|(code, count)| Some((char::from_u32(code)?, count))).collect())
 }
 
 #[pyfunction]
-fn alphabet(sequences: Vec<PyBackedStr>) -> String {
-    census(&sequences).map(|(letter, _)| letter).collect()
-}
-
-#[pyfunction]
-fn letter_counts(sequences: Vec<PyBackedStr>) -> BTreeMap<char, u64> {
-    census(&sequences).collect()
+fn letter_counts(py: Python<'_>, sequences: Vec<PyBackedStr>) -> PyResult<BTreeMap<char, u64>> {
+    let letters = sequences.iter().map(|text| text.len()).sum();
+    in_one_pass(py, letters, |context| census(&sequences, context))
 }
 
 #[pyfunction]
@@ -112,82 +116,66 @@ fn shared_neighbours(k: usize, mismatches: usize, letters: usize) -> PyResult<Ve
     strings::shared_neighbours(k, mismatches, letters).map_err(to_python)
 }
 
-/// The degree, the shift, the mismatches, and the letters that match nothing.
-type Degree = (usize, usize, usize, String);
+#[derive(FromPyObject)]
+enum Settings {
+    /// The degree, the shift, the mismatches, and the letters that match nothing.
+    WeightedDegree(usize, usize, usize, String),
+    /// k, the mismatches, the alphabet, and whether only windows with unknown letters count.
+    Mismatch(usize, usize, String, bool),
+}
 
-fn by_degree(
-    sequences: &[PyBackedStr],
-    (degree, shift, mismatches, unknown): Degree,
-) -> PyResult<(WeightedDegree, Coded)> {
-    let how = WeightedDegree::new(degree, shift, mismatches).map_err(to_python)?;
-    let (known, unmatched): (Vec<_>, Vec<_>) =
-        census(sequences).map(|(letter, _)| letter).partition(|&it| !unknown.contains(it));
-    let alphabet = (!unmatched.is_empty()).then_some(&known[..]);
-    Ok((how, Coded::new(&borrowed(sequences), alphabet).map_err(to_python)?))
+impl Settings {
+    fn applied(self, sequences: &[PyBackedStr], context: Context) -> Result<(Comparison, Coded)> {
+        let coded = |alphabet: Option<&[char]>| Coded::new(&borrowed(sequences), alphabet, context);
+        match self {
+            Self::WeightedDegree(degree, shift, mismatches, unknown) => {
+                let how = strings::WeightedDegree::new(degree, shift, mismatches)?;
+                let (known, unmatched): (Vec<_>, Vec<_>) =
+                    census(sequences, context)?.into_keys().partition(|&it| !unknown.contains(it));
+                let alphabet = (!unmatched.is_empty()).then_some(&known[..]);
+                Ok((Comparison::WeightedDegree(how), coded(alphabet)?))
+            }
+            Self::Mismatch(k, mismatches, alphabet, only_unknown) => {
+                let alphabet = letters(&alphabet);
+                let (size, coded) = (alphabet.len(), coded(Some(&alphabet))?);
+                let how =
+                    strings::Mismatch::new(k, mismatches, size, only_unknown, &coded, context);
+                Ok((Comparison::Mismatch(how?), coded))
+            }
+        }
+    }
 }
 
 #[pyfunction]
-fn weighted_degree(
+#[pyo3(signature = (sequences, split, settings, run, largest = 0.0))]
+fn compared(
     sequences: Vec<PyBackedStr>,
     split: Option<usize>,
-    settings: Degree,
-) -> PyResult<Source> {
-    let (how, coded) = by_degree(&sequences, settings)?;
-    let largest = how.largest(coded.longest());
-    wrapped(Compared::new(how, coded, split, largest))
-}
-
-#[pyfunction]
-fn weighted_degree_diagonal<'py>(
-    sequences: Vec<PyBackedStr>,
-    settings: Degree,
-    run: &Bound<'py, PyAny>,
-) -> PyResult<Floats<'py>> {
-    let (how, coded) = by_degree(&sequences, settings)?;
-    Ok(execute(run, |context| strings::diagonal(&how, &coded, context))?.into_pyarray(run.py()))
-}
-
-/// k, the mismatches, the alphabet, and whether only windows with unknown letters count.
-type Windows = (usize, usize, String, bool);
-
-fn by_windows(
-    sequences: &[PyBackedStr],
-    (k, mismatches, alphabet, only_unknown): Windows,
-) -> PyResult<(Mismatch, Coded)> {
-    let alphabet = letters(&alphabet);
-    let coded = Coded::new(&borrowed(sequences), Some(&alphabet)).map_err(to_python)?;
-    let how = Mismatch::new(k, mismatches, alphabet.len(), only_unknown, &coded);
-    Ok((how.map_err(to_python)?, coded))
-}
-
-#[pyfunction]
-fn mismatch(
-    sequences: Vec<PyBackedStr>,
-    split: Option<usize>,
-    settings: Windows,
+    settings: Settings,
+    run: &Bound<'_, PyAny>,
     largest: f64,
 ) -> PyResult<Source> {
-    let (how, coded) = by_windows(&sequences, settings)?;
+    let (how, coded) = execute(run, |context| settings.applied(&sequences, context))?;
     wrapped(Compared::new(how, coded, split, largest))
 }
 
 #[pyfunction]
-fn mismatch_diagonal<'py>(
+fn diagonal<'py>(
     sequences: Vec<PyBackedStr>,
-    settings: Windows,
+    settings: Settings,
     run: &Bound<'py, PyAny>,
 ) -> PyResult<Floats<'py>> {
-    let (how, coded) = by_windows(&sequences, settings)?;
-    Ok(execute(run, |context| strings::diagonal(&how, &coded, context))?.into_pyarray(run.py()))
+    let values = execute(run, |context| {
+        let (how, coded) = settings.applied(&sequences, context)?;
+        how.diagonal(&coded, context)
+    });
+    Ok(values?.into_pyarray(run.py()))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Counter>()?;
-    module.add_function(wrap_pyfunction!(alphabet, module)?)?;
     module.add_function(wrap_pyfunction!(letter_counts, module)?)?;
     module.add_function(wrap_pyfunction!(shared_neighbours, module)?)?;
-    module.add_function(wrap_pyfunction!(weighted_degree, module)?)?;
-    module.add_function(wrap_pyfunction!(weighted_degree_diagonal, module)?)?;
-    module.add_function(wrap_pyfunction!(mismatch, module)?)?;
-    module.add_function(wrap_pyfunction!(mismatch_diagonal, module)?)
+    module.add_function(wrap_pyfunction!(compared, module)?)?;
+    module.add_function(wrap_pyfunction!(diagonal, module)?)
 }

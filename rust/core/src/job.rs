@@ -10,6 +10,9 @@ const PROGRESS_UNITS: f64 = (1u64 << 48) as f64;
 /// Below this much work a thread costs more to wake than it saves.
 const NANOSECONDS_PER_THREAD: f64 = 15_000.0;
 
+/// At 0.1 to 100 ns a step, a check is then both frequent and negligible.
+const STEPS_BETWEEN_CHECKS: usize = 1 << 16;
+
 /// Given the share of the job that is done. An error stops the job and becomes its result.
 pub type Watcher<'a> = &'a (dyn Fn(f64) -> Result<()> + Sync);
 
@@ -106,6 +109,10 @@ impl<'a> Context<'a> {
         Meter { context: self, reached: 0.0 }
     }
 
+    pub fn pace(self) -> Pace<'a> {
+        Pace { context: self, unchecked: 0 }
+    }
+
     /// A solver that sees this returns its best answer so far.
     pub fn out_of_time(&self) -> bool {
         self.job.deadline.is_some_and(|deadline| Instant::now() >= deadline)
@@ -139,6 +146,25 @@ impl<'a> Context<'a> {
 
     pub(crate) fn cancel(&self) {
         self.job.cancelled.store(true, Relaxed);
+    }
+}
+
+/// Checkpoints by the work done, for loops whose turns may be anything from tiny to long.
+pub struct Pace<'a> {
+    context: Context<'a>,
+    unchecked: usize,
+}
+
+impl Pace<'_> {
+    /// Counts a turn of so many steps, and calls [`Context::check`] if one is due.
+    #[inline(always)]
+    pub fn count(&mut self, steps: usize) -> Result<()> {
+        self.unchecked += steps + 1;
+        if self.unchecked < STEPS_BETWEEN_CHECKS {
+            return Ok(());
+        }
+        self.unchecked = 0;
+        self.context.check()
     }
 }
 

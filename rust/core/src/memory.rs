@@ -41,6 +41,27 @@ pub fn filled<T: Clone>(value: T, len: usize, what: impl Display) -> Result<Vec<
     Ok(vec![value; len])
 }
 
+/// [`Vec::reserve`], checked first.
+#[inline]
+pub fn reserve<T>(values: &mut Vec<T>, more: usize, what: impl Display) -> Result<()> {
+    if more <= values.capacity() - values.len() {
+        return Ok(());
+    }
+    require(more.max(values.capacity()).saturating_mul(size_of::<T>()), &what)?;
+    values.try_reserve(more).map_err(|_| Error::Memory(format!("no memory is left for {what}")))
+}
+
+/// [`Vec::extend`], checked first.
+#[inline]
+pub fn extend<T>(
+    values: &mut Vec<T>,
+    more: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+    what: impl Display,
+) -> Result<()> {
+    let more = more.into_iter();
+    reserve(values, more.len(), what).map(|()| values.extend(more))
+}
+
 /// A zeroed array, aligned to a cache line. Large buffers are mapped on huge pages, and cost
 /// memory only where they have been written.
 pub struct Buffer<T>(Memory<T>);

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 const SPIN: Duration = Duration::from_micros(200);
 const PARK: Duration = Duration::from_millis(25);
 const IDLE_POOLS: usize = 4;
+const SORTED_AT_ONCE: usize = 1 << 19;
 
 struct Helpers {
     pool: Option<ThreadPool>,
@@ -137,6 +138,20 @@ impl Context<'_> {
         Ok(results.into_iter().flatten().collect())
     }
 
+    /// An unstable sort with checkpoints.
+    pub fn sort_by<T: Send>(
+        self,
+        items: &mut [T],
+        order: impl Fn(&T, &T) -> std::cmp::Ordering + Copy + Sync,
+    ) -> Result<()> {
+        if items.len() <= SORTED_AT_ONCE {
+            items.sort_unstable_by(order);
+            return Ok(());
+        }
+        let (low, _, high) = items.select_nth_unstable_by(items.len() / 2, order);
+        self.for_each([low, high].into_iter(), |half, context| context.sort_by(half, order))
+    }
+
     fn on_workers(self, workers: usize, work: &(dyn Fn() -> Result<()> + Sync)) -> Result<()> {
         let failure = Mutex::new(None);
         let note = |outcome: Result<()>| {
@@ -185,6 +200,14 @@ mod tests {
             })
         });
         assert_eq!(sums.unwrap(), [0, 4950, 9900]);
+    }
+
+    #[test]
+    fn a_long_sort_has_checkpoints() {
+        let count = 3 * super::SORTED_AT_ONCE;
+        let mut items: Vec<usize> = (0..count).map(|at| at * 7919 % count).collect();
+        assert!(crate::kernel::tests::checkpoints(|it| it.sort_by(&mut items, Ord::cmp)) >= 4);
+        assert!(items.into_iter().eq(0..count));
     }
 
     #[test]

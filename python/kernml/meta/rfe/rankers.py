@@ -12,7 +12,7 @@ from kernml._core.kernel import squared_norms
 from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
-from kernml.data.vectors import Features, Vectors, copy_threads
+from kernml.data.vectors import Features, Vectors
 from kernml.kernels.standard import Gaussian, Laplacian, Linear
 from kernml.learners.svm.base import KernelMachine
 from kernml.learners.svm.jobs import Job, Solved
@@ -125,8 +125,7 @@ class _ModelRanker(Ranker):
 
     def keep(self, kept: Ints, run: Run) -> None:
         assert self.model is not None
-        threads = min(run.threads, copy_threads(len(self.matrix) * len(kept)))
-        self.matrix = self.matrix.columns(kept, threads)
+        self.matrix = self.matrix.columns(kept)
         self.model = importance.warm_start(self.model, kept)
 
 

@@ -2,13 +2,14 @@
 
 use super::columns::{Entry, map_columns};
 use super::spread::{is_constant, unit_for};
+use crate::job::Pace;
+use crate::memory::require;
 use crate::storage::Matrix;
 use crate::{Context, Result, ensure};
 
 /// Added to each count of the odds, so that a feature absent from a class has a finite score.
 const PSEUDO_COUNT: f64 = 0.5;
 const MOST_PAIRED_CLASSES: usize = 1000;
-const STEPS_BETWEEN_CHECKS: usize = 1 << 14;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Score {
@@ -68,26 +69,26 @@ pub fn filter_scores(
         "Filter: {count} classes are too many to compare in pairs (the limit is \
          {MOST_PAIRED_CLASSES}); use multiclass=\"rest\""
     );
+    require(24 * depth * count, "Filter's tables of the classes")?;
     let labelings: Vec<_> =
         codes.chunks(rows).map(|codes| Labeling::new(codes, count, weights, paired)).collect();
-    let visit = |scratch: &mut Scratch, column: &mut [Entry], out: &mut [f64], context: Context| {
+    let steps = if paired { count * count } else { count };
+    let start = || (Scratch::default(), context.pace());
+    map_columns(matrix, weights, depth, context, start, |(scratch, pace), column, out, context| {
         match score {
-            Score::Roc => column.sort_by(|a, b| a.value.total_cmp(&b.value)),
+            Score::Roc => context.sort_by(column, |a, b| a.value.total_cmp(&b.value))?,
             _ => bring_near_one(column),
         }
         for (labeling, out) in labelings.iter().zip(out) {
-            if column.len() + count * count > STEPS_BETWEEN_CHECKS {
-                context.check()?;
-            }
+            pace.count(column.len() + steps)?;
             *out = match score {
-                Score::Roc => labeling.best_auc(column, scratch),
+                Score::Roc => labeling.best_auc(column, scratch, pace)?,
                 _ if column.is_empty() => 0.0,
                 _ => labeling.best_by_moments(column, score, scratch),
             };
         }
         Ok(())
-    };
-    map_columns(matrix, weights, depth, context, Scratch::default, visit)
+    })
 }
 
 /// No score depends on a column's unit, and squares of 1e300 would overflow.
@@ -256,7 +257,7 @@ impl<'a> Labeling<'a> {
     }
 
     /// The largest max(AUC, 1 − AUC) of a sorted column. Ties earn half.
-    fn best_auc(&self, column: &[Entry], scratch: &mut Scratch) -> f64 {
+    fn best_auc(&self, column: &[Entry], scratch: &mut Scratch, pace: &mut Pace) -> Result<f64> {
         let count = self.class_weights.len();
         // Each class meets every class, or else all classes as one.
         let rivals = if self.paired { count } else { 1 };
@@ -292,6 +293,7 @@ impl<'a> Labeling<'a> {
         for (side, zeros) in [(negative, &zeros[..]), (positive, &[])] {
             for tie in side.chunk_by(|a, b| a.value == b.value) {
                 settle(&mut tie.iter().map(|entry| self.class_and_weight(entry)));
+                pace.count(rivals)?;
             }
             settle(&mut zeros.iter().copied().enumerate());
         }
@@ -313,7 +315,7 @@ impl<'a> Labeling<'a> {
                 consider(wins[class] - weight * weight / 2.0, weight * (total * unit - weight));
             }
         }
-        best
+        Ok(best)
     }
 }
 
@@ -367,16 +369,18 @@ fn correlations(
             direction
         })
         .collect();
-    let visit = |scratch: &mut Scratch, column: &mut [Entry], out: &mut [f64], _: Context| {
+    let start = || (Scratch::default(), context.pace());
+    let depth = directions.len();
+    map_columns(matrix, weights, depth, context, start, |(scratch, pace), column, out, _| {
         let Some((group, full)) = moments(column, scratch) else { return Ok(()) };
         let pivot = if full { group.mean } else { 0.0 };
         for (direction, out) in directions.iter().zip(out) {
+            pace.count(column.len())?;
             let sum: f64 = column.iter().map(|e| (e.value - pivot) * direction[e.row]).sum();
             let r = (sum.abs() / group.squares.sqrt()).min(1.0);
             *out =
                 if score == Score::F { r * r / (1.0 - r * r) * (total - 2.0).max(1.0) } else { r };
         }
         Ok(())
-    };
-    map_columns(matrix, weights, directions.len(), context, Scratch::default, visit)
+    })
 }

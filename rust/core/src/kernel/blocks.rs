@@ -6,7 +6,7 @@ use crate::{Buffer, Context, Result};
 use std::ops::Range;
 
 /// `0..count` in pieces of `size`.
-pub(super) fn spans(count: usize, size: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
+pub fn spans(count: usize, size: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
     (0..count.div_ceil(size)).map(move |number| number * size..count.min((number + 1) * size))
 }
 
@@ -27,7 +27,7 @@ pub fn fill_rows<T: Real>(
         for span in spans(count, width) {
             for (left, out) in left.chunks(height).zip(out.chunks_mut(height)) {
                 let tile = &mut tile[..left.len() * stride(&span)];
-                columns.fill(left, span.clone(), tile)?;
+                columns.fill(left, span.clone(), tile, context)?;
                 for (out, values) in out.iter_mut().zip(tile.chunks(stride(&span))) {
                     out[span.clone()].copy_from_slice(&values[..span.len()]);
                 }

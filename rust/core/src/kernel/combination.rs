@@ -2,6 +2,7 @@
 
 use super::sums::share_of_columns;
 use super::{PANEL, Precision, Source, Term, add_rows, stride};
+use crate::memory::require;
 use crate::{Buffer, Context, Result};
 
 /// Less work than this is done in f64 whatever error is allowed.
@@ -105,7 +106,10 @@ impl Combination {
         Ok(exact.iter().zip(fast.iter()).all(|(a, b)| (a - b).abs() <= error / 4.0))
     }
 
-    fn bands(&self, height: usize) -> Vec<Band> {
+    fn bands(&self, height: usize, context: Context) -> Result<Vec<Band>> {
+        let terms: usize = self.outputs.iter().map(Vec::len).sum();
+        require(2 * terms * size_of::<Term>(), "the coefficients of a prediction")?;
+        let mut pace = context.pace();
         let mut bands: Vec<Band> = self.left.chunks(height).map(|_| Band::default()).collect();
         for (output, terms) in self.outputs.iter().enumerate() {
             for run in terms.chunk_by(|a, b| a.0 as usize / height == b.0 as usize / height) {
@@ -113,8 +117,9 @@ impl Combination {
                 band.terms.extend(run.iter().map(|&(row, factor)| (row % height as u32, factor)));
                 band.ends.push((output, band.terms.len()));
             }
+            pace.count(terms.len())?;
         }
-        bands
+        Ok(bands)
     }
 
     fn reduce_in<T: Precision>(
@@ -130,7 +135,7 @@ impl Combination {
         let (height, width) = columns.tile_shape();
         let in_hand = (SUMS_IN_HAND / outputs.max(1) / PANEL).max(1) * PANEL;
         let width = share_of_columns(right.len(), width.min(in_hand), context.threads());
-        let bands = self.bands(height);
+        let bands = self.bands(height, context)?;
         context.for_each(out.chunks_mut(width * per_row).enumerate(), |(number, out), context| {
             let count = out.len() / per_row;
             let span = number * width..number * width + count;
@@ -138,7 +143,7 @@ impl Combination {
             let mut tile = Buffer::<T>::zeroed(height.min(self.left.len()) * stride)?;
             let mut sums = Buffer::zeroed(outputs * count)?;
             for (step, (left, band)) in self.left.chunks(height).zip(&bands).enumerate() {
-                columns.fill(left, span.clone(), &mut tile[..left.len() * stride])?;
+                columns.fill(left, span.clone(), &mut tile[..left.len() * stride], context)?;
                 let mut start = 0;
                 for &(output, end) in &band.ends {
                     let sums = &mut sums[output * count..][..count];
@@ -149,10 +154,11 @@ impl Combination {
                     context.check()?;
                 }
             }
-            let (sums, mut row) = (&sums[..], vec![0.0; outputs]);
+            let (sums, mut row, mut pace) = (&sums[..], vec![0.0; outputs], context.pace());
             for (at, out) in out.chunks_mut(per_row).enumerate() {
                 row.iter_mut().zip(sums.chunks(count)).for_each(|(sum, sums)| *sum = sums[at]);
                 finish(span.start + at, &mut row, out);
+                pace.count(outputs)?;
             }
             context.advance(1.0);
             Ok(())

@@ -1,6 +1,6 @@
 //! Kernels that are a function of another source's values.
 
-use super::{Bounds, Columns, Source, stride};
+use super::{Bounds, Columns, Prepared, Source, stride};
 use crate::simd::{Lanes, Real, exp, exp2_each, power};
 use crate::{Context, Result, dispatch, ensure};
 use std::f64::consts::LOG2_E;
@@ -52,7 +52,7 @@ impl Mapped {
                 let ((largest, error), degree) = (argument(offset), f64::from(degree));
                 let absolute = degree * largest.powf(degree - 1.0) * error;
                 let relative = degree * rounding;
-                Bounds { largest: largest.powf(degree), absolute, root: 0.0, relative }
+                Bounds { relative, ..Bounds::absolute(largest.powf(degree), absolute) }
             }
             Map::Sigmoid { offset, .. } => {
                 Bounds { absolute: argument(offset).1 + 6.0 * rounding, ..Bounds::rounded(1.0) }
@@ -82,11 +82,11 @@ impl Source for Mapped {
         self.bounds
     }
 
-    fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
+    fn exact(&self, right: &[u32], context: Context) -> Prepared<'_, f64> {
         Ok(Box::new(MappedColumns { base: self.base.exact(right, context)?, source: self }))
     }
 
-    fn fast<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f32> + 'a>> {
+    fn fast(&self, right: &[u32], context: Context) -> Prepared<'_, f32> {
         Ok(Box::new(MappedColumns { base: self.base.fast(right, context)?, source: self }))
     }
 }
@@ -101,9 +101,15 @@ impl<T: Real> Columns<T> for MappedColumns<'_, T> {
         self.base.tile_shape()
     }
 
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {
+    fn fill(
+        &self,
+        left: &[u32],
+        columns: Range<usize>,
+        out: &mut [T],
+        context: Context,
+    ) -> Result<()> {
         let out = &mut out[..left.len() * stride(&columns)];
-        self.base.fill(left, columns.clone(), out)?;
+        self.base.fill(left, columns.clone(), out, context)?;
         apply(self.source.map, out);
         if !self.source.bounds.largest.is_finite() {
             let mut values = out.chunks(stride(&columns)).flat_map(|row| &row[..columns.len()]);

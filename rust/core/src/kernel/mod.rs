@@ -8,12 +8,15 @@ mod source;
 mod stored;
 pub mod strings;
 mod sums;
+#[cfg(test)]
+pub(crate) mod tests;
 mod vectors;
 
-pub use blocks::{fill_rows, write_matrix};
+pub use blocks::{fill_rows, spans, write_matrix};
 pub use combination::{Combination, Finish};
 pub use mapped::{Map, Mapped};
-pub use source::{Bounds, Columns, PANEL, Precision, Source, stride};
+use source::in_either_precision;
+pub use source::{Bounds, Columns, PANEL, Precision, Prepared, Source, stride};
 pub use stored::Stored;
 pub use sums::{Term, add_rows, add_weighted};
 pub use vectors::{Measure, between_vectors};

@@ -7,6 +7,8 @@ use std::ops::Range;
 /// Tiles start at a multiple of this many columns.
 pub const PANEL: usize = 64;
 
+pub type Prepared<'a, T> = Result<Box<dyn Columns<T> + 'a>>;
+
 /// A kernel between two sets of rows, left and right, which are one set in training.
 pub trait Source: Send + Sync {
     /// How many left and right rows there are.
@@ -23,15 +25,15 @@ pub trait Source: Send + Sync {
     fn bounds(&self) -> Bounds;
 
     /// Prepares the given right rows, which may repeat, for f64 values.
-    fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>>;
+    fn exact(&self, right: &[u32], context: Context) -> Prepared<'_, f64>;
 
     /// The same for f32 values within [`Source::bounds`]. By default the exact ones are rounded.
-    fn fast<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f32> + 'a>> {
+    fn fast(&self, right: &[u32], context: Context) -> Prepared<'_, f32> {
         Ok(Box::new(Rounded(self.exact(right, context)?)))
     }
 }
 
-/// Right rows that are ready to meet any left rows. Threads call it at once on different tiles.
+/// Right rows that are ready to be compared with any left rows. Threads call it at once on different tiles.
 pub trait Columns<T: Real>: Send + Sync {
     /// The left rows and the columns of a tile that is quick to fill. Callers pass no more than
     /// that. The columns are a multiple of [`PANEL`].
@@ -40,8 +42,15 @@ pub trait Columns<T: Real>: Send + Sync {
     }
 
     /// Writes the values between `left` and the prepared rows at `columns`, row by row. A row of
-    /// `out` has [`stride`] places; what is written past its last column is ignored.
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()>;
+    /// `out` has [`stride`] places; what is written past its last column is ignored. A tile that
+    /// can take more than a few milliseconds has checkpoints of its own.
+    fn fill(
+        &self,
+        left: &[u32],
+        columns: Range<usize>,
+        out: &mut [T],
+        context: Context,
+    ) -> Result<()>;
 }
 
 /// The distance between the rows of a tile.
@@ -66,6 +75,11 @@ impl Bounds {
         Self { largest, absolute: 0.0, root: 0.0, relative: f32::ROUNDING }
     }
 
+    /// For f32 values whose error does not depend on their size.
+    pub fn absolute(largest: f64, absolute: f64) -> Self {
+        Self { largest, absolute, root: 0.0, relative: 0.0 }
+    }
+
     /// The largest error of any f32 value; infinite if the values are out of f32's reach.
     pub fn error(&self) -> f64 {
         if !(1e-20..1e20).contains(&self.largest) {
@@ -80,31 +94,33 @@ impl Bounds {
     }
 }
 
+/// Implements [`Source::exact`] and [`Source::fast`] by the source's own method `columns`.
+macro_rules! in_either_precision {
+    () => {
+        fn exact(&self, right: &[u32], context: Context) -> $crate::kernel::Prepared<'_, f64> {
+            Ok(Box::new(self.columns(right, context)?))
+        }
+
+        fn fast(&self, right: &[u32], context: Context) -> $crate::kernel::Prepared<'_, f32> {
+            Ok(Box::new(self.columns(right, context)?))
+        }
+    };
+}
+pub(super) use in_either_precision;
+
 /// f32 or f64, as the way to ask a source for its fast or its exact values.
 pub trait Precision: Real {
-    fn columns<'a>(
-        source: &'a dyn Source,
-        right: &[u32],
-        context: Context,
-    ) -> Result<Box<dyn Columns<Self> + 'a>>;
+    fn columns<'a>(source: &'a dyn Source, right: &[u32], context: Context) -> Prepared<'a, Self>;
 }
 
 impl Precision for f32 {
-    fn columns<'a>(
-        source: &'a dyn Source,
-        right: &[u32],
-        context: Context,
-    ) -> Result<Box<dyn Columns<f32> + 'a>> {
+    fn columns<'a>(source: &'a dyn Source, right: &[u32], context: Context) -> Prepared<'a, f32> {
         source.fast(right, context)
     }
 }
 
 impl Precision for f64 {
-    fn columns<'a>(
-        source: &'a dyn Source,
-        right: &[u32],
-        context: Context,
-    ) -> Result<Box<dyn Columns<f64> + 'a>> {
+    fn columns<'a>(source: &'a dyn Source, right: &[u32], context: Context) -> Prepared<'a, f64> {
         source.exact(right, context)
     }
 }
@@ -116,13 +132,23 @@ impl Columns<f32> for Rounded<'_> {
         self.0.tile_shape()
     }
 
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [f32]) -> Result<()> {
+    fn fill(
+        &self,
+        left: &[u32],
+        columns: Range<usize>,
+        out: &mut [f32],
+        context: Context,
+    ) -> Result<()> {
         let mut exact = vec![0.0; left.len() * stride(&columns)];
-        self.0.fill(left, columns, &mut exact)?;
-        for (out, value) in out.iter_mut().zip(exact) {
-            // Denormals would slow every later product.
-            *out = if value.abs() < 1e-30 { 0.0 } else { value as f32 };
-        }
+        self.0.fill(left, columns, &mut exact, context)?;
+        out.iter_mut().zip(exact).for_each(|(out, value)| *out = flushed(value as f32));
         Ok(())
     }
+}
+
+/// Denormals would slow every later product.
+#[inline(always)]
+pub(super) fn flushed<T: Real>(value: T) -> T {
+    let tiny = T::of(if T::IS_F64 { 0.0 } else { 1e-30 });
+    if value < tiny && value > -tiny { T::ZERO } else { value }
 }

@@ -2,7 +2,7 @@
 
 use super::blocks::spans;
 use super::source::Rounded;
-use super::{Bounds, Columns, PANEL, Source, stride};
+use super::{Bounds, Columns, PANEL, Prepared, Source, stride};
 use crate::{Buffer, Context, Result, ensure};
 use std::ops::Range;
 use std::sync::Arc;
@@ -100,11 +100,11 @@ impl Source for Stored {
         Bounds::rounded(self.origin.bounds().largest)
     }
 
-    fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
+    fn exact(&self, right: &[u32], context: Context) -> Prepared<'_, f64> {
         self.origin.exact(right, context)
     }
 
-    fn fast<'a>(&'a self, right: &[u32], _: Context) -> Result<Box<dyn Columns<f32> + 'a>> {
+    fn fast(&self, right: &[u32], _: Context) -> Prepared<'_, f32> {
         let places: Vec<u32> = right.iter().map(|&row| self.places[row as usize]).collect();
         let mut run_ends = Vec::new();
         for run in places.chunk_by(|a, b| a + 1 == *b) {
@@ -126,7 +126,7 @@ impl Columns<f32> for StoredColumns<'_> {
         (4, 32 * PANEL)
     }
 
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [f32]) -> Result<()> {
+    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [f32], _: Context) -> Result<()> {
         for (&row, out) in left.iter().zip(out.chunks_mut(stride(&columns))) {
             let row = self.source.row(row);
             let Some(run_ends) = &self.run_ends else {

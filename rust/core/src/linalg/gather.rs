@@ -34,7 +34,7 @@ impl Symmetric {
                             return Ok(());
                         }
                         let tile = &mut tile[..left.len() * stride(&own)];
-                        prepared.fill(left, own.clone(), tile)?;
+                        prepared.fill(left, own.clone(), tile, context)?;
                         for (number, panel) in panels.iter_mut().enumerate() {
                             let first = top + number * SIDE;
                             let (from, to) = (own.start.max(first), own.end.min(first + SIDE));

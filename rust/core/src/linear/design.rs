@@ -138,7 +138,7 @@ impl<'a> Design<'a> {
             let (mut raw, mut scratch) = (Vec::with_capacity(rows.len() * landmarks), Vec::new());
             for rows in rows.chunks(block) {
                 context.check()?;
-                self.with_block(rows, &mut scratch, &mut |rows| {
+                self.with_block(rows, &mut scratch, context, &mut |rows| {
                     rows.iter().for_each(|row| raw.extend_from_slice(row.values()));
                 })?;
             }
@@ -191,7 +191,7 @@ impl<'a> Design<'a> {
                     context.check()?;
                 }
                 let values = &mut values[..rows.len() * outputs];
-                self.with_block(rows, &mut scratch, &mut |rows| {
+                self.with_block(rows, &mut scratch, context, &mut |rows| {
                     if let Some((weights, intercepts)) = &inward {
                         multiply(rows, weights, outputs, values);
                         add_to_each_row(values, intercepts);
@@ -236,6 +236,7 @@ impl<'a> Design<'a> {
         &self,
         rows: &[u32],
         scratch: &mut Vec<f64>,
+        context: Context,
         visit: &mut dyn FnMut(&[Row]),
     ) -> Result<()> {
         match &self.rows {
@@ -249,7 +250,7 @@ impl<'a> Design<'a> {
                 for start in (0..width).step_by(step) {
                     let columns = start..width.min(start + step);
                     let tile = &mut tile[..rows.len() * stride(&columns)];
-                    kernel.fill(rows, columns.clone(), tile)?;
+                    kernel.fill(rows, columns.clone(), tile, context)?;
                     for (row, part) in values.chunks_mut(width).zip(tile.chunks(stride(&columns))) {
                         row[columns.clone()].copy_from_slice(&part[..columns.len()]);
                     }

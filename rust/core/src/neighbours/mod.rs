@@ -5,19 +5,24 @@
 //! in proportion to their weights, so the order of the rows changes no score. Of classes that tie
 //! for the top score, the nearer wins.
 
-use crate::kernel::{PANEL, Precision, Source, stride};
+use crate::job::Pace;
+use crate::kernel::{PANEL, Precision, Source, spans, stride};
+use crate::memory::extend;
 use crate::simd::{Lanes, Real};
-use crate::{Context, Result, ensure};
+use crate::{Context, Error, Result, ensure};
+use std::iter::repeat_n;
 
 /// Weights that fall short of k by less than this share do so by rounding.
 const SHORTFALL: f64 = 1e-12;
 /// The most queries that one thread takes at a time.
 const BATCH: usize = 2 * PANEL;
+/// What a batch's shortlists should stay within. With a huge k, it has fewer queries.
+const BATCH_BYTES: usize = 256 << 20;
 /// A list of f32 candidates may be this much longer than it usually needs to be.
 const SPARE_PLACES: usize = 64;
 
 /// How many neighbours are looked at to settle a tie between classes.
-fn reach(k: f64) -> f64 {
+fn tie_depth(k: f64) -> f64 {
     2.0 * k + 100.0
 }
 
@@ -70,9 +75,9 @@ impl Shortlist {
     }
 
     /// Whether it is now time to prune.
-    fn push(&mut self, candidate: Candidate) -> bool {
-        self.candidates.push(candidate);
-        self.candidates.len() >= self.prune_at
+    fn push(&mut self, candidate: Candidate) -> Result<bool> {
+        extend(&mut self.candidates, [candidate], "KNN's nearest rows (a smaller k needs less)")?;
+        Ok(self.candidates.len() >= self.prune_at)
     }
 
     fn sort(&mut self) {
@@ -90,12 +95,13 @@ impl Shortlist {
     }
 
     /// Sorts, drops what lies more than `margin` past the `k` nearest, and gives that limit.
-    fn prune(&mut self, k: f64, margin: f64) -> f64 {
+    fn prune(&mut self, k: f64, margin: f64, pace: &mut Pace) -> Result<f64> {
+        pace.count(self.candidates.len())?;
         self.sort();
         let limit = self.last_place(k).1 + margin;
         self.candidates.retain(|candidate| candidate.rank <= limit);
         self.prune_at = 2 * self.candidates.len() + 2;
-        limit
+        Ok(limit)
     }
 
     fn add_scores(&self, k: f64, rule: Rule, scores: &mut [f64]) {
@@ -113,7 +119,7 @@ impl Shortlist {
 
     /// Goes outwards through the `k` nearest, which are sorted. At each distance, only those of the
     /// `tied` classes stay that have the most weight there.
-    fn narrow(&self, k: f64, tied: &mut Vec<u32>) {
+    fn narrow(&self, k: f64, tied: &mut Vec<u32>, pace: &mut Pace) -> Result<()> {
         let (mut rest, mut seen) = (&self.candidates[..], 0.0);
         while tied.len() > 1 && !rest.is_empty() && seen < k * (1.0 - SHORTFALL) {
             let limit = rest[0].rank + rest[0].slack;
@@ -126,13 +132,15 @@ impl Shortlist {
                     weights[place] += candidate.weight;
                 }
             }
-            *tied = leaders(&mut weights).iter().map(|&place| tied[place as usize]).collect();
+            *tied = argmax_all(&mut weights).iter().map(|&place| tied[place as usize]).collect();
+            pace.count(level.len() + weights.len())?;
         }
+        Ok(())
     }
 }
 
 /// The places of the values that are the largest up to rounding, which it makes equal.
-fn leaders(values: &mut [f64]) -> Vec<u32> {
+fn argmax_all(values: &mut [f64]) -> Vec<u32> {
     let top = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     let leads = |value: f64| value == top || value >= top - SHORTFALL * top.abs();
     let places: Vec<u32> =
@@ -161,7 +169,11 @@ impl Voters<'_> {
         );
         let context = context.sized_for(rows as f64 * queries as f64 * (source.cost() + 1.0));
         let batch = queries.div_ceil(4 * context.threads()).next_multiple_of(PANEL);
-        let batch = batch.clamp(PANEL, BATCH);
+        let most = ks.iter().copied().fold(0.0, f64::max);
+        // A list grows to twice the rows that weigh k before it is pruned, in a vector that doubles.
+        let share = 2.0 * most * self.lists() as f64 / self.weights.iter().sum::<f64>();
+        let bytes = 2 * size_of::<Candidate>() * (share.min(1.0) * rows as f64 + 1.0) as usize;
+        let batch = batch.clamp(PANEL, BATCH).min((BATCH_BYTES / bytes).max(1));
         let mut first_rows = vec![usize::MAX; self.classes];
         for (row, &code) in self.codes.iter().enumerate().rev() {
             first_rows[code as usize] = row;
@@ -194,17 +206,19 @@ impl Voters<'_> {
     ) -> Result<Vec<Vec<u32>>> {
         let most = ks.iter().copied().fold(0.0, f64::max);
         let lists = self.shortlists(source, right, most, context)?;
-        let (mut tied, mut open) = (Vec::new(), Vec::new());
+        let (mut tied, mut open, mut pace) = (Vec::new(), Vec::new(), context.pace());
         for (query, scores) in scores.chunks_mut(ks.len() * self.classes).enumerate() {
             let mut nearest = None;
             for (&k, scores) in ks.iter().zip(scores.chunks_mut(self.classes)) {
                 for list in lists[query..].iter().step_by(right.len()) {
                     list.add_scores(k, self.rule, scores);
+                    pace.count(list.candidates.len())?;
                 }
-                let mut classes = leaders(scores);
+                let mut classes = argmax_all(scores);
+                pace.count(scores.len())?;
                 if classes.len() > 1 {
                     let nearest = nearest.get_or_insert_with(|| self.joined(&lists, query));
-                    nearest.narrow(most.min(reach(k)), &mut classes);
+                    nearest.narrow(most.min(tie_depth(k)), &mut classes, &mut pace)?;
                 }
                 if classes.len() > 1 && open.last() != Some(&query) {
                     open.push(query);
@@ -214,11 +228,12 @@ impl Voters<'_> {
         }
         if !open.is_empty() {
             let again: Vec<u32> = open.iter().map(|&query| right[query]).collect();
-            let lists = self.shortlists(source, &again, reach(most), context)?;
+            let lists = self.shortlists(source, &again, tie_depth(most), context)?;
             for (place, &query) in open.iter().enumerate() {
                 let nearest = self.joined(&lists, place);
+                pace.count(nearest.candidates.len())?;
                 for (&k, classes) in ks.iter().zip(&mut tied[query * ks.len()..]) {
-                    nearest.narrow(reach(k), classes);
+                    nearest.narrow(tie_depth(k), classes, &mut pace)?;
                 }
             }
         }
@@ -254,23 +269,12 @@ impl Voters<'_> {
             return Ok(all);
         }
         let longest = 8 * k as usize + SPARE_PLACES;
-        let mut lists = vec![Shortlist::default(); self.lists() * right.len()];
-        let complete =
-            self.scan::<f32>(source, &all, right, context, &mut |list, limit, found| {
-                let list = &mut lists[list];
-                if list.push(found) {
-                    *limit = list.prune(k, margin);
-                }
-                list.candidates.len() <= longest
-            })?;
-        if !complete {
+        let prune = |list: &mut Shortlist, pace: &mut Pace| list.prune(k, margin, pace);
+        let Some(lists) = self.scan::<f32>(source, (&all, right), longest, &prune, context)? else {
             return Ok(all);
-        }
-        let mut rows = Vec::new();
-        for mut list in lists {
-            list.prune(k, margin);
-            rows.extend(list.candidates.iter().map(|candidate| candidate.row));
-        }
+        };
+        let mut rows: Vec<_> =
+            lists.iter().flat_map(|it| &it.candidates).map(|it| it.row).collect();
         rows.sort_unstable();
         rows.dedup();
         Ok(rows)
@@ -285,47 +289,39 @@ impl Voters<'_> {
         context: Context,
     ) -> Result<Vec<Shortlist>> {
         let rows = self.contenders(source, right, k, context)?;
-        let mut lists = vec![Shortlist::default(); self.lists() * right.len()];
-        let finite =
-            self.scan::<f64>(source, &rows, right, context, &mut |list, limit, found| {
-                let list = &mut lists[list];
-                if list.push(found) {
-                    list.merge_equals();
-                    *limit = list.prune(k, 0.0);
-                }
-                true
-            })?;
-        ensure!(finite, "the kernel overflows; scale the features (Standardize)");
-        for list in &mut lists {
+        let prune = |list: &mut Shortlist, pace: &mut Pace| {
             list.merge_equals();
-            list.prune(k, 0.0);
-        }
-        Ok(lists)
+            list.prune(k, 0.0, pace)
+        };
+        let lists = self.scan::<f64>(source, (&rows, right), usize::MAX, &prune, context)?;
+        let overflow = "the kernel overflows; scale the features (Standardize)";
+        lists.ok_or_else(|| Error::Value(overflow.into()))
     }
 
-    /// Offers each row to the lists whose limit its rank is within, with the list's number and
-    /// limit. False if `offer` gave up, or a rank was not finite.
+    /// Puts each row on the lists whose limit its rank is within; `prune` gives a list's new limit.
+    /// None if a list grew past `longest`, or a rank was not finite.
     fn scan<T: Precision>(
         &self,
         source: &dyn Source,
-        rows: &[u32],
-        right: &[u32],
+        (rows, right): (&[u32], &[u32]),
+        longest: usize,
+        prune: &dyn Fn(&mut Shortlist, &mut Pace) -> Result<f64>,
         context: Context,
-        offer: &mut dyn FnMut(usize, &mut f64, Candidate) -> bool,
-    ) -> Result<bool> {
-        let mut limits = vec![f64::INFINITY; self.lists() * right.len()];
+    ) -> Result<Option<Vec<Shortlist>>> {
+        let (mut lists, mut pace) = (Vec::new(), context.pace());
+        extend(&mut lists, repeat_n(Shortlist::default(), self.lists() * right.len()), "KNN")?;
+        let mut limits = vec![f64::INFINITY; lists.len()];
         let prepared = T::columns(source, right, context)?;
         let (height, width) = prepared.tile_shape();
         let mut tile = vec![T::ZERO; height.min(rows.len()) * width.min(stride(&(0..right.len())))];
         for left in rows.chunks(height) {
             context.check()?;
-            for first in (0..right.len()).step_by(width) {
-                let queries = first..right.len().min(first + width);
+            for queries in spans(right.len(), width) {
                 let tile = &mut tile[..left.len() * stride(&queries)];
-                prepared.fill(left, queries.clone(), tile)?;
+                prepared.fill(left, queries.clone(), tile, context)?;
                 for (&row, values) in left.iter().zip(tile.chunks(stride(&queries))) {
                     let (offset, code) = (self.offsets[row as usize], self.codes[row as usize]);
-                    let base = code as usize % self.lists() * right.len() + first;
+                    let base = code as usize % self.lists() * right.len() + queries.start;
                     let (values, mut at) = (&values[..queries.len()], 0);
                     while let Some(skipped) =
                         first_within(offset, self.factor, &values[at..], &limits[base + at..])
@@ -333,17 +329,20 @@ impl Voters<'_> {
                         at += skipped;
                         let rank = offset + self.factor * values[at].wide();
                         let slack = self.rounding * (rank.abs() + offset.abs());
-                        let weight = self.weights[row as usize];
-                        let found = Candidate { rank, slack, weight, code, row };
-                        if !(rank.is_finite() && offer(base + at, &mut limits[base + at], found)) {
-                            return Ok(false);
+                        let (list, weight) = (&mut lists[base + at], self.weights[row as usize]);
+                        if list.push(Candidate { rank, slack, weight, code, row })? {
+                            limits[base + at] = prune(list, &mut pace)?;
+                        }
+                        if !rank.is_finite() || list.candidates.len() > longest {
+                            return Ok(None);
                         }
                         at += 1;
                     }
                 }
             }
         }
-        Ok(true)
+        lists.iter_mut().try_for_each(|list| prune(list, &mut pace).map(drop))?;
+        Ok(Some(lists))
     }
 }
 
@@ -370,5 +369,25 @@ crate::dispatch! {
             rank.partial_cmp(&limits[at]).is_none_or(|side| side.is_le())
         };
         (start..values.len()).find(within)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simd::at_every_level;
+
+    #[test]
+    fn the_first_rank_within_its_limit_is_found_at_every_place() {
+        at_every_level(|| {
+            for (len, place) in (0..20).flat_map(|len| (0..=len).map(move |place| (len, place))) {
+                for within in [2.0, 3.0, f32::NAN] {
+                    let values: Vec<_> =
+                        (0..len).map(|at| if at < place { 1.0 } else { within }).collect();
+                    let found = first_within(1.0, -2.0, &values, &vec![-3.0; len]);
+                    assert_eq!(found, (place < len).then_some(place));
+                }
+            }
+        });
     }
 }

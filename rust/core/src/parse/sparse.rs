@@ -3,21 +3,26 @@
 use super::blocks::Blocks;
 use super::compression::Input;
 use super::lines::{self, Extras, Fault, Rows, is_keyword, sort_row};
-use crate::storage::Matrix;
+use crate::job::Pace;
+use crate::kernel::spans;
+use crate::memory::{extend, require, reserve};
+use crate::storage::{Dictionary, Matrix};
 use crate::{Buffer, Context, Error, Result, ensure};
 use bytemuck::Pod;
-use std::collections::HashMap;
 use std::sync::Mutex;
 
 /// Joining is serial, so more threads would only hold more blocks.
 const MOST_THREADS: usize = 16;
 const BLOCKS_PER_THREAD: usize = 8;
+/// The most memory that parsing takes for each byte of a long line.
+const EXPANSION: usize = 6;
+const WHAT: &str = "the file's rows";
 
 pub enum Names {
     /// Column 0 is the feature of this number, 0 or 1.
     From(u32),
     /// In order of first appearance.
-    Words(Vec<String>),
+    Words(Dictionary),
 }
 
 /// What stands before each row's features.
@@ -49,51 +54,45 @@ pub struct SparseReader<'a> {
 
 type Block = Result<std::result::Result<Rows, Box<Fault>>>;
 
-enum Failure {
-    NeedsWords(Error),
-    Other(Error),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Failure::Other(error)
-    }
-}
-
 impl SparseReader<'_> {
     pub fn read(&self, context: Context) -> Result<SparseFile> {
-        let not_a_number = match self.pass(false, context) {
-            Ok(joined) if joined.has_only_keywords() => None,
-            Ok(joined) => return joined.finish(self.text_heads, context),
-            Err(Failure::NeedsWords(error)) => Some(error),
-            Err(Failure::Other(error)) => return Err(error),
-        };
-        match (self.pass(true, context), not_a_number) {
-            (Ok(joined), Some(error)) if joined.is_meant_as_numbered() => Err(error),
-            (Ok(joined), _) => joined.finish(self.text_heads, context),
-            (Err(Failure::NeedsWords(error) | Failure::Other(error)), _) => Err(error),
+        let mut numbered = self.pass(false, context)?;
+        let not_a_number = numbered.not_a_number.take();
+        if not_a_number.is_none() && !numbered.has_only_keywords() {
+            return numbered.finish(self.text_heads, context);
+        }
+        drop(numbered);
+        match (self.pass(true, context)?, not_a_number) {
+            (joined, Some(error)) if joined.is_meant_as_numbered() => Err(error),
+            (joined, _) => joined.finish(self.text_heads, context),
         }
     }
 
-    fn pass(&self, as_words: bool, context: Context) -> std::result::Result<Joined, Failure> {
+    fn pass(&self, as_words: bool, context: Context) -> Result<Joined> {
         let context = context.with_threads(context.threads().min(MOST_THREADS));
         let mut blocks = Blocks::new((self.open)()?, self.block_size);
         let mut joined = Joined { line: self.first_line, starts: vec![0], ..Joined::default() };
         let mut meter = context.meter();
         let parse = |text: Result<Vec<u8>>, slot: &mut Option<Block>| {
             let spare = slot.take().and_then(|block| block.ok()?.ok()).unwrap_or_default();
-            *slot = Some(text.map(|text| lines::parse(&text, as_words, spare)));
+            *slot = Some(text.and_then(|text| {
+                require(EXPANSION * text.len(), "a long line")?;
+                Ok(lines::parse(&text, as_words, spare))
+            }));
         };
         // A small file never wakes a thread.
         let (mut parsed, mut fresh) = (vec![None, None], Vec::new());
-        parsed.iter_mut().for_each(|slot| parse(blocks.next(), slot));
+        for slot in &mut parsed {
+            context.check()?;
+            parse(blocks.next(), slot);
+        }
         if !blocks.ended {
             joined.reserve(&parsed, 1.25 * self.length as f64 / blocks.bytes_read as f64)?;
         }
-        while !blocks.ended {
+        while !blocks.ended && joined.not_a_number.is_none() {
             // One task joins the last round's blocks while the others parse this round's.
             fresh.resize_with(context.threads() * BLOCKS_PER_THREAD, || None);
-            let joining = Mutex::new((&mut joined, &mut parsed, Ok(())));
+            let joining = Mutex::new((&mut joined, &mut parsed));
             let (count, mut slots) = (fresh.len() + 1, fresh.iter_mut());
             let tasks = (0..count).map(|task| match task {
                 0 => None,
@@ -102,24 +101,23 @@ impl SparseReader<'_> {
             context.part(0.0).for_each(tasks, |task, _| {
                 if let Some((slot, text)) = task {
                     parse(text, slot);
-                } else if let Ok((joined, parsed, outcome)) = joining.lock().as_deref_mut() {
-                    *outcome = joined.append(parsed);
+                } else if let Ok((joined, parsed)) = joining.lock().as_deref_mut() {
+                    joined.append(parsed, context)?;
                 }
                 Ok(())
             })?;
-            joining.into_inner().map_or(Ok(()), |(_, _, outcome)| outcome)?;
             std::mem::swap(&mut parsed, &mut fresh);
             meter.reach(0.99 * (blocks.bytes_read as f64 / self.length as f64).min(1.0));
         }
-        joined.append(&mut parsed)?;
+        joined.append(&mut parsed, context)?;
         Ok(joined)
     }
 }
 
 /// Whether a word is more likely a slip among numbered features: "-1", "2.5", or "1:0.52" from a
 /// lost space.
-fn is_bad_number(word: &str) -> bool {
-    !word.starts_with(['e', 'E']) && word.bytes().all(|byte| b"0123456789+-.,;:eE".contains(&byte))
+fn is_bad_number(word: &[u8]) -> bool {
+    !matches!(word, [b'e' | b'E', ..]) && word.iter().all(|it| b"0123456789+-.,;:eE".contains(it))
 }
 
 #[derive(Default)]
@@ -131,7 +129,9 @@ struct Joined {
     values: Growing<f64>,
     starts: Vec<usize>,
     queries: Vec<i64>,
-    words: HashMap<String, u32>,
+    words: Dictionary,
+    /// The fault that ended the pass, in a line that is fine if features are words.
+    not_a_number: Option<Error>,
 }
 
 /// A vector on huge pages, which are far quicker to fill than small ones.
@@ -147,17 +147,15 @@ impl<T> Default for Growing<T> {
 }
 
 impl<T: Pod> Growing<T> {
-    fn reserve(&mut self, capacity: usize) -> Result<()> {
-        let mut larger = Buffer::zeroed(capacity.max(self.len))?;
-        larger[..self.len].copy_from_slice(&self.buffer[..self.len]);
-        self.buffer = larger;
-        Ok(())
-    }
-
-    fn extend(&mut self, more: &[T]) -> Result<()> {
+    fn extend(&mut self, more: &[T], pace: &mut Pace) -> Result<()> {
         let end = self.len + more.len();
         if end > self.buffer.len() {
-            self.reserve(end.max(2 * self.len))?;
+            let mut larger = Buffer::zeroed(end.max(2 * self.len))?;
+            for span in spans(self.len, 1 << 16) {
+                pace.count(span.len())?;
+                larger[span.clone()].copy_from_slice(&self.buffer[span]);
+            }
+            self.buffer = larger;
         }
         self.buffer[self.len..end].copy_from_slice(more);
         self.len = end;
@@ -179,64 +177,64 @@ impl Joined {
     }
 
     fn is_meant_as_numbered(&self) -> bool {
-        let mut features = self.words.keys().filter(|word| !is_keyword(word.as_bytes())).peekable();
-        features.peek().is_some() && features.all(|word| is_bad_number(word))
+        let mut features = self.words.keys().filter(|word| !is_keyword(word)).peekable();
+        features.peek().is_some() && features.all(is_bad_number)
     }
 
-    /// Makes room for `factor` times the entries of some blocks.
+    /// Makes room for `factor` times the entries of the first blocks.
     fn reserve(&mut self, blocks: &[Option<Block>], factor: f64) -> Result<()> {
         let sound = blocks.iter().flatten().flatten().flatten();
         let entries = sound.map(|rows| rows.values.len()).sum::<usize>() as f64 * factor;
-        self.columns.reserve(entries as usize)?;
-        self.values.reserve(entries as usize)
+        self.columns.buffer = Buffer::zeroed(entries as usize)?;
+        self.values.buffer = Buffer::zeroed(entries as usize)?;
+        Ok(())
     }
 
-    fn append(&mut self, blocks: &mut [Option<Block>]) -> std::result::Result<(), Failure> {
+    fn append(&mut self, blocks: &mut [Option<Block>], context: Context) -> Result<()> {
         for slot in blocks {
-            let fault = match slot.take().transpose()? {
-                None => continue,
+            match slot.take().filter(|_| self.not_a_number.is_none()).transpose()? {
+                None => {}
                 Some(Ok(mut rows)) => {
-                    self.append_rows(&mut rows)?;
+                    self.append_rows(&mut rows, &mut context.pace())?;
                     *slot = Some(Ok(Ok(rows)));
-                    continue;
                 }
-                Some(Err(fault)) => fault,
-            };
-            let error = Error::Value(format!("line {}: {}", self.line + fault.line, fault.text));
-            return Err(if fault.needs_words { Failure::NeedsWords(error) } else { error.into() });
+                Some(Err(fault)) => {
+                    let text = format!("line {}: {}", self.line + fault.line, fault.text);
+                    ensure!(fault.needs_words, "{text}");
+                    self.not_a_number = Some(Error::Value(text));
+                }
+            }
         }
         Ok(())
     }
 
-    fn append_rows(&mut self, rows: &mut Rows) -> Result<()> {
+    fn append_rows(&mut self, rows: &mut Rows, pace: &mut Pace) -> Result<()> {
         let all = &mut self.rows;
         all.extras.append(&mut rows.extras, all.lines.len());
+        reserve(&mut all.lines, rows.lines.len(), WHAT)?;
         for (&query, line) in rows.queries.iter().zip(&rows.lines) {
             ensure!(
                 all.lines.is_empty() || query.is_some() != self.queries.is_empty(),
                 "line {}: expected a qid on every line or on none",
                 self.line + line
             );
-            self.queries.extend(query);
+            extend(&mut self.queries, query, WHAT)?;
             all.lines.push(self.line + line);
         }
         if !rows.words.is_empty() {
-            let mut place = |word| {
-                let next = self.words.len() as u32;
-                *self.words.entry(word).or_insert(next)
-            };
-            let places: Vec<_> = rows.words.drain(..).map(&mut place).collect();
+            let places = rows.words.iter().map(|word| self.words.insert(word.as_bytes(), pace));
+            let places = places.collect::<Result<Vec<_>>>()?;
             rows.columns.iter_mut().for_each(|column| *column = places[*column as usize]);
         }
         self.line += rows.line_count;
-        self.starts.extend(rows.ends.iter().map(|end| self.values.len + end));
+        extend(&mut self.starts, rows.ends.iter().map(|end| self.values.len + end), WHAT)?;
         all.heads.push_str(&rows.heads);
         all.has_fractions |= rows.has_fractions;
         all.has_feature_zero |= rows.has_feature_zero;
         all.largest_feature = all.largest_feature.max(rows.largest_feature);
-        all.numbers.extend_from_slice(&rows.numbers);
-        self.columns.extend(&rows.columns)?;
-        self.values.extend(&rows.values)
+        extend(&mut all.numbers, rows.numbers.iter().copied(), WHAT)?;
+        self.columns.extend(&rows.columns, pace)?;
+        self.values.extend(&rows.values, pace)
     }
 
     fn finish(self, text_heads: bool, context: Context) -> Result<SparseFile> {
@@ -247,22 +245,17 @@ impl Joined {
             (_, true) => Heads::Floats(numbers),
             (_, false) => Heads::Integers(numbers.into_iter().map(|x| x as i64).collect()),
         };
-        let (width, names) = if words.is_empty() {
+        let (width, names) = if words.len() == 0 {
             let first = u32::from(!rows.has_feature_zero);
             columns.iter_mut().for_each(|column| *column -= first);
             ((rows.largest_feature + 1 - first) as usize, Names::From(first))
         } else {
-            let mut scratch = Vec::new();
-            for (row, span) in starts.windows(2).enumerate() {
-                if row % 4096 == 0 {
-                    context.check()?;
-                }
-                let span = span[0]..span[1];
+            let (mut scratch, mut pace) = (Vec::new(), context.pace());
+            for span in starts.windows(2).map(|ends| ends[0]..ends[1]) {
+                pace.count(span.len())?;
                 sort_row(&mut columns[span.clone()], &mut values[span], &mut scratch);
             }
-            let mut words: Vec<_> = words.into_iter().collect();
-            words.sort_unstable_by_key(|entry| entry.1);
-            (words.len(), Names::Words(words.into_iter().map(|entry| entry.0).collect()))
+            (words.len(), Names::Words(words))
         };
         let matrix = Matrix::sparse(width, starts, columns, values)?;
         let queries = (!queries.is_empty()).then_some(queries);

@@ -1,6 +1,7 @@
 //! New matrices from the columns of others.
 
 use super::Matrix;
+use crate::memory::extend;
 use crate::{Buffer, Context, Result, ensure};
 
 impl Matrix {
@@ -9,7 +10,7 @@ impl Matrix {
         let width = self.width();
         ensure!(sources.iter().all(|&source| source < width as i64), "only {width} columns exist");
         if self.is_sparse() {
-            return self.sparse_columns(sources);
+            return self.sparse_columns(sources, context);
         }
         Self::dense_from_rows(self.len(), sources.len(), context, |row, out| {
             let values = self.row(row).values();
@@ -19,7 +20,7 @@ impl Matrix {
         })
     }
 
-    fn sparse_columns(&self, sources: &[i64]) -> Result<Self> {
+    fn sparse_columns(&self, sources: &[i64], context: Context) -> Result<Self> {
         // Counted from 1, so that the untouched pages of a very wide matrix mean "dropped".
         let mut places = Buffer::<u32>::zeroed(self.width())?;
         for (place, &source) in sources.iter().enumerate().filter(|(_, source)| **source >= 0) {
@@ -27,7 +28,7 @@ impl Matrix {
             places[source as usize] = place as u32 + 1;
         }
         let places = &places[..];
-        Self::sparse_from_rows(self.len(), sources.len(), |row, entries| {
+        Self::sparse_from_rows(&[self], sources.len(), context, |row, entries| {
             self.row(row).for_each(|column, value| {
                 entries.extend(places[column].checked_sub(1).map(|place| (place, value)));
             });
@@ -45,28 +46,39 @@ impl Matrix {
                 out[split..].copy_from_slice(right.row(row).values());
             });
         }
-        Self::sparse_from_rows(rows, split + right.width(), |row, entries| {
-            for (matrix, offset) in [(self, 0), (right, split)] {
-                matrix.row(row).for_each(|column, value| {
+        Self::side_by_side(&[self, right], context)
+    }
+
+    /// A sparse copy of matrices of equal length, without explicit zeros.
+    pub(super) fn side_by_side(parts: &[&Self], context: Context) -> Result<Self> {
+        let width = parts.iter().map(|part| part.width()).sum();
+        Self::sparse_from_rows(parts, width, context, |row, entries| {
+            let mut offset = 0;
+            for part in parts {
+                part.row(row).for_each(|column, value| {
                     entries.extend((value != 0.0).then_some(((offset + column) as u32, value)));
                 });
+                offset += part.width();
             }
         })
     }
 
+    /// `write` makes each row's entries from that row of `parts`.
     fn sparse_from_rows(
-        rows: usize,
+        parts: &[&Self],
         width: usize,
+        context: Context,
         write: impl Fn(usize, &mut Vec<(u32, f64)>),
     ) -> Result<Self> {
         let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
-        let mut entries = Vec::new();
-        for row in 0..rows {
+        let (mut entries, mut pace) = (Vec::new(), context.pace());
+        for row in 0..parts[0].len() {
             entries.clear();
             write(row, &mut entries);
-            columns.extend(entries.iter().map(|entry| entry.0));
-            values.extend(entries.iter().map(|entry| entry.1));
+            extend(&mut columns, entries.iter().map(|entry| entry.0), "a sparse matrix")?;
+            extend(&mut values, entries.iter().map(|entry| entry.1), "a sparse matrix")?;
             starts.push(values.len());
+            pace.count(parts.iter().map(|part| part.row(row).values().len()).sum())?;
         }
         Self::sparse(width, starts, columns, values)
     }

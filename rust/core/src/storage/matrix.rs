@@ -57,12 +57,22 @@ impl<'a> Row<'a> {
 
     /// Overwrites `out`, which is at least as wide as the matrix.
     pub fn write_dense(self, out: &mut [f64]) {
-        if let Row::Dense(values) = self {
-            out[..values.len()].copy_from_slice(values);
-            out[values.len()..].fill(0.0);
-        } else {
-            out.fill(0.0);
-            self.for_each(|column, value| out[column] = value);
+        self.write_from(0, out);
+    }
+
+    /// Overwrites `out` with the columns from `first` on.
+    pub fn write_from(self, first: usize, out: &mut [f64]) {
+        let Row::Sparse(columns, values) = self else {
+            let values = self.values().get(first..).unwrap_or_default();
+            let (known, rest) = out.split_at_mut(values.len().min(out.len()));
+            known.copy_from_slice(&values[..known.len()]);
+            return rest.fill(0.0);
+        };
+        out.fill(0.0);
+        let start = columns.partition_point(|&column| (column as usize) < first);
+        for (&column, &value) in columns[start..].iter().zip(&values[start..]) {
+            let Some(out) = out.get_mut(column as usize - first) else { break };
+            *out = value;
         }
     }
 }
@@ -219,26 +229,11 @@ impl Matrix {
     pub fn detached(&self, context: Context) -> Result<Self> {
         match (&self.view, self.is_sparse()) {
             (None, _) => Ok(self.clone()),
-            (_, true) => self.to_sparse(),
+            (_, true) => Self::side_by_side(&[self], context),
             (_, false) => Self::dense_from_rows(self.len(), self.width(), context, |row, out| {
                 self.row(row).write_dense(out);
             }),
         }
-    }
-
-    /// A sparse copy without explicit zeros.
-    pub fn to_sparse(&self) -> Result<Self> {
-        let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
-        for row in self.rows() {
-            row.for_each(|column, value| {
-                if value != 0.0 {
-                    columns.push(column as u32);
-                    values.push(value);
-                }
-            });
-            starts.push(values.len());
-        }
-        Self::sparse(self.width(), starts, columns, values)
     }
 
     /// The row, column and value of the first NaN or infinity.
@@ -248,13 +243,8 @@ impl Matrix {
             return None;
         }
         let row = self.rows().position(|row| !all_finite(row.values()))?;
-        let mut found = None;
-        self.row(row).for_each(|column, value| {
-            if !value.is_finite() {
-                found.get_or_insert((row, column, value));
-            }
-        });
-        found
+        let (column, value) = self.row(row).non_zeros().find(|entry| !entry.1.is_finite())?;
+        Some((row, column, value))
     }
 }
 

@@ -16,12 +16,17 @@ pub trait KernelRows: Sync {
 pub struct SourceRows<'a> {
     columns: Box<dyn Columns<f64> + 'a>,
     len: usize,
+    context: Context<'a>,
 }
 
 impl<'a> SourceRows<'a> {
-    pub fn new(source: &'a dyn Source, context: Context) -> Result<Self> {
+    pub fn new(source: &'a dyn Source, context: Context<'a>) -> Result<Self> {
         let len = source.shape().1;
-        Ok(Self { columns: source.exact(&(0..len as u32).collect::<Vec<_>>(), context)?, len })
+        Ok(Self {
+            columns: source.exact(&(0..len as u32).collect::<Vec<_>>(), context)?,
+            len,
+            context,
+        })
     }
 }
 
@@ -30,7 +35,7 @@ impl KernelRows for SourceRows<'_> {
         let (mut values, tile) = (vec![0.0; stride(&(0..self.len))], self.columns.tile_shape().1);
         for (number, out) in values.chunks_mut(tile).enumerate() {
             let columns = number * tile..self.len.min((number + 1) * tile);
-            self.columns.fill(&[row as u32], columns, out)?;
+            self.columns.fill(&[row as u32], columns, out, self.context.without_cutoff())?;
         }
         values.truncate(self.len);
         Ok(values)

@@ -97,6 +97,7 @@ impl<'a, T: Precision> Cache<'a, T> {
                 &rows[at..=at],
                 number * width..rows.len().min((number + 1) * width),
                 out,
+                context,
             )?;
         }
         out[rows.len()..].fill(T::ZERO);

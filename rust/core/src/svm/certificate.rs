@@ -109,7 +109,7 @@ fn errors_of_rows(
         let mut tile = Buffer::<f32>::zeroed(height * stride(&span))?;
         for (left, factors) in left.chunks(height).zip(factors.chunks(height)) {
             let tile = &mut tile[..left.len() * stride(&span)];
-            columns.fill(left, span.clone(), tile)?;
+            columns.fill(left, span.clone(), tile, context)?;
             tile.iter_mut().for_each(|value| *value = value.abs());
             let terms: Vec<_> = (0..).zip(factors.iter().map(|factor| factor.abs())).collect();
             add_rows(sums, &terms, tile, stride(&span));

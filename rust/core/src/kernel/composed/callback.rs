@@ -1,6 +1,6 @@
 //! A kernel that the caller computes, a block at a time.
 
-use crate::kernel::{Bounds, Columns, PANEL, Source, stride};
+use crate::kernel::{Bounds, Columns, PANEL, Prepared, Source, stride};
 use crate::{Context, Result, ensure};
 use std::ops::Range;
 
@@ -27,26 +27,33 @@ impl Source for Callback {
         Bounds::rounded(self.largest)
     }
 
-    fn exact<'a>(&'a self, right: &[u32], _: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
-        Ok(Box::new(Prepared { function: &self.function, right: right.to_vec() }))
+    fn exact(&self, right: &[u32], _: Context) -> Prepared<'_, f64> {
+        Ok(Box::new(CallbackColumns { function: &self.function, right: right.to_vec() }))
     }
 }
 
-struct Prepared<'a> {
+struct CallbackColumns<'a> {
     function: &'a BlockFunction,
     right: Vec<u32>,
 }
 
-impl Columns<f64> for Prepared<'_> {
+impl Columns<f64> for CallbackColumns<'_> {
     fn tile_shape(&self) -> (usize, usize) {
         (128, 4 * PANEL)
     }
 
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [f64]) -> Result<()> {
+    fn fill(
+        &self,
+        left: &[u32],
+        columns: Range<usize>,
+        out: &mut [f64],
+        context: Context,
+    ) -> Result<()> {
         let (stride, right) = (stride(&columns), &self.right[columns]);
         if left.is_empty() || right.is_empty() {
             return Ok(());
         }
+        context.check()?;
         let values = (self.function)(left, right)?;
         ensure!(values.len() == left.len() * right.len(), "the kernel's block has the wrong size");
         for (out, values) in out.chunks_mut(stride).zip(values.chunks(right.len())) {

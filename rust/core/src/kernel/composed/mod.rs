@@ -2,24 +2,17 @@
 
 mod callback;
 mod combined;
-mod given;
 mod normalized;
 mod pairs;
+mod precomputed;
 
 pub use callback::{BlockFunction, Callback};
-pub use combined::{Combination, Combined};
-pub use given::{Given, symmetrised};
+pub use combined::{Combined, Operator};
 pub use normalized::{Form, WithDiagonals};
 pub use pairs::{Pairing, Pairs};
+pub use precomputed::{Precomputed, symmetrised};
 
-use crate::simd::Real;
-
-/// Denormals would slow every later product.
-#[inline(always)]
-fn flushed<T: Real>(value: T) -> T {
-    let tiny = T::of(if T::IS_F64 { 0.0 } else { 1e-30 });
-    if value < tiny && value > -tiny { T::ZERO } else { value }
-}
+use super::source::flushed;
 
 fn gathered<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
     rows.iter().map(|&row| values[row as usize]).collect()

@@ -1,7 +1,7 @@
 //! Functions of a kernel value k(x, y) and of k(x, x) and k(y, y): normalisations and distance.
 
-use super::{flushed, gathered};
-use crate::kernel::{Bounds, Columns, Source, stride};
+use super::flushed;
+use crate::kernel::{Bounds, Columns, Precision, Prepared, Source, stride};
 use crate::simd::Real;
 use crate::{Context, Result, dispatch, ensure};
 use std::ops::Range;
@@ -69,13 +69,10 @@ impl WithDiagonals {
         Ok(Self { base, form, left, right, bounds, from_fast })
     }
 
-    fn prepared<'a, B: Real, T: Real>(
-        &'a self,
-        base: Box<dyn Columns<B> + 'a>,
-        right: &[u32],
-    ) -> Prepared<'a, B, T> {
-        let right = gathered(&self.right, right).into_iter().map(B::of).collect();
-        Prepared { source: self, base, right, out: std::marker::PhantomData }
+    fn over<B: Precision>(&self, right: &[u32], context: Context) -> Result<Over<'_, B>> {
+        let base = B::columns(&*self.base, right, context)?;
+        let right = right.iter().map(|&row| B::of(self.right[row as usize])).collect();
+        Ok(Over { source: self, base, right })
     }
 }
 
@@ -96,35 +93,40 @@ impl Source for WithDiagonals {
         self.bounds
     }
 
-    fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
-        Ok(Box::new(self.prepared(self.base.exact(right, context)?, right)))
+    fn exact(&self, right: &[u32], context: Context) -> Prepared<'_, f64> {
+        Ok(Box::new(self.over::<f64>(right, context)?))
     }
 
-    fn fast<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f32> + 'a>> {
+    fn fast(&self, right: &[u32], context: Context) -> Prepared<'_, f32> {
         Ok(match self.from_fast {
-            true => Box::new(self.prepared(self.base.fast(right, context)?, right)),
-            false => Box::new(self.prepared(self.base.exact(right, context)?, right)),
+            true => Box::new(self.over::<f32>(right, context)?),
+            false => Box::new(self.over::<f64>(right, context)?),
         })
     }
 }
 
-/// Computes in `B` and writes `T`.
-struct Prepared<'a, B, T> {
+/// Columns that compute in `B`, over the base's values in that precision.
+struct Over<'a, B> {
     source: &'a WithDiagonals,
     base: Box<dyn Columns<B> + 'a>,
     right: Vec<B>,
-    out: std::marker::PhantomData<T>,
 }
 
-impl<B: Real, T: Real> Columns<T> for Prepared<'_, B, T> {
+impl<B: Real, T: Real> Columns<T> for Over<'_, B> {
     fn tile_shape(&self) -> (usize, usize) {
         self.base.tile_shape()
     }
 
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {
+    fn fill(
+        &self,
+        left: &[u32],
+        columns: Range<usize>,
+        out: &mut [T],
+        context: Context,
+    ) -> Result<()> {
         let stride = stride(&columns).max(1);
         let mut values = vec![B::ZERO; left.len() * stride];
-        self.base.fill(left, columns.clone(), &mut values)?;
+        self.base.fill(left, columns.clone(), &mut values, context)?;
         for ((&row, values), out) in
             left.iter().zip(values.chunks(stride)).zip(out.chunks_mut(stride))
         {

@@ -1,7 +1,7 @@
 //! Kernels between pairs of items, from a kernel between the items.
 
 use super::{flushed, gathered};
-use crate::kernel::{Bounds, Columns, Precision, Source, stride};
+use crate::kernel::{Bounds, Columns, Precision, Source, in_either_precision, stride};
 use crate::simd::Real;
 use crate::{Context, Result, ensure};
 use std::ops::Range;
@@ -42,14 +42,10 @@ impl Pairs {
         Ok(pairs)
     }
 
-    fn prepared<'a, T: Precision>(
-        &'a self,
-        right: &[u32],
-        context: Context,
-    ) -> Result<Box<dyn Columns<T> + 'a>> {
-        let ends =
-            |end: usize| T::columns(&*self.items, &gathered(&self.right[end], right), context);
-        Ok(Box::new(Prepared { pairs: self, ends: [ends(0)?, ends(1)?] }))
+    fn columns<T: Precision>(&self, right: &[u32], context: Context) -> Result<Ends<'_, T>> {
+        let [first, second] = self.right.each_ref().map(|items| gathered(items, right));
+        let prepare = |items| T::columns(&*self.items, items, context);
+        Ok(Ends { pairs: self, ends: [prepare(&first)?, prepare(&second)?] })
     }
 }
 
@@ -74,40 +70,40 @@ impl Source for Pairs {
             Pairing::Sum => (4.0 * most, 4.0 * error),
             Pairing::Ordered => (2.0 * most, 2.0 * error),
         };
-        Bounds {
-            largest,
-            absolute: error + 2.0 * f32::ROUNDING * largest,
-            root: 0.0,
-            relative: 0.0,
-        }
+        Bounds::absolute(largest, error + 2.0 * f32::ROUNDING * largest)
     }
 
-    fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
-        self.prepared(right, context)
-    }
-
-    fn fast<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f32> + 'a>> {
-        self.prepared(right, context)
-    }
+    in_either_precision!();
 }
 
-struct Prepared<'a, T> {
+struct Ends<'a, T> {
     pairs: &'a Pairs,
     ends: [Box<dyn Columns<T> + 'a>; 2],
 }
 
-impl<T: Real> Columns<T> for Prepared<'_, T> {
+impl<T: Real> Columns<T> for Ends<'_, T> {
     fn tile_shape(&self) -> (usize, usize) {
         let [a, b] = self.ends.each_ref().map(|end| end.tile_shape());
         (a.0.min(b.0), a.1.min(b.1))
     }
 
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {
+    fn fill(
+        &self,
+        left: &[u32],
+        columns: Range<usize>,
+        out: &mut [T],
+        context: Context,
+    ) -> Result<()> {
         let out = &mut out[..left.len() * stride(&columns)];
         let size = out.len();
         let tile = |left_end: usize, right_end: usize| -> Result<Vec<T>> {
             let (items, mut values) = (&self.pairs.left[left_end], vec![T::ZERO; size]);
-            self.ends[right_end].fill(&gathered(items, left), columns.clone(), &mut values)?;
+            self.ends[right_end].fill(
+                &gathered(items, left),
+                columns.clone(),
+                &mut values,
+                context,
+            )?;
             Ok(values)
         };
         out.fill(T::ZERO);

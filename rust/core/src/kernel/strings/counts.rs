@@ -1,15 +1,16 @@
 //! Sparse matrices of k-mer counts. Batches of sequences are counted at once, each with a small
 //! dictionary of its own, and then renumbered.
 
-use super::dictionary::Dictionary;
 use super::kmers::{Kmers, Walker};
-use crate::storage::Matrix;
+use crate::memory::{extend, reserve};
+use crate::storage::{Dictionary, Matrix};
 use crate::{Context, Error, Result};
 
 const BATCH_BYTES: usize = 8192;
 const BATCHES_PER_THREAD: usize = 12;
 const NANOSECONDS_PER_LETTER: f64 = 30.0;
 const ABSENT: u32 = u32::MAX;
+const WHAT: &str = "more counts of k-mers";
 
 /// Compressed rows, whose columns are numbers in `names` and are in no order.
 struct Batch {
@@ -21,25 +22,27 @@ struct Batch {
 
 impl Batch {
     fn of(kmers: &Kmers, sequences: &[&str], context: Context) -> Result<Self> {
-        let mut names = Dictionary::with_capacity(BATCH_BYTES);
+        let mut names = Dictionary::with_capacity(BATCH_BYTES)?;
         let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
         let mut counts = Vec::<f64>::new();
-        let mut walker = Walker::new(kmers);
+        let (mut walker, mut pace) = (Walker::new(kmers), context.pace());
         for sequence in sequences {
             for &(length, value) in &kmers.lengths {
                 walker.walk(sequence, length, context, |name| {
-                    let number = names.insert(name);
+                    let number = names.insert(name, &mut pace)?;
                     if number as usize == counts.len() {
-                        counts.push(0.0);
+                        extend(&mut counts, [0.0], WHAT)?;
                     }
                     if counts[number as usize] == 0.0 {
-                        columns.push(number);
+                        extend(&mut columns, [number], WHAT)?;
                     }
                     counts[number as usize] += 1.0;
+                    Ok(())
                 })?;
                 let first = values.len();
-                let seen = columns[first..].iter();
-                values.extend(seen.map(|&number| std::mem::take(&mut counts[number as usize])));
+                let seen =
+                    columns[first..].iter().map(|&it| std::mem::take(&mut counts[it as usize]));
+                extend(&mut values, seen, WHAT)?;
                 let norm = if kmers.unit_norm { squared(&values[first..]).sqrt() } else { 1.0 };
                 values[first..].iter_mut().for_each(|count| *count *= value / norm);
             }
@@ -49,16 +52,18 @@ impl Batch {
     }
 
     /// Gives each name the column `numbers` says, drops the absent ones, and sorts each row.
-    fn renumber(&mut self, numbers: &[u32]) {
+    fn renumber(&mut self, numbers: &[u32], context: Context) -> Result<()> {
         let (mut start, mut kept) = (0, 0);
         let (mut order, mut values) = (Vec::new(), Vec::new());
         for end in &mut self.starts[1..] {
             let columns = self.columns[start..*end].iter().map(|&name| numbers[name as usize]);
             let present = columns.zip(0..).filter(|(column, _)| *column != ABSENT);
             order.clear();
+            values.clear();
+            reserve(&mut order, *end - start, WHAT)?;
             order.extend(present.map(|(column, place): (u32, u64)| (column as u64) << 32 | place));
-            order.sort_unstable();
-            self.values[start..*end].clone_into(&mut values);
+            context.sort_by(&mut order, u64::cmp)?;
+            extend(&mut values, self.values[start..*end].iter().copied(), WHAT)?;
             for &entry in &order {
                 self.columns[kept] = (entry >> 32) as u32;
                 self.values[kept] = values[entry as u32 as usize];
@@ -68,6 +73,7 @@ impl Batch {
         }
         self.columns.truncate(kept);
         self.values.truncate(kept);
+        Ok(())
     }
 }
 
@@ -93,7 +99,7 @@ fn in_batches(
     for round in batches.chunks(BATCHES_PER_THREAD * context.threads()) {
         let context = context.part(round.len() as f64 / batches.len() as f64);
         let count = |batch: usize, context: Context| Batch::of(kmers, round[batch], context);
-        keep(context.map(round.len(), count)?, context)?;
+        context.map(round.len(), count).and_then(|it| keep(it, context)).map_err(with_advice)?;
         context.advance(1.0);
     }
     Ok(())
@@ -111,16 +117,20 @@ pub fn squared_norms(kmers: &Kmers, sequences: &[&str], context: Context) -> Res
     Ok(norms)
 }
 
-/// The names of the features that occur, sorted.
-pub fn vocabulary(kmers: &Kmers, sequences: &[&str], context: Context) -> Result<Vec<String>> {
-    let mut all = Dictionary::with_capacity(0);
+/// The names of the features that occur, sorted. They are kept in `all`.
+pub fn vocabulary<'a>(
+    kmers: &Kmers,
+    sequences: &[&str],
+    all: &'a mut Dictionary,
+    context: Context,
+) -> Result<Vec<&'a [u8]>> {
+    let (mut names, mut pace) = (Vec::new(), context.pace());
     in_batches(kmers, sequences, context, |batches, _| {
-        batches.iter().flat_map(|batch| batch.names.keys()).for_each(|name| _ = all.insert(name));
-        Ok(())
+        let mut names = batches.iter().flat_map(|batch| batch.names.keys());
+        names.try_for_each(|name| all.insert(name, &mut pace).map(drop))
     })?;
-    let mut names: Vec<&[u8]> = all.keys().collect();
-    names.sort_unstable();
-    Ok(names.into_iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+    extend(&mut names, all.keys(), WHAT).map_err(with_advice)?;
+    context.sort_by(&mut names, Ord::cmp).map(|()| names)
 }
 
 /// A row for each sequence, and a column for each of `names` or else for each feature that occurs.
@@ -130,36 +140,40 @@ pub fn features(
     names: Option<&[&str]>,
     context: Context,
 ) -> Result<Matrix> {
-    let mut all = Dictionary::with_capacity(names.map_or(0, <[_]>::len));
-    names.unwrap_or_default().iter().for_each(|name| _ = all.insert(name.as_bytes()));
+    let mut all = Dictionary::with_capacity(names.map_or(0, <[_]>::len))?;
+    let mut pace = context.pace();
+    for name in names.unwrap_or_default() {
+        all.insert(name.as_bytes(), &mut pace)?;
+    }
     let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
     in_batches(kmers, sequences, context, |mut batches, context| {
         // Threads can look names up at once, but new names must be numbered in order.
         let mut numbers = vec![Vec::new(); batches.len()];
-        for (batch, numbers) in batches.iter().zip(&mut numbers).filter(|_| names.is_none()) {
-            context.check()?;
-            numbers.extend(batch.names.keys().map(|name| all.insert(name)));
-        }
-        context.for_each(batches.iter_mut().zip(numbers), |(batch, mut numbers), _| {
-            if names.is_some() {
-                numbers.extend(batch.names.keys().map(|name| all.find(name).unwrap_or(ABSENT)));
+        for (batch, numbers) in batches.iter().zip(&mut numbers) {
+            reserve(numbers, batch.names.len(), WHAT)?;
+            for name in batch.names.keys().take_while(|_| names.is_none()) {
+                numbers.push(all.insert(name, &mut pace)?);
             }
-            batch.renumber(&numbers);
-            Ok(())
+        }
+        context.for_each(batches.iter_mut().zip(numbers), |(batch, mut numbers), context| {
+            let mut pace = context.pace();
+            for name in batch.names.keys().take_while(|_| names.is_some()) {
+                numbers.push(all.find(name, &mut pace)?.unwrap_or(ABSENT));
+            }
+            batch.renumber(&numbers, context)
         })?;
         for batch in batches {
             starts.extend(batch.starts[1..].iter().map(|end| values.len() + end));
-            append(&mut columns, &batch.columns)?;
-            append(&mut values, &batch.values)?;
+            pace.count(batch.values.len())?;
+            extend(&mut columns, batch.columns, WHAT)?;
+            extend(&mut values, batch.values, WHAT)?;
         }
         Ok(())
     })?;
     Matrix::sparse(all.len(), starts, columns, values)
 }
 
-fn append<T: Copy>(all: &mut Vec<T>, more: &[T]) -> Result<()> {
-    all.try_reserve(more.len())
-        .map_err(|_| Error::Memory(format!("cannot hold more than {} k-mer counts", all.len())))?;
-    all.extend_from_slice(more);
-    Ok(())
+fn with_advice(error: Error) -> Error {
+    let Error::Memory(text) = error else { return error };
+    Error::Memory(format!("too many k-mers: {text}; use a smaller k, or fewer mismatches or rows"))
 }

@@ -7,7 +7,6 @@ use std::io::Write;
 const WILDCARD: u8 = b'.';
 /// Long sequences are decoded this many letters at a time.
 const STRETCH: usize = 4096;
-const FEATURES_BETWEEN_CHECKS: usize = 1 << 18;
 
 #[derive(Clone, Copy)]
 pub enum Form {
@@ -19,8 +18,8 @@ pub enum Form {
     Positional,
     /// Every string over the alphabet that differs from the window in at most this many places.
     Neighbours(usize),
-    /// The window with each choice of this many places blanked out.
-    Blanked(usize),
+    /// The window with each choice of this many places left as gaps.
+    Gapped(usize),
 }
 
 pub struct Kmers {
@@ -51,12 +50,11 @@ pub(super) struct Walker<'a> {
     /// A stretch of the sequence, and the entry after it.
     letters: Vec<Letter>,
     name: Vec<u8>,
-    unchecked: usize,
 }
 
 impl<'a> Walker<'a> {
     pub fn new(kmers: &'a Kmers) -> Self {
-        Self { kmers, letters: Vec::new(), name: Vec::new(), unchecked: 0 }
+        Self { kmers, letters: Vec::new(), name: Vec::new() }
     }
 
     /// Calls `count` with each feature of each window of `length` letters.
@@ -65,7 +63,7 @@ impl<'a> Walker<'a> {
         text: &str,
         length: usize,
         context: Context,
-        mut count: impl FnMut(&[u8]),
+        mut count: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         let Kmers { alphabet, skip, .. } = self.kmers;
         let (mut unknown, mut skipped, mut position) = (0, 0, 0);
@@ -76,13 +74,14 @@ impl<'a> Walker<'a> {
             unknown += !known as usize;
             skipped += skip.contains(&value) as usize;
             if self.letters.len() == STRETCH + length {
-                self.walk_stretch(text, length, position, context, &mut count)?;
+                self.walk_stretch(text, length, position, &mut count)?;
                 self.letters.drain(..STRETCH);
                 position += STRETCH;
+                context.check()?;
             }
         }
         self.letters.push(Letter { value: '\0', start: text.len(), unknown, skipped });
-        self.walk_stretch(text, length, position, context, &mut count)
+        self.walk_stretch(text, length, position, &mut count)
     }
 
     fn walk_stretch(
@@ -90,8 +89,7 @@ impl<'a> Walker<'a> {
         text: &str,
         length: usize,
         first_position: usize,
-        context: Context,
-        count: &mut impl FnMut(&[u8]),
+        count: &mut impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         let (form, name) = (self.kmers.form, &mut self.name);
         let tolerated = if let Form::Neighbours(mismatches) = form { mismatches } else { 0 };
@@ -101,37 +99,29 @@ impl<'a> Walker<'a> {
                 continue;
             }
             let text = &text.as_bytes()[first.start..end.start];
-            let mut count = |name: &[u8]| {
-                self.unchecked += 1;
-                count(name);
-            };
             name.clear();
             match form {
-                Form::Plain => count(text),
+                Form::Plain => count(text)?,
                 Form::Positional => {
                     name.extend_from_slice(text);
                     write!(name, "@{position}")?;
-                    count(name);
+                    count(name)?;
                 }
                 Form::Wildcard => {
-                    count(text);
+                    count(text)?;
                     for interior in window[1..length].windows(2) {
                         name.clear();
                         name.extend_from_slice(&text[..interior[0].start - first.start]);
                         name.push(WILDCARD);
                         name.extend_from_slice(&text[interior[1].start - first.start..]);
-                        count(name);
+                        count(name)?;
                     }
                 }
                 Form::Neighbours(mismatches) => {
                     let alphabet = self.kmers.alphabet.as_deref().unwrap_or_default();
-                    neighbours(window, mismatches, alphabet, name, &mut count);
+                    neighbours(window, mismatches, alphabet, name, count)?;
                 }
-                Form::Blanked(blanks) => blanked(&window[..length], blanks, name, &mut count),
-            }
-            if self.unchecked > FEATURES_BETWEEN_CHECKS {
-                self.unchecked = 0;
-                context.check()?;
+                Form::Gapped(gaps) => gapped(&window[..length], gaps, name, count)?,
             }
         }
         Ok(())
@@ -152,40 +142,43 @@ fn neighbours(
     mismatches: usize,
     alphabet: &[char],
     name: &mut Vec<u8>,
-    count: &mut impl FnMut(&[u8]),
-) {
+    count: &mut impl FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
     for (at, pair) in rest.windows(2).enumerate() {
         if mismatches > 0 {
             let kept = name.len();
             for &other in alphabet.iter().filter(|&&other| other != pair[0].value) {
                 append(name, other);
-                neighbours(&rest[at + 1..], mismatches - 1, alphabet, name, count);
+                neighbours(&rest[at + 1..], mismatches - 1, alphabet, name, count)?;
                 name.truncate(kept);
             }
         }
         if pair[1].unknown > pair[0].unknown {
-            return;
+            return Ok(());
         }
         append(name, pair[0].value);
     }
-    count(name);
+    count(name)
 }
 
-fn blanked(rest: &[Letter], blanks: usize, name: &mut Vec<u8>, count: &mut impl FnMut(&[u8])) {
+fn gapped(
+    rest: &[Letter],
+    gaps: usize,
+    name: &mut Vec<u8>,
+    count: &mut impl FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
     for (at, letter) in rest.iter().enumerate() {
-        if blanks > 0 {
-            if rest.len() - at < blanks {
-                return;
+        if gaps > 0 {
+            if rest.len() - at < gaps {
+                return Ok(());
             }
             let kept = name.len();
             // No letter's UTF-8 holds this byte.
             name.push(0xff);
-            blanked(&rest[at + 1..], blanks - 1, name, count);
+            gapped(&rest[at + 1..], gaps - 1, name, count)?;
             name.truncate(kept);
         }
         append(name, letter.value);
     }
-    if blanks == 0 {
-        count(name);
-    }
+    if gaps == 0 { count(name) } else { Ok(()) }
 }

@@ -3,8 +3,10 @@
 //! Two windows add the number of k-mers over the alphabet that are near both. For windows of
 //! known letters that depends only on their Hamming distance.
 
-use super::coded::{Coded, Comparison, END, UNKNOWN};
-use crate::{Result, ensure};
+use super::coded::{Coded, END, UNKNOWN};
+use crate::job::Pace;
+use crate::memory::extend;
+use crate::{Context, Result, ensure};
 
 const MOST_MISMATCHES: usize = 6;
 const MOST_LENGTH: usize = 200;
@@ -71,9 +73,10 @@ pub struct Mismatch {
     by_distance: Vec<f64>,
     /// By [`Mismatch::place`].
     by_differences: Vec<f64>,
-    /// For each sequence, where the windows start that have unknown letters, but not too many.
-    partly_known: Vec<Vec<usize>>,
-    mean_partly_known: f64,
+    /// Where the windows start that have unknown letters, but not too many.
+    partly_known: Vec<usize>,
+    /// Where each sequence's part of `partly_known` ends, after a 0.
+    ends: Vec<usize>,
 }
 
 impl Mismatch {
@@ -84,24 +87,26 @@ impl Mismatch {
         letters: usize,
         only_unknown: bool,
         coded: &Coded,
+        context: Context,
     ) -> Result<Self> {
         ensure!(k > 0, "k must be at least 1");
         let mut by_distance = shared_neighbours(k, mismatches, letters)?;
         by_distance.truncate(if only_unknown { 0 } else { usize::MAX });
-        let partly_known: Vec<Vec<usize>> = (0..coded.len())
-            .map(|row| match coded.get(row) {
-                letters if letters.contains(&UNKNOWN) => {
-                    let counts = letters.windows(k).map(unknown_count).enumerate();
-                    let usable = counts.filter(|(_, count)| (1..=mismatches).contains(count));
-                    usable.map(|(start, _)| start).collect()
+        let (mut partly_known, mut ends, mut pace) = (Vec::new(), vec![0], context.pace());
+        for letters in (0..coded.len()).map(|row| coded.get(row)) {
+            let searched = if letters.contains(&UNKNOWN) { letters } else { &[] };
+            for (start, window) in searched.windows(k).enumerate() {
+                let unknown = window.iter().filter(|&&letter| letter == UNKNOWN).count();
+                if (1..=mismatches).contains(&unknown) {
+                    extend(&mut partly_known, [start], "the windows with unknown letters")?;
                 }
-                _ => Vec::new(),
-            })
-            .collect();
-        let windows: usize = partly_known.iter().map(Vec::len).sum();
+                pace.count(k)?;
+            }
+            ends.push(partly_known.len());
+        }
         let side = mismatches + 1;
         let differences =
-            (0..if windows > 0 { 2 * side.pow(4) } else { 0 }).map(|at| Differences {
+            (0..if partly_known.is_empty() { 0 } else { 2 * side.pow(4) }).map(|at| Differences {
                 known: at / side.pow(3),
                 first_unknown: at / side.pow(2) % side,
                 second_unknown: at / side % side,
@@ -109,8 +114,7 @@ impl Mismatch {
             });
         let by_differences =
             differences.map(|found| shared(k, mismatches, letters as f64, found)).collect();
-        let mean_partly_known = windows as f64 / coded.len().max(1) as f64;
-        Ok(Self { k, mismatches, by_distance, by_differences, partly_known, mean_partly_known })
+        Ok(Self { k, mismatches, by_distance, by_differences, partly_known, ends })
     }
 
     fn place(&self, found: Differences) -> usize {
@@ -133,15 +137,15 @@ impl Mismatch {
 
     /// The sum over the pairs of windows that hold an unknown letter.
     #[inline(always)]
-    fn with_unknown(&self, coded: &Coded, row: usize, other: usize) -> f64 {
-        let (first, second, mut total) = (coded.get(row), coded.get(other), 0.0);
-        for &start in &self.partly_known[row] {
-            total += self.along(&first[start..][..self.k], second, true);
+    fn with_unknown(&self, coded: &Coded, a: usize, b: usize, pace: &mut Pace) -> Result<f64> {
+        let mut total = 0.0;
+        for (own, other, unknown_too) in [(a, coded.get(b), true), (b, coded.get(a), false)] {
+            for &start in &self.partly_known[self.ends[own]..self.ends[own + 1]] {
+                total += self.along(&coded.get(own)[start..][..self.k], other, unknown_too);
+                pace.count(other.len())?;
+            }
         }
-        for &start in &self.partly_known[other] {
-            total += self.along(&second[start..][..self.k], first, false);
-        }
-        total
+        Ok(total)
     }
 
     /// One window's sum over a sequence's windows, or over only the known ones.
@@ -214,49 +218,41 @@ impl Mismatch {
             }
         }
     }
-}
 
-fn unknown_count(window: &[u16]) -> usize {
-    window.iter().filter(|&&letter| letter == UNKNOWN).count()
-}
-
-#[inline(always)]
-fn difference(a: u16, b: u16) -> u16 {
-    if a.max(b) >= UNKNOWN { VOID } else { (a != b) as u16 }
-}
-
-impl Comparison for Mismatch {
     #[inline(always)]
-    fn values<const N: usize>(
+    pub(super) fn values<const N: usize>(
         &self,
         coded: &Coded,
-        row: usize,
-        others: &[u32],
+        (row, others): (usize, &[u32]),
         panel: &[[u16; N]],
-    ) -> [f64; N] {
+        pace: &mut Pace,
+    ) -> Result<[f64; N]> {
         let (letters, mut total) = (coded.get(row), [0.0; N]);
         if !self.by_distance.is_empty() && letters.len().min(panel.len()) >= self.k {
             let (mut held, last) = ([[0; N]; SPAN], letters.len() - self.k);
             for offset in 0..=last + panel.len() - self.k {
                 let letters = &letters[last.saturating_sub(offset)..];
-                self.add_aligned(
-                    letters,
-                    &panel[offset.saturating_sub(last)..],
-                    &mut held,
-                    &mut total,
-                );
+                let panel = &panel[offset.saturating_sub(last)..];
+                self.add_aligned(letters, panel, &mut held, &mut total);
+                pace.count(letters.len().min(panel.len()))?;
             }
         }
         if !self.by_differences.is_empty() {
             for (total, &other) in total.iter_mut().zip(others) {
-                *total += self.with_unknown(coded, row, other as usize);
+                *total += self.with_unknown(coded, row, other as usize, pace)?;
             }
         }
-        total
+        Ok(total)
     }
 
-    fn cost(&self, length: f64) -> f64 {
+    pub(super) fn cost(&self, length: f64) -> f64 {
         let known = 0.04 * self.by_distance.len() as f64 * length * length;
-        known + 1.0 + self.mean_partly_known * (30.0 + length)
+        let partly_known = self.partly_known.len() as f64 / (self.ends.len() - 1).max(1) as f64;
+        known + 1.0 + partly_known * (30.0 + length)
     }
+}
+
+#[inline(always)]
+fn difference(a: u16, b: u16) -> u16 {
+    if a.max(b) >= UNKNOWN { VOID } else { (a != b) as u16 }
 }

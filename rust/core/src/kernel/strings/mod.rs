@@ -2,12 +2,13 @@
 
 mod coded;
 mod counts;
-mod dictionary;
 mod kmers;
 mod mismatch;
+#[cfg(test)]
+mod tests;
 mod weighted_degree;
 
-pub use coded::{Coded, Compared, Comparison, diagonal};
+pub use coded::{Coded, Compared, Comparison};
 pub use counts::{features, squared_norms, vocabulary};
 pub use kmers::{Form, Kmers};
 pub use mismatch::{Mismatch, shared_neighbours};

@@ -4,7 +4,8 @@
 //! then the position adds d + (d - 1) + ... + (d - r + 1), in units of 2 / (d (d + 1)). One pass
 //! in 16-bit integers therefore serves all lengths.
 
-use super::coded::{Coded, Comparison, END, UNKNOWN, UNMATCHED};
+use super::coded::{END, UNKNOWN, UNMATCHED};
+use crate::job::Pace;
 use crate::{Result, ensure};
 
 /// The gain of a position must fit in 16 bits.
@@ -12,7 +13,7 @@ const MOST_DEGREE: usize = 255;
 
 pub struct WeightedDegree {
     degree: u16,
-    shift: usize,
+    pub(super) shift: usize,
     mismatches: usize,
 }
 
@@ -23,7 +24,7 @@ impl WeightedDegree {
     }
 
     /// No value between sequences of at most this length is larger.
-    pub fn largest(&self, length: usize) -> f64 {
+    pub(super) fn largest(&self, length: usize) -> f64 {
         (0..=self.shift.min(length)).map(|shift| (length - shift) as f64 / (shift + 1) as f64).sum()
     }
 
@@ -63,20 +64,19 @@ impl WeightedDegree {
             }
         }
     }
-}
 
-impl Comparison for WeightedDegree {
     #[inline(always)]
-    fn values<const N: usize>(
+    pub(super) fn values<const N: usize>(
         &self,
-        coded: &Coded,
-        row: usize,
-        _: &[u32],
+        letters: &[u16],
         panel: &[[u16; N]],
-    ) -> [f64; N] {
-        let (letters, mut total) = (coded.get(row), [0.0; N]);
+        pace: &mut Pace,
+    ) -> Result<[f64; N]> {
+        let (mut total, steps) = ([0.0; N], letters.len().min(panel.len()) * (self.mismatches + 1));
+        pace.count(steps)?;
         self.add_aligned(letters, panel, &mut total);
         for shift in 1..=self.shift.min(letters.len().max(panel.len())) {
+            pace.count(2 * steps)?;
             let mut gains = [0.0; N];
             self.add_aligned(letters.get(shift..).unwrap_or_default(), panel, &mut gains);
             self.add_aligned(letters, panel.get(shift..).unwrap_or_default(), &mut gains);
@@ -89,16 +89,12 @@ impl Comparison for WeightedDegree {
         for value in &mut total {
             *value *= unit;
         }
-        total
+        Ok(total)
     }
 
-    fn cost(&self, length: f64) -> f64 {
+    pub(super) fn cost(&self, length: f64) -> f64 {
         let passes = 1.0 + 2.0 * length.min(self.shift as f64);
         passes * (0.2 + 0.03 * length) * (1 + 2 * self.mismatches) as f64
-    }
-
-    fn reach(&self, length: usize) -> usize {
-        length.saturating_add(self.shift)
     }
 }
 

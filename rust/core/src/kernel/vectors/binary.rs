@@ -2,8 +2,8 @@
 
 use super::Measure;
 use super::compressed::Compressed;
-use super::plain::{Plain, padded_norms};
-use crate::kernel::{Bounds, Columns, PANEL, Source, stride};
+use super::direct::{Direct, padded_norms};
+use crate::kernel::{Bounds, Columns, PANEL, Source, in_either_precision, stride};
 use crate::simd::Real;
 use crate::{Buffer, Context, Result, dispatch};
 use std::ops::Range;
@@ -11,23 +11,19 @@ use std::ops::Range;
 /// Past this many features for each entry of a row, the panels would dwarf the data.
 const MOST_WIDTH_PER_ENTRY: f64 = 200.0;
 
-pub fn seems_to_suit(rows: &Plain) -> bool {
+pub fn seems_to_suit(rows: &Direct) -> bool {
     rows.sample().flat_map(|row| row.values()).all(|&value| value == 0.0 || value == 1.0)
 }
 
 pub fn suits(rows: &Compressed) -> bool {
     rows.all_ones
         && rows.longest <= u8::MAX as usize
-        && rows.width as f64 <= MOST_WIDTH_PER_ENTRY * rows.entries_per_row()
+        && rows.width as f64 <= MOST_WIDTH_PER_ENTRY * rows.entries_per_row
 }
 
-pub struct Binary(Compressed);
+pub struct Binary(pub Compressed);
 
 impl Binary {
-    pub fn new(rows: Compressed) -> Self {
-        Self(rows)
-    }
-
     fn columns<T: Real>(&self, right: &[u32], context: Context) -> Result<BinaryColumns<'_, T>> {
         let right = self.0.rows.right_numbers(right);
         let panels = self.0.panels(&right, |_| 1, context)?;
@@ -41,7 +37,7 @@ impl Source for Binary {
     }
 
     fn cost(&self) -> f64 {
-        0.04 + 0.003 * self.0.entries_per_row()
+        0.04 + 0.003 * self.0.entries_per_row
     }
 
     fn memory(&self) -> usize {
@@ -49,16 +45,10 @@ impl Source for Binary {
     }
 
     fn bounds(&self) -> Bounds {
-        Bounds { relative: 0.0, ..Bounds::rounded(self.0.rows.largest_value(self.0.largest_norm)) }
+        Bounds::absolute(self.0.rows.largest_value(self.0.largest_norm), 0.0)
     }
 
-    fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
-        Ok(Box::new(self.columns(right, context)?))
-    }
-
-    fn fast<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f32> + 'a>> {
-        Ok(Box::new(self.columns(right, context)?))
-    }
+    in_either_precision!();
 }
 
 struct BinaryColumns<'a, T> {
@@ -72,7 +62,7 @@ impl<T: Real> Columns<T> for BinaryColumns<'_, T> {
         (if T::IS_F64 { 8 } else { 16 }, 4 * PANEL)
     }
 
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {
+    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T], _: Context) -> Result<()> {
         let (width, stride) = (self.rows.width.max(1), stride(&columns));
         let panels = &self.panels[columns.start * width..][..stride * width];
         fill_tile(self.rows, left, panels, &self.norms[columns.start..][..stride], out);

@@ -1,8 +1,8 @@
 //! Dense rows against packed panels: a matrix product, or direct differences for few features.
 
 use super::Measure;
-use super::plain::{Plain, accumulated, check_norm, padded_norms};
-use crate::kernel::{Bounds, Columns, PANEL, Source, stride};
+use super::direct::{Direct, accumulated, check_norm, padded_norms};
+use crate::kernel::{Bounds, Columns, PANEL, Source, in_either_precision, spans, stride};
 use crate::simd::{Lanes, Real, Simd};
 use crate::{Buffer, Context, Result, dispatch};
 use std::ops::Range;
@@ -10,6 +10,8 @@ use std::ops::Range;
 /// Up to this width differences are about as quick as products, and they cannot cancel.
 const FEW_FEATURES: usize = 16;
 const TILE_ROWS: usize = 6;
+/// The features that are packed or multiplied between two checkpoints.
+const STRETCH: usize = 1024;
 
 pub fn cost(measure: Measure, width: usize) -> f64 {
     let passes = if measure == Measure::L1Distance { 2.0 } else { 1.0 };
@@ -17,7 +19,7 @@ pub fn cost(measure: Measure, width: usize) -> f64 {
 }
 
 pub struct Dense {
-    rows: Plain,
+    rows: Direct,
     /// What the tiles add up: the measure itself, or products that distances are made from.
     summed: Measure,
     /// Subtracted from every row, so that a distant origin costs distances no digits.
@@ -28,7 +30,7 @@ pub struct Dense {
 }
 
 impl Dense {
-    pub fn new(rows: Plain, context: Context) -> Result<Self> {
+    pub fn new(rows: Direct, context: Context) -> Result<Self> {
         let width = rows.width();
         let summed = match rows.measure {
             Measure::SquaredDistance if width > FEW_FEATURES => Measure::Product,
@@ -61,25 +63,28 @@ impl Dense {
         self.summed != self.rows.measure
     }
 
-    /// The rows as tiles read them. f32 ones are kept; f64 ones are written to `scratch`.
+    /// Some features of rows as tiles read them. f32 ones are kept; f64 ones go to `scratch`.
     fn encoded<'a, T: Real>(
         &'a self,
         numbers: impl ExactSizeIterator<Item = usize>,
+        features: Range<usize>,
         scratch: &'a mut Vec<f64>,
     ) -> Vec<&'a [T]> {
-        let width = self.centre.len();
         if !T::IS_F64 {
             let centred: &[T] = bytemuck::cast_slice(&self.centred);
-            return numbers.map(|number| &centred[number * width..][..width]).collect();
+            return numbers
+                .map(|at| &centred[at * self.centre.len()..][features.clone()])
+                .collect();
         }
-        scratch.resize(numbers.len() * width, 0.0);
-        for (number, out) in numbers.zip(scratch.chunks_mut(width)) {
-            self.rows.row(number).write_dense(out);
+        let centre = &self.centre[features.clone()];
+        scratch.resize(numbers.len() * centre.len(), 0.0);
+        for (number, out) in numbers.zip(scratch.chunks_mut(centre.len())) {
+            self.rows.row(number).write_from(features.start, out);
             if self.needs_norms() {
-                out.iter_mut().zip(&self.centre).for_each(|(x, centre)| *x -= centre);
+                out.iter_mut().zip(centre).for_each(|(x, centre)| *x -= centre);
             }
         }
-        bytemuck::cast_slice(scratch).chunks(width).collect()
+        bytemuck::cast_slice(scratch).chunks(centre.len()).collect()
     }
 
     fn columns<T: Real>(&self, right: &[u32], context: Context) -> Result<DenseColumns<'_, T>> {
@@ -87,13 +92,19 @@ impl Dense {
         let mut panels = Buffer::<T>::zeroed(right.len().next_multiple_of(PANEL) * width)?;
         let context = context.sized_for(0.5 * panels.len() as f64);
         let work = panels.chunks_mut(PANEL * width).zip(right.chunks(PANEL));
-        context.for_each(work, |(panel, numbers), _| {
+        context.for_each(work, |(panel, numbers), context| {
             let (panel, mut scratch) = (panel.as_chunks_mut::<PANEL>().0, Vec::new());
-            for (part, numbers) in numbers.chunks(16).enumerate() {
-                let rows = self.encoded::<T>(numbers.iter().copied(), &mut scratch);
-                for (feature, line) in panel.iter_mut().enumerate() {
-                    let line = line[16 * part..].iter_mut();
-                    line.zip(&rows).for_each(|(out, row)| *out = row[feature]);
+            for (features, lines) in spans(width, STRETCH).zip(panel.chunks_mut(STRETCH)) {
+                for (part, numbers) in numbers.chunks(16).enumerate() {
+                    let rows =
+                        self.encoded(numbers.iter().copied(), features.clone(), &mut scratch);
+                    for (feature, line) in lines.iter_mut().enumerate() {
+                        let line = line[16 * part..].iter_mut();
+                        line.zip(&rows).for_each(|(out, row)| *out = row[feature]);
+                    }
+                }
+                if features.end < width {
+                    context.check()?;
                 }
             }
             Ok(())
@@ -144,13 +155,7 @@ impl Source for Dense {
         }
     }
 
-    fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
-        Ok(Box::new(self.columns(right, context)?))
-    }
-
-    fn fast<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f32> + 'a>> {
-        Ok(Box::new(self.columns(right, context)?))
-    }
+    in_either_precision!();
 }
 
 struct DenseColumns<'a, T> {
@@ -171,28 +176,49 @@ impl<T: Real> Columns<T> for DenseColumns<'_, T> {
         }
     }
 
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {
+    fn fill(
+        &self,
+        left: &[u32],
+        columns: Range<usize>,
+        out: &mut [T],
+        context: Context,
+    ) -> Result<()> {
         let (source, stride, mut scratch) = (self.source, stride(&columns), Vec::new());
         let width = source.centre.len();
-        let rows = source.encoded(left.iter().map(|&row| row as usize), &mut scratch);
+        let mut pace = context.pace();
         let panels = &self.panels[columns.start * width..][..stride * width];
-        fill_tile(source.summed, &rows, panels, out);
+        for features in spans(width, STRETCH) {
+            let (first, numbers) = (features.start, left.iter().map(|&row| row as usize));
+            let rows = source.encoded(numbers, features, &mut scratch);
+            fill_tile(source.summed, &rows, Panels { values: panels, width, first }, out);
+            pace.count(left.len() * width.min(STRETCH))?;
+        }
         if source.needs_norms() {
             let right = (&self.right[columns.clone()], &self.norms[columns.start..][..stride]);
             for (&row, out) in left.iter().zip(out.chunks_mut(stride)) {
-                source.rows.overlaps_to_distances((row, source.norms[row as usize]), right, out);
+                let left = (row, source.norms[row as usize]);
+                source.rows.overlaps_to_distances(left, right, out, &mut pace)?;
             }
         }
         Ok(())
     }
 }
 
-/// `ROWS` rows against one panel, with every running total in a register.
+/// Neighbouring panels of `width` features each, to be read from the feature `first` on.
+#[derive(Clone, Copy)]
+struct Panels<'a, T> {
+    values: &'a [T],
+    width: usize,
+    first: usize,
+}
+
+/// `ROWS` rows against one panel, with every running total in a register. If it `resumes`, the
+/// totals of the earlier features are in `out`.
 #[inline(always)]
 fn fill_registers<S: Simd, T: Real, const ROWS: usize>(
     summed: Measure,
     rows: &[&[T]; ROWS],
-    panel: &[[T; PANEL]],
+    (panel, resumes): (&[[T; PANEL]], bool),
     out: &mut [T],
     stride: usize,
 ) {
@@ -205,6 +231,13 @@ fn fill_registers<S: Simd, T: Real, const ROWS: usize>(
     for part in 0..PANEL / (vectors * lanes) {
         let first = part * vectors * lanes;
         let mut totals = [[T::Vector::<S>::zero(); 4]; ROWS];
+        if resumes {
+            for (row, totals) in totals.iter_mut().enumerate() {
+                for (k, total) in totals.iter_mut().enumerate().take(vectors) {
+                    *total = Lanes::load(&out[row * stride + first + k * lanes..]);
+                }
+            }
+        }
         for (feature, line) in panel.iter().enumerate() {
             let mut right = [T::Vector::<S>::zero(); 4];
             for (k, right) in right.iter_mut().enumerate().take(vectors) {
@@ -230,22 +263,17 @@ fn fill_registers<S: Simd, T: Real, const ROWS: usize>(
 fn fill_panels<S: Simd, T: Real, const ROWS: usize>(
     summed: Measure,
     rows: &[&[T]],
-    panels: &[T],
+    Panels { values, width, first }: Panels<T>,
     out: &mut [T],
 ) {
-    let width = rows[0].len();
-    let stride = panels.len() / width;
+    let stride = values.len() / width;
     let (groups, rest) = rows.as_chunks::<ROWS>();
-    for (number, panel) in panels.as_chunks::<PANEL>().0.chunks_exact(width).enumerate() {
-        let out = &mut out[number * PANEL..];
+    for (number, panel) in values.as_chunks::<PANEL>().0.chunks_exact(width).enumerate() {
+        let (panel, out) =
+            ((&panel[first..][..rows[0].len()], first > 0), &mut out[number * PANEL..]);
         for (at, rows) in groups.iter().enumerate() {
-            fill_registers::<S, T, ROWS>(
-                summed,
-                rows,
-                panel,
-                &mut out[at * ROWS * stride..],
-                stride,
-            );
+            let out = &mut out[at * ROWS * stride..];
+            fill_registers::<S, T, ROWS>(summed, rows, panel, out, stride);
         }
         for (at, &row) in rest.iter().enumerate() {
             let out = &mut out[(groups.len() * ROWS + at) * stride..];
@@ -255,7 +283,7 @@ fn fill_panels<S: Simd, T: Real, const ROWS: usize>(
 }
 
 dispatch! {
-    fn fill_tile<S, T: Real>(summed: Measure, rows: &[&[T]], panels: &[T], out: &mut [T]) {
+    fn fill_tile<S, T: Real>(summed: Measure, rows: &[&[T]], panels: Panels<T>, out: &mut [T]) {
         match summed {
             _ if rows.is_empty() => {}
             Measure::Product => fill_panels::<S, T, TILE_ROWS>(Measure::Product, rows, panels, out),

@@ -3,9 +3,9 @@
 mod binary;
 mod compressed;
 mod dense;
+mod direct;
 #[cfg(target_arch = "x86_64")]
-mod lattice;
-mod plain;
+mod quantised;
 mod sparse;
 #[cfg(test)]
 mod tests;
@@ -13,7 +13,8 @@ mod tests;
 use super::Source;
 use crate::storage::Matrix;
 use crate::{Context, Result};
-use plain::Plain;
+use compressed::Compressed;
+use direct::Direct;
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,32 +34,32 @@ pub fn between_vectors(
     right: Option<&Matrix>,
     context: Context,
 ) -> Result<Arc<dyn Source>> {
-    let rows = Plain::new(measure, left.clone(), right.cloned());
+    let rows = Direct::new(measure, left.clone(), right.cloned());
     let (left_count, right_count) = rows.shape();
     if left_count.min(right_count) <= FEW_ROWS || rows.width() == 0 {
-        return Ok(Arc::new(rows.checked()?));
+        return Ok(Arc::new(rows.measured(context)?));
     }
     let entries = rows.nonzeros_per_row();
     let context = context.part(0.0).sized_for(rows.stored_entries() as f64);
     let dense_cost = dense::cost(measure, rows.width());
     let sparse_cost = sparse::cost(measure, entries, rows.width());
     if sparse_cost < dense_cost && binary::seems_to_suit(&rows) {
-        let compressed = compressed::Compressed::new(rows, context)?;
+        let compressed = Compressed::new(rows, entries, context)?;
         return Ok(match binary::suits(&compressed) {
-            true => Arc::new(binary::Binary::new(compressed)),
-            false => Arc::new(sparse::Sparse::new(compressed)),
+            true => Arc::new(binary::Binary(compressed)),
+            false => Arc::new(sparse::Sparse(compressed)),
         });
     }
     #[cfg(target_arch = "x86_64")]
     if sparse::uses_panels(measure, entries, rows.width())
-        && lattice::cost(entries) < dense_cost.min(sparse_cost)
-        && let Some(lattice) = lattice::Lattice::new(&rows, context)?
+        && quantised::cost(entries) < dense_cost.min(sparse_cost)
+        && let Some(quantised) = quantised::Quantised::new(&rows, context)?
     {
-        return Ok(Arc::new(lattice));
+        return Ok(Arc::new(quantised));
     }
     // Only the dense form centres the data, which keeps more of it in f32's reach.
     if 2.0 * sparse_cost < dense_cost {
-        return Ok(Arc::new(sparse::Sparse::new(compressed::Compressed::new(rows, context)?)));
+        return Ok(Arc::new(sparse::Sparse(Compressed::new(rows, entries, context)?)));
     }
     Ok(Arc::new(dense::Dense::new(rows, context)?))
 }

@@ -2,14 +2,16 @@
 
 use super::Measure;
 use super::compressed::Compressed;
-use super::plain::padded_norms;
-use crate::kernel::{Bounds, Columns, PANEL, Source, stride};
+use super::direct::padded_norms;
+use crate::kernel::{Bounds, Columns, PANEL, Source, in_either_precision, stride};
+use crate::memory::filled;
 use crate::simd::{Lanes, Real};
 use crate::{Buffer, Context, Result, dispatch};
 use std::ops::Range;
 
 /// Past this many features for each entry of a row, the panels would dwarf the data.
 const MOST_WIDTH_PER_ENTRY: f64 = 40.0;
+const INDEX: &str = "a kernel's inverted index";
 
 pub fn uses_panels(measure: Measure, entries: f64, width: usize) -> bool {
     measure != Measure::L1Distance && width as f64 <= MOST_WIDTH_PER_ENTRY * entries
@@ -24,22 +26,15 @@ pub fn cost(measure: Measure, entries: f64, width: usize) -> f64 {
     0.2 + entries * (entries / width as f64).max(0.02)
 }
 
-pub struct Sparse {
-    rows: Compressed,
-    entries_per_row: f64,
-}
+pub struct Sparse(pub Compressed);
 
 impl Sparse {
-    pub fn new(rows: Compressed) -> Self {
-        Self { entries_per_row: rows.entries_per_row(), rows }
-    }
-
     fn columns<T: Real>(&self, right: &[u32], context: Context) -> Result<SparseColumns<'_, T>> {
-        let rows = &self.rows;
+        let rows = &self.0;
         let right = rows.rows.right_numbers(right);
-        let layout = match uses_panels(rows.rows.measure, self.entries_per_row, rows.width) {
+        let layout = match uses_panels(rows.rows.measure, rows.entries_per_row, rows.width) {
             true => Layout::Panels(rows.panels(&right, T::of, context)?),
-            false => Layout::Index(Index::new(rows, &right)),
+            false => Layout::Index(Index::new(rows, &right, context)?),
         };
         Ok(SparseColumns { rows, norms: padded_norms(&rows.norms, &right), right, layout })
     }
@@ -47,31 +42,25 @@ impl Sparse {
 
 impl Source for Sparse {
     fn shape(&self) -> (usize, usize) {
-        self.rows.rows.shape()
+        self.0.rows.shape()
     }
 
     fn cost(&self) -> f64 {
-        cost(self.rows.rows.measure, self.entries_per_row, self.rows.width.max(1))
+        cost(self.0.rows.measure, self.0.entries_per_row, self.0.width.max(1))
     }
 
     fn memory(&self) -> usize {
-        3 * self.rows.memory()
+        3 * self.0.memory()
     }
 
     fn bounds(&self) -> Bounds {
-        let (plain, norm) = (&self.rows.rows, self.rows.largest_norm);
-        let of_sum = f32::ROUNDING * (4.0 + (self.rows.longest as f64).sqrt());
-        let sums = if plain.measure == Measure::Product { 1.0 } else { 2.0 };
-        Bounds { absolute: sums * of_sum * norm, ..Bounds::rounded(plain.largest_value(norm)) }
+        let (direct, norm) = (&self.0.rows, self.0.largest_norm);
+        let of_sum = f32::ROUNDING * (4.0 + (self.0.longest as f64).sqrt());
+        let sums = if direct.measure == Measure::Product { 1.0 } else { 2.0 };
+        Bounds { absolute: sums * of_sum * norm, ..Bounds::rounded(direct.largest_value(norm)) }
     }
 
-    fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
-        Ok(Box::new(self.columns(right, context)?))
-    }
-
-    fn fast<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f32> + 'a>> {
-        Ok(Box::new(self.columns(right, context)?))
-    }
+    in_either_precision!();
 }
 
 /// For each feature, the columns that have it, in order, and their values.
@@ -81,15 +70,16 @@ struct Index<T> {
 }
 
 impl<T: Real> Index<T> {
-    fn new(rows: &Compressed, right: &[usize]) -> Self {
-        let mut starts = vec![0; rows.width + 2];
-        for &number in right {
-            rows.row(number).0.iter().for_each(|&feature| starts[feature as usize + 2] += 1);
+    fn new(rows: &Compressed, right: &[usize], context: Context) -> Result<Self> {
+        let (mut starts, mut pace) = (filled(0, rows.width + 2, INDEX)?, context.pace());
+        for features in right.iter().map(|&number| rows.row(number).0) {
+            features.iter().for_each(|&feature| starts[feature as usize + 2] += 1);
+            pace.count(features.len())?;
         }
         for feature in 2..starts.len() {
             starts[feature] += starts[feature - 1];
         }
-        let mut entries = vec![(0, T::ZERO); starts[rows.width + 1]];
+        let mut entries = filled((0, T::ZERO), starts[rows.width + 1], INDEX)?;
         for (&number, column) in right.iter().zip(0..) {
             let (features, values) = rows.row(number);
             for (&feature, &value) in features.iter().zip(values) {
@@ -97,8 +87,9 @@ impl<T: Real> Index<T> {
                 entries[*next] = (column, T::of(value));
                 *next += 1;
             }
+            pace.count(features.len())?;
         }
-        Self { starts, entries }
+        Ok(Self { starts, entries })
     }
 
     /// Adds `overlap` of each feature that the row shares with a column from `first` on.
@@ -139,13 +130,20 @@ fn l1_overlap<T: Real>(a: T, b: T) -> T {
 impl<T: Real> Columns<T> for SparseColumns<'_, T> {
     fn tile_shape(&self) -> (usize, usize) {
         match self.layout {
-            Layout::Panels(_) => (48, 2 * PANEL),
+            // Very long rows come a few at a time, which keeps a tile short.
+            Layout::Panels(_) => (((1 << 20) / self.rows.longest.max(1)).clamp(1, 48), 2 * PANEL),
             Layout::Index(_) => (4, 128 * PANEL),
         }
     }
 
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {
-        let (rows, stride) = (self.rows, stride(&columns));
+    fn fill(
+        &self,
+        left: &[u32],
+        columns: Range<usize>,
+        out: &mut [T],
+        context: Context,
+    ) -> Result<()> {
+        let (rows, stride, mut pace) = (self.rows, stride(&columns), context.pace());
         if let Layout::Panels(panels) = &self.layout {
             let width = rows.width.max(1);
             multiply(rows, left, &panels[columns.start * width..][..stride * width], stride, out);
@@ -159,9 +157,11 @@ impl<T: Real> Columns<T> for SparseColumns<'_, T> {
                     Measure::L1Distance => index.add(row, columns.start, out, l1_overlap),
                     _ => index.add(row, columns.start, out, |a, b| a * b),
                 }
+                pace.count(row.0.len() * columns.len() / PANEL)?;
             }
             if rows.rows.measure != Measure::Product {
-                rows.rows.overlaps_to_distances((number, rows.norms[number as usize]), right, out);
+                let left = (number, rows.norms[number as usize]);
+                rows.rows.overlaps_to_distances(left, right, out, &mut pace)?;
             }
         }
         Ok(())

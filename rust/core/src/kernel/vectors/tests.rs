@@ -1,7 +1,8 @@
 use super::*;
 use crate::Random;
 use crate::job::unwatched;
-use crate::kernel::{Map, Mapped, Precision, Stored, fill_rows};
+use crate::kernel::tests::{assert_close, checkpoints, one_tile, values};
+use crate::kernel::{Map, Mapped, Stored};
 use crate::simd::at_every_level;
 
 const MEASURES: [Measure; 3] = [Measure::Product, Measure::SquaredDistance, Measure::L1Distance];
@@ -24,14 +25,9 @@ fn drawn(rows: usize, (width, draw): (usize, Draw), random: &mut Random) -> Matr
     Matrix::dense(rows, width, (0..rows * width).map(|_| draw(random)).collect::<Vec<_>>()).unwrap()
 }
 
-fn values<T: Precision>(source: &dyn Source, context: Context) -> Vec<f64> {
-    let (left, right) = source.shape();
-    let numbers = |count: usize| (0..count as u32).collect::<Vec<_>>();
-    let columns = T::columns(source, &numbers(right), context).unwrap();
-    let mut out = vec![T::ZERO; left * right];
-    let mut rows: Vec<_> = out.chunks_mut(right).collect();
-    fill_rows(&*columns, &numbers(left), &mut rows, context).unwrap();
-    out.iter().map(|value| value.wide()).collect()
+fn sparse(matrix: &Matrix) -> Matrix {
+    let empty = Matrix::sparse(0, vec![0; matrix.len() + 1], vec![], vec![]).unwrap();
+    unwatched(1, |context| matrix.beside(&empty, context)).unwrap()
 }
 
 fn assert_within_bounds(source: &dyn Source, context: Context) {
@@ -54,12 +50,12 @@ fn every_form_matches_the_definition_and_keeps_its_bounds() {
     at_every_level(|| {
         for (form, measure) in FORMS.into_iter().flat_map(|form| MEASURES.map(|m| (form, m))) {
             let left = drawn(7, form, &mut random);
-            let right = drawn(270, form, &mut random).to_sparse().unwrap();
+            let right = sparse(&drawn(270, form, &mut random));
             for right in [None, Some(&right)] {
                 unwatched(1, |context| {
                     let source = between_vectors(measure, &left, right, context).unwrap();
-                    let plain = Plain::new(measure, left.clone(), right.cloned());
-                    let expected = values::<f64>(&plain, context);
+                    let direct = Direct::new(measure, left.clone(), right.cloned());
+                    let expected = values::<f64>(&direct, context);
                     for (got, want) in values::<f64>(&*source, context).iter().zip(expected) {
                         assert!((got - want).abs() <= 1e-12 * want.abs() + 1e-14, "{got} {want}");
                     }
@@ -79,6 +75,154 @@ fn every_form_matches_the_definition_and_keeps_its_bounds() {
             }
         }
     });
+}
+
+fn by_definition(measure: Measure, left: &Matrix, right: &Matrix) -> Vec<f64> {
+    let dense = |matrix: &Matrix| -> Vec<Vec<f64>> {
+        let mut rows = vec![vec![0.0; matrix.width()]; matrix.len()];
+        matrix.rows().zip(&mut rows).for_each(|(row, out)| row.for_each(|at, x| out[at] = x));
+        rows
+    };
+    let term = |(a, b): (&f64, &f64)| match measure {
+        Measure::Product => a * b,
+        Measure::SquaredDistance => (a - b).powi(2),
+        Measure::L1Distance => (a - b).abs(),
+    };
+    let (left, right) = (dense(left), dense(right));
+    left.iter().flat_map(|a| right.iter().map(|b| a.iter().zip(b).map(term).sum())).collect()
+}
+
+/// Compares one form with scalar loops. 7 rows are whole groups and a rest; 330 columns are a
+/// tile of four panels, one more panel and a part of one.
+fn check_form<S: Source>(
+    measures: &[Measure],
+    (widths, draw): (&[usize], Draw),
+    build: fn(Direct, Context) -> S,
+) {
+    let mut random = Random::new(3);
+    for (&width, &measure) in widths.iter().flat_map(|it| measures.iter().map(move |m| (it, m))) {
+        let left = drawn(7, (width, draw), &mut random);
+        let right = drawn(if width < 1000 { 330 } else { 9 }, (width, draw), &mut random);
+        let expected = by_definition(measure, &left, &right);
+        for right in [sparse(&right), right] {
+            at_every_level(|| {
+                unwatched(1, |context| {
+                    let rows = Direct::new(measure, left.clone(), Some(right.clone()));
+                    let source = build(rows, context);
+                    assert_close(&values::<f64>(&source, context), &expected, 1e-12);
+                    assert_within_bounds(&source, context);
+                });
+            });
+        }
+    }
+}
+
+fn compressed(rows: Direct, context: Context) -> Compressed {
+    Compressed::new(rows, 1.0, context).unwrap()
+}
+
+#[test]
+fn direct_rows_match_scalar_code_around_every_register_width() {
+    let widths = [1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 35];
+    check_form(&MEASURES, (&widths, FORMS[1].1), |rows, context| rows.measured(context).unwrap());
+}
+
+#[test]
+fn dense_panels_match_scalar_code_with_few_features_and_over_several_stretches() {
+    let widths = [1, 16, 17, 1024, 1025, 2100];
+    check_form(&MEASURES, (&widths, FORMS[1].1), |rows, it| dense::Dense::new(rows, it).unwrap());
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn byte_products_match_scalar_code_over_several_stretches() {
+    fn build(rows: Direct, context: Context) -> Box<dyn Source> {
+        match quantised::Quantised::new(&rows, context).unwrap() {
+            Some(source) => Box::new(source),
+            None => {
+                assert_eq!(crate::simd::level(), crate::simd::Level::Portable);
+                Box::new(rows.measured(context).unwrap())
+            }
+        }
+    }
+    let mut random = Random::new(4);
+    // A stretch is 160 features with AVX2 and 320 with VNNI. The last width fills 32-bit sums.
+    for width in [3, 4, 5, 159, 160, 161, 319, 320, 321, 645, 32_000] {
+        let mut pixels = |rows: usize, most: f64| {
+            let mut draw = |at: usize| match at {
+                0 | 1 => at as f64,
+                _ if width == 32_000 => most,
+                _ => random.below(400).saturating_sub(144) as f64,
+            };
+            let values: Vec<f64> = (0..rows * width).map(|at| draw(at) / 255.0).collect();
+            Matrix::dense(rows, width, values).unwrap()
+        };
+        let left = pixels(5, 255.0);
+        for (measure, most) in [(Measure::Product, 255.0), (Measure::SquaredDistance, 0.0)] {
+            let right = pixels(if width < 1000 { 70 } else { 4 }, most);
+            let expected = by_definition(measure, &left, &right);
+            at_every_level(|| {
+                unwatched(1, |context| {
+                    let source =
+                        build(Direct::new(measure, left.clone(), Some(right.clone())), context);
+                    assert_close(&values::<f64>(&*source, context), &expected, 1e-12);
+                    assert_within_bounds(&*source, context);
+                });
+            });
+        }
+    }
+}
+
+#[test]
+fn counted_overlaps_match_scalar_code() {
+    check_form(&MEASURES, (&[63, 64, 65, 130, 2000], FORMS[3].1), |rows, context| {
+        let rows = compressed(rows, context);
+        assert!(binary::suits(&rows));
+        binary::Binary(rows)
+    });
+}
+
+#[test]
+fn sparse_panels_and_the_inverted_index_match_scalar_code() {
+    fn build<const PANELS: bool>(rows: Direct, context: Context) -> sparse::Sparse {
+        let rows = compressed(rows, context);
+        assert_eq!(
+            sparse::uses_panels(rows.rows.measure, rows.entries_per_row, rows.width),
+            PANELS
+        );
+        sparse::Sparse(rows)
+    }
+    check_form(&MEASURES[..2], (&[9, 63, 64, 65, 1100], FORMS[6].1), build::<true>);
+    check_form(&MEASURES, (&[900], FORMS[7].1), build::<false>);
+    let rare: Draw = |random| if random.unit() < 3e-4 { random.unit() } else { 0.0 };
+    check_form(&MEASURES[2..], (&[30_000], rare), build::<false>);
+}
+
+#[test]
+fn distances_that_cancel_are_computed_again() {
+    let rows = [[1e4; 20], [1e4 + 1e-4; 20], [-1e4; 20], [-1e4; 20]];
+    let rows = Matrix::dense(4, 20, rows.as_flattened().to_vec()).unwrap();
+    let expected = by_definition(Measure::SquaredDistance, &rows, &rows)[1];
+    at_every_level(|| {
+        unwatched(1, |context| {
+            let direct = Direct::new(Measure::SquaredDistance, rows.clone(), None);
+            let source = dense::Dense::new(direct, context).unwrap();
+            assert!((values::<f64>(&source, context)[1] / expected - 1.0).abs() < 1e-12);
+        });
+    });
+}
+
+#[test]
+fn one_tile_of_very_wide_rows_has_checkpoints() {
+    let rows = drawn(4, (1 << 16, FORMS[1].1), &mut Random::new(5));
+    let direct = || Direct::new(Measure::L1Distance, rows.clone(), None);
+    unwatched(1, |context| {
+        assert!(one_tile(&direct().measured(context).unwrap()) >= 16);
+        assert!(one_tile(&dense::Dense::new(direct(), context).unwrap()) >= 4);
+        assert!(one_tile(&sparse::Sparse(compressed(direct(), context))) >= 1);
+    });
+    assert!(checkpoints(|context| direct().measured(context)) >= 4);
+    assert!(checkpoints(|context| Compressed::new(direct(), 1.0, context)) >= 12);
 }
 
 #[test]

@@ -1,9 +1,9 @@
-//! Values that are all `origin + step · byte`, such as pixels: exact products of integers, which
-//! skip the left row's zeros.
+//! Quantised rows, whose values are all `origin + step · byte`, as pixels are: exact products of
+//! integers, which skip the left row's zeros.
 
 use super::Measure;
-use super::plain::{Plain, check_norm};
-use crate::kernel::{Bounds, Columns, PANEL, Source, stride};
+use super::direct::{Direct, check_norm};
+use crate::kernel::{Bounds, Columns, PANEL, Source, in_either_precision, stride};
 use crate::simd::{ByteProducts, Entry, Real};
 use crate::storage::Row;
 use crate::{Buffer, Context, Result, dispatch};
@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// More features could overflow a 32-bit sum.
 const MOST_FEATURES: usize = 32_000;
-/// How far from the lattice, in steps, rounding to f64 can leave a value.
-const OFF_LATTICE: f64 = 1e-13;
+/// How far from a whole number, in steps, rounding to f64 can leave a value.
+const TOLERANCE: f64 = 1e-13;
 /// The lines of a panel that stay in the first-level cache while a tile's rows pass.
 const STRETCH: usize = 80;
 const BATCH: usize = 64;
@@ -23,8 +23,8 @@ pub fn cost(entries: f64) -> f64 {
     0.2 + 0.005 * entries
 }
 
-pub struct Lattice {
-    rows: Plain,
+pub struct Quantised {
+    rows: Direct,
     products: ByteProducts,
     step: f64,
     /// The words that cover all features.
@@ -60,7 +60,7 @@ impl Batch {
 }
 
 /// The origin and step that a sample of the rows suggests.
-fn guess(rows: &Plain) -> Option<(f64, f64)> {
+fn guess(rows: &Direct) -> Option<(f64, f64)> {
     let mut levels: Vec<f64> = Vec::new();
     for row in rows.sample().step_by(4) {
         let absent = (row.values().len() < rows.width()).then_some(&0.0);
@@ -80,7 +80,7 @@ fn guess(rows: &Plain) -> Option<(f64, f64)> {
 }
 
 dispatch! {
-    /// Writes each value's byte, and returns their totals if all are on the lattice.
+    /// Writes each value's byte, and returns their totals if all are whole steps.
     fn encode<S>(values: &[f64], origin: f64, step: f64, bytes: &mut [u8]) -> Option<(i32, i32)> {
         const TO_INTEGER: f64 = (1u64 << 52) as f64;
         let (per_step, mut fits) = (1.0 / step, true);
@@ -88,7 +88,7 @@ dispatch! {
             let steps = (value - origin) * per_step;
             let shifted = steps + TO_INTEGER;
             let whole = shifted.to_bits().wrapping_sub(TO_INTEGER.to_bits());
-            fits &= (whole < 256) & ((steps - (shifted - TO_INTEGER)).abs() <= OFF_LATTICE);
+            fits &= (whole < 256) & ((steps - (shifted - TO_INTEGER)).abs() <= TOLERANCE);
             *byte = whole as u8;
         }
         let (mut sum, mut squares) = (0, 0);
@@ -100,9 +100,9 @@ dispatch! {
     }
 }
 
-impl Lattice {
+impl Quantised {
     /// None if the processor or the data does not allow it.
-    pub fn new(rows: &Plain, context: Context) -> Result<Option<Self>> {
+    pub fn new(rows: &Direct, context: Context) -> Result<Option<Self>> {
         let (width, measure) = (rows.width(), rows.measure);
         let suits = measure != Measure::L1Distance && width <= MOST_FEATURES;
         let Some(products) = ByteProducts::detect().filter(|_| suits) else { return Ok(None) };
@@ -128,10 +128,8 @@ impl Lattice {
                     None => fits.store(false, Relaxed),
                 }
                 if per_word == 4 {
-                    batch.push(
-                        bytes.as_chunks().0.iter().map(|&four| u32::from_le_bytes(four)),
-                        &mut spare,
-                    );
+                    let word = |&four| u32::from_le_bytes(four);
+                    batch.push(bytes.as_chunks().0.iter().map(word), &mut spare);
                 } else {
                     let word = |&[low, high]: &[u8; 2]| u32::from_le_bytes([low, 0, high, 0]);
                     batch.push(bytes.as_chunks().0.iter().map(word), &mut spare);
@@ -168,7 +166,7 @@ impl Lattice {
         self.batches[number / BATCH].totals[number % BATCH]
     }
 
-    fn columns(&self, right: &[u32], context: Context) -> Result<LatticeColumns<'_>> {
+    fn columns(&self, right: &[u32], context: Context) -> Result<QuantisedColumns<'_>> {
         let right = self.rows.right_numbers(right);
         let padded = right.len().next_multiple_of(PANEL);
         let mut panels = Buffer::<u32>::zeroed(padded * self.lines)?;
@@ -187,11 +185,11 @@ impl Lattice {
         })?;
         let mut squares: Vec<i32> = right.iter().map(|&number| self.totals(number).1).collect();
         squares.resize(padded, 0);
-        Ok(LatticeColumns { source: self, panels, squares })
+        Ok(QuantisedColumns { source: self, panels, squares })
     }
 }
 
-impl Source for Lattice {
+impl Source for Quantised {
     fn shape(&self) -> (usize, usize) {
         self.rows.shape()
     }
@@ -210,24 +208,18 @@ impl Source for Lattice {
         Bounds { relative: 3.0 * f32::ROUNDING, ..rounded }
     }
 
-    fn exact<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
-        Ok(Box::new(self.columns(right, context)?))
-    }
-
-    fn fast<'a>(&'a self, right: &[u32], context: Context) -> Result<Box<dyn Columns<f32> + 'a>> {
-        Ok(Box::new(self.columns(right, context)?))
-    }
+    in_either_precision!();
 }
 
-struct LatticeColumns<'a> {
-    source: &'a Lattice,
+struct QuantisedColumns<'a> {
+    source: &'a Quantised,
     panels: Buffer<u32>,
     squares: Vec<i32>,
 }
 
 dispatch! {
     fn decode<S, T: Real>(
-        source: &Lattice,
+        source: &Quantised,
         left: &[u32],
         products: &[[i32; PANEL]],
         right_squares: &[i32],
@@ -250,12 +242,12 @@ dispatch! {
     }
 }
 
-impl<T: Real> Columns<T> for LatticeColumns<'_> {
+impl<T: Real> Columns<T> for QuantisedColumns<'_> {
     fn tile_shape(&self) -> (usize, usize) {
         (48, 8 * PANEL)
     }
 
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {
+    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T], _: Context) -> Result<()> {
         let (source, stride) = (self.source, stride(&columns));
         let lines = self.panels.as_chunks::<PANEL>().0;
         let mut products = Buffer::zeroed(left.len() * PANEL)?;

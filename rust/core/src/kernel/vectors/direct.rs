@@ -1,37 +1,45 @@
 //! The rows of both sides, and their values one pair at a time, straight from the definition.
 
 use super::Measure;
-use crate::kernel::{Bounds, Columns, PANEL, Source, stride};
+use crate::job::Pace;
+use crate::kernel::{Bounds, Columns, PANEL, Prepared, Source, stride};
 use crate::simd::{Lanes, Real};
 use crate::storage::{Matrix, Row};
 use crate::{Context, Result, dispatch, ensure};
 use std::ops::Range;
-use std::sync::OnceLock;
 
 const SAMPLED_ROWS: usize = 128;
+/// Fewer rows are sampled where they are so long that the passes over them would be.
+const SAMPLED_VALUES: usize = 1 << 24;
 /// An f64 distance this far below its rows' norms has lost digits, and is computed again.
 const CANCELLED: f64 = 1e-3;
 
 /// Rows are numbered through the left side and then, if it differs, the right.
 #[derive(Clone)]
-pub struct Plain {
+pub struct Direct {
     pub measure: Measure,
     left: Matrix,
     right: Option<Matrix>,
-    largest_norm: OnceLock<f64>,
+    /// Found by [`Self::measured`].
+    largest_norm: f64,
 }
 
-impl Plain {
+impl Direct {
     pub fn new(measure: Measure, left: Matrix, right: Option<Matrix>) -> Self {
-        Self { measure, left, right, largest_norm: OnceLock::new() }
+        Self { measure, left, right, largest_norm: f64::INFINITY }
     }
 
-    /// Refuses values so large that a result could overflow.
-    pub fn checked(self) -> Result<Self> {
-        if self.measure == Measure::Product {
-            check_norm(self.bounds().largest)?;
+    /// Ready to be a source. Refuses values so large that a product could overflow.
+    pub fn measured(self, context: Context) -> Result<Self> {
+        let (mut largest_norm, mut pace) = (0.0, context.pace());
+        for values in (0..self.count()).map(|row| self.row(row).values()) {
+            largest_norm = self.norm(values).max(largest_norm);
+            pace.count(values.len())?;
         }
-        Ok(self)
+        if self.measure == Measure::Product {
+            check_norm(largest_norm)?;
+        }
+        Ok(Self { largest_norm, ..self })
     }
 
     pub fn count(&self) -> usize {
@@ -60,9 +68,10 @@ impl Plain {
         right.iter().map(|&row| first + row as usize).collect()
     }
 
-    /// Evenly spaced rows of the left side.
+    /// Evenly spaced rows of the left side, which must have some.
     pub fn sample(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
-        let count = self.left.len().min(SAMPLED_ROWS);
+        let affordable = SAMPLED_VALUES / self.left.row(0).values().len().max(1);
+        let count = self.left.len().min(affordable.clamp(1, SAMPLED_ROWS));
         (0..count).map(move |at| self.left.row(at * self.left.len() / count))
     }
 
@@ -89,16 +98,14 @@ impl Plain {
         }
     }
 
-    fn value(&self, a: Row, b: Row) -> f64 {
-        let term = |a: f64, b: f64| match self.measure {
-            Measure::Product => a * b,
-            Measure::SquaredDistance => (a - b) * (a - b),
-            Measure::L1Distance => (a - b).abs(),
-        };
+    /// The value between the rows of these numbers.
+    fn value(&self, a: usize, b: usize, pace: &mut Pace) -> Result<f64> {
+        let (a, b) = (self.row(a), self.row(b));
+        pace.count(a.values().len() + b.values().len())?;
         if let (Row::Dense(a), Row::Dense(b)) = (a, b) {
             let shared = a.len().min(b.len());
-            let rest = a[shared..].iter().chain(&b[shared..]).map(|&x| term(x, 0.0));
-            return between_dense(self.measure, &a[..shared], &b[..shared]) + rest.sum::<f64>();
+            let rest = a[shared..].iter().chain(&b[shared..]).map(|&x| term(self.measure, x, 0.0));
+            return Ok(between_dense(self.measure, &a[..shared], &b[..shared]) + rest.sum::<f64>());
         }
         let entry = |row: Row, at: usize| match row {
             Row::Dense(values) => values.get(at).map(|&x| (at, x)),
@@ -109,10 +116,10 @@ impl Plain {
             let (a_column, x) = entry(a, i).unwrap_or((usize::MAX, 0.0));
             let (b_column, y) = entry(b, j).unwrap_or((usize::MAX, 0.0));
             if a_column.min(b_column) == usize::MAX {
-                return total;
+                return Ok(total);
             }
             let (in_a, in_b) = (a_column <= b_column, b_column <= a_column);
-            total += term(if in_a { x } else { 0.0 }, if in_b { y } else { 0.0 });
+            total += term(self.measure, if in_a { x } else { 0.0 }, if in_b { y } else { 0.0 });
             (i, j) = (i + usize::from(in_a), j + usize::from(in_b));
         }
     }
@@ -124,14 +131,16 @@ impl Plain {
         (left, left_norm): (u32, f64),
         (right, right_norms): (&[usize], &[T]),
         values: &mut [T],
-    ) {
+        pace: &mut Pace,
+    ) -> Result<()> {
         if subtract_from_norms(T::of(left_norm), right_norms, values) {
             for ((value, &right), norm) in values.iter_mut().zip(right).zip(right_norms) {
                 if value.wide() < CANCELLED * (left_norm + norm.wide()) {
-                    *value = T::of(self.value(self.row(left as usize), self.row(right)));
+                    *value = T::of(self.value(left as usize, right, pace)?);
                 }
             }
         }
+        Ok(())
     }
 }
 
@@ -168,7 +177,17 @@ dispatch! {
     }
 }
 
-/// `total` with one feature's part of the measure added.
+/// One feature's part of the measure.
+#[inline(always)]
+fn term(measure: Measure, a: f64, b: f64) -> f64 {
+    match measure {
+        Measure::Product => a * b,
+        Measure::SquaredDistance => (a - b) * (a - b),
+        Measure::L1Distance => (a - b).abs(),
+    }
+}
+
+/// `total` with the [`term`] of each lane added.
 #[inline(always)]
 pub fn accumulated<V: Lanes>(measure: Measure, a: V, b: V, total: V) -> V {
     match measure {
@@ -185,11 +204,7 @@ dispatch! {
         let (a, b) = (a.chunks_exact(2 * lanes), b.chunks_exact(2 * lanes));
         let mut rest = 0.0;
         for (a, b) in a.remainder().iter().zip(b.remainder()) {
-            rest += match measure {
-                Measure::Product => a * b,
-                Measure::SquaredDistance => (a - b) * (a - b),
-                Measure::L1Distance => (a - b).abs(),
-            };
+            rest += term(measure, *a, *b);
         }
         for (a, b) in a.zip(b) {
             for (k, total) in totals.iter_mut().enumerate() {
@@ -201,7 +216,7 @@ dispatch! {
     }
 }
 
-impl Source for Plain {
+impl Source for Direct {
     fn shape(&self) -> (usize, usize) {
         (self.left.len(), self.right.as_ref().unwrap_or(&self.left).len())
     }
@@ -211,28 +226,31 @@ impl Source for Plain {
     }
 
     fn bounds(&self) -> Bounds {
-        let norm = self.largest_norm.get_or_init(|| {
-            (0..self.count()).map(|row| self.norm(self.row(row).values())).fold(0.0, f64::max)
-        });
-        Bounds::rounded(self.largest_value(*norm))
+        Bounds::rounded(self.largest_value(self.largest_norm))
     }
 
-    fn exact<'a>(&'a self, right: &[u32], _: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
-        Ok(Box::new(PlainColumns { rows: self, right: self.right_numbers(right) }))
+    fn exact(&self, right: &[u32], _: Context) -> Prepared<'_, f64> {
+        Ok(Box::new(DirectColumns { rows: self, right: self.right_numbers(right) }))
     }
 }
 
-struct PlainColumns<'a> {
-    rows: &'a Plain,
+struct DirectColumns<'a> {
+    rows: &'a Direct,
     right: Vec<usize>,
 }
 
-impl Columns<f64> for PlainColumns<'_> {
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [f64]) -> Result<()> {
+impl Columns<f64> for DirectColumns<'_> {
+    fn fill(
+        &self,
+        left: &[u32],
+        columns: Range<usize>,
+        out: &mut [f64],
+        context: Context,
+    ) -> Result<()> {
+        let mut pace = context.pace();
         for (&left, out) in left.iter().zip(out.chunks_mut(stride(&columns))) {
-            let left = self.rows.row(left as usize);
             for (out, &right) in out.iter_mut().zip(&self.right[columns.clone()]) {
-                *out = self.rows.value(left, self.rows.row(right));
+                *out = self.rows.value(left as usize, right, &mut pace)?;
             }
         }
         Ok(())

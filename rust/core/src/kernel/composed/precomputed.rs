@@ -1,7 +1,7 @@
 //! Kernel values that the user computed.
 
 use super::{flushed, gathered};
-use crate::kernel::{Bounds, Columns, PANEL, Source, stride};
+use crate::kernel::{Bounds, Columns, PANEL, Source, in_either_precision, stride};
 use crate::simd::Real;
 use crate::storage::Matrix;
 use crate::{Context, Result, ensure};
@@ -12,7 +12,7 @@ const ASYMMETRY: f64 = 2e-5;
 const BLOCK: usize = 64;
 
 /// Chosen columns of a dense matrix.
-pub struct Given {
+pub struct Precomputed {
     matrix: Matrix,
     columns: Vec<u32>,
     /// Whether the matrix's rows are the right side, and `columns` the left.
@@ -20,7 +20,7 @@ pub struct Given {
     largest: f64,
 }
 
-impl Given {
+impl Precomputed {
     /// No value of `matrix` may be larger in magnitude than `largest`.
     pub fn new(matrix: Matrix, columns: Vec<u32>, transposed: bool, largest: f64) -> Result<Self> {
         ensure!(!matrix.is_sparse(), "a kernel matrix must be dense");
@@ -29,13 +29,13 @@ impl Given {
         Ok(Self { matrix, columns, transposed, largest })
     }
 
-    fn prepared<'a, T: Real>(&'a self, right: &[u32]) -> Box<dyn Columns<T> + 'a> {
+    fn columns(&self, right: &[u32], _: Context) -> Result<PrecomputedColumns<'_>> {
         let right = if self.transposed { right.to_vec() } else { gathered(&self.columns, right) };
-        Box::new(Prepared { given: self, right })
+        Ok(PrecomputedColumns { source: self, right })
     }
 }
 
-impl Source for Given {
+impl Source for Precomputed {
     fn shape(&self) -> (usize, usize) {
         let (rows, columns) = (self.matrix.len(), self.columns.len());
         if self.transposed { (columns, rows) } else { (rows, columns) }
@@ -49,31 +49,25 @@ impl Source for Given {
         Bounds::rounded(self.largest)
     }
 
-    fn exact<'a>(&'a self, right: &[u32], _: Context) -> Result<Box<dyn Columns<f64> + 'a>> {
-        Ok(self.prepared(right))
-    }
-
-    fn fast<'a>(&'a self, right: &[u32], _: Context) -> Result<Box<dyn Columns<f32> + 'a>> {
-        Ok(self.prepared(right))
-    }
+    in_either_precision!();
 }
 
-struct Prepared<'a> {
-    given: &'a Given,
+struct PrecomputedColumns<'a> {
+    source: &'a Precomputed,
     /// Columns of the matrix, or its rows if it is transposed.
     right: Vec<u32>,
 }
 
-impl<T: Real> Columns<T> for Prepared<'_> {
+impl<T: Real> Columns<T> for PrecomputedColumns<'_> {
     fn tile_shape(&self) -> (usize, usize) {
-        if self.given.transposed { (256, PANEL) } else { (16, 32 * PANEL) }
+        if self.source.transposed { (256, PANEL) } else { (16, 32 * PANEL) }
     }
 
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T]) -> Result<()> {
-        let (Given { matrix, .. }, stride) = (self.given, stride(&columns));
+    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T], _: Context) -> Result<()> {
+        let (Precomputed { matrix, .. }, stride) = (self.source, stride(&columns));
         let right = &self.right[columns];
-        if self.given.transposed {
-            let left = gathered(&self.given.columns, left);
+        if self.source.transposed {
+            let left = gathered(&self.source.columns, left);
             for (place, &row) in right.iter().enumerate() {
                 let values = matrix.row(row as usize).values();
                 for (out, &column) in out.chunks_mut(stride).zip(&left) {
