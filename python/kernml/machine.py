@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import os
 import sys
@@ -19,27 +20,35 @@ _limited_to: int | None = None
 """The threads that threadpoolctl allows."""
 
 
+def _cgroup_folders(root: Path) -> Iterator[Path]:
+    """Those of this process's cgroups and their ancestors. Slurm limits an ancestor, and a
+    container may see its own cgroup as the top one."""
+    with contextlib.suppress(OSError, ValueError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            own = Path(path.lstrip("/"))
+            # v2 names no controller. v1's folder has the name of one, or of all that it mounts.
+            if (names := {controllers, *controllers.split(",")}) & {"", "cpu", "memory"}:
+                for name, group in itertools.product(names, (own, *own.parents)):
+                    yield root / "sys/fs/cgroup" / name / group
+
+
 def cgroup_limits(root: Path = Path("/")) -> tuple[float, float]:
     """The cores and bytes that the tightest of this process's cgroups allows, in v1 or v2."""
     cores = size = math.inf
-    with contextlib.suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            # A container sees only the upper part of its path, and Slurm limits an ancestor.
-            own = Path(path.lstrip("/"))
-            for group in (root / "sys/fs/cgroup" / controllers / it for it in (own, *own.parents)):
-                for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
-                    with contextlib.suppress(OSError, ValueError):
-                        text = " ".join((group / name).read_text() for name in names)
-                        quota, period = map(int, text.split())
-                        cores = min(cores, math.ceil(quota / period) if quota > 0 else cores)
-                for name in ("memory.max", "memory.limit_in_bytes"):
-                    with contextlib.suppress(OSError, ValueError):
-                        size = min(size, int((group / name).read_text()))
+    for group in _cgroup_folders(root):
+        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+            # No limit is "max" in v2, and a quota of -1 in v1.
+            with contextlib.suppress(OSError, ValueError):
+                text = " ".join((group / name).read_text() for name in names)
+                quota, period = map(int, text.split())
+                cores = min(cores, math.ceil(quota / period)) if min(quota, period) > 0 else cores
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+            with contextlib.suppress(OSError, ValueError):
+                size = min(size, int((group / name).read_text()) or size)
     return cores, size
 
 
-@functools.cache
 def _given() -> tuple[float, int]:
     cores, size = cgroup_limits()
     with contextlib.suppress(AttributeError, OSError, ValueError):
@@ -48,14 +57,28 @@ def _given() -> tuple[float, int]:
     return cores, ceiling
 
 
+_CORES, _BYTES = _given()
+
+
 def _cores() -> int:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else _ALL_CORES
-    return int(min(cores, _given()[0]))
+    return int(min(cores, _CORES))
+
+
+@functools.cache
+def _first_environment() -> dict[str, str]:
+    import psutil
+
+    return dict(psutil.Process().environ())
 
 
 def _openmp_threads() -> int | None:
     """joblib and Dask give each worker its share of the cores in this variable."""
-    first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    if given == "1" and "distributed" in sys.modules and "MALLOC_TRIM_THRESHOLD_" in os.environ:
+        # Dask sets these two in the process that starts its workers, which then inherit them.
+        given = _first_environment().get("OMP_NUM_THREADS", "")
+    first = given.partition(",")[0].strip()
     return int(first) or None if first.isdecimal() else None
 
 
@@ -67,17 +90,18 @@ def available_threads() -> int:
 def memory_bytes() -> int:
     """Of the machine, the container or the address space, whichever is least."""
     if sys.platform == "win32":
-        return _given()[1]
+        return _BYTES
     import resource
 
     cap = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return _given()[1] if cap == resource.RLIM_INFINITY else min(_given()[1], cap)
+    return _BYTES if cap == resource.RLIM_INFINITY else min(_BYTES, cap)
 
 
-def default_memory_mb() -> float:
+def default_memory_mb(threads: int | None = None) -> float:
     """A quarter of the memory, which worker processes share as they share the cores."""
     size, processes = memory_bytes(), sys.modules.get("multiprocessing")
-    threads = _openmp_threads() if processes and processes.parent_process() else None
+    if threads is None and processes and processes.parent_process():
+        threads = _openmp_threads()
     share = 1.0 if threads is None else min(threads / _cores(), 1.0)
     return share * (2000.0 if size == _UNKNOWN_BYTES else size / 4 / 2**20)
 
@@ -107,7 +131,8 @@ class _Blas:
     """numpy's thread count belongs to the process, so it is the least that any call asks for."""
 
     def __init__(self) -> None:
-        self.asked: list[int] = []
+        self.asked: list[tuple[int, int]] = []
+        """Each call's count, and the Python thread that it is in."""
         self.before: list[int] = []
         self.lock = threading.Lock()
 
@@ -117,10 +142,14 @@ class _Blas:
 
     def update(self) -> None:
         for library, before in zip(self.libraries, self.before, strict=True):
-            library.set_num_threads(min([before, *self.asked]))
+            library.set_num_threads(min([before, *(count for count, _ in self.asked)]))
 
     def after_fork(self) -> None:
+        """The other threads' calls never end in the child."""
         self.lock = threading.Lock()
+        if (own := [it for it in self.asked if it[1] == threading.get_ident()]) != self.asked:
+            self.asked = own
+            self.update()
 
 
 _BLAS = _Blas()
@@ -130,16 +159,17 @@ if sys.platform != "win32":
 
 @contextlib.contextmanager
 def _blas_limit(threads: int) -> Iterator[None]:
+    request = (threads, threading.get_ident())
     with _BLAS.lock:
         if not _BLAS.asked:
             _BLAS.before = [library.num_threads for library in _BLAS.libraries]
-        _BLAS.asked.append(threads)
+        _BLAS.asked.append(request)
         _BLAS.update()
     try:
         yield
     finally:
         with _BLAS.lock:
-            _BLAS.asked.remove(threads)
+            _BLAS.asked.remove(request)
             _BLAS.update()
 
 

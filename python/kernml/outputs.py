@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from kernml.data.labels import Classes
+from kernml.data.labels import Classes, require_table
 from kernml.values import Floats, Ints, Value, record
 
 
@@ -49,7 +49,12 @@ class Outputs(Value):
             pieces = [getattr(part, name) for part in parts]
             if isinstance(pieces[0], tuple):
                 return tuple(item for piece in pieces for item in piece)
-            return None if any(piece is None for piece in pieces) else np.concatenate(pieces)
+            if any(piece is None for piece in pieces):
+                return None
+            if pieces[0].ndim == 2:
+                cells = (sum(map(len, pieces)), pieces[0].shape[1], 2 * pieces[0].itemsize)
+                require_table(*cells, "outputs")
+            return np.concatenate(pieces)
 
         return cls(
             prediction=column("prediction"),
@@ -62,9 +67,11 @@ class Outputs(Value):
         """These outputs over more classes. One that the model never saw scores minus infinity."""
         if self.classes is None or self.classes == classes:
             return self
-        places = np.array([classes.labels.index(label) for label in self.classes.labels])
+        codes = {label: code for code, label in enumerate(classes.labels)}
+        places = np.array([codes[label] for label in self.classes.labels])
 
         def widened(values: NDArray[Any], absent: float) -> NDArray[Any]:
+            require_table(len(values), len(classes), 2 * values.itemsize, "outputs")
             wide = np.full((len(values), len(classes)), absent, values.dtype)
             wide[:, places] = values
             return wide
@@ -107,6 +114,7 @@ class Outputs(Value):
             if values is not None and values.ndim == 1:
                 columns.append(pl.Series(name, values.copy()))
             elif values is not None:
+                require_table(len(values), len(labels), 8, "predict")
                 named = zip(labels, values.T.copy(), strict=True)
                 columns += [pl.Series(f"{name}_{label}", column) for label, column in named]
         return pl.DataFrame(columns)

@@ -1,17 +1,20 @@
 """How a call runs: its threads, memory, time limit and progress. None of it is part of a spec."""
 
 import contextlib
+import itertools
 import sys
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, TypeVar, Unpack
 
 from kernml import checks, machine
 from kernml import progress as watching
 from kernml.progress import Progress, Reporter
+
+T = TypeVar("T")
 
 GRACE_SECONDS = 0.3
 """After the time limit, for solvers to hand in their answers so far."""
@@ -63,15 +66,8 @@ class Run:
         """The run for the stretch from `start` to `end`, as shares of this one's work."""
         low, high = self.span
         span = (low + start * (high - low), low + end * (high - low))
-        return Run(
-            self.threads,
-            self.memory_mb,
-            self.deadline,
-            self.executor,
-            self.reporter,
-            span,
-            self.cutoff,
-        )
+        limits = (self.threads, self.memory_mb, self.deadline, self.executor)
+        return Run(*limits, self.reporter, span, self.cutoff)
 
     def step(self, index: int, count: int) -> "Run":
         """The run for one of `count` equal steps. It reports the earlier ones as done, and
@@ -89,12 +85,20 @@ class Run:
         """`report`, for a loop that has no answer until it ends: past the time limit it raises
         `TimeoutError`."""
         self.report(done)
-        if self.cutoff is not None and time.monotonic() >= self.cutoff:
+        if self.past_cutoff:
             raise TimeoutError("time_limit passed before there was an answer to give")
 
     def without_cutoff(self) -> "Run":
         """The run for handing in an answer that was found in time, which must not be lost."""
         return self if self.cutoff is None else replace(self, cutoff=None)
+
+    def sooner(self, deadline: float, cutoff: float = 1.0) -> "Run":
+        """The run with only these shares of the time left, so that later work has the rest."""
+        if self.deadline is None:
+            return self
+        now = time.monotonic()
+        ending = None if self.cutoff is None else now + cutoff * (self.cutoff - now)
+        return replace(self, deadline=now + deadline * (self.deadline - now), cutoff=ending)
 
     def raise_if_stopped(self) -> None:
         """Raises what the progress callback raised, so that it is not taken for a failed fit."""
@@ -104,6 +108,10 @@ class Run:
     @property
     def out_of_time(self) -> bool:
         return self.deadline is not None and time.monotonic() >= self.deadline
+
+    @property
+    def past_cutoff(self) -> bool:
+        return self.cutoff is not None and time.monotonic() >= self.cutoff
 
     @property
     def memory_bytes(self) -> int:
@@ -125,6 +133,36 @@ def current_run() -> Run:
     """The run of the call that this thread is in, for code that is handed none."""
     run = _CURRENT.get()
     return run.part(0, 0) if run else Run(machine.available_threads(), machine.default_memory_mb())
+
+
+def checkpoint() -> None:
+    """`Run.check`, for code that is handed no run."""
+    if (run := _CURRENT.get()) is not None:
+        run.check()
+
+
+def with_checkpoints(items: Iterable[T], every: int = 2048) -> Iterator[T]:
+    """The items, for a Python loop over rows or categories."""
+    rest = iter(items)
+
+    def block() -> list[T]:
+        checkpoint()
+        return list(itertools.islice(rest, every))
+
+    return itertools.chain.from_iterable(iter(block, []))
+
+
+def in_threads(function: Callable[[Any], T], items: Iterable[Any], threads: int = 1) -> list[T]:
+    """`function` of each item, for long calls into polars, which has no checkpoints. After Ctrl-C
+    or the cutoff, the calls under way are left to end by themselves."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        futures = [pool.submit(function, item) for item in items]
+        while wait(futures, watching.INTERVAL_SECONDS).not_done:
+            checkpoint()
+        return [future.result() for future in futures]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ from sklearn.svm import SVC, LinearSVC
 import kernml as km
 from kernml.data.labels import Classes
 from kernml.meta.wrappers.probabilities import fit_sigmoids, of_pairs
+from kernml.run import current_run
 
 RANDOM = np.random.default_rng(0)
 FOLDS = [(np.flatnonzero(np.arange(240) % 5 != at), np.arange(at, 240, 5)) for at in range(5)]
@@ -68,7 +69,9 @@ def test_the_prediction_is_the_most_probable_class_on_noise(learner, classes, ro
 
 def test_a_slope_is_never_reversed():
     scores, positive = np.array([-2.0, -1, 1, 2]), np.array([1.0, 1, 0, 0])
-    slope, intercept = fit_sigmoids(np.zeros(4, int), scores, positive, np.ones(4), 1)
+    slope, intercept = fit_sigmoids(
+        np.zeros(4, int), scores, positive, np.ones(4), 1, current_run()
+    )
     assert 0 < slope[0] < 1e-5 and intercept[0] == pytest.approx(0, abs=1e-9)
 
 
@@ -76,7 +79,7 @@ def test_the_scores_units_do_not_matter():
     scores = RANDOM.normal(size=200)
     positive = 1.0 * (scores + RANDOM.normal(size=200) > 0)
     fits = [
-        fit_sigmoids(np.zeros(200, int), scores * it, positive, np.ones(200), 1)
+        fit_sigmoids(np.zeros(200, int), scores * it, positive, np.ones(200), 1, current_run())
         for it in (1, 1e200, 1e-200)
     ]
     np.testing.assert_allclose([fits[1][0] * 1e200, fits[2][0] * 1e-200], [fits[0][0]] * 2)

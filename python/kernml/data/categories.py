@@ -15,6 +15,7 @@ from kernml.data.provenance import Provenance
 from kernml.data.spellings import LARGEST_EXACT, number_in, readings, spelled
 from kernml.data.table import levels_of, with_levels
 from kernml.data.vectors import NULL, Columns, Features, is_null
+from kernml.run import with_checkpoints
 from kernml.values import Floats, FrozenMap, Ints
 
 
@@ -23,7 +24,7 @@ class Categories:
 
     def __init__(self, texts: Sequence[str], was_text: bool) -> None:
         self.texts, self.was_text = texts, was_text
-        self.places = {text: place for place, text in enumerate(texts)}
+        self.places = {text: place for place, text in enumerate(with_checkpoints(texts))}
 
     def of_text(self, text: str) -> str:
         """The category that a text means; the text itself if there is none."""
@@ -64,11 +65,11 @@ class Categories:
 
     @cached_property
     def _readings(self) -> dict[str, list[Hashable]]:
-        found = {text: readings(text) for text in self.texts}
+        found = {text: readings(text) for text in with_checkpoints(self.texts)}
         # One date such as 31/12/2020 shows the order of the others.
         orders = {
             text.strip().lstrip("0").startswith(str(day))
-            for text, values in found.items()
+            for text, values in with_checkpoints(found.items())
             if len(values) == 1
             and (day := getattr(values[0], "day", 0)) > 12
             and not (text.strip()[:4].isdigit() or any(map(str.isalpha, text[:6])))
@@ -80,7 +81,7 @@ class Categories:
     @cached_property
     def _by_reading(self) -> dict[Hashable, list[str]]:
         found: dict[Hashable, list[str]] = {}
-        for text, values in self._readings.items():
+        for text, values in with_checkpoints(self._readings.items()):
             for value in values:
                 found.setdefault(value, []).append(text)
         return found
@@ -89,7 +90,7 @@ class Categories:
     def _by_cell(self) -> dict[str, list[str]]:
         """The categories that a delimited file's cell gives in another form."""
         found: dict[str, list[str]] = {}
-        for text in self.texts:
+        for text in with_checkpoints(self.texts):
             if (cell := _as_cell(text)) != text:
                 found.setdefault(cell, []).append(text)
         return found
@@ -97,7 +98,7 @@ class Categories:
     @cached_property
     def _are_values(self) -> bool:
         """Whether the categories are what typed values print as, so that spelling means nothing."""
-        return all(map(self._is_printed_value, self.texts))
+        return all(map(self._is_printed_value, with_checkpoints(self.texts)))
 
     def _is_printed_value(self, text: str) -> bool:
         if (number := number_in(text)) is None:
@@ -121,7 +122,7 @@ def distinct(values: Floats, levels: pl.Series | None) -> tuple[list[str], Ints]
     known = ~np.isnan(values)
     found, places = np.unique(values[known], return_inverse=True)
     items = found.tolist() if levels is None else levels.gather(found.astype(np.int64)).to_list()
-    return _merged([*map(spelled, items)], _with_nulls(places, known))
+    return _merged([*map(spelled, with_checkpoints(items))], _with_nulls(places, known))
 
 
 def categories_in(values: Floats, levels: pl.Series | None) -> tuple[str, ...]:
@@ -136,8 +137,9 @@ def _with_nulls(places: Ints, known: np.typing.NDArray[np.bool_]) -> Ints:
 
 
 def _merged(texts: list[str], codes: Ints) -> tuple[list[str], Ints]:
-    places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
-    return list(places), np.array([*map(places.__getitem__, texts), -1])[codes]
+    places: dict[str, int] = {}
+    merged = [places.setdefault(text, len(places)) for text in with_checkpoints(texts)]
+    return list(places), np.array([*merged, -1])[codes]
 
 
 def is_text(rows: Columns, column: int) -> bool:
@@ -159,7 +161,8 @@ def aligned(
         alone = rows.select(np.array([column]), Features(width=1))
         values = np.where(alone.absent()[:, 0], NULL, values)
     _refuse_lost_categories(values, known, () if source is None else source.null_words, place)
-    texts, codes = distinct(values, levels)
+    distinct_texts, codes = distinct(values, levels)
+    texts = with_checkpoints(distinct_texts)
     if levels is None or levels.dtype != pl.String:
         return _merged([known.of_value(text, place) for text in texts], codes)
     typed = set(typed_in(rows, column))

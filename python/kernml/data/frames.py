@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -17,8 +16,9 @@ from kernml.data.foreign import Frame, Imported, as_codes, decoded, nameless
 from kernml.data.provenance import Provenance
 from kernml.data.rows import Rows
 from kernml.data.table import with_levels
-from kernml.data.vectors import NULL, Columns, Features, Vectors, copy_threads
+from kernml.data.vectors import NULL, PARALLEL_VALUES, Columns, Features, Vectors
 from kernml.data.views import Views
+from kernml.run import checkpoint, current_run, in_threads
 from kernml.values import Floats, FrozenMap
 
 _BLOCK_ROWS = 1 << 14
@@ -50,7 +50,8 @@ def split(source: Imported, features: Any, columns: dict[str, Any]) -> tuple[Row
     chosen = {view: _chosen(frame, names, it, used) for view, it in views.items()}
     if isinstance(frame, pl.LazyFrame):
         needed = set(used).union(*chosen.values())
-        frame = frame.select([_exact(name) for name in names if name in needed]).collect()
+        query = frame.select([_exact(name) for name in names if name in needed])
+        (frame,) = in_threads(pl.LazyFrame.collect, [query])
     as_values = {role: it for role, it in columns.items() if it is not None and role not in roles}
     free = [column for column in frame if column.name not in used] if as_values else []
     if copies := copied_columns(free, as_values):
@@ -149,10 +150,9 @@ def columns_of(
     names: list[str] = []
     levels: list[pl.Series | None] = []
     embeddings: dict[str, int] = {}
-    threads = copy_threads(height * len(columns))
-    if threads > 1 and not all(_is_number(series.dtype) for series in columns):
-        with ThreadPoolExecutor(threads) as pool:
-            encoded = list(pool.map(_encoded, columns))
+    is_long = height * len(columns) >= PARALLEL_VALUES
+    if is_long and not all(_is_number(series.dtype) for series in columns):
+        encoded = in_threads(_encoded, columns, current_run().threads)
     else:
         encoded = [*map(_encoded, columns)]
     for series, (part, meanings) in zip(columns, encoded, strict=True):
@@ -176,6 +176,7 @@ def _blocks(parts: Sequence[pl.Series | Floats], height: int, width: int) -> Ite
     # The padding keeps the columns from all falling into one set of the cache.
     buffer = np.empty((width, min(height, _BLOCK_ROWS) + 8))
     for start in range(0, height, _BLOCK_ROWS):
+        checkpoint()
         count, column = min(height - start, _BLOCK_ROWS), 0
         for part in parts:
             if isinstance(part, pl.Series):

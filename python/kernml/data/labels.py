@@ -8,12 +8,25 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from kernml._core import require_memory
 from kernml.checks import listed
 from kernml.data.per_row import MOST_WEIGHT
+from kernml.run import with_checkpoints
 from kernml.values import Floats, Ints, Label, Value, record
 
 _FEW_ROWS = 2000
+_SURELY_FITS = 1 << 24
 _DTYPES = {bool: pl.Boolean, int: pl.Int64, float: pl.Float64, str: pl.String}
+
+
+def require_table(rows: int, classes: int, cell_bytes: float, who: str) -> None:
+    """Raises `MemoryError` unless there is room to work on a table with a column for each class."""
+    if (size := rows * classes * cell_bytes) > _SURELY_FITS:
+        try:
+            require_memory(size, f"{who}: a table of {rows:,} rows by {classes:,} classes")
+        except MemoryError as error:
+            fix = "use fewer at a time, or regression if the target is a quantity"
+            raise MemoryError(f"{error}; {fix}") from None
 
 
 @record
@@ -49,9 +62,14 @@ class Classes(Value):
         if codes.ndim == 1 and 0 < len(codes) <= _FEW_ROWS:
             return pl.Series(name, [self.labels[code] for code in codes.tolist()], self._dtype)
         labels = pl.Series(name, self.labels, self._dtype)
+        if codes.ndim == 1 and labels.dtype != pl.String:
+            # polars would use its own threads.
+            return pl.Series(name, labels.to_numpy().take(codes))
         if codes.ndim == 1:
             return labels.gather(codes)
-        rows = [[self.labels[code] for code in np.flatnonzero(row)] for row in codes]
+        rows = [
+            [self.labels[code] for code in np.flatnonzero(row)] for row in with_checkpoints(codes)
+        ]
         return pl.Series(name, rows, dtype=pl.List(labels.dtype))
 
 

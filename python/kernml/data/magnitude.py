@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from kernml.data.rows import without_zero_weights
 from kernml.values import Floats
 
 
@@ -16,7 +17,7 @@ def unit_of(values: Floats) -> float:
 def mean_and_deviation(values: Floats, weights: Floats | None = None) -> tuple[float, float]:
     """The weighted mean and population deviation."""
     if weights is not None:
-        values, weights = values[weights > 0], weights[weights > 0] / unit_of(weights)
+        values, weights, _ = without_zero_weights(values, weights / unit_of(weights))
     unit = unit_of(values)
     mean = np.average(scaled := values / unit, weights=weights)
     variance = np.average((scaled - mean) ** 2, weights=weights)

@@ -1,5 +1,6 @@
 """Rows that are pairs of another dataset's rows."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import polars as pl
 from kernml.data.dataset import Dataset, as_dataset, of_rows
 from kernml.data.editing import row_numbers
 from kernml.data.precomputed import Precomputed
-from kernml.data.rows import Rows
+from kernml.data.rows import Rows, numbered_as
 from kernml.data.sequences import open_to_text
 from kernml.data.views import Views
 from kernml.run import Run
@@ -42,14 +43,19 @@ class Pairs(Rows):
         return replace(self, left=self.left[rows], right=self.right[rows])
 
     def validated(self, who: str) -> Self:
-        return replace(
-            self, items=open_to_text(self.items).validated(f"{who}, in the pairs' items")
-        )
+        with self.naming_items():
+            items = open_to_text(self.items).validated(f"{who}, in the pairs' items")
+        return replace(self, items=items)
+
+    def naming_items(self, items: Ints | None = None) -> AbstractContextManager[None]:
+        """For work on the items, or on some. No fold renumbers an error about one of those."""
+        return numbered_as(np.arange(len(self.items)) if items is None else items, -1)
 
     def align(self, rows: Rows, who: str) -> "Pairs":
         if not isinstance(rows, Pairs):
             raise TypeError(f"{who}: the model was fitted on pairs, got {rows.kind}")
-        return replace(rows, items=self.items.align(rows.items, f"{who}, in the pairs' items"))
+        with rows.naming_items():
+            return replace(rows, items=self.items.align(rows.items, f"{who}, in the pairs' items"))
 
     def compact(self) -> Self:
         """The same pairs, without the items that are in none of them."""

@@ -227,11 +227,11 @@ def checked_weights(values: Any, count: int) -> Floats:
 def first_missing(column: PerRow) -> int | None:
     """The first row that is null or NaN."""
     if isinstance(column, tuple):
-        return next((row for row, item in enumerate(column) if _is_missing(item)), None)
+        return next((row for row, item in enumerate(column) if is_missing(item)), None)
     if column.dtype.kind == "f" and (missing := np.isnan(column)).any():
         return int(missing.argmax())
     return None
 
 
-def _is_missing(item: object) -> bool:
+def is_missing(item: object) -> bool:
     return item is None or (isinstance(item, float) and item != item)

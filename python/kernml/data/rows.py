@@ -1,8 +1,9 @@
 """The descriptions of a dataset's rows: vectors, sequences, a stored kernel and so on."""
 
+import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import Protocol, Self, TypeVar
+from collections.abc import Iterator
+from typing import Any, Protocol, Self, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -11,11 +12,40 @@ from kernml._core.kernel import Source
 from kernml.run import Run
 from kernml.values import Floats, Ints, Value
 
+E = TypeVar("E")
 
-def with_gaps(error: ValueError, rows: Iterable[int]) -> ValueError:
-    """An error about a missing value, marked with every row that has one."""
-    vars(error)["gaps"] = np.fromiter(rows, np.int64)
-    return error
+
+class RowError(ValueError):
+    """A fault in row `row` of `count`, whose number stands between `before` and `after` in the
+    message. `gaps` are all the rows that miss a value, if that is the fault."""
+
+    def __init__(
+        self, before: str, row: int, after: str, count: int, gaps: Ints | None = None
+    ) -> None:
+        super().__init__(f"{before} {row}{after}")
+        self.before, self.row, self.after = before, int(row), after
+        self.count, self.gaps = count, gaps
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RowError, (self.before, self.row, self.after, self.count), vars(self)
+
+
+def renumbered(error: E, rows: Ints | None, count: int) -> E:
+    """An error about the subset `rows` of `count` rows, as one about the whole."""
+    if not isinstance(error, RowError) or rows is None or error.count != len(rows):
+        return error
+    gaps = None if error.gaps is None else rows[error.gaps]
+    whole = RowError(error.before, rows[error.row], error.after, count, gaps)
+    return cast(E, whole.with_traceback(error.__traceback__))
+
+
+@contextlib.contextmanager
+def numbered_as(rows: Ints | None, count: int) -> Iterator[None]:
+    """For work on the subset `rows` of `count` rows, so that an error names a row of the whole."""
+    try:
+        yield
+    except RowError as error:
+        raise renumbered(error, rows, count) from None
 
 
 class _Takes(Protocol):

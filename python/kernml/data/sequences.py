@@ -11,7 +11,8 @@ from kernml import checks
 from kernml._core.strings import letter_counts
 from kernml.checks import listed
 from kernml.data import letters
-from kernml.data.rows import Rows, with_gaps
+from kernml.data.per_row import is_missing
+from kernml.data.rows import RowError, Rows
 from kernml.data.table import Table, coded_columns
 from kernml.data.vectors import Columns
 from kernml.values import Ints, record
@@ -115,18 +116,14 @@ def as_sequences(rows: Rows, who: str, column: str | None = None) -> Sequences:
     return Sequences(strings=checked_strings(series.to_list(), who), column=column or None)
 
 
-def _is_missing(text: object) -> bool:
-    return text is None or (isinstance(text, float) and text != text)
-
-
 def checked_strings(strings: list[Any], who: str) -> tuple[str, ...]:
     if set(map(type, strings)) <= {str}:
         return tuple(strings)
     for row, text in enumerate(strings):
         if not isinstance(text, str):
-            if _is_missing(text):
-                message = f'{who}: the sequence in row {row} is missing; drop it or use ""'
-                gaps = [at for at, it in enumerate(strings) if _is_missing(it)]
-                raise with_gaps(ValueError(message), np.array(gaps))
+            if is_missing(text):
+                gaps = np.flatnonzero([*map(is_missing, strings)])
+                after = ' is missing; drop it or use ""'
+                raise RowError(f"{who}: the sequence in row", row, after, len(strings), gaps)
             raise TypeError(f"{who}: sequences must be text, got {text!r:.60} in row {row}")
     return tuple(map(str, strings))

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from kernml._core.storage import Matrix
-from kernml.data.rows import Rows
+from kernml.data.rows import RowError, Rows
 from kernml.data.spellings import number_in
 from kernml.data.vectors import NULL, Columns, Features, Vectors
+from kernml.run import with_checkpoints
 from kernml.values import Floats, Ints, record
 
 _SHARED = ("matrix", "features", "provenance")
@@ -31,10 +32,6 @@ class Table(Columns):
         super().validate()
         if len(self.levels) != self.features.width or self.matrix.is_sparse:
             raise ValueError("Table: expected a dense matrix, and levels or None for each column")
-
-    def take(self, rows: Ints) -> Self:
-        known = None if self.provenance is None else self.provenance.take(rows)
-        return replace(self, matrix=self.matrix.take(rows), provenance=known)
 
     def select(self, sources: Ints, features: Features) -> Columns:
         levels = [None if source < 0 else self.levels[source] for source in sources]
@@ -60,7 +57,9 @@ class Table(Columns):
             if not len(rows := np.flatnonzero(~np.isnan(codes))):
                 continue
             values = levels.gather(codes[rows].astype(np.int64))
-            raise ValueError(f"{who}: " + _complaint(self.features.quoted(column), rows, values))
+            kind, at, after = _complaint(values)
+            before = f"{who}: {self.features.quoted(column)} holds {kind} (row"
+            raise RowError(before, rows[at], after, len(self))
         return Vectors(matrix=self.matrix, features=self.features).validated(who)
 
     def summary(self) -> str:
@@ -97,7 +96,7 @@ def _as_numbers(codes: Floats, levels: pl.Series) -> Floats | None:
     if len(used) and levels.dtype != pl.String:
         return None
     numbers = []
-    for text in levels.gather(used).to_list():
+    for text in with_checkpoints(levels.gather(used).to_list()):
         if (number := number_in(text) if text.strip() else NULL) is None:
             return None
         numbers.append(number)
@@ -105,22 +104,21 @@ def _as_numbers(codes: Floats, levels: pl.Series) -> Floats | None:
     return codes
 
 
-def _complaint(column: str, rows: Ints, values: pl.Series) -> str:
+def _complaint(values: pl.Series) -> tuple[str, int, str]:
+    """What the values are, which of them shows it, and the rest of the message."""
     if values.dtype != pl.String:
         kind = "dates or times" if values.dtype.is_temporal() else f"values of type {values.dtype}"
-        return (
-            f"{column} holds {kind} (row {rows[0]} is {values[0]}); turn it into numbers, "
-            "or leave it out with features= or drop_features()"
-        )
+        fix = "turn it into numbers, or leave it out with features= or drop_features()"
+        return kind, 0, f" is {values[0]}); {fix}"
     # Not polars' string methods, which hang in a forked child.
     texts = values.to_list()
     is_word = {text: text.isalpha() or number_in(text) is None for text in set(texts)}
     words = np.array([*map(is_word.__getitem__, texts)])
     at = int(words.argmax())
-    found = f"{column} holds text (row {rows[at]} is {texts[at][:60]!r})"
+    fix = "; add OneHot() to a chain first for categories, or use sequences() for strings"
     if 2 * words.sum() < len(words):
-        return f"{found} that is mostly numbers; make it numeric, or add OneHot() for categories"
-    return f"{found}; add OneHot() to a chain first for categories, or use sequences() for strings"
+        fix = " that is mostly numbers; make it numeric, or add OneHot() for categories"
+    return "text", at, f" is {texts[at][:60]!r}){fix}"
 
 
 def coded_columns(rows: Columns) -> Mapping[int, pl.Series]:

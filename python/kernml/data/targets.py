@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kernml.checks import listed
 from kernml.data.categories import Categories
-from kernml.data.labels import Classes, Labels, LabelSets
+from kernml.data.labels import Classes, Labels, LabelSets, require_table
 from kernml.data.per_row import PerRow, first_missing, per_row
 from kernml.data.spellings import number_in, spelled
 from kernml.values import Floats, Label
@@ -134,6 +134,7 @@ def as_label_sets(target: PerRow | None, weights: Floats | None, who: str) -> La
     if isinstance(flat, tuple):
         raise TypeError(f"{who}: labels must be all numbers or all text, got {listed(flat)}")
     labels = as_labels(flat, None if weights is None else weights[rows], who, 1)
+    require_table(len(lists), len(labels.classes), 2, who)
     members, known = np.zeros((len(lists), len(labels.classes)), bool), labels.codes >= 0
     members[rows[known], labels.codes[known]] = True
     counts = np.bincount(rows[known], minlength=len(lists))

@@ -12,14 +12,14 @@ from kernml._core import kernel
 from kernml._core.storage import Matrix
 from kernml.checks import listed
 from kernml.data.provenance import Provenance
-from kernml.data.rows import Rows, with_gaps
-from kernml.run import Run, current_run
+from kernml.data.rows import RowError, Rows
+from kernml.run import Run, current_run, with_checkpoints
 from kernml.values import Floats, FrozenMap, Ints, Value, record
 
 _NULL_BITS = 0x7FF8_0000_6E75_6C6C
 NULL = float(np.array(_NULL_BITS).view(np.float64))
 """The NaN that stands for a null, so that messages and frames can tell the two apart."""
-_PARALLEL_VALUES = 1 << 19
+PARALLEL_VALUES = 1 << 19
 
 
 def is_null(values: Any) -> Any:
@@ -28,7 +28,7 @@ def is_null(values: Any) -> Any:
 
 def copy_threads(values: int) -> int:
     """How many threads it pays to copy this many values with."""
-    return 1 if values < _PARALLEL_VALUES else current_run().threads
+    return 1 if values < PARALLEL_VALUES else current_run().threads
 
 
 @record
@@ -252,6 +252,13 @@ class Columns(Rows):
     def __len__(self) -> int:
         return len(self.matrix)
 
+    def take(self, rows: Ints) -> Self:
+        known = None if self.provenance is None else self.provenance.take(rows)
+        # Not `replace`, since folds call this very often and nothing needs checking.
+        taken = object.__new__(type(self))
+        vars(taken).update(vars(self), matrix=self.matrix.take(rows), provenance=known)
+        return taken
+
     def select(self, sources: Ints, features: Features) -> "Columns":
         """The columns `sources` (zeros for -1), as `features`."""
         matrix = self.matrix.columns(sources)
@@ -296,7 +303,9 @@ class Columns(Rows):
 
     def to_frame(self) -> pl.DataFrame:
         named = zip(self.features.all_names(), self.matrix.to_dense().T, strict=True)
-        return pl.DataFrame([number_series(name, values) for name, values in named])
+        return pl.DataFrame(
+            [number_series(name, values) for name, values in with_checkpoints(named, 1)]
+        )
 
 
 def _with_null_embeddings(rows: Columns, wanted: tuple[str, ...]) -> Columns:
@@ -339,10 +348,6 @@ class Vectors(Columns):
     def kind(self) -> str:
         return "vectors"
 
-    def take(self, rows: Ints) -> Self:
-        known = None if self.provenance is None else self.provenance.take(rows)
-        return type(self)(matrix=self.matrix.take(rows), features=self.features, provenance=known)
-
     def validated(self, who: str) -> Self:
         if found := self.matrix.first_non_finite():
             row, column, value = found
@@ -351,8 +356,8 @@ class Vectors(Columns):
             else:
                 gap = "null" if is_null(value) else "NaN"
                 fault = f"{gap}; fill it in by adding Impute() to a chain before {who}"
-            error = ValueError(f"{who}: row {row} of {self.features.quoted(column)} is {fault}")
-            raise with_gaps(error, rows_with_gaps(self.matrix))
+            after = f" of {self.features.quoted(column)} is {fault}"
+            raise RowError(f"{who}: row", row, after, len(self), rows_with_gaps(self.matrix))
         return self
 
     def detached(self, run: Run) -> Self:

@@ -17,7 +17,7 @@ from kernml.data.frames import named_features
 from kernml.data.vectors import NULL, Vectors
 from kernml.io import fields, files
 from kernml.io.tables import roles as column_roles
-from kernml.run import Run
+from kernml.run import Run, with_checkpoints
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^%'"])*+(?=%)""")
@@ -54,7 +54,9 @@ class _Attribute:
             )
         if self.date_format is None:
             return pl.Series(self.name, values, pl.String)
-        times = pl.Series(self.name, [*map(self._time, values, lines)], pl.Datetime("us"))
+        times = pl.Series(
+            self.name, [*with_checkpoints(map(self._time, values, lines))], pl.Datetime("us")
+        )
         return times if re.search("%[HI]", self.date_format) else times.dt.date()
 
     def _time(self, text: str | None, line: int) -> datetime | None:
@@ -97,7 +99,10 @@ def read_arff(
 
     def column(at: int) -> pl.Series:
         default = attributes[at].omitted
-        values = [row.get(at, default) if isinstance(row, dict) else row[at] for row in rows]
+        values = [
+            row.get(at, default) if isinstance(row, dict) else row[at]
+            for row in with_checkpoints(rows)
+        ]
         series = attributes[at].series(values, numbers)
         is_role = at in places.values() and attributes[at].levels
         return fields.id_series(series) if is_role else series
@@ -115,7 +120,7 @@ def read_arff(
 
 def _lines(text: str) -> Iterator[_Line]:
     """Those that are more than a comment."""
-    for number, line in enumerate(re.split(r"\r\n?|\n", text.removesuffix("\x1a")), 1):
+    for number, line in enumerate(with_checkpoints(files.lines_of(text.removesuffix("\x1a"))), 1):
         if "%" in line and (found := _BEFORE_COMMENT.match(line)):
             line = found[0]
         if line := line.strip():
@@ -223,7 +228,7 @@ def _rows(body: list[_Line], attributes: list[_Attribute], run: Run) -> list[_Ro
     rows = []
     for row, (_, text) in enumerate(body):
         if row % _ROWS_PER_REPORT == 0:
-            run.report(row / len(body))
+            run.check(row / len(body))
         rows.append(next(kinds[text[0] == "{"]))
     return rows
 
@@ -235,12 +240,14 @@ def _sparse(rows: list[_Row], attributes: list[_Attribute], wanted: list[int]) -
     if not all(attributes[at].is_numeric or attributes[at].levels == ("0", "1") for at in wanted):
         return None
     places, starts, entries = {at: place for place, at in enumerate(wanted)}, [0], []
-    for row in rows:
+    for row in with_checkpoints(rows):
         assert isinstance(row, dict)
         entries += [(places[at], row[at]) for at in sorted(row) if at in places]
         starts.append(len(entries))
     if not {value for _, value in entries if isinstance(value, str)} <= {"0", "1"}:
         return None
     columns = np.array([place for place, _ in entries], np.int64)
-    values = np.array([NULL if value is None else float(value) for _, value in entries])
+    values = np.array(
+        [NULL if value is None else float(value) for _, value in with_checkpoints(entries)]
+    )
     return Matrix.sparse(len(wanted), np.array(starts), columns, values)

@@ -7,6 +7,7 @@ import polars as pl
 
 from kernml import forks
 from kernml.checks import listed
+from kernml.data.rows import RowError
 from kernml.protocol import Model
 from kernml.run import RunOptions
 
@@ -42,10 +43,10 @@ def expr(
             try:
                 outputs = chosen(model(frame, **options))
                 break
-            except ValueError as error:
-                if not len(gaps := getattr(error, "gaps", ())):
+            except RowError as error:
+                if error.gaps is None or not len(error.gaps):
                     raise
-                kept = np.delete(kept, gaps)
+                kept = np.delete(kept, error.gaps)
                 frame = rows.gather(kept).struct.unnest()
         if outputs.dtype.is_numeric() and dtype == pl.Float64:
             outputs = outputs.cast(pl.Float64)
@@ -64,6 +65,8 @@ def expr(
 def _of_no_rows(model: Model[Any], options: RunOptions) -> pl.DataFrame | None:
     try:
         return model(np.empty((0, 0)), **options)
+    except (MemoryError, TimeoutError):
+        raise
     except Exception:
         # A user's own step, or a wrapped estimator, may need rows or its columns.
         return None

@@ -11,7 +11,7 @@ from kernml import forks
 from kernml.data.dataset import Dataset, of_rows
 from kernml.data.sequences import Sequences, as_sequences
 from kernml.io import fields, files
-from kernml.run import Run
+from kernml.run import Run, checkpoint, with_checkpoints
 
 HeaderPart: TypeAlias = Callable[[str], Any] | int
 
@@ -69,7 +69,9 @@ def read_fasta_files(
     elif _is_header_part(target):
         target = _from_headers(headers, target, "target", fields.typed)
     if ids is None or ids is True:
-        ids = fields.typed_ids([(header.split(maxsplit=1) or [""])[0] for header in headers])
+        ids = fields.typed_ids(
+            [(header.split(maxsplit=1) or [""])[0] for header in with_checkpoints(headers)]
+        )
     elif _is_header_part(ids):
         ids = _from_headers(headers, ids, "ids", fields.typed_ids)
     rows = Sequences(strings=tuple(strings), upper=True, unknown=unknown)
@@ -94,7 +96,7 @@ def _from_headers(
     headers: list[str], part: HeaderPart, role: str, typed: Callable[[list[str]], Any]
 ) -> Any:
     values = []
-    for header in headers:
+    for header in with_checkpoints(headers):
         if callable(part):
             try:
                 values.append(part(header))
@@ -120,7 +122,7 @@ def _records(text: str) -> Iterator[tuple[str, str]]:
     if not records:
         raise ValueError("there is no FASTA record: no line starts with '>'")
     line = above.count("\n") + 1
-    for record in records:
+    for record in with_checkpoints(records):
         header, _, body = record.partition("\n")
         letters = body.replace("\n", "")
         if not (letters.isascii() and letters.encode().isalpha()):
@@ -132,6 +134,7 @@ def _records(text: str) -> Iterator[tuple[str, str]]:
 def _letters(body: str, first_line: int) -> Iterator[str]:
     """The letters of each line, without comments, spaces and the position at either end."""
     for line, text in enumerate(body.split("\n"), first_line):
+        checkpoint()
         words = text.split()
         if not words or words[0].startswith(_COMMENT_MARKS):
             continue
@@ -171,7 +174,7 @@ def _words(column: Any, typed: Callable[[list[str]], Any], what: str) -> list[st
     """Values as the words that `typed` reads back as them."""
     values = column.tolist() if isinstance(column, np.ndarray) else column
     words = [*map(str, values)]
-    for value, word, back in zip(values, words, typed(words), strict=True):
+    for value, word, back in with_checkpoints(zip(values, words, typed(words), strict=True)):
         if word.split() != [word] or not word.isprintable():
             raise ValueError(f"write: a FASTA {what} must be one word, got {word!r:.60}")
         if back != value:
@@ -194,6 +197,6 @@ def write_fasta(data: Dataset, run: Run) -> Iterator[bytes]:
         lines = (letters[at : at + _LINE_LETTERS] for at in range(0, len(letters), _LINE_LETTERS))
         piece.append("\n".join([f">{header}", *lines, ""]))
         if len(piece) == _RECORDS_PER_PIECE or row == len(strings) - 1:
-            run.report(row / len(strings))
+            run.check(row / len(strings))
             yield "".join(piece).encode()
             piece.clear()

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from kernml._core import parse
+from kernml.data.rows import RowError
 from kernml.run import Run
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -50,7 +51,7 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        if type(error) is not ValueError or str(error).startswith(str(path)):
+        if type(error) not in (ValueError, RowError) or str(error).startswith(str(path)):
             raise
         joint = ", " if str(error).startswith("line ") else ": "
         raise ValueError(f"{path}{joint}{error}") from None
@@ -75,6 +76,10 @@ def read_text(path: Path, run: Run, encoding: str | None = None) -> str:
         f"{path}, line {line}: expected {encoding or 'UTF-8'} text; if the file is in another "
         "encoding, such as UTF-16 or Windows-1252, give encoding='utf-16' or encoding='cp1252'"
     )
+
+
+def lines_of(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
 def write_compressed(path: Path, pieces: Iterable[bytes], run: Run) -> None:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kernml.checks import listed
+from kernml.io.files import lines_of
+from kernml.run import checkpoint
 from kernml.values import Floats, Ints
 
 _SPACES = " "
@@ -23,6 +25,7 @@ class _Line(NamedTuple):
 
     def cells(self, separator: str) -> list[str]:
         """Without the empty ones at the end."""
+        checkpoint()
         if '"' not in self.text:
             cells = self.text.split(None if separator == _SPACES else separator)
         else:
@@ -47,7 +50,7 @@ def kernel_table(
 ) -> tuple[Floats, list[str] | None]:
     """The values and the rows' ids. New rows are against `known_count` rows, with the ids `known`
     if those have any, and their columns come in that order."""
-    numbered = enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1)
+    numbered = enumerate(lines_of(text), 1)
     lines = [_Line(*it) for it in numbered if it[0] > skip_rows and not _NO_ROW.match(it[1])]
     if not lines:
         raise ValueError("there are no rows")

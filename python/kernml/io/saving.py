@@ -109,6 +109,8 @@ def loaded(content: bytes, given: Mapping[str, Any], structure: object = None) -
         value = Decoder(tensors, given, finish).value(entry["parts"], entry["value"])
     except Lacking as error:
         raise ValueError(str(error)) from None
+    except MemoryError:
+        raise
     except Exception as error:
         raise ValueError(f"this is no valid kernml value: {error}") from error
     if not isinstance(value, Value):

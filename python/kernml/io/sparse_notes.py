@@ -9,6 +9,7 @@ import numpy as np
 
 from kernml.data.dataset import Dataset
 from kernml.data.per_row import PerRow
+from kernml.run import with_checkpoints
 
 TOP_NOTE = "# kernml:"
 """Starts a first line that says how to read labels and features that are not plain."""
@@ -65,7 +66,7 @@ class RowNotes:
         self.attributes: dict[str, list[Any]] = {}
         self.positive: Any = None
         self.features: list[str] | None = None
-        for row, text in notes:
+        for row, text in with_checkpoints(notes):
             if text.startswith("{"):
                 try:
                     self._add(json.loads(text.replace("=", ":")), row, rows)

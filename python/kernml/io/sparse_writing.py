@@ -14,11 +14,12 @@ from kernml.data.per_row import PerRow, as_series
 from kernml.data.vectors import Features, Vectors, numeric
 from kernml.io import fields
 from kernml.io.sparse_notes import BOOLEANS, TOP_NOTE, escaped, row_notes
-from kernml.run import Run
+from kernml.run import Run, with_checkpoints
 from kernml.values import Ints
 
 _NOT_A_WORD = re.compile(r"qid|sid|cost|[-+.;0-9][-+.;0-9e]*", re.IGNORECASE)
 _ENTRIES_PER_PIECE = 1 << 20
+_MOST_ROWS_PER_PIECE = 1 << 15
 _NO_LABEL = "nan"
 """LIBSVM needs a number at the start of every line."""
 
@@ -63,14 +64,17 @@ def _labels(column: PerRow, notes: list[str]) -> list[str]:
         are_nulls = series.str.to_lowercase().is_in(fields.NULL_NUMBERS).all()
         if has_numbers or are_nulls or fields.typed_series(series).dtype != pl.String:
             notes.append("text-labels")
-        tokens = ["" if text is None else escaped(text) for text in items]
+        tokens = ["" if text is None else escaped(text) for text in with_checkpoints(items)]
         notes += ["escaped"] * any("~" in token for token in tokens)
         return tokens
     if not kinds <= {bool, int, float} or any(type(it) is int and it >> 64 > 0 for it in items):
         raise TypeError("write: a sparse file's labels must be all numbers or all text")
     if kinds == {bool}:
         return [_NO_LABEL if it is None else BOOLEANS[it] for it in items]
-    return [_NO_LABEL if it is None else repr(int(it) if type(it) is bool else it) for it in items]
+    return [
+        _NO_LABEL if it is None else repr(int(it) if type(it) is bool else it)
+        for it in with_checkpoints(items)
+    ]
 
 
 def _heads(data: Dataset, notes: list[str]) -> list[str]:
@@ -119,7 +123,9 @@ def write_sparse(
         notes.append("multi-label")
     yield f"{TOP_NOTE} {' '.join(dict.fromkeys(notes))}\n".encode() if notes else b""
     step = max(1, _ENTRIES_PER_PIECE * len(data) // max(matrix.entries, len(data), 1))
+    step = min(step, _MOST_ROWS_PER_PIECE)
     for start in range(0, len(data), step):
+        run.check(start / len(data))
         end = min(start + step, len(data))
         piece = matrix.take(np.arange(start, end))
         tails = row_notes(data, names, start, end) if comments else [""] * (end - start)

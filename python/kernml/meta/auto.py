@@ -11,6 +11,7 @@ import numpy as np
 from kernml import checks
 from kernml.data import Dataset, lineage
 from kernml.data.magnitude import mean_and_deviation
+from kernml.data.rows import without_zero_weights
 from kernml.kernels.standard import Gaussian
 from kernml.learners.class_weights import WeighsClasses
 from kernml.learners.svm.classifiers import SVM
@@ -25,7 +26,8 @@ from kernml.scores import ClassScores, RegressionScores
 from kernml.selection import planner
 from kernml.selection.chains import Chain, ChainModel, TransformChain
 from kernml.selection.folds import FoldsLike, as_folds, split, trainable_splits
-from kernml.selection.search import SearchModel, check_metric, for_trials, refitted
+from kernml.selection.prefixes import Outcomes
+from kernml.selection.search import TRIALS_TIME, SearchModel, check_metric, refitted
 from kernml.selection.trials import Trials, default_metric
 from kernml.transforms.impute import Impute
 from kernml.transforms.one_hot import OneHot
@@ -92,7 +94,7 @@ class _Auto(Learner[SearchModel[ChainModel[M, S], S], S], Generic[M, S]):
     def _at(self, point: _Point) -> Learner[Any, Any]: ...
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> SearchModel[ChainModel[M, S], S]:
-        plan, searching = self._plan(data), for_trials(run.part(0, 0.97))
+        plan, searching = self._plan(data), run.part(0, 0.97).sooner(*TRIALS_TIME)
         tuning = _Tuning(self, plan, data, self.folds, run)
         if self.strategy == "two_stage":
             gammas = (
@@ -119,7 +121,7 @@ class _Auto(Learner[SearchModel[ChainModel[M, S], S], S], Generic[M, S]):
         else:
             pilot.add(coarse, run.part(0.01, 0.1))
             pilot.climb(4, unit, run.part(0.1, 0.15))
-            tuning.add(_around(pilot.best, 2, unit), run.part(0.15, 0.7))
+            tuning.add(_around(pilot.best, 2, unit), run.part(0.15, 0.7), pilot)
         if self.task == "regression":
             tubes = (tuning.best._replace(epsilon=epsilon) for epsilon in _EPSILONS)
             tuning.add(tubes, run.part(0.7, 0.8))
@@ -178,7 +180,7 @@ class AutoSVR(_Auto[SVRModel, RegressionScores]):
 
     def _plan(self, data: Dataset) -> _Plan:
         values, weights = data.values("AutoSVR"), data.row_weights("AutoSVR")
-        spread = target_spread(values[weights > 0], weights[weights > 0])
+        spread = target_spread(*without_zero_weights(values, weights)[:2])
         if not 1 / _MOST_SPREAD <= spread <= _MOST_SPREAD:
             raise ValueError(
                 f"AutoSVR: the target's deviation must lie between {1 / _MOST_SPREAD:g} and "
@@ -220,13 +222,18 @@ class _Tuning:
     def best(self) -> _Point:
         return self._points[self.tried.chosen]
 
-    def add(self, points: Iterable[_Point], run: Run) -> None:
-        new = [point for point in points if point not in self._points]
-        if new:
-            candidates: list[Any] = [Chain((*_PREPARE, self._make(point))) for point in new]
+    def add(self, points: Iterable[_Point], run: Run, pilot: "_Tuning | None" = None) -> None:
+        """Tries the new ones. The trials of a `pilot` stand in if none of them ends in time."""
+        if not (new := [point for point in points if point not in self._points]):
+            return
+        candidates: list[Any] = [Chain((*_PREPARE, self._make(point))) for point in new]
+        outcomes: Outcomes = [TimeoutError(planner.UNTRIED)] * len(new)
+        if self._tried is None or not run.out_of_time:
             outcomes = planner.sweep(candidates, self._data, self._splits, run)
-            self._tried = Trials.of(candidates, outcomes, self._held_out, self._metric, self._tried)
-            self._points += new
+        if pilot is not None and all(isinstance(it, TimeoutError) for it in outcomes):
+            self._tried, self._points = pilot._tried, [*pilot._points]
+        self._tried = Trials.of(candidates, outcomes, self._held_out, self._metric, self._tried)
+        self._points += new
 
     def climb(self, factor: float, unit: float, run: Run) -> None:
         """Tries the best point's neighbours for as long as that pays."""

@@ -11,6 +11,7 @@ from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
+from kernml.data.rows import RowError, numbered_as
 from kernml.data.vectors import Features, Vectors, numeric
 from kernml.outputs import Outputs
 from kernml.protocol import FittedTransform, Learner, Model, Transform
@@ -18,6 +19,9 @@ from kernml.run import Run
 from kernml.selection import planner
 from kernml.selection.folds import FoldsLike, as_folds, make_splits
 from kernml.values import Floats, Ints, record, spec
+
+_FIT_TIME = 0.5
+"""Of a time limit, for the model of all the rows; the folds have the rest."""
 
 
 @record
@@ -90,16 +94,19 @@ class Scores(Transform[Scoring]):
 
     def fit_apply(self, data: Dataset, train: Ints | None, run: Run) -> tuple[Scoring, Dataset]:
         training = data if train is None else data.take(train)
-        fitted = self.fit(training, run.part(0, 0.2))
+        with numbered_as(train, len(data)):
+            fitted = self.fit(training, run.part(0, 0.2).sooner(_FIT_TIME))
         outputs = fitted.model.outputs(data, run.part(0.2, 0.25))
         scores = _columns(outputs).copy()
 
-        splits = make_splits(self.folds, training, self.learner.task)
-        outcome = planner.sweep_one(self.learner, training, splits, run.part(0.25, 1))
-        tests = np.bincount(splits.test_rows, minlength=len(training))
-        untested = (tests == 0) & (training.row_weights("Scores") > 0)
-        if untested.any():
-            raise ValueError(f"Scores: no fold tests row {untested.argmax()}; each row needs one")
+        with numbered_as(train, len(data)):
+            splits = make_splits(self.folds, training, self.learner.task)
+            outcome = planner.sweep_one(self.learner, training, splits, run.part(0.25, 1))
+            tests = np.bincount(splits.test_rows, minlength=len(training))
+            if len(untested := np.flatnonzero(training.row_weights("Scores") * (tests == 0))):
+                raise RowError(
+                    "Scores: no fold tests row", untested[0], "; each row needs one", len(tests)
+                )
         totals = np.zeros((len(training), scores.shape[1]))
         np.add.at(totals, splits.test_rows, _columns(outcome.outputs, outputs.classes))
         tested = np.flatnonzero(tests)

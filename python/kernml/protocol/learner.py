@@ -13,11 +13,12 @@ from typing_extensions import TypeVar
 
 from kernml.convergence import Convergence
 from kernml.data import Dataset, as_dataset
+from kernml.data.rows import RowError, numbered_as, renumbered
 from kernml.outputs import Outputs
 from kernml.protocol.step import Fitted, Step, Task
 from kernml.run import Run, RunOptions, running
 from kernml.splits import Splits
-from kernml.values import Floats, FrozenMap, Value, record
+from kernml.values import Floats, FrozenMap, Ints, Value, record
 
 S = TypeVar("S", covariant=True, default=Any)
 """The type of a result's `scores`."""
@@ -152,8 +153,12 @@ class Learner(Step, ABC, Generic[M, S]):
         models = []
         for number, (target, rows, start) in enumerate(problems):
             own = data.with_positive(None).with_target(target)
-            own = own if rows is None else own.take(rows)
-            models.append(self.fit(own, run.step(number, len(problems)), start))
+            kept, step = (
+                None if rows is None else np.flatnonzero(rows),
+                run.step(number, len(problems)),
+            )
+            with numbered_as(kept, len(data)):
+                models.append(self.fit(own if kept is None else own.take(kept), step, start))
         return models
 
     @property
@@ -208,13 +213,22 @@ def fold_by_fold(
     keep_models: bool,
 ) -> list[Outcome]:
     """A sweep from `fit_all(train, test, run)`, which gives each learner's model and outputs."""
-    folds = []
-    for number, (train, test) in enumerate(splits):
+
+    def fold(train: Ints, test: Ints, run: Run) -> list[Outcome]:
         started, held_out = time.perf_counter(), data.take(test)
-        parts = [
-            Outcome.of_model(model, outputs, 0.0, keep_models, model.losses(held_out, outputs))
-            for model, outputs in fit_all(data.take(train), held_out, run.step(number, len(splits)))
-        ]
+        try:
+            parts = [
+                Outcome.of_model(model, outputs, 0.0, keep_models, model.losses(held_out, outputs))
+                for model, outputs in fit_all(data.take(train), held_out, run)
+            ]
+        except RowError as error:
+            if error.count == len(train) == len(test):
+                # Only their sizes tell the two sides apart, so try again with unequal ones.
+                fold(train, np.append(test, test[0]), run)
+            side = train if error.count == len(train) else test
+            raise renumbered(error, side, len(data)) from None
         seconds = (time.perf_counter() - started) / len(parts)
-        folds.append([replace(part, seconds=(seconds,)) for part in parts])
+        return [replace(part, seconds=(seconds,)) for part in parts]
+
+    folds = [fold(*sides, run.step(number, len(splits))) for number, sides in enumerate(splits)]
     return [Outcome.joined(parts) for parts in zip(*folds, strict=True)]

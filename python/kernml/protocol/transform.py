@@ -13,7 +13,7 @@ from kernml.convergence import Convergence
 from kernml.data import Dataset, as_dataset, lineage
 from kernml.data.dataset import of_rows
 from kernml.data.pairs import Pairs
-from kernml.data.rows import without_zero_weights
+from kernml.data.rows import numbered_as, without_zero_weights
 from kernml.data.sequences import open_to_text
 from kernml.data.views import Layout, Views, laid_out, view_of
 from kernml.protocol.step import Fitted, Step, Task
@@ -61,7 +61,8 @@ class Transform(Step, ABC, Generic[F]):
     def fit_apply(self, data: Dataset, train: Ints | None, run: Run) -> tuple[F, Dataset]:
         """Fits on the rows `train` (all, if None), and transforms every row for a chain's next
         step. Override it where training rows must be treated differently from new ones."""
-        fitted = self.fit(data if train is None else data.take(train), run.part(0, 0.7))
+        with numbered_as(train, len(data)):
+            fitted = self.fit(data if train is None else data.take(train), run.part(0, 0.7))
         return fitted, fitted.apply(data, run.part(0.7, 1))
 
     def on(self, view: str) -> "Transform[Any]":
@@ -118,11 +119,13 @@ class TransformOnView(Transform[FittedOnView]):
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> FittedOnView:
         part = _part(data, self.view, self)
-        if isinstance(data.rows, Pairs):
-            weights = data.rows.item_weights(data.row_weights(repr(self)))
-            part, _, _ = without_zero_weights(part.with_weights(weights), weights)
         earlier = start.fitted if isinstance(start, FittedOnView) else None
-        return self._wrapped(self.transform.fit(part, run, earlier), data)
+        if not isinstance(data.rows, Pairs):
+            return self._wrapped(self.transform.fit(part, run, earlier), data)
+        weights = data.rows.item_weights(data.row_weights(repr(self)))
+        part, _, kept = without_zero_weights(part.with_weights(weights), weights)
+        with data.rows.naming_items(kept):
+            return self._wrapped(self.transform.fit(part, run, earlier), data)
 
     def fit_apply(
         self, data: Dataset, train: Ints | None, run: Run

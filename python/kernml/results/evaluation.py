@@ -35,19 +35,17 @@ def evaluate(model: Model[S], data: Dataset, **options: Unpack[RunOptions]) -> R
         raise TypeError(
             f"evaluate: expected a model from fit(learner, data), got {described(model)}"
         )
-    data = as_dataset(data)
-    held_out = HeldOut.of(data, model.task, _one_fold(len(data)), "evaluate")
     with running("evaluate", **options) as run:
+        data = as_dataset(data)
+        held_out = HeldOut.of(data, model.task, _one_fold(len(data)), "evaluate")
         started = time.perf_counter()
         outputs = model.outputs(data, run)
         seconds = time.perf_counter() - started
     if outputs.classes is not None:
         aligned = data.aligned_target(outputs.classes, "evaluate")
         if aligned is not data:
-            data, held_out = (
-                aligned,
-                HeldOut.of(aligned, model.task, _one_fold(len(data)), "evaluate"),
-            )
+            data = aligned
+            held_out = HeldOut.of(data, model.task, _one_fold(len(data)), "evaluate")
     outcome = Outcome.of_model(model, outputs, seconds, False, model.losses(data, outputs))
     result: Result[S] = checked(Result(held_out=held_out, outcome=outcome))
     if outputs.classes is not None:

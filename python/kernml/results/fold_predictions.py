@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernml.data.labels import Classes
+from kernml.data.labels import Classes, require_table
 from kernml.outputs import Outputs, same_output
 from kernml.results.ranking import Ranked
 from kernml.results.truth import plain_positive
@@ -147,6 +147,7 @@ class FoldPredictions:
             parts = (truth & guess, truth, guess, ~truth, ~guess)
             return Counts(*(np.column_stack([self.sums(one) for one in part.T]) for part in parts))
         width = len(self.classes)
+        require_table(self.fold_count, width, 96, "the scores of each fold")
 
         def tally(codes: Ints, weights: Floats) -> Floats:
             cells = np.bincount(self.fold * width + codes, weights, self.fold_count * width)

@@ -9,6 +9,7 @@ import numpy as np
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.data.per_row import PerRow, taken
+from kernml.data.rows import without_zero_weights
 from kernml.outputs import Outputs
 from kernml.protocol import Outcome, Task
 from kernml.results.fold_predictions import LEAST_UNITS, FoldPredictions
@@ -152,7 +153,8 @@ def _has_small_fold(data: Dataset, splits: Splits) -> bool:
     rows, sizes = splits.test_rows, np.diff(splits.starts)
     fold = np.repeat(np.arange(len(splits)), sizes)
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
-    rows, fold, weights = rows[weights > 0], fold[weights > 0], weights[weights > 0]
+    rows, weights, kept = without_zero_weights(rows, weights)
+    fold = fold[kept]
     if data.groups is not None:
         cells = fold * len(data) + by_first_appearance(data.groups)[rows]
         cells, unit = np.unique(cells, return_inverse=True)

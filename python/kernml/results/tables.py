@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from kernml.data.labels import require_table
 from kernml.data.per_row import as_series, taken
 from kernml.protocol import Outcome
 from kernml.results import metrics
@@ -72,6 +73,7 @@ def predictions(held_out: HeldOut, outcome: Outcome) -> pl.DataFrame:
 def confusion_matrix(predicted: FoldPredictions) -> Floats:
     """Targets by predictions, over all folds."""
     width = len(predicted.classes)
+    require_table(width, width, 24, "confusion")
     totals = np.bincount(
         predicted.truth * width + predicted.prediction, predicted.weights, width * width
     )

@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from kernml.run import checkpoint
 from kernml.splits import by_first_appearance
 from kernml.values import Ints
 
@@ -86,6 +87,7 @@ def assign_groups(groups: Ints, strata: Ints, k: int, random: np.random.Generato
     totals = np.bincount(strata)
     by_group, ends = strata[np.argsort(groups, kind="stable")], np.cumsum(sizes).astype(int)
     for left, group in zip(range(len(large), 0, -1), large, strict=True):
+        checkpoint()
         own = np.bincount(by_group[ends[group] - int(sizes[group]) : ends[group]], minlength=width)
         filled = held.sum(axis=1)
         # The growth in the squared departure from equal shares; total size breaks ties.

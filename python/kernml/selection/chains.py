@@ -27,6 +27,9 @@ from kernml.verbs import described
 _FittedStep = TypeVar("_FittedStep", bound=FittedTransform)
 _FinalStep = TypeVar("_FinalStep", bound=Model[Any])
 
+_TRANSFORMS_TIME_SHARE = 0.8
+"""Of a time limit, so that a step such as RFE leaves the learner some."""
+
 
 class _Steps(Fitted):
     steps: tuple[Any, ...]
@@ -179,7 +182,8 @@ class Chain(Learner[ChainModel[M, S], S], Generic[M, S]):
     def fit(self, data: Dataset, run: Run, start: Any = None) -> ChainModel[M, S]:
         *earlier, last = _starts(self.steps, start)
         transforms = [step.for_task(self.task) for step in self.steps[:-1]]
-        part, traced = run.part(0, TRANSFORMS_SHARE), _is_traced(self.steps)
+        part = run.part(0, TRANSFORMS_SHARE).sooner(_TRANSFORMS_TIME_SHARE)
+        traced = _is_traced(self.steps)
         fitted, data = fit_steps(transforms, data, None, part, traced=traced, starts=earlier)
         final = _fit(self.final, data, run.part(TRANSFORMS_SHARE, 1), last)
         return ChainModel(steps=(*fitted, final), kinds=_kinds(self.steps))
@@ -209,9 +213,9 @@ class Chain(Learner[ChainModel[M, S], S], Generic[M, S]):
         tails = [one.steps[len(shared) :] for one in learners]
         rests = [tail[0] if len(tail) == 1 else Chain(tail) for tail in tails]
         prepare = functools.partial(fit_steps, shared, traced=_is_traced(learners[0].steps))
-        stages = by_fold(data, splits) if learns else iter([(data, None, splits)])
+        stages = by_fold(splits) if learns else [(None, None, splits)]
         prefixes, outcomes = sweep_behind(
-            prepare, planner.sweep, rests, stages, len(splits), run, keep_models
+            prepare, planner.sweep, rests, data, stages, len(splits), run, keep_models
         )
         joining = zip(learners, outcomes, strict=True)
         return [_with_prefixes(one, prefixes, rest) for one, rest in joining]

@@ -26,23 +26,27 @@ _MOST_RESENDS = 3
 
 def map_tasks(
     function: Callable[[Dataset, T, Run], R], data: Dataset, tasks: Sequence[T], run: Run
-) -> list[R]:
-    """`function(data, task, run)` for each task, in order, on the run's executor if it has one.
+) -> dict[int, R]:
+    """`function(data, task, run)` on the run's executor, by each task's number. Those that have
+    not ended by the cutoff are stopped and left out.
 
     The function must pickle. The first error stops the other tasks, and is raised here.
     """
+    assert run.executor is not None
     results: dict[int, R] = {}
-    if run.executor is not None and tasks:
-        answers = _on_pool if _is_pool(run.executor) else _on_dask
-        with contextlib.closing(answers(function, data, tasks, run)) as arriving:
-            for finished in arriving:
-                results.update((at, remote.unpacked(answer)) for at, answer in finished)
-                run.report(len(results) / len(tasks))
-        run = replace(run, executor=None)
+    answers = _on_pool if _is_pool(run.executor) else _on_dask
+    with contextlib.closing(answers(function, data, tasks, run)) as arriving:
+        for finished in arriving if tasks else ():
+            results.update((at, remote.unpacked(answer)) for at, answer in finished)
+            run.report(len(results) / len(tasks))
+            if not finished and run.past_cutoff:
+                return results
+    # What a broken pool left undone.
     for at, task in enumerate(tasks):
-        if at not in results:
-            results[at] = function(data, task, run.step(len(results), len(tasks)))
-    return [results[at] for at in range(len(tasks))]
+        if at not in results and not run.past_cutoff:
+            part = run.part(len(results) / len(tasks), (len(results) + 1) / len(tasks))
+            results[at] = function(data, task, replace(part, executor=None))
+    return results
 
 
 def slots(run: Run) -> int:
@@ -104,6 +108,12 @@ def _on_dask(function: Any, data: Dataset, tasks: Sequence[Any], run: Run) -> _F
     left, pending = dict(enumerate(tasks)), {}
     try:
         for _ in range(1 + _MOST_RESENDS):
+            if not client.nthreads():
+                # Data cannot be sent until there is a worker, and only a task summons one.
+                first = client.submit(int, key=f"kernml-{uuid.uuid4().hex}")
+                while not first.done():
+                    time.sleep(_WAIT_SECONDS)
+                    yield []
             sent = _sent(run.executor, data)
             for at, task in left.items():
                 # In a partial, the task is no graph for Dask to look through.

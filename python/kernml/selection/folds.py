@@ -13,6 +13,7 @@ from kernml.data import Dataset, as_dataset
 from kernml.data.per_row import first_missing
 from kernml.protocol import Task
 from kernml.results.truth import truth_of
+from kernml.run import checkpoint
 from kernml.selection import assignment
 from kernml.splits import Splits, by_first_appearance
 from kernml.values import Ints, Value, record, spec
@@ -59,6 +60,7 @@ class Folds(Value):
             raise ValueError(f"Folds: {self.k} folds need as many {units.noun}, got {units.count}")
         assigned = []
         for repeat in range(self.repeats):
+            checkpoint()
             if units.groups is None:
                 folds = assignment.assign_rows(units.strata, self.k, random)
             else:
@@ -77,6 +79,7 @@ class Folds(Value):
         items = assignment.assign_items(pairs.left, pairs.right, self.k, random)
         left, right = items[pairs.left], items[pairs.right]
         for fold in range(self.k):
+            checkpoint()
             test, train = (left == fold) & (right == fold), (left != fold) & (right != fold)
             if data.groups is not None:
                 groups = group_numbers(data)
@@ -120,6 +123,7 @@ class GivenFolds(Value):
         count, complements = len(data), True
         groups = None if data.groups is None else group_numbers(data)
         for fold, (train, test) in enumerate(zip(self.trains, self.tests, strict=True)):
+            checkpoint()
             for rows in (train, test):
                 if rows.min() < 0 or rows.max() >= count:
                     wrong = rows.min() if rows.min() < 0 else rows.max()
@@ -201,6 +205,7 @@ def trainable_splits(folds: FoldsLike, data: Dataset, task: Task, who: str) -> S
     else:
         suspects = np.arange(len(splits))
     for fold in suspects.tolist():
+        checkpoint()
         counts = np.bincount(codes[splits.train(fold)], minlength=width)[1:]
         if np.count_nonzero(counts) < 2:
             lost = int(np.where(counts == 0, totals[1:], 0).argmax())

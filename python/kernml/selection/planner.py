@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
@@ -21,8 +20,7 @@ _TASKS_A_SLOT = 6
 _LAST_TASKS_CUTS = 3
 _BUSY_ENOUGH = 0.8
 """Shared work is given up only while a smaller share of the workers would be busy."""
-_PLACES = re.compile(r"[\d,]+|'[^']*'")
-"""The numbers and quoted names in a message."""
+UNTRIED = "time_limit passed before it was tried"
 
 
 def sweep(
@@ -33,22 +31,23 @@ def sweep(
     Earlier steps of a chain that read the target of a fold's test rows are refitted without them.
     """
     if run.executor is not None and not all(learner.spreads_itself for learner in learners):
-        return _renumbered(_sweep_on_executor(learners, data, splits, run, keep_models), data)
+        return _sweep_on_executor(learners, data, splits, run, keep_models)
     if learners and lineage.leaks(data, splits):
         return _sweep_refitting(learners, data, splits, run, keep_models)
     outcomes: dict[int, Outcome | Exception] = {}
     for members in families(learners):
         done = len(outcomes)
-        run.report(done / len(learners))
         part = run.part(done / len(learners), (done + len(members)) / len(learners))
-        family = [learners[member] for member in members]
-        found: Sequence[Outcome | Exception]
-        if run.out_of_time and any(isinstance(one, Outcome) for one in outcomes.values()):
-            found = [TimeoutError("the time limit cut in before it was tried")] * len(family)
-        else:
-            found = _sweep_family(family, data, splits, part, keep_models)
+        found = _sweep_family([learners[at] for at in members], data, splits, part, keep_models)
         outcomes.update(zip(members, found, strict=True))
-    return _renumbered([outcomes[number] for number in range(len(learners))], data)
+        # Past the deadline, another family is tried only in the hope of a first outcome.
+        timed_out = any(isinstance(one, TimeoutError) for one in found)
+        if run.out_of_time and (
+            timed_out or any(isinstance(it, Outcome) for it in outcomes.values())
+        ):
+            break
+    untried = TimeoutError(UNTRIED)
+    return [outcomes.get(number, untried) for number in range(len(learners))]
 
 
 def sweep_one(
@@ -80,8 +79,8 @@ def grouped(keys: Iterable[Hashable]) -> list[list[int]]:
 def _sweep_refitting(
     learners: Learners, data: Dataset, splits: Splits, run: Run, keep_models: bool
 ) -> Outcomes:
-    stages, part = by_fold(data, splits), run.part(0, 0.5) if keep_models else run
-    _, outcomes = sweep_behind(refit, sweep, learners, stages, len(splits), part, False)
+    stages, part = by_fold(splits), run.part(0, 0.5) if keep_models else run
+    _, outcomes = sweep_behind(refit, sweep, learners, data, stages, len(splits), part, False)
     if not keep_models:
         return outcomes
     # Those fits take features that exist only in their fold. The caller's have to take its own.
@@ -98,38 +97,15 @@ def _sweep_family(
     family: Learners, data: Dataset, splits: Splits, run: Run, keep_models: bool
 ) -> Sequence[Outcome | Exception]:
     try:
+        run.check()
         return type(family[0]).sweep(family, data, splits, run, keep_models)
     except Exception as error:
         run.raise_if_stopped()
-        if len(family) == 1:
-            return [error]
+        if len(family) == 1 or (isinstance(error, TimeoutError) and run.out_of_time):
+            return [error] * len(family)
     # One learner's fault must not fail the others.
-    return [
-        _sweep_family([learner], data, splits, run.step(number, len(family)), keep_models)[0]
-        for number, learner in enumerate(family)
-    ]
-
-
-def _renumbered(outcomes: Outcomes, data: Dataset) -> Outcomes:
-    """An error about an unusable row numbers it within a fold. The user needs its number in the
-    dataset, so the same check is made again on that."""
-    checked: dict[str, Exception | None] = {}
-
-    def on_all_rows(who: str) -> Exception | None:
-        if who not in checked:
-            try:
-                data.rows.validated(who)
-                checked[who] = None
-            except (TypeError, ValueError) as error:
-                checked[who] = error
-        return checked[who]
-
-    for at, outcome in enumerate(outcomes):
-        if isinstance(outcome, Exception) and re.search(r"\brow \d", message := str(outcome)):
-            whole = on_all_rows(message.partition(":")[0])
-            if whole is not None and _PLACES.sub("", str(whole)) == _PLACES.sub("", message):
-                outcomes[at] = whole
-    return outcomes
+    parts = (run.part(at / len(family), (at + 1) / len(family)) for at in range(len(family)))
+    return [_sweep_family([one], data, splits, next(parts), keep_models)[0] for one in family]
 
 
 class _Task(NamedTuple):
@@ -147,9 +123,9 @@ def _sweep_on_executor(
         for members, first, last in plan
     ]
     parts: list[list[Outcome | Failure]] = [[] for _ in learners]
-    for (members, _, _), found in zip(
-        plan, executors.map_tasks(_do, data, tasks, run), strict=True
-    ):
+    results = executors.map_tasks(_do, data, tasks, run)
+    for number, (members, _, _) in enumerate(plan):
+        found = results.get(number) or [Failure.of(TimeoutError(UNTRIED))] * len(members)
         for at, outcome in zip(members, found, strict=True):
             parts[at].append(outcome)
     return [_whole(own) for own in parts]

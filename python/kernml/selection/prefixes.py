@@ -1,7 +1,7 @@
 """Sweeps behind transforms, which are fitted once a fold for all the learners."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias, cast
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from kernml.convergence import Convergence
 from kernml.data import Dataset, lineage
+from kernml.data.rows import numbered_as, renumbered
 from kernml.protocol import FittedTransform, Learner, Outcome
 from kernml.run import Run
 from kernml.selection.refits import refit
@@ -17,8 +18,8 @@ from kernml.values import Ints
 
 Learners: TypeAlias = Sequence[Learner[Any, Any]]
 Outcomes: TypeAlias = list[Outcome | Exception]
-Stage: TypeAlias = tuple[Dataset, Ints | None, Splits]
-"""Rows to transform, those among them to fit on, and the folds that this fit serves."""
+Stage: TypeAlias = tuple[Ints | None, Ints | None, Splits]
+"""Rows to transform and those among them to fit on (None for all), and the folds so served."""
 _Prepare: TypeAlias = Callable[[Dataset, Ints | None, Run], tuple[list[FittedTransform], Dataset]]
 _Sweep: TypeAlias = Callable[[Learners, Dataset, Splits, Run, bool], Outcomes]
 
@@ -35,15 +36,15 @@ class Prefix:
         self.convergence = with_transforms(Convergence(), fitted)
 
 
-def by_fold(data: Dataset, splits: Splits) -> Iterator[Stage]:
+def by_fold(splits: Splits) -> Iterator[Stage]:
     """A stage for each fold."""
     for fold, (train, test) in enumerate(splits):
         if splits.trains is None:
-            yield data, train, splits.part(fold, fold + 1)
+            yield None, train, splits.part(fold, fold + 1)
         else:
             used = np.concatenate([train, test])
             own = Splits.of(len(used), [np.arange(len(train), len(used))])
-            yield data.take(used), np.arange(len(train)), own
+            yield used, np.arange(len(train)), own
 
 
 def refitted_folds(data: Dataset, splits: Splits, run: Run) -> Iterator[tuple[Dataset, Splits]]:
@@ -51,15 +52,18 @@ def refitted_folds(data: Dataset, splits: Splits, run: Run) -> Iterator[tuple[Da
     if not lineage.leaks(data, splits):
         yield data, splits
         return
-    for rows, train, fold in by_fold(data, splits):
-        yield refit(rows, train, run)[1], fold
+    for used, train, fold in by_fold(splits):
+        with numbered_as(used, len(data)):
+            rows = refit(data if used is None else data.take(used), train, run)[1]
+        yield rows, fold
 
 
 def sweep_behind(
     prepare: _Prepare,
     sweep: _Sweep,
     learners: Learners,
-    stages: Iterator[Stage],
+    data: Dataset,
+    stages: Iterable[Stage],
     fold_count: int,
     run: Run,
     keep_models: bool,
@@ -68,21 +72,22 @@ def sweep_behind(
     parts: list[Outcomes] = [[] for _ in learners]
     prefixes: list[Prefix] = []
     alive = list(range(len(learners)))
-    for rows, train, folds in stages:
+    for used, train, folds in stages:
         done, started = len(prefixes) / fold_count, time.perf_counter()
-        run.report(done)
         step = run.part(done, (len(prefixes) + len(folds)) / fold_count)
         try:
+            step.check()
+            rows = data if used is None else data.take(used)
             fitted, rows = prepare(rows, train, step.part(0, TRANSFORMS_SHARE))
         except Exception as error:
             run.raise_if_stopped()
-            return prefixes, [error] * len(learners)
+            return prefixes, [renumbered(error, used, len(data))] * len(learners)
         seconds = (time.perf_counter() - started) / len(alive) / len(folds)
         prefixes += [Prefix(fitted, seconds, keep_models)] * len(folds)
         rest = step.part(TRANSFORMS_SHARE, 1)
         found = sweep([learners[at] for at in alive], rows, folds, rest, keep_models)
         for at, outcome in zip(alive, found, strict=True):
-            parts[at].append(outcome)
+            parts[at].append(renumbered(outcome, used, len(data)))
         alive = [at for at in alive if isinstance(parts[at][-1], Outcome)]
         if not alive:
             break

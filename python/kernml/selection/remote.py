@@ -16,6 +16,8 @@ from kernml.run import Run, entered
 _CACHE_SHARE = 0.4
 """Of a Dask worker's memory limit. It starts to spill at 0.6."""
 _MOST_CAUSES = 10
+_RETURN_SECONDS = 0.05
+"""For what a task has finished to reach the caller before its cutoff."""
 
 Work = Callable[[Dataset, Any, Run], Any]
 
@@ -32,7 +34,8 @@ class Share:
 
     @classmethod
     def of(cls, run: Run, threads: int, memory_mb: float) -> "Share":
-        return cls(threads, memory_mb, *_moved(run, time.time() - time.monotonic()))
+        deadline, cutoff = _moved(run, time.time() - time.monotonic())
+        return cls(threads, memory_mb, deadline, cutoff and cutoff - _RETURN_SECONDS)
 
 
 def _moved(limits: "Run | Share", seconds: float) -> list[float | None]:
@@ -87,7 +90,7 @@ def work(function: Work, data: Dataset, task: Any, share: Share, stop: Callable[
             run.report(0.0)
             return function(data, task, run)
     except Exception as error:
-        return Raised(Failure.of(error))
+        return Failure.of(error)
 
 
 def work_on_dask(function: Work, task: Any, share: Share, data: Dataset) -> Any:
@@ -96,19 +99,14 @@ def work_on_dask(function: Work, task: Any, share: Share, data: Dataset) -> Any:
     worker = get_worker()
     state = worker.state.tasks[worker.get_current_task()]
     threads, limit = min(share.threads, worker.state.nthreads), worker.memory_manager.memory_limit
-    whole_mb = _CACHE_SHARE * limit / 2**20 if limit else default_memory_mb()
+    whole_mb = _CACHE_SHARE * limit / 2**20 if limit else default_memory_mb(worker.state.nthreads)
     memory_mb = min(share.memory_mb, whole_mb * threads / worker.state.nthreads)
     own = replace(share, threads=threads, memory_mb=memory_mb)
     return work(function, data, task, own, lambda: state.state == "cancelled")
 
 
-@dataclass(frozen=True)
-class Raised:
-    failure: Failure
-
-
 def unpacked(answer: Any) -> Any:
     """What `work` returned, or raises what it caught."""
-    if isinstance(answer, Raised):
-        raise answer.failure.rebuilt()
+    if isinstance(answer, Failure):
+        raise answer.rebuilt()
     return answer

@@ -14,15 +14,17 @@ from kernml import checks
 from kernml.checks import counted
 from kernml.convergence import Convergence
 from kernml.data import Dataset
+from kernml.data.rows import renumbered
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, M, Model, Outcome, S, Task
 from kernml.results.held_out import HeldOut
 from kernml.results.metrics import definition
 from kernml.results.result import Metric
 from kernml.results.summary import Summary, formatted
-from kernml.run import Run
+from kernml.run import Run, checkpoint, entered
 from kernml.selection import planner
 from kernml.selection.folds import FoldsLike, as_folds, trainable_splits
+from kernml.selection.prefixes import Outcomes
 from kernml.selection.trials import Trials, default_metric
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, record, spec
@@ -30,8 +32,8 @@ from kernml.verbs import described
 
 _MOST_CANDIDATES = 100_000
 _TRIALS_SHOWN = 5
-_TRIALS_TIME_SHARE = 0.8
-"""Of a time limit; the rest is kept for fitting the winner."""
+TRIALS_TIME = (0.8, 0.85)
+"""The trials' shares of the time to the deadline and to the cutoff. The winner has the rest."""
 _JOINT_ROWS = 4_000_000
 """A nested search sweeps outer folds together until their row numbers and outputs pass this."""
 
@@ -177,7 +179,9 @@ class Search(Learner[SearchModel[M, S], S], Generic[M, S]):
     def fit(self, data: Dataset, run: Run, start: Any = None) -> SearchModel[M, S]:
         splits = trainable_splits(self.folds, data, self.task, "Search")
         share = 1 - 1 / (len(self.candidates) * len(splits) + 1)
-        tried = self._trials(data, splits, for_trials(run.part(0, share)))
+        held_out, searching = self._held_out(data, splits), run.part(0, share).sooner(*TRIALS_TIME)
+        outcomes = planner.sweep(self.candidates, data, splits, searching)
+        tried = Trials.of(self.candidates, outcomes, held_out, self._metric)
         return refitted(tried, data, run.part(share, 1), start)
 
     @classmethod
@@ -212,17 +216,13 @@ class Search(Learner[SearchModel[M, S], S], Generic[M, S]):
                 )
         return held_out
 
-    def _trials(self, data: Dataset, splits: Splits, run: Run) -> Trials:
-        held_out = self._held_out(data, splits)
-        outcomes = planner.sweep(self.candidates, data, splits, run)
-        return Trials.of(self.candidates, outcomes, held_out, self._metric)
-
     def _nested(self, data: Dataset, splits: Splits, run: Run, keep_models: bool) -> Outcome:
-        started, searching = time.perf_counter(), for_trials(run)
+        started, searching = time.perf_counter(), run.sooner(*TRIALS_TIME)
         tried: list[Trials] = []
         for batch in self._batches(data, splits):
             done = len(tried) / len(splits)
             part = searching.part(0.95 * done, 0.95 * (done + len(batch) / len(splits)))
+            part = part.sooner(len(batch) / (len(splits) - len(tried)))
             tried += self._joint_trials(data, batch, part)
         seconds = (time.perf_counter() - started) / len(splits)
         folds: list[Outcome] = []
@@ -241,41 +241,42 @@ class Search(Learner[SearchModel[M, S], S], Generic[M, S]):
     def _batches(self, data: Dataset, splits: Splits) -> Iterator[list["_Inner"]]:
         batch: list[_Inner] = []
         for train, _ in splits:
+            checkpoint()
             rows = data.take(train)
             inner = _Inner(train, rows, trainable_splits(self.folds, rows, self.task, "Search"))
             size = len(inner.splits) * len(train)
             size += len(inner.splits.test_rows) * len(self.candidates)
-            if batch and size * (len(batch) + 1) > _JOINT_ROWS:
+            # Leave-one-out has a faster way of its own.
+            alone = len(inner.splits) == len(train)
+            if batch and (alone or size * (len(batch) + 1) > _JOINT_ROWS):
                 yield batch
                 batch = []
             batch.append(inner)
         yield batch
 
     def _joint_trials(self, data: Dataset, batch: list["_Inner"], run: Run) -> list[Trials]:
-        if len(batch) == 1 or len(batch[0].splits) == len(batch[0].train):
-            # Leave-one-out has a faster way of its own.
-            steps = (run.step(number, len(batch)) for number in range(len(batch)))
-            return [self._trials(one.data, one.splits, next(steps)) for one in batch]
         truths = [self._held_out(one.data, one.splits) for one in batch]
-        sides = [(one.train[a], one.train[b]) for one in batch for a, b in one.splits]
-        joint = Splits.of(len(data), [test for _, test in sides], [train for train, _ in sides])
-        outcomes = planner.sweep(self.candidates, data, joint, run)
-        tried, first = [], 0
+        outcomes: Outcomes = []
+        if len(batch) > 1:
+            sides = [(one.train[a], one.train[b]) for one in batch for a, b in one.splits]
+            joint = Splits.of(len(data), [test for _, test in sides], [train for train, _ in sides])
+            outcomes, run = planner.sweep(self.candidates, data, joint, run), run.part(1, 1)
+        tried, folds, rows = [], slice(0, 0), slice(0, 0)
         for one, held_out in zip(batch, truths, strict=True):
-            last = first + len(one.splits)
-            span = slice(int(joint.starts[first]), int(joint.starts[last]))
-            own = {
-                number: outcome.part(slice(first, last), span)
-                for number, outcome in enumerate(outcomes)
-                if isinstance(outcome, Outcome) and _same_classes(outcome, held_out)
-            }
+            folds = slice(folds.stop, folds.stop + len(one.splits))
+            rows = slice(rows.stop, rows.stop + len(one.splits.test_rows))
+            own: dict[int, Outcome | Exception] = {}
+            for at, outcome in enumerate(outcomes):
+                if isinstance(outcome, TimeoutError):
+                    own[at] = outcome
+                elif isinstance(outcome, Outcome) and _same_classes(outcome, held_out):
+                    own[at] = outcome.part(folds, rows)
             # A failure or a class in another outer fold must not show in this one.
-            again = [number for number in range(len(outcomes)) if number not in own]
-            learners = [self.candidates[number] for number in again]
-            found = iter(planner.sweep(learners, one.data, one.splits, run.part(1, 1)))
-            merged = [own.get(number) or next(found) for number in range(len(outcomes))]
+            again = [at for at in range(len(self.candidates)) if at not in own]
+            found = planner.sweep([self.candidates[at] for at in again], one.data, one.splits, run)
+            own |= zip(again, (renumbered(it, one.train, len(data)) for it in found), strict=True)
+            merged = [own[at] for at in range(len(own))]
             tried.append(Trials.of(self.candidates, merged, held_out, self._metric))
-            first = last
         return tried
 
 
@@ -295,20 +296,14 @@ def check_metric(owner: Learner[Any, Any], metric: object) -> None:
         checks.instance(owner, "metric", Metric, "a metric's name or Metric(name, function)")
 
 
-def for_trials(run: Run) -> Run:
-    """The run with an earlier deadline, which leaves time to fit the winner."""
-    if run.deadline is None:
-        return run
-    now = time.monotonic()
-    return replace(run, deadline=now + _TRIALS_TIME_SHARE * (run.deadline - now))
-
-
 def refitted(tried: Trials, data: Dataset, run: Run, start: Any) -> SearchModel[Any, Any]:
     """The winner of some trials, fitted on all the rows."""
     best = tried.candidates[tried.chosen]
     if isinstance(start, SearchModel):
         start = start.model if start.best == best else None
-    return SearchModel(model=best.fit(data, run, start), tried=tried)
+    # Its folds were set up in time, so this is short, and the trials must not be lost to it.
+    with entered(run.without_cutoff()) as final:
+        return SearchModel(model=best.fit(data, final, start), tried=tried)
 
 
 def _same_classes(outcome: Outcome, held_out: HeldOut) -> bool:

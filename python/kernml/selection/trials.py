@@ -132,6 +132,8 @@ def _measured(
         return outcome
     try:
         measured = measure(Result(held_out=held_out, outcome=outcome), metric)
+    except MemoryError:
+        raise
     except Exception as error:
         return error
     if measured.value is None:

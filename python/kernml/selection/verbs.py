@@ -16,6 +16,9 @@ from kernml.selection.prefixes import refitted_folds
 from kernml.selection.search import Search, SearchModel
 from kernml.verbs import described
 
+_FITS_TIME = 0.9
+"""Of a time limit; the rest is for the folds that remain, and their predictions."""
+
 
 def cross_validate(
     learner: Learner[Any, S],
@@ -35,11 +38,11 @@ def cross_validate(
         )
     call = checks.Arguments("cross_validate", keep_models=keep_models)
     checks.one_of(call, "keep_models", (True, False))
-    data = as_dataset(data)
     with running("cross_validate", **options) as run:
+        data = as_dataset(data)
         splits = trainable_splits(folds, data, learner.task, "cross_validate")
         held_out = HeldOut.of(data, learner.task, splits, "cross_validate")
-        outcome = planner.sweep_one(learner, data, splits, run, keep_models)
+        outcome = planner.sweep_one(learner, data, splits, run.sooner(_FITS_TIME), keep_models)
     outcome.convergence.warn(learner)
     return checked(Result(held_out=held_out, outcome=outcome))
 

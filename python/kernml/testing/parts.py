@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from kernml.data.rows import RowError
 from kernml.kernels.standard import Sigmoid
 from kernml.values import Value, fields_of, walk
 
@@ -61,4 +62,4 @@ def names_classes(spec: object) -> bool:
 def is_refusal(error: Exception, spec: object) -> bool:
     """Whether `error` is a part of `spec` declining some data, in a message that names the part."""
     names = {type(part).__name__ for part in parts(spec)} | {"Folds", "each_fold", "from_estimator"}
-    return type(error) is ValueError and any(name in str(error) for name in names)
+    return type(error) in (ValueError, RowError) and any(name in str(error) for name in names)

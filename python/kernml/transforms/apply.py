@@ -1,6 +1,6 @@
 """A user's function of each row, as a transform."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field
 from typing import Any
 
@@ -38,8 +38,13 @@ class Application(FittedTransform):
             result = Matrix.dense(np.zeros((0, self.made.width)))
         elif matrix.is_sparse and not self.by.sparse:
             result = self._in_dense_batches(matrix, run)
-        else:
+        elif run.cutoff is None or self.by.sparse or len(matrix) <= self._batch_rows(matrix):
             result = self._called(matrix)
+        elif self._called(matrix.take(np.arange(1))).is_sparse:
+            result = self._in_dense_batches(matrix, run)
+        else:
+            blocks = (batch.to_dense() for batch in self._batches(matrix, run))
+            result = Matrix.from_blocks(len(matrix), self.made.width, blocks)
         return data.with_rows(Vectors(matrix=result, features=self.made))
 
     def _called(self, matrix: Matrix) -> Matrix:
@@ -50,14 +55,20 @@ class Application(FittedTransform):
             )
         return result
 
+    def _batch_rows(self, matrix: Matrix) -> int:
+        return max(_NUMBERS_PER_BATCH // max(matrix.width, self.made.width, 1), 1)
+
+    def _batches(self, matrix: Matrix, run: Run) -> Iterator[Matrix]:
+        size = self._batch_rows(matrix)
+        for first in range(0, len(matrix), size):
+            run.check(first / len(matrix))
+            yield self._called(matrix.take(np.arange(first, min(first + size, len(matrix)))))
+
     def _in_dense_batches(self, matrix: Matrix, run: Run) -> Matrix:
         """The function sees dense rows however they are stored, and its zeros cost no memory."""
-        size = max(_NUMBERS_PER_BATCH // max(matrix.width, self.made.width, 1), 1)
         lengths, columns, values, stored = [np.zeros(1, np.int64)], [], [], 0
-        for first in range(0, len(matrix), size):
-            run.report(first / len(matrix))
-            batch = matrix.take(np.arange(first, min(first + size, len(matrix))))
-            starts, at, found = self._called(batch).to_sparse()
+        for batch in self._batches(matrix, run):
+            starts, at, found = batch.to_sparse()
             lengths.append(np.diff(starts))
             columns.append(at)
             values.append(found)

@@ -18,6 +18,7 @@ from kernml.data.categories import (
     typed_in,
     with_categories,
 )
+from kernml.data.rows import RowError
 from kernml.data.spellings import spelled
 from kernml.data.summaries import KnownValues
 from kernml.data.table import coded_columns
@@ -116,6 +117,7 @@ class Impute(Transform[Imputation]):
         if len(awkward):
             known = KnownValues(rows.matrix.columns(awkward), weights)
         for at, column in enumerate(awkward.tolist()):
+            run.check(at / len(awkward))
             values, shares, _ = known.column(at)
             if column not in coded:
                 numbers[column] = self._fill(values, shares, rows, column) if len(values) else 0.0
@@ -134,10 +136,8 @@ class Impute(Transform[Imputation]):
     def _fill(self, values: Floats, weights: Floats, rows: Columns, column: int) -> float:
         if np.isinf(values).any():
             cells = rows.matrix.columns(np.array([column])).to_dense()
-            raise ValueError(
-                f"Impute: row {np.isinf(cells).argmax()} of {rows.features.quoted(column)} is "
-                "infinite; make it a number or a null"
-            )
+            after = f" of {rows.features.quoted(column)} is infinite; make it a number or a null"
+            raise RowError("Impute: row", int(np.isinf(cells).argmax()), after, len(rows))
         if self.strategy == "mean":
             return float(values @ (weights / weights.sum()))
         different, places = np.unique(values, return_inverse=True)

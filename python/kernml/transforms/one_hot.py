@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kernml._core import require_memory
 from kernml._core.storage import Matrix
 from kernml.data import Dataset
 from kernml.data.categories import Categories, aligned, categories_in, is_text
@@ -14,7 +15,7 @@ from kernml.data.spellings import LARGEST_EXACT
 from kernml.data.table import Table, coded_columns, levels_of, with_levels
 from kernml.data.vectors import Columns, Features, Vectors, columnar
 from kernml.protocol import FittedTransform, Transform
-from kernml.run import Run
+from kernml.run import Run, with_checkpoints
 from kernml.values import FrozenMap, Ints, record, spec
 
 _MOST_DENSE_COLUMNS = 256
@@ -52,7 +53,7 @@ class Encoding(FittedTransform):
                 order.append(other)
                 names.append(name)
                 other += 1
-            for category in self.categories.get(column, ()):
+            for category in with_checkpoints(self.categories.get(column, ())):
                 new = f"{name}={category}"
                 while new in taken:
                     new += "_"
@@ -72,6 +73,8 @@ class Encoding(FittedTransform):
         if isinstance(rest, Table) or (
             indicators.width <= _MOST_DENSE_COLUMNS and not rest.matrix.is_sparse
         ):
+            what = f"OneHot: {len(rows):,} dense rows of {indicators.width:,} categories"
+            require_memory(32 * len(rows) * len(order), what)
             indicators = Matrix.dense(indicators.to_dense())
         both = Vectors(matrix=rest.matrix.beside(indicators), features=Features(width=len(order)))
         levels = [*levels_of(rest), *[None] * indicators.width]
@@ -82,7 +85,10 @@ class Encoding(FittedTransform):
         codes, width = np.empty(values.shape, np.int64), 0
         for at, (column, known) in enumerate(self._known.items()):
             texts, found = aligned(rows, column, known, "OneHot", values[:, at])
-            places = (width + known.places[it] if it in known.places else -1 for it in texts)
+            places = (
+                width + known.places[it] if it in known.places else -1
+                for it in with_checkpoints(texts)
+            )
             codes[:, at] = np.array([*places, -1])[found]
             width += len(known.texts)
         ones = codes[codes >= 0]

@@ -6,8 +6,7 @@ import mmap
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,7 +26,7 @@ from kernml.io.tables.layout import Layout, find
 from kernml.io.tables.records import Content
 from kernml.io.tables.roles import many
 from kernml.io.tables.spelling import Spelling
-from kernml.run import Run
+from kernml.run import Run, in_threads, with_checkpoints
 
 _TOTAL = re.compile(r"(?:grand )?(?:total|sum)s?:?", re.IGNORECASE)
 _KINDS: dict[str, Kind] = {"ids": "ids", "groups": "ids", "weights": "feature"}
@@ -170,14 +169,16 @@ def _typed(
     def column(name: str) -> Column:
         return Column(found[name], name if layout.header is None else repr(name), layout, spelling)
 
-    with ThreadPoolExecutor(run.threads) as pool:
-        each = pool.map if len(cells[0]) > LONG_COLUMN else map
-        texts = dict(zip(left, each(column, left), strict=True))
-        spelling.find_decimal(
-            it.bare for name, it in texts.items() if kinds[name] not in ("text", "ids", "lists")
-        )
-        typed = each(lambda name: texts[name].typed(kinds[name], date_format), left)
-        found |= zip(left, typed, strict=True)
+    def each(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+        if len(cells[0]) > LONG_COLUMN:
+            return in_threads(function, items, run.threads)
+        return [*with_checkpoints(map(function, items), 16)]
+
+    texts = dict(zip(left, each(column, left), strict=True))
+    bare = [it.bare for name, it in texts.items() if kinds[name] not in ("text", "ids", "lists")]
+    each(spelling.find_decimal, [bare])
+    typed = each(lambda name: texts[name].typed(kinds[name], date_format), left)
+    found |= zip(left, typed, strict=True)
     _refuse_totals(layout, cells, found)
     return found
 

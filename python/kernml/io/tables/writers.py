@@ -19,7 +19,7 @@ from kernml.io.tables.column_types import NULL_TEXT
 from kernml.io.tables.delimited import read_delimited
 from kernml.io.tables.formulas import escaped
 from kernml.io.tables.parquet import METADATA_KEY
-from kernml.run import Run
+from kernml.run import Run, in_threads
 
 _CELLS_PER_PIECE = 1 << 20
 
@@ -61,7 +61,8 @@ def write_parquet(data: Dataset, run: Run) -> Iterator[bytes]:
     notes["positive"] = data.positive
     notes["by_position"] = isinstance(data.rows, Columns) and data.rows.features.by_position
     content = io.BytesIO()
-    frame.write_parquet(content, metadata={METADATA_KEY: json.dumps(notes)})
+    metadata = {METADATA_KEY: json.dumps(notes)}
+    in_threads(lambda it: it.write_parquet(content, metadata=metadata), [frame])
     yield content.getvalue()
 
 
@@ -110,7 +111,7 @@ def write_delimited(data: Dataset, run: Run, separator: str = ",") -> Iterator[b
     _refuse_losses(data.take(probe), header + lines(probe), run.part(0, 0))
     yield header
     for start in range(0, len(frame), step):
-        run.report(start / len(frame))
+        run.check(start / len(frame))
         yield lines(slice(start, start + step))
 
 

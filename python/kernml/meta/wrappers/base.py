@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from kernml import checks
 from kernml.data import Dataset
-from kernml.data.labels import Classes
+from kernml.data.labels import Classes, require_table
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, Model, Task
 from kernml.scores import ClassScores
@@ -46,6 +46,7 @@ def memberships(data: Dataset, who: str) -> tuple[Classes, NDArray[np.bool_]]:
         sets = data.label_sets(who)
         return sets.classes, sets.members
     labels = data.labels(who)
+    require_table(len(data), len(labels.classes), 3, who)
     return labels.classes, labels.codes[:, None] == np.arange(len(labels.classes))
 
 
@@ -62,7 +63,8 @@ def class_scores(outputs: Outputs) -> Floats:
         probability = np.clip(outputs.probability, _SUREST, 1 - _SUREST)
         score = np.log(probability / (1 - probability))
     elif score is None:
-        named = prediction if prediction.ndim == 2 else np.eye(len(outputs.classes))[prediction]
+        codes = np.arange(len(outputs.classes))
+        named = prediction if prediction.ndim == 2 else prediction[:, None] == codes
         score = 2.0 * named - 1
     if prediction.ndim == 1 and len(outputs.classes) == 2:
         return (score[:, 1:] - score[:, :1]) / 2

@@ -1,7 +1,7 @@
 """Probabilities for any classifier."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any, Generic
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kernml import checks
 from kernml.convergence import Convergence
 from kernml.data import Dataset
-from kernml.data.labels import Classes
+from kernml.data.labels import Classes, require_table
 from kernml.meta.wrappers.base import Wrapper, class_scores, memberships
 from kernml.meta.wrappers.members import Form, part_count
 from kernml.meta.wrappers.probabilities import (
@@ -23,13 +23,18 @@ from kernml.meta.wrappers.probabilities import (
 )
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, M, Model, Outcome, Task
-from kernml.run import Run
+from kernml.run import Run, checkpoint, with_checkpoints
 from kernml.scores import ClassScores
 from kernml.selection import planner
 from kernml.selection.folds import FoldsLike, as_folds, group_numbers, make_splits
 from kernml.selection.prefixes import refitted_folds
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, record, spec
+
+_FIT_TIME, _FOLDS_TIME = 0.5, 0.9
+"""Shares of the time that is left: for the model of all the rows, and then for the folds."""
+_BYTES_PER_SCORE = 150
+"""Fitting the sigmoids holds about this much for each row and class."""
 
 
 @record
@@ -63,6 +68,7 @@ class CalibratedModel(Model[ClassScores], Generic[M]):
         return self.model.facts()
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
+        require_table(len(data), len(self.slopes), 48, "predict")
         log_odds = (
             _decision_values(self.model, self.form, data, run) * self.slopes + self.intercepts
         )
@@ -106,11 +112,13 @@ class Calibrated(Wrapper[CalibratedModel[M]], Generic[M]):
         start = start.model if isinstance(start, CalibratedModel) else start
         weights = data.row_weights("Calibrated")
         classes, members = memberships(data, "Calibrated")
+        require_table(len(data), len(classes), _BYTES_PER_SCORE, "Calibrated")
         splits, borrowed = self._splits(data, members & (weights > 0)[:, None])
         share = 1 / (len(splits) + 1)
-        model = self.learner.fit(data, run.part(0, share), start)
+        model = self.learner.fit(data, run.part(0, share).sooner(_FIT_TIME), start)
+        on_folds = run.part(share, 1).sooner(_FOLDS_TIME)
         form = _form(model, classes, data, run.part(share, share))
-        scores, form, held_out = self._held_out(data, splits, classes, form, run.part(share, 1))
+        scores, form, held_out = self._held_out(data, splits, classes, form, on_folds)
         members, weights = members[splits.test_rows], weights[splits.test_rows]
         rows, problems, positive = _entries(members, form, np.flatnonzero(weights))
         values, weights = scores[rows, problems], weights[rows]
@@ -120,9 +128,11 @@ class Calibrated(Wrapper[CalibratedModel[M]], Generic[M]):
             raise ValueError(f"Calibrated: {self.learner!r} gave scores that are not finite")
         values, honest = np.where(unseen, 0.0, values), ~(unseen | borrowed[rows])
         slopes, intercepts = fit_held_out_sigmoids(
-            problems, values, positive, weights, honest, scores.shape[1]
+            problems, values, positive, weights, honest, scores.shape[1], run
         )
         ended = model.convergence
+        if run.out_of_time:
+            held_out = replace(held_out, stop="time_limit")
         return CalibratedModel(
             model=model,
             classes=classes,
@@ -140,7 +150,9 @@ class Calibrated(Wrapper[CalibratedModel[M]], Generic[M]):
             count = len(counted) if data.groups is None else len(set(counted.groups))
             folds = max(min(folds, count), 2)
         splits = make_splits(folds, data, "classification")
-        missing = np.array([~members[train].any(axis=0) for train, _ in splits])
+        missing = np.array(
+            [~members[train].any(axis=0) for train, _ in with_checkpoints(splits, 1)]
+        )
         if data.is_multi_label:
             # Labels do not compete, so a fold needs only some.
             missing &= missing.all(axis=1, keepdims=True)
@@ -149,6 +161,7 @@ class Calibrated(Wrapper[CalibratedModel[M]], Generic[M]):
         units = np.arange(len(data)) if data.groups is None else group_numbers(data)
         trains, tests, borrowed = [], [], []
         for (train, test), absent in zip(splits, missing, strict=True):
+            checkpoint()
             extra = np.flatnonzero(members[:, absent].any(axis=1))
             trains.append(np.union1d(train, extra))
             tests.append(test)
@@ -162,6 +175,8 @@ class Calibrated(Wrapper[CalibratedModel[M]], Generic[M]):
             outcome = planner.sweep_one(self.learner, data, splits, run)
             outputs = outcome.outputs.over(classes) if form == "labels" else outcome.outputs
             return class_scores(outputs), form, outcome.convergence
+        pair_count = len(classes) * (len(classes) - 1) // 2
+        require_table(len(splits.test_rows), pair_count, 16, "Calibrated, for pairs of classes")
         outcomes: list[Outcome] = []
         pairs: list[Floats | None] = []
         for rows, folds in refitted_folds(data, splits, run.part(0, 0)):

@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar, Generic, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kernml._core import require_memory
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
@@ -21,15 +23,19 @@ from kernml.meta.wrappers.members import (
     merged_expansion,
 )
 from kernml.protocol import Learner, M, Model, Outcome, Subproblem
-from kernml.run import Run
+from kernml.run import Run, checkpoint, with_checkpoints
 from kernml.selection import planner
 from kernml.selection.executors import map_tasks
 from kernml.splits import Splits
-from kernml.values import Value, fields_of, spec, walk
+from kernml.values import Ints, Value, fields_of, spec, walk
 
 _MOST_PAIRED_CLASSES = 2000
 _SHARED_VALUES = 1 << 24
 """The most row weights or row numbers to hold for problems that are handed over together."""
+_MOST_TOGETHER = 20_000
+_LEAST_MEMBER_BYTES = 2500
+_MEMBERS_TIME = 0.9
+"""Of a time limit; the rest is for setting up the members that remain."""
 
 
 @dataclass(frozen=True)
@@ -43,19 +49,16 @@ class _Problems:
     counted: NDArray[np.bool_]
     """The rows that have weight."""
 
-    @property
-    def parts(self) -> list[tuple[int, ...]]:
+    @cached_property
+    def parts(self) -> Ints:
         """Each problem's class, or its pair of classes."""
-        if self.form != "pairs":
-            return [(code,) for code in range(len(self.classes))]
-        return list(zip(*np.array(np.triu_indices(len(self.classes), 1)).tolist(), strict=True))
+        count = len(self.classes)
+        paired = self.form == "pairs"
+        return np.column_stack(np.triu_indices(count, 1) if paired else [np.arange(count)])
 
-    def rows_of(self, part: tuple[int, ...]) -> NDArray[np.bool_]:
-        """The rows of a part's class, or of either class of its pair."""
-        return np.asarray(self.members[:, part].any(axis=1))
-
-    def is_constant(self, part: tuple[int, ...]) -> bool:
-        return self.form == "labels" and bool(self.members[self.counted, part[0]].all())
+    def rows_of(self, number: int) -> NDArray[np.bool_]:
+        """The rows of a problem's class, or of either class of its pair."""
+        return np.asarray(self.members[:, self.parts[number]].any(axis=1))
 
 
 def _fit_member(data: Dataset, task: tuple[Learner[Any, Any], Subproblem], run: Run) -> Any:
@@ -91,18 +94,22 @@ class _ManyClasses(Wrapper[MembersModel[M]], Generic[M]):
             member = self.learner.fit(data, run, starts and starts[0])
             return MembersModel(members=(member,), classes=classes, form=form)
         self._check_class_weights()
-        parts = problems.parts
-        varied = [number for number, part in enumerate(parts) if not problems.is_constant(part)]
-        members: list[Any] = [AlwaysTrue()] * len(parts)
-        size = max(_SHARED_VALUES // len(data), 1)
+        count, fitting = len(problems.parts), run.sooner(_MEMBERS_TIME)
+        members: list[Any] = [AlwaysTrue()] * count
+        varied = np.arange(count)
+        if form == "labels":
+            varied = varied[~problems.members[problems.counted].all(axis=0)]
+        size = min(max(_SHARED_VALUES // len(data), 1), _MOST_TOGETHER)
         for first in range(0, len(varied), size):
-            batch = varied[first : first + size]
-            step = run.part(first / len(varied), (first + len(batch)) / len(varied))
-            rows = [problems.rows_of(parts[number]) for number in batch]
+            what = f"{type(self).__name__}: the {count:,} members for {len(classes):,} classes"
+            require_memory((len(varied) - first) * _LEAST_MEMBER_BYTES, what)
+            batch = varied[first : first + size].tolist()
+            step = fitting.part(first / len(varied), (first + len(batch)) / len(varied))
+            rows = [*map(problems.rows_of, with_checkpoints(batch, 64))]
             own = starts and [starts[number] for number in batch]
             for number, member in zip(batch, self._fit_members(data, rows, own, step), strict=True):
                 members[number] = member
-        shared = merged_expansion(members, data.rows, run.part(1, 1))
+        shared = merged_expansion(members, data.rows, run.part(1, 1).without_cutoff())
         return MembersModel(members=tuple(members), classes=classes, form=form, shared=shared)
 
     def _fit_members(
@@ -114,7 +121,10 @@ class _ManyClasses(Wrapper[MembersModel[M]], Generic[M]):
         ]
         if run.executor is None:
             return self.learner.fit_each(data, problems, run)
-        return map_tasks(_fit_member, data, [(self.learner, problem) for problem in problems], run)
+        fitted = map_tasks(_fit_member, data, [(self.learner, it) for it in problems], run)
+        if len(fitted) < len(problems):
+            raise TimeoutError(f"{type(self).__name__}: time_limit passed before its last member")
+        return [fitted[number] for number in range(len(problems))]
 
     def _check_class_weights(self) -> None:
         for part in () if self._paired else walk(self.learner, Value):
@@ -148,8 +158,8 @@ class _ManyClasses(Wrapper[MembersModel[M]], Generic[M]):
         for learner in learners:
             learner._check_class_weights()
         found = []
-        for number, part in enumerate(parts):
-            rows, folds = problems.rows_of(part), splits
+        for number in range(len(parts)):
+            rows, folds = problems.rows_of(number), splits
             if paired:
                 trains = (train[rows[train]] for train, _ in splits)
                 folds = replace(splits, trains=tuple(trains))
@@ -161,6 +171,7 @@ class _ManyClasses(Wrapper[MembersModel[M]], Generic[M]):
 def _every_fold_is_complete(problems: _Problems, splits: Splits) -> bool:
     """Whether each fold trains on both sides of every problem."""
     for train, _ in splits:
+        checkpoint()
         members = problems.members[train[problems.counted[train]]]
         if not members.any(axis=0).all() or members.all(axis=0).any():
             return False

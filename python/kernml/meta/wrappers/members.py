@@ -11,8 +11,8 @@ from kernml._core import svm
 from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
-from kernml.data.labels import Classes
-from kernml.data.rows import Rows
+from kernml.data.labels import Classes, require_table
+from kernml.data.rows import Rows, numbered_as
 from kernml.learners.expansion import Expansion
 from kernml.learners.knn import against_rest, untied
 from kernml.learners.svm.models import SVMModel
@@ -88,13 +88,14 @@ class MembersModel(Model[ClassScores], Generic[M]):
             # The members' scores cannot tell which of two tied classes is nearer.
             outputs = vote.outputs(data, run)
             return replace(outputs, score=2 * np.asarray(outputs.score) - 1)
-        count = -(-len(data) * len(self.members) // _BATCH_VALUES)
-        if count < 2 or len(data) < count:
+        count = min(-(-len(data) * len(self.members) // _BATCH_VALUES), len(data))
+        if count < 2:
             return self._combined(data, run)
-        # A bad row is then reported by its number among all the rows.
-        self.members[0].outputs(data, run.part(0, 0))
-        batches = enumerate(np.array_split(np.arange(len(data)), count))
-        parts = [self._combined(data.take(rows), run.step(at, count)) for at, rows in batches]
+        require_table(len(data), len(self.classes), 24, "predict")
+        parts = []
+        for number, rows in enumerate(np.array_split(np.arange(len(data)), count)):
+            with numbered_as(rows, len(data)):
+                parts.append(self._combined(data.take(rows), run.step(number, count)))
         return Outputs.joined(parts)
 
     def _combined(self, data: Dataset, run: Run) -> Outputs:
@@ -109,6 +110,7 @@ class MembersModel(Model[ClassScores], Generic[M]):
     def _decision_values(self, data: Dataset, run: Run) -> tuple[Floats, Floats | None]:
         if self.shared is not None:
             return self.shared.values(data.rows, "SVM", run), None
+        require_table(len(data), len(self.members), 24, "predict")
         steps = (run.step(number, len(self.members)) for number in range(len(self.members)))
         return decision_values([member.outputs(data, next(steps)) for member in self.members])
 

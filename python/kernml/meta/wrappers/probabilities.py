@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from kernml.data.labels import Classes
 from kernml.outputs import Outputs
+from kernml.run import Run, checkpoint
 from kernml.values import Floats, Ints
 
 _NEWTON_STEPS = 100
@@ -21,7 +22,7 @@ def sigmoid(log_odds: Floats) -> Floats:
 
 
 def fit_sigmoids(
-    problems: Ints, scores: Floats, positive: Floats, weights: Floats, count: int
+    problems: Ints, scores: Floats, positive: Floats, weights: Floats, count: int, run: Run
 ) -> tuple[Floats, Floats]:
     """The slope and intercept of the log-odds in each of `count` problems, fitted all at once.
 
@@ -72,6 +73,8 @@ def fit_sigmoids(
                 break
             step[worse] /= 2
         slope, level, loss = slope + step * to_slope, level + step * to_level, tried
+        if run.past_cutoff:
+            break
 
     level = np.where(slope > 0, level, flat)
     slope = np.maximum(slope, _LEAST_SLOPE) * per_unit
@@ -85,6 +88,7 @@ def fit_held_out_sigmoids(
     weights: Floats,
     held_out: NDArray[np.bool_],
     count: int,
+    run: Run,
 ) -> tuple[Floats, Floats]:
     """`fit_sigmoids` on the entries that were `held_out`, since the others look too easy.
 
@@ -92,8 +96,8 @@ def fit_held_out_sigmoids(
     span the median of the others' ranges, or none, and its probabilities average to its prior.
     """
     if held_out.all():
-        return fit_sigmoids(problems, scores, positive, weights, count)
-    slopes, levels = fit_sigmoids(problems, scores, positive, weights * held_out, count)
+        return fit_sigmoids(problems, scores, positive, weights, count, run)
+    slopes, levels = fit_sigmoids(problems, scores, positive, weights * held_out, count, run)
     sides = [np.bincount(problems, held_out * side, count) > 0 for side in (positive, 1 - positive)]
     tested = sides[0] & sides[1]
     used = held_out | ~tested[problems]
@@ -113,6 +117,8 @@ def fit_held_out_sigmoids(
         fitted = sigmoid(slopes[problems] * scores + level[problems])
         width = width / 2
         level -= width * np.sign(np.bincount(problems, weights * fitted, count) - share * totals)
+        if run.past_cutoff:
+            break
     return slopes, np.where(tested, levels, level)
 
 
@@ -148,6 +154,7 @@ def of_pairs(classes: Classes, later: Floats) -> Outputs:
     diagonal, batch = np.arange(count), max(_COUPLED_VALUES // count**2, 1)
     shares = np.empty((len(later), count))
     for start in range(0, len(later), batch):
+        checkpoint()
         part = np.clip(later[start : start + batch], _LEAST_PAIR, 1 - _LEAST_PAIR)
         wins = np.zeros((len(part), count, count))
         wins[:, second, first], wins[:, first, second] = part, 1 - part
