@@ -142,7 +142,13 @@ class _Blas:
 
     def update(self) -> None:
         for library, before in zip(self.libraries, self.before, strict=True):
-            library.set_num_threads(min([before, *(count for count, _ in self.asked)]))
+            # MKL and OpenMP builds keep a count for each thread.
+            own = library.internal_api == "mkl" or vars(library).get("threading_layer") == "openmp"
+            asked = (n for n, thread in self.asked if not own or thread == threading.get_ident())
+            library.set_num_threads(min([before, *asked]))
+            # Else threadpoolctl 3.8 would ignore all other threads from now on, the user's too.
+            if hasattr(library, "clear_controlling_thread"):
+                library.clear_controlling_thread()
 
     def after_fork(self) -> None:
         """The other threads' calls never end in the child."""

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernml import schema
+from kernml._core import require_memory
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -20,6 +21,9 @@ K = TypeVar("K")
 V = TypeVar("V", covariant=True)
 A = TypeVar("A", bound=NDArray[Any])
 
+SURELY_FITS = 1 << 24
+"""Bytes that are not worth asking the system about."""
+
 
 def frozen(array: A) -> A:
     """The array over immutable bytes, since a plain read-only flag can be reset."""
@@ -28,6 +32,8 @@ def frozen(array: A) -> A:
         base = base.base
     if isinstance(base, bytes):
         return array
+    if array.nbytes > SURELY_FITS:
+        require_memory(array.nbytes, f"keeping an array of shape {array.shape}")
     return cast(A, np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape))
 
 

@@ -4,15 +4,20 @@ import os
 import signal
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import distributed
 import pytest
+from dask.sizeof import sizeof
 
 import kernml as km
+from kernml import machine
 from selection.toys import Centre, Centroid, Crashing, Swept, Telling, Waiting, blobs, sweeps
 
 GRID = [km.chain(Centre(), Centroid(shrink=shrink)) for shrink in (0.5, 0.0, 0.1)]
 PATIENCE_SECONDS = 60
+LOCAL = {"host": "127.0.0.1", "silence_logs": logging.CRITICAL}
+LOCAL["dashboard_address"] = LOCAL["worker_dashboard_address"] = "127.0.0.1:0"
 
 
 def process_pool():
@@ -21,11 +26,9 @@ def process_pool():
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "silence_logs": logging.CRITICAL}
-    options["dashboard_address"] = options["worker_dashboard_address"] = "127.0.0.1:0"
     with (
         distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, memory_limit="1000MiB", **options
+            n_workers=2, threads_per_worker=1, memory_limit="1000MiB", **LOCAL
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
@@ -157,3 +160,49 @@ def test_a_broken_pools_tasks_are_finished_here():
 def test_anything_else_is_refused():
     with pytest.raises(TypeError, match=r"Client\(address\), got 4"):
         km.select(GRID, blobs(), executor=4)
+
+
+@km.spec
+class Deaf(Centroid):
+    """Heeds no limit, until a file "go" is in `folder`."""
+
+    folder: str
+
+    def tell(self, run):
+        wait_until(Path(self.folder, "go").exists)
+        return ()
+
+
+def test_a_search_keeps_what_has_arrived_by_the_time_limit(tmp_path):
+    grid = [Centroid(), Deaf(folder=str(tmp_path))]
+    with ThreadPoolExecutor(2) as pool:
+        try:
+            with pytest.warns(km.ConvergenceWarning):
+                model = km.select(grid, blobs(), executor=pool, time_limit=1)
+        finally:
+            (tmp_path / "go").touch()
+    assert model.tried.stops == ("converged", "time_limit")
+
+
+def test_an_adaptive_cluster_scales_up_from_no_worker():
+    with (
+        distributed.LocalCluster(n_workers=0, processes=False, protocol="tcp", **LOCAL) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        with pytest.raises(TimeoutError):
+            km.select(GRID, blobs(), executor=client, time_limit=0)
+        cluster.adapt(minimum=0, maximum=1, interval="50ms")
+        assert km.select(GRID, blobs(), executor=client) == km.select(GRID, blobs())
+
+
+def test_dask_sees_the_size_of_a_dataset():
+    assert sizeof(blobs(10_000)) == pytest.approx(10_000 * 5 * 8, rel=0.05)
+    assert sizeof(km.sequences(["ACGT" * 250] * 100)) == pytest.approx(100_000, rel=0.05)
+
+
+def test_starting_a_cluster_leaves_the_caller_its_threads(client, monkeypatch):
+    monkeypatch.setattr(machine, "_cores", lambda: 8)
+    monkeypatch.setattr(machine, "_first_environment", dict)
+    assert os.environ["OMP_NUM_THREADS"] == "1"
+    assert machine.available_threads() == 8
+    assert set(client.run(machine.available_threads).values()) == {1}

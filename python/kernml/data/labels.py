@@ -12,16 +12,15 @@ from kernml._core import require_memory
 from kernml.checks import listed
 from kernml.data.per_row import MOST_WEIGHT
 from kernml.run import with_checkpoints
-from kernml.values import Floats, Ints, Label, Value, record
+from kernml.values import SURELY_FITS, Floats, Ints, Label, Value, record
 
 _FEW_ROWS = 2000
-_SURELY_FITS = 1 << 24
 _DTYPES = {bool: pl.Boolean, int: pl.Int64, float: pl.Float64, str: pl.String}
 
 
 def require_table(rows: int, classes: int, cell_bytes: float, who: str) -> None:
     """Raises `MemoryError` unless there is room to work on a table with a column for each class."""
-    if (size := rows * classes * cell_bytes) > _SURELY_FITS:
+    if (size := rows * classes * cell_bytes) > SURELY_FITS:
         try:
             require_memory(size, f"{who}: a table of {rows:,} rows by {classes:,} classes")
         except MemoryError as error:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from kernml._core import kernel
+from kernml._core import kernel, require_memory
 from kernml._core.storage import Matrix
 from kernml.checks import listed
 from kernml.data.provenance import Provenance
@@ -302,6 +302,8 @@ class Columns(Rows):
         return f"{width:,} {'sparse ' if self.matrix.is_sparse else ''}feature{'s' * (width != 1)}"
 
     def to_frame(self) -> pl.DataFrame:
+        what = f"a frame of {len(self):,} rows by {self.matrix.width:,} columns"
+        require_memory(16 * len(self) * self.matrix.width, what)
         named = zip(self.features.all_names(), self.matrix.to_dense().T, strict=True)
         return pl.DataFrame(
             [number_series(name, values) for name, values in with_checkpoints(named, 1)]

@@ -46,8 +46,10 @@ def memberships(data: Dataset, who: str) -> tuple[Classes, NDArray[np.bool_]]:
         sets = data.label_sets(who)
         return sets.classes, sets.members
     labels = data.labels(who)
-    require_table(len(data), len(labels.classes), 3, who)
-    return labels.classes, labels.codes[:, None] == np.arange(len(labels.classes))
+    require_table(len(data), len(labels.classes), 1, who)
+    members = np.zeros((len(data), len(labels.classes)), bool)
+    members[np.arange(len(data)), labels.codes] = labels.codes >= 0
+    return labels.classes, members
 
 
 def class_scores(outputs: Outputs) -> Floats:

@@ -131,7 +131,7 @@ class Calibrated(Wrapper[CalibratedModel[M]], Generic[M]):
             problems, values, positive, weights, honest, scores.shape[1], run
         )
         ended = model.convergence
-        if run.out_of_time:
+        if run.past_cutoff:
             held_out = replace(held_out, stop="time_limit")
         return CalibratedModel(
             model=model,

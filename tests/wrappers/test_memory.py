@@ -1,0 +1,49 @@
+"""What grows with the classes is refused before it is allocated."""
+
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+
+import kernml as km
+from kernml import _core, machine
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads the memory in use")
+
+
+@pytest.fixture(autouse=True)
+def small_container():
+    _core.set_memory_ceiling(2 * 2**30)
+    yield
+    machine._given()
+
+
+def classes(rows, count):
+    return km.dataset(np.arange(rows)[:, None], target=np.arange(rows) % count)
+
+
+def dated_categories():
+    numbers = pl.Series(np.arange(20_000))
+    data = km.dataset(pl.DataFrame({"a": numbers.cast(pl.String), "b": numbers.cast(pl.Date)}))
+    return km.fit(km.OneHot(), data)(data)
+
+
+def confusion():
+    target = np.arange(40_000) % 20_000
+    return km.assess(target, target, task="classification").confusion
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: km.fit(km.OneVsOne(km.SVM()), classes(4000, 2000)), "1,999,000 members"),
+        (lambda: km.fit(km.OneVsRest(km.SVM()), classes(200_000, 20_000)), "20,000 classes"),
+        (lambda: km.fit(km.Calibrated(km.KNN()), classes(40_000, 2000)), "2,000 classes"),
+        (confusion, "confusion: a table of 20,000 rows"),
+        (dated_categories, "20,000 categories"),
+    ],
+)
+def test_the_error_names_the_cause(call, message):
+    with pytest.raises(MemoryError, match=message):
+        call()
