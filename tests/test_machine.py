@@ -111,13 +111,13 @@ def test_a_verb_inside_another_has_its_threads_and_memory(eight_cores):
 
 
 def blas_threads():
-    return {library.num_threads for library in machine._BLAS.libraries}
+    return {library.num_threads for library in machine.BLAS.libraries}
 
 
 @pytest.fixture
 def two_blas_threads(monkeypatch):
     monkeypatch.setattr(machine, "_ALL_CORES", 8)
-    layers = {vars(library).get("threading_layer") for library in machine._BLAS.libraries}
+    layers = {vars(library).get("threading_layer") for library in machine.BLAS.libraries}
     with threadpoolctl.threadpool_limits(2, "blas"):
         if blas_threads() != {2} or layers != {"pthreads"}:
             pytest.skip("numpy's BLAS has no one count for the process")

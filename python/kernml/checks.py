@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from numbers import Integral, Real
+from typing import Any
 
 
 class Arguments:
@@ -21,6 +22,18 @@ def listed(items: Sequence[object], most: int = 6) -> str:
     """The first few items, for a message."""
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(repr(item) for item in items[:most]) + more
+
+
+def described(value: object) -> str:
+    """A wrong argument, as an error message names it."""
+    if isinstance(value, type):
+        return f"the class {value.__name__}; call it, as in {value.__name__}()"
+    return type(value).__name__
+
+
+def expect(value: object, kind: Any, who: str, what: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{who}: expected {what}, got {described(value)}")
 
 
 def _refuse(owner: object, name: str, rule: str, error: type[Exception]) -> Exception:

@@ -14,6 +14,9 @@ import threadpoolctl
 
 from kernml._core import __version__, set_memory_ceiling
 
+if sys.platform != "win32":
+    import resource
+
 _UNKNOWN_BYTES = 2**60
 _ALL_CORES = os.cpu_count() or 1
 _limited_to: int | None = None
@@ -91,8 +94,6 @@ def memory_bytes() -> int:
     """Of the machine, the container or the address space, whichever is least."""
     if sys.platform == "win32":
         return _BYTES
-    import resource
-
     cap = resource.getrlimit(resource.RLIMIT_AS)[0]
     return _BYTES if cap == resource.RLIM_INFINITY else min(_BYTES, cap)
 
@@ -131,54 +132,63 @@ class _Blas:
     """numpy's thread count belongs to the process, so it is the least that any call asks for."""
 
     def __init__(self) -> None:
-        self.asked: list[tuple[int, int]] = []
+        self._asked: list[tuple[int, int]] = []
         """Each call's count, and the Python thread that it is in."""
-        self.before: list[int] = []
-        self.lock = threading.Lock()
+        self._before: list[int] = []
+        self._lock = threading.Lock()
 
     @functools.cached_property
     def libraries(self) -> list[threadpoolctl.LibController]:
         return list(threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers)
 
-    def update(self) -> None:
-        for library, before in zip(self.libraries, self.before, strict=True):
+    def hold(self, threads: int) -> bool:
+        """Limits it to this many. If that is a limit at all, `release` must follow."""
+        if threads >= _ALL_CORES:
+            return False
+        with self._lock:
+            if not self._asked:
+                self._before = [library.get_num_threads() for library in self.libraries]
+                if threads >= max(self._before, default=1):
+                    return False
+            self._asked.append((threads, threading.get_ident()))
+            self._update()
+        return True
+
+    def release(self, threads: int) -> None:
+        with self._lock:
+            self._asked.remove((threads, threading.get_ident()))
+            self._update()
+
+    def _update(self) -> None:
+        for library, least in zip(self.libraries, self._before, strict=True):
             # MKL and OpenMP builds keep a count for each thread.
             own = library.internal_api == "mkl" or vars(library).get("threading_layer") == "openmp"
-            asked = (n for n, thread in self.asked if not own or thread == threading.get_ident())
-            library.set_num_threads(min([before, *asked]))
+            for count, thread in self._asked:
+                least = least if own and thread != threading.get_ident() else min(least, count)
+            library.set_num_threads(least)
             # Else threadpoolctl 3.8 would ignore all other threads from now on, the user's too.
             if hasattr(library, "clear_controlling_thread"):
                 library.clear_controlling_thread()
 
     def after_fork(self) -> None:
         """The other threads' calls never end in the child."""
-        self.lock = threading.Lock()
-        if (own := [it for it in self.asked if it[1] == threading.get_ident()]) != self.asked:
-            self.asked = own
-            self.update()
+        self._lock = threading.Lock()
+        if (own := [it for it in self._asked if it[1] == threading.get_ident()]) != self._asked:
+            self._asked = own
+            self._update()
 
 
-_BLAS = _Blas()
+BLAS = _Blas()
 if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_BLAS.after_fork)
+    os.register_at_fork(after_in_child=BLAS.after_fork)
 
 
 @contextlib.contextmanager
-def _blas_limit(threads: int) -> Iterator[None]:
-    request = (threads, threading.get_ident())
-    with _BLAS.lock:
-        if not _BLAS.asked:
-            _BLAS.before = [library.num_threads for library in _BLAS.libraries]
-        _BLAS.asked.append(request)
-        _BLAS.update()
+def blas_limit(threads: int) -> Iterator[None]:
+    """Holds numpy's algebra to at most this many threads."""
+    held = BLAS.hold(threads)
     try:
         yield
     finally:
-        with _BLAS.lock:
-            _BLAS.asked.remove(request)
-            _BLAS.update()
-
-
-def blas_limit(threads: int) -> contextlib.AbstractContextManager[None]:
-    """Holds numpy's algebra to at most this many threads."""
-    return contextlib.nullcontext() if threads >= _ALL_CORES else _blas_limit(threads)
+        if held:
+            BLAS.release(threads)

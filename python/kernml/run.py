@@ -66,8 +66,8 @@ class Run:
         """The run for the stretch from `start` to `end`, as shares of this one's work."""
         low, high = self.span
         span = (low + start * (high - low), low + end * (high - low))
-        limits = (self.threads, self.memory_mb, self.deadline, self.executor)
-        return Run(*limits, self.reporter, span, self.cutoff)
+        threads, memory_mb, deadline = self.threads, self.memory_mb, self.deadline
+        return Run(threads, memory_mb, deadline, self.executor, self.reporter, span, self.cutoff)
 
     def step(self, index: int, count: int) -> "Run":
         """The run for one of `count` equal steps. It reports the earlier ones as done, and
@@ -165,15 +165,21 @@ def in_threads(function: Callable[[Any], T], items: Iterable[Any], threads: int 
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-@contextlib.contextmanager
-def entered(run: Run) -> Iterator[Run]:
+class entered:
     """Makes `run` the current one, and holds numpy's threads to its share."""
-    token = _CURRENT.set(run)
-    try:
-        with machine.blas_limit(run.threads):
-            yield run
-    finally:
-        _CURRENT.reset(token)
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def __enter__(self) -> Run:
+        self._held = machine.BLAS.hold(self._run.threads)
+        self._token = _CURRENT.set(self._run)
+        return self._run
+
+    def __exit__(self, *_: object) -> None:
+        _CURRENT.reset(self._token)
+        if self._held:
+            machine.BLAS.release(self._run.threads)
 
 
 @contextlib.contextmanager
@@ -182,12 +188,15 @@ def running(verb: str, **options: Unpack[RunOptions]) -> Iterator[Run]:
     threads and memory by default."""
     if options:
         _check(verb, options)
-    limit, progress, outer = options.get("time_limit"), options.get("progress"), current_run()
+    limit, progress, outer = options.get("time_limit"), options.get("progress"), _CURRENT.get()
     deadline = None if limit is None else time.monotonic() + limit
     reporter = None if progress is False else Reporter(verb, progress, limit)
     workers = None if options.get("executor") is None else Workers(options["executor"])
-    threads = min(options.get("threads") or outer.threads, _MOST_THREADS)
-    memory_mb = options.get("memory_mb") or outer.memory_mb
+    threads = options.get("threads") or (outer.threads if outer else machine.available_threads())
+    memory_mb = options.get("memory_mb") or (
+        outer.memory_mb if outer else machine.default_memory_mb()
+    )
+    threads = min(threads, _MOST_THREADS)
     cutoff = None if deadline is None else deadline + GRACE_SECONDS
     try:
         with entered(Run(threads, memory_mb, deadline, workers, reporter, cutoff=cutoff)) as run:
@@ -213,7 +222,7 @@ def _check(verb: str, options: RunOptions) -> None:
         if name not in RunOptions.__annotations__:
             known = ", ".join(RunOptions.__annotations__)
             raise TypeError(f"{verb}: there is no keyword {name!r}; how it runs is set by {known}")
-        if value is None:
+        if value is None or (name == "threads" and type(value) is int and value > 0):
             continue
         if name == "executor":
             if not (isinstance(value, Executor) or _is_dask_client(value)):

@@ -162,13 +162,13 @@ def fields_of(value: object) -> dict[str, Any]:
     return value.fields() if isinstance(value, Value) and dataclasses.is_dataclass(value) else {}
 
 
-def walk(value: object, kind: type[T] = object) -> Iterator[T]:  # type: ignore[assignment]
+def walk(value: object, kind: type[T]) -> Iterator[T]:
     """What is a `kind` among `value` and all that it holds, in fields, tuples and mappings at any
     depth. What a record holds directly comes before what lies deeper in it."""
 
     def inside(holder: object) -> Iterator[T]:
-        items = holder if isinstance(holder, tuple) else fields_of(holder).values()
-        items = holder.values() if isinstance(holder, FrozenMap) else items
+        named = holder if isinstance(holder, FrozenMap) else fields_of(holder)
+        items = holder if isinstance(holder, tuple) else named.values()
         yield from (item for item in items if isinstance(item, kind))
         for item in items:
             if isinstance(item, Value | tuple | FrozenMap):

@@ -4,6 +4,7 @@ from typing import Any, Unpack, overload
 
 import polars as pl
 
+from kernml import checks
 from kernml.data import Dataset, as_dataset
 from kernml.protocol import F, FittedTransform, Learner, M, Model, Transform
 from kernml.run import RunOptions, running
@@ -25,10 +26,7 @@ def fit(
     **options: Unpack[RunOptions],
 ) -> Any:
     """A model or fitted transform. `start` is an earlier model to warm-start or resume from."""
-    if not isinstance(spec, Learner | Transform):
-        raise TypeError(
-            f"fit: expected a learner or transform such as SVM(), got {described(spec)}"
-        )
+    checks.expect(spec, Learner | Transform, "fit", "a learner or transform such as SVM()")
     with running("fit", **options) as run:
         fitted = spec.fit(as_dataset(data), run, start)
     fitted.convergence.warn(spec)
@@ -37,24 +35,11 @@ def fit(
 
 def predict(model: Model[Any], rows: object, **options: Unpack[RunOptions]) -> pl.DataFrame:
     """A frame with a row for each of `rows`: `prediction`, then any scores and probabilities."""
-    if not isinstance(model, Model):
-        raise TypeError(
-            f"predict: expected a model from fit(learner, data), got {described(model)}"
-        )
+    checks.expect(model, Model, "predict", "a model from fit(learner, data)")
     return model(rows, **options)
 
 
 def transform(fitted: FittedTransform, rows: object, **options: Unpack[RunOptions]) -> Dataset:
     """`rows` as a fitted transform describes them."""
-    if not isinstance(fitted, FittedTransform):
-        raise TypeError(
-            f"transform: expected the result of fit(transform, data), got {described(fitted)}"
-        )
+    checks.expect(fitted, FittedTransform, "transform", "the result of fit(transform, data)")
     return fitted(rows, **options)
-
-
-def described(value: object) -> str:
-    """A wrong argument, as an error message names it."""
-    if isinstance(value, type):
-        return f"the class {value.__name__}; call it, as in {value.__name__}()"
-    return type(value).__name__

@@ -28,6 +28,12 @@ def require_table(rows: int, classes: int, cell_bytes: float, who: str) -> None:
             raise MemoryError(f"{error}; {fix}") from None
 
 
+def pair_numbers(first: Ints, second: Ints, count: int) -> Ints:
+    """Where pairs of classes stand in the order (0, 1), (0, 2) ... (1, 2) ..."""
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    return np.asarray(low * (2 * count - low - 1) // 2 + high - low - 1)
+
+
 @record
 class Classes(Value):
     """Sorted labels, and the one that the user called positive."""

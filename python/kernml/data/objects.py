@@ -17,9 +17,7 @@ class Objects(Rows):
 
     items: tuple[Any, ...]
 
-    @property
-    def kind(self) -> str:
-        return "objects"
+    kind = "objects"
 
     def __len__(self) -> int:
         return len(self.items)

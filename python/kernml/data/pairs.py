@@ -32,9 +32,7 @@ class Pairs(Rows):
             if len(end) and not 0 <= end.min() <= end.max() < len(self.items):
                 raise ValueError(f"pairs: there are only {len(self.items)} items")
 
-    @property
-    def kind(self) -> str:
-        return "pairs"
+    kind = "pairs"
 
     def __len__(self) -> int:
         return len(self.left)

@@ -48,9 +48,7 @@ class Precomputed(Rows):
         if not known or len({len(part) for part in per_row if part is not None}) != 1:
             raise ValueError("Precomputed: the values, items and diagonal must cover the same rows")
 
-    @property
-    def kind(self) -> str:
-        return "a kernel matrix"
+    kind = "a kernel matrix"
 
     def __len__(self) -> int:
         return len(self.matrix or ()) if self.items is None else len(self.items)
@@ -68,23 +66,21 @@ class Precomputed(Rows):
 
     def self_contained(self) -> Self:
         """`detached`, but with the values among these rows."""
-        values = self.to_numpy()
         columns = self.columns if self.items is None else self.items
-        matrix, largest = Matrix.dense(values), largest_magnitude(values)
-        return replace(self, matrix=matrix, columns=columns, largest=largest)
+        return replace(self, columns=columns, **stored(self.to_numpy()))
 
     def align(self, rows: Rows, who: str) -> "Precomputed":
-        met = (rows.as_numbers() if isinstance(rows, Columns) else rows).validated(who)
-        if isinstance(met, Vectors):
-            met = self._from_bare_values(met, who)
-        if not isinstance(met, Precomputed):
+        new = (rows.as_numbers() if isinstance(rows, Columns) else rows).validated(who)
+        if isinstance(new, Vectors):
+            new = self._from_bare_values(new, who)
+        if not isinstance(new, Precomputed):
             raise TypeError(f"{who}: the model was fitted on {self.kind}, got {rows.kind}")
-        if None not in (self.origin, met.origin) and self.origin != met.origin:
+        if None not in (self.origin, new.origin) and self.origin != new.origin:
             raise ValueError(
                 f"{who}: these kernel values belong to another Gram matrix than the training "
                 "rows; give new rows as precomputed(values, against=training_data)"
             )
-        return met
+        return new
 
     def _from_bare_values(self, rows: Vectors, who: str) -> "Precomputed":
         """New rows with a column for each item: by position, or by serial number as in LIBSVM."""
@@ -98,13 +94,7 @@ class Precomputed(Rows):
                 f"{who}: expected a column for each of the Gram matrix's {self.size} rows, got "
                 f"{matrix.width}; for fewer, use precomputed(values, against=training_data)"
             )
-        values = matrix.to_dense()
-        return Precomputed(
-            matrix=Matrix.dense(values),
-            items=None,
-            columns=columns,
-            largest=largest_magnitude(values),
-        )
+        return Precomputed(items=None, columns=columns, **stored(matrix.to_dense()))
 
     def products(self, right: Rows | None, run: Run) -> Source:
         other = self if right is None else right
@@ -235,15 +225,14 @@ def _new_rows(values: Floats, against: Dataset, diagonal: Floats | None) -> Prec
             f"precomputed: expected a column for each of the {len(training)} training rows, "
             f"got {values.shape[0]} x {values.shape[1]}"
         )
-    return Precomputed(
-        matrix=Matrix.dense(values),
-        items=None,
-        columns=training.items,
-        diagonal=diagonal,
-        origin=training.origin,
-        size=training.size,
-        largest=largest_magnitude(values),
+    return replace(
+        training, items=None, columns=training.items, diagonal=diagonal, **stored(values)
     )
+
+
+def stored(values: Floats) -> dict[str, Any]:
+    """The fields of `Precomputed` that hold these values."""
+    return {"matrix": Matrix.dense(values), "largest": largest_magnitude(values)}
 
 
 def largest_magnitude(values: Floats) -> float:

@@ -36,9 +36,7 @@ class Sequences(Rows):
         checks.instance(self, "unknown", (str, type(None)), 'letters as text, such as "N"')
         checks.one_of(self, "case", (None, "upper", "lower", "mixed"))
 
-    @property
-    def kind(self) -> str:
-        return "sequences"
+    kind = "sequences"
 
     def __len__(self) -> int:
         return len(self.strings)

@@ -88,7 +88,7 @@ def bytes_of(value: Value) -> int:
             return int(item.estimated_size())
         return item.nbytes if isinstance(item, np.ndarray) else object.__sizeof__(item)
 
-    return sum(len(it) if isinstance(it, str) else own(it) for it in walk(value))
+    return sum(len(it) if isinstance(it, str) else own(it) for it in walk(value, object))
 
 
 def of_target(target: PerRow, positive: Label | None) -> str:

@@ -24,9 +24,7 @@ class Table(Columns):
     levels: tuple[pl.Series | None, ...]
     """What each column's codes stand for, or None for numbers. Categories are text."""
 
-    @property
-    def kind(self) -> str:
-        return "a table"
+    kind = "a table"
 
     def validate(self) -> None:
         super().validate()

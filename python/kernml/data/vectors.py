@@ -346,9 +346,7 @@ def number_series(name: str, values: Floats) -> pl.Series:
 class Vectors(Columns):
     """Dense or sparse rows of numbers."""
 
-    @property
-    def kind(self) -> str:
-        return "vectors"
+    kind = "vectors"
 
     def validated(self, who: str) -> Self:
         if found := self.matrix.first_non_finite():

@@ -33,9 +33,7 @@ class Views(Rows):
             lengths = ", ".join(f"{name!r} has {len(part)}" for name, part in self)
             raise ValueError(f"views: each view must have the same number of rows, but {lengths}")
 
-    @property
-    def kind(self) -> str:
-        return "views"
+    kind = "views"
 
     def __len__(self) -> int:
         return len(self.parts[0])

@@ -25,28 +25,18 @@ _RECORDS_PER_PIECE = 4096
 
 
 def read_fasta(
-    path: Path,
+    paths: Path | list[Path],
     run: Run,
+    classes: list[Any] | None = None,
     *,
     target: Any = None,
     ids: Any = None,
     unknown: str | None = None,
     encoding: str | None = None,
 ) -> Dataset:
-    """`target` and `ids` are a function of the header, a word's position in it, or values."""
-    return read_fasta_files([path], None, run, target, ids, unknown, encoding)
-
-
-def read_fasta_files(
-    paths: list[Path],
-    classes: list[Any] | None,
-    run: Run,
-    target: Any = None,
-    ids: Any = None,
-    unknown: str | None = None,
-    encoding: str | None = None,
-) -> Dataset:
-    """Several files without a `target` are one class each: `classes`, or else their names."""
+    """`target` and `ids` are a function of the header, a word's position in it, or values.
+    Several files without a `target` are one class each: `classes`, or else their names."""
+    paths = [paths] if isinstance(paths, Path) else paths
     forks.require_polars("read")
     headers: list[str] = []
     strings: list[str] = []

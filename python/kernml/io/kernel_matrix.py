@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from kernml import checks, forks
+from kernml import forks
 from kernml._core.storage import Matrix
 from kernml.data.dataset import Dataset
-from kernml.data.precomputed import Precomputed, largest_magnitude, precomputed
+from kernml.data.precomputed import Precomputed, precomputed, stored
 from kernml.data.vectors import Features, Vectors, numeric
 from kernml.io import fields, files
 from kernml.io.kernel_table import kernel_table
@@ -44,12 +44,6 @@ def read_kernel_matrix(
         raise TypeError(f"read: against must be the training dataset, got {type(against).__name__}")
     if _SERIAL_NUMBER.search(files.read_bytes(path, run.part(0, 0), _SAMPLE_BYTES)):
         return _from_libsvm(read_sparse(path, run, encoding=encoding), against, diagonal)
-    given = checks.Arguments("read", header=header, decimal=decimal, skip_rows=skip_rows)
-    checks.one_of(given, "header", (None, True, False))
-    checks.one_of(given, "decimal", (None, ".", ","))
-    checks.whole(given, "skip_rows", 0)
-    if separator is not None and not (isinstance(separator, str) and len(separator) == 1):
-        raise ValueError(f"separator must be one character, got {separator!r:.40}")
     count = None if against is None else len(against)
     known = None if against is None or against.ids is None else [*map(str, against.ids)]
     text = files.read_text(path, run, encoding)
@@ -94,14 +88,8 @@ def _from_libsvm(data: Dataset, against: Dataset | None, diagonal: Any) -> Datas
     used = np.setdiff1d(given_columns, [0, *serials])
     values = np.column_stack([gram.to_numpy(), columns(used)])
     assert isinstance(gram, Precomputed)
-    part = replace(
-        gram,
-        matrix=Matrix.dense(values),
-        items=serials - 1,
-        columns=np.concatenate([serials, used]) - 1,
-        size=last,
-        largest=largest_magnitude(values),
-    )
+    numbers = np.concatenate([serials, used]) - 1
+    part = replace(gram, items=serials - 1, columns=numbers, size=last, **stored(values))
     return data.with_rows(part).with_attribute(_SERIAL, serials)
 
 

@@ -13,12 +13,13 @@ from kernml._core import parse
 from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data.inputs import numbered
+from kernml.data.labels import pair_numbers
 from kernml.data.precomputed import Precomputed
 from kernml.data.rows import Rows
 from kernml.data.vectors import Features, Vectors
 from kernml.io import files
 from kernml.io.files import PathLike
-from kernml.io.libsvm_model import TASKS, LibsvmModel, file_pairs, pair_numbers
+from kernml.io.libsvm_model import TASKS, LibsvmModel, file_pairs
 from kernml.io.libsvm_ranges import with_ranges
 from kernml.io.sparse_writing import ends_of, in_file_order
 from kernml.kernels import Gaussian, Kernel, Linear, Polynomial, Sigmoid

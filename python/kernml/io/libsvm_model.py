@@ -9,13 +9,14 @@ import numpy as np
 from kernml import checks
 from kernml._core.storage import Matrix
 from kernml.data import Dataset
-from kernml.data.labels import Classes
+from kernml.data.labels import Classes, pair_numbers
 from kernml.data.rows import Rows
 from kernml.data.vectors import Columns, Features, Vectors
 from kernml.learners.svm.models import KernelModel
+from kernml.meta.wrappers.probabilities import coupling_form, sigmoid
 from kernml.outputs import Outputs
 from kernml.protocol import Task
-from kernml.run import Run
+from kernml.run import Run, checkpoint
 from kernml.values import Floats, Ints, record
 
 TASKS: dict[str, Task] = {
@@ -30,12 +31,6 @@ _DENSITY_MARKS = 10
 _COUPLED_VALUES = 1 << 21
 _SCALED_VALUES = 1 << 22
 _WHO = "LibsvmModel"
-
-
-def pair_numbers(first: Ints, second: Ints, count: int) -> Ints:
-    """Where pairs of classes stand in the order (0, 1), (0, 2) ... (1, 2) ..."""
-    low, high = np.minimum(first, second), np.maximum(first, second)
-    return np.asarray(low * (2 * count - low - 1) // 2 + high - low - 1)
 
 
 def file_pairs(labels: tuple[int, ...]) -> tuple[Ints, Floats]:
@@ -188,7 +183,7 @@ def _votes(decisions: Floats, count: int) -> Floats:
 
 def _probabilities(against_first: Floats, count: int) -> Floats:
     """From the log-odds against each pair's first class."""
-    wins = np.exp(-np.logaddexp(0, against_first)).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    wins = sigmoid(-against_first).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     if count == 2:
         return np.column_stack([wins, 1 - wins])
     pieces = np.array_split(wins, 1 + len(wins) * count**2 // _COUPLED_VALUES)
@@ -198,15 +193,12 @@ def _probabilities(against_first: Floats, count: int) -> Floats:
 def _coupled(wins: Floats, count: int) -> Floats:
     """Wu, Lin and Weng's (2004) second method, by their coordinate iteration and with LIBSVM's
     loose stop, since the exact solution differs from LIBSVM's in the third digit."""
-    first, second = np.triu_indices(count, 1)
-    pairwise = np.zeros((len(wins), count, count))
-    pairwise[:, first, second], pairwise[:, second, first] = wins, 1 - wins
-    form = -pairwise * pairwise.transpose(0, 2, 1)
-    form[:, range(count), range(count)] = (pairwise**2).sum(axis=1)
+    form = coupling_form(wins, 1 - wins, count)
     result, rows = np.full((len(wins), count), 1 / count), np.arange(len(wins))
     for _ in range(max(100, count)):
         shares = result[rows]
         slopes = np.einsum("rij,rj->ri", form, shares)
+        checkpoint()
         going = np.abs(slopes - (slopes * shares).sum(axis=1)[:, None]).max(axis=1) >= 0.005 / count
         if not going.any():
             break

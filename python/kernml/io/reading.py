@@ -7,10 +7,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from kernml import checks
 from kernml.data.dataset import Dataset, dataset
 from kernml.io import files
 from kernml.io.arff import read_arff
-from kernml.io.fasta import read_fasta, read_fasta_files
+from kernml.io.fasta import read_fasta
 from kernml.io.files import PathLike
 from kernml.io.kernel_matrix import read_kernel_matrix
 from kernml.io.sparse import read_sparse
@@ -105,6 +106,7 @@ def read(
         "multi_label": multi_label, "zero_based": zero_based, "date_format": date_format,
         "encoding": encoding,
     }  # fmt: skip
+    _check_options(given)
     given |= {
         name: options.pop(name) for name in [*options] if name not in RunOptions.__annotations__
     }
@@ -121,7 +123,7 @@ def read(
             given.setdefault("ids", True)
         own = _own_keywords(format, given)
         if several:
-            data = read_fasta_files(paths, classes, run, **own)
+            data = read_fasta(paths, run, classes, **own)
         else:
             with files.naming(paths[0]):
                 data = READERS[format](paths[0], run, **own)
@@ -131,6 +133,22 @@ def read(
                 raise ValueError("read: a labels file is joined on ids, and these rows have none")
             rest["target"] = read_labels(files.existing(labels, "read"), data.ids, run.part(1, 1))
     return dataset(data, **rest) if rest else data
+
+
+def _check_options(given: dict[str, Any]) -> None:
+    call = checks.Arguments("read", **given)
+    for name in ("header", "multi_label", "zero_based"):
+        checks.one_of(call, name, (None, True, False))
+    checks.one_of(call, "decimal", (None, ".", ","))
+    if given["skip_rows"] is not None:
+        checks.whole(call, "skip_rows", 0)
+    separator, format = given["separator"], given["date_format"]
+    if separator is not None and not (
+        isinstance(separator, str) and re.fullmatch('[^"\r\n\0]', separator)
+    ):
+        raise ValueError(f"read: separator must be one character, got {separator!r}")
+    if format is not None and not (isinstance(format, str) and "%" in format):
+        raise ValueError(f"read: date_format must be a format such as '%d/%m/%Y', got {format!r}")
 
 
 def _paths(given: Any) -> tuple[list[Path], list[Any] | None]:
@@ -147,7 +165,7 @@ def _paths(given: Any) -> tuple[list[Path], list[Any] | None]:
 
 
 def _own_keywords(format: str, given: dict[str, Any]) -> dict[str, Any]:
-    accepted = list(inspect.signature(READERS[format]).parameters)[2:]
+    accepted = inspect.getfullargspec(READERS[format]).kwonlyargs
     for name, value in given.items():
         names_a_column = name in _OF_ANY_DATASET[:4] and isinstance(value, str | int)
         if name not in accepted and (name not in _OF_ANY_DATASET or names_a_column):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from kernml import checks, forks
+from kernml import forks
 from kernml._core import parse
 from kernml._core.storage import Matrix
 from kernml.data.dataset import Dataset, of_rows
@@ -72,9 +72,6 @@ def read_sparse(
 ) -> Dataset:
     if ids is not None and not (isinstance(ids, int) and ids in (0, 1)):
         raise ValueError(f"for a sparse file, ids must be True or False, got {ids!r:.60}")
-    given = checks.Arguments("read", zero_based=zero_based, skip_rows=skip_rows)
-    checks.one_of(given, "zero_based", (None, True, False))
-    checks.whole(given, "skip_rows", 0)
     content = path if encoding is None else files.read_text(path, run, encoding).encode()
     start = parse.read_bytes(path, run, _SAMPLE_BYTES) if isinstance(content, Path) else content
     top = _Top(start[:_SAMPLE_BYTES], skip_rows)

@@ -18,7 +18,7 @@ from kernml.learners.svm.classifiers import SVM
 from kernml.learners.svm.models import SVMModel, SVRModel
 from kernml.learners.svm.regressors import SVR
 from kernml.learners.target_spread import target_spread
-from kernml.protocol import Learner, M, S, Task
+from kernml.protocol import Learner, M, S
 from kernml.results.held_out import HeldOut
 from kernml.results.result import Metric
 from kernml.run import Run
@@ -174,9 +174,7 @@ class AutoSVR(_Auto[SVRModel, RegressionScores]):
     folds: FoldsLike = 5
     metric: str | Metric | None = None
 
-    @property
-    def task(self) -> Task:
-        return "regression"
+    task = "regression"
 
     def _plan(self, data: Dataset) -> _Plan:
         values, weights = data.values("AutoSVR"), data.row_weights("AutoSVR")

@@ -22,7 +22,6 @@ from kernml.run import RunOptions, running
 from kernml.scores import ClassScores, RegressionScores
 from kernml.splits import Splits
 from kernml.values import Floats, Label
-from kernml.verbs import described
 
 Column = ArrayLike | Collection[Any]
 
@@ -31,10 +30,7 @@ _MOST_LONE_CLASSES = 50
 
 def evaluate(model: Model[S], data: Dataset, **options: Unpack[RunOptions]) -> Result[S]:
     """A model's result on rows with a target, as one fold."""
-    if not isinstance(model, Model):
-        raise TypeError(
-            f"evaluate: expected a model from fit(learner, data), got {described(model)}"
-        )
+    checks.expect(model, Model, "evaluate", "a model from fit(learner, data)")
     with running("evaluate", **options) as run:
         data = as_dataset(data)
         held_out = HeldOut.of(data, model.task, _one_fold(len(data)), "evaluate")

@@ -158,11 +158,7 @@ class Result(Value, Generic[S]):
 
 def class_predictions(result: Result[Any], who: str) -> FoldPredictions:
     """The predictions of a result about classes, or an error."""
-    if not isinstance(result, Result):
-        raise TypeError(
-            f"{who}: expected a result of cross_validate, evaluate or assess, "
-            f"got {type(result).__name__}"
-        )
+    checks.expect(result, Result, who, "a result of cross_validate, evaluate or assess")
     if result._predicted.outputs.classes is None:
         raise ValueError(f"{who} needs classes, but this result's task is {result.held_out.task}")
     return result._predicted

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import field, replace
 from typing import Any, Generic, Self, TypeVar, cast, overload
 
+from kernml.checks import described
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.lineage import plain
@@ -22,7 +23,6 @@ from kernml.selection.prefixes import (
 from kernml.selection.refits import fit_steps
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, record, spec
-from kernml.verbs import described
 
 _FittedStep = TypeVar("_FittedStep", bound=FittedTransform)
 _FinalStep = TypeVar("_FinalStep", bound=Model[Any])
@@ -136,18 +136,8 @@ class TransformChain(Transform[FittedChain]):
         return TransformChain(tuple(step.for_task(task) for step in self.steps))
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> FittedChain:
-        *earlier, last = _starts(self.steps, start)
-        share = 1 - 1 / len(self.steps)
-        fitted, data = fit_steps(
-            self.steps[:-1],
-            data,
-            None,
-            run.part(0, share),
-            traced=_is_traced(self.steps),
-            starts=earlier,
-        )
-        final = _fit(self.steps[-1], data, run.part(share, 1), last)
-        return FittedChain(steps=(*fitted, final), kinds=_kinds(self.steps))
+        fitted = _fit(self.steps, data, run, 1 - 1 / len(self.steps), _starts(self.steps, start))
+        return FittedChain(steps=fitted, kinds=_kinds(self.steps))
 
     def fit_apply(self, data: Dataset, train: Ints | None, run: Run) -> tuple[FittedChain, Dataset]:
         fitted, data = fit_steps(self.steps, data, train, run, traced=_is_traced(self.steps))
@@ -180,13 +170,9 @@ class Chain(Learner[ChainModel[M, S], S], Generic[M, S]):
         return self.final.weights_classes
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> ChainModel[M, S]:
-        *earlier, last = _starts(self.steps, start)
-        transforms = [step.for_task(self.task) for step in self.steps[:-1]]
-        part = run.part(0, TRANSFORMS_SHARE).sooner(_TRANSFORMS_TIME_SHARE)
-        traced = _is_traced(self.steps)
-        fitted, data = fit_steps(transforms, data, None, part, traced=traced, starts=earlier)
-        final = _fit(self.final, data, run.part(TRANSFORMS_SHARE, 1), last)
-        return ChainModel(steps=(*fitted, final), kinds=_kinds(self.steps))
+        steps = [*(step.for_task(self.task) for step in self.steps[:-1]), self.final]
+        fitted = _fit(steps, data, run, TRANSFORMS_SHARE, _starts(self.steps, start))
+        return ChainModel(steps=fitted, kinds=_kinds(self.steps))
 
     def family(self) -> Hashable:
         first = self.steps[0] if len(self.steps) > 1 else None
@@ -251,9 +237,18 @@ def _is_traced(steps: Sequence[Any]) -> bool:
     return any(step.draws_folds for step in steps[first + 1 :])
 
 
-def _fit(step: Any, data: Dataset, run: Run, start: Any) -> Any:
-    """Fits a chain's last step. Only one that draws folds needs the rows' lineage."""
-    return step.fit(data if step.draws_folds else plain(data), run, start)
+def _fit(
+    steps: Sequence[Any], data: Dataset, run: Run, share: float, starts: list[Any]
+) -> tuple[Any, ...]:
+    """Each step fitted on all the rows. Those before the last are this `share` of the work."""
+    (*earlier, last), part = steps, run.part(0, share).sooner(_TRANSFORMS_TIME_SHARE)
+    fitted, data = fit_steps(
+        earlier, data, None, part, traced=_is_traced(steps), starts=starts[:-1]
+    )
+    # Only a step that draws folds needs the rows' lineage.
+    return *fitted, last.fit(
+        data if last.draws_folds else plain(data), run.part(share, 1), starts[-1]
+    )
 
 
 def _shared_steps(learners: Sequence[Chain[Any, Any]]) -> list[Transform[Any]]:

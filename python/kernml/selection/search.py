@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from kernml import checks
-from kernml.checks import counted
+from kernml.checks import counted, described
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.rows import renumbered
@@ -28,7 +28,6 @@ from kernml.selection.prefixes import Outcomes
 from kernml.selection.trials import Trials, default_metric
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, record, spec
-from kernml.verbs import described
 
 _MOST_CANDIDATES = 100_000
 _TRIALS_SHOWN = 5

@@ -14,7 +14,6 @@ from kernml.selection import planner
 from kernml.selection.folds import FoldsLike, trainable_splits
 from kernml.selection.prefixes import refitted_folds
 from kernml.selection.search import Search, SearchModel
-from kernml.verbs import described
 
 _FITS_TIME = 0.9
 """Of a time limit; the rest is for the folds that remain, and their predictions."""
@@ -32,10 +31,7 @@ def cross_validate(
 
     `folds` is a number, `Folds(...)`, `LeaveOneOut()` or a list of `(train_rows, test_rows)`.
     """
-    if not isinstance(learner, Learner):
-        raise TypeError(
-            f"cross_validate: expected a learner such as SVM(), got {described(learner)}"
-        )
+    checks.expect(learner, Learner, "cross_validate", "a learner such as SVM()")
     call = checks.Arguments("cross_validate", keep_models=keep_models)
     checks.one_of(call, "keep_models", (True, False))
     with running("cross_validate", **options) as run:

@@ -11,7 +11,7 @@ from kernml.data.vectors import Vectors
 from kernml.splits import by_first_appearance
 from kernml.testing import parts
 from kernml.testing.fits import Inapplicable, Seen, Spec, close, first_fit, fit, require
-from kernml.values import Floats
+from kernml.values import Floats, fields_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +51,7 @@ def check_inner_folds(spec: Spec, data: km.Dataset) -> None:
         ridge = km.Ridge if numeric else km.RidgeClassifier
         _check_behind(steps, km.Search([ridge(), ridge(alpha=4.0)], folds=2), data)
     for at, step in enumerate(steps):
-        if any("folds" in parts.fields_of(part) for part in parts.parts(step)):
+        if any("folds" in fields_of(part) for part in parts.parts(step)):
             _check_behind(steps[:at], step, data)
 
 
@@ -81,6 +81,6 @@ def _check_behind(earlier: Sequence[Any], step: Any, data: km.Dataset) -> None:
 
 def _wraps_a_learner(step: Any) -> bool:
     """Whether `step` is known to see the rows only through the learner that it cross-validates."""
-    fields = parts.fields_of(step)
+    fields = fields_of(step)
     built_in = type(step).__module__.startswith("kernml.")
     return built_in and {"learner", "folds"} <= fields.keys() and not fields.get("append")

@@ -34,6 +34,7 @@ from kernml.testing.fits import (
 from kernml.testing.inner_folds import check_inner_folds
 from kernml.testing.optimality import kkt_violation
 from kernml.testing.strategies import stored
+from kernml.values import fields_of
 
 _PLAIN = (int, float, str, bytes, tuple, np.ndarray, type(None))
 
@@ -132,7 +133,7 @@ def storage_is_invisible(spec: Spec, data: km.Dataset) -> None:
     other = data.with_rows(stored(data.rows, sparse=not data.rows.matrix.is_sparse))
     require(close(seen.numbers, Seen.of(fitted, other).numbers, 1e-6), "sparse new rows differ")
     require_agreement(spec, seen, Seen.of(fit(spec, other), other), "sparse storage")
-    fields = parts.fields_of(spec)
+    fields = fields_of(spec)
     if isinstance(spec, km.Learner) and isinstance(kernel := fields.get("kernel"), km.Kernel):
         with running("fit") as run:
             kernel = kernel.fitted(data.rows, data.row_weights("check_laws"), run)
@@ -275,8 +276,7 @@ def round_trip(spec: Spec, data: km.Dataset) -> None:
 def _is_built_in(value: object) -> bool:
     """Whether `value` is made of kernml's own records alone, with no function or other object."""
     return all(
-        entry_of(type(part)) is not None
-        and not any(map(_is_foreign, parts.fields_of(part).values()))
+        entry_of(type(part)) is not None and not any(map(_is_foreign, fields_of(part).values()))
         for part in parts.parts(value)
     )
 

@@ -71,9 +71,7 @@ class Expanded(Streamed):
     landmarks: Landmarks
     rows: Rows
 
-    @property
-    def kind(self) -> str:
-        return "vectors"
+    kind = "vectors"
 
     @property
     def features(self) -> Features:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from kernml import checks, forks
+from kernml import forks
 from kernml.checks import listed
 from kernml.data.dataset import Dataset, dataset
 from kernml.data.views import Views
@@ -75,10 +75,6 @@ def read_delimited(
     encoding: str | None = None,
 ) -> Dataset:
     """From a file, or from its content."""
-    _check_options(
-        header=header, separator=separator, decimal=decimal, skip_rows=skip_rows,
-        date_format=date_format, multi_label=multi_label,
-    )  # fmt: skip
     given = {"target": target, "ids": ids, "weights": weights, "groups": groups}
     known = roles.named(*given.values(), *many(features), *many(categories))
     nulls = None if null_values is None else [str(it) for it in many(null_values)]
@@ -181,21 +177,6 @@ def _typed(
     found |= zip(left, typed, strict=True)
     _refuse_totals(layout, cells, found)
     return found
-
-
-def _check_options(**options: Any) -> None:
-    call = checks.Arguments("read", **options)
-    checks.one_of(call, "header", (None, True, False))
-    checks.one_of(call, "multi_label", (None, True, False))
-    checks.one_of(call, "decimal", (None, ".", ","))
-    checks.whole(call, "skip_rows", 0)
-    separator, format = options["separator"], options["date_format"]
-    if separator is not None and not (
-        isinstance(separator, str) and re.fullmatch('[^"\r\n\0]', separator)
-    ):
-        raise ValueError(f"read: separator must be one character, got {separator!r}")
-    if format is not None and not (isinstance(format, str) and "%" in format):
-        raise ValueError(f"read: date_format must be a format such as '%d/%m/%Y', got {format!r}")
 
 
 def _header(layout: Layout) -> list[str]:

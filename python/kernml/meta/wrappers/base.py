@@ -9,7 +9,7 @@ from kernml import checks
 from kernml.data import Dataset
 from kernml.data.labels import Classes, require_table
 from kernml.outputs import Outputs
-from kernml.protocol import Learner, Model, Task
+from kernml.protocol import Learner, Model
 from kernml.scores import ClassScores
 from kernml.values import Floats
 
@@ -31,9 +31,7 @@ class Wrapper(Learner[_Wrapped, ClassScores]):
                 f"for {self.learner.task}"
             )
 
-    @property
-    def task(self) -> Task:
-        return "classification"
+    task = "classification"
 
     @property
     def weights_classes(self) -> bool:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kernml import checks
 from kernml.convergence import Convergence
 from kernml.data import Dataset
-from kernml.data.labels import Classes, require_table
+from kernml.data.labels import Classes, pair_numbers, require_table
 from kernml.meta.wrappers.base import Wrapper, class_scores, memberships
 from kernml.meta.wrappers.members import Form, part_count
 from kernml.meta.wrappers.probabilities import (
@@ -22,7 +22,7 @@ from kernml.meta.wrappers.probabilities import (
     sigmoid,
 )
 from kernml.outputs import Outputs
-from kernml.protocol import Learner, M, Model, Outcome, Task
+from kernml.protocol import Learner, M, Model, Outcome
 from kernml.run import Run, checkpoint, with_checkpoints
 from kernml.scores import ClassScores
 from kernml.selection import planner
@@ -56,9 +56,7 @@ class CalibratedModel(Model[ClassScores], Generic[M]):
         if not self.slopes.shape == self.intercepts.shape == (count,):
             raise ValueError(f"CalibratedModel: expected {count} slopes and intercepts")
 
-    @property
-    def task(self) -> Task:
-        return "classification"
+    task = "classification"
 
     @property
     def convergence(self) -> Convergence:
@@ -210,5 +208,4 @@ def _entries(members: Any, form: Form, counted: Ints) -> tuple[Ints, Ints, Float
         return rows, others, members[rows, others] * 1.0
     own = members.argmax(axis=1)[rows]
     rows, own, others = rows[own != others], own[own != others], others[own != others]
-    low, high = np.minimum(own, others), np.maximum(own, others)
-    return rows, low * (2 * count - low - 1) // 2 + high - low - 1, (own > others) * 1.0
+    return rows, pair_numbers(own, others, count), (own > others) * 1.0

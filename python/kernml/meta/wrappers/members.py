@@ -19,7 +19,7 @@ from kernml.learners.svm.models import SVMModel
 from kernml.meta.wrappers.base import class_scores
 from kernml.meta.wrappers.probabilities import of_labels, of_pairs
 from kernml.outputs import Outputs
-from kernml.protocol import M, Model, Task
+from kernml.protocol import M, Model
 from kernml.run import Run
 from kernml.scores import ClassScores
 from kernml.values import Floats, record
@@ -41,9 +41,7 @@ def part_count(owner: Any) -> int:
 class AlwaysTrue(Model[ClassScores]):
     """The member for a label that every training row has."""
 
-    @property
-    def task(self) -> Task:
-        return "classification"
+    task = "classification"
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         sure = np.tile([0.0, 1.0], (len(data), 1))
@@ -68,9 +66,7 @@ class MembersModel(Model[ClassScores], Generic[M]):
         if sizes != {count} or not all(isinstance(member, Model) for member in self.members):
             raise ValueError(f"MembersModel: expected {count} models as members")
 
-    @property
-    def task(self) -> Task:
-        return "classification"
+    task = "classification"
 
     @property
     def convergence(self) -> Convergence:

@@ -146,20 +146,26 @@ def of_classes(classes: Classes, logs: Floats) -> Outputs:
     return Outputs.from_scores(classes, odds, sigmoid(odds))
 
 
+def coupling_form(earlier: Floats, later: Floats, count: int) -> Floats:
+    """Wu, Lin and Weng's Q for each row, from each pair's probabilities of its two classes."""
+    first, second = np.triu_indices(count, 1)
+    wins = np.zeros((len(later), count, count))
+    wins[:, first, second], wins[:, second, first] = earlier, later
+    form = -wins * wins.transpose(0, 2, 1)
+    form[:, range(count), range(count)] = (wins**2).sum(axis=1)
+    return form
+
+
 def of_pairs(classes: Classes, later: Floats) -> Outputs:
     """From each pair's probability of its later class (rows by pairs), coupled by the second
     method of Wu, Lin and Weng (2004)."""
     count = len(classes)
-    first, second = np.triu_indices(count, 1)
-    diagonal, batch = np.arange(count), max(_COUPLED_VALUES // count**2, 1)
+    batch = max(_COUPLED_VALUES // count**2, 1)
     shares = np.empty((len(later), count))
     for start in range(0, len(later), batch):
         checkpoint()
         part = np.clip(later[start : start + batch], _LEAST_PAIR, 1 - _LEAST_PAIR)
-        wins = np.zeros((len(part), count, count))
-        wins[:, second, first], wins[:, first, second] = part, 1 - part
-        form = -wins * wins.transpose(0, 2, 1)
-        form[:, diagonal, diagonal] = (wins**2).sum(axis=1)
+        form = coupling_form(1 - part, part, count)
         # Adding ones keeps the minimum on the simplex, and makes the matrix definite.
         found = np.linalg.solve(form + 1, np.ones(count))
         shares[start : start + batch] = np.maximum(found, 1e-15 * found.max(axis=1)[:, None])
