@@ -5,6 +5,8 @@ from scipy import sparse
 from sklearn import decomposition
 
 import kernml as km
+from kernml.run import current_run
+from kernml.transforms.eigen import Symmetric, leading
 
 
 def cloud(rows=60, width=6, seed=0):
@@ -125,3 +127,30 @@ def test_refusals_name_their_cause():
         km.fit(km.PCA(kernel=km.Gaussian()), cloud(600), memory_mb=1)
     with pytest.raises(AttributeError, match="only PCA with Linear"):
         _ = km.fit(km.PCA(components=2, kernel=km.Gaussian()), cloud()).components
+
+
+@pytest.mark.parametrize("shape", [(90, 30), (30, 90)])
+def test_a_graded_spectrum_is_as_accurate_as_a_singular_value_decomposition(shape):
+    random, rank = np.random.default_rng(0), 24
+    left, right = (random.normal(size=(size, rank)) for size in shape)
+    left, right = np.linalg.qr(left - left.mean(axis=0))[0], np.linalg.qr(right)[0]
+    lengths = np.logspace(0, -11.5, rank)
+    x = left * lengths @ right.T
+    fitted = km.fit(km.PCA(whiten=True), x)
+    np.testing.assert_allclose(fitted.deviations * len(x) ** 0.5, lengths, rtol=1e-8, atol=1e-16)
+    np.testing.assert_allclose(fitted.components @ fitted.components.T, np.eye(rank), atol=1e-8)
+    assert_same_up_to_sign(fitted(x).to_numpy() / len(x) ** 0.5, left, atol=1e-4)
+
+
+def test_an_estimate_in_hand_outlives_the_cutoff():
+    matrix, products = np.diag(np.linspace(1, 2, 600)), []
+
+    def times(columns):
+        products.append(None)
+        if len(products) == 3:
+            raise TimeoutError
+        return matrix @ columns
+
+    pairs = leading(Symmetric(600, times, matrix.copy, 900, 0), 2, current_run())
+    assert (pairs.convergence.stop, pairs.convergence.iterations) == ("time_limit", 2)
+    assert pairs.vectors.shape == (600, 2)

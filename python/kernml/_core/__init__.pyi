@@ -1,4 +1,5 @@
 from . import composed as composed
+from . import eigen as eigen
 from . import features as features
 from . import kernel as kernel
 from . import linalg as linalg
@@ -13,6 +14,7 @@ from . import svm as svm
 __all__ = [
     "__version__",
     "composed",
+    "eigen",
     "features",
     "kernel",
     "linalg",

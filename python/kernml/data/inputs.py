@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from kernml._core.storage import Matrix
 from kernml.data import foreign, frames
 from kernml.data.copies import copied_columns
+from kernml.data.packing import WIDEST_UNPACKED
 from kernml.data.provenance import Provenance
 from kernml.data.rows import Rows
 from kernml.data.vectors import NULL, Columns, Features, Vectors
@@ -20,7 +21,6 @@ from kernml.data.views import Views
 from kernml.values import Floats, Ints
 
 LARGEST_FEATURE = 2**32 - 4
-_WIDEST_UNPACKED = 1 << 20
 
 
 def rows_of(x: Any, features: Any, columns: dict[str, Any]) -> tuple[Rows, dict[str, Any]]:
@@ -230,7 +230,7 @@ def numbered(matrix: Matrix, first: int | None = None, first_is_known: bool = Fa
         matrix = Matrix.sparse(matrix.width - first, starts, columns - first, values)
     features = Features(width=matrix.width, first=first, absent_is_zero=True, unseen_counts=True)
     features = replace(features, first_is_known=first_is_known)
-    if matrix.width > _WIDEST_UNPACKED and matrix.width > matrix.entries:
+    if matrix.width > WIDEST_UNPACKED and matrix.width > matrix.entries:
         starts, columns, values = matrix.to_sparse()
         # Both ends stay, so that the range can be told from the numbers.
         used = np.unique(np.concatenate([columns, [0, matrix.width - 1]]))

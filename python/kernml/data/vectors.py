@@ -45,7 +45,8 @@ class Features(Value):
     numbers: Ints | None = None
     """The columns are a sparse file's features of these numbers."""
     packed: bool = False
-    """`numbers` are the few used ones of a vast range, which users see whole."""
+    """`numbers` are the few used ones of a vast range, which users see whole. Without
+    `absent_is_zero` they are positions."""
     absent_is_zero: bool = False
     unseen_counts: bool = False
     """Nobody chose these columns, so a new row's other features belong in a distance too."""
@@ -79,7 +80,9 @@ class Features(Value):
 
     @property
     def by_position(self) -> bool:
-        return self.names is None and not self.is_numbered
+        return (
+            not self.absent_is_zero if self.packed else self.names is None and not self.is_numbered
+        )
 
     def name(self, column: int) -> str:
         """A column's name, or its position if it has none."""
@@ -118,7 +121,8 @@ class Features(Value):
         numbers = self.all_numbers()
         first = min(int(numbers[0]), 1)
         width = int(numbers[-1]) + 1 - first
-        return replace(self, width=width, first=first, numbers=None, packed=False)
+        start = None if self.by_position else first
+        return replace(self, width=width, first=start, numbers=None, packed=False)
 
     def spread(self, values: Floats) -> Floats:
         """A value for each column (along the last axis) as one for each of `feature_names`."""

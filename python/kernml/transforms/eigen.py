@@ -1,11 +1,12 @@
 """The leading eigenpairs of a symmetric matrix that may be too large to hold."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kernml.convergence import Convergence
+from kernml.linalg import eigenpairs, gram, product
 from kernml.run import Run
 from kernml.values import Floats, Ints
 
@@ -54,19 +55,28 @@ def count_for(components: float | None, values: Floats, trace: float, noise: flo
 
 
 def leading(matrix: Symmetric, components: float | None, run: Run) -> Eigenpairs:
-    """At least the eigenpairs that `count_for` will ask for, or all that there are."""
-    if components is None or components >= 1:
-        return _largest(matrix, int(components or matrix.size), run)
-    count = _FIRST_GUESS
-    while True:
-        pairs = _largest(matrix, count, run)
-        enough = count_for(components, pairs.values, matrix.trace, matrix.noise) < count
-        if enough or len(pairs.values) == matrix.size or not pairs.convergence.converged:
-            return pairs
-        count *= 3
+    """At least the eigenpairs that `count_for` will ask for, or all that there are; at the time
+    limit, the last estimate of them."""
+    is_share = components is not None and components < 1
+    count, pairs = _FIRST_GUESS if is_share else int(components or matrix.size), None
+    try:
+        while True:
+            for estimate in _estimates(matrix, count, run):
+                pairs = estimate
+            assert pairs is not None
+            wanted = count_for(components, pairs.values, matrix.trace, matrix.noise)
+            enough = not is_share or wanted < count or len(pairs.values) == matrix.size
+            if enough or not pairs.convergence.converged:
+                return pairs
+            count *= 3
+    except TimeoutError:
+        run.raise_if_stopped()
+        if pairs is None:
+            raise
+        return replace(pairs, convergence=replace(pairs.convergence, stop="time_limit"))
 
 
-def _largest(matrix: Symmetric, count: int, run: Run) -> Eigenpairs:
+def _estimates(matrix: Symmetric, count: int, run: Run) -> Iterable[Eigenpairs]:
     block = count + max(8, count // 4)
     width = _BLOCKS_IN_BASIS * block
     direct = matrix.size <= max(_ALWAYS_DIRECT, 2 * width)
@@ -77,44 +87,38 @@ def _largest(matrix: Symmetric, count: int, run: Run) -> Eigenpairs:
             f"{needed / 2**20:,.0f} MB where memory_mb is {run.memory_mb:,.0f}; ask for fewer "
             "components, or raise memory_mb"
         )
-    if not direct:
-        return _block_lanczos(matrix, count, block, run)
-    values, vectors = np.linalg.eigh(matrix.whole())
-    return Eigenpairs(values[::-1], vectors[:, ::-1], Convergence())
+    if direct:
+        return [Eigenpairs(*eigenpairs(matrix.whole(), run), Convergence())]
+    return _block_lanczos(matrix, count, block, run)
 
 
-def _block_lanczos(matrix: Symmetric, count: int, block: int, run: Run) -> Eigenpairs:
+def _block_lanczos(matrix: Symmetric, count: int, block: int, run: Run) -> Iterable[Eigenpairs]:
     """Grows a basis by the residuals of its best vectors, and restarts from those when full."""
     basis = images = np.empty((matrix.size, 0))
     fresh = np.random.default_rng(0).standard_normal((matrix.size, block))
-    stop, done = "iteration_limit", 0.0
-    for iteration in range(1, _MOST_ITERATIONS + 1):  # noqa: B007
+    done, quiet = 0.0, run.part(0, 0)
+    for iteration in range(1, _MOST_ITERATIONS + 1):
         for _ in range(2):
-            fresh = _orthonormal(fresh - basis @ (basis.T @ fresh))
+            fresh -= product(basis, product(basis.T, fresh, quiet), quiet)
+            squares, rotation = eigenpairs(gram(fresh, quiet), quiet, lambda x: x > 1e-12 * x[0])
+            fresh = product(fresh, rotation / np.sqrt(squares), quiet)
         basis, images = np.hstack([basis, fresh]), np.hstack([images, matrix.times(fresh)])
-        values, rotation = np.linalg.eigh(basis.T @ images)
-        values, rotation = values[::-1], np.ascontiguousarray(rotation[:, ::-1])
-        vectors = basis @ rotation[:, :block]
-        residuals = images @ rotation[:, :block] - vectors * values[:block]
-        errors = np.linalg.norm(residuals, axis=0)
+        values, rotation = eigenpairs(product(basis.T, images, quiet), quiet)
+        vectors = product(basis, rotation[:, :block], quiet)
+        residuals = product(images, rotation[:, :block], quiet) - vectors * values[:block]
+        errors = np.sqrt((residuals**2).sum(axis=0))
         largest = max(float(np.abs(values).max()), np.finfo(np.float64).tiny)
-        unsettled = errors > max(_TOLERANCE * largest, matrix.noise)
+        active = errors > max(_TOLERANCE * largest, matrix.noise)
+        stop = "time_limit" if run.out_of_time else "iteration_limit"
+        stop = stop if active[:count].any() else "converged"
         gap = float(errors[:count].max()) / largest
-        if not unsettled[:count].any() or run.out_of_time:
-            stop = "time_limit" if unsettled[:count].any() else "converged"
-            break
+        ending = Convergence(stop=stop, gap=gap, iterations=iteration)
+        yield Eigenpairs(values[:count], vectors[:, :count], ending)
+        if stop != "iteration_limit":
+            return
         done = max(done, np.log(gap) / np.log(_TOLERANCE))
         run.report(done)
-        fresh = residuals[:, unsettled] / errors[unsettled]
+        fresh = residuals[:, active] / errors[active]
         if basis.shape[1] + fresh.shape[1] > _BLOCKS_IN_BASIS * block:
             best = rotation[:, : _BLOCKS_IN_BASIS // 2 * block]
-            basis, images = basis @ best, images @ best
-    ending = Convergence(stop=stop, gap=gap, iterations=iteration)
-    return Eigenpairs(values[:count], vectors[:, :count], ending)
-
-
-def _orthonormal(columns: Floats) -> Floats:
-    """A basis of the columns' span, without directions that are only rounding."""
-    squares, rotation = np.linalg.eigh(columns.T @ columns)
-    real = squares > 1e-12 * squares[-1]
-    return np.asarray(columns @ (rotation[:, real] / np.sqrt(squares[real])))
+            basis, images = product(basis, best, quiet), product(images, best, quiet)

@@ -6,8 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from kernml import checks
+from kernml import checks, linalg
+from kernml._core import require_memory
 from kernml._core.linear import Design
 from kernml._core.storage import Matrix
 from kernml.data import Dataset
@@ -99,12 +101,13 @@ class Expanded(Streamed):
         return Vectors(matrix=matrix, features=self.features)
 
     def validated(self, who: str) -> Vectors:
-        if self.size_mb > 2 * default_memory_mb():
+        run = current_run()
+        if self.size_mb > 2 * max(run.memory_mb, default_memory_mb()):
             raise MemoryError(
                 f"{who} needs all of Nystroem's features at once, {self.size_mb:,.0f} MB; put "
                 "LinearSVM, LinearSVR or Logistic straight after it, or use fewer components"
             )
-        return self.computed(current_run())
+        return self.computed(run)
 
     def summary(self) -> str:
         return f"{len(self.landmarks.rows):,} features, computed when needed"
@@ -149,16 +152,17 @@ class Nystroem(Transform[Landmarks]):
             )
         kernel = self.kernel.fitted(rows, weights, run.part(0, 0))
         drawn = _drawn(weights, self.components, self.seed)
-        landmarks = rows.take(drawn)
-        gram = kernel.source(Sides(landmarks, None, run.part(0, 0))).matrix(run.part(0, 0.2))
-        if not np.isfinite(gram).all():
+        landmarks, size, quiet = rows.take(drawn), len(drawn), run.part(0, 0)
+        require_memory(32 * size * size, f"Nystroem: {size:,} components (ask for fewer)")
+        gram = kernel.source(Sides(landmarks, None, quiet)).matrix(run.part(0, 0.1))
+        if not all(np.isfinite(gram[span]).all() for span in linalg.blocks(size, size, quiet)):
             raise ValueError("Nystroem: kernel overflow; scale the features (Standardize)")
         refuse_if_all_vanished("Nystroem", landmarks, gram.diagonal())
         return Landmarks(
             kernel=kernel,
-            rows=landmarks.detached(run.part(1, 1)),
+            rows=landmarks.detached(quiet),
             support=numbers[drawn],
-            basis=Matrix.dense(_inverse_root(gram)),
+            basis=_inverse_root(gram, run.part(0.1, 1)),
         )
 
     def fit_apply(self, data: Dataset, train: Ints | None, run: Run) -> tuple[Landmarks, Dataset]:
@@ -178,10 +182,15 @@ def _drawn(weights: Floats, count: int, seed: int) -> Ints:
     return np.sort(np.argpartition(clocks, count)[:count])
 
 
-def _inverse_root(gram: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(gram)
-    largest = float(np.abs(values).max())
-    narrow = all_had_32_bits(gram[0], gram.diagonal())
-    kept = values > max(_ROUNDING * largest, eigenvalue_noise(largest, narrow, values))
-    halves = vectors[:, kept] * values[kept] ** -0.25
-    return np.asarray(halves @ halves.T)
+def _inverse_root(gram: Floats, run: Run) -> Matrix:
+    narrow, size, last = all_had_32_bits(gram[0], gram.diagonal()), len(gram), run.part(0.85, 1)
+
+    def above_rounding(values: Floats) -> NDArray[np.bool_]:
+        largest = float(np.abs(values).max())
+        return values > max(_ROUNDING * largest, eigenvalue_noise(largest, narrow, values))
+
+    values, halves = linalg.eigenpairs(gram, run.part(0, 0.85), above_rounding)
+    for span in linalg.blocks(len(values), size, last.part(0, 0)):
+        halves[:, span] *= values[span] ** -0.25
+    root = linalg.gram(halves.T, last)
+    return Matrix.from_blocks(size, size, (root[span] for span in linalg.blocks(size, size, last)))

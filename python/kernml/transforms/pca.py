@@ -10,6 +10,7 @@ from kernml import checks
 from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
+from kernml.data.packing import without_unused_columns
 from kernml.data.rows import Rows, without_zero_weights
 from kernml.data.vectors import Features, Vectors
 from kernml.kernels.base import Kernel, Sides
@@ -131,6 +132,7 @@ class PCA(Transform[Projection]):
         basis: Features | Rows
         if isinstance(kernel, Linear) and isinstance(rows, Vectors):
             self._refuse_more_than(rows.features.width, "features")
+            rows = without_unused_columns(rows)
             basis = rows.features
             axes = principal_axes.among_vectors(rows, shares, self.components, run)
         else:
@@ -141,13 +143,12 @@ class PCA(Transform[Projection]):
             axes = principal_axes.in_kernel_space(
                 source, diagonal, shares, rounded, self.components, run
             )
-            basis = rows.detached(run.part(1, 1))
-        signs = _signs(axes.places)
+            basis = rows.detached(run.part(1, 1).without_cutoff())
         return Projection(
             basis=basis,
             kernel=kernel,
-            directions=axes.directions * signs,
-            center=axes.center if isinstance(basis, Features) else axes.center * signs,
+            directions=axes.directions,
+            center=axes.center,
             deviations=axes.deviations,
             explained_share=axes.shares,
             whiten=self.whiten,
@@ -160,10 +161,3 @@ class PCA(Transform[Projection]):
                 f"PCA: components must be at most the number of {what} ({most:,}), "
                 f"got {self.components}"
             )
-
-
-def _signs(places: Floats) -> Floats:
-    """The side of each component's farthest row; of rows equally far, the first decides."""
-    distances = np.abs(places)
-    farthest = (distances >= distances.max(axis=0) * (1 - 1e-7)).argmax(axis=0)
-    return np.where(places[farthest, np.arange(places.shape[1])] < 0, -1.0, 1.0)

@@ -1,6 +1,8 @@
 """The directions in which weighted rows vary most: among vectors, or in a kernel's space."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from kernml.kernels.rounding import (
     had_32_bits,
     rounding_of,
 )
+from kernml.linalg import blocks, eigenpairs, gram, product
 from kernml.run import Run
 from kernml.transforms.eigen import Eigenpairs, Symmetric, count_for, leading
 from kernml.values import Floats
@@ -27,7 +30,7 @@ _WELL_CONDITIONED = 1e-7
 _LIGHT_ROW = 1e-10
 """A share below which rounding swamps a row's entry in an eigenvector."""
 _SMALL_WHEN_DENSE = 1 << 20
-_NUMBERS_PER_BATCH = 1 << 22
+_NUMBERS_PER_BATCH = 1 << 24
 _SAMPLED_ROWS = 16
 
 
@@ -39,8 +42,6 @@ class Axes:
     """Over the features, or as coefficients of the rows in a kernel's space."""
     center: Floats
     """The features' means, or the mean row's place along each direction."""
-    places: Floats
-    """Each row's place along each direction."""
     deviations: Floats
     shares: Floats
     """Of the total variance."""
@@ -50,14 +51,12 @@ class Axes:
 def projected(matrix: Matrix, center: Floats, directions: Floats, run: Run) -> Floats:
     """`(matrix - center) @ directions`, without holding the difference."""
     if matrix.is_sparse:
-        return core.product(matrix, directions, run) - center @ directions
+        return core.product(matrix, directions, run) - product(center, directions, run)
     places = np.empty((len(matrix), directions.shape[1]))
-    size = max(_NUMBERS_PER_BATCH // max(matrix.width, 1), 1)
-    for first in range(0, len(matrix), size):
-        run.report(first / len(matrix))
-        batch = matrix.take(np.arange(first, min(first + size, len(matrix)))).to_dense()
+    for span in blocks(len(matrix), matrix.width, run):
+        batch = matrix.take(np.arange(span.start, span.stop)).to_dense()
         batch -= center
-        np.matmul(batch, directions, out=places[first : first + size])
+        places[span] = product(batch, directions, run.part(0, 0))
     return places
 
 
@@ -74,7 +73,7 @@ def among_vectors(vectors: Vectors, shares: Floats, components: float | None, ru
     if dense:
         rows = core.scaled(matrix, center, scale, 0.0, 1.0, quiet).to_dense()
         rows *= roots
-        operator = _Dense(rows)
+        operator = _Dense(rows, quiet)
     else:
         scaled = core.scaled(matrix, np.zeros_like(center), scale, 0.0, 1.0, quiet)
         operator = _Sparse(scaled, np.where(deviation > 0, center / unit, 0.0), roots, quiet)
@@ -82,16 +81,20 @@ def among_vectors(vectors: Vectors, shares: Floats, components: float | None, ru
     pairs = leading(operator.square(wide, trace, noise), components, run.part(0, 0.9))
     count = count_for(components, pairs.values, trace, noise)
     last = pairs.values[min(count, len(pairs.values)) - 1] if components else 0.0
-    if dense and last < _WELL_CONDITIONED * pairs.values[0]:
+    if dense and last < _WELL_CONDITIONED * pairs.values[0] and pairs.convergence.converged:
         # Squaring the rows lost the small directions, as it does when units differ greatly.
-        _, lengths, across = np.linalg.svd(rows if wide else np.linalg.qr(rows, "r"), False)
-        pairs = Eigenpairs(lengths**2, across.T, Convergence())
-        written = np.linalg.norm(center[deviation > 0] / unit)
-        noise = (_ROUNDING * lengths[0] + EPSILON_64 * written) ** 2
-        wide = False
+        written = math.sqrt(((center[deviation > 0] / unit) ** 2).sum())
+        noise = (_ROUNDING * math.sqrt(pairs.values[0]) + EPSILON_64 * written) ** 2
+        pairs, wide = _singular(rows, pairs, noise, quiet), False
+    ending = _wrap_up(pairs, run.part(0.9, 1))
+    operator = replace(operator, run=ending.part(0, 0))
 
     def among_features(variances: Floats, columns: Floats) -> Floats:
-        return operator.transposed_times(columns) * _inverse_root(variances) if wide else columns
+        return operator.transposed_times(columns) / np.sqrt(variances) if wide else columns
+
+    def along(variances: Floats, columns: Floats) -> tuple[Floats, Floats]:
+        directions = among_features(variances, columns)
+        return directions, projected(matrix, center, directions, operator.run)
 
     # Rounding scatters the rows by this many times its size along the worst direction.
     reach = 2 * (1 + np.sqrt(np.count_nonzero(deviation) / len(matrix))) * deviation / unit
@@ -100,13 +103,46 @@ def among_vectors(vectors: Vectors, shares: Floats, components: float | None, ru
     if len(faint):
         narrow = had_32_bits(_sample(matrix, low, high))
         scatter = reach * rounding_of(vectors.features, narrow, center, deviation)
-        along = among_features(pairs.values[faint], pairs.vectors[:, faint])
-        pairs = pairs.without(faint[pairs.values[faint] <= scatter**2 @ along**2])
-    variances, directions = _first(pairs, count_for(components, pairs.values, trace, noise), noise)
-    directions = among_features(variances, directions)
-    places = projected(matrix, center, directions, run.part(0.9, 1))
+        shadows = among_features(pairs.values[faint], pairs.vectors[:, faint]) ** 2
+        pairs = pairs.without(faint[pairs.values[faint] <= product(scatter**2, shadows, ending)])
+    count = count_for(components, pairs.values, trace, noise)
+    variances, directions = _first(pairs, (matrix.width, count), noise, along, ending)
     deviations = np.sqrt(variances) * unit
-    return Axes(directions, center, places, deviations, variances / (trace or 1), pairs.convergence)
+    return Axes(directions, center, deviations, variances / (trace or 1), pairs.convergence)
+
+
+def _singular(rows: Floats, pairs: Eigenpairs, noise: float, run: Run) -> Eigenpairs:
+    """The rows' squared singular values and right vectors, from the pairs of their square."""
+    tall = rows.T if rows.shape[1] > len(rows) else rows
+    is_whole = len(pairs.values) == tall.shape[1]
+    values, vectors = (
+        (pairs.values, pairs.vectors) if is_whole else eigenpairs(gram(tall, run), run)
+    )
+    large = _refine(tall, values, vectors, noise, run)
+    if tall is not rows:
+        values = values[: (values > noise).sum()]
+        vectors = product(tall, vectors[:, : len(values)] / np.sqrt(values), run)
+        # The small ones lean towards larger ones by up to 1e-3. Each round squares that.
+        for _ in range(3):
+            overlaps = np.triu(product(vectors.T, vectors[:, large:], run), 1 - large)
+            vectors[:, large:] -= product(vectors, overlaps, run)
+            vectors[:, large:] /= np.sqrt((vectors[:, large:] ** 2).sum(axis=0))
+    return Eigenpairs(values, vectors, Convergence())
+
+
+def _refine(tall: Floats, values: Floats, vectors: Floats, noise: float, run: Run) -> int:
+    """Finds the small pairs of `gram(tall)` again, in place, from the rows' places along them
+    alone. Returns how many were large."""
+    count = int((values > _WELL_CONDITIONED * values[0]).sum())
+    if count < len(values) and _WELL_CONDITIONED * values[0] > noise:
+        large, small = vectors[:, :count], vectors[:, count:]
+        leak = product(large.T, product(tall.T, product(tall, small, run), run), run)
+        small -= product(large, leak / values[:count, None], run)
+        places = product(tall, small, run)
+        values[count:], rotation = eigenpairs(gram(places, run), run)
+        _refine(places, values[count:], rotation, noise, run)
+        small[:] = product(small, rotation, run)
+    return count
 
 
 def _sample(matrix: Matrix, low: Floats, high: Floats) -> Floats:
@@ -132,51 +168,70 @@ def in_kernel_space(
     def kernel_times(columns: Floats) -> Floats:
         if stored is None:
             return source.weighted_sums(Matrix.dense(columns), quiet)
-        return stored @ columns
+        return product(stored, columns, quiet)
 
     def balanced(columns: Floats) -> Floats:
         """Coefficients that sum to zero, which centres the rows that they weight."""
-        return np.asarray(roots * columns - shares[:, None] * (roots.T @ columns))
+        return np.asarray(roots * columns - shares[:, None] * product(roots.T, columns, quiet))
 
     def times(columns: Floats) -> Floats:
         sums = kernel_times(balanced(columns))
-        return np.asarray(roots * (sums - shares @ sums))
+        return np.asarray(roots * (sums - product(shares, sums, quiet)))
 
     def whole() -> Floats:
-        values = source.matrix(quiet) if stored is None else stored
-        return np.asarray(roots * (values - means - means[:, None] + grand_mean) * roots.T)
+        values, centred = source.matrix(quiet) if stored is None else stored, np.empty((size, size))
+        for span in blocks(size, size, quiet):
+            shifted = values[span] - means - means[span, None] + grand_mean
+            centred[span] = roots[span] * shifted * roots.T
+        return centred
 
-    means = kernel_times(shares[:, None])[:, 0]
-    grand_mean = float(shares @ means)
-    trace = max(float(shares @ diagonal) - grand_mean, 0.0)
-    noise = _ROUNDING * max(float(shares @ np.abs(diagonal)), abs(grand_mean))
+    def along(variances: Floats, columns: Floats) -> tuple[Floats, Floats]:
+        directions = balanced(columns) / np.sqrt(variances)
+        if shares.min() < _LIGHT_ROW:
+            return directions, kernel_times(directions) - product(means, directions, quiet)
+        return directions, columns / roots
+
+    means, first_row = kernel_times(np.column_stack([shares, np.arange(size) == 0])).T.copy()
+    grand_mean = float((shares * means).sum())
+    trace = max(float((shares * diagonal).sum()) - grand_mean, 0.0)
+    noise = _ROUNDING * max(float((shares * np.abs(diagonal)).sum()), abs(grand_mean))
     pairs = leading(Symmetric(size, times, whole, trace, noise), components, run.part(0.2, 1))
-    first_row = kernel_times(np.eye(size, 1))[:, 0]
     stored_noise = eigenvalue_noise(
         noise / _ROUNDING, all_had_32_bits(first_row, diagonal), pairs.values
     )
-    noise = max(noise, stored_noise, 4 * rounded * trace)
-    variances, vectors = _first(pairs, count_for(components, pairs.values, trace, noise), noise)
-    directions = balanced(vectors) * _inverse_root(variances)
-    center = means @ directions
-    if shares.min() < _LIGHT_ROW:
-        places = kernel_times(directions) - center
-    else:
-        places = vectors * np.sqrt(variances) / roots
-    explained = variances / (max(trace, variances.sum()) or 1)
-    return Axes(directions, center, places, np.sqrt(variances), explained, pairs.convergence)
+    noise, quiet = max(noise, stored_noise, 4 * rounded * trace), _wrap_up(pairs, quiet)
+    count = count_for(components, pairs.values, trace, noise)
+    variances, directions = _first(pairs, (size, count), noise, along, quiet)
+    center, explained = (
+        product(means, directions, quiet),
+        variances / (max(trace, variances.sum()) or 1),
+    )
+    return Axes(directions, center, np.sqrt(variances), explained, pairs.convergence)
 
 
-def _first(pairs: Eigenpairs, count: int, noise: float) -> tuple[Floats, Floats]:
-    """`count` values and vectors, with zeros for those that are only rounding."""
-    real = int((pairs.values[:count] > noise).sum())
-    values, vectors = np.zeros(count), np.zeros((len(pairs.vectors), count))
-    values[:real], vectors[:, :real] = pairs.values[:real], pairs.vectors[:, :real]
-    return values, vectors
+def _wrap_up(pairs: Eigenpairs, run: Run) -> Run:
+    """Iterated pairs are few, so their axes are finished even after the time limit."""
+    return run.without_cutoff() if pairs.convergence.iterations else run
 
 
-def _inverse_root(variances: Floats) -> Floats:
-    return np.divide(1, np.sqrt(variances), out=np.zeros_like(variances), where=variances > 0)
+def _first(
+    pairs: Eigenpairs,
+    shape: tuple[int, int],
+    noise: float,
+    along: Callable[[Floats, Floats], tuple[Floats, Floats]],
+    run: Run,
+) -> tuple[Floats, Floats]:
+    """The first variances and directions, with zeros for those that are only rounding. `along`
+    turns pairs into directions and the rows' places, of which the farthest sets the sign."""
+    variances, directions = np.zeros(shape[1]), np.zeros(shape)
+    for span in blocks(int((pairs.values[: shape[1]] > noise).sum()), len(pairs.values), run):
+        variances[span] = pairs.values[span]
+        unsigned, places = along(variances[span], pairs.vectors[:, span])
+        distances = np.abs(places)
+        farthest = (distances >= distances.max(axis=0) * (1 - 1e-7)).argmax(axis=0)
+        sides = places[farthest, np.arange(len(farthest))]
+        directions[:, span] = unsigned * np.where(sides < 0, -1.0, 1.0)
+    return variances, directions
 
 
 @dataclass(frozen=True)
@@ -184,19 +239,24 @@ class _Dense:
     """Centred rows, each times the root of its share."""
 
     rows: Floats
+    run: Run
 
     def transposed_times(self, columns: Floats) -> Floats:
-        return self.rows.T @ columns
+        return product(self.rows.T, columns, self.run)
 
     def square(self, wide: bool, trace: float, noise: float) -> Symmetric:
         """The rows' products if `wide`, else the covariance: whichever is smaller."""
         tall = self.rows.T if wide else self.rows
-        size = tall.shape[1]
+        size, run = tall.shape[1], self.run
         # One product of the rows with themselves costs less than a few passes over them.
         if len(tall) > 4 * size and size <= 4096:
-            held = tall.T @ tall
-            return Symmetric(size, held.__matmul__, lambda: held, trace, noise)
-        return Symmetric(size, lambda x: tall.T @ (tall @ x), lambda: tall.T @ tall, trace, noise)
+            held = gram(tall, run)
+            return Symmetric(size, lambda x: product(held, x, run), held.copy, trace, noise)
+
+        def times(columns: Floats) -> Floats:
+            return product(tall.T, product(tall, columns, run), run)
+
+        return Symmetric(size, times, lambda: gram(tall, run), trace, noise)
 
 
 @dataclass(frozen=True)
@@ -220,7 +280,7 @@ class _Sparse:
     def square(self, wide: bool, trace: float, noise: float) -> Symmetric:
         inner, outer = (self.transposed_times, self.times)[:: 1 if wide else -1]
         size, long_side = sorted((len(self.matrix), self.matrix.width))
-        batch = max(4 * _NUMBERS_PER_BATCH // long_side, 1)
+        batch = max(_NUMBERS_PER_BATCH // long_side, 1)
 
         def times(columns: Floats) -> Floats:
             firsts = range(0, columns.shape[1], batch)

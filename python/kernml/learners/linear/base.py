@@ -12,10 +12,13 @@ from typing_extensions import TypeVar
 
 from kernml import checks
 from kernml._core.linear import Design
+from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
+from kernml.data.packing import without_unused_columns
 from kernml.data.rows import without_zero_weights
+from kernml.data.vectors import Vectors
 from kernml.learners.linear.inputs import Inputs, design_of, inputs_of
 from kernml.learners.linear.model import LinearModel
 from kernml.outputs import Outputs
@@ -29,6 +32,7 @@ M = TypeVar("M", bound=LinearModel[Any], covariant=True)
 _NOTHING = np.zeros(0)
 _SCORE_TOL = 0.01
 """At the default `tol`."""
+_MANY_CLASSES = 1000
 _INTERCEPTS = {True: "free", False: "absent", "penalized": "penalized"}
 
 
@@ -42,7 +46,7 @@ class Problem:
     targets: NDArray[Any]
     """Values to regress on, classes, or problems by rows of whether each row is positive."""
     classes: Classes | None = None
-    spread: float = 1.0
+    unit: float = 1.0
     """Of a regression's target."""
 
     @classmethod
@@ -51,13 +55,27 @@ class Problem:
     ) -> Self:
         rows, weights, kept = without_zero_weights(rows, weights)
         targets = targets if len(kept) == targets.shape[-1] else targets[..., kept]
+        if isinstance(rows, Vectors):
+            rows = without_unused_columns(rows, _outputs(targets, classes))
         return cls(rows, design_of(rows, run.part(0, 0)), weights, targets, classes)
 
     @property
     def outputs(self) -> int:
-        if self.targets.ndim == 2:
-            return len(self.targets)
-        return 1 if self.classes is None else len(self.classes)
+        return _outputs(self.targets, self.classes)
+
+
+def _outputs(targets: NDArray[Any], classes: Classes | None) -> int:
+    return len(targets) if targets.ndim == 2 else 1 if classes is None else len(classes)
+
+
+def likely_cause(classes: Classes | None) -> str:
+    """The end of a message about memory."""
+    if classes is None or len(classes) < _MANY_CLASSES or isinstance(classes.labels[0], str):
+        return ""
+    return (
+        f"; the target has {len(classes):,} different numbers, each taken as a class; "
+        "for amounts such as prices use LinearSVR() or Ridge()"
+    )
 
 
 @dataclass(frozen=True)
@@ -89,7 +107,7 @@ class LinearLearner(Learner[M, S]):
     def _loss(self) -> str:
         """The core's name for it."""
 
-    def _cost_and_epsilon(self, spread: float) -> tuple[float, float]:
+    def _cost_and_epsilon(self, unit: float) -> tuple[float, float]:
         return self.C, 0.0
 
     @property
@@ -125,13 +143,19 @@ class LinearLearner(Learner[M, S]):
                 f"{self._name}: start must be a linear model from an earlier fit, "
                 f"got {type(start).__name__}"
             )
-        is_alike = start.features == problem.rows.features and start.classes == problem.classes
-        return Solution(start.parameters, _NOTHING, ()) if is_alike else None
+        features, parameters = problem.rows.features, start.parameters
+        if start.features.unpacked() != features.unpacked() or start.classes != problem.classes:
+            return None
+        if start.features != features:
+            weights = Vectors(matrix=Matrix.dense(parameters[:, :-1]), features=start.features)
+            aligned = features.align(weights, self._name).to_dense()
+            parameters = np.column_stack([aligned, parameters[:, -1]])
+        return Solution(parameters, _NOTHING, ())
 
     def _solve(
         self, problem: Problem, start: Solution | None, keeps_duals: bool, run: Run
     ) -> Solution:
-        targets, (C, epsilon) = problem.targets, self._cost_and_epsilon(problem.spread)
+        targets, (C, epsilon) = problem.targets, self._cost_and_epsilon(problem.unit)
         with np.errstate(over="ignore", under="ignore"):
             costs = problem.weights * C
         try:
@@ -148,6 +172,9 @@ class LinearLearner(Learner[M, S]):
         except ValueError as error:
             run.raise_if_stopped()
             raise ValueError(f"{self._name}: {error}") from None
+        except MemoryError as error:
+            run.raise_if_stopped()
+            raise MemoryError(f"{self._name}: {error}{likely_cause(problem.classes)}") from None
         ends = tuple(map(Convergence.of, fits))
         return Solution(parameters.reshape(problem.outputs, -1), duals, ends)
 
@@ -184,7 +211,7 @@ class _Path:
         if self._problem is None:
             rows = inputs_of(self._data.rows, learner._name)
             self._problem = learner._problem(self._data, rows, run)
-        start, (C, _) = None, learner._cost_and_epsilon(self._problem.spread)
+        start, (C, _) = None, learner._cost_and_epsilon(self._problem.unit)
         if self._last is not None:
             last_cost, last = self._last
             start = replace(last, duals=last.duals * min(C / last_cost, 1e100))

@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernml import checks
+from kernml._core import require_memory
 from kernml.data import Dataset
 from kernml.data.labels import Labels
 from kernml.data.vectors import Vectors
 from kernml.learners.class_weights import WeighsClasses
-from kernml.learners.linear.base import LinearLearner, M, Problem, Solution
+from kernml.learners.linear.base import LinearLearner, M, Problem, Solution, likely_cause
 from kernml.learners.linear.inputs import Inputs, inputs_of
 from kernml.learners.linear.model import AGAINST_REST, LinearModel, LogisticModel, probabilities
-from kernml.learners.linear.summary import inferred
+from kernml.learners.linear.summary import Inference, inferred
 from kernml.learners.target_spread import EPSILON, target_spread
 from kernml.protocol import Task
 from kernml.protocol.learner import Subproblem, boolean_targets
@@ -56,7 +57,15 @@ class LinearClassifier(WeighsClasses, LinearLearner[M, ClassScores]):
         super().validate()
 
     def _many_classes(self, labels: Labels) -> NDArray[Any]:
-        return np.equal(labels.codes, np.arange(len(labels.classes))[:, None])
+        count, rows = len(labels.classes), len(labels.codes)
+        try:
+            # The solver keeps a copy.
+            require_memory(2 * count * rows, f"{self._name}: {count:,} classes of {rows:,} rows")
+        except MemoryError as error:
+            raise MemoryError(f"{error}{likely_cause(labels.classes)}") from None
+        members = np.zeros((count, rows), bool)
+        members[labels.codes, np.arange(rows)] = True
+        return members
 
     def _problem(self, data: Dataset, rows: Inputs, run: Run) -> Problem:
         weights, labels = data.row_weights(self._name), data.labels(self._name)
@@ -135,20 +144,20 @@ class LinearSVR(LinearLearner[LinearModel[RegressionScores], RegressionScores]):
     def _loss(self) -> str:
         return "absolute" if self.loss == "epsilon_insensitive" else "squared"
 
-    def _cost_and_epsilon(self, spread: float) -> tuple[float, float]:
+    def _cost_and_epsilon(self, unit: float) -> tuple[float, float]:
         # C takes up the difference between the penalty's power of the unit and the loss's.
         power = (2 if self.penalty == "l2" else 1) - (1 if self._loss == "absolute" else 2)
-        return self.C or spread**power, EPSILON * spread if self.epsilon is None else self.epsilon
+        return self.C or unit**power, EPSILON * unit if self.epsilon is None else self.epsilon
 
     def _problem(self, data: Dataset, rows: Inputs, run: Run) -> Problem:
         problem = Problem.of(rows, data.row_weights(self._name), data.values(self._name), None, run)
-        spread = target_spread(problem.targets, problem.weights)
-        if None in (self.C, self.epsilon) and not _LEAST_SIZE <= spread <= 1 / _LEAST_SIZE:
+        unit = target_spread(problem.targets, problem.weights)
+        if None in (self.C, self.epsilon) and not _LEAST_SIZE <= unit <= 1 / _LEAST_SIZE:
             raise ValueError(
                 f"LinearSVR: the target's spread must lie between {_LEAST_SIZE:g} and "
-                f"{1 / _LEAST_SIZE:g}, got {spread:g}; give it in other units"
+                f"{1 / _LEAST_SIZE:g}, got {unit:g}; give it in other units"
             )
-        return replace(problem, spread=spread)
+        return replace(problem, unit=unit)
 
 
 @spec
@@ -184,20 +193,27 @@ class Logistic(LinearClassifier[LogisticModel]):
         model = LogisticModel(**super()._model(problem, solution, run).fields())
         if self.penalty is not None:
             return model
+        end, inference = model.convergence, Inference()
+        try:
+            if end.stop != "time_limit":
+                inference = self._inference(problem, model.parameters, run.part(1, 1))
+        except TimeoutError:
+            run.raise_if_stopped()
+            # The classes may yet be separable, so the fit cannot be called converged.
+            end = replace(end, stop="time_limit")
+        if inference.is_separable:
+            end = replace(end, stop="separable")
+        elif not end.converged:
+            inference = Inference(obstacle="the fit did not converge")
+        return replace(model, inference=inference, fits=(end,))
+
+    def _inference(self, problem: Problem, parameters: Floats, run: Run) -> Inference:
         assert problem.classes is not None
-        count, quiet = len(model.parameters), run.part(0, 0)
-        scores = problem.design.scores(model.parameters.ravel(), count, quiet)
+        count = len(parameters)
+        scores = problem.design.scores(parameters.ravel(), count, run)
         if count == 1:
             codes, fitted = problem.targets[0].astype(np.int64), probabilities(scores, AGAINST_REST)
         else:
             codes = problem.targets
             fitted = probabilities(scores.reshape(-1, count), problem.classes)
-        inference = inferred(
-            problem.rows, problem.weights, codes, fitted, bool(self.intercept), run
-        )
-        end = model.convergence
-        if inference.is_separable:
-            end = replace(end, stop="separable")
-        elif not end.converged:
-            inference = replace(inference, errors=None, obstacle="the fit did not converge")
-        return replace(model, inference=inference, fits=(end,))
+        return inferred(problem.rows, problem.weights, codes, fitted, bool(self.intercept), run)

@@ -12,12 +12,12 @@ from kernml._core.storage import Matrix
 from kernml.checks import listed
 from kernml.data.labels import Classes
 from kernml.data.vectors import Features, Vectors
+from kernml.linalg import blocks, eigenpairs, gram, product
 from kernml.run import Run
 from kernml.values import Floats, Ints, Value, record
 
 MOST_TERMS = 2000
 _INTERCEPT = "intercept"
-_BLOCK_VALUES = 1 << 20
 _CERTAIN = 1e-9
 """The solver drives separated rows' other probabilities well below this."""
 _DEPENDENT = 1e-11
@@ -76,13 +76,13 @@ def inferred(
         return Inference(obstacle="the features did not fit in memory_mb")
     if (rows.features.width + intercept) * (classes - 1) > MOST_TERMS:
         return Inference(obstacle=f"the model has more than {MOST_TERMS:,} coefficients")
-    terms = _Terms(rows.matrix, intercept, run.part(0, 0))
-    dependent = _null_space(terms.products(weights, terms.centre(weights)))
+    terms = _Terms(rows.matrix, intercept, run)
+    dependent = _null_space(terms.products(weights, terms.centre(weights)), run)
     if (fitted < _CERTAIN).any():
         # The classes are separated if the doubtful rows leave open more than all rows do.
         doubtful = fitted >= _CERTAIN
         information, _ = terms.information(weights, doubtful / doubtful.sum(axis=1, keepdims=True))
-        if _null_space(information).shape[1] > (classes - 1) * dependent.shape[1]:
+        if _null_space(information, run).shape[1] > (classes - 1) * dependent.shape[1]:
             return Inference(obstacle=_SEPARABLE)
     if dependent.size:
         involved = np.flatnonzero(np.abs(dependent[: rows.features.width]).max(axis=1) > 1e-5)
@@ -92,14 +92,16 @@ def inferred(
             "not determined; drop one from each dependent set, or use a penalty"
         )
     information, centre = terms.information(weights, fitted)
-    scale = np.outer(*2 * [np.diag(information) ** -0.5])
-    covariance = np.linalg.inv(information * scale) * scale
-    # From the intercept at the centre back to the one at zero.
-    back = np.eye(terms.count)
-    back[-1, :-1] -= centre[: terms.count - 1] * intercept
-    spans = (terms.span(number) for number in range(classes - 1))
-    variances = [((back @ covariance[span, span]) * back).sum(axis=1) for span in spans]
-    return Inference(errors=np.sqrt(np.abs(variances)))
+    scale = information.diagonal()[:, None] ** -0.5
+    values, vectors = eigenpairs(information * scale * scale.T, run)
+    # Classes by terms by eigenvalues: the covariance is this times its own transpose.
+    factor = (vectors * scale / np.sqrt(np.abs(values))).reshape(
+        classes - 1, terms.count, len(values)
+    )
+    for own in factor if intercept else ():
+        # From the intercept at the centre back to the one at zero.
+        own[-1] -= product(centre, own[:-1], run)
+    return Inference(errors=np.sqrt((factor**2).sum(axis=2)))
 
 
 @dataclass(frozen=True)
@@ -123,13 +125,13 @@ class _Terms:
         return np.zeros(self.matrix.width)
 
     def products(self, weights: Floats, centre: Floats) -> Floats:
-        total, step = np.zeros((self.count, self.count)), _BLOCK_VALUES // max(self.count, 1)
-        for start in range(0, len(weights), step):
-            rows = np.arange(start, min(start + step, len(weights)))
+        total = np.zeros((self.count, self.count))
+        for span in blocks(len(weights), self.count, self.run):
+            rows = np.arange(span.start, span.stop)
             block = np.ones((len(rows), self.count))
             block[:, : self.matrix.width] = self.matrix.take(rows).to_dense() - centre
             block *= np.sqrt(weights[rows])[:, None]
-            total += block.T @ block
+            total += gram(block, self.run)
         return total
 
     def information(self, weights: Floats, fitted: Floats) -> tuple[Floats, Floats]:
@@ -145,9 +147,8 @@ class _Terms:
         return total[self.count :, self.count :], centre
 
 
-def _null_space(products: Floats) -> Floats:
+def _null_space(products: Floats, run: Run) -> Floats:
     """A column for each linear dependence among the terms, whatever their units."""
     lengths = np.sqrt(np.diag(products))
     lengths[lengths == 0] = 1
-    values, vectors = np.linalg.eigh(products / np.outer(lengths, lengths))
-    return np.asarray(vectors[:, values < _DEPENDENT])
+    return eigenpairs(products / np.outer(lengths, lengths), run, lambda x: x < _DEPENDENT)[1]

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernml.data.labels import Classes
+from kernml.linalg import solve
 from kernml.outputs import Outputs
 from kernml.run import Run, checkpoint
 from kernml.values import Floats, Ints
@@ -167,6 +168,6 @@ def of_pairs(classes: Classes, later: Floats) -> Outputs:
         part = np.clip(later[start : start + batch], _LEAST_PAIR, 1 - _LEAST_PAIR)
         form = coupling_form(1 - part, part, count)
         # Adding ones keeps the minimum on the simplex, and makes the matrix definite.
-        found = np.linalg.solve(form + 1, np.ones(count))
+        found = solve(form + 1, np.ones(count))
         shares[start : start + batch] = np.maximum(found, 1e-15 * found.max(axis=1)[:, None])
     return of_classes(classes, np.log(shares))

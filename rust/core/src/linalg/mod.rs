@@ -3,6 +3,7 @@
 //! Only the lower triangle is kept, in panels of `SIDE` rows. A panel holds its columns one after
 //! another, which is the order that the product tile reads, so nothing is packed twice.
 
+pub mod eigen;
 mod factor;
 mod gather;
 mod tiles;

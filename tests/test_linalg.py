@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+
+from kernml import linalg, progress
+from kernml.run import running
+
+
+def with_spectrum(values):
+    rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(len(values),) * 2))[0]
+    matrix = rotation * values @ rotation.T
+    return (matrix + matrix.T) / 2
+
+
+def tridiagonal(diagonal, beside):
+    return np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)
+
+
+def gaussian(size, gamma):
+    x = np.random.default_rng(0).normal(size=(size, 3))
+    return np.exp(-gamma * ((x[:, None] - x) ** 2).sum(axis=2))
+
+
+MATRICES = {
+    "indefinite": lambda n: with_spectrum(np.linspace(-1, 1, n)),
+    "repeated": lambda n: with_spectrum(np.arange(n) % 3 - 1.0),
+    "clustered": lambda n: with_spectrum(np.arange(n) % 2 + 1e-14 * np.arange(n)),
+    "graded": lambda n: with_spectrum(np.logspace(0, -30, n)),
+    "rank two": lambda n: with_spectrum(1.0 * (np.arange(n) < 2)),
+    "zero": lambda n: np.zeros((n, n)),
+    "ones": lambda n: np.ones((n, n)),
+    "diagonal": lambda n: np.diag(np.arange(n) % 7 - 2.0),
+    "second differences": lambda n: tridiagonal(np.full(n, 2.0), np.full(n - 1, -1.0)),
+    "glued Wilkinson": lambda n: tridiagonal(
+        np.abs(np.arange(n) % 21 - 10.0), np.where(np.arange(1, n) % 21, 1, 1e-8)
+    ),
+    "smooth kernel": lambda n: gaussian(n, 0.01),
+    "narrow kernel": lambda n: gaussian(n, 300),
+    "tiny": lambda n: gaussian(n, 1) * 1e-300,
+    "huge": lambda n: gaussian(n, 1) * 1e300,
+}
+
+
+def eigenpairs(matrix, keep=None, **options):
+    with running("test", **options) as run:
+        return linalg.eigenpairs(matrix.copy(), run, keep)
+
+
+@pytest.mark.parametrize("name", MATRICES)
+def test_eigenpairs_agree_with_numpy(name, monkeypatch):
+    monkeypatch.setattr(linalg, "_MOST_FOR_LAPACK", 0)
+    for size in (1, 2, 3, 5, 32, 33, 290):
+        matrix = MATRICES[name](size)
+        values, vectors = eigenpairs(matrix)
+        unit = np.abs(values).max() or 1
+        expected = np.linalg.eigvalsh(matrix / unit)[::-1]
+        np.testing.assert_allclose(values / unit, expected, rtol=0, atol=1e-14)
+        assert np.abs(matrix / unit @ vectors - vectors * (values / unit)).max() < 1e-14
+        assert np.abs(vectors.T @ vectors - np.eye(size)).max() < 1e-14
+
+
+def test_the_cut_off_chooses_pairs():
+    matrix = with_spectrum([3.0, -2, 0, 1])
+    values, vectors = eigenpairs(matrix, lambda values: np.abs(values) > 0.5)
+    np.testing.assert_allclose(values, [3, 1, -2])
+    np.testing.assert_allclose(vectors * values @ vectors.T, matrix, atol=1e-14)
+    assert eigenpairs(matrix, lambda values: values > 9)[1].shape == (4, 0)
+    assert eigenpairs(np.zeros((0, 0)))[1].shape == (0, 0)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_matrix_that_is_not_finite_is_refused(bad):
+    with pytest.raises(ValueError, match="overflows"):
+        eigenpairs(np.diag([1, bad]))
+
+
+def test_threads_change_no_bits_of_a_large_decomposition():
+    matrix = gaussian(1200, 1)
+    for one, three in zip(*(eigenpairs(matrix, threads=n) for n in (1, 3)), strict=True):
+        assert np.array_equal(one, three)
+
+
+def test_a_decomposition_can_be_stopped_at_every_column(monkeypatch):
+    monkeypatch.setattr(progress, "INTERVAL_SECONDS", 0)
+    seen = []
+    eigenpairs(gaussian(600, 1), threads=1, progress=seen.append)
+    assert len(seen) > 600
+
+    def stop(_):
+        seen.append(None)
+        if len(seen) == 100:
+            raise KeyboardInterrupt
+
+    seen.clear()
+    with pytest.raises(KeyboardInterrupt):
+        eigenpairs(gaussian(600, 1), threads=1, progress=stop)
+    assert len(seen) == 100
