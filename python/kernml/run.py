@@ -144,6 +144,9 @@ def checkpoint() -> None:
 def with_checkpoints(items: Iterable[T], every: int = 2048) -> Iterator[T]:
     """The items, for a Python loop over rows or categories."""
     rest = iter(items)
+    if isinstance(items, list | tuple) and len(items) < every:
+        checkpoint()
+        return rest
 
     def block() -> list[T]:
         checkpoint()
@@ -155,6 +158,8 @@ def with_checkpoints(items: Iterable[T], every: int = 2048) -> Iterator[T]:
 def in_threads(function: Callable[[Any], T], items: Iterable[Any], threads: int = 1) -> list[T]:
     """`function` of each item, for long calls into polars, which has no checkpoints. After Ctrl-C
     or the cutoff, the calls under way are left to end by themselves."""
+    if threads == 1 and _CURRENT.get() is None:
+        return [*map(function, items)]
     pool = ThreadPoolExecutor(threads)
     try:
         futures = [pool.submit(function, item) for item in items]

@@ -124,7 +124,8 @@ def _records(text: str) -> Iterator[tuple[str, str]]:
 def _letters(body: str, first_line: int) -> Iterator[str]:
     """The letters of each line, without comments, spaces and the position at either end."""
     for line, text in enumerate(body.split("\n"), first_line):
-        checkpoint()
+        if not line % 1024:
+            checkpoint()
         words = text.split()
         if not words or words[0].startswith(_COMMENT_MARKS):
             continue

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
+from kernml.run import checkpoint
+
 Content: TypeAlias = bytes | mmap.mmap
 
 SPACES = " "
@@ -53,6 +55,8 @@ def records(
     `gaps` one empty cell unless the file ends there."""
     source = lines(content, start)
     for start, text in source:
+        if not line % 1024:
+            checkpoint()
         taken = [text]
         if '"' not in text or (text[0] in "#%" and text.count('"') % 2):
             parts = text.split(None if separator == SPACES else separator)
