@@ -73,3 +73,11 @@ def test_in_a_batch_of_predictions(monkeypatch):
     model = km.fit(km.OneVsOne(km.LinearSVM()), km.dataset(X, target=np.arange(ROWS) % 3))
     with pytest.raises(ValueError, match="row 41 of"):
         model(spoiled(41))
+
+
+def test_a_fault_that_only_a_folds_fit_shows():
+    x = X * 1e-10
+    x[41, 1] = 1e300
+    data = km.dataset(x, target=np.arange(ROWS) % 3)
+    with pytest.raises(ValueError, match="row 41 of column 1 is so far"):
+        km.cross_validate(km.OneVsRest(SCALED), data, folds=[(np.arange(20), np.arange(30, 50))])

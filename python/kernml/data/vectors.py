@@ -124,7 +124,7 @@ class Features(Value):
         start = None if self.by_position else first
         return replace(self, width=width, first=start, numbers=None, packed=False)
 
-    def spread(self, values: Floats) -> Floats:
+    def unpack(self, values: Floats) -> Floats:
         """A value for each column (along the last axis) as one for each of `feature_names`."""
         if not self.packed:
             return values

@@ -82,7 +82,7 @@ class Expansion(Value):
                 f"{self.kernel!r} on {self.rows.kind}; see support and coefficients"
             )
         weights = self._weights(self.rows.matrix)
-        return self.rows.features.spread(np.ascontiguousarray(weights.T))
+        return self.rows.features.unpack(np.ascontiguousarray(weights.T))
 
     def solved_about(self, origin: Floats) -> "Expansion":
         """This expansion, if its intercepts were found for the rows less `origin`."""

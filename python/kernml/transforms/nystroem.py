@@ -13,7 +13,7 @@ from kernml._core import require_memory
 from kernml._core.linear import Design
 from kernml._core.storage import Matrix
 from kernml.data import Dataset
-from kernml.data.rows import Rows, without_zero_weights
+from kernml.data.rows import RowError, Rows, without_zero_weights
 from kernml.data.vectors import Features, Vectors
 from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.rounding import all_had_32_bits, eigenvalue_noise
@@ -97,7 +97,9 @@ class Expanded(Streamed):
     def computed(self, run: Run) -> Vectors:
         matrix = self.design(run).features(run)
         if found := matrix.first_non_finite():
-            raise ValueError(f"Nystroem: kernel overflow; row {found[0]} has too large values")
+            raise RowError(
+                "Nystroem: kernel overflow; row", found[0], " has too large values", len(self)
+            )
         return Vectors(matrix=matrix, features=self.features)
 
     def validated(self, who: str) -> Vectors:

@@ -11,7 +11,7 @@ from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.packing import without_unused_columns
-from kernml.data.rows import Rows, without_zero_weights
+from kernml.data.rows import RowError, Rows, without_zero_weights
 from kernml.data.vectors import Features, Vectors
 from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.rounding import rounded_share
@@ -67,7 +67,7 @@ class Projection(FittedTransform):
                 "components: only PCA with Linear() on vectors has directions among features; "
                 f"this one has {self.kernel!r} on {self.basis.kind}"
             )
-        return self.basis.spread(self.directions.T)
+        return self.basis.unpack(self.directions.T)
 
     def facts(self) -> Mapping[str, Any]:
         return {"components": len(self.deviations)}
@@ -87,7 +87,8 @@ class Projection(FittedTransform):
         with np.errstate(over="ignore", invalid="ignore"):
             places = self._places(data, run)
         if not (finite := np.isfinite(places).all(axis=1)).all():
-            raise ValueError(f"PCA: the components of row {finite.argmin()} overflow 64-bit floats")
+            row = int(finite.argmin())
+            raise RowError("PCA: the components of row", row, " overflow 64-bit floats", len(data))
         names = tuple(f"pc{number + 1}" for number in range(len(self.deviations)))
         features = Features(width=len(names), names=names)
         return data.with_rows(Vectors(matrix=Matrix.dense(places), features=features))

@@ -9,6 +9,7 @@ from kernml import checks
 from kernml._core import features as core
 from kernml._core.storage import Matrix
 from kernml.data import Dataset
+from kernml.data.rows import RowError
 from kernml.data.vectors import Features, Vectors, numeric
 from kernml.kernels.rounding import after_scaling_rows, had_32_bits, remembering, rounding_of
 from kernml.protocol import FittedTransform, Transform
@@ -41,9 +42,9 @@ class Scaling(FittedTransform):
         scaled = core.scaled(matrix, self.center, self.scale, self.low, self.span, run)
         if found := scaled.first_non_finite():
             row, column, _ = found
-            raise ValueError(
-                f"{who}: row {row} of {self.features.quoted(column)} is so far from the "
-                "training values that scaling it overflows"
+            fault = "is so far from the training values that scaling it overflows"
+            raise RowError(
+                f"{who}: row", row, f" of {self.features.quoted(column)} {fault}", len(data)
             )
         return data.with_rows(Vectors(matrix=scaled, features=self.features))
 

@@ -9,6 +9,7 @@ import polars as pl
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
+from kernml.data.rows import RowError
 from kernml.data.vectors import Features
 from kernml.learners.linear.inputs import aligned_design
 from kernml.learners.linear.summary import Inference
@@ -54,7 +55,7 @@ class LinearModel(Model[S]):
     def weights(self) -> Floats:
         """One for each feature; with more than two classes, classes by features."""
         weights = self.parameters[0, :-1] if len(self.parameters) == 1 else self.parameters[:, :-1]
-        return frozen(self.features.spread(weights))
+        return frozen(self.features.unpack(weights))
 
     @property
     def intercept(self) -> Any:
@@ -92,7 +93,8 @@ class LinearModel(Model[S]):
         scores = design.scores(self.parameters.ravel(), count, run)
         if not (finite := np.isfinite(scores)).all():
             row = int(finite.argmin()) // count
-            raise ValueError(f"{self.learner}: the score of row {row} overflows 64-bit floats")
+            before = f"{self.learner}: the score of row"
+            raise RowError(before, row, " overflows 64-bit floats", len(data))
         return scores if count == 1 else scores.reshape(-1, count)
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:

@@ -123,7 +123,7 @@ class StructuredModel(Model[StructuredScores]):
         decoder = self._built_in("feature_weights")
         if decoder.features is None or decoder.feature_weights is None:
             raise AttributeError("a model with a kernel has no weights for its features")
-        return decoder.features.spread(decoder.feature_weights.T)
+        return decoder.features.unpack(decoder.feature_weights.T)
 
     @property
     def intercept(self) -> Floats:

@@ -103,7 +103,7 @@ def _by_recomputing(kernel: Kernel, support: Matrix, coefficients: Matrix, run: 
 def warm_start(model: Model[Any], kept: Ints) -> Model[Any] | None:
     """What a fit on the columns `kept` of a model's features may start from."""
     if isinstance(model, LinearModel):
-        weights = model.features.spread(model.parameters[:, :-1])[:, kept]
+        weights = model.features.unpack(model.parameters[:, :-1])[:, kept]
         parameters = np.column_stack([weights, model.parameters[:, -1]])
         return replace(model, features=Features(width=len(kept)), parameters=parameters)
     # The coefficients of rows need no change.
