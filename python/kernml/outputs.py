@@ -108,23 +108,31 @@ class Outputs(Value):
 
     def to_frame(self) -> pl.DataFrame:
         """The frame that `predict` returns."""
-        columns = [self._prediction_series()]
+        columns = []
         labels = () if self.classes is None else self.classes.labels
         for name, values in (("score", self.score), ("probability", self.probability)):
             if values is not None and values.ndim == 1:
-                columns.append(pl.Series(name, values.copy()))
+                columns.append(_series(name, values))
             elif values is not None:
                 require_table(len(values), len(labels), 8, "predict")
                 named = zip(labels, values.T.copy(), strict=True)
                 columns += [pl.Series(f"{name}_{label}", column) for label, column in named]
-        return pl.DataFrame(columns)
+        # The constructor's own checks would be a tenth of one row's prediction.
+        return self._prediction_series().to_frame().hstack(columns, in_place=True)
 
     def _prediction_series(self) -> pl.Series:
         if isinstance(self.prediction, tuple):
             return pl.Series("prediction", self.prediction, dtype=pl.Object)
         if self.classes is None:
-            return pl.Series("prediction", self.prediction.copy())
+            return _series("prediction", self.prediction)
         return self.classes.series("prediction", self.prediction)
+
+
+def _series(name: str, values: NDArray[Any]) -> pl.Series:
+    is_short = len(values) < 16 and values.dtype == np.float64
+    return (
+        pl.Series(name, values.tolist(), pl.Float64) if is_short else pl.Series(name, values.copy())
+    )
 
 
 def same_output(a: Any, b: Any) -> bool:
