@@ -12,7 +12,7 @@ from kernml.data.vectors import Vectors
 from kernml.kernels import Kernel, Linear
 from kernml.kernels.base import Sides
 from kernml.learners.origin import about
-from kernml.run import Run
+from kernml.run import Run, current_run
 from kernml.values import Floats, Value, record
 
 _BATCH_VALUES = 1 << 22
@@ -29,7 +29,7 @@ class Expansion(Value):
     kernel: Kernel
     """Fitted."""
     rows: Rows
-    """Usable and detached."""
+    """Validated and detached."""
     coefficients: Matrix
     """Rows by outputs, dense or sparse."""
     intercepts: Floats
@@ -56,7 +56,7 @@ class Expansion(Value):
 
     def batches(self, rows: Rows, who: str, run: Run) -> Iterator[Floats]:
         """`values` a stretch of rows at a time, in a fixed amount of memory."""
-        new, weights = self.rows.align(rows, who), self._collapsed()
+        new, weights = self.rows.align(rows, who), self._collapsed(run)
         size = self._batch_size(new, run)
         count = max(-(-len(new) // size), 1)
         for number in range(count):
@@ -81,26 +81,26 @@ class Expansion(Value):
                 f"{who}: only a linear kernel on vectors has weights, and this is "
                 f"{self.kernel!r} on {self.rows.kind}; see support and coefficients"
             )
-        weights = self._weights(self.rows.matrix)
+        weights = self._weights(current_run().without_cutoff())
         return self.rows.features.unpack(np.ascontiguousarray(weights.T))
 
-    def solved_about(self, origin: Floats) -> "Expansion":
+    def solved_about(self, origin: Floats, run: Run) -> "Expansion":
         """This expansion, if its intercepts were found for the rows less `origin`."""
-        assert isinstance(self.rows, Vectors)
         moved = replace(self, origin=origin)
-        shifts = (origin[:, None] * moved._weights(self.rows.matrix)).sum(axis=0)
+        shifts = (origin[:, None] * moved._weights(run)).sum(axis=0)
         return replace(moved, intercepts=self.intercepts - shifts)
 
-    def _weights(self, rows: Matrix) -> Floats:
-        centred = rows if self.origin is None else about(rows, self.origin)
-        return svm.primal_weights(centred, self.coefficients)
+    def _weights(self, run: Run) -> Floats:
+        assert isinstance(self.rows, Vectors)
+        centred = self.rows.matrix if self.origin is None else about(self.rows.matrix, self.origin)
+        return svm.primal_weights(centred, self.coefficients, run.part(0, 0))
 
-    def _collapsed(self) -> Floats | None:
+    def _collapsed(self, run: Run) -> Floats | None:
         """A linear kernel's sums as weights, features by outputs, unless those are too many."""
         if not (isinstance(self.kernel, Linear) and isinstance(self.rows, Vectors)):
             return None
         are_few = self.rows.matrix.width * len(self.intercepts) <= _MOST_PRIMAL_WEIGHTS
-        return self._weights(self.rows.matrix) if are_few or self.origin is not None else None
+        return self._weights(run) if are_few or self.origin is not None else None
 
     @staticmethod
     def _within_width(rows: Vectors, width: int) -> Matrix:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from kernml._core.kernel import Source
@@ -35,16 +36,23 @@ def shared_sources(
         saved = passes * (source.cost - _READ_NANOSECONDS)
         return (
             len(rows) >= _LEAST_ROWS
+            and not run.out_of_time
             and run.memory_mb - matrix_mb >= reserve_mb
             and saved > 1.2 * (source.cost + _WRITE_NANOSECONDS)
             and source.cost > 2 * _READ_NANOSECONDS
             and source.suits_f32
         )
 
+    def stored(source: Source, run: Run) -> Source:
+        # Under a time limit the solvers must get their turn.
+        with suppress(TimeoutError):
+            return source.stored(run.sooner(0.5, 0.5), order())
+        return source
+
     for part, part_passes in _shared_parts(passes):
         known[part] = Sides(rows, None, run.part(0, 0), known).source(part)
         if is_worth_storing(known[part], part_passes):
-            known[part] = known[part].stored(run.part(0, 0.1), order())
+            known[part] = stored(known[part], run.part(0, 0.1))
             run = replace(run.part(0.1, 1), memory_mb=run.memory_mb - matrix_mb)
 
     together: dict[Kernel, Source] = {}
@@ -60,7 +68,7 @@ def shared_sources(
         if is_worth_storing(source, count):
             alone = stretch({kernel: source})
             rest = replace(alone.part(0.3, 1), memory_mb=run.memory_mb - matrix_mb)
-            yield {kernel: source.stored(alone.part(0, 0.3), order())}, rest
+            yield {kernel: stored(source, alone.part(0, 0.3))}, rest
         else:
             together[kernel] = source
     if together:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from kernml import checks
+from kernml._core import require_memory
 from kernml._core.structured import Native, swapped_pairs
 from kernml.data import Dataset
 from kernml.data.labels import Classes
@@ -115,8 +116,12 @@ class Multiclass(BuiltIn):
                 f"Multiclass: costs names no pair of the classes {labels!r:.80}, "
                 f"only such as {next(iter(self.costs))!r}"
             )
-        losses = [self.loss(truth, guess) for truth in labels for guess in labels]
-        return Native.multiclass(len(labels), np.array(losses))
+        require_memory(16 * len(labels) ** 2, f"Multiclass: the costs of {len(labels):,} classes")
+        losses, codes = 1 - np.eye(len(labels)), {label: code for code, label in enumerate(labels)}
+        for (truth, guess), cost in self.costs.items():
+            if truth in codes and guess in codes:
+                losses[codes[truth], codes[guess]] = cost
+        return Native.multiclass(len(labels), losses.ravel())
 
     def outputs(self, found: Floats, scores: Floats, classes: Classes | None) -> Outputs:
         if len(classes := _known(classes)) == 2:

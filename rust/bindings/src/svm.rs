@@ -1,37 +1,24 @@
 //! `kernml._core.svm`.
 
-use crate::convert::{
-    Array1, Array2, ConvergenceFields, convergence_fields, copied, positions, to_python, zeros,
-};
+use crate::convert::{Array1, Array2, convergence_fields, copied, positions, to_python, zeros};
 use crate::job::execute;
 use crate::kernel::Source;
 use crate::storage::Matrix;
-use kernml_core::svm::{self, Examples, Fit, Formulation, Setting, Training};
-use kernml_core::{Error, Result, Stop};
+use kernml_core::svm::{self, Examples, Fit, Formulation, Request, Setting};
+use kernml_core::{Error, Result};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-type Ints<'py> = Array1<'py, i64>;
-type Floats<'py> = Array1<'py, f64>;
-type Array<'py, T> = Bound<'py, PyArray1<T>>;
+type Object<'py> = Bound<'py, PyAny>;
 
-/// Python's `Job`.
-#[derive(FromPyObject)]
-struct Job<'py>(
-    Bound<'py, Source>,
-    Floats<'py>,
-    (Ints<'py>, Floats<'py>, Floats<'py>, usize, f64),
-    Vec<(f64, f64, f64, f64, bool)>,
-    Option<Ints<'py>>,
-    bool,
-    Option<(Ints<'py>, Bound<'py, Matrix>)>,
-    Option<Bound<'py, Matrix>>,
-);
-
-/// The support rows, their coefficients for each machine, and a row of figures for each machine.
-type Machines<'py> = (Array<'py, i64>, Matrix, Bound<'py, PyArray2<f64>>);
-type Solved<'py> = (ConvergenceFields, f64, usize, Array<'py, f64>, Option<Machines<'py>>);
+/// An attribute of a Python object, as whatever type is wanted.
+macro_rules! field {
+    ($object:ident . $name:ident) => {
+        $object.getattr(pyo3::intern!($object.py(), stringify!($name)))?.extract()?
+    };
+}
 
 fn formulation_named(name: &str) -> Result<Formulation> {
     Ok(match name {
@@ -45,89 +32,71 @@ fn formulation_named(name: &str) -> Result<Formulation> {
     })
 }
 
-fn training<'a>(
-    formulation: Formulation,
-    job: &'a Job,
-    diagonal: &'a [f64],
-) -> PyResult<Training<'a>> {
-    let Job(
-        source,
-        _,
-        (rows, target, weights, classes, spread),
-        settings,
-        test,
-        leaves_out,
-        start,
-        vectors,
-    ) = job;
-    let source = &*source.get().0;
-    let count = source.shape().0;
-    let setting = |&(c, nu, epsilon, tolerance, follows_scores): &_| Setting {
-        c,
-        nu,
-        epsilon,
-        tolerance,
-        follows_scores,
-    };
-    let start = match start {
-        Some((support, coefficients)) => {
-            svm::terms_by_machine(&positions(support, count)?, &coefficients.get().0)
-        }
-        None => Vec::new(),
-    };
-    Ok(Training {
-        formulation,
-        source,
-        diagonal,
-        examples: Examples {
-            rows: positions(rows, count)?,
-            target: copied(target),
-            weights: copied(weights),
-        },
-        spread: *spread,
-        classes: *classes,
-        settings: settings.iter().map(setting).collect(),
-        start,
-        test: test.as_ref().map_or(Ok(Vec::new()), |test| positions(test, count))?,
-        leaves_out: *leaves_out,
-        vectors: vectors.as_ref().map(|vectors| &vectors.get().0),
+fn setting(setting: &Object) -> PyResult<Setting> {
+    Ok(Setting {
+        c: field!(setting.C),
+        nu: field!(setting.nu),
+        epsilon: field!(setting.epsilon),
+        tolerance: field!(setting.tol),
+        follows_scores: field!(setting.follows_scores),
     })
 }
 
-fn solved(py: Python<'_>, fit: Fit, keeps_machines: bool) -> PyResult<Solved<'_>> {
-    let support = svm::support(&fit.machines);
-    let mut machines = None;
-    if keeps_machines {
-        let coefficients = svm::coefficients(&support, &fit.machines).map_err(to_python)?;
-        let figures = fit.machines.iter().flat_map(|machine| {
-            let record = machine.convergence;
-            let converged = f64::from(record.stop == Stop::Converged);
-            [machine.intercept, converged, record.gap, record.iterations as f64, record.objective]
-        });
-        let figures = PyArray1::from_vec(py, figures.collect()).reshape([fit.machines.len(), 5])?;
-        let support = PyArray1::from_iter(py, support.iter().map(|&row| i64::from(row)));
-        machines = Some((support, Matrix(coefficients), figures));
-    }
-    let scores = fit.scores.into_pyarray(py);
-    Ok((convergence_fields(fit.convergence), fit.tolerance, support.len(), scores, machines))
+/// From Python's `Request` and `KernelValues`.
+fn request((request, values): &(Object, Object)) -> PyResult<Request> {
+    let (source, vectors): (Bound<Source>, Option<Bound<Matrix>>) =
+        (field!(values.source), field!(values.vectors));
+    let (name, examples, settings): (String, Object, Vec<Object>) =
+        (field!(request.formulation), field!(request.examples), field!(request.settings));
+    let start: Option<(Array1<i64>, Bound<Matrix>)> = field!(request.start);
+    let rows = |rows: Array1<i64>| positions(&rows, source.get().0.shape().0);
+    Ok(Request {
+        formulation: formulation_named(&name).map_err(to_python)?,
+        source: source.get().0.clone(),
+        diagonal: copied(&field!(values.diagonal)),
+        vectors: vectors.map(|vectors| vectors.get().0.clone()),
+        examples: Examples {
+            rows: rows(field!(examples.rows))?,
+            target: copied(&field!(examples.target)),
+            weights: copied(&field!(examples.weights)),
+        },
+        classes: field!(examples.class_count),
+        spread: field!(examples.spread),
+        settings: settings.iter().map(setting).collect::<PyResult<_>>()?,
+        start: start.map(|(at, it)| rows(at).map(|at| (at, it.get().0.clone()))).transpose()?,
+        test: rows(field!(request.test))?,
+        leaves_out: field!(request.leaves_out),
+        keeps_machines: field!(request.keeps_machines),
+    })
+}
+
+/// The fields of Python's `Fit`.
+fn fields(py: Python<'_>, fit: Fit) -> PyResult<Bound<'_, PyDict>> {
+    let (fields, shape) = (PyDict::new(py), [fit.statistics.len(), 4]);
+    fields.set_item("convergence", convergence_fields(fit.convergence))?;
+    fields.set_item("tol", fit.tolerance)?;
+    fields.set_item("scores", fit.scores.into_pyarray(py))?;
+    fields.set_item("support_count", fit.support_count)?;
+    fields.set_item("support", PyArray1::from_iter(py, fit.support.into_iter().map(i64::from)))?;
+    fields.set_item("coefficients", Matrix(fit.coefficients))?;
+    fields.set_item("intercepts", fit.intercepts.into_pyarray(py))?;
+    fields
+        .set_item("statistics", fit.statistics.into_flattened().into_pyarray(py).reshape(shape)?)?;
+    Ok(fields)
 }
 
 #[pyfunction]
 fn train<'py>(
-    formulation: &str,
-    jobs: Vec<Job<'py>>,
-    keep_machines: bool,
-    run: &Bound<'py, PyAny>,
-) -> PyResult<Vec<Vec<Solved<'py>>>> {
-    let formulation = formulation_named(formulation).map_err(to_python)?;
-    let diagonals: Vec<Vec<f64>> = jobs.iter().map(|job| copied(&job.1)).collect();
-    let trainings =
-        jobs.iter().zip(&diagonals).map(|(job, diagonal)| training(formulation, job, diagonal));
-    let trainings = trainings.collect::<PyResult<Vec<_>>>()?;
-    let fits = execute(run, |context| svm::train(&trainings, context))?;
-    let of_job =
-        |fits: Vec<Fit>| fits.into_iter().map(|fit| solved(run.py(), fit, keep_machines)).collect();
-    fits.into_iter().map(of_job).collect()
+    requests: Vec<(Object<'py>, Object<'py>)>,
+    score_error: f64,
+    run: &Object<'py>,
+) -> PyResult<Vec<Vec<Bound<'py, PyDict>>>> {
+    let requests = requests.iter().map(request).collect::<PyResult<Vec<_>>>()?;
+    let paths = execute(run, |context| svm::train(&requests, score_error, context))?;
+    paths
+        .into_iter()
+        .map(|path| path.into_iter().map(|it| fields(run.py(), it)).collect())
+        .collect()
 }
 
 #[pyfunction]
@@ -139,18 +108,20 @@ fn class_scores<'py>(
     let (pairs, mut out) = (decisions.shape()[1].max(1), scores.readwrite());
     let rows =
         decisions.as_slice()?.chunks(pairs).zip(out.as_slice_mut()?.chunks_mut(classes.max(1)));
-    rows.for_each(|(decisions, out)| svm::class_scores(decisions, out));
+    rows.for_each(|(decisions, out)| svm::class_scores(decisions.iter().copied(), out));
     Ok(scores)
 }
 
 #[pyfunction]
 fn primal_weights<'py>(
-    rows: &Bound<'py, Matrix>,
+    rows: &Matrix,
     coefficients: &Matrix,
+    run: &Object<'py>,
 ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-    let (py, rows, outputs) = (rows.py(), &rows.get().0, coefficients.0.width());
-    let weights = zeros(py, (rows.width(), outputs))?;
-    svm::add_primal_weights(rows, &coefficients.0, weights.readwrite().as_slice_mut()?);
+    let weights = zeros(run.py(), (rows.0.width(), coefficients.0.width()))?;
+    let mut values = weights.readwrite();
+    let out = values.as_slice_mut()?;
+    execute(run, |context| svm::add_primal_weights(&rows.0, &coefficients.0, out, context))?;
     Ok(weights)
 }
 

@@ -31,6 +31,10 @@ pub struct Convergence {
 }
 
 impl Convergence {
+    /// Of a solve that the time limit left no turn.
+    pub const UNSTARTED: Self =
+        Self { stop: Stop::TimeLimit, gap: f64::INFINITY, iterations: 0, objective: 0.0 };
+
     /// Several solves as one: the first early stop, the largest gap, and totals.
     pub fn merged(parts: impl Iterator<Item = Self>) -> Self {
         let none = Self { stop: Stop::Converged, gap: 0.0, iterations: 0, objective: 0.0 };

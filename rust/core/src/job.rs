@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
+const OVERDUE: Duration = Duration::from_millis(100);
 const PROGRESS_UNITS: f64 = (1u64 << 48) as f64;
 /// Below this much work a thread costs more to wake than it saves.
 const NANOSECONDS_PER_THREAD: f64 = 15_000.0;
@@ -121,6 +122,19 @@ impl<'a> Context<'a> {
     /// For work that has an answer in hand and watches `out_of_time` itself: it is not cut off.
     pub fn without_cutoff(self) -> Self {
         Self { cutoff: None, ..self }
+    }
+
+    /// For long work that can be given up with the answer so far intact. It is cut off soon after
+    /// the deadline, and its caller catches [`Error::Timeout`].
+    pub fn until_overdue(self) -> Self {
+        Self {
+            cutoff: self.job.deadline.and_then(|deadline| deadline.checked_add(OVERDUE)),
+            ..self
+        }
+    }
+
+    pub fn is_overdue(&self) -> bool {
+        self.until_overdue().cutoff.is_some_and(|cutoff| Instant::now() >= cutoff)
     }
 
     /// Fails once the job is cancelled or cut off. Every long loop calls it at least every 50 ms.

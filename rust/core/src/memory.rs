@@ -62,6 +62,20 @@ pub fn extend<T>(
     reserve(values, more.len(), what).map(|()| values.extend(more))
 }
 
+/// Counts many small allocations, whose total cannot be known beforehand.
+#[derive(Default)]
+pub struct Growth(AtomicUsize);
+
+impl Growth {
+    pub const STEP: usize = HEADROOM / 8;
+
+    /// Adds bytes, and gives the total whenever it is time to [`require`] room again.
+    pub fn add(&self, bytes: usize) -> Option<usize> {
+        let before = self.0.fetch_add(bytes, Relaxed);
+        ((before + bytes) / Self::STEP > before / Self::STEP).then_some(before + bytes)
+    }
+}
+
 /// A zeroed array, aligned to a cache line. Large buffers are mapped on huge pages, and cost
 /// memory only where they have been written.
 pub struct Buffer<T>(Memory<T>);

@@ -156,10 +156,13 @@ impl Context<'_> {
         let failure = Mutex::new(None);
         let note = |outcome: Result<()>| {
             if let (Err(error), Ok(mut failure)) = (outcome, failure.lock()) {
-                if matches!(*failure, None | Some(Error::Cancelled)) {
+                // The other workers meet the cutoff themselves, and the caller may go on without it.
+                if !matches!(error, Error::Timeout) {
+                    self.cancel();
+                }
+                if matches!(*failure, None | Some(Error::Cancelled | Error::Timeout)) {
                     *failure = Some(error);
                 }
-                self.cancel();
             }
         };
         let (working, caller) = (AtomicUsize::new(workers - 1), thread::current());

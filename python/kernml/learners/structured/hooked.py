@@ -22,7 +22,7 @@ from kernml.learners.structured.problem import Problem, StructuredDual
 from kernml.learners.structured.terms import TermScores, TermTable, expansion_of
 from kernml.learners.structured.vectors import explicit, is_terms
 from kernml.outputs import Outputs
-from kernml.run import Run
+from kernml.run import Run, checkpoint
 from kernml.values import Floats, Ints, Value, record
 
 _BY_REFERENCE = {"by_reference": True}
@@ -121,7 +121,7 @@ class HookDecoder(Value):
         xs, _ = hooks.inputs(data, self.features)
         caller, values, found = Caller(self.structure, data, xs), self.values(run), []
         for row in range(len(xs)):
-            run.report(row / len(xs))
+            run.check(row / len(xs))
             found.append(caller.call("decode", row, Score(values, self.form, caller, row), xs[row]))
         return Outputs(prediction=tuple(found))
 
@@ -195,14 +195,14 @@ def _read_truths(oracle: _Oracle, problem: Problem, weights: Floats, run: Run) -
     caller, digests = oracle.caller, np.zeros(len(oracle.truths), np.int64)
     table, shares = None, []
     for row in oracle.rows:
-        run.report(0)
+        run.check()
         truth = oracle.truths[row]
         caller.check_own_loss(row, truth)
         psi = caller.call("features", row, caller.xs[row], truth)
         if not oracle.own:
             linear = problem.kernel == Linear() and not is_terms(psi)
             size = hooks.dimension_of(caller.structure, linear)
-            table = None if linear else TermTable(problem.kernel, size, run)
+            table = None if linear else TermTable(problem.kernel, size, run.without_cutoff())
             oracle.values = table
             oracle.read = partial(explicit, dimension=size or 0) if table is None else table.vector
         oracle.own.append(caller.read(row, truth, psi, oracle.read))
@@ -229,6 +229,7 @@ def _recalled(
         return []
     outputs, known = _given_back(earlier.found), []
     for at, example in zip(*dual.among(np.array(oracle.rows)), strict=True):
+        checkpoint()
         if earlier.digests[dual.examples[at]] == digests[dual.examples[at]]:
             known.append((example, oracle.answer(example, outputs[at]), dual.shares[at]))
     return known

@@ -21,6 +21,7 @@ from kernml.structures.protocol import ALL_FORMS, DEFAULT_FORMS, Constraint, Str
 from kernml.values import record
 
 _BY_REFERENCE = {"by_reference": True}
+_LEAST_GRACE = 0.2
 
 
 def check_hooks(structure: Any, who: str) -> None:
@@ -114,6 +115,9 @@ class StructuredSVM(Learner[StructuredModel, StructuredScores]):
         problem = Problem(
             self.C, *form, self.kernel, _listed(constraints), self.solver, self.tol, dual
         )
+        if (left := run.limits()[2]) is not None and left > 11 * _LEAST_GRACE:
+            # The core measures a stopped fit's gap for up to a tenth of the time that it has run.
+            run = run.sooner(10 / 11 + _LEAST_GRACE / left)
         route: Any = native if isinstance(self.structure, BuiltIn) else hooked
         decoder, dual, solved = route.fit(self.structure, problem, data, earlier, run)
         return StructuredModel(

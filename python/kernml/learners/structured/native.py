@@ -9,6 +9,7 @@ from kernml._core.structured import Vector, row_scores
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.data.objects import Objects
+from kernml.data.packing import without_unused_columns
 from kernml.data.vectors import Features, Vectors
 from kernml.kernels.base import Sides
 from kernml.kernels.standard import Linear
@@ -133,6 +134,8 @@ def fit(
     native, rows = structure.native(classes), examples.data.rows
     ids = 1 if classes is None else len(classes)
     linear = rows if problem.kernel == Linear() and isinstance(rows, Vectors) else None
+    if linear is not None and not problem.constraints:
+        linear = without_unused_columns(linear, ids)
 
     def constraint(a: Any) -> Vector:
         if linear is None or linear.features.packed:
@@ -154,7 +157,7 @@ def fit(
         kernel = problem.kernel.fitted(rows, examples.data.row_weights(who), first)
         source = kernel.source(Sides(rows, None, halved.part(0, 0.05)))
         solved = native.fit_kernel(settings, material, source, halved.part(0.05, 1))
-        parts = {"expansion": expansion_of(kernel, rows, solved["terms"], ids, run.part(1, 1))}
+        parts = {"expansion": expansion_of(kernel, rows, solved["terms"], ids, run)}
     decoder = NativeDecoder(
         structure=structure,
         classes=classes,

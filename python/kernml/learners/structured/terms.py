@@ -37,7 +37,7 @@ def expansion_of(
     coefficients[support.searchsorted(used), columns] = factors
     return Expansion(
         kernel=kernel,
-        rows=rows.take(support).detached(run),
+        rows=rows.take(support).detached(run.part(1, 1).without_cutoff()),
         coefficients=Matrix.dense(coefficients),
         intercepts=np.zeros(ids),
     )

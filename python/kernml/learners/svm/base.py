@@ -1,9 +1,9 @@
-"""What the kernel machines share: one fit, several fits on the same rows, and a whole search."""
+"""What the kernel machines share: one fit, and several fits on the same rows."""
 
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import field
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,18 +15,24 @@ from kernml.data.labels import Classes
 from kernml.data.rows import Rows, without_zero_weights
 from kernml.kernels import Kernel, Linear
 from kernml.learners.expansion import Expansion
-from kernml.learners.svm.jobs import Examples, Formulation, Request, Setting, Solved, solve
 from kernml.learners.svm.models import KernelModel
+from kernml.learners.svm.requests import (
+    SCORE_ERROR,
+    Examples,
+    Fit,
+    Formulation,
+    Request,
+    Setting,
+    Start,
+    solve,
+)
 from kernml.outputs import Outputs
-from kernml.protocol import Learner, Outcome, S, Subproblem
+from kernml.protocol import Learner, S, Subproblem
 from kernml.run import Run
-from kernml.splits import Splits
 from kernml.values import Floats, Ints, spec
 
 K = TypeVar("K", bound=KernelModel[Any], covariant=True)
 
-_SCORE_ERROR = 0.25
-"""The share of `tol` that a large prediction's 32-bit kernel values may cost a score."""
 _LEAST_BOUND = 1e-304
 
 
@@ -56,7 +62,7 @@ class KernelMachine(Learner[K, S]):
         """From the solver's scores for held-out rows, and the tolerance of each."""
 
     @abstractmethod
-    def model_of(self, parts: dict[str, Any], classes: Classes | None, solved: Solved) -> K:
+    def model_of(self, parts: dict[str, Any], classes: Classes | None, fit: Fit) -> K:
         """From the fields that all models have."""
 
     def check(self, examples: Examples, classes: Classes | None) -> None:
@@ -89,34 +95,35 @@ class KernelMachine(Learner[K, S]):
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> K:
         examples, classes = self.examples(data)
-        self.check(examples, classes)
         rows, numbers = data.rows.validated(type(self).__name__), examples.rows
         kernel = self.fitted_kernel(rows, data.weights, run)
         if len(numbers) < len(rows):
             rows, examples = rows.take(numbers), examples._replace(rows=np.arange(len(numbers)))
-        warm = None if start is None else self._start(start, numbers, classes)
-        request = Request(kernel, examples, classes, [self.setting(examples.spread)], start=warm)
-        ((solved,),) = solve(self.formulation, [request], rows, True, run)
-        return self.model(solved, request, rows, numbers, run)
+        request = self.request(kernel, examples, classes, self._start(start, numbers, classes))
+        ((fit,),) = solve([request], rows, run)
+        return self.model(fit, request, rows, numbers, run)
 
     def fit_each(self, data: Dataset, problems: Sequence[Subproblem], run: Run) -> Sequence[K]:
         """Shares the kernel values. Every model numbers its support among all the rows."""
         who = type(self).__name__
-        rows, requests = data.rows.validated(who), []
-        numbers = np.arange(len(rows))
+        rows, numbers, requests = data.rows.validated(who), np.arange(len(data)), []
         for target, chosen, start in problems:
             run.check()
             own = data.with_positive(None).with_target(target)
             own = own if chosen is None else own.with_weights(data.row_weights(who) * chosen)
             examples, classes = self.examples(own)
-            self.check(examples, classes)
             kernel = self.fitted_kernel(rows, own.weights, run)
-            warm = None if start is None else self._start(start, examples.rows, classes)
-            settings = [self.setting(examples.spread)]
-            requests.append(Request(kernel, examples, classes, settings, start=warm))
-        found = solve(self.formulation, requests, rows, True, run)
-        pairs = zip(found, requests, strict=True)
+            warm = self._start(start, examples.rows, classes)
+            requests.append(self.request(kernel, examples, classes, warm))
+        pairs = zip(solve(requests, rows, run), requests, strict=True)
         return tuple(self.model(path[0], request, rows, numbers, run) for path, request in pairs)
+
+    def request(
+        self, kernel: Kernel, examples: Examples, classes: Classes | None, start: Start = None
+    ) -> Request:
+        self.check(examples, classes)
+        settings = [self.setting(examples.spread)]
+        return Request(self.formulation, kernel, examples, classes, settings, start)
 
     def fitted_kernel(self, rows: Rows, weights: Floats | None, run: Run) -> Kernel:
         weights = np.ones(len(rows)) if weights is None else weights
@@ -124,31 +131,29 @@ class KernelMachine(Learner[K, S]):
             rows, weights, _ = without_zero_weights(rows, weights)
         return self.kernel.fitted(rows, weights, run.part(0, 0))
 
-    def model(self, solved: Solved, request: Request, rows: Rows, numbers: Ints, run: Run) -> K:
+    def model(self, fit: Fit, request: Request, rows: Rows, numbers: Ints, run: Run) -> K:
         """`numbers` tells what each of `rows` is called in the training data."""
-        assert solved.machines is not None
-        support, coefficients, figures = solved.machines
-        intercepts, classes = figures[:, 0], request.classes
+        coefficients, intercepts, classes = fit.coefficients, fit.intercepts, request.classes
+        run = run.part(1, 1).without_cutoff()
         if classes is not None and len(classes) == 2 and not classes.positive_code:
             coefficients, intercepts = Matrix.dense(-coefficients.to_dense()), 0.0 - intercepts
         expansion = Expansion(
             kernel=request.kernel,
-            rows=rows.take(support).detached(run.part(1, 1)),
+            rows=rows.take(fit.support).detached(run),
             coefficients=coefficients,
             intercepts=intercepts,
-            error=_SCORE_ERROR * solved.tol,
+            error=SCORE_ERROR * fit.tol,
         )
-        if solved.origin is not None:
-            expansion = expansion.solved_about(solved.origin)
-        parts = {
-            "expansion": expansion,
-            "support": numbers[support],
-            "solved": Convergence.of(solved.convergence),
-        }
-        return self.model_of(parts, classes, solved)
+        if fit.origin is not None:
+            expansion = expansion.solved_about(fit.origin, run)
+        ending = Convergence.of(fit.convergence)
+        parts = {"expansion": expansion, "support": numbers[fit.support], "solved": ending}
+        return self.model_of(parts, classes, fit)
 
-    def _start(self, start: Any, numbers: Ints, classes: Classes | None) -> tuple[Ints, Matrix]:
+    def _start(self, start: Any, numbers: Ints, classes: Classes | None) -> Start:
         """An earlier model's coefficients, for the rows that have the same numbers now."""
+        if start is None:
+            return None
         if not isinstance(start, KernelModel) or start.task != self.task:
             raise TypeError(
                 f"{type(self).__name__}: start must be a kernel machine's model for {self.task}, "
@@ -162,17 +167,3 @@ class KernelMachine(Learner[K, S]):
             elif len(earlier) == 2 and not earlier.positive_code:
                 coefficients = Matrix.dense(-coefficients.to_dense())
         return np.searchsorted(numbers, start.support[kept]), coefficients.take(kept)
-
-    def family(self) -> Hashable:
-        return self.formulation
-
-    def strand(self) -> Hashable:
-        return self.kernel, self.weighting()
-
-    @classmethod
-    def sweep(
-        cls, learners: Sequence[Self], data: Dataset, splits: Splits, run: Run, keep_models: bool
-    ) -> Sequence[Outcome | Exception]:
-        from kernml.learners.svm.sweep import sweep
-
-        return sweep(learners, data, splits, run, keep_models)

@@ -9,9 +9,9 @@ from kernml import checks
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.learners.class_weights import WeighsClasses
-from kernml.learners.svm.base import KernelMachine
-from kernml.learners.svm.jobs import Examples, Formulation, Setting, Solved
 from kernml.learners.svm.models import SVMModel
+from kernml.learners.svm.requests import Examples, Fit, Formulation, Setting
+from kernml.learners.svm.sweep import SweptMachine
 from kernml.outputs import Outputs
 from kernml.scores import ClassScores
 from kernml.values import Floats, Ints, spec
@@ -20,7 +20,7 @@ MOST_CLASSES = 2000
 
 
 @spec
-class KernelClassifier(WeighsClasses, KernelMachine[SVMModel, ClassScores]):
+class KernelClassifier(WeighsClasses, SweptMachine[SVMModel, ClassScores]):
     """Two classes, or many by one against one."""
 
     tol: float = 1e-3
@@ -51,9 +51,9 @@ class KernelClassifier(WeighsClasses, KernelMachine[SVMModel, ClassScores]):
             return Outputs.from_scores(classes, scores.reshape(-1, len(classes)))
         return Outputs.from_scores(classes, scores if classes.positive_code else -scores)
 
-    def model_of(self, parts: dict[str, Any], classes: Classes | None, solved: Solved) -> SVMModel:
-        assert classes is not None and solved.machines is not None
-        return SVMModel(classes=classes, member_figures=solved.machines[2][:, 1:], **parts)
+    def model_of(self, parts: dict[str, Any], classes: Classes | None, fit: Fit) -> SVMModel:
+        assert classes is not None
+        return SVMModel(classes=classes, member_statistics=fit.statistics, **parts)
 
 
 @spec

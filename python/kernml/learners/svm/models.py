@@ -93,12 +93,12 @@ class SVMModel(KernelModel[ClassScores]):
     """A fitted `SVM` or `NuSVM`. With many classes it has a machine for each pair."""
 
     classes: Classes
-    member_figures: Floats
+    member_statistics: Floats
     """For each machine: whether it converged, and its gap, iterations and objective."""
 
     def validate(self) -> None:
         super().validate()
-        if self.member_figures.shape != (self._machine_count(), 4):
+        if self.member_statistics.shape != (self._machine_count(), 4):
             raise ValueError("SVMModel: its parts do not fit together")
 
     @property
@@ -133,7 +133,7 @@ class SVMModel(KernelModel[ClassScores]):
         parts = zip(pairs, np.split(positions, edges), np.split(values[order], edges), strict=True)
         members = []
         for number, (labels, rows, coefficients) in enumerate(parts):
-            converged, gap, iterations, objective = self.member_figures[number].tolist()
+            converged, gap, iterations, objective = self.member_statistics[number].tolist()
             stop = "converged" if converged else self.solved.stop
             member = SVMModel(
                 expansion=Expansion(
@@ -147,7 +147,7 @@ class SVMModel(KernelModel[ClassScores]):
                 support=self.support[rows],
                 solved=Convergence.of((stop, gap, int(iterations), objective)),
                 classes=Classes(labels=labels),
-                member_figures=self.member_figures[number : number + 1],
+                member_statistics=self.member_statistics[number : number + 1],
             )
             members.append(member)
         return tuple(members)

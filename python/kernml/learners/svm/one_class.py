@@ -9,9 +9,9 @@ from kernml import checks
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.kernels import Gaussian, Kernel
-from kernml.learners.svm.base import KernelMachine
-from kernml.learners.svm.jobs import Formulation, Setting, Solved
 from kernml.learners.svm.models import OneClassModel, inlier_outputs
+from kernml.learners.svm.requests import Fit, Formulation, Setting
+from kernml.learners.svm.sweep import SweptMachine
 from kernml.outputs import Outputs
 from kernml.protocol import Task
 from kernml.scores import ClassScores
@@ -19,7 +19,7 @@ from kernml.values import Floats, spec
 
 
 @spec
-class OneClassSVM(KernelMachine[OneClassModel, ClassScores]):
+class OneClassSVM(SweptMachine[OneClassModel, ClassScores]):
     """Finds a region that holds most rows (Schölkopf et al., 2001), and predicts True inside it.
 
     `nu` is at least the share of training rows left outside. It reads no target. `tol` is
@@ -53,7 +53,5 @@ class OneClassSVM(KernelMachine[OneClassModel, ClassScores]):
     def outputs_of(self, scores: Floats, classes: Classes | None, tol: Floats) -> Outputs:
         return inlier_outputs(scores, 2 * tol)
 
-    def model_of(
-        self, parts: dict[str, Any], classes: Classes | None, solved: Solved
-    ) -> OneClassModel:
-        return OneClassModel(tol=2 * solved.tol, **parts)
+    def model_of(self, parts: dict[str, Any], classes: Classes | None, fit: Fit) -> OneClassModel:
+        return OneClassModel(tol=2 * fit.tol, **parts)

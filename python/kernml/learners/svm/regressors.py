@@ -7,9 +7,9 @@ import numpy as np
 from kernml import checks
 from kernml.data import Dataset
 from kernml.data.labels import Classes
-from kernml.learners.svm.base import KernelMachine
-from kernml.learners.svm.jobs import Examples, Formulation, Setting, Solved
 from kernml.learners.svm.models import SVRModel
+from kernml.learners.svm.requests import Examples, Fit, Formulation, Setting
+from kernml.learners.svm.sweep import SweptMachine
 from kernml.learners.target_spread import EPSILON, spreads_without, target_spread
 from kernml.outputs import Outputs
 from kernml.protocol import Task
@@ -21,7 +21,7 @@ _TOL = 1e-3
 
 
 @spec
-class KernelRegressor(KernelMachine[SVRModel, RegressionScores]):
+class KernelRegressor(SweptMachine[SVRModel, RegressionScores]):
     """A tube around the targets."""
 
     tol: float | None = None
@@ -49,7 +49,7 @@ class KernelRegressor(KernelMachine[SVRModel, RegressionScores]):
     def outputs_of(self, scores: Floats, classes: Classes | None, tol: Floats) -> Outputs:
         return Outputs(prediction=scores)
 
-    def model_of(self, parts: dict[str, Any], classes: Classes | None, solved: Solved) -> SVRModel:
+    def model_of(self, parts: dict[str, Any], classes: Classes | None, fit: Fit) -> SVRModel:
         return SVRModel(**parts)
 
 

@@ -5,17 +5,18 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
-from kernml.learners.svm.base import KernelMachine
-from kernml.learners.svm.jobs import Examples, Request, Solved, solve
+from kernml.kernels import Kernel
+from kernml.learners.svm.base import K, KernelMachine
+from kernml.learners.svm.requests import Examples, Fit, Request, solve
 from kernml.outputs import Outputs
-from kernml.protocol import Outcome
+from kernml.protocol import Outcome, S
 from kernml.run import Run
 from kernml.splits import Splits
 from kernml.values import Ints
@@ -30,29 +31,37 @@ _LEAST_LEFT_OUT = 8
 @dataclass
 class _Candidate:
     learner: Machine
-    folds: list[tuple[Solved, Classes | None]] = field(default_factory=list)
+    folds: list[tuple[Fit, Classes | None]] = field(default_factory=list)
     places: list[Ints] = field(default_factory=list)
     """In leave-one-out, which of the tested rows each of `folds` scores."""
     models: list[Any] = field(default_factory=list)
     error: Exception | None = None
 
 
-def sweep(
-    learners: Sequence[Machine], data: Dataset, splits: Splits, run: Run, keep_models: bool
-) -> list[Outcome | Exception]:
-    """`Learner.sweep` for learners of one formulation."""
-    started = time.perf_counter()
-    plan = _Plan(learners, data, splits, keep_models)
-    if not plan.leave_out(run):
-        size = max(_ROWS_IN_HAND // (len(data) * len(plan.strands)), 1)
-        firsts = range(0, len(splits), size)
-        for number, first in enumerate(firsts):
-            plan.solve_folds(
-                range(len(splits))[first : first + size], run.step(number, len(firsts))
-            )
-    # Fits that share their work have no time of their own.
-    seconds = ((time.perf_counter() - started) / (len(learners) * len(splits)),) * len(splits)
-    return [one.error or _outcome(one, seconds) for one in plan.candidates]
+class SweptMachine(KernelMachine[K, S]):
+    """A kernel machine whose searches run as one plan."""
+
+    def family(self) -> Hashable:
+        return self.formulation
+
+    def strand(self) -> Hashable:
+        return self.kernel, self.weighting()
+
+    @classmethod
+    def sweep(
+        cls, learners: Sequence[Self], data: Dataset, splits: Splits, run: Run, keep_models: bool
+    ) -> Sequence[Outcome | Exception]:
+        started = time.perf_counter()
+        plan = _Plan(learners, data, splits, keep_models)
+        if not plan.leave_out(run):
+            size = max(_ROWS_IN_HAND // (len(data) * len(plan.strands)), 1)
+            firsts = range(0, len(splits), size)
+            for number, first in enumerate(firsts):
+                folds = range(len(splits))[first : first + size]
+                plan.solve_folds(folds, run.step(number, len(firsts)))
+        # Fits that share their work have no time of their own.
+        seconds = ((time.perf_counter() - started) / (len(learners) * len(splits)),) * len(splits)
+        return [one.error or _outcome(one, seconds) for one in plan.candidates]
 
 
 class _Plan:
@@ -61,7 +70,6 @@ class _Plan:
     ) -> None:
         self.data, self.splits, self.keep_models = data, splits, keep_models
         self.rows = data.rows.validated(type(learners[0]).__name__)
-        self.formulation = learners[0].formulation
         self.candidates = [_Candidate(learner) for learner in learners]
         strands: dict[Hashable, list[_Candidate]] = defaultdict(list)
         for candidate in sorted(self.candidates, key=_place_on_path):
@@ -96,21 +104,21 @@ class _Plan:
                     paths[float(spread), np.flatnonzero(spreads == spread).tobytes()].append(one)
             for (spread, key), able in paths.items():
                 places = np.frombuffer(key, np.int64)
-                settings = [one.learner.setting(spread) for one in able]
                 own = examples._replace(spread=spread)
-                requests.append(Request(kernel, own, classes, settings, tested[places], True))
+                request = self._request(able, kernel, own, classes, tested[places])
+                requests.append(request._replace(leaves_out=True))
                 askers.append((able, places))
-        for request, (able, places), path in zip(
-            requests, askers, self._solved(requests, run), strict=True
-        ):
-            for candidate, solved in zip(able, path, strict=True):
-                candidate.folds.append((solved, request.classes))
+        found = solve(requests, self.rows, run, lambda: self.order)
+        for request, (able, places), path in zip(requests, askers, found, strict=True):
+            for candidate, fit in zip(able, path, strict=True):
+                candidate.folds.append((fit, request.classes))
                 candidate.places.append(places)
         return True
 
     def solve_folds(self, folds: range, run: Run) -> None:
         requests, askers = [], []
         for train, test in ((self.splits.train(at), self.splits.test(at)) for at in folds):
+            run.check()
             subset, rows = self.data.take(train), self.rows.take(train)
             prepared: dict[Hashable, tuple[Examples, Classes | None]] = {}
             for strand in self.strands:
@@ -120,21 +128,26 @@ class _Plan:
                 examples, classes = prepared[learner.weighting()]
                 if able := [one for one in strand if _is_able(one, examples, classes)]:
                     kernel = learner.fitted_kernel(rows, subset.weights, run)
-                    settings = [one.learner.setting(examples.spread) for one in able]
-                    requests.append(Request(kernel, examples, classes, settings, test))
+                    requests.append(self._request(able, kernel, examples, classes, test))
                     askers.append((able, train))
-        paths = self._solved(requests, run)
+        paths = solve(requests, self.rows, run, lambda: self.order)
         for request, (candidates, train), path in zip(requests, askers, paths, strict=True):
-            for candidate, solved in zip(candidates, path, strict=True):
-                candidate.folds.append((solved, request.classes))
+            for candidate, fit in zip(candidates, path, strict=True):
+                candidate.folds.append((fit, request.classes))
                 if self.keep_models:
-                    candidate.models.append(self._model(candidate, solved, request, train, run))
+                    candidate.models.append(self._model(candidate, fit, request, train, run))
 
-    def _solved(self, requests: Sequence[Request], run: Run) -> list[list[Solved]]:
-        if not requests:
-            return []
-        keep = self.keep_models
-        return solve(self.formulation, requests, self.rows, keep, run, lambda: self.order)
+    def _request(
+        self,
+        able: list[_Candidate],
+        kernel: Kernel,
+        examples: Examples,
+        classes: Classes | None,
+        test: Ints,
+    ) -> Request:
+        settings = [one.learner.setting(examples.spread) for one in able]
+        request = Request(able[0].learner.formulation, kernel, examples, classes, settings)
+        return request._replace(test=test, keeps_machines=self.keep_models)
 
     def _examples(
         self, learner: Machine, subset: Dataset, train: Ints
@@ -151,15 +164,13 @@ class _Plan:
         return examples._replace(rows=rows, target=target, weights=weights), classes
 
     def _model(
-        self, candidate: _Candidate, solved: Solved, request: Request, train: Ints, run: Run
+        self, candidate: _Candidate, fit: Fit, request: Request, train: Ints, run: Run
     ) -> Any:
-        assert solved.machines is not None
         numbers = np.zeros(len(self.data), np.int64)
         numbers[train[::-1]] = np.arange(len(train))[::-1]
-        support, coefficients, figures = solved.machines
-        order = np.argsort(numbers[support])
-        solved = solved._replace(machines=(support[order], coefficients.take(order), figures))
-        return candidate.learner.model(solved, request, self.rows, numbers, run)
+        order = np.argsort(numbers[fit.support])
+        fit = fit._replace(support=fit.support[order], coefficients=fit.coefficients.take(order))
+        return candidate.learner.model(fit, request, self.rows, numbers, run)
 
 
 def _is_able(candidate: _Candidate, examples: Examples, classes: Classes | None) -> bool:
@@ -200,7 +211,7 @@ def _outcome(candidate: _Candidate, seconds: tuple[float, ...]) -> Outcome:
         outputs = Outputs.joined(
             [learner.outputs_of(one.scores, own, np.array(one.tol)) for one, own in folds]
         )
-    counts = tuple(solved.support_count for solved, _ in folds)
+    counts = tuple(fit.support_count for fit, _ in folds)
     return Outcome(
         outputs=outputs,
         convergence=Convergence.merged(Convergence.of(one.convergence) for one, _ in folds),

@@ -95,22 +95,27 @@ class RFE(Transform[Elimination]):
         remaining, scores = np.arange(features.width), np.zeros(features.width)
         order, among = np.zeros((2, features.width), np.int64)
         done = (np.cumsum([0, *schedule]) / sum(schedule)).tolist()
-        supports, endings = [], []
+        supports, endings, kept = [], [], remaining
         for number, size in enumerate(schedule):
             run.report(done[number])
-            found, support, ending = ranker.rank(run.part(done[number], done[number + 1]))
+            try:
+                if number:
+                    ranker.keep(kept, quiet)
+                found, support, ending = ranker.rank(run.part(done[number], done[number + 1]))
+            except TimeoutError:
+                if not (number and run.out_of_time):
+                    raise
+                break
             if np.abs(found).sum() < floor(ending.objective):
                 found = np.zeros(size)
             supports.append(support)
             endings.append(replace(ending, stop="converged") if ending.gap < enough else ending)
-            is_last = size == schedule[-1] or run.out_of_time
-            dropped, kept = core.split_worst(found, size - (0 if is_last else schedule[number + 1]))
-            settled = order[size - len(dropped) : size] = remaining[dropped]
-            scores[settled], among[settled] = found[dropped], size
-            if is_last:
+            scores[remaining], among[remaining] = found, size
+            if size == schedule[-1] or run.out_of_time:
                 break
-            ranker.keep(kept, quiet)
-            remaining = remaining[kept]
+            dropped, kept = core.split_worst(found, size - schedule[number + 1])
+            order[len(kept) : size], remaining = remaining[dropped], remaining[kept]
+        order[: len(remaining)] = remaining[core.split_worst(scores[remaining], len(remaining))[0]]
 
         sizes, ending = np.array(schedule[: len(supports)]), Convergence.merged(endings)
         count = schedule[-1]

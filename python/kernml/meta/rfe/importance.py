@@ -58,7 +58,7 @@ def importance(model: Model[Any], width: int, run: Run) -> Floats:
             weights = np.atleast_2d(np.asarray(machine.weights, np.float64)).T
         elif isinstance(expansion.kernel, Linear):
             support = numeric(expansion.rows, "RFE").matrix
-            weights = svm.primal_weights(support, expansion.coefficients)
+            weights = svm.primal_weights(support, expansion.coefficients, run)
         else:
             total += _influence(expansion, run)
             continue

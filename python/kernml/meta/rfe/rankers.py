@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernml._core import composed, svm
+from kernml._core import composed
 from kernml._core import features as core
 from kernml._core.kernel import squared_norms
 from kernml._core.storage import Matrix
@@ -15,7 +15,7 @@ from kernml.data import Dataset
 from kernml.data.vectors import Features, Vectors
 from kernml.kernels.standard import Gaussian, Laplacian, Linear
 from kernml.learners.svm.base import KernelMachine
-from kernml.learners.svm.jobs import Job, Solved
+from kernml.learners.svm.requests import KernelValues, train
 from kernml.learners.target_spread import target_spread
 from kernml.meta.rfe import importance
 from kernml.protocol import Learner, Model
@@ -116,7 +116,8 @@ class _ModelRanker(Ranker):
     def rank(self, run: Run) -> Ranking:
         width = self.matrix.width
         data = self.data.with_rows(Vectors(matrix=self.matrix, features=Features(width=width)))
-        model = self.model = self.learner.fit(data, run.part(0, 0.7), self.model)
+        # Under a time limit, some is left for reading the model.
+        model = self.model = self.learner.fit(data, run.part(0, 0.7).sooner(0.7), self.model)
         support = importance.support_weight(model, data)
         if support is None and self.needs_support:
             support = importance.margin_weight(self.learner, model, data, run.part(0.7, 0.7))
@@ -136,22 +137,17 @@ class _GramRanker(Ranker):
     def __init__(
         self, learner: KernelMachine[Any, Any], data: Dataset, matrix: Matrix, run: Run
     ) -> None:
-        self.learner, self.weights = learner, data.row_weights("RFE")
-        self.examples, classes = learner.examples(data)
-        learner.check(self.examples, classes)
+        self.weights = data.row_weights("RFE")
+        self.request = learner.request(learner.kernel, *learner.examples(data))
         self.products = core.ShrinkingGram(matrix, run)
-        self.start: tuple[Ints, Matrix] | None = None
 
     def rank(self, run: Run) -> Ranking:
         gram, diagonal = self.products.gram(run)
-        source = composed.given(gram, self.examples.rows, False, float(diagonal.max()))
-        settings = [self.learner.setting(self.examples.spread)]
-        job = Job(source, diagonal, self.examples, settings, None, False, self.start)
-        solved = Solved(*svm.train(self.learner.formulation, [job], True, run)[0][0])
-        assert solved.machines is not None
-        support, coefficients = self.start = solved.machines[:2]
-        scores = self.products.squared_weights(support, coefficients, run)
-        return Ranking(scores, self.weights[support].sum(), Convergence.of(solved.convergence))
+        source = composed.given(gram, self.request.examples.rows, False, float(diagonal.max()))
+        ((fit,),) = train([(self.request, KernelValues(source, diagonal))], run)
+        self.request = self.request._replace(start=(fit.support, fit.coefficients))
+        scores = self.products.squared_weights(fit.support, fit.coefficients, run)
+        return Ranking(scores, self.weights[fit.support].sum(), Convergence.of(fit.convergence))
 
     def keep(self, kept: Ints, run: Run) -> None:
         self.products.keep(kept, run)

@@ -2,7 +2,7 @@
 
 use super::{Settings, misfit};
 use crate::convert::{Array1, Array2, copied, to_python, zeros};
-use crate::job::execute;
+use crate::job::{execute, require_memory};
 use crate::kernel::Source;
 use crate::storage::Matrix;
 use kernml_core::structured::builtin::{
@@ -52,6 +52,7 @@ impl Native {
         material: &Material,
         rows: usize,
     ) -> PyResult<Examples<'_>> {
+        require_memory(8.0 * material.truths.len() as f64, "the targets, rows by labels,")?;
         let (starts, truths) = (sizes(&material.starts), copied(&material.truths));
         if starts.last() != Some(&rows) || starts.len() != settings.examples + 1 {
             return Err(misfit("the training set"));
@@ -172,7 +173,7 @@ impl Native {
         let solved = execute(run, |context| {
             let kernel = SourceRows::new(&*source.0, context.part(0.0))?;
             let direct = examples.direct_count();
-            let mut space = Expansion::new(direct, &kernel, shape, Default::default(), context);
+            let mut space = Expansion::new(direct, &kernel, shape, Default::default(), context)?;
             solve(problem, examples, &mut space, context)
         })?;
         let report = report(run.py(), &settings, &solved)?;

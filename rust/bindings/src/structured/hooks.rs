@@ -187,7 +187,7 @@ pub fn fit_terms<'py>(
     let hooks = Hooks { oracle, form: settings.form(), mirror: None, changes: Mutex::default() };
     hooks.start_from(&mut problem, known);
     let solution = execute(run, |context| {
-        let mut space = Expansion::new(0, &hooks, (rows, 0), tables.0.clone(), context);
+        let mut space = Expansion::new(0, &hooks, (rows, 0), tables.0.clone(), context)?;
         core::solve(problem, &hooks, &mut space, context)
     })?;
     let report = report(run.py(), &settings, &solution)?;

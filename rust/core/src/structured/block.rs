@@ -57,16 +57,8 @@ pub(super) fn ensure_finite(values: &[f64]) -> Result<()> {
 impl Block {
     pub fn new(cost: f64, squared: bool, zero: Plane) -> Self {
         let (spare, ridge) = if squared { (f64::INFINITY, 0.5 / cost) } else { (cost, 0.0) };
-        let (planes, multipliers) = (vec![zero], vec![spare]);
-        Self {
-            cost,
-            planes,
-            multipliers,
-            earlier: Vec::new(),
-            idle: vec![0],
-            products: vec![0.0],
-            ridge,
-        }
+        let (planes, multipliers, idle) = (vec![zero], vec![spare], vec![0]);
+        Self { cost, planes, multipliers, earlier: Vec::new(), idle, products: vec![0.0], ridge }
     }
 
     pub fn push(&mut self, plane: Plane) -> usize {
@@ -134,8 +126,8 @@ impl Block {
         Ok(stake)
     }
 
-    /// Computes the inner products that new planes lack, and returns how many planes those were.
-    pub fn complete(&mut self, space: &mut dyn Space) -> Result<usize> {
+    /// Computes the inner products that new planes lack. Tells whether there was time to.
+    pub fn complete(&mut self, space: &mut dyn Space) -> Result<bool> {
         let known = (2 * self.products.len()).isqrt();
         for new in known..self.planes.len() {
             self.products.resize(triangle(new + 1), 0.0);
@@ -144,7 +136,7 @@ impl Block {
             products.iter_mut().for_each(|product| *product += self.ridge);
             ensure_finite(products)?;
         }
-        Ok(self.planes.len() - known)
+        Ok(!space.is_stale())
     }
 
     #[inline]

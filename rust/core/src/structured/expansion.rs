@@ -2,8 +2,9 @@
 
 use super::{Entry, Plane, Space, merged, padded};
 use crate::kernel::{Columns, Source, stride};
+use crate::memory::require;
 use crate::simd::{add_scaled, dot};
-use crate::{Context, Random, Result, dispatch, ensure};
+use crate::{Buffer, Context, Random, Result, dispatch, ensure};
 use std::ops::Range;
 use std::sync::{Arc, RwLock};
 
@@ -86,9 +87,10 @@ impl Cache<'_> {
 pub struct Expansion<'a> {
     cache: Cache<'a>,
     tables: Arc<RwLock<Tables>>,
-    direct: Vec<f64>,
-    direct_scratch: Vec<f64>,
+    direct: Buffer<f64>,
+    direct_scratch: Buffer<f64>,
     score_scratch: Vec<Vec<f64>>,
+    is_stale: bool,
 }
 
 const UNPOISONED: &str = "nothing panics while it holds the tables";
@@ -118,24 +120,33 @@ impl<'a> Expansion<'a> {
         (rows, ids): (usize, usize),
         tables: Arc<RwLock<Tables>>,
         context: Context<'a>,
-    ) -> Self {
-        let (held, random) = (Vec::new(), Random::new(0));
+    ) -> Result<Self> {
+        let (held, random, context) = (Vec::new(), Random::new(0), context.without_cutoff());
         let mut expansion = Self {
             cache: Cache { kernel, rows: vec![Vec::new(); rows], held, random, context },
             tables,
-            direct: vec![0.0; direct + 8],
-            direct_scratch: vec![0.0; direct + 8],
+            direct: Buffer::zeroed(direct + 8)?,
+            direct_scratch: Buffer::zeroed(direct + 8)?,
             score_scratch: Vec::new(),
+            is_stale: false,
         };
-        expansion.grow_ids(ids);
-        expansion
+        expansion.grow_ids(ids).map(|()| expansion)
     }
 
-    fn grow_ids(&mut self, ids: usize) {
+    fn grow_ids(&mut self, ids: usize) -> Result<()> {
         let (tables, rows) = (&mut *self.tables.write().expect(UNPOISONED), self.cache.rows.len());
-        tables.coefficients.resize(ids, vec![0.0; rows]);
-        tables.scores.resize(ids, vec![0.0; rows]);
+        let what = format_args!("the scores of {rows} rows under {ids} classes or kernel ids");
+        require(3 * ids * rows * size_of::<f64>(), what)?;
+        tables.coefficients.resize_with(ids, || vec![0.0; rows]);
+        tables.scores.resize_with(ids, || vec![0.0; rows]);
         self.score_scratch.resize(ids, Vec::new());
+        Ok(())
+    }
+
+    /// Each term of a plane costs a kernel row, so a long one is given up past the deadline.
+    fn gives_up(&mut self, terms_done: usize) -> bool {
+        self.is_stale |= terms_done % 64 == 63 && self.cache.context.is_overdue();
+        self.is_stale
     }
 
     fn grow_row(&mut self) -> Result<()> {
@@ -158,7 +169,7 @@ impl<'a> Expansion<'a> {
     fn make_room(&mut self, planes: &[Plane]) -> Result<()> {
         for term in planes.iter().flat_map(Plane::terms) {
             if term.id as usize >= self.score_scratch.len() {
-                self.grow_ids(term.id as usize + 1);
+                self.grow_ids(term.id as usize + 1)?;
             }
             while term.row as usize >= self.cache.rows.len() {
                 self.grow_row()?;
@@ -195,7 +206,10 @@ impl Space for Expansion<'_> {
         // Only the span of rows that the others use is needed: one example's, as a rule.
         let rows = || others.iter().flat_map(Plane::terms).map(|term| term.row as usize);
         let span = rows().min().unwrap_or(0)..rows().max().map_or(0, |last| last + 1);
-        for term in plane.terms() {
+        for (done, term) in plane.terms().iter().enumerate() {
+            if self.gives_up(done) {
+                return Ok(());
+            }
             let scores = &mut self.score_scratch[term.id as usize];
             scores.resize(self.cache.rows.len(), 0.0);
             let values = &self.cache.row(term.row as usize)?[span.clone()];
@@ -215,16 +229,16 @@ impl Space for Expansion<'_> {
     fn add(&mut self, planes: &[Plane], steps: &[f64]) -> Result<()> {
         self.make_room(planes)?;
         let mut moved = planes.iter().zip(steps.iter().copied()).filter(|&(_, step)| step != 0.0);
-        for entry in self.sum(&mut moved) {
+        for (done, entry) in self.sum(&mut moved).into_iter().enumerate() {
             let (row, id) = (entry.row as usize, entry.id as usize);
             if entry.is_direct() {
                 self.direct[id] += entry.factor;
-                continue;
+            } else if !self.gives_up(done) {
+                let values = self.cache.row(row)?;
+                let tables = &mut *self.tables.write().expect(UNPOISONED);
+                tables.coefficients[id][row] += entry.factor;
+                add_row(&mut tables.scores[id], entry.factor, values);
             }
-            let values = self.cache.row(row)?;
-            let tables = &mut *self.tables.write().expect(UNPOISONED);
-            tables.coefficients[id][row] += entry.factor;
-            add_row(&mut tables.scores[id], entry.factor, values);
         }
         Ok(())
     }
@@ -239,6 +253,10 @@ impl Space for Expansion<'_> {
 
     fn term_cost(&self) -> f64 {
         3.0
+    }
+
+    fn is_stale(&self) -> bool {
+        self.is_stale
     }
 
     fn dimension(&self) -> Option<usize> {

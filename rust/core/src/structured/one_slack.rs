@@ -3,12 +3,13 @@
 //! Each cut is a tangent of the whole penalty: a sum of one plane from each block. With squared
 //! slacks that makes it the bundle method of Teo et al. (2010).
 
-use super::Plane;
 use super::block::{Block, Standing, top};
 use super::simplex::Simplex;
 use super::solver::Ending;
 use super::stopping::Stall;
-use super::training::Training;
+use super::training::{PLANES, Training};
+use super::{Entry, Plane};
+use crate::memory::require;
 use crate::{Result, Stop};
 
 const MOST_CUTS: u64 = 50_000;
@@ -27,14 +28,19 @@ fn parts_of(cut: &Plane) -> &[(u32, Plane, f64)] {
 }
 
 /// The cut that gives each block's planes these multipliers.
-fn cut(training: &mut Training, parts: Parts) -> Plane {
+fn cut(training: &mut Training, parts: Parts) -> Result<Plane> {
+    // A cut has an entry for each weight that it touches, in up to three copies at first.
+    let terms: usize = parts.iter().map(|part| part.1.terms().len() + part.1.direct_count()).sum();
+    let touched = 10.0 * terms as f64 * training.space.term_cost();
+    let entries = training.space.dimension().map_or(terms, |all| all.min(touched as usize));
+    require(3 * entries * size_of::<Entry>(), PLANES)?;
     let entries = training.space.sum(&mut parts.iter().map(|(_, plane, factor)| (plane, *factor)));
     let mut offset: f64 = parts.iter().map(|(_, plane, factor)| factor * plane.offset).sum();
     for parts in parts.chunk_by(|a, b| a.0 == b.0).filter(|_| training.squared) {
         let total: f64 = parts.iter().map(|part| part.2).sum();
         offset -= total * total / (4.0 * training.blocks[parts[0].0 as usize].cost);
     }
-    Plane::new(entries, offset, parts)
+    Ok(Plane::new(entries, offset, parts))
 }
 
 impl Cuts {
@@ -49,12 +55,13 @@ impl Cuts {
         }
         let mut block = Block::new(1.0, false, Plane::zero());
         if !parts.is_empty() {
-            let at = block.push(cut(training, parts));
+            let at = block.push(cut(training, parts)?);
             block.credit(at, 1.0);
         }
-        block.complete(training.space)?;
         let mut simplex = Simplex::default();
-        simplex.reset(&block);
+        if block.complete(training.space)? {
+            simplex.reset(&block);
+        }
         Ok(Self { block, simplex })
     }
 
@@ -90,7 +97,7 @@ impl Cuts {
                 block.idle[best] = 0;
             }
         }
-        self.block.push(cut(training, parts));
+        self.block.push(cut(training, parts)?);
         let mut violations = vec![0.0; self.block.planes.len()];
         training.space.values(&self.block.planes, &mut violations)?;
         for (violation, cut) in violations.iter_mut().zip(&self.block.planes) {
@@ -100,7 +107,9 @@ impl Cuts {
     }
 
     fn step(&mut self, training: &mut Training, mut violations: Vec<f64>, gap: f64) -> Result<()> {
-        self.block.complete(training.space)?;
+        if !self.block.complete(training.space)? {
+            return Ok(());
+        }
         if training.iterations % 32 == 1 {
             self.simplex.reset(&self.block);
         }

@@ -7,9 +7,10 @@
 
 use super::block::{Block, Standing};
 use super::stopping::{Rule, Stake, Stall};
-use super::training::Training;
+use super::training::{PLANES, Training};
 use super::walk::Walk;
 use super::{Form, Misses, Oracle, Plane, Space, one_slack};
+use crate::memory::require;
 use crate::{Context, Convergence, Result, Stop, ensure};
 use std::time::{Duration, Instant};
 
@@ -87,13 +88,19 @@ pub fn solve(
         steps: Vec::new(),
         work: 0.0,
         patience: 1,
+        growth: Default::default(),
     };
     let warm = start_from(&mut training, planes)?;
+    training.context = context.without_cutoff();
     let (solver, (stop, standing)) = run(&mut training, solver, warm)?;
     // A stopped fit still deserves a certificate, if a pass of the oracle is quick.
     let grace = (started.elapsed() / 10).max(Duration::from_millis(200));
     let until = Instant::now() + if stop == Stop::TimeLimit { grace } else { 1000 * grace };
-    let standing = if standing.is_some() { standing } else { training.survey(Some(until))? };
+    let standing = match standing {
+        _ if training.space.is_stale() => None,
+        None => training.survey(Some(until))?,
+        known => known,
+    };
     let (gap, objective) = match standing {
         Some(standing) => (standing.relative_gap(), standing.primal()),
         None => (1.0, training.measure(0, Standing::default())?.primal()),
@@ -112,6 +119,8 @@ pub fn solve(
         let used = planes.into_iter().zip(multipliers).skip(1).filter(|(_, value)| *value > 0.0);
         active.extend(used.map(|(plane, value)| Weighted { block, plane, share: value / cost }));
     }
+    // The caller copies their terms and outputs into a model.
+    require(2 * active.iter().map(|active| active.plane.bytes()).sum::<usize>(), PLANES)?;
     Ok(Solution {
         convergence: Convergence { stop, gap, iterations: training.iterations, objective },
         solver,

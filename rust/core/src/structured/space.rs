@@ -32,6 +32,12 @@ pub trait Space: Sync {
     /// Roughly the nanoseconds that one term's score takes.
     fn term_cost(&self) -> f64;
 
+    /// Whether the time limit cut a long `products` or `add` short. The direct weights are still
+    /// right, but scores and products are not.
+    fn is_stale(&self) -> bool {
+        false
+    }
+
     /// How many weights there are, if they are explicit.
     fn dimension(&self) -> Option<usize>;
 }

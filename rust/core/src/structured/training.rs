@@ -4,12 +4,14 @@ use super::block::{Block, Standing, ensure_finite, top};
 use super::stopping::{Rule, Stake, is_faint, is_flat};
 use super::{Plane, Space};
 use crate::job::Meter;
+use crate::memory::{Growth, require};
 use crate::{Context, Result};
 use std::time::Instant;
 
 /// An answer may fall short of a known one by this share before it counts as a miss, which leaves
 /// room for an oracle that works in f32.
 const MISS: f64 = 1e-5;
+pub(super) const PLANES: &str = "StructuredSVM: the constraints that the oracle has found";
 const PATIENCE: u32 = 4;
 /// How many planes are asked whether rounding hides their scores.
 const SAMPLE: usize = 64;
@@ -61,9 +63,15 @@ pub(super) struct Training<'a> {
     /// Estimated nanoseconds spent on known planes. A clock would make results vary.
     pub work: f64,
     pub patience: u32,
+    pub growth: Growth,
 }
 
 impl Training<'_> {
+    /// A checkpoint, which also tells whether the deadline has passed.
+    pub fn is_late(&self) -> Result<bool> {
+        self.context.check().map(|()| self.context.out_of_time())
+    }
+
     /// Fills `violations` for a block.
     pub fn review(&mut self, block: usize) -> Result<()> {
         let planes = &self.blocks[block].planes;
@@ -85,7 +93,10 @@ impl Training<'_> {
         let block = &mut self.blocks[example];
         block.forget(self.patience);
         let known = block.planes.len();
-        answer.map(|plane| block.push(plane));
+        if let Some(plane) = answer {
+            self.growth.add(plane.bytes()).map_or(Ok(()), |_| require(Growth::STEP, PLANES))?;
+            block.push(plane);
+        }
         self.review(example)?;
         let block = &mut self.blocks[example];
         let best = top(&self.violations[..known]);
@@ -109,7 +120,9 @@ impl Training<'_> {
     /// Takes this share of the best step for the block just reviewed. Returns the dual's gain.
     pub fn step(&mut self, number: usize, share: f64) -> Result<f64> {
         let block = &mut self.blocks[number];
-        block.complete(self.space)?;
+        if !block.complete(self.space)? {
+            return Ok(0.0);
+        }
         self.steps.clear();
         self.steps.resize(block.planes.len(), 0.0);
         let gain = block.improve(&mut self.violations, &mut self.steps);
@@ -161,6 +174,9 @@ impl Training<'_> {
     /// The standing of the blocks from `first` on, and their slacks, by the known planes alone.
     pub fn measure(&mut self, first: usize, mut total: Standing) -> Result<Standing> {
         for block in first..self.blocks.len() {
+            if block % 256 == 255 {
+                self.context.check()?;
+            }
             self.review(block)?;
             self.note(block, &mut total)?;
         }
@@ -172,8 +188,9 @@ impl Training<'_> {
     /// `until` takes the place of the job's deadline.
     pub fn survey(&mut self, until: Option<Instant>) -> Result<Option<Standing>> {
         let (oracle, cost) = (self.oracle, self.oracle.cost());
+        let least = (2e7 * self.context.threads() as f64 / cost).clamp(1.0, 16.0);
         let batch =
-            if oracle.is_parallel() { (2e6 / cost).clamp(16.0, 4096.0) as usize } else { 1 };
+            if oracle.is_parallel() { (2e6 / cost).clamp(least, 4096.0) as usize } else { 1 };
         let context = self.context.part(0.0).sized_for(cost * batch.min(self.examples) as f64);
         let mut total = Standing::default();
         self.set_patience();

@@ -43,8 +43,7 @@ impl Walk {
                 self.rest[block].1 -= 1;
                 continue;
             }
-            training.context.check()?;
-            if training.context.out_of_time() {
+            if training.is_late()? {
                 return Ok(None);
             }
             if block < training.examples {
@@ -78,11 +77,8 @@ impl Walk {
         self.random.shuffle(busy);
         let (mut gap, mut kept) = (0.0, 0);
         for at in 0..busy.len() {
-            if at % 32 == 0 {
-                training.context.check()?;
-                if training.context.out_of_time() {
-                    break;
-                }
+            if at % 32 == 0 && training.is_late()? {
+                break;
             }
             let block = busy[at];
             training.review(block)?;
@@ -103,8 +99,8 @@ impl Walk {
         self.streak = if gap > 2.0 * least { (0.0, gap) } else { (passes + 1.0, least.min(gap)) };
         let momentum = (self.streak.0 / (self.streak.0 + 6.0)).min(MOMENTUM);
         for block in 0..self.order.len() {
-            if block % 256 == 0 {
-                training.context.check()?;
+            if block % 32 == 0 && training.is_late()? {
+                break;
             }
             if training.blocks[block].extrapolate(momentum, &mut training.steps) {
                 training.add_steps(block)?;

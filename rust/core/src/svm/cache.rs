@@ -159,7 +159,7 @@ impl<'a, T: Precision> Cache<'a, T> {
         })
     }
 
-    /// Adds the rows of `moves`, which are variables in increasing order, to the residual.
+    /// Adds the rows of `moves`, which are variables in increasing order, to the gradient.
     pub fn add(&mut self, moves: &[Term], state: &mut State, context: Context) -> Result<()> {
         if self.capacity == 0 {
             let context =
@@ -168,7 +168,7 @@ impl<'a, T: Precision> Cache<'a, T> {
             let (left, factors): (Vec<u32>, Vec<f64>) =
                 moves.iter().map(|&(at, factor)| (state.rows[at as usize], factor)).unzip();
             let columns = self.columns.as_deref().expect("just prepared");
-            return add_weighted(columns, &left, &factors, &mut state.residual, context);
+            return add_weighted(columns, &left, &factors, &mut state.gradient, context);
         }
         let (mut terms, mut missing, mut passing) = (Vec::new(), Vec::new(), 0);
         for (number, &(at, factor)) in moves.iter().enumerate() {
@@ -186,7 +186,7 @@ impl<'a, T: Precision> Cache<'a, T> {
             terms.push((slot as u32, factor));
             if passing == PASSING || number + 1 == moves.len() {
                 self.compute(&mut missing, &state.rows, context)?;
-                self.add_kept(&terms, &mut state.residual, context)?;
+                self.add_kept(&terms, &mut state.gradient, context)?;
                 terms.clear();
                 missing.clear();
                 passing = 0;

@@ -1,5 +1,6 @@
 //! LIBSVM's five problems (Chang and Lin, 2011) as settings of the one that the solver knows.
 
+use super::leave_out::LeftOut;
 use super::problem::{Groups, Problem};
 use super::solver::Solver;
 use super::tightening;
@@ -42,6 +43,7 @@ pub struct Machine {
     pub convergence: Convergence,
     /// The one that it was solved to, in the units of its scores.
     pub tolerance: f64,
+    pub left_out: Vec<LeftOut>,
 }
 
 impl Formulation {
@@ -104,15 +106,14 @@ impl Formulation {
 
     /// Solves the solver's problem, which this formulation set.
     pub fn solve(self, solver: &mut Solver, setting: Setting, context: Context) -> Result<Machine> {
-        let mut convergence = solver.solve(setting.tolerance, context)?;
-        let (mut margin, mut tolerance, rest) = (1.0, setting.tolerance, context.part(0.0));
+        let (mut margin, mut tolerance) = (1.0, setting.tolerance);
+        let (mut convergence, rest) = (solver.solve(tolerance, context)?, context.part(0.0));
         if self == Self::NuClasses {
-            (convergence, margin) = tightening::to_margin(solver, setting, convergence, rest)?;
-        } else if self == Self::OneClass {
-            (convergence, tolerance) = tightening::to_region(solver, tolerance, convergence, rest)?;
-        } else if setting.follows_scores {
-            (convergence, tolerance) =
-                tightening::to_fitted_values(solver, tolerance, convergence, rest)?;
+            margin = tightening::to_margin(solver, setting, &mut convergence, rest)?;
+        } else if self == Self::OneClass || setting.follows_scores {
+            let is_region = self == Self::OneClass;
+            tolerance =
+                tightening::to_scores(solver, is_region, tolerance, &mut convergence, rest)?;
         }
         let state = &solver.state;
         let mut beta = state.beta.clone();
@@ -122,6 +123,7 @@ impl Formulation {
         }
         let terms = state.rows.iter().zip(beta).filter(|term| term.1 != 0.0);
         let terms = terms.map(|(&row, beta)| (row, beta / margin)).collect();
-        Ok(Machine { terms, intercept: state.intercept() / margin, convergence, tolerance })
+        let intercept = solver.intercept() / margin;
+        Ok(Machine { terms, intercept, convergence, tolerance, left_out: Vec::new() })
     }
 }

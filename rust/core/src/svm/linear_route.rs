@@ -11,8 +11,28 @@ use crate::{Context, Result, Stop, ensure};
 /// Held-out rows are scored in batches of about this many decisions.
 const DECISIONS: usize = 1 << 23;
 
-/// A machine for each setting, each solved from the one before. `start` has a coefficient for each
-/// example.
+/// Each pass over the weights would otherwise outweigh one over very wide, sparse rows.
+fn without_unused_columns(rows: Matrix, context: Context) -> Result<Matrix> {
+    if rows.width() <= (4 * rows.entries()).max(1 << 16) || !rows.is_sparse() {
+        return Ok(rows);
+    }
+    let (mut starts, mut entries, mut values) = (vec![0], Vec::new(), Vec::new());
+    for row in rows.rows() {
+        row.for_each(|column, _| entries.push((column, entries.len())));
+        values.extend(row.values());
+        starts.push(entries.len());
+    }
+    context.sort_by(&mut entries, Ord::cmp)?;
+    let (mut columns, mut width) = (vec![0; entries.len()], 0);
+    for shared in entries.chunk_by(|a, b| a.0 == b.0) {
+        shared.iter().for_each(|entry| columns[entry.1] = width);
+        width += 1;
+    }
+    Matrix::sparse(width.max(1) as usize, starts, columns, values)
+}
+
+/// A machine for each setting, each solved from the one before, until time runs out. `start` has a
+/// coefficient for each example.
 pub fn machines(
     vectors: &Matrix,
     formulation: Formulation,
@@ -23,9 +43,11 @@ pub fn machines(
 ) -> Result<Vec<Machine>> {
     let has_box_only = matches!(formulation, Formulation::Classes { .. } | Formulation::Regression);
     ensure!(has_box_only, "this formulation has no linear route");
-    let (rows, step) = (vectors.take(&examples.rows)?, context.part(1.0 / settings.len() as f64));
+    let rows = without_unused_columns(vectors.take(&examples.rows)?, context)?;
+    let step = context.part(1.0 / settings.len() as f64);
     let (mut weights, mut duals, mut last_c) = (Vec::new(), start, settings[0].c);
-    let solve = |&setting: &Setting| {
+    let mut machines = Vec::new();
+    for &setting in settings {
         let problem = formulation.problem(examples, setting);
         let mut dual = Dual {
             target: &problem.target,
@@ -63,9 +85,13 @@ pub fn machines(
         let terms = examples.rows.iter().copied().zip(duals.iter().copied());
         let terms = terms.filter(|term| term.1 != 0.0).collect();
         let (intercept, tolerance) = (weights[rows.width()], dual.tolerance);
-        Ok(Machine { terms, intercept, convergence: solved.convergence, tolerance })
-    };
-    settings.iter().map(solve).collect()
+        let convergence = solved.convergence;
+        machines.push(Machine { terms, intercept, convergence, tolerance, left_out: Vec::new() });
+        if convergence.stop == Stop::TimeLimit {
+            break;
+        }
+    }
+    Ok(machines)
 }
 
 /// `Combination::reduce`, at a cost of support plus test rows rather than their product.
@@ -77,6 +103,7 @@ pub fn reduce(
     finish: Finish,
     context: Context,
 ) -> Result<()> {
+    let vectors = without_unused_columns(vectors.clone(), context)?;
     let (batch, per_row) = (DECISIONS.div_ceil(outputs.len()), out.len() / test.len());
     let context = context.part(1.0 / test.len().div_ceil(batch) as f64);
     for (number, (rows, out)) in test.chunks(batch).zip(out.chunks_mut(batch * per_row)).enumerate()

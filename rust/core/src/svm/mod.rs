@@ -1,10 +1,13 @@
-//! Kernel support vector machines: one quadratic problem, and a two-level solver for it.
+//! Kernel support vector machines: one quadratic problem, and a decomposition method for it.
+//!
+//! `training` cuts requests into machines, `formulation` states each as a `problem`, and `solver`
+//! solves that by `decomposition` into blocks for `smo`, with a `certificate` at the end.
 
 mod cache;
 mod certificate;
 mod cholesky;
 mod coefficients;
-mod descent;
+mod decomposition;
 mod formulation;
 mod leave_out;
 mod linear_route;
@@ -15,12 +18,14 @@ mod selection;
 mod smo;
 mod solver;
 mod state;
+#[cfg(test)]
+mod tests;
 mod tightening;
 mod training;
 mod units;
 mod votes;
 
-pub use coefficients::{add_primal_weights, coefficients, support, terms_by_machine};
-pub use formulation::{Examples, Formulation, Machine, Setting};
-pub use training::{Fit, Training, train};
+pub use coefficients::{add_primal_weights, terms_by_machine};
+pub use formulation::{Examples, Formulation, Setting};
+pub use training::{Fit, Request, train};
 pub use votes::class_scores;

@@ -19,7 +19,7 @@ pub fn least_work(free: usize) -> f64 {
 pub fn step<T: Precision>(
     state: &mut State,
     free: &[usize],
-    residual: &[T],
+    gradient: &[T],
     block: &Block<T>,
     context: Context,
 ) -> Result<f64> {
@@ -38,8 +38,8 @@ pub fn step<T: Precision>(
     let balancer = |at: usize| balancers[groups.of(at)];
     let relative =
         |at: usize, value: &dyn Fn(usize) -> f64| value(at) - balancer(at).map_or(0.0, value);
-    let gain = |at: usize| residual[at].wide() + state.rise[at];
-    let mut gradient: Vec<f64> = moving.iter().map(|&at| relative(at, &gain)).collect();
+    let derivative = |at: usize| gradient[at].wide() + state.i_up[at];
+    let mut reduced: Vec<f64> = moving.iter().map(|&at| relative(at, &derivative)).collect();
 
     let write_row = |number: usize, out: &mut [f64]| {
         let (row, other) =
@@ -65,7 +65,7 @@ pub fn step<T: Precision>(
     let Some(mut factor) = factor else { return Ok(4.0 * work) };
 
     for _ in 0..moving.len() {
-        let direction = factor.solve(&gradient);
+        let direction = factor.solve(&reduced);
         work += 100.0 + moving.len() as f64 * (15.0 + 0.15 * moving.len() as f64);
         let mut moves: Vec<(usize, f64)> =
             moving.iter().copied().zip(direction.iter().copied()).collect();
@@ -89,9 +89,9 @@ pub fn step<T: Precision>(
             break;
         }
         for (number, &at) in moving.iter().enumerate() {
-            gradient[number] -= length * (gradient[number] - ridge * direction[number]);
+            reduced[number] -= length * (reduced[number] - ridge * direction[number]);
             if !state.is_free(at) {
-                gradient[number] = 0.0;
+                reduced[number] = 0.0;
                 factor.remove(number);
             }
         }

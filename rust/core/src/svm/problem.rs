@@ -1,8 +1,11 @@
-//! The one problem that every formulation is a setting of.
+//! The dual problem that every formulation is a setting of:
+//!
+//! maximise D(β) = targetᵀβ − ½βᵀKβ − epsilon·‖β‖₁ over lower ≤ β ≤ upper, each group's sum fixed.
+//!
+//! In the terms of LIBSVM (Chang and Lin, 2011), β is y·α and D is −f.
 
 use std::ops::Range;
 
-/// Minimise ½βᵀKβ − targetᵀβ + epsilon·‖β‖₁ over `lower ≤ β ≤ upper`, with each group's sum fixed.
 #[derive(Clone)]
 pub struct Problem {
     /// Each variable's row of the kernel source.

@@ -1,34 +1,35 @@
-//! Which variables to work on next.
+//! Which variables to work on next: the active set that shrinking leaves, or a working set of the
+//! worst violators (both Joachims, 1999).
 
-use super::state::{State, Window, gains_and_losses};
+use super::state::{State, Violation, derivatives};
 use crate::dispatch;
 use crate::simd::Lanes;
 use std::ops::Range;
 
 /// The variables that could be part of a violating pair, unless there are more than `most`.
-pub fn unsettled(state: &State, windows: &[Window], most: usize) -> Option<Vec<u32>> {
-    let count = |(span, &window)| count_inside(state, span, window);
-    let count: usize = state.spans().zip(windows).map(count).sum();
+pub fn active_set(state: &State, violations: &[Violation], most: usize) -> Option<Vec<u32>> {
+    let count = |(span, &violation)| count_active(state, span, violation);
+    let count: usize = state.spans().zip(violations).map(count).sum();
     (count <= most).then(|| {
         let mut found = Vec::with_capacity(count);
-        for (span, window) in state.spans().zip(windows) {
-            let is_inside = |&at: &usize| {
-                state.residual[at] + state.rise[at] >= window.lowest_loss
-                    || state.residual[at] + state.fall[at] <= window.highest_gain
+        for (span, violation) in state.spans().zip(violations) {
+            let is_active = |&at: &usize| {
+                state.gradient[at] + state.i_up[at] >= violation.min_low
+                    || state.gradient[at] + state.i_low[at] <= violation.max_up
             };
-            found.extend(span.filter(is_inside).map(|at| at as u32));
+            found.extend(span.filter(is_active).map(|at| at as u32));
         }
         found
     })
 }
 
 dispatch! {
-    fn count_inside<S>(state: &State, span: Range<usize>, window: Window) -> usize {
-        let (low, high) = (S::F64::splat(window.lowest_loss), S::F64::splat(window.highest_gain));
+    fn count_active<S>(state: &State, span: Range<usize>, violation: Violation) -> usize {
+        let (least, most) = (S::F64::splat(violation.min_low), S::F64::splat(violation.max_up));
         let mut count = 0;
         for at in span.clone().step_by(S::F64::LANES) {
-            let (gains, losses) = gains_and_losses::<S>(state, at, span.end);
-            let outside = low.greater_bits(gains) & losses.greater_bits(high);
+            let (up, low) = derivatives::<S>(state, at, span.end);
+            let outside = least.greater_bits(up) & low.greater_bits(most);
             count += S::F64::LANES - outside.count_ones() as usize;
         }
         count
@@ -36,13 +37,13 @@ dispatch! {
 }
 
 /// The `size` largest of the keys offered above a floor; of equal keys, the earliest.
-struct Leaders {
+struct Largest {
     size: usize,
     floor: f64,
     entries: Vec<(f64, u32)>,
 }
 
-impl Leaders {
+impl Largest {
     fn new(size: usize, floor: f64) -> Self {
         Self { size, floor, entries: Vec::with_capacity(2 * size + 8) }
     }
@@ -77,38 +78,38 @@ dispatch! {
     fn push_violators<S>(
         state: &State,
         span: Range<usize>,
-        window: Window,
+        violation: Violation,
         each_way: usize,
         chosen: &mut Vec<u32>,
     ) {
-        let mut rising = Leaders::new(each_way, window.lowest_loss);
-        let mut falling = Leaders::new(each_way, -window.highest_gain);
+        let mut from_up = Largest::new(each_way, violation.min_low);
+        let mut from_low = Largest::new(each_way, -violation.max_up);
         for at in span.clone().step_by(S::F64::LANES) {
-            let (gains, losses) = gains_and_losses::<S>(state, at, span.end);
-            rising.offer(gains, at);
-            falling.offer(S::F64::zero() - losses, at);
+            let (up, low) = derivatives::<S>(state, at, span.end);
+            from_up.offer(up, at);
+            from_low.offer(S::F64::zero() - low, at);
         }
-        for mut leaders in [rising, falling] {
-            leaders.cut();
-            chosen.extend(leaders.entries.iter().map(|entry| entry.1));
+        for mut largest in [from_up, from_low] {
+            largest.cut();
+            chosen.extend(largest.entries.iter().map(|entry| entry.1));
         }
     }
 }
 
 /// At most `size` variables, in order: the worst violators, and up to half from the `previous`
 /// working set's free ones. `previous` is kept with its newest members first.
-pub fn working_set(
+pub fn select_working_set(
     state: &State,
-    windows: &[Window],
+    violations: &[Violation],
     size: usize,
     previous: &mut Vec<u32>,
 ) -> Vec<u32> {
     previous.retain(|&at| state.is_free(at as usize));
     previous.truncate(size / 2);
-    let each_way = (size - previous.len()) / (2 * windows.len());
+    let each_way = (size - previous.len()) / (2 * violations.len());
     let mut fresh = Vec::with_capacity(size);
-    for (span, &window) in state.spans().zip(windows) {
-        push_violators(state, span, window, each_way, &mut fresh);
+    for (span, &violation) in state.spans().zip(violations) {
+        push_violators(state, span, violation, each_way, &mut fresh);
     }
     fresh.sort_unstable();
     fresh.dedup();

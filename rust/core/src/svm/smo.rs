@@ -1,10 +1,11 @@
-//! The inner solver: sequential minimal optimisation on a block that fits in the processor's
-//! caches, with second-order selection (Fan, Chen and Lin, 2005).
+//! The inner solver: sequential minimal optimisation (Platt, 1998) of the problem in a block of
+//! variables that fits in the processor's caches, with the second-order working set selection of
+//! Fan, Chen and Lin (2005).
 
 use super::cache::Cache;
 use super::newton;
 use super::problem::Groups;
-use super::state::State;
+use super::state::{State, Violation};
 use crate::kernel::{PANEL, Precision};
 use crate::simd::{Lanes, Real, Simd};
 use crate::{Context, Result, dispatch};
@@ -58,50 +59,52 @@ pub struct Effort {
     pub iterations: u64,
     /// Nominal nanoseconds. Counted, never measured, so that results repeat.
     pub work: f64,
+    /// How far D has risen.
+    pub gain: f64,
     /// The work of pair steps that no Newton step has yet been matched against.
     credit: f64,
 }
 
 /// The state in the block's precision, padded to whole panels, each group's centre taken off.
-struct Lines<T> {
-    residual: Vec<T>,
+struct Packed<T> {
+    gradient: Vec<T>,
     diagonal: Vec<T>,
     /// For each group, with the other's variables ruled out.
-    rise: Vec<Vec<T>>,
-    fall: Vec<Vec<T>>,
+    i_up: Vec<Vec<T>>,
+    i_low: Vec<Vec<T>>,
 }
 
-impl<T: Real> Lines<T> {
+impl<T: Real> Packed<T> {
     fn new(state: &State) -> Self {
         let filled = |value: f64| vec![T::of(value); state.len().next_multiple_of(PANEL)];
-        let (mut residual, mut diagonal) = (filled(0.0), filled(0.0));
+        let (mut gradient, mut diagonal) = (filled(0.0), filled(0.0));
         diagonal.iter_mut().zip(&state.diagonal).for_each(|(out, &value)| *out = T::of(value));
-        for (span, window) in state.spans().zip(state.windows()) {
-            let centre = if state.groups == Groups::None { 0.0 } else { window.centre() };
-            span.for_each(|at| residual[at] = T::of(state.residual[at] - centre));
+        for (span, violation) in state.spans().zip(state.violations()) {
+            let centre = if state.groups == Groups::None { 0.0 } else { violation.centre() };
+            span.for_each(|at| gradient[at] = T::of(state.gradient[at] - centre));
         }
-        let rise = state.spans().map(|_| filled(f64::NEG_INFINITY)).collect();
-        let fall = state.spans().map(|_| filled(f64::INFINITY)).collect();
-        let mut lines = Self { residual, diagonal, rise, fall };
-        (0..state.len()).for_each(|at| lines.follow(state, at));
-        lines
+        let i_up = state.spans().map(|_| filled(f64::NEG_INFINITY)).collect();
+        let i_low = state.spans().map(|_| filled(f64::INFINITY)).collect();
+        let mut packed = Self { gradient, diagonal, i_up, i_low };
+        (0..state.len()).for_each(|at| packed.follow(state, at));
+        packed
     }
 
     #[inline(always)]
     fn follow(&mut self, state: &State, at: usize) {
-        self.rise[state.groups.of(at)][at] = T::of(state.rise[at]);
-        self.fall[state.groups.of(at)][at] = T::of(state.fall[at]);
+        self.i_up[state.groups.of(at)][at] = T::of(state.i_up[at]);
+        self.i_low[state.groups.of(at)][at] = T::of(state.i_low[at]);
     }
 }
 
 /// The largest key in each lane so far, and the start of the vector that it came from.
 #[derive(Clone, Copy)]
-struct Best<V> {
+struct ArgMax<V> {
     keys: V,
     starts: V,
 }
 
-impl<V: Lanes> Best<V> {
+impl<V: Lanes> ArgMax<V> {
     #[inline(always)]
     fn new() -> Self {
         Self { keys: V::of(f64::NEG_INFINITY), starts: V::zero() }
@@ -123,63 +126,56 @@ impl<V: Lanes> Best<V> {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Extremes {
-    highest_gain: f64,
-    riser: usize,
-    lowest_loss: f64,
-}
-
 /// A step, and the kernel rows of the variables that it raised and lowered.
 type Change<'a, T> = (f64, &'a [T], &'a [T]);
 
-/// Takes `step · (raised − lowered)` off the residual, and finds one group's extremes.
+/// Takes `step · (raised − lowered)` off the gradient, and finds one group's i, m and M.
 #[inline(always)]
 fn update<V: Lanes>(
-    lines: &mut Lines<V::Scalar>,
+    packed: &mut Packed<V::Scalar>,
     group: usize,
     change: Option<Change<V::Scalar>>,
-) -> Extremes {
-    let len = lines.residual.len();
-    let (rise, fall) = (&lines.rise[group][..len], &lines.fall[group][..len]);
-    let (step, raised, lowered) = change.unwrap_or((0.0, rise, rise));
-    let (mut best, mut lowest, mut start) = (Best::<V>::new(), V::of(f64::INFINITY), V::zero());
-    let offsets = rise.chunks_exact(V::LANES).zip(fall.chunks_exact(V::LANES));
+) -> (usize, Violation) {
+    let len = packed.gradient.len();
+    let (i_up, i_low) = (&packed.i_up[group][..len], &packed.i_low[group][..len]);
+    let (step, raised, lowered) = change.unwrap_or((0.0, i_up, i_up));
+    let (mut best, mut lowest, mut start) = (ArgMax::<V>::new(), V::of(f64::INFINITY), V::zero());
+    let offsets = i_up.chunks_exact(V::LANES).zip(i_low.chunks_exact(V::LANES));
     let rows = raised[..len].chunks_exact(V::LANES).zip(lowered[..len].chunks_exact(V::LANES));
-    for ((out, (rise, fall)), (raised, lowered)) in
-        lines.residual.chunks_exact_mut(V::LANES).zip(offsets).zip(rows)
+    for ((out, (i_up, i_low)), (raised, lowered)) in
+        packed.gradient.chunks_exact_mut(V::LANES).zip(offsets).zip(rows)
     {
-        let mut residual = V::load(out);
+        let mut gradient = V::load(out);
         if change.is_some() {
-            residual = (V::load(lowered) - V::load(raised)).mul_add(V::of(step), residual);
-            residual.store(out);
+            gradient = (V::load(lowered) - V::load(raised)).mul_add(V::of(step), gradient);
+            gradient.store(out);
         }
-        best.offer(residual + V::load(rise), start);
-        lowest = (residual + V::load(fall)).min(lowest);
+        best.offer(gradient + V::load(i_up), start);
+        lowest = (gradient + V::load(i_low)).min(lowest);
         start = start + V::of(V::LANES as f64);
     }
-    let (highest_gain, riser) = best.winner();
-    Extremes { highest_gain, riser, lowest_loss: -(V::zero() - lowest).largest().wide() }
+    let (max_up, i) = best.winner();
+    (i, Violation { max_up, min_low: -(V::zero() - lowest).largest().wide() })
 }
 
-/// The variable to lower that, paired with the riser, gains most.
+/// The variable of I_low whose step with i gains most, bounds aside.
 #[inline(always)]
-fn partner<V: Lanes>(
-    lines: &Lines<V::Scalar>,
+fn select_j<V: Lanes>(
+    packed: &Packed<V::Scalar>,
     group: usize,
-    extremes: Extremes,
-    riser_row: &[V::Scalar],
+    (i, violation): (usize, Violation),
+    row_i: &[V::Scalar],
     flattest: f64,
 ) -> usize {
-    let (gain, own) = (V::of(extremes.highest_gain), V::splat(lines.diagonal[extremes.riser]));
+    let (gain, own) = (V::of(violation.max_up), V::splat(packed.diagonal[i]));
     // Slopes are taken relative to the steepest, so that their squares stay in range.
-    let unit = V::of(1.0 / (extremes.highest_gain - extremes.lowest_loss));
-    let (mut best, mut start) = (Best::<V>::new(), V::zero());
-    let losses =
-        lines.residual.chunks_exact(V::LANES).zip(lines.fall[group].chunks_exact(V::LANES));
-    let curves = lines.diagonal.chunks_exact(V::LANES).zip(riser_row.chunks_exact(V::LANES));
-    for ((residual, fall), (diagonal, shared)) in losses.zip(curves) {
-        let slope = ((gain - (V::load(residual) + V::load(fall))) * unit).max(V::zero());
+    let unit = V::of(1.0 / (violation.max_up - violation.min_low));
+    let (mut best, mut start) = (ArgMax::<V>::new(), V::zero());
+    let low =
+        packed.gradient.chunks_exact(V::LANES).zip(packed.i_low[group].chunks_exact(V::LANES));
+    let curves = packed.diagonal.chunks_exact(V::LANES).zip(row_i.chunks_exact(V::LANES));
+    for ((gradient, i_low), (diagonal, shared)) in low.zip(curves) {
+        let slope = ((gain - (V::load(gradient) + V::load(i_low))) * unit).max(V::zero());
         let curvature = V::load(shared).mul_add(V::of(-2.0), V::load(diagonal) + own);
         best.offer(slope * slope / curvature.max(V::of(flattest)), start);
         start = start + V::of(V::LANES as f64);
@@ -187,7 +183,7 @@ fn partner<V: Lanes>(
     best.winner().1
 }
 
-/// How far to go down a slope: to the bottom, or as far as there is room.
+/// How far to go up a slope: to the top, or as far as there is room.
 #[inline(always)]
 fn step_length(slope: f64, curvature: f64, room: f64) -> f64 {
     if slope < curvature * room { slope / curvature } else { room }
@@ -196,7 +192,7 @@ fn step_length(slope: f64, curvature: f64, room: f64) -> f64 {
 /// Up to `most` steps on pairs. Tells whether the gap is within `tolerance`.
 #[inline(always)]
 fn pair_steps<S: Simd, T: Precision>(
-    (state, lines, block): (&mut State, &mut Lines<T>, &mut Block<T>),
+    (state, packed, block): (&mut State, &mut Packed<T>, &mut Block<T>),
     tolerance: f64,
     most: u64,
     context: Context,
@@ -205,27 +201,25 @@ fn pair_steps<S: Simd, T: Precision>(
     let mut change: Option<(f64, usize, usize)> = None;
     for done in 0..=most {
         let rows = change.map(|(step, i, j)| (step, block.row(i), block.row(j)));
-        let (mut group, mut extremes) = match rows {
-            Some(rows) => (0, update::<T::Vector<S>>(lines, 0, Some(rows))),
-            None => (0, update::<T::Vector<S>>(lines, 0, None)),
+        let (mut group, (mut i, mut violation)) = match rows {
+            Some(rows) => (0, update::<T::Vector<S>>(packed, 0, Some(rows))),
+            None => (0, update::<T::Vector<S>>(packed, 0, None)),
         };
-        let gap = |extremes: Extremes| extremes.highest_gain - extremes.lowest_loss;
-        if lines.rise.len() == 2 {
-            let second = update::<T::Vector<S>>(lines, 1, None);
-            if gap(second) > gap(extremes) {
-                (group, extremes) = (1, second);
+        if packed.i_up.len() == 2 {
+            let second = update::<T::Vector<S>>(packed, 1, None);
+            if second.1.gap() > violation.gap() {
+                (group, (i, violation)) = (1, second);
             }
         }
-        let violated = gap(extremes) > tolerance;
+        let violated = violation.gap() > tolerance;
         if !violated || done == most {
             return Ok((done, !violated));
         }
-        let i = extremes.riser;
         block.ensure(i, &state.rows, context)?;
-        let j = partner::<T::Vector<S>>(lines, group, extremes, block.row(i), flattest);
-        let slope = extremes.highest_gain - (lines.residual[j] + lines.fall[group][j]).wide();
-        let descends = slope > 0.0;
-        if !descends {
+        let j = select_j::<T::Vector<S>>(packed, group, (i, violation), block.row(i), flattest);
+        let slope = violation.max_up - (packed.gradient[j] + packed.i_low[group][j]).wide();
+        let ascends = slope > 0.0;
+        if !ascends {
             return Ok((done, true));
         }
         block.ensure(j, &state.rows, context)?;
@@ -236,8 +230,8 @@ fn pair_steps<S: Simd, T: Precision>(
         let step = step_length(slope, curvature, room);
         state.advance(i, step);
         state.advance(j, -step);
-        lines.follow(state, i);
-        lines.follow(state, j);
+        packed.follow(state, i);
+        packed.follow(state, j);
         change = Some((step, i, j));
     }
     Ok((most, false))
@@ -246,39 +240,39 @@ fn pair_steps<S: Simd, T: Precision>(
 /// The same without a fixed sum, where the worst violator moves alone.
 #[inline(always)]
 fn single_steps<S: Simd, T: Precision>(
-    (state, lines, block): (&mut State, &mut Lines<T>, &mut Block<T>),
+    (state, packed, block): (&mut State, &mut Packed<T>, &mut Block<T>),
     tolerance: f64,
     most: u64,
     context: Context,
 ) -> Result<(u64, bool)> {
-    let zeros = vec![T::ZERO; lines.residual.len()];
-    let mut extremes = update::<T::Vector<S>>(lines, 0, None);
+    let zeros = vec![T::ZERO; packed.gradient.len()];
+    let (mut i, mut violation) = update::<T::Vector<S>>(packed, 0, None);
     for done in 0..most {
-        let (gain, saving) = (extremes.highest_gain.max(0.0), (-extremes.lowest_loss).max(0.0));
+        let (gain, saving) = (violation.max_up.max(0.0), (-violation.min_low).max(0.0));
         if gain + saving <= tolerance {
             return Ok((done, true));
         }
         let upwards = gain >= saving;
-        let mut losses =
-            lines.residual.iter().zip(&lines.fall[0]).map(|(&r, &fall)| (r + fall).wide());
+        let mut low =
+            packed.gradient.iter().zip(&packed.i_low[0]).map(|(&r, &i_low)| (r + i_low).wide());
         let at = match upwards {
-            true => extremes.riser,
-            false => losses.position(|loss| loss == extremes.lowest_loss).unwrap_or(0),
+            true => i,
+            false => low.position(|loss| loss == violation.min_low).unwrap_or(0),
         };
         block.ensure(at, &state.rows, context)?;
         let room = (state.next_stop(at, upwards) - state.beta[at]).abs();
         let length = step_length(gain.max(saving), block.row(at)[at].wide(), room);
         let step = if upwards { length } else { -length };
         state.advance(at, step);
-        lines.follow(state, at);
-        extremes = update::<T::Vector<S>>(lines, 0, Some((step, block.row(at), &zeros)));
+        packed.follow(state, at);
+        (i, violation) = update::<T::Vector<S>>(packed, 0, Some((step, block.row(at), &zeros)));
     }
     Ok((most, false))
 }
 
 dispatch! {
     fn steps<S, T: Precision>(
-        work: (&mut State, &mut Lines<T>, &mut Block<T>),
+        work: (&mut State, &mut Packed<T>, &mut Block<T>),
         tolerance: f64,
         most: u64,
         context: Context,
@@ -291,7 +285,7 @@ dispatch! {
 }
 
 /// Improves `state.beta` until the block's gap is within `tolerance`, or for about `most` steps.
-/// The residual is left as it was. Where pair steps zigzag, Newton steps get a like share of time.
+/// The gradient is left as it was. Where pair steps zigzag, Newton steps get a like share of time.
 pub fn optimise<T: Precision>(
     state: &mut State,
     block: &mut Block<T>,
@@ -299,16 +293,21 @@ pub fn optimise<T: Precision>(
     effort: &mut Effort,
     context: Context,
 ) -> Result<()> {
-    let mut lines = Lines::<T>::new(state);
+    let mut packed = Packed::<T>::new(state);
+    let (first_beta, first_gradient) = (state.beta.clone(), packed.gradient.clone());
     let step_work = 30.0 + 0.04 * (size_of::<T>() * state.len()) as f64;
     let (first, stretch) = (effort.iterations, (state.len() as u64 / 2).max(32));
     effort.credit = effort.credit.min(0.0);
     loop {
-        let (done, finished) = steps((state, &mut lines, block), tolerance, stretch, context)?;
+        let (done, finished) = steps((state, &mut packed, block), tolerance, stretch, context)?;
         effort.iterations += done;
         effort.work += done as f64 * step_work;
         effort.credit += 2.0 * done as f64 * step_work;
         if finished || effort.iterations - first >= most || context.out_of_time() {
+            for (at, (new, old)) in state.beta.iter().zip(first_beta).enumerate() {
+                let slope = (first_gradient[at].wide() + packed.gradient[at].wide()) / 2.0;
+                effort.gain += (new - old) * slope - state.epsilon * (new.abs() - old.abs());
+            }
             return Ok(());
         }
         context.check()?;
@@ -316,16 +315,16 @@ pub fn optimise<T: Precision>(
         if free.len() >= 2 && effort.credit >= newton::least_work(free.len()) {
             free.iter().try_for_each(|&at| block.ensure(at, &state.rows, context))?;
             let before = state.beta.clone();
-            let work = newton::step(state, &free, &lines.residual, block, context)?;
+            let work = newton::step(state, &free, &packed.gradient, block, context)?;
             effort.credit -= work;
             effort.work += work;
-            let mut residual: Vec<f64> = lines.residual.iter().map(|value| value.wide()).collect();
+            let mut gradient: Vec<f64> = packed.gradient.iter().map(|value| value.wide()).collect();
             for &at in &free {
                 let moved = [(0, before[at] - state.beta[at])];
-                crate::kernel::add_rows(&mut residual, &moved, block.row(at), 0);
-                lines.follow(state, at);
+                crate::kernel::add_rows(&mut gradient, &moved, block.row(at), 0);
+                packed.follow(state, at);
             }
-            lines.residual = residual.into_iter().map(T::of).collect();
+            packed.gradient = gradient.into_iter().map(T::of).collect();
         }
     }
 }

@@ -1,7 +1,8 @@
-//! Solves one problem, or a path of problems on the same rows, in the precision that they need.
+//! Solves the dual problem, or a path of them on the same rows (DeCoste and Wagstaff, 2000), in
+//! the precision that they need.
 
-use super::certificate::{self, Doubt};
-use super::descent::{Descent, Goal, Level, Observer};
+use super::certificate::{self, ErrorBound};
+use super::decomposition::{Decomposition, Goal, Subproblem};
 use super::problem::{Groups, Problem};
 use super::progress::Estimate;
 use super::smo::Effort;
@@ -9,14 +10,18 @@ use super::state::{State, largest_gap};
 use crate::kernel::{Precision, Source};
 use crate::linear::{TIE, nearby_corner};
 use crate::simd::Real;
-use crate::{Context, Convergence, Result, Stop, ensure};
+use crate::{Context, Convergence, Error, Result, Stop, ensure};
 
-/// How often a failed check is answered by solving on from the corrected residual.
+/// How often a failed check is answered by solving on from the corrected gradient.
 const REFINEMENTS: usize = 3;
 /// f32 is given up once its rounding is this many tolerances.
 const HOPELESS: f64 = 8.0;
 /// Blocks this small cost the same in either precision.
 const ALWAYS_EXACT: usize = 128;
+/// An update of the gradient takes quadratic time. If the time limit cuts one short, the intercept
+/// comes from this many variables, or as many as take these nanoseconds.
+const SAMPLE: usize = 64;
+const SAMPLE_WORK: f64 = 5e7;
 
 /// What a solver may know and use beside its problem.
 #[derive(Clone, Copy)]
@@ -30,20 +35,29 @@ pub struct Resources<'a> {
 }
 
 struct Engine<'a, T> {
-    descent: Descent<'a, T>,
-    top: Level<'a, T>,
+    decomposition: Decomposition<'a, T>,
+    top: Subproblem<'a, T>,
 }
 
 impl<'a, T: Precision> Engine<'a, T> {
     fn new(resources: Resources<'a>, len: usize, effort: Effort) -> Result<Self> {
-        let descent = Descent::new(resources.source, resources.largest_block, effort);
-        Ok(Self { top: descent.top_level(len, resources.cache_memory)?, descent })
+        let decomposition = Decomposition::new(resources.source, resources.largest_block, effort);
+        Ok(Self { top: decomposition.whole_problem(len, resources.cache_memory)?, decomposition })
     }
 }
 
 enum Stage<'a> {
     Fast(Engine<'a, f32>),
     Exact(Engine<'a, f64>),
+}
+
+impl<'a> Stage<'a> {
+    fn new(is_fast: bool, resources: Resources<'a>, len: usize) -> Result<Self> {
+        match is_fast {
+            true => Engine::new(resources, len, Effort::default()).map(Stage::Fast),
+            false => Engine::new(resources, len, Effort::default()).map(Stage::Exact),
+        }
+    }
 }
 
 macro_rules! with_engine {
@@ -55,12 +69,19 @@ macro_rules! with_engine {
     };
 }
 
+/// It cannot go on after a solve that the time limit stopped.
 pub struct Solver<'a> {
     resources: Resources<'a>,
     pub problem: Problem,
     pub state: State,
+    /// Each group's, after a solve.
+    pub intercepts: [f64; 2],
     stage: Stage<'a>,
-    /// Whether some residuals were corrected, so that they carry the errors of two βs.
+    /// Where the next solve begins, if not at `state`.
+    start: Option<Vec<f64>>,
+    /// On this problem.
+    iterations: u64,
+    /// Whether some of the gradient was corrected, so that it carries the errors of two βs.
     is_mixed: bool,
     /// The tolerance that the state is known to meet.
     certified: f64,
@@ -73,7 +94,6 @@ impl<'a> Solver<'a> {
         problem: Problem,
         mut start: Vec<f64>,
         tolerance: f64,
-        context: Context,
     ) -> Result<Self> {
         let (bounds, len) = (resources.source.bounds(), problem.rows.len());
         let state = State::at_zero(&problem, resources.diagonal);
@@ -83,48 +103,44 @@ impl<'a> Solver<'a> {
              (Standardize), or lower a polynomial's degree or gamma"
         );
         let targets_fit = problem.target.iter().all(|target| target.abs() < 1e12);
-        let stage =
-            match len > ALWAYS_EXACT && bounds.suits_f32() && targets_fit && tolerance >= 1e-6 {
-                true => Stage::Fast(Engine::new(resources, len, Effort::default())?),
-                false => Stage::Exact(Engine::new(resources, len, Effort::default())?),
-            };
-        let mut solver =
-            Self { resources, problem, state, stage, is_mixed: false, certified: f64::INFINITY };
-        solver.problem.make_feasible(&mut start);
-        solver.move_to(start, context)?;
-        Ok(solver)
-    }
-
-    /// Another solver at the same point, with caches of its own.
-    pub fn fork(&self, cache_memory: usize) -> Result<Self> {
-        let (resources, len) = (Resources { cache_memory, ..self.resources }, self.state.len());
-        let mut stage = match self.stage {
-            Stage::Fast(_) => Stage::Fast(Engine::new(resources, len, Effort::default())?),
-            Stage::Exact(_) => Stage::Exact(Engine::new(resources, len, Effort::default())?),
-        };
-        let travel = with_engine!(&self.stage, engine => engine.top.travel);
-        with_engine!(&mut stage, engine => engine.top.travel = travel);
+        let is_fast = len > ALWAYS_EXACT && bounds.suits_f32() && targets_fit && tolerance >= 1e-6;
+        problem.make_feasible(&mut start);
         Ok(Self {
             resources,
-            problem: self.problem.clone(),
-            state: self.state.clone(),
-            stage,
-            ..*self
+            problem,
+            state,
+            intercepts: [0.0; 2],
+            stage: Stage::new(is_fast, resources, len)?,
+            start: Some(start),
+            iterations: 0,
+            is_mixed: false,
+            certified: f64::INFINITY,
         })
     }
 
+    /// Another solver at the same solution, with caches of its own.
+    pub fn fork(&self, cache_memory: usize) -> Result<Self> {
+        let resources = Resources { cache_memory, ..self.resources };
+        let mut stage = Stage::new(self.is_fast(), resources, self.state.len())?;
+        let total_step = with_engine!(&self.stage, engine => engine.top.total_step);
+        with_engine!(&mut stage, engine => engine.top.total_step = total_step);
+        let (problem, state) = (self.problem.clone(), self.state.clone());
+        Ok(Self { resources, problem, state, stage, start: None, ..*self })
+    }
+
     fn move_to(&mut self, beta: Vec<f64>, context: Context) -> Result<()> {
-        let (values, context) = ((0..).zip(beta), context.part(0.0));
-        if with_engine!(&mut self.stage, engine => engine.top.set(&mut self.state, values, context))?
-            > 0
-        {
-            self.certified = f64::INFINITY;
-        }
+        with_engine!(&mut self.stage, engine => {
+            let moves = engine.top.set(&mut self.state, (0..).zip(beta));
+            if !moves.is_empty() {
+                self.certified = f64::INFINITY;
+                engine.top.cache.add(&moves, &mut self.state, context.part(0.0))?;
+            }
+        });
         Ok(())
     }
 
     /// Carries the solution over to a problem with the same rows and target.
-    pub fn continue_with(&mut self, next: Problem, context: Context) -> Result<()> {
+    pub fn continue_with(&mut self, next: Problem) {
         let state = &mut self.state;
         let free = state.free_count();
         let bounded = state.beta.iter().filter(|beta| **beta != 0.0).count().saturating_sub(free);
@@ -137,46 +153,91 @@ impl<'a> Solver<'a> {
                     beta if beta == state.lower[at] => next.lower[at],
                     beta => beta * ratio,
                 };
-                state.residual[at] =
-                    next.target[at] - ratio * (next.target[at] - state.residual[at]);
+                state.gradient[at] =
+                    next.target[at] - ratio * (next.target[at] - state.gradient[at]);
             }
-            with_engine!(&mut self.stage, engine => engine.top.travel *= ratio);
+            with_engine!(&mut self.stage, engine => engine.top.total_step *= ratio);
             self.certified = f64::INFINITY;
         }
         state.lower.copy_from_slice(&next.lower);
         state.upper.copy_from_slice(&next.upper);
         state.epsilon = next.epsilon;
         for at in 0..state.len() {
-            let before = (state.rise[at], state.fall[at]);
+            let before = (state.i_up[at], state.i_low[at]);
             state.set(at, state.beta[at]);
-            if before != (state.rise[at], state.fall[at]) {
+            if before != (state.i_up[at], state.i_low[at]) {
                 self.certified = f64::INFINITY;
             }
         }
         let mut beta = state.beta.clone();
         next.make_feasible(&mut beta);
-        self.problem = next;
-        self.move_to(beta, context)
+        with_engine!(&mut self.stage, engine => engine.top.gap = f64::INFINITY);
+        (self.problem, self.start, self.iterations) = (next, Some(beta), 0);
     }
 
+    /// Never fails for want of time: β is feasible throughout.
     pub fn solve(&mut self, tolerance: f64, context: Context) -> Result<Convergence> {
-        let first = self.iterations();
-        let mut stop = match self.certified <= tolerance {
-            true => Stop::Converged,
-            false => self.solve_and_certify(tolerance, context)?,
+        let (before, timed) = (self.effort().clone(), context.until_overdue());
+        let mut first_objective = f64::NEG_INFINITY;
+        let mut converge = || {
+            self.start.take().map_or(Ok(()), |beta| self.move_to(beta, timed))?;
+            first_objective = self.state.objective(&self.problem.target);
+            let stop = self.solve_and_certify(tolerance, timed)?;
+            match stop == Stop::Converged && self.snap(timed)? {
+                true => self.solve_and_certify(tolerance, timed.part(0.0)),
+                false => Ok(stop),
+            }
         };
-        if stop == Stop::Converged && self.snap(context)? {
-            stop = self.solve_and_certify(tolerance, context.part(0.0))?;
-        }
-        let objective = self.state.objective(&self.problem.target);
+        let (stop, gap, objective) = match converge() {
+            Err(Error::Timeout) => {
+                self.estimate_intercepts(context.without_cutoff().part(0.0))?;
+                let gap = with_engine!(&self.stage, engine => engine.top.gap);
+                (Stop::TimeLimit, gap, first_objective + self.effort().gain - before.gain)
+            }
+            stop => {
+                self.intercepts = self.state.intercepts();
+                let gap = largest_gap(&self.state.violations());
+                (stop?, gap, self.state.objective(&self.problem.target))
+            }
+        };
         ensure!(
-            self.state.residual.iter().all(|residual| residual.is_finite())
+            self.state.gradient.iter().all(|gradient| gradient.is_finite())
                 && self.problem.sums[0].abs() < 1e307,
             "overflow: C, the weights and the kernel's values are together too large for 64-bit \
              floats; lower C, or scale the data (Standardize)"
         );
-        let gap = largest_gap(&self.state.windows());
-        Ok(Convergence { stop, gap, iterations: self.iterations() - first, objective })
+        self.iterations += self.effort().iterations - before.iterations;
+        Ok(Convergence { stop, gap, iterations: self.iterations, objective })
+    }
+
+    /// Without the whole gradient. Given the weights, the primal's best intercept is the quantile
+    /// of the gradient that leaves above it as much of the boxes as β fills.
+    fn estimate_intercepts(&mut self, context: Context) -> Result<()> {
+        let (source, state) = (self.resources.source, &mut self.state);
+        let support = state.beta.iter().filter(|beta| **beta != 0.0).count();
+        let size = ((SAMPLE_WORK / (source.cost() * support as f64)) as usize).clamp(4, SAMPLE);
+        for (group, span) in state.spans().enumerate().filter(|(_, span)| !span.is_empty()) {
+            // Near the optimum the free variables all tell the same, so they are the better sample.
+            let free: Vec<usize> = span.clone().filter(|&at| state.is_free(at)).collect();
+            let pool = if free.len() >= 8 { free } else { span.collect() };
+            let total = |of: &[f64]| pool.iter().map(|&at| of[at] - state.lower[at]).sum::<f64>();
+            let filled = total(&state.beta) / total(&state.upper);
+            let sample: Vec<_> = pool.iter().copied().step_by(pool.len().div_ceil(size)).collect();
+            certificate::recompute(source, (state, &self.problem.target), &sample, context)?;
+            let kink = |at: usize| if state.is_free(at) { state.i_up[at] } else { 0.0 };
+            let mut found: Vec<_> =
+                sample.iter().map(|&at| state.gradient[at] + kink(at)).collect();
+            found.sort_by(|a, b| b.total_cmp(a));
+            let quantile = found[((filled * found.len() as f64) as usize).min(found.len() - 1)];
+            self.intercepts[group] = if state.groups == Groups::None { 0.0 } else { quantile };
+        }
+        Ok(())
+    }
+
+    /// The machine's: with two groups, it lies midway between theirs.
+    pub fn intercept(&self) -> f64 {
+        let [first, second] = self.intercepts;
+        if matches!(self.state.groups, Groups::Two(_)) { (first + second) / 2.0 } else { first }
     }
 
     /// Puts a group's variables on their bounds if only the rounding of its sum holds any off.
@@ -193,7 +254,7 @@ impl<'a> Solver<'a> {
         snapped.map_or(Ok(false), |beta| self.move_to(beta, context).map(|()| true))
     }
 
-    /// The rounding of a residual that is computed afresh, below which no check can see.
+    /// The rounding of a gradient that is computed afresh, below which no check can see.
     pub fn noise(&self) -> f64 {
         let size = self.state.beta.iter().fold(0.0, |size: f64, beta| size.hypot(*beta));
         f64::ROUNDING * (4.0 * self.largest_target() + self.source().bounds().largest * size)
@@ -207,42 +268,45 @@ impl<'a> Solver<'a> {
         self.resources.source
     }
 
-    fn iterations(&self) -> u64 {
-        with_engine!(&self.stage, engine => engine.descent.effort.iterations)
+    fn is_fast(&self) -> bool {
+        matches!(self.stage, Stage::Fast(_))
+    }
+
+    fn effort(&self) -> &Effort {
+        with_engine!(&self.stage, engine => &engine.decomposition.effort)
     }
 
     fn solve_and_certify(&mut self, tolerance: f64, context: Context) -> Result<Stop> {
-        let (source, len) = (self.resources.source, self.state.len());
-        let largest_target = self.largest_target();
-        let goal = Goal {
-            gap: tolerance,
-            outside: 0.0,
-            least_noise: 4.0 * f64::ROUNDING * largest_target,
-            last_iteration: self.iterations() + 20_000_000 + 10_000 * len as u64,
-            most_noise: f64::INFINITY,
-        };
-        let target = self.problem.target.clone();
-        let mut progress = Estimate::new(&target, tolerance, self.iterations(), context);
+        if self.certified <= tolerance {
+            return Ok(Stop::Converged);
+        }
+        let (source, first, len) = (self.source(), self.effort().iterations, self.state.len());
+        let (target, largest_target) = (self.problem.target.clone(), self.largest_target());
+        let mut progress = Estimate::new(&target, tolerance, first, context);
         let (mut failures, context) = (0, context.part(0.0));
         loop {
-            let observer: Observer = &mut |state, gap, done| progress.observe(state, gap, done);
-            let is_fast = matches!(self.stage, Stage::Fast(_));
-            let goal =
-                if is_fast { Goal { most_noise: HOPELESS * tolerance, ..goal } } else { goal };
-            let (stop, travel) = with_engine!(&mut self.stage, engine => {
-                let stop = engine.descent.run(&mut engine.top, &mut self.state, goal, observer, context)?;
-                (stop, engine.top.travel)
+            let goal = Goal {
+                gap: tolerance,
+                outside: 0.0,
+                least_noise: 4.0 * f64::ROUNDING * largest_target,
+                last_iteration: first + 20_000_000 + 10_000 * len as u64,
+                most_noise: if self.is_fast() { HOPELESS * tolerance } else { f64::INFINITY },
+            };
+            let (stop, total_step) = with_engine!(&mut self.stage, engine => {
+                let Engine { decomposition, top } = engine;
+                let stop = decomposition.run(top, &mut self.state, goal, &mut progress, context)?;
+                (stop, top.total_step)
             });
             if stop == Stop::Converged {
                 let largest = source.bounds().largest;
-                let doubt = Doubt {
-                    fixed: 64.0 * f64::ROUNDING * (largest_target + largest * travel),
-                    rounded_share: f64::from(is_fast) * (1.0 + f64::from(self.is_mixed)),
+                let bound = ErrorBound {
+                    fixed: 64.0 * f64::ROUNDING * (largest_target + largest * total_step),
+                    rounded_share: f64::from(self.is_fast()) * (1.0 + f64::from(self.is_mixed)),
                 };
-                let before = self.state.residual.clone();
-                let solved = (&mut self.state, &self.problem.target[..]);
-                let holds = certificate::certify(source, solved, doubt, tolerance, context)?;
-                self.is_mixed |= before != self.state.residual;
+                let before = self.state.gradient.clone();
+                let solved = (&mut self.state, &target[..]);
+                let holds = certificate::certify(source, solved, bound, tolerance, context)?;
+                self.is_mixed |= before != self.state.gradient;
                 if holds {
                     if self.noise() > tolerance {
                         return Ok(Stop::Precision);
@@ -257,23 +321,14 @@ impl<'a> Solver<'a> {
             } else if stop != Stop::Precision {
                 return Ok(stop);
             }
-            if !is_fast {
-                return Ok(Stop::Precision);
-            }
-            self.go_exact(context)?;
-            failures = 0;
+            let Stage::Fast(fast) = &self.stage else { return Ok(Stop::Precision) };
+            let mut exact = Engine::new(self.resources, len, self.effort().clone())?;
+            exact.decomposition.block_size = fast.decomposition.block_size;
+            exact.top.gap = fast.top.gap;
+            (self.stage, self.is_mixed, failures) = (Stage::Exact(exact), false, 0);
+            let beta = std::mem::replace(&mut self.state.beta, vec![0.0; len]);
+            self.state.gradient.copy_from_slice(&target);
+            self.move_to(beta, context)?;
         }
-    }
-
-    fn go_exact(&mut self, context: Context) -> Result<()> {
-        let (effort, block_size) = with_engine!(&self.stage, engine => (engine.descent.effort.clone(), engine.descent.block_size));
-        let mut engine = Engine::new(self.resources, self.state.len(), effort)?;
-        engine.descent.block_size = block_size;
-        self.stage = Stage::Exact(engine);
-        let beta = self.state.beta.clone();
-        self.state.beta.fill(0.0);
-        self.state.residual.copy_from_slice(&self.problem.target);
-        self.is_mixed = false;
-        self.move_to(beta, context)
     }
 }

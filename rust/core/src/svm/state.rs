@@ -1,4 +1,5 @@
-//! Some of a problem's variables: their values, and how far each is from optimal.
+//! Some of a problem's variables, with the gradient and the optimality conditions there
+//! (Keerthi, Shevade, Bhattacharyya and Murthy, 2001).
 
 use super::problem::{Groups, Problem};
 use crate::dispatch;
@@ -12,40 +13,41 @@ pub struct State {
     pub lower: Vec<f64>,
     pub upper: Vec<f64>,
     pub beta: Vec<f64>,
-    /// target − Kβ.
-    pub residual: Vec<f64>,
-    /// `residual + rise` is the gain from raising a variable; −∞ at its upper bound.
-    pub rise: Vec<f64>,
-    /// `residual + fall` is the loss from lowering it; +∞ at its lower bound.
-    pub fall: Vec<f64>,
+    /// target − Kβ, the gradient of D's smooth part: LIBSVM's −y·∇f.
+    pub gradient: Vec<f64>,
+    /// `gradient + i_up` is D's derivative upwards; −∞ outside I_up, the variables that can rise.
+    pub i_up: Vec<f64>,
+    /// `gradient + i_low` is D's derivative from below; +∞ outside I_low, those that can fall.
+    pub i_low: Vec<f64>,
     pub epsilon: f64,
     pub groups: Groups,
 }
 
-/// A group is optimal when no gain passes any loss; its intercept lies between the two.
+/// The maximal violating pair's m, the largest derivative in I_up, and M, the least in I_low.
+/// A group is optimal when m ≤ M, and its intercept lies between the two.
 #[derive(Clone, Copy)]
-pub struct Window {
-    pub highest_gain: f64,
-    pub lowest_loss: f64,
+pub struct Violation {
+    pub max_up: f64,
+    pub min_low: f64,
 }
 
-impl Window {
+impl Violation {
     pub fn gap(self) -> f64 {
-        (self.highest_gain - self.lowest_loss).max(0.0)
+        (self.max_up - self.min_low).max(0.0)
     }
 
     pub fn centre(self) -> f64 {
-        match (self.highest_gain.is_finite(), self.lowest_loss.is_finite()) {
-            (true, true) => self.highest_gain / 2.0 + self.lowest_loss / 2.0,
-            (true, false) => self.highest_gain,
-            (false, true) => self.lowest_loss,
+        match (self.max_up.is_finite(), self.min_low.is_finite()) {
+            (true, true) => self.max_up / 2.0 + self.min_low / 2.0,
+            (true, false) => self.max_up,
+            (false, true) => self.min_low,
             (false, false) => 0.0,
         }
     }
 }
 
-pub fn largest_gap(windows: &[Window]) -> f64 {
-    windows.iter().map(|window| window.gap()).fold(0.0, f64::max)
+pub fn largest_gap(violations: &[Violation]) -> f64 {
+    violations.iter().map(|violation| violation.gap()).fold(0.0, f64::max)
 }
 
 impl State {
@@ -57,9 +59,9 @@ impl State {
             diagonal: problem.rows.iter().map(|&row| diagonal[row as usize]).collect(),
             lower: problem.lower.clone(),
             upper: problem.upper.clone(),
-            residual: problem.target.clone(),
-            rise: zeros.clone(),
-            fall: zeros.clone(),
+            gradient: problem.target.clone(),
+            i_up: zeros.clone(),
+            i_low: zeros.clone(),
             beta: zeros,
             epsilon: problem.epsilon,
             groups: problem.groups,
@@ -72,23 +74,23 @@ impl State {
         self.rows.len()
     }
 
-    /// Leaves the residual to the caller.
+    /// Leaves the gradient to the caller.
     #[inline(always)]
     pub fn set(&mut self, at: usize, beta: f64) {
         let slope = |is_positive: bool| if is_positive { -self.epsilon } else { self.epsilon };
-        self.rise[at] = if beta < self.upper[at] { slope(beta >= 0.0) } else { f64::NEG_INFINITY };
-        self.fall[at] = if beta > self.lower[at] { slope(beta > 0.0) } else { f64::INFINITY };
+        self.i_up[at] = if beta < self.upper[at] { slope(beta >= 0.0) } else { f64::NEG_INFINITY };
+        self.i_low[at] = if beta > self.lower[at] { slope(beta > 0.0) } else { f64::INFINITY };
         self.beta[at] = beta;
     }
 
     /// Whether the objective is smooth in this variable here.
     #[inline(always)]
     pub fn is_free(&self, at: usize) -> bool {
-        self.rise[at] == self.fall[at]
+        self.i_up[at] == self.i_low[at]
     }
 
     pub fn free_count(&self) -> usize {
-        self.rise.iter().zip(&self.fall).filter(|(rise, fall)| rise == fall).count()
+        self.i_up.iter().zip(&self.i_low).filter(|(i_up, i_low)| i_up == i_low).count()
     }
 
     /// The first bound or kink in a direction.
@@ -120,9 +122,9 @@ impl State {
             lower: pick(&self.lower),
             upper: pick(&self.upper),
             beta: pick(&self.beta),
-            residual: pick(&self.residual),
-            rise: pick(&self.rise),
-            fall: pick(&self.fall),
+            gradient: pick(&self.gradient),
+            i_up: pick(&self.i_up),
+            i_low: pick(&self.i_low),
             epsilon: self.epsilon,
             groups: match self.groups {
                 Groups::Two(split) => {
@@ -137,43 +139,37 @@ impl State {
         self.groups.spans(self.len())
     }
 
-    /// A window that nothing has widened yet. Without a fixed sum the intercept is zero.
-    pub fn empty_window(&self) -> Window {
+    /// The m and M of no variables. Without a fixed sum the intercept is zero.
+    pub fn no_violation(&self) -> Violation {
         let far = if self.groups == Groups::None { 0.0 } else { f64::INFINITY };
-        Window { highest_gain: -far, lowest_loss: far }
+        Violation { max_up: -far, min_low: far }
     }
 
-    pub fn windows(&self) -> Vec<Window> {
-        self.spans().map(|span| widened(self.empty_window(), self, span)).collect()
+    pub fn violations(&self) -> Vec<Violation> {
+        self.spans().map(|span| widened(self.no_violation(), self, span)).collect()
     }
 
-    /// Each group's: the mean over its free variables, or else the middle of its window.
+    /// Each group's: the mean over its free variables, or else midway between its m and M.
     pub fn intercepts(&self) -> [f64; 2] {
         let mut intercepts = [0.0; 2];
         if self.groups != Groups::None {
-            for ((intercept, span), window) in
-                intercepts.iter_mut().zip(self.spans()).zip(self.windows())
+            for ((intercept, span), violation) in
+                intercepts.iter_mut().zip(self.spans()).zip(self.violations())
             {
                 let free = span.filter(|&at| self.is_free(at));
                 let offsets =
-                    free.clone().map(|at| self.residual[at] + self.rise[at] - window.centre());
-                *intercept = window.centre() + offsets.sum::<f64>() / free.count().max(1) as f64;
+                    free.clone().map(|at| self.gradient[at] + self.i_up[at] - violation.centre());
+                *intercept = violation.centre() + offsets.sum::<f64>() / free.count().max(1) as f64;
             }
         }
         intercepts
     }
 
-    /// The machine's: with two groups, it lies midway between theirs.
-    pub fn intercept(&self) -> f64 {
-        let [first, second] = self.intercepts();
-        if matches!(self.groups, Groups::Two(_)) { (first + second) / 2.0 } else { first }
-    }
-
-    /// The value of the dual problem, which rises to the primal's optimum.
+    /// D, which rises to the primal's optimum.
     pub fn objective(&self, target: &[f64]) -> f64 {
-        let terms = self.beta.iter().zip(&self.residual).zip(target);
-        terms.fold(0.0, |sum, ((beta, residual), target)| {
-            sum + beta * (target + residual) / 2.0 - self.epsilon * beta.abs()
+        let terms = self.beta.iter().zip(&self.gradient).zip(target);
+        terms.fold(0.0, |sum, ((beta, gradient), target)| {
+            sum + beta * (target + gradient) / 2.0 - self.epsilon * beta.abs()
         })
     }
 
@@ -181,32 +177,32 @@ impl State {
     pub fn duality_gap(&self) -> f64 {
         let intercepts = self.intercepts();
         let shortfall = |at: usize| {
-            let excess = self.residual[at] - intercepts[self.groups.of(at)];
-            (excess + self.rise[at]).max(0.0) * (self.upper[at] - self.beta[at])
-                + (-excess - self.fall[at]).max(0.0) * (self.beta[at] - self.lower[at])
+            let excess = self.gradient[at] - intercepts[self.groups.of(at)];
+            (excess + self.i_up[at]).max(0.0) * (self.upper[at] - self.beta[at])
+                + (-excess - self.i_low[at]).max(0.0) * (self.beta[at] - self.lower[at])
         };
         (0..self.len()).map(shortfall).sum()
     }
 }
 
-/// The gains and losses of one vector of the variables in `span`.
+/// The derivatives over I_up and I_low, for one vector of the variables before `end`.
 #[inline(always)]
-pub fn gains_and_losses<S: Simd>(state: &State, at: usize, end: usize) -> (S::F64, S::F64) {
-    let residual = load_padded::<S>(&state.residual[..end], at, 0.0);
+pub fn derivatives<S: Simd>(state: &State, at: usize, end: usize) -> (S::F64, S::F64) {
+    let gradient = load_padded::<S>(&state.gradient[..end], at, 0.0);
     (
-        residual + load_padded::<S>(&state.rise[..end], at, f64::NEG_INFINITY),
-        residual + load_padded::<S>(&state.fall[..end], at, f64::INFINITY),
+        gradient + load_padded::<S>(&state.i_up[..end], at, f64::NEG_INFINITY),
+        gradient + load_padded::<S>(&state.i_low[..end], at, f64::INFINITY),
     )
 }
 
 dispatch! {
-    fn widened<S>(window: Window, state: &State, span: Range<usize>) -> Window {
-        let mut highest = S::F64::splat(window.highest_gain);
-        let mut lowest = S::F64::splat(window.lowest_loss);
+    fn widened<S>(violation: Violation, state: &State, span: Range<usize>) -> Violation {
+        let mut highest = S::F64::splat(violation.max_up);
+        let mut lowest = S::F64::splat(violation.min_low);
         for at in span.clone().step_by(S::F64::LANES) {
-            let (gains, losses) = gains_and_losses::<S>(state, at, span.end);
-            (highest, lowest) = (gains.max(highest), losses.min(lowest));
+            let (up, low) = derivatives::<S>(state, at, span.end);
+            (highest, lowest) = (up.max(highest), low.min(lowest));
         }
-        Window { highest_gain: highest.largest(), lowest_loss: -(S::F64::zero() - lowest).largest() }
+        Violation { max_up: highest.largest(), min_low: -(S::F64::zero() - lowest).largest() }
     }
 }

@@ -20,69 +20,53 @@ pub fn for_fitted_values(fitted: impl Iterator<Item = f64> + Clone) -> f64 {
     (OF_DEVIATION * deviation).max(FLAT * mean.abs())
 }
 
-/// Solves on until the violation is small beside a regression's fitted values. Returns the
-/// tolerance that was met.
-pub fn to_fitted_values(
-    solver: &mut Solver,
-    tolerance: f64,
-    convergence: Convergence,
-    context: Context,
-) -> Result<(Convergence, f64)> {
-    let wanted = |solver: &Solver| {
-        let intercept = solver.state.intercept();
-        Ok(for_fitted_values(sums(solver).map(|sum| sum + intercept)))
+/// The same for a one-class machine, whose scores may be on any scale, as a share of `tol`.
+fn for_region(solver: &Solver) -> Result<f64> {
+    let (state, total) = (&solver.state, solver.problem.sums[0]);
+    let mean = |values: &[f64]| -> f64 {
+        state.beta.iter().zip(values).map(|(beta, value)| beta / total * value).sum()
     };
-    tightened(solver, tolerance, convergence, wanted, context)
+    // What the support rows score above a row that is like none of them.
+    let height = mean(&state.gradient).abs();
+    ensure!(
+        height > LEAST_MARGIN * typical_diagonal(solver) * total,
+        "OneClassSVM: the rows surround the origin of the kernel's space, as centred rows do \
+         under Linear(), so the best weights are zero and no row would be flagged; use \
+         kernel=Gaussian()"
+    );
+    // Under a narrow kernel every row lies on the boundary, and the scores have no deviation.
+    let scatter = total * mean(&state.diagonal) - height;
+    Ok(height.min(mean_and_deviation(sums(solver)).1.max(0.1 * scatter)))
 }
 
-/// The same for a one-class machine, whose scores may be on any scale.
-pub fn to_region(
+/// Solves on until the violation is small beside the scores of a one-class machine or a
+/// regression. Returns the tolerance that was met.
+pub fn to_scores(
     solver: &mut Solver,
-    tolerance: f64,
-    convergence: Convergence,
+    is_region: bool,
+    asked: f64,
+    convergence: &mut Convergence,
     context: Context,
-) -> Result<(Convergence, f64)> {
-    let wanted = |solver: &Solver| {
-        let (state, total) = (&solver.state, solver.problem.sums[0]);
-        let mean = |values: &[f64]| -> f64 {
-            state.beta.iter().zip(values).map(|(beta, value)| beta / total * value).sum()
-        };
-        // What the support rows score above a row that is like none of them.
-        let height = mean(&state.residual).abs();
-        ensure!(
-            height > LEAST_MARGIN * typical_diagonal(solver) * total,
-            "OneClassSVM: the rows surround the origin of the kernel's space, as centred rows do \
-             under Linear(), so the best weights are zero and no row would be flagged; use \
-             kernel=Gaussian()"
-        );
-        // Under a narrow kernel every row lies on the boundary, and the scores have no deviation.
-        let scatter = total * mean(&state.diagonal) - height;
-        Ok(tolerance * height.min(mean_and_deviation(sums(solver)).1.max(0.1 * scatter)))
-    };
-    tightened(solver, tolerance, convergence, wanted, context)
-}
-
-fn tightened(
-    solver: &mut Solver,
-    mut tolerance: f64,
-    mut convergence: Convergence,
-    wanted: impl Fn(&Solver) -> Result<f64>,
-    context: Context,
-) -> Result<(Convergence, f64)> {
+) -> Result<f64> {
+    let mut tolerance = asked;
     while !matches!(convergence.stop, Stop::TimeLimit | Stop::IterationLimit) {
-        let wanted = wanted(solver)?.max(1000.0 * solver.noise());
+        let wanted = match is_region {
+            true => asked * for_region(solver)?,
+            false => for_fitted_values(sums(solver).map(|sum| sum + solver.intercept())),
+        };
+        let wanted = wanted.max(1000.0 * solver.noise());
         if tolerance <= wanted || convergence.stop != Stop::Converged {
             break;
         }
         tolerance = (0.8 * wanted).max(tolerance / LARGEST_CUT);
-        convergence = solve_on(solver, tolerance, convergence, context)?;
+        *convergence = solver.solve(tolerance, context)?;
     }
-    Ok((convergence, tolerance))
+    Ok(tolerance)
 }
 
 /// Kβ, for each variable.
 fn sums(solver: &Solver) -> impl Iterator<Item = f64> + Clone {
-    solver.problem.target.iter().zip(&solver.state.residual).map(|(target, it)| target - it)
+    solver.problem.target.iter().zip(&solver.state.gradient).map(|(target, it)| target - it)
 }
 
 fn mean_and_deviation(values: impl Iterator<Item = f64> + Clone) -> (f64, f64) {
@@ -101,14 +85,14 @@ fn typical_diagonal(solver: &Solver) -> f64 {
 pub fn to_margin(
     solver: &mut Solver,
     setting: Setting,
-    mut convergence: Convergence,
+    convergence: &mut Convergence,
     context: Context,
-) -> Result<(Convergence, f64)> {
+) -> Result<f64> {
     let largest_beta = solver.state.beta.iter().fold(0.0, |most: f64, beta| most.max(beta.abs()));
     let least = (LEAST_MARGIN * typical_diagonal(solver) * largest_beta).max(f64::MIN_POSITIVE);
     let (mut tolerance, mut was_eased) = (setting.tolerance, false);
     loop {
-        let [first, second] = solver.state.intercepts();
+        let [first, second] = solver.intercepts;
         let margin = (second - first) / 2.0;
         let is_tight = tolerance <= setting.tolerance * margin;
         // Large features make a wide margin, which needs less than the tolerance that failed.
@@ -117,7 +101,7 @@ pub fn to_margin(
             && tolerance < 0.4 * setting.tolerance * margin
         {
             tolerance = 0.8 * setting.tolerance * margin;
-            convergence = solve_on(solver, tolerance, convergence, context)?;
+            *convergence = solver.solve(tolerance, context)?;
             continue;
         }
         let is_decided =
@@ -134,19 +118,10 @@ pub fn to_margin(
             if !is_tight && convergence.stop == Stop::Converged {
                 convergence.stop = Stop::Precision;
             }
-            return Ok((Convergence { gap: convergence.gap / margin, ..convergence }, margin));
+            convergence.gap /= margin;
+            return Ok(margin);
         }
-        tolerance = (0.8 * setting.tolerance * margin).max(tolerance / 1000.0);
-        convergence = solve_on(solver, tolerance, convergence, context)?;
+        tolerance = (0.8 * setting.tolerance * margin).max(tolerance / LARGEST_CUT);
+        *convergence = solver.solve(tolerance, context)?;
     }
-}
-
-fn solve_on(
-    solver: &mut Solver,
-    tolerance: f64,
-    earlier: Convergence,
-    context: Context,
-) -> Result<Convergence> {
-    let later = solver.solve(tolerance, context)?;
-    Ok(Convergence { iterations: earlier.iterations + later.iterations, ..later })
 }

@@ -1,250 +1,329 @@
 //! Many fits at once: every fold, kernel and pair of classes, each along its path of settings.
 
-use super::descent::{block_bytes, largest_block};
+use super::coefficients::{coefficients, support, terms_by_machine};
+use super::decomposition::{block_bytes, largest_block};
 use super::formulation::{Examples, Formulation, Machine, Setting};
-use super::leave_out::{self, Refit};
-use super::linear_route;
 use super::solver::{Resources, Solver};
 use super::units::Units;
 use super::votes::{class_scores, pairs};
+use super::{leave_out, linear_route};
 use crate::kernel::{Combination, Source, Term};
+use crate::memory::{Growth, filled, require};
 use crate::storage::Matrix;
-use crate::{Context, Convergence, Result};
-use std::collections::HashMap;
+use crate::{Context, Convergence, Error, Result, Stop};
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+const MACHINES: &str = "the machines, one for each pair of classes (OneVsRest has far fewer),";
 
 /// Fits of one kernel on one set of weighted rows.
-pub struct Training<'a> {
+pub struct Request {
     pub formulation: Formulation,
-    pub source: &'a dyn Source,
+    pub source: Arc<dyn Source>,
     /// For each row of the source.
-    pub diagonal: &'a [f64],
+    pub diagonal: Vec<f64>,
+    /// The source's rows, if its kernel is linear and the linear solvers are to take its place.
+    pub vectors: Option<Matrix>,
     /// With classes, each target is a class's number.
     pub examples: Examples,
-    /// Of a regression's target.
-    pub spread: f64,
     /// Zero where there are none.
     pub classes: usize,
+    /// Of a regression's target.
+    pub spread: f64,
     /// Solved in this order, each from the one before.
     pub settings: Vec<Setting>,
-    /// For each machine, an earlier one's terms by increasing row; or empty.
-    pub start: Vec<Vec<Term>>,
+    /// An earlier fit's support, in order, and its coefficients.
+    pub start: Option<(Vec<u32>, Matrix)>,
     /// Rows to score.
     pub test: Vec<u32>,
     /// Whether each training row among them is scored by a fit without it.
     pub leaves_out: bool,
-    /// The source's rows, if its kernel is linear and the linear solvers are to take its place.
-    pub vectors: Option<&'a Matrix>,
+    /// Otherwise a fit is wanted only for its scores.
+    pub keeps_machines: bool,
 }
 
-/// The result of one setting.
+/// The result of one setting. It has a machine for each pair of classes, or else one.
 pub struct Fit {
-    /// One for each pair of classes, or else one.
-    pub machines: Vec<Machine>,
     /// Of every solve behind this fit.
     pub convergence: Convergence,
     /// The least that any machine was solved to.
     pub tolerance: f64,
     /// For each test row a score, or with many classes one for each.
     pub scores: Vec<f64>,
+    pub support_count: usize,
+    /// The rest is empty unless the machines are kept.
+    pub support: Vec<u32>,
+    /// Support rows by machines.
+    pub coefficients: Matrix,
+    pub intercepts: Vec<f64>,
+    /// For each machine: whether it converged, and its gap, iterations and objective.
+    pub statistics: Vec<[f64; 4]>,
 }
 
-/// One machine of a training along all its settings.
-type Path = Vec<(Machine, Vec<Refit>)>;
+/// What the machines of a request share.
+struct Plan<'a> {
+    request: &'a Request,
+    /// Each class's positions among the examples.
+    members: Vec<Vec<usize>>,
+    /// For each machine, an earlier one's terms; or empty.
+    start: Vec<Vec<Term>>,
+    /// For each row of the source, in leave-one-out.
+    is_tested: Vec<bool>,
+}
 
-/// The share of a score's tolerance that f32 values may use up.
-const SCORE_ERROR: f64 = 0.25;
+impl<'a> Plan<'a> {
+    fn new(request: &'a Request, context: Context) -> Result<Self> {
+        let mut members = vec![Vec::new(); request.classes];
+        for (at, &class) in request.examples.target.iter().enumerate() {
+            members.get_mut(class as usize).into_iter().for_each(|members| members.push(at));
+        }
+        let start = match &request.start {
+            Some((support, coefficients)) => terms_by_machine(support, coefficients, context)?,
+            None => Vec::new(),
+        };
+        let mut is_tested = Vec::new();
+        if request.leaves_out {
+            is_tested.resize(request.source.shape().0, false);
+            request.test.iter().for_each(|&row| is_tested[row as usize] = true);
+        }
+        Ok(Self { request, members, start, is_tested })
+    }
 
-impl Training<'_> {
     fn machine_count(&self) -> usize {
-        (self.classes * self.classes.saturating_sub(1) / 2).max(1)
+        (self.members.len() * self.members.len().saturating_sub(1) / 2).max(1)
+    }
+
+    /// No machine has more rows.
+    fn largest_machine(&self) -> usize {
+        let largest = self.members.iter().map(Vec::len).max().unwrap_or(usize::MAX);
+        self.request.examples.rows.len().min(largest.saturating_mul(2))
+    }
+
+    /// Nominal nanoseconds.
+    fn least_work(&self) -> f64 {
+        let Request { examples, classes, settings, source, .. } = self.request;
+        let size = 2.0 * examples.rows.len() as f64 / (*classes).max(2) as f64;
+        (self.machine_count() * settings.len()) as f64 * size * (300.0 + size * source.cost())
     }
 
     /// A pair's examples, and the sign that makes its machine favour the later class. The class of
     /// the first row leads whatever its name, so that renaming classes changes no bit.
-    fn pair(&self, earlier: &[usize], later: &[usize]) -> (Examples, f64) {
-        let first_row = |members: &[usize]| members.iter().map(|&at| self.examples.rows[at]).min();
+    fn pair(&self, (earlier, later): (usize, usize)) -> (Examples, f64) {
+        let (all, earlier, later) =
+            (&self.request.examples, &self.members[earlier], &self.members[later]);
+        let first_row = |members: &[usize]| members.iter().map(|&at| all.rows[at]).min();
         let (sign, sides) = match first_row(later) < first_row(earlier) {
             true => (1.0, [later, earlier]),
             false => (-1.0, [earlier, later]),
         };
         let mut examples = Examples::default();
         for (members, target) in sides.into_iter().zip([1.0, -1.0]) {
-            examples.rows.extend(members.iter().map(|&at| self.examples.rows[at]));
-            examples.weights.extend(members.iter().map(|&at| self.examples.weights[at]));
+            examples.rows.extend(members.iter().map(|&at| all.rows[at]));
+            examples.weights.extend(members.iter().map(|&at| all.weights[at]));
             examples.target.resize(examples.rows.len(), target);
         }
         (examples, sign)
     }
 
+    /// One machine under each setting, until time runs out.
     fn path(
         &self,
-        (examples, sign): (&Examples, f64),
-        start: &[Term],
-        resources: Resources,
+        (number, pair): (usize, (usize, usize)),
+        (largest_block, cache_memory): (usize, usize),
         context: Context,
-    ) -> Result<Path> {
-        let (formulation, step) =
-            (self.formulation, context.part(1.0 / self.settings.len() as f64));
-        let units = Units::of(formulation, &examples.weights, self.spread, &self.settings);
+    ) -> Result<Vec<Machine>> {
+        let Request { formulation, source, diagonal, settings, spread, .. } = self.request;
+        let pair = (!self.members.is_empty()).then(|| self.pair(pair));
+        let (examples, sign) =
+            pair.as_ref().map_or((&self.request.examples, 1.0), |it| (&it.0, it.1));
+        let units = Units::of(*formulation, &examples.weights, *spread, settings);
         let examples = &units.examples(examples);
-        let settings: Vec<_> = self.settings.iter().map(|&it| units.setting(it)).collect();
+        let settings: Vec<_> = settings.iter().map(|&it| units.setting(it)).collect();
         let problem = formulation.problem(examples, settings[0]);
+        let start = self.start.get(number).map_or(&[][..], Vec::as_slice);
         let beta = formulation.start(&problem, |row| {
             let found = start.binary_search_by_key(&row, |term| term.0);
             found.map_or(0.0, |at| sign * start[at].1 / units.score)
         });
-        if let Some(vectors) = self.vectors {
-            let machines =
-                linear_route::machines(vectors, formulation, examples, &settings, beta, context)?;
-            return Ok(machines.into_iter().map(|it| (units.machine(it, sign), vec![])).collect());
-        }
-        let tolerance = settings.iter().map(|it| it.tolerance).fold(f64::INFINITY, f64::min);
-        let mut solver = Solver::new(resources, problem, beta, tolerance, context)?;
         let mut path = Vec::new();
-        for (number, &setting) in settings.iter().enumerate() {
-            if number > 0 {
-                solver.continue_with(formulation.problem(examples, setting), context)?;
+        if let Some(rows) = &self.request.vectors {
+            path = linear_route::machines(rows, *formulation, examples, &settings, beta, context)?;
+        } else {
+            let resources = Resources { source: &**source, diagonal, largest_block, cache_memory };
+            let tolerance = settings.iter().map(|it| it.tolerance).fold(f64::INFINITY, f64::min);
+            let mut solver = Solver::new(resources, problem, beta, tolerance)?;
+            let step = context.part(1.0 / settings.len() as f64);
+            for &setting in &settings {
+                match path.last() {
+                    Some(Machine { convergence, .. }) if convergence.stop == Stop::TimeLimit => {
+                        break;
+                    }
+                    Some(_) => solver.continue_with(formulation.problem(examples, setting)),
+                    None => {}
+                }
+                let share = if self.request.leaves_out { 0.1 } else { 1.0 };
+                let mut machine = formulation.solve(&mut solver, setting, step.part(share))?;
+                if self.request.leaves_out {
+                    let context = step.part(0.9).with_memory(cache_memory);
+                    leave_out::refit(&solver, &mut machine, &self.is_tested, context)?;
+                }
+                path.push(machine);
             }
-            let share = if self.leaves_out { 0.1 } else { 1.0 };
-            let machine = formulation.solve(&mut solver, setting, step.part(share))?;
-            let mut refits = Vec::new();
-            if self.leaves_out {
-                let context = step.part(0.9).with_memory(resources.cache_memory);
-                refits = leave_out::refits(&solver, &self.test, machine.tolerance, context)?;
-            }
-            for refit in &mut refits {
-                refit.score.1 *= sign * units.score;
-                refit.convergence = units.convergence(refit.convergence);
-            }
-            path.push((units.machine(machine, sign), refits));
         }
+        path.iter_mut().for_each(|machine| units.machine(machine, sign));
         Ok(path)
     }
 
-    /// Scores the test rows under all settings at once, since they share most support vectors.
-    fn fits(&self, paths: &[Path], context: Context) -> Result<Vec<Fit>> {
-        let settings = 0..self.settings.len();
-        let solved = |setting: usize| paths.iter().map(move |path| &path[setting]);
-        let tolerance = |setting: usize| {
-            solved(setting).map(|solved| solved.0.tolerance).fold(f64::INFINITY, f64::min)
-        };
-        let width = if self.classes > 2 { self.classes } else { 1 };
-        let mut scores = vec![0.0; self.test.len() * width * settings.len()];
-        if !scores.is_empty() {
-            let all = || settings.clone().flat_map(solved);
-            let intercepts: Vec<f64> = all().map(|solved| solved.0.intercept).collect();
-            let mut refitted: HashMap<u32, Vec<(usize, f64)>> = HashMap::new();
-            for (output, (_, refits)) in all().enumerate() {
-                for Refit { score: (row, score), .. } in refits {
-                    refitted.entry(*row).or_default().push((output, *score));
-                }
-            }
-            let finish = |at: usize, decisions: &mut [f64], out: &mut [f64]| {
-                decisions
-                    .iter_mut()
-                    .zip(&intercepts)
-                    .for_each(|(sum, intercept)| *sum += intercept);
-                for &(output, score) in refitted.get(&self.test[at]).into_iter().flatten() {
-                    decisions[output] = score;
-                }
-                for (decisions, out) in decisions.chunks(paths.len()).zip(out.chunks_mut(width)) {
-                    if width == 1 { out[0] = decisions[0] } else { class_scores(decisions, out) }
-                }
-            };
-            let error = SCORE_ERROR * settings.clone().map(tolerance).fold(f64::INFINITY, f64::min);
-            let (terms, test): (Vec<_>, _) =
-                (all().map(|solved| solved.0.terms.clone()).collect(), &self.test);
-            if let Some(vectors) = self.vectors {
-                linear_route::reduce(vectors, &terms, test, &mut scores, &finish, context)?;
-            } else {
-                Combination::new(terms).reduce(
-                    self.source,
-                    test,
-                    error,
-                    &mut scores,
-                    &finish,
-                    context,
-                )?;
-            }
+    /// Test rows by settings by classes, all at once, since settings share most support vectors.
+    fn scores(&self, machines: &[Machine], error: f64, context: Context) -> Result<Vec<f64>> {
+        let Request { source, vectors, classes, settings, test, .. } = self.request;
+        let width = if *classes > 2 { *classes } else { 1 };
+        let mut scores = filled(0.0, test.len() * settings.len() * width, "the held-out scores")?;
+        if scores.is_empty() {
+            return Ok(scores);
         }
-        let fit = |setting: usize| {
-            let records = solved(setting).flat_map(|(machine, refits)| {
-                let refits =
-                    refits.iter().map(|refit| Convergence { objective: 0.0, ..refit.convergence });
-                refits.chain([machine.convergence])
-            });
-            let rows = scores.chunks(width * self.settings.len());
-            Fit {
-                machines: solved(setting).map(|solved| solved.0.clone()).collect(),
-                convergence: Convergence::merged(records),
-                tolerance: tolerance(setting),
-                scores: rows.flat_map(|row| &row[setting * width..][..width]).copied().collect(),
+        let (mut terms, mut left_out) = (Vec::new(), HashMap::<u32, Vec<_>>::new());
+        let mut pace = context.pace();
+        for (output, machine) in machines.iter().enumerate() {
+            pace.count(machine.terms.len())?;
+            terms.push(machine.terms.clone());
+            machine
+                .left_out
+                .iter()
+                .for_each(|it| left_out.entry(it.row).or_default().push((output, it)));
+        }
+        let intercepts: Vec<f64> = machines.iter().map(|machine| machine.intercept).collect();
+        let finish = |at: usize, decisions: &mut [f64], out: &mut [f64]| {
+            decisions.iter_mut().zip(&intercepts).for_each(|(sum, intercept)| *sum += intercept);
+            for &(output, it) in left_out.get(&test[at]).into_iter().flatten() {
+                decisions[output] = it.value + if it.is_refitted { 0.0 } else { decisions[output] };
+            }
+            for (setting, out) in out.chunks_mut(width).enumerate() {
+                let own = decisions[setting..].iter().copied().step_by(settings.len());
+                if width == 1 { out[0] = decisions[setting] } else { class_scores(own, out) }
             }
         };
-        Ok(settings.map(fit).collect())
+        match vectors {
+            Some(rows) => linear_route::reduce(rows, &terms, test, &mut scores, &finish, context),
+            None => Combination::new(terms).reduce(
+                &**source,
+                test,
+                error,
+                &mut scores,
+                &finish,
+                context,
+            ),
+        }?;
+        Ok(scores)
+    }
+
+    /// From machines by settings.
+    fn fits(&self, machines: &[Machine], score_error: f64, context: Context) -> Result<Vec<Fit>> {
+        let Request { source, settings, test, keeps_machines, .. } = self.request;
+        let tolerance = |least: f64, machine: &Machine| least.min(machine.tolerance);
+        let error = score_error * machines.iter().fold(f64::INFINITY, tolerance);
+        let scores = self.scores(machines, error, context)?;
+        let width = (scores.len() / (test.len() * settings.len()).max(1)).max(1);
+        let fit = |setting: usize| {
+            let own = machines.iter().skip(setting).step_by(settings.len());
+            let kept = own.clone().take(if *keeps_machines { usize::MAX } else { 0 });
+            let mut used = support(own.clone().map(|it| &it.terms[..]), source.shape().0);
+            let support_count = used.len();
+            used.retain(|_| *keeps_machines);
+            let statistics = |Convergence { stop, gap, iterations, objective }| {
+                [f64::from(stop == Stop::Converged), gap, iterations as f64, objective]
+            };
+            let terms = kept.clone().map(|it| &it.terms[..]);
+            Ok(Fit {
+                convergence: Convergence::merged(own.clone().map(|it| it.convergence)),
+                tolerance: own.fold(f64::INFINITY, tolerance),
+                scores: scores
+                    .chunks(width)
+                    .skip(setting)
+                    .step_by(settings.len())
+                    .flatten()
+                    .copied()
+                    .collect(),
+                support_count,
+                coefficients: coefficients(terms, &used, context.without_cutoff())?,
+                support: used.iter().map(|used| used.0).collect(),
+                intercepts: kept.clone().map(|it| it.intercept).collect(),
+                statistics: kept.map(|it| statistics(it.convergence)).collect(),
+            })
+        };
+        require(size_of_val(&scores[..]), "the held-out scores")?;
+        (0..settings.len()).map(fit).collect()
     }
 }
 
-/// For each training, a fit for each setting. Every class must have a row.
-pub fn train(trainings: &[Training], context: Context) -> Result<Vec<Vec<Fit>>> {
-    let members: Vec<Vec<Vec<usize>>> = trainings.iter().map(members_by_class).collect();
-    let mut tasks = Vec::new();
-    for (number, training) in trainings.iter().enumerate() {
-        match training.classes {
-            0 => tasks.push((number, 0, None)),
-            classes => {
-                tasks.extend(pairs(classes).enumerate().map(|(at, pair)| (number, at, Some(pair))))
-            }
-        }
-    }
-    let size = |&(number, _, pair): &(usize, usize, Option<(usize, usize)>)| {
-        let of_pair = |(a, b): (usize, usize)| members[number][a].len() + members[number][b].len();
-        pair.map_or(trainings[number].examples.rows.len(), of_pair)
+/// For each request, a fit for each setting. Every class must have a row. `score_error` is the
+/// share of its tolerance that f32 values may cost a score.
+pub fn train(requests: &[Request], score_error: f64, context: Context) -> Result<Vec<Vec<Fit>>> {
+    // Only scoring can be cut off.
+    let solving = context.without_cutoff();
+    let plans = requests.iter().map(|it| Plan::new(it, solving)).collect::<Result<Vec<_>>>()?;
+    let count = |plan: &Plan| plan.machine_count() * plan.request.settings.len();
+    require(plans.iter().map(count).sum::<usize>() * 4 * size_of::<Machine>(), MACHINES)?;
+    // A pair of classes that the time limit leaves no turn has a tied vote.
+    let blank = |plan: &Plan| {
+        let (convergence, tolerance) = (Convergence::UNSTARTED, plan.request.settings[0].tolerance);
+        let blank =
+            Machine { terms: vec![], intercept: 0.0, convergence, tolerance, left_out: vec![] };
+        solving.check().map(|()| vec![blank; count(plan)])
     };
-    let least_work = tasks.iter().map(|task| {
-        let training = &trainings[task.0];
-        (size(task) * training.settings.len()) as f64
-            * (300.0 + size(task) as f64 * training.source.cost())
-    });
-    let context = context.sized_for(least_work.sum());
+    let mut machines = plans.iter().map(blank).collect::<Result<Vec<_>>>()?;
+
+    let threads = context.sized_for(plans.iter().map(Plan::least_work).sum()).threads();
+    let task_count: usize = plans.iter().map(Plan::machine_count).sum();
     let largest_block = largest_block(context.memory());
-    let block_bytes = block_bytes(largest_block.min(2 * tasks.iter().map(size).max().unwrap_or(0)));
-    let workers =
-        context.threads().min(tasks.len()).min(context.memory() / 2 / block_bytes.max(1)).max(1);
-    let sources = trainings.iter().map(|training| training.source.memory()).max().unwrap_or(0);
+    let largest_machine = plans.iter().map(Plan::largest_machine).max().unwrap_or(0);
+    let block_bytes = block_bytes(largest_block.min(2 * largest_machine));
+    let workers = threads.min(task_count).min(context.memory() / 2 / block_bytes.max(1)).max(1);
+    let sources = requests.iter().map(|request| request.source.memory()).max().unwrap_or(0);
     let left = context.memory().saturating_sub(sources).max(context.memory() / 4);
     let cache_memory = (left / workers).saturating_sub(block_bytes);
-    // Every fold and kernel of one pair of classes reads the same part of a stored matrix.
-    let mut order: Vec<usize> = (0..tasks.len()).collect();
-    order.sort_by_key(|&task| tasks[task].1);
 
-    let scored = if trainings.iter().all(|training| training.test.is_empty()) { 0.0 } else { 0.1 };
-    let solved = context.part(1.0 - scored).map_on(workers, tasks.len(), |turn, context| {
-        let (number, machine, pair) = tasks[order[turn]];
-        let training = &trainings[number];
-        let Training { source, diagonal, .. } = *training;
-        let resources = Resources { source, diagonal, largest_block, cache_memory };
-        let start = training.start.get(machine).map_or(&[][..], Vec::as_slice);
-        let Some((earlier, later)) = pair else {
-            return training.path((&training.examples, 1.0), start, resources, context);
-        };
-        let (examples, sign) = training.pair(&members[number][earlier], &members[number][later]);
-        training.path((&examples, sign), start, resources, context)
-    })?;
-    let mut paths = vec![Path::new(); tasks.len()];
-    order.iter().zip(solved).for_each(|(&task, path)| paths[task] = path);
-    context.part(scored).map(trainings.len(), |number, context| {
-        let first = tasks.partition_point(|task| task.0 < number);
-        trainings[number].fits(&paths[first..][..trainings[number].machine_count()], context)
-    })
-}
-
-fn members_by_class(training: &Training) -> Vec<Vec<usize>> {
-    let mut members = vec![Vec::new(); training.classes];
-    if training.classes > 0 {
-        for (at, &class) in training.examples.target.iter().enumerate() {
-            members[class as usize].push(at);
-        }
+    // Requests take turns: their machines for one pair read the same part of a stored matrix.
+    let mut queues = VecDeque::new();
+    for (plan, machines) in plans.iter().zip(&mut machines) {
+        let paths = machines.chunks_mut(plan.request.settings.len());
+        queues.push_back((plan, pairs(plan.members.len().max(2)).enumerate().zip(paths)));
     }
-    members
+    let tasks = (0..task_count).map(|_| {
+        loop {
+            let (plan, mut queue) = queues.pop_front().expect("the tasks were counted");
+            if let Some(task) = queue.next() {
+                queues.push_back((plan, queue));
+                break (plan, task);
+            }
+        }
+    });
+    let scored = if requests.iter().all(|request| request.test.is_empty()) { 0.0 } else { 0.1 };
+    let (growth, solving) = (Growth::default(), solving.with_threads(threads));
+    let outcome =
+        solving.part(1.0 - scored).for_each_on(workers, tasks, |(plan, (which, out)), context| {
+            // Even unsolved, a start is worth more than a tie.
+            let is_late =
+                if plan.start.is_empty() { context.out_of_time() } else { context.is_overdue() };
+            if is_late && task_count > 1 && !plan.members.is_empty() {
+                return Err(Error::Timeout);
+            }
+            let mut path = plan.path(which, (largest_block, cache_memory), context)?;
+            // The settings that the time limit left no turn share the last machine.
+            if path.len() < out.len() {
+                path.resize(out.len(), path[path.len() - 1].clone());
+            }
+            out.swap_with_slice(&mut path);
+            let terms: usize =
+                out.iter().map(|it| it.terms.capacity() + 3 * it.left_out.len()).sum();
+            // Scoring makes two more copies.
+            growth.add(terms * size_of::<Term>()).map_or(Ok(()), |held| require(2 * held, MACHINES))
+        });
+    if !matches!(outcome, Err(Error::Timeout)) {
+        outcome?;
+    }
+    solving.part(scored).map(plans.len(), |number, part| {
+        let scoring = context.with_threads(part.threads()).part(scored / plans.len() as f64);
+        plans[number].fits(&machines[number], score_error, scoring)
+    })
 }

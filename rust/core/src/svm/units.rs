@@ -2,7 +2,6 @@
 //! weights that matter only by their ratios, reaches no threshold in the solver.
 
 use super::formulation::{Examples, Formulation, Machine, Setting};
-use crate::Convergence;
 
 /// What the solver takes for 1.
 #[derive(Clone, Copy)]
@@ -51,18 +50,14 @@ impl Units {
     }
 
     /// In the user's units, with its scores multiplied by `sign`.
-    pub fn machine(self, mut machine: Machine, sign: f64) -> Machine {
+    pub fn machine(self, machine: &mut Machine, sign: f64) {
         machine.terms.iter_mut().for_each(|term| term.1 *= sign * self.score);
         machine.intercept = sign * self.score * machine.intercept + 0.0;
         machine.tolerance *= self.score;
-        machine.convergence = self.convergence(machine.convergence);
-        machine
-    }
-
-    pub fn convergence(self, record: Convergence) -> Convergence {
+        machine.left_out.iter_mut().for_each(|left_out| left_out.value *= sign * self.score);
         let unit = self.target * self.weight;
-        let objective = record.objective * unit * unit;
-        Convergence { gap: record.gap * self.score, objective, ..record }
+        machine.convergence.gap *= self.score;
+        machine.convergence.objective = machine.convergence.objective * unit * unit;
     }
 }
 

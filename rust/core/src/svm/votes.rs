@@ -6,10 +6,10 @@ pub fn pairs(classes: usize) -> impl Iterator<Item = (usize, usize)> {
 }
 
 /// Each class's votes, plus its summed decisions squeezed into (−⅓, ⅓) to break ties.
-pub fn class_scores(decisions: &[f64], scores: &mut [f64]) {
+pub fn class_scores(decisions: impl Iterator<Item = f64>, scores: &mut [f64]) {
     let mut confidence = vec![0.0; scores.len()];
     scores.fill(0.0);
-    for ((earlier, later), &decision) in pairs(scores.len()).zip(decisions) {
+    for ((earlier, later), decision) in pairs(scores.len()).zip(decisions) {
         let vote = if decision == 0.0 { 0.5 } else { f64::from(decision > 0.0) };
         scores[later] += vote;
         scores[earlier] += 1.0 - vote;

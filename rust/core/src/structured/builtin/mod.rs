@@ -11,6 +11,7 @@ pub use ranking::{Ranking, swapped_pairs};
 pub use tagging::Tagging;
 
 use super::{Entry, Form, Oracle, Plane, Space, padded};
+use crate::memory::{filled, require};
 use crate::{Context, Result, ensure};
 use std::cell::RefCell;
 use std::ops::Range;
@@ -97,6 +98,9 @@ impl<'a> Examples<'a> {
     ) -> Result<Self> {
         let width = structure.widths().0;
         ensure_runs(&starts, truths.len() / width)?;
+        let longest = starts.windows(2).map(|run| run[1] - run[0]).max().unwrap_or(0);
+        let what = format_args!("the scores of an example of {longest} rows");
+        require(longest * padded(structure.ids()) * size_of::<f64>(), what)?;
         for run in starts.windows(2) {
             structure.prepare(&mut truths[run[0] * width..run[1] * width], form)?;
         }
@@ -187,7 +191,8 @@ pub fn predict(
         "StructuredSVM: a score overflowed; scale the features"
     );
     let direct = [direct, &[0.0; 8]].concat();
-    let (mut predictions, mut batches) = (vec![0.0; rows * width], Vec::new());
+    let (mut predictions, mut batches) =
+        (filled(0.0, rows * width, "the predictions")?, Vec::new());
     let (mut rest, count) = (&mut predictions[..], starts.len() - 1);
     for first in (0..count).step_by(16) {
         let starts = &starts[first..=count.min(first + 16)];
@@ -197,7 +202,7 @@ pub fn predict(
     }
     let context = context.sized_for(rows as f64 * structure.row_cost());
     context.for_each(batches.into_iter(), |(starts, out), context| {
-        let mut spaced = Vec::new();
+        let (mut spaced, mut pace) = (Vec::new(), context.pace());
         for run in starts.windows(2) {
             spaced.clear();
             for row in scores[run[0] * ids..run[1] * ids].chunks(ids) {
@@ -206,6 +211,7 @@ pub fn predict(
             }
             let out = &mut out[(run[0] - starts[0]) * width..(run[1] - starts[0]) * width];
             structure.predict(&mut spaced, &direct, out);
+            pace.count(((run[1] - run[0]) as f64 * structure.row_cost()) as usize)?;
         }
         context.advance(1.0);
         Ok(())

@@ -1,12 +1,14 @@
-//! The outer solver. It hands a subset of the variables to itself or to the inner solver, then
-//! updates its residual from the variables that moved. The subset is the unsettled variables once
-//! those are few (shrinking), and until then the worst violators (a working set).
+//! The outer solver: decomposition (Osuna, Freund and Girosi, 1997; Joachims, 1999). It solves the
+//! problem in a subset of the variables, by itself or by the inner solver, and then updates the
+//! gradient from those that moved. The subset is the active set once that is small (shrinking), and
+//! until then a working set.
 
 use super::cache::Cache;
 use super::newton;
-use super::selection::{unsettled, working_set};
+use super::progress::Estimate;
+use super::selection::{active_set, select_working_set};
 use super::smo::{self, Block, Effort};
-use super::state::{State, Window, largest_gap};
+use super::state::{State, Violation, largest_gap};
 use crate::kernel::{Precision, Source, Term};
 use crate::{Buffer, Context, Result, Stop};
 
@@ -14,13 +16,13 @@ const FIRST_BLOCK: usize = 256;
 const LARGEST_BLOCK: usize = 4096;
 /// A problem this small is one block.
 const WHOLE_BLOCK: usize = 384;
-/// A large level first narrows down to this share of its variables.
+/// A large subproblem first narrows down to this share of its variables.
 const WIDE_SHARE: usize = 12;
 /// Nanoseconds a value above which rows are worth keeping, and computing in batches.
 const COSTLY: f64 = 0.6;
-/// A shrunk level reads its rows more often, and a small one reads them from the processor's cache.
+/// A shrunk subproblem reads its rows more often, and a small one reads them from the processor's cache.
 const COSTLY_WHEN_SHRUNK: f64 = 0.3;
-const SMALL_LEVEL: usize = 1500;
+const SMALL_SUBPROBLEM: usize = 1500;
 /// A gap within this many roundings that stops falling for this many rounds will not fall further.
 const NEAR_NOISE: f64 = 16.0;
 const STALLED_ROUNDS: usize = 24;
@@ -36,57 +38,53 @@ pub fn block_bytes(variables: usize) -> usize {
 }
 
 /// The kernel rows of one set of variables, and the memory left for its subsets.
-pub struct Level<'a, T> {
-    cache: Cache<'a, T>,
+pub struct Subproblem<'a, T> {
+    pub cache: Cache<'a, T>,
     keeps_rows: bool,
     is_block: bool,
     memory_below: usize,
     spare: Option<Buffer<T>>,
-    /// Σ|Δβ| over all moves, which bounds the residual's rounding.
-    pub travel: f64,
+    /// Σ|Δβ| over all moves, which bounds the gradient's rounding.
+    pub total_step: f64,
+    /// When it was last measured.
+    pub gap: f64,
 }
 
-impl<T: Precision> Level<'_, T> {
-    /// Gives the variables at increasing positions new values, and counts those that changed.
+impl<T: Precision> Subproblem<'_, T> {
+    /// Gives the variables at increasing positions new values. Returns the moves that
+    /// [`Cache::add`] must then bring into the gradient.
     pub fn set(
         &mut self,
         state: &mut State,
         values: impl Iterator<Item = (u32, f64)>,
-        context: Context,
-    ) -> Result<usize> {
-        let mut moves: Vec<Term> = Vec::new();
+    ) -> Vec<Term> {
+        let mut moves = Vec::new();
         for (at, beta) in values {
             if beta != state.beta[at as usize] {
                 moves.push((at, state.beta[at as usize] - beta));
-                self.travel += (state.beta[at as usize] - beta).abs();
+                self.total_step += (state.beta[at as usize] - beta).abs();
                 state.set(at as usize, beta);
             }
         }
-        if !moves.is_empty() {
-            self.cache.add(&moves, state, context)?;
-        }
-        Ok(moves.len())
+        moves
     }
 }
-
-/// Told a level's variables, its gap and the iterations so far, each round.
-pub type Observer<'o> = &'o mut dyn FnMut(&State, f64, u64);
 
 #[derive(Clone, Copy)]
 pub struct Goal {
     pub gap: f64,
-    /// Σβ² of the variables outside the level.
+    /// Σβ² of the variables outside the subproblem.
     pub outside: f64,
-    /// The rounding of the residual that does not depend on β.
+    /// The rounding of the gradient that does not depend on β.
     pub least_noise: f64,
     pub last_iteration: u64,
-    /// More rounding than this ends the descent, whatever the gap.
+    /// More rounding than this ends the decomposition, whatever the gap.
     pub most_noise: f64,
 }
 
 /// Every choice here rests on counted, nominal work, never on a clock or on a worker's share of
 /// the memory, so that the thread count changes no bit.
-pub struct Descent<'a, T> {
+pub struct Decomposition<'a, T> {
     source: &'a dyn Source,
     largest: f64,
     cost: f64,
@@ -94,13 +92,13 @@ pub struct Descent<'a, T> {
     pub block_size: usize,
     /// The inner solver's work when the block size was last reviewed.
     reviewed_at: f64,
-    /// The work on residuals since then.
+    /// The work on gradients since then.
     update_work: f64,
     block_buffer: Option<Buffer<T>>,
     pub effort: Effort,
 }
 
-impl<'a, T: Precision> Descent<'a, T> {
+impl<'a, T: Precision> Decomposition<'a, T> {
     pub fn new(source: &'a dyn Source, largest_block: usize, effort: Effort) -> Self {
         Self {
             source,
@@ -115,41 +113,47 @@ impl<'a, T: Precision> Descent<'a, T> {
         }
     }
 
-    pub fn top_level(&self, len: usize, memory: usize) -> Result<Level<'a, T>> {
+    pub fn whole_problem(&self, len: usize, memory: usize) -> Result<Subproblem<'a, T>> {
         if len <= WHOLE_BLOCK {
-            return Ok(Level { is_block: true, ..self.level(len, usize::MAX, true, None)? });
+            return Ok(Subproblem {
+                is_block: true,
+                ..self.subproblem(len, usize::MAX, true, None)?
+            });
         }
-        self.level(len, memory, self.cost > COSTLY, None)
+        self.subproblem(len, memory, self.cost > COSTLY, None)
     }
 
-    fn level(
+    fn subproblem(
         &self,
         len: usize,
         memory: usize,
         keeps_rows: bool,
         spare: Option<Buffer<T>>,
-    ) -> Result<Level<'a, T>> {
+    ) -> Result<Subproblem<'a, T>> {
         let cache =
             Cache::new(self.source, len, if keeps_rows { memory / 5 * 3 } else { 0 }, spare)?;
         let memory_below = memory.saturating_sub(cache.bytes());
-        Ok(Level { cache, keeps_rows, is_block: false, memory_below, spare: None, travel: 0.0 })
+        let (is_block, spare, total_step, gap) = (false, None, 0.0, f64::INFINITY);
+        Ok(Subproblem { cache, keeps_rows, is_block, memory_below, spare, total_step, gap })
     }
 
+    /// After an error `state` has the latest β, but its gradient and the cache are of no use.
     pub fn run(
         &mut self,
-        level: &mut Level<'a, T>,
+        subproblem: &mut Subproblem<'a, T>,
         state: &mut State,
         goal: Goal,
-        observer: Observer,
+        progress: &mut Estimate,
         context: Context,
     ) -> Result<Stop> {
         let (mut previous, mut spent) = (Vec::new(), 0.0);
         let (mut best_gap, mut stalled) = (f64::INFINITY, 0);
         let mut squares = goal.outside + sum_of_squares(&state.beta);
         loop {
-            let windows = state.windows();
-            let gap = largest_gap(&windows);
-            observer(state, gap, self.effort.iterations);
+            let violations = state.violations();
+            let gap = largest_gap(&violations);
+            subproblem.gap = gap;
+            progress.observe(state, gap, self.effort.iterations);
             context.check()?;
             let noise = goal.least_noise + T::ROUNDING * self.largest * squares.max(0.0).sqrt();
             stalled = if gap < best_gap || gap > NEAR_NOISE * noise { 0 } else { stalled + 1 };
@@ -163,58 +167,60 @@ impl<'a, T: Precision> Descent<'a, T> {
                 return Ok(Stop::Precision);
             }
             let (len, free) = (state.len(), state.free_count());
-            let reads_rows = level.keeps_rows
+            let reads_rows = subproblem.keeps_rows
                 && free * len * size_of::<T>() <= 16 * block_bytes(self.largest_block);
-            // A new level computes its rows afresh, which pays only once this one has cost as much.
+            // A new subproblem computes its rows afresh, which pays only once this one has cost as much.
             let affordable = match reads_rows {
                 true => (spent / (self.cost * free.max(self.block_size) as f64)) as usize,
                 false => usize::MAX,
             };
-            let (positions, is_working_set) = match level.is_block {
+            let (positions, is_working_set) = match subproblem.is_block {
                 true => ((0..len as u32).collect(), false),
-                false => self.choose(state, &windows, affordable, &mut previous),
+                false => self.choose(state, &violations, affordable, &mut previous),
             };
             let mut subset = state.subset(&positions);
             squares -= sum_of_squares(&subset.beta);
             let aim = |share: f64| goal.gap.max(gap * share).max(noise / 2.0);
             let (size, patience) = (subset.len(), 200 * subset.len() as u64 + 10_000);
-            if level.is_block {
-                self.run_block(
-                    &mut level.cache,
-                    None,
-                    &mut subset,
-                    (aim(1e-4), patience),
-                    context,
-                )?;
+            let solved = if subproblem.is_block {
+                let limits = (aim(1e-4), patience);
+                self.run_block(&mut subproblem.cache, None, &mut subset, limits, context)
             } else if size <= self.block_size {
                 let (share, most) =
                     if is_working_set { (0.1, 4 * size as u64) } else { (0.02, patience) };
                 // Most of these rows will be needed whole, and then the block is a mere copy.
                 if self.cost > COSTLY && len <= 7 * size {
-                    level.cache.prefetch(&positions, &state.rows, context)?;
+                    subproblem.cache.prefetch(&positions, &state.rows, context)?;
                 }
                 let mut cache =
                     Cache::new(self.source, size, usize::MAX, self.block_buffer.take())?;
-                let outer = Some((&level.cache, &positions[..]));
-                self.run_block(&mut cache, outer, &mut subset, (0.8 * aim(share), most), context)?;
-                self.block_buffer = Some(cache.into_buffer());
+                let outer = Some((&subproblem.cache, &positions[..]));
+                let limits = (0.8 * aim(share), most);
+                self.run_block(&mut cache, outer, &mut subset, limits, context)
+                    .map(|()| self.block_buffer = Some(cache.into_buffer()))
             } else {
                 let gap = if is_working_set { 0.9 * aim(0.2) } else { aim(0.01) };
                 let goal = Goal { gap, outside: squares, ..goal };
-                let keeps_rows = self.cost > COSTLY_WHEN_SHRUNK || size <= SMALL_LEVEL;
-                let mut below =
-                    self.level(size, level.memory_below, keeps_rows, level.spare.take())?;
-                self.run(&mut below, &mut subset, goal, observer, context)?;
-                level.spare = Some(below.cache.into_buffer());
-            }
+                let keeps_rows = self.cost > COSTLY_WHEN_SHRUNK || size <= SMALL_SUBPROBLEM;
+                let mut below = self.subproblem(
+                    size,
+                    subproblem.memory_below,
+                    keeps_rows,
+                    subproblem.spare.take(),
+                )?;
+                self.run(&mut below, &mut subset, goal, progress, context)
+                    .map(|_| subproblem.spare = Some(below.cache.into_buffer()))
+            };
             squares += sum_of_squares(&subset.beta);
-            let moved = level.set(state, positions.into_iter().zip(subset.beta), context)?;
-            if moved == 0 {
+            let moves = subproblem.set(state, positions.into_iter().zip(subset.beta));
+            solved?;
+            if moves.is_empty() {
                 return Ok(self.limit_reached(goal, context).unwrap_or(Stop::Precision));
             }
+            subproblem.cache.add(&moves, state, context)?;
             let per_value = if reads_rows { 0.03 * size_of::<T>() as f64 } else { self.cost };
-            spent += per_value * (moved * len) as f64;
-            self.update_work += per_value * (moved * len) as f64;
+            spent += per_value * (moves.len() * len) as f64;
+            self.update_work += per_value * (moves.len() * len) as f64;
             if is_working_set {
                 self.review_block_size(free);
             }
@@ -232,19 +238,19 @@ impl<'a, T: Precision> Descent<'a, T> {
     fn choose(
         &self,
         state: &State,
-        windows: &[Window],
+        violations: &[Violation],
         affordable: usize,
         previous: &mut Vec<u32>,
     ) -> (Vec<u32>, bool) {
         if let Some(few) =
-            unsettled(state, windows, (state.len() / 2).min(affordable).max(self.block_size))
+            active_set(state, violations, (state.len() / 2).min(affordable).max(self.block_size))
         {
             return (few, false);
         }
         let wide = state.len() / WIDE_SHARE;
         let size =
             if (2 * self.block_size..=affordable).contains(&wide) { wide } else { self.block_size };
-        (working_set(state, windows, size, previous), true)
+        (select_working_set(state, violations, size, previous), true)
     }
 
     fn run_block(

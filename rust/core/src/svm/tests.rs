@@ -1,0 +1,397 @@
+//! Each part against the optimality conditions or a plain computation.
+
+use super::cache::Cache;
+use super::certificate::{ErrorBound, certify};
+use super::formulation::{Examples, Formulation, Machine, Setting};
+use super::problem::{Groups, Problem};
+use super::selection::{active_set, select_working_set};
+use super::smo::{self, Block, Effort};
+use super::solver::{Resources, Solver};
+use super::state::{State, largest_gap};
+use super::{Fit, Request, class_scores, terms_by_machine, train};
+use crate::job::{Limits, unwatched};
+use crate::kernel::{Map, Mapped, Measure, Source, between_vectors};
+use crate::storage::Matrix;
+use crate::{Context, Random, Stop};
+use std::sync::Arc;
+use std::time::Duration;
+
+const CLASSES: Formulation = Formulation::Classes { intercept: true };
+const FORMULATIONS: [Formulation; 6] = [
+    CLASSES,
+    Formulation::Classes { intercept: false },
+    Formulation::NuClasses,
+    Formulation::Regression,
+    Formulation::NuRegression,
+    Formulation::OneClass,
+];
+const SETTING: Setting =
+    Setting { c: 2.0, nu: 0.4, epsilon: 0.1, tolerance: 1e-4, follows_scores: false };
+
+/// Points in a plane under a Gaussian kernel. The first half lie further right, and are class +1.
+struct Data {
+    points: Vec<[f64; 2]>,
+    source: Arc<dyn Source>,
+    diagonal: Vec<f64>,
+    examples: Examples,
+}
+
+impl Data {
+    fn new(len: usize) -> Self {
+        let mut random = Random::new(len as u64);
+        let target: Vec<f64> = (0..len).map(|at| if at < len / 2 { 1.0 } else { -1.0 }).collect();
+        let mut point = |side: &f64| [0.6 * side + 3.0 * random.unit(), 3.0 * random.unit()];
+        let points: Vec<_> = target.iter().map(&mut point).collect();
+        let rows = Matrix::dense(len, 2, points.concat()).unwrap();
+        let distances =
+            unwatched(1, |it| between_vectors(Measure::SquaredDistance, &rows, None, it));
+        let source = Arc::new(Mapped::new(distances.unwrap(), Map::Exponential { gamma: 1.0 }));
+        let weights = (0..len).map(|_| 0.5 + random.unit()).collect();
+        let examples = Examples { rows: (0..len as u32).collect(), target, weights };
+        Self { points, source, diagonal: vec![1.0; len], examples }
+    }
+
+    fn kernel(&self, a: u32, b: u32) -> f64 {
+        let (a, b) = (self.points[a as usize], self.points[b as usize]);
+        (-(a[0] - b[0]).powi(2) - (a[1] - b[1]).powi(2)).exp()
+    }
+
+    fn sum(&self, terms: impl Iterator<Item = (u32, f64)>, row: u32) -> f64 {
+        terms.filter(|term| term.1 != 0.0).map(|(other, beta)| beta * self.kernel(other, row)).sum()
+    }
+
+    fn score(&self, machine: &Machine, row: u32) -> f64 {
+        self.sum(machine.terms.iter().copied(), row) + machine.intercept
+    }
+
+    /// With the gradient from its definition.
+    fn state(&self, problem: &Problem, beta: &[f64]) -> State {
+        let mut state = State::at_zero(problem, &self.diagonal);
+        for (at, &row) in problem.rows.iter().enumerate() {
+            state.set(at, beta[at]);
+            state.gradient[at] -= self.sum(problem.rows.iter().copied().zip(beta.to_vec()), row);
+        }
+        state
+    }
+
+    fn solver(&self, problem: Problem, cache_memory: usize, tolerance: f64) -> Solver<'_> {
+        let (source, diagonal) = (&*self.source, &self.diagonal[..]);
+        let resources = Resources { source, diagonal, largest_block: 512, cache_memory };
+        let start = vec![0.0; problem.rows.len()];
+        Solver::new(resources, problem, start, tolerance).unwrap()
+    }
+
+    /// A C-SVM's problem, and a point near its optimum.
+    fn near_optimum(&self, tolerance: f64) -> (Problem, State) {
+        let problem = CLASSES.problem(&self.examples, SETTING);
+        let mut solver = self.solver(problem.clone(), 1 << 24, tolerance);
+        unwatched(1, |context| solver.solve(tolerance, context)).unwrap();
+        let state = self.state(&problem, &solver.state.beta);
+        (problem, state)
+    }
+
+    fn request(&self, formulation: Formulation, classes: usize) -> Request {
+        let mut examples = self.examples.clone();
+        if classes > 0 {
+            examples.target =
+                self.points.iter().map(|it| (it[1] / 3.0 * classes as f64).floor()).collect();
+        }
+        Request {
+            formulation,
+            source: self.source.clone(),
+            diagonal: self.diagonal.clone(),
+            vectors: None,
+            test: examples.rows.clone(),
+            examples,
+            classes,
+            spread: 1.0,
+            settings: vec![SETTING],
+            start: None,
+            leaves_out: false,
+            keeps_machines: true,
+        }
+    }
+}
+
+fn fit(request: Request) -> Fit {
+    unwatched(2, |context| train(&[request], 0.25, context)).unwrap().remove(0).remove(0)
+}
+
+/// LIBSVM's m − M from its definition, after checking that β is feasible.
+fn violation(problem: &Problem, state: &State) -> f64 {
+    let of_group = |(span, sum): (std::ops::Range<usize>, f64)| {
+        let is_summed = problem.groups != Groups::None;
+        assert!(!is_summed || (state.beta[span.clone()].iter().sum::<f64>() - sum).abs() < 1e-9);
+        let (mut most, mut least) = if is_summed { (f64::MIN, f64::MAX) } else { (0.0, 0.0) };
+        for at in span {
+            let (beta, gradient, epsilon) = (state.beta[at], state.gradient[at], problem.epsilon);
+            assert!((problem.lower[at]..=problem.upper[at]).contains(&beta));
+            if beta < problem.upper[at] {
+                most = most.max(gradient + if beta < 0.0 { epsilon } else { -epsilon });
+            }
+            if beta > problem.lower[at] {
+                least = least.min(gradient + if beta > 0.0 { -epsilon } else { epsilon });
+            }
+        }
+        most - least
+    };
+    problem.groups.spans(state.len()).zip(problem.sums).map(of_group).fold(0.0, f64::max)
+}
+
+fn assert_close(found: f64, wanted: f64, error: f64) {
+    assert!((found - wanted).abs() <= error, "{found} is not {wanted}");
+}
+
+fn past_deadline<T>(work: impl FnOnce(Context) -> T) -> T {
+    let limits = Limits { memory: 1 << 30, time: Some(Duration::ZERO), ..Limits::default() };
+    limits.run(&|_| Ok(()), |context| {
+        while !context.is_overdue() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        work(context)
+    })
+}
+
+#[test]
+fn every_formulation_meets_its_optimality_conditions() {
+    // One block in f64, one in f32, and working sets.
+    for data in [40, 180, 700].map(Data::new) {
+        for formulation in FORMULATIONS {
+            let problem = formulation.problem(&data.examples, SETTING);
+            let mut solver = data.solver(problem.clone(), 1 << 24, 1e-4);
+            let ending = unwatched(1, |context| solver.solve(1e-4, context)).unwrap();
+            let state = data.state(&problem, &solver.state.beta);
+            assert_eq!(ending.stop, Stop::Converged);
+            assert!(violation(&problem, &state) <= 1.4e-4);
+            assert_close(largest_gap(&state.violations()), violation(&problem, &state), 1e-15);
+            // Each entry of the gradient may be off by the rounding of f32 values.
+            let error = 1e-6 * state.beta.iter().map(|beta| beta.abs()).sum::<f64>();
+            assert_close(ending.objective, state.objective(&problem.target), error);
+        }
+    }
+}
+
+#[test]
+fn nu_lies_between_the_shares_of_errors_and_of_support_vectors() {
+    let mut data = Data::new(100);
+    data.examples.weights.fill(1.0);
+    for formulation in [Formulation::NuClasses, Formulation::OneClass] {
+        let setting = Setting { nu: 0.7, ..SETTING };
+        let mut solver = data.solver(formulation.problem(&data.examples, setting), 1 << 24, 1e-4);
+        let machine = unwatched(1, |it| formulation.solve(&mut solver, setting, it)).unwrap();
+        let is_error = |&row: &u32| match formulation {
+            Formulation::OneClass => data.score(&machine, row) < -1e-3,
+            _ => data.examples.target[row as usize] * data.score(&machine, row) < 1.0 - 1e-3,
+        };
+        assert!((50..=70).contains(&(0..100).filter(is_error).count()));
+        assert!((70..=90).contains(&machine.terms.len()));
+    }
+}
+
+#[test]
+fn the_working_set_has_the_worst_violators_and_the_last_free_variables() {
+    let (_, state) = Data::new(301).near_optimum(0.5);
+    let free: Vec<u32> = (0..301).filter(|&at| state.is_free(at as usize)).take(2).collect();
+    let worst = |key: &dyn Fn(usize) -> f64| {
+        let mut order: Vec<u32> = (0..301).collect();
+        order.sort_by(|&a, &b| key(b as usize).total_cmp(&key(a as usize)));
+        order[..3].to_vec()
+    };
+    let up = worst(&|at| state.gradient[at] + state.i_up[at]);
+    let low = worst(&|at| -state.gradient[at] - state.i_low[at]);
+    let mut wanted = [up, low, free.clone()].concat();
+    wanted.sort_unstable();
+    wanted.dedup();
+    assert_eq!(free.len(), 2);
+    assert_eq!(select_working_set(&state, &state.violations(), 8, &mut free.clone()), wanted);
+}
+
+#[test]
+fn shrinking_keeps_exactly_the_variables_of_violating_pairs() {
+    let (_, state) = Data::new(301).near_optimum(0.1);
+    let violates = |i: usize, j: usize| {
+        state.gradient[i] + state.i_up[i] >= state.gradient[j] + state.i_low[j]
+    };
+    let is_active = |&at: &usize| (0..301).any(|other| violates(at, other) || violates(other, at));
+    let wanted: Vec<u32> = (0..301).filter(is_active).map(|at| at as u32).collect();
+    assert!((2..150).contains(&wanted.len()));
+    assert_eq!(active_set(&state, &state.violations(), wanted.len() - 1), None);
+    assert_eq!(active_set(&state, &state.violations(), wanted.len()), Some(wanted));
+}
+
+#[test]
+fn one_step_solves_two_variables_or_stops_on_the_bound() {
+    let data = Data::new(2);
+    let best = 2.0 / (2.0 - 2.0 * data.kernel(0, 1));
+    let examples = Examples { weights: vec![1.0; 2], ..data.examples.clone() };
+    for c in [0.5, 1e6] {
+        let problem = CLASSES.problem(&examples, Setting { c, ..SETTING });
+        let (mut state, mut effort) = (data.state(&problem, &[0.0; 2]), Effort::default());
+        let mut cache = Cache::<f64>::new(&*data.source, 2, usize::MAX, None).unwrap();
+        let mut block = Block { cache: &mut cache, outer: None, largest: 1.0 };
+        unwatched(1, |it| smo::optimise(&mut state, &mut block, (1e-9, 99), &mut effort, it))
+            .unwrap();
+        assert_eq!((effort.iterations, state.beta[1]), (1, -state.beta[0]));
+        assert_close(state.beta[0], best.min(c), if c < best { 0.0 } else { 1e-12 });
+        let objective = data.state(&problem, &state.beta).objective(&problem.target);
+        assert_close(effort.gain, objective, 1e-12);
+    }
+}
+
+#[test]
+fn a_cache_of_any_size_gives_the_same_gradient() {
+    let data = Data::new(400);
+    let problem = CLASSES.problem(&data.examples, SETTING);
+    let gradient = |rows_kept: usize| {
+        let mut cache = Cache::<f32>::new(&*data.source, 400, rows_kept * 448 * 4, None).unwrap();
+        let mut state = data.state(&problem, &[0.0; 400]);
+        for first in [0, 150, 50] {
+            let moves: Vec<_> = (first..first + 250).map(|at| (at, -0.5)).collect();
+            unwatched(2, |context| cache.add(&moves, &mut state, context)).unwrap();
+        }
+        state.gradient
+    };
+    let moved = |at: u32| [0, 150, 50].iter().filter(|&&it| (it..it + 250).contains(&at)).count();
+    let beta: Vec<f64> = (0..400).map(|at| 0.5 * moved(at) as f64).collect();
+    let (uncached, exact) = (gradient(0), data.state(&problem, &beta).gradient);
+    assert_eq!([gradient(200), gradient(400)], [&uncached[..]; 2]);
+    uncached.iter().zip(exact).for_each(|(&found, wanted)| assert_close(found, wanted, 1e-3));
+}
+
+#[test]
+fn the_certificate_sees_through_a_wrong_gradient() {
+    let data = Data::new(100);
+    let (problem, optimum) = data.near_optimum(1e-9);
+    let holds = |state: &mut State| {
+        let bound = ErrorBound { fixed: 1.0, rounded_share: 0.0 };
+        unwatched(1, |it| certify(&*data.source, (state, &problem.target), bound, 1e-3, it))
+            .unwrap()
+    };
+    assert!(holds(&mut optimum.clone()));
+    let (_, rough) = data.near_optimum(0.3);
+    assert!(violation(&problem, &rough) > 0.01);
+    let mut flattered = State { gradient: vec![0.0; 100], ..rough.clone() };
+    assert!(!holds(&mut flattered));
+    assert_close(violation(&problem, &flattered), violation(&problem, &rough), 1e-12);
+}
+
+#[test]
+fn a_path_ends_where_a_cold_start_does() {
+    let data = Data::new(150);
+    for formulation in FORMULATIONS {
+        let last = Setting { c: 5.0, nu: 0.3, epsilon: 0.05, ..SETTING };
+        let problem = formulation.problem(&data.examples, last);
+        let mut solver = data.solver(formulation.problem(&data.examples, SETTING), 1 << 24, 1e-4);
+        unwatched(1, |context| solver.solve(1e-4, context)).unwrap();
+        solver.continue_with(problem.clone());
+        unwatched(1, |context| solver.solve(1e-4, context)).unwrap();
+        assert!(violation(&problem, &data.state(&problem, &solver.state.beta)) <= 1.4e-4);
+    }
+}
+
+#[test]
+fn units_take_the_scale_out_of_targets_and_weights() {
+    let (data, scale) = (Data::new(60), 2f64.powi(-70));
+    let scaled = |values: &[f64]| values.iter().map(|value| value * scale).collect::<Vec<_>>();
+    let mut small = data.request(Formulation::Regression, 0);
+    let Setting { c, epsilon, tolerance, .. } = SETTING;
+    small.settings[0] =
+        Setting { c: c * scale, epsilon: epsilon * scale, tolerance: tolerance * scale, ..SETTING };
+    (small.examples.target, small.spread) = (scaled(&small.examples.target), scale);
+    assert_eq!(fit(small).scores, scaled(&fit(data.request(Formulation::Regression, 0)).scores));
+    let mut light = data.request(Formulation::OneClass, 0);
+    light.examples.weights = scaled(&light.examples.weights);
+    assert_eq!(fit(light).scores, scaled(&fit(data.request(Formulation::OneClass, 0)).scores));
+}
+
+#[test]
+fn the_tolerance_tightens_where_fitted_values_are_small() {
+    let data = Data::new(60);
+    let solved = |follows_scores: bool| {
+        let setting = Setting { c: 1e-4, tolerance: 1e-2, follows_scores, ..SETTING };
+        fit(Request { settings: vec![setting], ..data.request(Formulation::Regression, 0) })
+    };
+    let (plain, tight) = (solved(false), solved(true));
+    let mean = tight.scores.iter().sum::<f64>() / 60.0;
+    let variance = tight.scores.iter().map(|score| (score - mean).powi(2)).sum::<f64>() / 60.0;
+    assert_eq!(plain.tolerance, 1e-2);
+    assert!(tight.convergence.gap <= tight.tolerance && tight.tolerance <= 2e-3 * variance.sqrt());
+}
+
+#[test]
+fn votes_come_first_and_decisions_break_their_ties() {
+    let mut scores = [0.0; 3];
+    class_scores([1e308, -0.1, -0.1].into_iter(), &mut scores);
+    assert_eq!(scores.map(f64::round), [1.0, 2.0, 0.0]);
+    class_scores([1.0, -3.0, 1.0].into_iter(), &mut scores);
+    assert_eq!(scores, [1.0 + 2.0 / 9.0, 1.0, 1.0 - 2.0 / 9.0]);
+}
+
+#[test]
+fn many_classes_are_scored_by_the_machines_that_are_returned() {
+    let data = Data::new(80);
+    let settings = vec![Setting { c: 0.1, ..SETTING }, SETTING];
+    let requests =
+        [3, 4].map(|it| Request { settings: settings.clone(), ..data.request(CLASSES, it) });
+    let paths = unwatched(2, |context| train(&requests, 0.25, context)).unwrap();
+    for (path, classes) in paths.iter().zip([3, 4]) {
+        for fit in path {
+            let machines = unwatched(1, |it| terms_by_machine(&fit.support, &fit.coefficients, it));
+            let machines = machines.unwrap();
+            for (row, found) in (0..).zip(fit.scores.chunks(classes)) {
+                let sums = machines.iter().map(|terms| data.sum(terms.iter().copied(), row));
+                let mut wanted = vec![0.0; classes];
+                class_scores(sums.zip(&fit.intercepts).map(|(sum, b)| sum + b), &mut wanted);
+                found
+                    .iter()
+                    .zip(wanted)
+                    .for_each(|(&found, wanted)| assert_close(found, wanted, 1e-4));
+            }
+        }
+        assert!(path[1].support_count < path[0].support_count);
+    }
+}
+
+#[test]
+fn leave_one_out_agrees_with_a_fit_for_each_row() {
+    let data = Data::new(30);
+    for (formulation, classes) in [(CLASSES, 2), (Formulation::Regression, 0)] {
+        let request = || {
+            let settings = vec![Setting { tolerance: 1e-9, ..SETTING }];
+            Request { settings, ..data.request(formulation, classes) }
+        };
+        for (row, found) in fit(Request { leaves_out: true, ..request() }).scores.iter().enumerate()
+        {
+            let mut without = request();
+            without.examples.rows.remove(row);
+            without.examples.target.remove(row);
+            without.examples.weights.remove(row);
+            assert_close(*found, fit(without).scores[row], 1e-6);
+        }
+    }
+}
+
+#[test]
+fn a_first_gradient_that_is_cut_short_leaves_a_region_of_about_nu() {
+    let mut data = Data::new(640);
+    data.examples.weights.fill(1.0);
+    let problem = Formulation::OneClass.problem(&data.examples, SETTING);
+    let mut solver = data.solver(problem, 1 << 24, 1e-4);
+    let machine =
+        past_deadline(|it| Formulation::OneClass.solve(&mut solver, SETTING, it)).unwrap();
+    assert_eq!(
+        (machine.convergence.stop, machine.convergence.gap),
+        (Stop::TimeLimit, f64::INFINITY)
+    );
+    let outside = (0..640).filter(|&row| data.score(&machine, row) < 0.0).count();
+    assert_close(outside as f64 / 640.0, SETTING.nu, 0.1);
+}
+
+#[test]
+fn pairs_that_had_no_turn_are_tied() {
+    let request = Data::new(80).request(Formulation::NuClasses, 5);
+    let fit =
+        past_deadline(|context| train(&[request], 0.25, context)).unwrap().remove(0).remove(0);
+    assert_eq!((fit.convergence.stop, fit.support_count), (Stop::TimeLimit, 0));
+    assert_eq!(fit.scores, [2.0; 80 * 5]);
+}
