@@ -5,7 +5,10 @@ from kernml._core.storage import Matrix
 from kernml.run import Run
 from kernml.values import Floats
 
-__all__ = ["Factor", "Symmetric"]
+__all__ = ["Cholesky", "Symmetric", "product"]
+
+def product(left: Matrix | Floats, right: Floats, run: Run, *, transposed: bool = False) -> Floats:
+    """`left @ right`, or `left.T @ right`, for two dimensions each."""
 
 @final
 class Symmetric:
@@ -15,21 +18,24 @@ class Symmetric:
     def of_source(source: Source, scale: Floats, run: Run) -> Symmetric | None:
         """A kernel matrix, each row and column times its `scale`. None if the time ran out."""
     @staticmethod
-    def of_columns(rows: Matrix, weights: Floats, run: Run) -> Symmetric | None:
-        """XᵀWX. None if the time ran out."""
+    def of_columns(
+        rows: Matrix, weights: Floats, run: Run, *, optional: bool = True
+    ) -> Symmetric | None:
+        """XᵀWX. None if it is `optional` and the time ran out."""
     def diagonal(self) -> Floats: ...
     def to_dense(self) -> Floats: ...
     def times(self, vector: Floats, run: Run) -> Floats: ...
     def subtract_outer(self, a: Floats, b: Floats, run: Run) -> None:
         """Subtracts abᵀ + baᵀ."""
-    def factor(self, shift: float, keep: bool, run: Run) -> Factor | None:
+    def factor(self, shift: float, keep: bool, run: Run) -> Cholesky | None:
         """The Cholesky factor of this plus `shift` times the identity, which takes over the
         storage unless `keep`. None if that is not positive definite, or the time ran out."""
 
 @final
-class Factor:
+class Cholesky:
     def solve(self, values: Floats, run: Run) -> Floats:
         """The solution for each column of `values`."""
-    def inverse_diagonal(self, run: Run) -> Floats: ...
-    def leverages(self, rows: Matrix, centre: Floats, run: Run) -> Floats:
-        """(x - centre)ᵀ A⁻¹ (x - centre) for each row x."""
+    def inverse_diagonal(self, run: Run) -> Floats | None:
+        """None if the time ran out."""
+    def leverages(self, rows: Matrix, centre: Floats, run: Run) -> Floats | None:
+        """(x - centre)ᵀ A⁻¹ (x - centre) for each row x. None if the time ran out."""

@@ -15,7 +15,6 @@ __all__ = [
     "Vector",
     "fit_explicit",
     "fit_terms",
-    "row_scores",
     "swapped_pairs",
     "violation",
 ]
@@ -106,8 +105,5 @@ def fit_terms(
     """Calls `oracle.ask(example)` and `oracle.kernel_row(row)`."""
 
 def violation(rescaling: str, slack: str, loss: float, lead: float) -> float: ...
-def row_scores(rows: Matrix, weights: Floats, run: Run) -> Floats:
-    """Rows by ids, from weights that are features by ids."""
-
 def swapped_pairs(truths: Floats, scores: Floats, starts: Ints) -> Floats:
     """For each query, from each row's relevance and weight in turn."""

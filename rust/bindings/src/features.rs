@@ -1,11 +1,11 @@
 //! `kernml._core.features`.
 
-use crate::convert::{Array1, Array2, copied, positions, to_python, zeros};
+use crate::convert::{Array1, copied, positions, to_python};
 use crate::job::execute;
 use crate::storage::Matrix;
 use kernml_core::features::{self, Additive, Contrast, Norm, Scaling, Score, Spread, Targets};
+use numpy::PyArray1;
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -127,27 +127,6 @@ fn influence<'py>(
 }
 
 #[pyfunction]
-#[pyo3(signature = (matrix, right, run, *, transposed = false))]
-fn product<'py>(
-    matrix: &Matrix,
-    right: Array2<f64>,
-    run: &Bound<'py, PyAny>,
-    transposed: bool,
-) -> PyResult<Bound<'py, PyArray2<f64>>> {
-    let depth = right.shape()[1];
-    let right = right.as_array();
-    let right = right.to_slice().map_or_else(|| right.iter().copied().collect(), <[f64]>::to_vec);
-    let rows = if transposed { matrix.0.width() } else { matrix.0.len() };
-    let multiply = if transposed { features::transposed_product } else { features::product };
-    let result = zeros(run.py(), (rows, depth))?;
-    let mut values = result.readwrite();
-    let out = values.as_slice_mut()?;
-    execute(run, |context| multiply(&matrix.0, &right, depth, out, context))?;
-    drop(values);
-    Ok(result)
-}
-
-#[pyfunction]
 fn split_worst<'py>(
     scores: Array1<'py, f64>,
     count: usize,
@@ -198,6 +177,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(class_scores, module)?)?;
     module.add_function(wrap_pyfunction!(number_scores, module)?)?;
     module.add_function(wrap_pyfunction!(influence, module)?)?;
-    module.add_function(wrap_pyfunction!(product, module)?)?;
+    module.add_function(wrap_pyfunction!(crate::linalg::product, module)?)?;
     Ok(())
 }

@@ -1,10 +1,11 @@
 //! `kernml._core.linalg`.
 
-use crate::convert::{Array1, Array2, copied, zeros};
+use crate::convert::{Array1, Array2, Strided, copied, zeros};
 use crate::job::execute;
 use crate::kernel::Source;
 use crate::storage::Matrix;
-use kernml_core::linalg;
+use kernml_core::linalg::{self, Dense, Gram, Regularisation};
+use kernml_core::{Context, Result};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2};
 use pyo3::prelude::*;
@@ -12,6 +13,55 @@ use pyo3::prelude::*;
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
 type Table<'py> = Bound<'py, PyArray2<f64>>;
 type Run<'py> = Bound<'py, PyAny>;
+
+/// A pivot that has shrunk to this share of its diagonal entry is mostly rounding error.
+const LEAST_PIVOT: f64 = 64.0 * f64::EPSILON;
+
+/// A new array, whose zeros `write` replaces under the run.
+fn written<'py>(
+    shape: (usize, usize),
+    run: &Run<'py>,
+    write: impl FnOnce(&mut [f64], Context) -> Result<()> + Send,
+) -> PyResult<Table<'py>> {
+    let table = zeros(run.py(), shape)?;
+    let mut values = table.readwrite();
+    let out = values.as_slice_mut()?;
+    execute(run, |context| write(out, context))?;
+    Ok(table)
+}
+
+/// An array's values where they lie, if that is row by row or column by column.
+fn borrowed<'a>(array: &'a Strided<f64>, copy: &'a mut Option<Vec<f64>>) -> Dense<'a> {
+    let (view, (rows, width)) = (array.as_array(), array.as_array().dim());
+    match (view.to_slice(), view.reversed_axes().to_slice()) {
+        (Some(values), _) => Dense::new(values, rows, width),
+        (_, Some(values)) => Dense::new(values, width, rows).transposed_if(true),
+        _ => Dense::new(copy.insert(view.iter().copied().collect()), rows, width),
+    }
+}
+
+#[pyfunction]
+#[pyo3(signature = (left, right, run, *, transposed = false))]
+pub fn product<'py>(
+    left: &Bound<'py, PyAny>,
+    right: &Bound<'py, PyAny>,
+    run: &Run<'py>,
+    transposed: bool,
+) -> PyResult<Table<'py>> {
+    if let Ok(matrix) = left.cast::<Matrix>() {
+        let (matrix, right) = (&matrix.get().0, right.extract::<Array2<f64>>()?);
+        let right = (right.as_slice()?, right.shape()[1]);
+        let height = if transposed { matrix.width() } else { matrix.len() };
+        return written((height, right.1), run, |out, context| {
+            linalg::product(matrix, transposed, right, out, context)
+        });
+    }
+    let (left, right, [a, b]) = (left.extract()?, right.extract()?, &mut [None, None]);
+    let (left, right) = (borrowed(&left, a).transposed_if(transposed), borrowed(&right, b));
+    written((left.shape().0, right.shape().1), run, |out, context| {
+        linalg::dense_product(left, right, out, context)
+    })
+}
 
 #[pyclass(module = "kernml._core.linalg")]
 struct Symmetric(linalg::Symmetric);
@@ -26,20 +76,27 @@ impl Symmetric {
     }
 
     #[staticmethod]
-    fn of_columns(rows: &Matrix, weights: Array1<f64>, run: &Run) -> PyResult<Option<Self>> {
+    #[pyo3(signature = (rows, weights, run, *, optional = true))]
+    fn of_columns(
+        rows: &Matrix,
+        weights: Array1<f64>,
+        run: &Run,
+        optional: bool,
+    ) -> PyResult<Option<Self>> {
         let weights = copied(&weights);
-        let gather = linalg::Symmetric::of_columns;
-        Ok(execute(run, |context| gather(&rows.0, &weights, context))?.map(Self))
+        let gram = Gram { is_optional: optional, ..Gram::of(&rows.0, &weights) };
+        Ok(execute(run, |context| gram.matrix(context))?.map(Self))
     }
 
     fn diagonal<'py>(&self, py: Python<'py>) -> Vector<'py> {
-        PyArray1::from_iter(py, (0..self.0.size()).map(|row| self.0.get(row, row)))
+        self.0.diagonal().into_pyarray(py)
     }
 
     fn to_dense<'py>(&self, py: Python<'py>) -> PyResult<Table<'py>> {
-        let dense = zeros(py, (self.0.size(), self.0.size()))?;
-        for ((row, column), out) in dense.readwrite().as_array_mut().indexed_iter_mut() {
-            *out = self.0.get(row, column);
+        let (size, dense) = (self.0.size(), zeros(py, (self.0.size(), self.0.size()))?);
+        for (row, out) in dense.readwrite().as_slice_mut()?.chunks_mut(size.max(1)).enumerate() {
+            py.check_signals()?;
+            self.0.write_row(row, out);
         }
         Ok(dense)
     }
@@ -51,35 +108,37 @@ impl Symmetric {
 
     fn subtract_outer(&mut self, a: Array1<f64>, b: Array1<f64>, run: &Run) -> PyResult<()> {
         let (a, b) = (copied(&a), copied(&b));
-        execute(run, |context| self.0.subtract_outer(&a, &b, context))
+        let less_outer = |entry: f64, [a, b]: [f64; 2], [c, d]: [f64; 2]| entry - (a * d + b * c);
+        execute(run, |context| self.0.update([&a, &b], context, less_outer))
     }
 
-    fn factor(&mut self, shift: f64, keep: bool, run: &Run) -> PyResult<Option<Factor>> {
+    fn factor(&mut self, shift: f64, keep: bool, run: &Run) -> PyResult<Option<Cholesky>> {
         let factor = execute(run, |context| {
-            let matrix = if keep { self.0.copy(context.part(0.0))? } else { self.0.take() };
-            linalg::Factor::new(matrix, shift, context)
+            let matrix =
+                if keep { self.0.copy(context.part(0.0))? } else { std::mem::take(&mut self.0) };
+            let shift = Regularisation::Shift { shift, least_pivot: LEAST_PIVOT };
+            linalg::Cholesky::of(matrix, shift, context)
         })?;
-        Ok(factor.map(Factor))
+        Ok(factor.map(Cholesky))
     }
 }
 
 #[pyclass(frozen, module = "kernml._core.linalg")]
-struct Factor(linalg::Factor);
+struct Cholesky(linalg::Cholesky);
 
 #[pymethods]
-impl Factor {
+impl Cholesky {
     fn solve<'py>(&self, values: Array2<f64>, run: &Run<'py>) -> PyResult<Table<'py>> {
-        let (height, width) = values.as_array().dim();
-        let solutions = zeros(run.py(), (height, width))?;
-        let mut writable = solutions.readwrite();
-        writable.as_array_mut().assign(&values.as_array());
-        let out = writable.as_slice_mut()?;
-        execute(run, |context| self.0.solve(out, width, context))?;
-        Ok(solutions)
+        let (shape, values) = (values.as_array().dim(), values.as_slice()?);
+        written(shape, run, |out, context| {
+            out.copy_from_slice(values);
+            self.0.solve_columns(out, shape.1, context)
+        })
     }
 
-    fn inverse_diagonal<'py>(&self, run: &Run<'py>) -> PyResult<Vector<'py>> {
-        Ok(execute(run, |context| self.0.inverse_diagonal(context))?.into_pyarray(run.py()))
+    fn inverse_diagonal<'py>(&self, run: &Run<'py>) -> PyResult<Option<Vector<'py>>> {
+        let diagonal = execute(run, |context| self.0.inverse_diagonal(context))?;
+        Ok(diagonal.map(|values| values.into_pyarray(run.py())))
     }
 
     fn leverages<'py>(
@@ -87,14 +146,15 @@ impl Factor {
         rows: &Matrix,
         centre: Array1<f64>,
         run: &Run<'py>,
-    ) -> PyResult<Vector<'py>> {
+    ) -> PyResult<Option<Vector<'py>>> {
         let centre = copied(&centre);
         let leverages = execute(run, |context| self.0.leverages(&rows.0, &centre, context))?;
-        Ok(leverages.into_pyarray(run.py()))
+        Ok(leverages.map(|values| values.into_pyarray(run.py())))
     }
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Symmetric>()?;
-    module.add_class::<Factor>()
+    module.add_class::<Cholesky>()?;
+    module.add_function(wrap_pyfunction!(product, module)?)
 }

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernml._core.linalg import Factor, Symmetric
+from kernml._core.linalg import Cholesky, Symmetric
 from kernml.convergence import Convergence
 from kernml.kernels.rounding import eigenvalue_noise
 from kernml.learners.ridge.lanczos import TOLERANCE, solve_shifted
@@ -119,7 +119,7 @@ class _Path:
     def _part(self, alphas: int, count: int) -> Run:
         return self.run.part(len(self.solved) / count, (len(self.solved) + alphas) / count)
 
-    def _factor(self, shift: float, needed_again: bool, run: Run) -> Factor | None:
+    def _factor(self, shift: float, needed_again: bool, run: Run) -> Cholesky | None:
         matrix = self._matrix or self.system.gather(run.part(0, 0.2))
         keep = needed_again and fits_in_memory(self.system.size, run, copies=2)
         self._matrix = matrix if keep else None

@@ -8,7 +8,7 @@ import numpy as np
 
 from kernml._core.features import product, scaled, spread
 from kernml._core.kernel import Source, between_vectors
-from kernml._core.linalg import Factor, Symmetric
+from kernml._core.linalg import Cholesky, Symmetric
 from kernml._core.storage import Matrix
 from kernml.kernels.rounding import EPSILON_32
 from kernml.run import Run
@@ -101,7 +101,7 @@ class System(ABC):
         """The model's weights or coefficients, and the weighted mean of the scores they give."""
 
     @abstractmethod
-    def left_out(self, factor: Factor, solution: Floats, alpha: float, run: Run) -> Floats:
+    def left_out(self, factor: Cholesky, solution: Floats, alpha: float, run: Run) -> Floats:
         """Each row's residual in the fit without it; NaN where rounding hides it."""
 
     def _note_diagonal(self, matrix: Symmetric) -> Floats:
@@ -136,7 +136,7 @@ class Primal(System):
     def linear_part(self, solution: Floats, run: Run) -> tuple[Floats, Floats]:
         return self.design.restored(solution)
 
-    def left_out(self, factor: Factor, solution: Floats, alpha: float, run: Run) -> Floats:
+    def left_out(self, factor: Cholesky, solution: Floats, alpha: float, run: Run) -> Floats:
         matrix, means = self.design.matrix, self.design.means
         fitted = product(matrix, solution, run.part(0, 0)) - total(means, solution)
         rest = 1 - self.weights * (1 / self.weights.sum() + factor.leverages(matrix, means, run))
@@ -199,7 +199,7 @@ class Dual(System):
         mean_score = total(mean_row, solution) / np.sqrt(self.weights.sum())
         return self.roots[:, None] * solution, mean_score
 
-    def left_out(self, factor: Factor, solution: Floats, alpha: float, run: Run) -> Floats:
+    def left_out(self, factor: Cholesky, solution: Floats, alpha: float, run: Run) -> Floats:
         inverse = factor.inverse_diagonal(run)
         rest = inverse - self.unit**2 / (self._eigenvalue + alpha)
         sure = np.where(rest > 1e-6 * inverse, rest, np.nan)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from kernml._core.structured import Vector, row_scores
+from kernml._core.linalg import product
+from kernml._core.structured import Vector
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.data.objects import Objects
@@ -89,7 +90,7 @@ class NativeDecoder(Value):
         else:
             assert self.features is not None
             matrix = self.features.align(rows, structure.name)
-            scores = row_scores(matrix, np.asarray(self.feature_weights), first)
+            scores = product(matrix, np.asarray(self.feature_weights), first)
         scores = scores + self.intercepts
         native = structure.native(self.classes)
         found = native.predict(scores, examples.starts, self.own_weights, run.part(0.8, 1))

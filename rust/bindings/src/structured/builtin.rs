@@ -12,8 +12,8 @@ use kernml_core::structured::{
     self as core, Entry, Expansion, Linear, Problem, Solution, SourceRows, Space, Weighted,
 };
 use kernml_core::{Context, Result};
+use numpy::PyArray1;
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -192,21 +192,6 @@ impl Native {
         let found = execute(run, |it| builtin::predict(&*self.0, scores, &starts, direct, it))?;
         Ok(found.into_pyarray(run.py()))
     }
-}
-
-#[pyfunction]
-pub fn row_scores<'py>(
-    rows: &Matrix,
-    weights: Array2<f64>,
-    run: &Bound<'py, PyAny>,
-) -> PyResult<Bound<'py, PyArray2<f64>>> {
-    let ids = weights.shape()[1];
-    let scores = zeros(run.py(), (rows.0.len(), ids))?;
-    let mut borrowed = scores.readwrite();
-    let (weights, out) = (weights.as_slice()?, borrowed.as_slice_mut()?);
-    execute(run, |context| core::row_scores(&rows.0, weights, ids, out, context))?;
-    drop(borrowed);
-    Ok(scores)
 }
 
 #[pyfunction]

@@ -118,7 +118,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<builtin::Native>()?;
     module.add_class::<hooks::Tables>()?;
     module.add_function(wrap_pyfunction!(violation, module)?)?;
-    module.add_function(wrap_pyfunction!(builtin::row_scores, module)?)?;
     module.add_function(wrap_pyfunction!(builtin::swapped_pairs, module)?)?;
     module.add_function(wrap_pyfunction!(hooks::fit_explicit, module)?)?;
     module.add_function(wrap_pyfunction!(hooks::fit_terms, module)?)

@@ -1,16 +1,13 @@
 //! The steps of a recursive elimination that touch every feature.
 
-use crate::simd::{Lanes, Simd, dot};
+use crate::linalg::{Gram, Symmetric, multiply, transposed};
+use crate::memory::filled;
 use crate::storage::Matrix;
-use crate::{Buffer, Context, Result, dispatch, ensure};
+use crate::{Context, Result, ensure};
 
 /// The last bits of a score, which the order of the rows may have decided.
 const NOISY_BITS: u32 = 16;
-/// A tile of the Gram matrix is this many rows by one or two vectors.
-const TILE_ROWS: usize = 4;
-const WIDEST_VECTOR: usize = 8;
-const FEATURES_PER_PASS: usize = 128;
-const FEATURES_PER_BATCH: usize = 1024;
+const FEATURES_PER_BATCH: usize = 256;
 /// The products are computed anew once a row's own has shrunk by this factor.
 const MOST_CANCELLATION: f64 = 256.0;
 
@@ -42,13 +39,10 @@ pub fn split_worst(scores: &[f64], count: usize) -> Result<(Vec<u32>, Vec<u32>)>
 /// Few rows of many features, held feature by feature, with the rows' products over the features
 /// that remain. Dropping features subtracts their products, so each is used about twice in all.
 pub struct ShrinkingGram {
-    rows: usize,
-    /// `rows`, padded with zeros to whole vectors.
-    stride: usize,
-    values: Buffer<f64>,
+    /// A dense row for each feature.
+    features: Matrix,
     remaining: Vec<u32>,
-    /// Only the lower triangle is kept up to date.
-    gram: Buffer<f64>,
+    gram: Symmetric,
     computed_diagonal: Vec<f64>,
 }
 
@@ -56,15 +50,13 @@ impl ShrinkingGram {
     pub fn of(matrix: &Matrix, context: Context) -> Result<Self> {
         let (rows, width) = (matrix.len(), matrix.width());
         ensure!(rows > 0, "there are no rows");
-        let stride = rows.next_multiple_of(WIDEST_VECTOR);
-        let mut values = Buffer::zeroed(width.saturating_mul(stride))?;
-        let places = &mut values[..];
-        for (index, row) in matrix.rows().enumerate() {
-            context.check()?;
-            row.for_each(|column, value| places[column * stride + index] = value);
+        let mut features = transposed(matrix, context)?;
+        if features.is_sparse() {
+            let write = |feature: usize, out: &mut [f64]| features.row(feature).write_dense(out);
+            features = Matrix::dense_from_rows(width, rows, context, write)?;
         }
-        let (remaining, gram) = ((0..width as u32).collect(), Buffer::zeroed(stride * stride)?);
-        let mut all = Self { rows, stride, values, remaining, gram, computed_diagonal: Vec::new() };
+        let (remaining, gram) = ((0..width as u32).collect(), Symmetric::default());
+        let mut all = Self { features, remaining, gram, computed_diagonal: Vec::new() };
         all.compute(context)?;
         Ok(all)
     }
@@ -74,16 +66,13 @@ impl ShrinkingGram {
     }
 
     pub fn diagonal(&self) -> Vec<f64> {
-        (0..self.rows).map(|row| self.gram[row * self.stride + row]).collect()
+        self.gram.diagonal()
     }
 
     pub fn gram(&self, context: Context) -> Result<Matrix> {
-        let (gram, context) = (&self.gram[..], context.sized_for(self.gram.len() as f64));
-        Matrix::dense_from_rows(self.rows, self.rows, context, |row, out| {
-            for (other, out) in out.iter_mut().enumerate() {
-                *out = gram[row.max(other) * self.stride + row.min(other)];
-            }
-        })
+        let rows = self.gram.size();
+        let context = context.sized_for((rows * rows) as f64);
+        Matrix::dense_from_rows(rows, rows, context, |row, out| self.gram.write_row(row, out))
     }
 
     /// Each remaining feature's squared weights, summed over the columns of `coefficients`, which
@@ -94,20 +83,24 @@ impl ShrinkingGram {
         coefficients: &Matrix,
         context: Context,
     ) -> Result<Vec<f64>> {
+        let (rows, count) = (self.gram.size(), coefficients.width().max(1));
         ensure!(
-            support.len() == coefficients.len()
-                && support.iter().all(|&row| (row as usize) < self.rows),
+            support.len() == coefficients.len() && support.iter().all(|&row| (row as usize) < rows),
             "the coefficients do not match the rows"
         );
-        let mut machines = vec![0.0; coefficients.width() * self.stride];
+        let mut machines = filled(0.0, count * rows, format_args!("{count} machines"))?;
         for (&row, values) in support.iter().zip(coefficients.rows()) {
-            values.for_each(|machine, x| machines[machine * self.stride + row as usize] = x);
+            values.for_each(|machine, x| machines[machine * rows + row as usize] = x);
         }
         let mut scores = vec![0.0; self.remaining.len()];
         let context = context.sized_for((scores.len() * machines.len()) as f64 / 8.0);
         let features = self.remaining.chunks(FEATURES_PER_BATCH);
         context.for_each(scores.chunks_mut(FEATURES_PER_BATCH).zip(features), |(out, at), _| {
-            square_weights(&self.values, at, &machines, self.stride, out);
+            let (features, mut weights) = (self.features.rows_at(at), [0.0; FEATURES_PER_BATCH]);
+            for machine in machines.chunks(rows) {
+                multiply(&features, machine, 1, &mut weights[..at.len()]);
+                out.iter_mut().zip(&weights).for_each(|(out, weight)| *out += weight * weight);
+            }
             Ok(())
         })?;
         Ok(scores)
@@ -124,7 +117,7 @@ impl ShrinkingGram {
             }
             stays
         });
-        add_products(&self.values, &gone, -1.0, self.stride, &mut self.gram, context)?;
+        add_products(&self.features.take(&gone)?, -1.0, &mut self.gram, context)?;
         let mut diagonals = self.diagonal().into_iter().zip(&self.computed_diagonal);
         match diagonals.any(|(now, computed)| now * MOST_CANCELLATION < *computed) {
             true => self.compute(context),
@@ -133,8 +126,8 @@ impl ShrinkingGram {
     }
 
     fn compute(&mut self, context: Context) -> Result<()> {
-        self.gram.fill(0.0);
-        add_products(&self.values, &self.remaining, 1.0, self.stride, &mut self.gram, context)?;
+        self.gram = Symmetric::zeroed(self.features.width())?;
+        add_products(&self.features.take(&self.remaining)?, 1.0, &mut self.gram, context)?;
         self.computed_diagonal = self.diagonal();
         ensure!(
             self.computed_diagonal.iter().all(|x| x.is_finite()),
@@ -144,82 +137,8 @@ impl ShrinkingGram {
     }
 }
 
-fn add_products(
-    values: &[f64],
-    features: &[u32],
-    sign: f64,
-    stride: usize,
-    gram: &mut [f64],
-    context: Context,
-) -> Result<()> {
-    for features in features.chunks(FEATURES_PER_PASS) {
-        let context = context.sized_for((features.len() * gram.len()) as f64 / 50.0);
-        let columns: Vec<&[f64]> =
-            features.iter().map(|&at| &values[at as usize * stride..][..stride]).collect();
-        context.for_each(
-            gram.chunks_mut(TILE_ROWS * stride).enumerate().rev(),
-            |(band, out), _| {
-                add_band(&columns, band * TILE_ROWS, sign, out);
-                Ok(())
-            },
-        )?;
-    }
-    Ok(())
-}
-
-#[inline(always)]
-fn add_tile<S: Simd, const VECTORS: usize>(
-    columns: &[&[f64]],
-    (top, left): (usize, usize),
-    sign: f64,
-    band: &mut [f64],
-) {
-    let (lanes, stride) = (S::F64::LANES, band.len() / TILE_ROWS);
-    let mut sums = [[S::F64::zero(); VECTORS]; TILE_ROWS];
-    for column in columns {
-        let (down, across) = (&column[top..top + TILE_ROWS], &column[left..left + VECTORS * lanes]);
-        for (sums, &x) in sums.iter_mut().zip(down) {
-            for (k, sum) in sums.iter_mut().enumerate() {
-                *sum = S::F64::load(&across[k * lanes..]).mul_add(S::F64::splat(x), *sum);
-            }
-        }
-    }
-    for (row, sums) in sums.iter().enumerate() {
-        for (k, sum) in sums.iter().enumerate() {
-            let out = &mut band[row * stride + left + k * lanes..];
-            sum.mul_add(S::F64::splat(sign), S::F64::load(out)).store(out);
-        }
-    }
-}
-
-dispatch! {
-    /// Adds to the rows from `top` on, as far as the diagonal.
-    fn add_band<S>(columns: &[&[f64]], top: usize, sign: f64, band: &mut [f64]) {
-        let lanes = S::F64::LANES;
-        let vectors = (top + TILE_ROWS).div_ceil(lanes);
-        for pair in 0..vectors / 2 {
-            add_tile::<S, 2>(columns, (top, 2 * pair * lanes), sign, band);
-        }
-        if vectors % 2 == 1 {
-            add_tile::<S, 1>(columns, (top, (vectors - 1) * lanes), sign, band);
-        }
-    }
-}
-
-dispatch! {
-    fn square_weights<S>(
-        values: &[f64],
-        features: &[u32],
-        machines: &[f64],
-        stride: usize,
-        out: &mut [f64],
-    ) {
-        for machine in machines.chunks_exact(stride) {
-            for (&at, out) in features.iter().zip(out.iter_mut()) {
-                *out += dot::<S, f64>(&values[at as usize * stride..][..stride], machine).powi(2);
-            }
-        }
-    }
+fn add_products(rows: &Matrix, sign: f64, gram: &mut Symmetric, context: Context) -> Result<()> {
+    Gram::of(rows, &vec![1.0; rows.len()]).add_to(gram, sign, context).map(drop)
 }
 
 #[cfg(test)]

@@ -4,13 +4,11 @@ mod columns;
 mod elimination;
 mod filter;
 mod influence;
-mod products;
 mod scale;
 mod spread;
 
 pub use elimination::{ShrinkingGram, split_worst};
 pub use filter::{Contrast, Score, Targets, filter_scores};
 pub use influence::{Additive, influence};
-pub use products::{product, transposed_product};
 pub use scale::{Norm, Scaling, normalized};
 pub use spread::{Spread, ensure_room_for_columns};

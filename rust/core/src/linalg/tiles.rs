@@ -1,57 +1,122 @@
-//! The vector loops under the products, the factorisation and the solves.
+//! The register tile under every dense product, Gram matrix and factorisation.
+//!
+//! Both factors lie in panels of [`SIDE`] rows, column after column, so the tile reads each in
+//! order (Goto and van de Geijn, 2008). No sum's order depends on where its entry lies in a tile.
 
-use super::{SIDE, Slice};
 use crate::dispatch;
-use crate::simd::{Lanes, Simd, add_scaled, dot};
+use crate::simd::{Lanes, Simd};
 use std::ops::Range;
 
-/// The columns of a panel that stay in cache while other panels pass by.
-const DEPTH: usize = 96;
-/// The columns that a solve reads from memory before it uses them again.
-const RUN: usize = 24;
-/// The right-hand sides that a solve carries at once.
-pub const STRIP: usize = 16;
-const HALF: usize = SIDE / 2;
+pub const SIDE: usize = 24;
+/// The columns of a panel that stay in the first-level cache while other panels pass by.
+pub const DEPTH: usize = 96;
 
-/// One row of a strip of right-hand sides.
-pub type Strip = [f64; STRIP];
+/// A panel's values in one column.
+pub type Slice = [f64; SIDE];
 
-/// `block -= own otherᵀ`, for a square block and the same columns of two panels.
-#[inline(always)]
-fn subtract_block<S: Simd>(block: &mut [Slice], own: &[Slice], other: &[Slice]) {
-    if S::REGISTERS >= 32 {
-        subtract_in_tiles::<S, 3, 8>(block, own, other);
-    } else {
-        subtract_in_tiles::<S, 2, 6>(block, own, other);
+/// `range` in consecutive pieces of at most `length`.
+pub fn pieces(
+    range: Range<usize>,
+    length: usize,
+) -> impl DoubleEndedIterator<Item = Range<usize>> + ExactSizeIterator {
+    range.clone().step_by(length).map(move |first| first..range.end.min(first + length))
+}
+
+dispatch! {
+    /// Adds `sign · own · otherᵀ` to one of `blocks` for each of `others`, whose columns count from
+    /// `first`. The last block may be narrow. `wanted` tells how many rows count, and whether only
+    /// the lower half of the last block does; the rest may change too.
+    pub fn add_products<S>(
+        blocks: &mut [Slice],
+        wanted: (usize, bool),
+        sign: f64,
+        own: &[Slice],
+        others: &[&[Slice]],
+        first: usize,
+    ) {
+        let (count, (height, is_diagonal)) = (blocks.len().div_ceil(SIDE), wanted);
+        for (number, (block, other)) in blocks.chunks_mut(SIDE).zip(others).enumerate() {
+            let is_diagonal = is_diagonal && number + 1 == count;
+            add_block::<S>(block, height.min(SIDE), is_diagonal, sign, own, &other[first..]);
+        }
     }
 }
 
-/// A tile's sums, `TALL` vectors by `WIDE` columns, stay in registers.
 #[inline(always)]
-fn subtract_in_tiles<S: Simd, const TALL: usize, const WIDE: usize>(
+fn add_block<S: Simd>(
     block: &mut [Slice],
+    height: usize,
+    is_diagonal: bool,
+    sign: f64,
     own: &[Slice],
     other: &[Slice],
 ) {
+    let (lanes, wide) = (S::F64::LANES, if S::REGISTERS >= 32 { 8 } else { 6 });
+    for (number, out) in block.chunks_mut(wide).enumerate() {
+        let left = number * wide;
+        let mut top = if is_diagonal { left / lanes * lanes } else { 0 };
+        while top < height {
+            let at = (top, left);
+            top += match ((height - top).div_ceil(lanes), wide) {
+                (1, 8) => add_tile::<S, 1, 8>(out, at, sign, own, other),
+                (2, 8) => add_tile::<S, 2, 8>(out, at, sign, own, other),
+                (_, 8) => add_tile::<S, 3, 8>(out, at, sign, own, other),
+                (1, _) => add_tile::<S, 1, 6>(out, at, sign, own, other),
+                _ => add_tile::<S, 2, 6>(out, at, sign, own, other),
+            };
+        }
+    }
+}
+
+/// The sums, `TALL` vectors by `WIDE` columns, stay in registers. Returns the rows covered.
+#[inline(always)]
+fn add_tile<S: Simd, const TALL: usize, const WIDE: usize>(
+    out: &mut [Slice],
+    (top, left): (usize, usize),
+    sign: f64,
+    own: &[Slice],
+    other: &[Slice],
+) -> usize {
     let lanes = S::F64::LANES;
-    debug_assert!(SIDE.is_multiple_of(TALL * lanes));
-    for left in (0..SIDE / WIDE).map(|part| part * WIDE) {
-        for top in (0..SIDE / (TALL * lanes)).map(|part| part * TALL * lanes) {
-            let mut sums = [[S::F64::zero(); TALL]; WIDE];
-            for (own, other) in own.iter().zip(other) {
-                let mut rows = [S::F64::zero(); TALL];
-                for (part, row) in rows.iter_mut().enumerate() {
-                    *row = S::F64::load(&own[top + part * lanes..]);
-                }
-                for (sums, &factor) in sums.iter_mut().zip(&other[left..left + WIDE]) {
-                    for (sum, row) in sums.iter_mut().zip(rows) {
-                        *sum = row.mul_add(S::F64::splat(factor), *sum);
+    // These change nothing, but let the compiler drop the loop's bounds checks.
+    let (top, left) = (top.min(SIDE - TALL * lanes), left.min(SIDE - WIDE));
+    let mut sums = [[S::F64::zero(); TALL]; WIDE];
+    for (own, other) in own.iter().zip(other) {
+        let mut rows = [S::F64::zero(); TALL];
+        for (part, row) in rows.iter_mut().enumerate() {
+            *row = S::F64::load(&own[top + part * lanes..]);
+        }
+        for (sums, &factor) in sums.iter_mut().zip(&other[left..left + WIDE]) {
+            for (sum, row) in sums.iter_mut().zip(rows) {
+                *sum = row.mul_add(S::F64::splat(factor), *sum);
+            }
+        }
+    }
+    for (column, sums) in sums.into_iter().enumerate() {
+        let Some(slice) = out.get_mut(column) else { continue };
+        for (part, sum) in sums.into_iter().enumerate() {
+            let out = &mut slice[top + part * lanes..];
+            sum.mul_add(S::F64::splat(sign), S::F64::load(out)).store(out);
+        }
+    }
+    TALL * lanes
+}
+
+dispatch! {
+    /// `own -= panel · vectors`. The vectors are interleaved: one slice of each, then the next.
+    pub fn subtract_times<S>(own: &mut [Slice], panel: &[Slice], vectors: &[Slice]) {
+        let lanes = S::F64::LANES;
+        for (block, vectors) in panel.as_chunks::<SIDE>().0.iter().zip(vectors.chunks(own.len())) {
+            for (own, vector) in own.iter_mut().zip(vectors) {
+                let mut sums = [S::F64::zero(); SIDE / 2];
+                let sums = &mut sums[..SIDE / lanes];
+                for (slice, &factor) in block.iter().zip(vector) {
+                    for (part, sum) in sums.iter_mut().enumerate() {
+                        let values = S::F64::load(&slice[part * lanes..]);
+                        *sum = values.mul_add(S::F64::splat(factor), *sum);
                     }
                 }
-            }
-            for (slice, sums) in block[left..left + WIDE].iter_mut().zip(sums) {
-                for (part, sum) in sums.into_iter().enumerate() {
-                    let out = &mut slice[top + part * lanes..];
+                for (out, &sum) in own.chunks_exact_mut(lanes).zip(&*sums) {
                     (S::F64::load(out) - sum).store(out);
                 }
             }
@@ -60,129 +125,33 @@ fn subtract_in_tiles<S: Simd, const TALL: usize, const WIDE: usize>(
 }
 
 dispatch! {
-    /// For each panel `p` of `own` and `q` of `others`, subtracts their product over `columns`
-    /// from block `q` of `blocks[p]`, if it has that many.
-    pub fn subtract_products<S>(
-        blocks: &mut [&mut [Slice]],
-        own: &[&[Slice]],
-        others: &[&[Slice]],
-        columns: Range<usize>,
+    /// `earlier -= panelsᵀ · vectors`, for interleaved vectors and the panels' columns from `first`.
+    pub fn subtract_transposed_times<S>(
+        earlier: &mut [Slice],
+        panels: &[&[Slice]],
+        first: usize,
+        vectors: &[Slice],
     ) {
-        for start in columns.clone().step_by(DEPTH) {
-            let span = start..columns.end.min(start + DEPTH);
-            for (blocks, own) in blocks.iter_mut().zip(own) {
-                for (block, other) in blocks.chunks_exact_mut(SIDE).zip(others) {
-                    subtract_block::<S>(block, &own[span.clone()], &other[span.clone()]);
-                }
-            }
-        }
-    }
-}
-
-dispatch! {
-    /// Replaces `blocks` by `blocks L⁻ᵀ`. The rows of the triangle L are `factored`'s, from the
-    /// column `first` on.
-    pub fn substitute<S>(blocks: &mut [Slice], factored: &[&[Slice]], first: usize) {
-        for (number, panel) in factored.iter().enumerate() {
-            let (solved, block) = blocks[..(number + 1) * SIDE].split_at_mut(number * SIDE);
-            let (before, triangle) = panel[first..].split_at(number * SIDE);
-            subtract_block::<S>(block, solved, before);
-            for column in 0..SIDE {
-                let mut slice = block[column];
-                let reciprocal = 1.0 / triangle[column][column];
-                for value in &mut slice {
-                    *value *= reciprocal;
-                }
-                block[column] = slice;
-                for later in column + 1..SIDE {
-                    add_scaled::<S, f64>(&mut block[later], -triangle[column][later], &slice);
-                }
-            }
-        }
-    }
-}
-
-dispatch! {
-    /// `own -= panel solved`, for a panel's rows of a strip whose first `used` places matter.
-    pub fn subtract_forward<S>(own: &mut [Strip], panel: &[Slice], solved: &[Strip], used: usize) {
-        let lanes = S::F64::LANES;
-        for (panel, solved) in panel.chunks(RUN).zip(solved.chunks(RUN)) {
-            for lane in (0..used.min(STRIP).div_ceil(lanes)).map(|part| part * lanes) {
-                for top in [0, HALF] {
-                    let mut sums = [S::F64::zero(); HALF];
-                    for (slice, strip) in panel.iter().zip(solved) {
-                        let values = S::F64::load(&strip[lane..]);
-                        for (sum, &factor) in sums.iter_mut().zip(&slice[top..top + HALF]) {
-                            *sum = values.mul_add(S::F64::splat(factor), *sum);
+        const WIDE: usize = 8;
+        let (lanes, count) = (S::F64::LANES, vectors.len() / panels.len());
+        for (block, earlier) in earlier.chunks_mut(count).enumerate() {
+            for (number, out) in earlier.iter_mut().enumerate() {
+                for (part, out) in out.as_chunks_mut::<WIDE>().0.iter_mut().enumerate() {
+                    let mut sums = [S::F64::zero(); WIDE];
+                    for (at, panel) in panels.iter().enumerate() {
+                        let slices = &panel[first + block * SIDE + part * WIDE..][..WIDE];
+                        let vector = &vectors[at * count + number];
+                        for top in (0..SIDE / lanes).map(|part| part * lanes) {
+                            let factors = S::F64::load(&vector[top..]);
+                            for (sum, slice) in sums.iter_mut().zip(slices) {
+                                *sum = S::F64::load(&slice[top..]).mul_add(factors, *sum);
+                            }
                         }
                     }
-                    for (strip, sum) in own[top..top + HALF].iter_mut().zip(sums) {
-                        (S::F64::load(&strip[lane..]) - sum).store(&mut strip[lane..]);
+                    for (out, sum) in out.iter_mut().zip(sums) {
+                        *out -= sum.sum();
                     }
                 }
-            }
-        }
-    }
-}
-
-dispatch! {
-    /// `earlier -= panelᵀ own`, likewise.
-    pub fn subtract_backward<S>(earlier: &mut [Strip], panel: &[Slice], own: &[Strip], used: usize) {
-        let lanes = S::F64::LANES;
-        for (earlier, panel) in earlier.chunks_mut(RUN).zip(panel.chunks(RUN)) {
-            for lane in (0..used.min(STRIP).div_ceil(lanes)).map(|part| part * lanes) {
-                for top in [0, HALF] {
-                    let mut rows = [[S::F64::zero(); 2]; HALF / 2];
-                    for (row, strip) in rows.as_flattened_mut().iter_mut().zip(&own[top..top + HALF]) {
-                        *row = S::F64::zero() - S::F64::load(&strip[lane..]);
-                    }
-                    for (strip, slice) in earlier.iter_mut().zip(panel) {
-                        let (mut even, mut odd) = (S::F64::load(&strip[lane..]), S::F64::zero());
-                        for (rows, factors) in rows.iter().zip(slice[top..].as_chunks::<2>().0) {
-                            even = rows[0].mul_add(S::F64::splat(factors[0]), even);
-                            odd = rows[1].mul_add(S::F64::splat(factors[1]), odd);
-                        }
-                        (even + odd).store(&mut strip[lane..]);
-                    }
-                }
-            }
-        }
-    }
-}
-
-dispatch! {
-    /// Solves with a diagonal block's triangle, or with its transpose, likewise.
-    pub fn solve_triangle<S>(own: &mut [Strip], triangle: &[Slice], transposed: bool, used: usize) {
-        let lanes = S::F64::LANES;
-        for number in 0..SIDE {
-            let row = if transposed { SIDE - 1 - number } else { number };
-            for lane in (0..used.min(STRIP).div_ceil(lanes)).map(|part| part * lanes) {
-                let values = S::F64::load(&own[row][lane..]) / S::F64::splat(triangle[row][row]);
-                values.store(&mut own[row][lane..]);
-                for other in if transposed { 0..row } else { row + 1..SIDE } {
-                    let factor = S::F64::splat(-triangle[row.min(other)][row.max(other)]);
-                    let out = &mut own[other][lane..];
-                    values.mul_add(factor, S::F64::load(out)).store(out);
-                }
-            }
-        }
-    }
-}
-
-dispatch! {
-    /// Adds a panel's part of a symmetric product: `own += panel vector`, and its mirror image
-    /// `earlier += panelᵀ rows`, where `rows` is the panel's own stretch of `vector`.
-    pub fn both_ways<S>(
-        panel: &[Slice],
-        vector: &[f64],
-        rows: &Slice,
-        earlier: &mut [f64],
-        own: &mut Slice,
-    ) {
-        for (column, (slice, &value)) in panel.iter().zip(vector).enumerate() {
-            add_scaled::<S, f64>(own, value, slice);
-            if let Some(sum) = earlier.get_mut(column) {
-                *sum += dot::<S, f64>(slice, rows);
             }
         }
     }

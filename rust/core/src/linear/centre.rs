@@ -2,7 +2,7 @@
 //! sums of products do not cancel.
 
 use super::design::{Design, spread};
-use super::products::inner;
+use crate::linalg::inner;
 use crate::storage::Matrix;
 use crate::{Context, Result};
 

@@ -7,8 +7,8 @@
 use super::fit::Start;
 use super::loss::{Loss, Term, clipped, shrunk};
 use super::problem::{Intercept, Problem, Space, ensure_finite, unbalanced_gap};
-use super::products::{add_row, inner, row_dot};
 use super::stopping::{Allowance, Tolerance, Trend};
+use crate::linalg::{add_row, inner, row_dot};
 use crate::simd::Simd;
 use crate::storage::{Matrix, Row};
 use crate::{Buffer, Context, Convergence, Random, Result, Stop, dispatch};

@@ -3,9 +3,9 @@
 //! Weights lie output by output, each output's intercept last. Scores lie row by row.
 
 use super::problem::ensure_finite;
-use super::products::{accumulate, add_multiple, inner, multiply};
 use super::stopping::largest;
 use crate::kernel::{Columns, Measure, Source, between_vectors, stride, write_matrix};
+use crate::linalg::{accumulate, add_multiple, inner, multiply};
 use crate::storage::{Matrix, Row};
 use crate::{Buffer, Context, Result, ensure};
 use std::sync::{Mutex, OnceLock};
@@ -201,7 +201,7 @@ impl<'a> Design<'a> {
                     }
                     if let Some(factors) = factors {
                         factors(number * shard + index * block, values);
-                        accumulate(rows, values, outputs, &mut sums);
+                        accumulate(rows, values, outputs, 0, &mut sums);
                         add_rows(&mut totals, values);
                     }
                 })?;

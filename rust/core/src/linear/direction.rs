@@ -4,11 +4,10 @@
 //! features (from a sample of rows, if that is much cheaper) or over the curved rows (Woodbury's
 //! identity). A factor is made, or made again, once the iterations have cost as much as it would.
 
-use super::cholesky::Cholesky;
-use super::gram::{Square, scattered_cost, tiled_cost, transposed};
 use super::loss::Loss;
 use super::problem::{Intercept, Penalty, Point, Problem, Space, without_zeros};
-use super::products::{add_multiple, inner};
+use crate::linalg::{Cholesky, Gram, Regularisation, Symmetric, add_multiple, inner, transposed};
+use crate::memory::require;
 use crate::storage::Matrix;
 use crate::{Context, Random, Result};
 
@@ -108,7 +107,8 @@ impl Directions {
             self.eager > 0 || price <= self.debt + product * if first { 60.0 } else { 3.0 };
         let mut is_fresh = false;
         if let Some((plan, _)) = plan.filter(|_| is_due) {
-            (self.factors, self.debt, is_fresh) = (hessian.factors(plan, context)?, 0.0, true);
+            (self.factors, self.debt, is_fresh) =
+                (hessian.factors(Some(plan), context)?, 0.0, true);
             self.eager = self.eager.saturating_sub(1);
             if let (Plan::Features { sample }, [Factor::Features(factor)]) =
                 (plan, &self.factors[..])
@@ -118,7 +118,7 @@ impl Directions {
                 return Ok((self.precondition(space, descent, context)?, None));
             }
         } else if first || plan.is_none() || matches!(self.factors[0], Factor::Diagonal(_)) {
-            self.factors = hessian.diagonals(context)?;
+            self.factors = hessian.factors(None, context)?;
         }
 
         let keeps_scores = hessian.rows.len() == hessian.problem.rows.len();
@@ -168,7 +168,7 @@ impl Directions {
                     self.eager = if hessian.problem.terms.loss == Loss::Absolute { 4 } else { 0 };
                     plan = hessian.plan(self.doublings, product, context.memory());
                     self.factors =
-                        hessian.factors(plan.map_or(current, |(plan, _)| plan), context)?;
+                        hessian.factors(Some(plan.map_or(current, |(plan, _)| plan)), context)?;
                     (self.debt, spent, is_fresh) = (0.0, 0.0, true);
                     search = self.precondition(space, &residual, context)?;
                     left = inner(&residual, &search);
@@ -268,10 +268,10 @@ impl Hessian<'_> {
         let fits = |size: usize| 16.0 * outputs * (size as f64).powi(2) <= room;
         let per_row = match space.design.matrix() {
             Some(matrix) if matrix.is_sparse() => {
-                tiled_cost(size).min(scattered_cost(entries * entries))
+                Gram::dense_cost(size).min(Gram::sparse_cost(entries))
             }
-            Some(_) => tiled_cost(size),
-            None => 5.0 * tiled_cost(size),
+            Some(_) => Gram::dense_cost(size),
+            None => 5.0 * Gram::dense_cost(size),
         } + space.design.row_cost;
         let affordable = (product / (outputs * per_row)) as usize;
         let enough = affordable.clamp(6 * size, 300 * size) << doublings.min(30);
@@ -297,77 +297,83 @@ impl Hessian<'_> {
         self.curvature.iter().skip(output).step_by(self.problem.terms.outputs).copied().collect()
     }
 
-    fn factors(&self, plan: Plan, context: Context) -> Result<Vec<Factor>> {
-        context.map(self.problem.terms.outputs, |output, context| match plan {
-            Plan::Features { sample } => {
-                self.over_features(self.of_output(output), sample, context)
-            }
-            Plan::Rows => self.over_rows(self.of_output(output), context),
+    /// Diagonals, if there is no plan or no time for it.
+    fn factors(&self, plan: Option<Plan>, context: Context) -> Result<Vec<Factor>> {
+        let outputs = self.problem.terms.outputs;
+        let size = match plan {
+            Some(Plan::Features { .. }) => self.problem.space.size(),
+            Some(Plan::Rows) => self.rows.len(),
+            None => 0,
+        };
+        require(4 * size * size * outputs, format_args!("{outputs} Hessians of {size} rows"))?;
+        context.map(outputs, |output, context| {
+            let factor = match plan.filter(|_| output == 0 || !context.out_of_time()) {
+                Some(Plan::Features { sample }) => self.over_features(output, sample, context)?,
+                Some(Plan::Rows) => self.over_rows(output, context)?,
+                None => None,
+            };
+            factor.map_or_else(|| self.diagonal(output, context), Ok)
         })
     }
 
     fn over_features(
         &self,
-        curvature: Vec<f64>,
+        output: usize,
         sample: usize,
         context: Context,
-    ) -> Result<Factor> {
-        let space = self.problem.space;
-        let (rows, weights) = sampled(self.rows, curvature, sample);
-        let mut square = Square::zeroed(space.size())?;
+    ) -> Result<Option<Factor>> {
+        let (space, last) = (self.problem.space, self.problem.space.size() - 1);
+        let (rows, weights) = sampled(self.rows, self.of_output(output), sample);
+        let mut matrix = Symmetric::zeroed(space.size())?;
         let batch = match space.design.matrix() {
             Some(_) => rows.len().max(1),
             None => (SMALL_BYTES / 8).div_ceil(space.size()),
         };
         for (rows, weights) in rows.chunks(batch).zip(weights.chunks(batch)) {
-            let matrix = space.design.gather(rows, context)?;
-            square.add_outer_products(&matrix, weights, space.bias(), context)?;
-        }
-        for (at, entry) in square.diagonal().enumerate() {
-            *entry += if at + 1 < space.size() { space.ridges().0 } else { self.intercept_ridge };
-        }
-        let damping = if space.penalty == Penalty::L2 { 4e-15 } else { 1e-11 };
-        Cholesky::of(square, damping, context).map(Factor::Features)
-    }
-
-    fn over_rows(&self, curvature: Vec<f64>, context: Context) -> Result<Factor> {
-        let space = self.problem.space;
-        let columns = transposed(&space.design.gather(self.rows, context)?, context)?;
-        let mut square = Square::zeroed(self.rows.len())?;
-        square.add_outer_products(&columns, &vec![1.0; columns.len()], 0.0, context)?;
-        let (reach, stride) = (space.intercept_reach(), square.stride);
-        let roots: Vec<f64> = curvature.into_iter().map(f64::sqrt).collect();
-        for (at, (line, root)) in square.values.chunks_mut(stride).zip(&roots).enumerate() {
-            for (entry, other) in line[at..].iter_mut().zip(&roots[at..]) {
-                *entry = (*entry + reach) * root * other;
+            let rows = &space.design.gather(rows, context)?;
+            let gram = Gram { rows, weights, bias: Some(space.bias()), is_optional: true };
+            if !gram.add_to(&mut matrix, 1.0, context)? {
+                return Ok(None);
             }
-            line[at] += 1.0;
         }
-        let cholesky = Cholesky::of(square, 4e-15, context)?;
-        Ok(Factor::Rows { cholesky, rows: self.rows.to_vec(), roots })
+        (0..last).for_each(|at| *matrix.diagonal_entry(at) += space.ridges().0);
+        *matrix.diagonal_entry(last) += self.intercept_ridge;
+        let damping = if space.penalty == Penalty::L2 { 4e-15 } else { 1e-11 };
+        Ok(Cholesky::of(matrix, Regularisation::Damping(damping), context)?.map(Factor::Features))
     }
 
-    fn diagonals(&self, context: Context) -> Result<Vec<Factor>> {
+    fn over_rows(&self, output: usize, context: Context) -> Result<Option<Factor>> {
+        let (space, reach) = (self.problem.space, self.problem.space.intercept_reach());
+        let columns = transposed(&space.design.gather(self.rows, context)?, context)?;
+        let ones = vec![1.0; columns.len()];
+        let gram = Gram { is_optional: true, ..Gram::of(&columns, &ones) };
+        let Some(mut matrix) = gram.matrix(context)? else { return Ok(None) };
+        let roots: Vec<f64> = self.of_output(output).into_iter().map(f64::sqrt).collect();
+        matrix.update([&roots; 2], context, |entry, [a, _], [b, _]| (entry + reach) * a * b)?;
+        (0..roots.len()).for_each(|at| *matrix.diagonal_entry(at) += 1.0);
+        let cholesky = Cholesky::of(matrix, Regularisation::Damping(4e-15), context)?;
+        Ok(cholesky.map(|cholesky| Factor::Rows { cholesky, rows: self.rows.to_vec(), roots }))
+    }
+
+    fn diagonal(&self, output: usize, context: Context) -> Result<Factor> {
         let space = self.problem.space;
         // A hundredth of the loss's part evens out large scales without favouring rare features.
         let (ridge, share) = (space.ridges().0, 0.01);
-        context.map(self.problem.terms.outputs, |output, context| {
-            let mut entries = vec![ridge; space.size()];
-            entries[space.size() - 1] = self.intercept_ridge;
-            for (at, (&row, curvature)) in self.rows.iter().zip(self.of_output(output)).enumerate()
-            {
-                if at % 4096 == 0 {
-                    context.check()?;
-                }
-                entries[space.size() - 1] += share * curvature * space.bias();
-                if let Some(matrix) = space.design.matrix() {
-                    let add = |column: usize, x: f64| entries[column] += share * curvature * x * x;
-                    matrix.row(row as usize).for_each(add);
-                }
+        let mut entries = vec![ridge; space.size()];
+        entries[space.size() - 1] = self.intercept_ridge;
+        let curvatures = self.curvature.iter().skip(output).step_by(self.problem.terms.outputs);
+        for (at, (&row, curvature)) in self.rows.iter().zip(curvatures).enumerate() {
+            if at % 1024 == 0 && context.check().map(|()| context.out_of_time())? {
+                break;
             }
-            entries.iter_mut().filter(|entry| **entry == 0.0).for_each(|entry| *entry = 1.0);
-            Ok(Factor::Diagonal(entries))
-        })
+            entries[space.size() - 1] += share * curvature * space.bias();
+            if let Some(matrix) = space.design.matrix() {
+                let add = |column: usize, x: f64| entries[column] += share * curvature * x * x;
+                matrix.row(row as usize).for_each(add);
+            }
+        }
+        entries.iter_mut().filter(|entry| **entry == 0.0).for_each(|entry| *entry = 1.0);
+        Ok(Factor::Diagonal(entries))
     }
 }
 

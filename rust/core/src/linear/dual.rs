@@ -8,8 +8,8 @@ use super::intercept::{TIE, nearby_corner};
 use super::loss::{Loss, Term, Terms, clipped};
 use super::newton;
 use super::problem::{Intercept, Penalty, Problem, Space};
-use super::products::inner;
 use super::stopping::Tolerance;
+use crate::linalg::inner;
 use crate::storage::Matrix;
 use crate::{Context, Convergence, Result, Stop, ensure};
 

@@ -7,6 +7,7 @@ use super::loss::{Loss, Term, Terms};
 use super::problem::{Intercept, Penalty, Point, Problem, Space};
 use super::stopping::Tolerance;
 use super::{intercept, lasso, newton};
+use crate::linalg::Cholesky;
 use crate::storage::Matrix;
 use crate::{Context, Convergence, Error, Result, Stop, ensure};
 
@@ -163,7 +164,7 @@ pub fn fit(
 pub(super) fn wide_matrix<'a>(space: Space<'a>) -> Option<&'a Matrix> {
     let design = space.design;
     let pass = design.len() as f64 * design.row_cost;
-    let is_wide = super::cholesky::Cholesky::cost(space.size()) > 2.0 * pass + 2e4;
+    let is_wide = Cholesky::cost(space.size()) > 2.0 * pass + 2e4;
     design.matrix().filter(|_| is_wide && space.penalty == Penalty::L2)
 }
 

@@ -5,19 +5,16 @@
 //! ([`coordinate`]) goes first on wide data; the L1 penalty has a solver of its own ([`lasso`]).
 
 mod centre;
-mod cholesky;
 mod coordinate;
 mod design;
 mod direction;
 mod dual;
 mod fit;
-mod gram;
 mod intercept;
 mod lasso;
 mod loss;
 mod newton;
 mod problem;
-mod products;
 mod stopping;
 
 pub use coordinate::Solution;

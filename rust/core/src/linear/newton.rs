@@ -9,8 +9,8 @@ use super::direction::{Direction, Directions};
 use super::fit::Start;
 use super::loss::Loss;
 use super::problem::{Intercept, Penalty, Point, Problem, ensure_finite};
-use super::products::{add_multiple, inner};
 use super::stopping::{Tolerance, Watch, largest, largest_change};
+use crate::linalg::{add_multiple, inner};
 use crate::{Context, Convergence, Random, Result, Stop};
 
 const MOST_STEPS: u64 = 3000;

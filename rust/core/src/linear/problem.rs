@@ -2,7 +2,7 @@
 
 use super::design::{Design, Factors, add_rows, spread};
 use super::loss::{Line, Loss, Terms, Totals};
-use super::products::{add_multiple, inner};
+use crate::linalg::{add_multiple, inner};
 use crate::{Context, Result, ensure};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

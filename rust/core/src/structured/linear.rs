@@ -2,9 +2,10 @@
 
 use super::plane::sum;
 use super::{Entry, Plane, Space, padded};
+use crate::linalg::four_dots;
 use crate::simd::{Lanes, Simd, add_scaled, dot};
 use crate::storage::{Matrix, Row};
-use crate::{Buffer, Context, Result, dispatch, ensure};
+use crate::{Buffer, Result, dispatch, ensure};
 use std::ops::Range;
 
 /// Where the weight of each feature under each id lies, after the direct ones. A sparse row finds
@@ -312,26 +313,6 @@ fn add_eights<S: Simd>(
     }
 }
 
-/// The inner products of a dense row with four vectors that lie `step` apart.
-#[inline(always)]
-fn four_dots<S: Simd>(values: &[f64], weights: &[f64], step: usize, out: &mut [f64]) {
-    let (lanes, width) = (S::F64::LANES, values.len());
-    let (a, b) = (&weights[..width], &weights[step..][..width]);
-    let (c, d) = (&weights[2 * step..][..width], &weights[3 * step..][..width]);
-    let mut sums = [S::F64::zero(); 4];
-    let mut at = 0;
-    while at + lanes <= width {
-        let x = S::F64::load(&values[at..]);
-        for (sum, weights) in sums.iter_mut().zip(&[a, b, c, d]) {
-            *sum = x.mul_add(S::F64::load(&weights[at..]), *sum);
-        }
-        at += lanes;
-    }
-    for (id, weights) in [a, b, c, d].iter().enumerate() {
-        out[id] = (at..width).fold(sums[id].sum(), |sum, at| sum + values[at] * weights[at]);
-    }
-}
-
 dispatch! {
     fn score_rows<S>(layout: &Layout, weights: &[f64], rows: Range<usize>, out: &mut [f64]) {
         let (ids, stride) = (layout.ids, padded(layout.ids));
@@ -353,7 +334,9 @@ dispatch! {
                         8
                     }
                     (None, Row::Dense(values), _) if done + 4 <= ids => {
-                        four_dots::<S>(values, weights_from, layout.id_step, &mut out[done..]);
+                        let of_id = |id| &weights_from[id * layout.id_step..][..values.len()];
+                        let dots = four_dots::<S>(std::array::from_fn(of_id), values);
+                        out[done..done + 4].copy_from_slice(&dots);
                         4
                     }
                     _ => {
@@ -364,43 +347,4 @@ dispatch! {
             }
         }
     }
-}
-
-dispatch! {
-    fn add_scores<S>(row: Row<'_>, weights: &[f64], out: &mut [f64]) {
-        let ids = out.len();
-        match row {
-            Row::Dense(values) => {
-                for (&value, weights) in values.iter().zip(weights.chunks_exact(ids)) {
-                    add_scaled::<S, f64>(out, value, weights);
-                }
-            }
-            Row::Sparse(features, values) => {
-                for (&feature, &value) in features.iter().zip(values) {
-                    add_scaled::<S, f64>(out, value, &weights[feature as usize * ids..]);
-                }
-            }
-        }
-    }
-}
-
-/// Adds to `out`, rows by ids, the scores under finished `weights`, features by ids.
-pub fn row_scores(
-    rows: &Matrix,
-    weights: &[f64],
-    ids: usize,
-    out: &mut [f64],
-    context: Context,
-) -> Result<()> {
-    const BATCH: usize = 256;
-    let width = rows.width();
-    ensure!(ids > 0 && weights.len() == width * ids, "the weights do not fit {width} features");
-    let context = context.sized_for((rows.entries() * padded(ids)) as f64 / 4.0);
-    context.for_each(out.chunks_mut(BATCH * ids).enumerate(), |(batch, out), context| {
-        for (offset, out) in out.chunks_mut(ids).enumerate() {
-            add_scores(rows.row(batch * BATCH + offset), weights, out);
-        }
-        context.advance(1.0);
-        Ok(())
-    })
 }

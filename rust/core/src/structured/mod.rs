@@ -18,7 +18,7 @@ mod training;
 mod walk;
 
 pub use expansion::{Expansion, KernelRows, SourceRows, Tables};
-pub use linear::{Linear, row_scores};
+pub use linear::Linear;
 pub use plane::{Entry, Form, Plane, merged};
 pub use solver::{Problem, Solution, Solver, Weighted, solve};
 pub use space::{Space, padded};

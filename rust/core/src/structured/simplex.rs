@@ -3,14 +3,16 @@
 //! Newton steps over the planes in use make it indifferent to how the features are scaled.
 
 use super::block::{Block, top};
-use super::expansion::inner_product;
+use crate::linalg::{Cholesky, inner};
 
 /// The Cholesky factor of the free planes' inner products plus `lift`. Steps sum to zero, so a
 /// constant does not change them, and it makes the matrix definite where the steps are unique.
 #[derive(Default)]
 pub(super) struct Simplex {
     free: Vec<usize>,
-    factor: Vec<Vec<f64>>,
+    /// The factor's variable for each free plane. Those of planes that left stay as gaps.
+    variables: Vec<usize>,
+    factor: Cholesky,
     lift: f64,
 }
 
@@ -22,44 +24,28 @@ impl Simplex {
         }
     }
 
-    fn forward(&self, values: &mut [f64]) {
-        for (at, row) in self.factor.iter().enumerate() {
-            values[at] = (values[at] - inner_product(&row[..at], values)) / row[at];
-        }
-    }
-
-    fn backward(&self, values: &mut [f64]) {
-        for (at, row) in self.factor.iter().enumerate().rev() {
-            let solved = values[at] / row[at];
-            values[at] = solved;
-            values[..at].iter_mut().zip(row).for_each(|(value, entry)| *value -= solved * entry);
-        }
+    /// Values for the free planes, laid out as the factor's variables.
+    fn scattered(&self, values: impl Iterator<Item = f64>) -> Vec<f64> {
+        let mut all = vec![0.0; self.factor.size()];
+        self.variables.iter().zip(values).for_each(|(&at, value)| all[at] = value);
+        all
     }
 
     fn enter(&mut self, block: &Block, plane: usize) {
         let lifted = |other: usize| block.product(plane, other) + self.lift;
-        let mut row: Vec<f64> = self.free.iter().map(|&other| lifted(other)).collect();
-        self.forward(&mut row);
-        // A dependent plane gets a tiny pivot, so the next step is long and drives one out.
-        let floor = 4.0 * f64::EPSILON * lifted(plane).abs().max(self.lift);
-        row.push((lifted(plane) - inner_product(&row, &row)).max(floor).sqrt());
-        self.factor.push(row);
+        let (row, own) = (self.scattered(self.free.iter().map(|&at| lifted(at))), lifted(plane));
         self.free.push(plane);
+        self.variables.push(self.factor.size());
+        // A dependent plane gets a tiny pivot, so the next step is long and drives one out.
+        self.factor.push(row, own, 4.0 * f64::EPSILON * own.abs().max(self.lift));
     }
 
-    fn leave(&mut self, place: usize) {
+    fn leave(&mut self, block: &Block, place: usize) {
         self.free.remove(place);
-        self.factor.remove(place);
-        let mut rotations: Vec<(f64, f64)> = Vec::new();
-        for row in &mut self.factor[place..] {
-            let mut spare = row.remove(place);
-            for (entry, &(cos, sin)) in row[place..].iter_mut().zip(&rotations) {
-                (*entry, spare) = (cos * *entry + sin * spare, cos * spare - sin * *entry);
-            }
-            let diagonal = &mut row[place + rotations.len()];
-            let length = diagonal.hypot(spare);
-            rotations.push((*diagonal / length, spare / length));
-            *diagonal = length;
+        self.factor.remove(self.variables.remove(place));
+        if 2 * self.factor.size() > 3 * self.free.len() + 16 {
+            let old = std::mem::replace(self, Self { lift: self.lift, ..Self::default() });
+            old.free.into_iter().for_each(|plane| self.enter(block, plane));
         }
     }
 
@@ -74,15 +60,16 @@ impl Simplex {
     }
 
     /// The Newton step of the free planes, from their slopes relative to any level.
-    fn direction(&self, mut slopes: Vec<f64>) -> Vec<f64> {
+    fn direction(&self, slopes: &[f64]) -> Vec<f64> {
+        let mut slopes = self.scattered(slopes.iter().copied());
         let mut ones = vec![1.0; slopes.len()];
-        self.forward(&mut slopes);
-        self.forward(&mut ones);
-        let level = inner_product(&slopes, &ones) / inner_product(&ones, &ones);
+        self.factor.forward(&mut slopes);
+        self.factor.forward(&mut ones);
+        let level = inner(&slopes, &ones) / inner(&ones, &ones);
         slopes.iter_mut().zip(&ones).for_each(|(slope, one)| *slope -= level * one);
-        self.backward(&mut slopes);
-        let excess = slopes.iter().sum::<f64>() / slopes.len() as f64;
-        slopes.iter().map(|step| step - excess).collect()
+        self.factor.backward(&mut slopes);
+        let excess = slopes.iter().sum::<f64>() / self.free.len() as f64;
+        self.variables.iter().map(|&at| slopes[at] - excess).collect()
     }
 
     /// Lowers the gap of a complete block to `target`, like [`Block::improve`].
@@ -97,12 +84,12 @@ impl Simplex {
                 self.enter(block, best);
             }
             let relative: Vec<_> = self.free.iter().map(|&at| slopes[at] - slopes[best]).collect();
-            let direction = self.direction(relative.clone());
+            let direction = self.direction(&relative);
             let moves = || self.free.iter().copied().zip(direction.iter().copied());
             let change: Vec<f64> = (0..slopes.len())
                 .map(|at| moves().map(|(plane, step)| step * block.product(at, plane)).sum())
                 .collect();
-            let slope = inner_product(&direction, &relative);
+            let slope = inner(&direction, &relative);
             let curve: f64 = moves().map(|(plane, step)| step * change[plane]).sum();
             let (mut length, mut blocked) = (slope / curve.max(0.0), None);
             for (place, (plane, step)) in moves().enumerate().filter(|(_, (_, step))| *step < 0.0) {
@@ -129,7 +116,7 @@ impl Simplex {
             on_face = blocked.is_none();
             for place in (0..self.free.len()).rev() {
                 if block.multipliers[self.free[place]] == 0.0 {
-                    self.leave(place);
+                    self.leave(block, place);
                 }
             }
         }

@@ -5,7 +5,6 @@
 
 mod cache;
 mod certificate;
-mod cholesky;
 mod coefficients;
 mod decomposition;
 mod formulation;

@@ -1,11 +1,11 @@
 //! Newton steps on the free variables. With a large C or a flat kernel, pair steps need millions
 //! of iterations for what one factorisation gives.
 
-use super::cholesky::Factor;
 use super::problem::Groups;
 use super::smo::Block;
 use super::state::State;
 use crate::kernel::Precision;
+use crate::linalg::{Cholesky, Regularisation, Symmetric};
 use crate::{Context, Result};
 
 /// Nominal nanoseconds for one factorisation.
@@ -56,8 +56,10 @@ pub fn step<T: Precision>(
     let mut factor = None;
     for _ in 0..3 {
         work += least_work(moving.len());
-        factor = Factor::new(moving.len(), ridge, &write_row, context)?;
-        if factor.is_some() {
+        let matrix = Symmetric::from_rows(moving.len(), write_row)?;
+        let shift = Regularisation::Shift { shift: ridge, least_pivot: 0.0 };
+        factor = Cholesky::of(matrix, shift, context.part(0.0))?;
+        if factor.is_some() || context.out_of_time() {
             break;
         }
         ridge *= 100.0;
@@ -65,7 +67,8 @@ pub fn step<T: Precision>(
     let Some(mut factor) = factor else { return Ok(4.0 * work) };
 
     for _ in 0..moving.len() {
-        let direction = factor.solve(&reduced);
+        let mut direction = reduced.clone();
+        factor.solve(&mut direction);
         work += 100.0 + moving.len() as f64 * (15.0 + 0.15 * moving.len() as f64);
         let mut moves: Vec<(usize, f64)> =
             moving.iter().copied().zip(direction.iter().copied()).collect();

@@ -2,9 +2,9 @@
 //! zero, and conjugate gradients settle the others, which descent alone does slowly.
 
 use super::Coordinate;
+use crate::linalg::{add_multiple, add_row, inner, row_dot};
 use crate::linear::loss::{Terms, shrunk};
 use crate::linear::problem::Point;
-use crate::linear::products::{add_multiple, add_row, inner, row_dot};
 use crate::storage::Row;
 use crate::{Context, Random, Result, dispatch};
 

@@ -2,10 +2,8 @@
 //! correlated the features are.
 
 use super::columns::Model;
-use crate::linear::cholesky::Cholesky;
-use crate::linear::gram::Square;
+use crate::linalg::{Cholesky, Regularisation, Symmetric, add_multiple, inner};
 use crate::linear::loss::shrunk;
-use crate::linear::products::{add_multiple, inner};
 use crate::{Context, Result};
 
 const MOST_ROUNDS: usize = 50;
@@ -67,21 +65,23 @@ impl Quadratic {
         let Self { hessian, prices, values, pulls } = self;
         let support: Vec<usize> =
             (0..values.len()).filter(|&at| values[at] != 0.0 || prices[at] == 0.0).collect();
-        let mut square = Square::zeroed(support.len())?;
-        for (line, &row) in square.values.chunks_mut(square.stride).zip(&support) {
-            line.iter_mut().zip(&support).for_each(|(entry, &at)| *entry = hessian[row][at]);
-        }
-        let factor = Cholesky::of(square, damping, context)?;
+        let matrix = Symmetric::from_rows(support.len(), |first, out| {
+            let line = &hessian[support[first]];
+            out.iter_mut().zip(&support[first..]).for_each(|(entry, &at)| *entry = line[at]);
+        })?;
+        let Some(mut factor) = Cholesky::of(matrix, Regularisation::Damping(damping), context)?
+        else {
+            return Ok(0.0);
+        };
         let descent: Vec<f64> =
             support.iter().map(|&at| pulls[at] - prices[at] * values[at].signum()).collect();
-        let mut way = descent.clone();
-        factor.solve(&mut way);
-
         let mut moved: Vec<f64> = support.iter().map(|&at| values[at]).collect();
-        // For each weight held at zero, the response of all to a pull on it, with the earlier held.
-        let mut held: Vec<(usize, Vec<f64>)> = Vec::new();
-        loop {
+        // The share of `descent` that the moves so far have left.
+        let mut left = 1.0;
+        while !context.out_of_time() {
             context.check()?;
+            let mut way: Vec<f64> = descent.iter().map(|slope| left * slope).collect();
+            factor.solve(&mut way);
             let crossing =
                 (0..way.len()).filter(|&k| prices[support[k]] * values[support[k]] * way[k] < 0.0);
             let first =
@@ -91,25 +91,8 @@ impl Quadratic {
                 break;
             };
             add_multiple(&mut moved, length, &way);
-            moved[k] = 0.0;
-            let mut response = vec![0.0; way.len()];
-            response[k] = 1.0;
-            factor.solve(&mut response);
-            let unheld = response[k];
-            for (at, earlier) in &held {
-                let share = response[*at] / earlier[*at];
-                add_multiple(&mut response, -share, earlier);
-                response[*at] = 0.0;
-            }
-            if response[k] <= 1e-12 * unheld {
-                break;
-            }
-            let share = way[k] / response[k];
-            way.iter_mut()
-                .zip(&response)
-                .for_each(|(x, by)| *x = (1.0 - length) * (*x - share * by));
-            way[k] = 0.0;
-            held.push((k, response));
+            (moved[k], left) = (0.0, (1.0 - length) * left);
+            factor.remove(k);
         }
 
         let changes: Vec<f64> =

@@ -7,11 +7,10 @@
 mod columns;
 mod explicit;
 
-use super::gram::transposed;
 use super::loss::{Line, Terms};
 use super::problem::{Intercept, Point, Problem, ensure_finite};
-use super::products::{add_multiple, inner};
 use super::stopping::{Allowance, Tolerance, largest_change};
+use crate::linalg::{add_multiple, inner, transposed};
 use crate::storage::{Matrix, Row};
 use crate::{Context, Convergence, Result, Stop};
 use columns::Model;

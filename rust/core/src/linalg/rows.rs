@@ -59,7 +59,7 @@ fn tile<'a>(rows: &[Row<'a>], width: usize) -> [&'a [f64]; TILE] {
 }
 
 #[inline(always)]
-fn tile_dots<S: Simd>(rows: [&[f64]; TILE], weights: &[f64]) -> [f64; TILE] {
+pub fn four_dots<S: Simd>(rows: [&[f64]; TILE], weights: &[f64]) -> [f64; TILE] {
     let lanes = S::F64::LANES;
     let mut sums = [S::F64::zero(); TILE];
     let [a, b, c, d] = rows;
@@ -108,7 +108,7 @@ dispatch! {
             for output in 0..outputs {
                 let weights = &weights[output * width..][..width];
                 for (rows, out) in rows.chunks(TILE).zip(out.chunks_mut(TILE * outputs)) {
-                    let dots = tile_dots::<S>(tile(rows, width), weights);
+                    let dots = four_dots::<S>(tile(rows, width), weights);
                     for (at, dot) in dots.into_iter().enumerate().take(rows.len()) {
                         out[at * outputs + output] = dot;
                     }
@@ -131,8 +131,11 @@ dispatch! {
 }
 
 dispatch! {
-    /// Adds each row, times its factor for each output, to sums laid out as in [`multiply`].
-    pub fn accumulate<S>(rows: &[Row], factors: &[f64], outputs: usize, sums: &mut [f64]) {
+    /// Adds each row, times its factor for each output, to sums laid out as in [`multiply`]. Those
+    /// for sparse rows begin at the column `start`.
+    pub fn accumulate<S>(
+        rows: &[Row], factors: &[f64], outputs: usize, start: usize, sums: &mut [f64],
+    ) {
         if let Some(Row::Dense(first)) = rows.first() {
             let width = first.len();
             for output in 0..outputs {
@@ -144,13 +147,13 @@ dispatch! {
             }
         } else if outputs == 1 {
             for (&row, &factor) in rows.iter().zip(factors) {
-                add_row::<S>(sums, factor, row);
+                row.for_each(|at, x| sums[at - start] += factor * x);
             }
         } else {
             for (&row, factors) in rows.iter().zip(factors.chunks(outputs)) {
                 let Row::Sparse(columns, values) = row else { continue };
                 for (&at, &x) in columns.iter().zip(values) {
-                    let sums = &mut sums[at as usize * outputs..][..outputs];
+                    let sums = &mut sums[(at as usize - start) * outputs..][..outputs];
                     add_scaled::<S, f64>(sums, x, factors);
                 }
             }

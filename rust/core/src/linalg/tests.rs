@@ -1,0 +1,226 @@
+//! Each routine against plain loops, at the sizes where its code paths change.
+
+use super::*;
+use crate::job::{Limits, unwatched};
+use crate::simd::at_every_level;
+use crate::storage::Matrix;
+use crate::{Context, Random};
+use std::time::Duration;
+
+type Table = Vec<Vec<f64>>;
+
+/// About the share `density` of the values is not zero.
+fn drawn(rows: usize, width: usize, density: f64) -> Table {
+    let mut random = Random::new((rows * 1000 + width) as u64);
+    let mut value = || if random.unit() < density { random.unit() - 0.5 } else { 0.0 };
+    (0..rows).map(|_| (0..width).map(|_| value()).collect()).collect()
+}
+
+fn stored(table: &Table, width: usize, is_sparse: bool) -> Matrix {
+    if !is_sparse {
+        return Matrix::dense(table.len(), width, table.concat()).unwrap();
+    }
+    let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
+    for row in table {
+        columns.extend((0..width as u32).filter(|&at| row[at as usize] != 0.0));
+        values.extend(row.iter().filter(|&&x| x != 0.0));
+        starts.push(values.len());
+    }
+    Matrix::sparse(width, starts, columns, values).unwrap()
+}
+
+fn flipped(table: &Table, width: usize) -> Table {
+    (0..width).map(|column| table.iter().map(|row| row[column]).collect()).collect()
+}
+
+/// `a · bᵀ`.
+fn plain_product(a: &Table, b: &Table) -> Table {
+    let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum();
+    a.iter().map(|a| b.iter().map(|b| dot(a, b)).collect()).collect()
+}
+
+fn values_of(matrix: &Symmetric) -> Vec<f64> {
+    let mut values = vec![0.0; matrix.size().pow(2)];
+    let rows = values.chunks_mut(matrix.size().max(1)).enumerate();
+    rows.for_each(|(row, out)| matrix.write_row(row, out));
+    values
+}
+
+#[track_caller]
+fn assert_close(found: &[f64], expected: &[f64]) {
+    assert_eq!(found.len(), expected.len());
+    for (at, (a, b)) in found.iter().zip(expected).enumerate() {
+        assert!((a - b).abs() <= 1e-11 * (1.0 + b.abs()), "{a} is not {b}, at {at}");
+    }
+}
+
+/// Checks `work` at every level, and that three threads give the bits of one.
+#[track_caller]
+fn assert_gives(expected: &[f64], work: impl Fn(Context) -> Vec<f64>) {
+    at_every_level(|| assert_close(&unwatched(1, &work), expected));
+    assert!(unwatched(3, &work) == unwatched(1, &work));
+}
+
+fn definite(size: usize) -> Table {
+    let rows = drawn(size, 30, 1.0);
+    let mut table = plain_product(&rows, &rows);
+    (0..size).for_each(|at| table[at][at] += 0.5);
+    table
+}
+
+fn symmetric(table: &Table) -> Symmetric {
+    Symmetric::from_rows(table.len(), |row, out| out.copy_from_slice(&table[row][row..])).unwrap()
+}
+
+const PLAIN: Regularisation = Regularisation::Shift { shift: 0.0, least_pivot: 0.0 };
+
+fn factored(table: &Table, context: Context) -> Cholesky {
+    Cholesky::of(symmetric(table), PLAIN, context).unwrap().unwrap()
+}
+
+const SIZES: [usize; 11] = [0, 1, 7, 9, 17, 23, 24, 25, 192, 193, 410];
+
+#[test]
+fn products_of_every_form() {
+    let shapes = [(0, 3, 2), (3, 0, 2), (1, 1, 1), (25, 97, 9), (250, 200, 17), (600, 300, 1)];
+    for (height, depth, width) in shapes.into_iter().chain([(7, 96, 241), (300, 24, 24)]) {
+        let (left, right) = (drawn(height, depth, 0.5), drawn(depth, width, 1.0));
+        let expected = plain_product(&left, &flipped(&right, width)).concat();
+        let (values, columns) = (right.concat(), flipped(&right, width).concat());
+        for (is_sparse, is_transposed) in
+            [(false, false), (false, true), (true, false), (true, true)]
+        {
+            let matrix = match is_transposed {
+                true => stored(&flipped(&left, depth), height, is_sparse),
+                false => stored(&left, depth, is_sparse),
+            };
+            assert_gives(&expected, |context| {
+                let mut out = vec![0.0; expected.len()];
+                product(&matrix, is_transposed, (&values, width), &mut out, context).unwrap();
+                out
+            });
+        }
+        assert_gives(&expected, |context| {
+            let (left, mut out) = (left.concat(), vec![f64::NAN; expected.len()]);
+            let right = Dense::new(&columns, width, depth).transposed_if(true);
+            dense_product(Dense::new(&left, height, depth), right, &mut out, context).unwrap();
+            out
+        });
+    }
+}
+
+#[test]
+fn gram_matrices_tiled_scattered_and_sharded() {
+    let shapes = SIZES[..8].iter().map(|&width| (97, width, 0.5));
+    let larger = [(0, 5, 1.0), (9000, 10, 1.0), (600, 520, 0.9), (300, 60, 0.05), (9000, 70, 0.1)];
+    for (count, width, density) in shapes.chain(larger) {
+        let rows = drawn(count, width, density);
+        let weights: Vec<f64> = (0..count).map(|row| (row % 4) as f64).collect();
+        let mut columns = flipped(&rows, width);
+        columns.push(vec![2.0; count]);
+        let weighted =
+            |column: &Vec<f64>| column.iter().zip(&weights).map(|(x, w)| x * w).collect();
+        let expected = plain_product(&columns.iter().map(weighted).collect(), &columns).concat();
+        for is_sparse in [false, true] {
+            let rows = stored(&rows, width, is_sparse);
+            let gram = Gram { bias: Some(2.0), ..Gram::of(&rows, &weights) };
+            assert_gives(&expected, |context| {
+                let mut matrix = gram.matrix(context).unwrap().unwrap();
+                assert!(gram.add_to(&mut matrix, 1.0, context).unwrap());
+                assert!(gram.add_to(&mut matrix, -1.0, context).unwrap());
+                values_of(&matrix)
+            });
+        }
+    }
+}
+
+#[test]
+fn solves_undo_products() {
+    for size in SIZES {
+        let (table, solutions) = (definite(size), drawn(17, size, 1.0));
+        let right = plain_product(&table, &solutions);
+        let first = flipped(&right, 17).remove(0);
+        assert_gives(&first, |context| symmetric(&table).times(&solutions[0], context).unwrap());
+        assert_gives(&solutions[0], |context| {
+            let mut vector = first.clone();
+            factored(&table, context).solve(&mut vector);
+            vector
+        });
+        assert_gives(&flipped(&solutions, size).concat(), |context| {
+            let mut values = right.concat();
+            factored(&table, context).solve_columns(&mut values, 17, context).unwrap();
+            values
+        });
+    }
+}
+
+#[test]
+fn quadratic_forms_agree_with_solves() {
+    for size in SIZES {
+        let (table, rows) = (definite(size), drawn(100, size, 1.0));
+        let factor = unwatched(1, |context| factored(&table, context));
+        let form = |vector: Vec<f64>| {
+            let mut solved = vector.clone();
+            factor.solve(&mut solved);
+            inner(&solved, &vector)
+        };
+        let unit = |at: usize| (0..size).map(|row| f64::from(row == at)).collect();
+        let diagonal: Vec<f64> = (0..size).map(unit).map(form).collect();
+        assert_gives(&diagonal, |context| factor.inverse_diagonal(context).unwrap().unwrap());
+        let centred = |row: &Vec<f64>| row.iter().map(|x| x - 0.25).collect();
+        let leverages: Vec<f64> = rows.iter().map(centred).map(form).collect();
+        let (rows, centre) = (stored(&rows, size, false), vec![0.25; size]);
+        assert_gives(&leverages, |it| factor.leverages(&rows, &centre, it).unwrap().unwrap());
+    }
+}
+
+#[test]
+fn variables_come_and_go() {
+    for size in [3, 24, 25, 80] {
+        let (table, mut solution) = (definite(size), drawn(1, size, 1.0));
+        let removed = [size / 3, 0, size / 3, size - 2];
+        removed.iter().for_each(|&at| solution[0][at] = 0.0);
+        assert_gives(&solution[0], |_| {
+            let mut factor = Cholesky::default();
+            for (at, row) in table.iter().enumerate() {
+                if at + 1 == size {
+                    removed.iter().for_each(|&at| factor.remove(at));
+                }
+                factor.push(row[..at].to_vec(), row[at], 0.0);
+            }
+            let mut vector = plain_product(&table, &solution).concat();
+            factor.solve(&mut vector);
+            vector
+        });
+    }
+}
+
+#[test]
+fn regularisation_decides_what_a_singular_matrix_gives() {
+    let rows = drawn(50, 10, 1.0);
+    let table = plain_product(&rows, &rows);
+    let of = |how| unwatched(1, |context| Cholesky::of(symmetric(&table), how, context).unwrap());
+    assert!(of(Regularisation::Shift { shift: 0.0, least_pivot: 1e-13 }).is_none());
+    assert!(of(Regularisation::Shift { shift: 1e-3, least_pivot: 1e-13 }).unwrap().is_accurate);
+    let factor = of(Regularisation::Damping(0.0)).unwrap();
+    let mut solution = table[3].clone();
+    of(Regularisation::Damping(1e-13)).unwrap().solve(&mut solution);
+    assert!(!factor.is_accurate && factor.reciprocals.as_flattened().iter().all(|x| x.is_finite()));
+    assert_close(&plain_product(&table, &vec![solution]).concat(), &table[3]);
+}
+
+#[test]
+fn only_long_optional_work_is_given_up_at_the_deadline() {
+    let (small, large) = (definite(20), definite(410));
+    let (rows, weights) = (stored(&large, 410, false), [1.0; 410]);
+    let limits = Limits { time: Some(Duration::ZERO), ..Limits::default() };
+    let factor = unwatched(1, |context| factored(&large, context));
+    limits.run(&|_| Ok(()), |context| {
+        assert!(factored(&small, context).inverse_diagonal(context).unwrap().is_some());
+        assert!(Cholesky::of(symmetric(&large), PLAIN, context).unwrap().is_none());
+        assert!(factor.inverse_diagonal(context).unwrap().is_none());
+        let gram = Gram::of(&rows, &weights);
+        assert!(gram.matrix(context).unwrap().is_some());
+        assert!(Gram { is_optional: true, ..gram }.matrix(context).unwrap().is_none());
+    });
+}
