@@ -159,7 +159,7 @@ def test_a_search_that_shares_one_factor_equals_separate_fits():
 
 @pytest.mark.parametrize("learner", [km.Ridge(), km.Ridge(kernel=km.Gaussian())])
 def test_a_time_limit_gives_the_mean_and_a_warning(learner):
-    x, y, _ = problem(700, 3)
+    x, y, _ = problem(700, 400)
     with pytest.warns(km.ConvergenceWarning, match="time limit"):
         model = km.fit(learner, km.dataset(x, target=y), time_limit=0)
     np.testing.assert_allclose(predictions(model, x), y.mean())
