@@ -58,7 +58,9 @@ def test_eigenpairs_agree_with_numpy(name, monkeypatch):
         assert np.abs(vectors.T @ vectors - np.eye(size)).max() < 1e-14
 
 
-def test_the_cut_off_chooses_pairs():
+@pytest.mark.parametrize("most_for_lapack", [0, 500])
+def test_the_cut_off_chooses_pairs(most_for_lapack, monkeypatch):
+    monkeypatch.setattr(linalg, "_MOST_FOR_LAPACK", most_for_lapack)
     matrix = with_spectrum([3.0, -2, 0, 1])
     values, vectors = eigenpairs(matrix, lambda values: np.abs(values) > 0.5)
     np.testing.assert_allclose(values, [3, 1, -2])
@@ -94,3 +96,12 @@ def test_a_decomposition_can_be_stopped_at_every_column(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         eigenpairs(gaussian(600, 1), threads=1, progress=stop)
     assert len(seen) == 100
+
+
+def test_products_take_any_layout():
+    a, b = np.random.default_rng(0).normal(size=(2, 30, 30))
+    with running("test") as run:
+        for left in (a, a.T, a[::2, ::-1], a[0], a[:0]):
+            for right in (b, b.T, b[:, 1::3], b[:, :0]):
+                np.testing.assert_allclose(linalg.product(left, right, run), left @ right)
+                np.testing.assert_allclose(linalg.gram(right, run), right.T @ right)

@@ -1,11 +1,14 @@
 """Algebra on arrays, under a run's limits and in the same bits for any number of threads."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kernml._core import eigen, require_memory
+from kernml._core import linalg as core
+from kernml._core.storage import Matrix
 from kernml.machine import blas_limit
 from kernml.run import Run
 from kernml.values import Floats
@@ -23,16 +26,28 @@ def blocks(count: int, length: int, run: Run) -> Iterator[slice]:
         yield slice(first, min(first + step, count))
 
 
-def product(left: Floats, right: Floats, run: Run) -> Floats:
-    """`left @ right`, for vectors or matrices."""
-    run.check()
-    with blas_limit(1):
-        return np.asarray(left @ right)
+def as_matrix(rows: Floats, run: Run) -> Matrix:
+    """`Matrix.dense`, with checkpoints."""
+    count, width = rows.shape
+    return Matrix.from_blocks(count, width, (rows[span] for span in blocks(count, width, run)))
 
 
-def gram(rows: Floats, run: Run) -> Floats:
-    """`rows.T @ rows`."""
-    return product(rows.T, rows, run)
+def product(left: Matrix | Floats, right: Floats, run: Run, transposed: bool = False) -> Floats:
+    """`left @ right`, or `left.T @ right`. `left` may be a vector."""
+    if not isinstance(left, Matrix) and left.ndim == 1:
+        return np.asarray(product(left[None], right, run)[0])
+    left = left if isinstance(left, Matrix) or left.flags.forc else left.copy("K")
+    right = right if right.flags.forc else right.copy("K")
+    return core.product(left, right, run, transposed=transposed)
+
+
+def gram(rows: Matrix | Floats, run: Run, weights: Floats | None = None) -> Floats:
+    """XᵀWX."""
+    rows = rows if isinstance(rows, Matrix) else as_matrix(rows, run.part(0, 0))
+    weights = np.ones(len(rows)) if weights is None else weights
+    matrix = core.Symmetric.of_columns(rows, weights, run, optional=False)
+    assert matrix is not None
+    return matrix.to_dense()
 
 
 def eigenpairs(
@@ -40,27 +55,26 @@ def eigenpairs(
 ) -> tuple[Floats, Floats]:
     """A symmetric matrix's eigenvalues, largest first, and a column for each one's unit vector.
     `keep` is the cut-off: given all the values, it marks those to return. `matrix` is used up."""
-    size, matrix, quiet = len(matrix), np.require(matrix, np.float64, "CW"), run.part(0, 0)
-    require_memory(16 * size * size, f"the eigenvectors of a matrix of {size:,} × {size:,}")
-    unit = np.max([np.abs(matrix[span]).max() for span in blocks(size, size, quiet)], initial=0)
-    if not np.isfinite(unit):
+    size, quiet = len(matrix), run.part(0, 0)
+    sizes = [float(np.abs(matrix[span]).max()) for span in blocks(size, size, quiet)]
+    if not all(map(math.isfinite, sizes)):
         raise ValueError("a matrix overflows 64-bit floats; scale the features (Standardize)")
     if size <= _MOST_FOR_LAPACK:
         with blas_limit(1):
             values, vectors = np.linalg.eigh(matrix)
-        rows = vectors.T
-    else:
-        for span in blocks(size, size, quiet):
-            matrix[span] /= unit or 1
-        rows = np.zeros((size, size))
-        values = eigen.decompose(matrix, rows, run.part(0, 0.7)) * unit
+        chosen = slice(None) if keep is None else keep(values[::-1])
+        return values[::-1][chosen], np.asfortranarray(vectors[:, ::-1][:, chosen])
+    require_memory(16 * size * size, f"the eigenvectors of a matrix of {size:,} × {size:,}")
+    matrix, rows, unit = np.require(matrix, float, "CW"), np.zeros((size, size)), max(sizes) or 1
+    for span in blocks(size, size, quiet):
+        matrix[span] /= unit
+    values = eigen.decompose(matrix, rows, run.part(0, 0.7)) * unit
     order = np.argsort(-values, kind="stable")
     order = order if keep is None else order[keep(values[order])]
     kept = np.empty((len(order), size))
     for span in blocks(len(order), size, quiet):
         kept[span] = rows[order[span]]
-    if size > _MOST_FOR_LAPACK:
-        eigen.reflect(matrix, kept, run.part(0.7, 1))
+    eigen.reflect(matrix, kept, run.part(0.7, 1))
     return values[order], kept.T
 
 

@@ -194,5 +194,4 @@ def _inverse_root(gram: Floats, run: Run) -> Matrix:
     values, halves = linalg.eigenpairs(gram, run.part(0, 0.85), above_rounding)
     for span in linalg.blocks(len(values), size, last.part(0, 0)):
         halves[:, span] *= values[span] ** -0.25
-    root = linalg.gram(halves.T, last)
-    return Matrix.from_blocks(size, size, (root[span] for span in linalg.blocks(size, size, last)))
+    return linalg.as_matrix(linalg.gram(halves.T, last), last.part(1, 1))

@@ -19,7 +19,7 @@ from kernml.kernels.rounding import (
     had_32_bits,
     rounding_of,
 )
-from kernml.linalg import blocks, eigenpairs, gram, product
+from kernml.linalg import as_matrix, blocks, eigenpairs, gram, product
 from kernml.run import Run
 from kernml.transforms.eigen import Eigenpairs, Symmetric, count_for, leading
 from kernml.values import Floats
@@ -51,7 +51,7 @@ class Axes:
 def projected(matrix: Matrix, center: Floats, directions: Floats, run: Run) -> Floats:
     """`(matrix - center) @ directions`, without holding the difference."""
     if matrix.is_sparse:
-        return core.product(matrix, directions, run) - product(center, directions, run)
+        return product(matrix, directions, run) - product(center, directions, run)
     places = np.empty((len(matrix), directions.shape[1]))
     for span in blocks(len(matrix), matrix.width, run):
         batch = matrix.take(np.arange(span.start, span.stop)).to_dense()
@@ -60,41 +60,95 @@ def projected(matrix: Matrix, center: Floats, directions: Floats, run: Run) -> F
     return places
 
 
+@dataclass(frozen=True)
+class _Centred:
+    """Centred rows, each times the root of its share."""
+
+    matrix: Matrix
+    center: Floats | None
+    """What is yet to be subtracted, in each product, so that sparse rows stay sparse."""
+    shares: Floats
+    run: Run
+
+    @property
+    def is_wide(self) -> bool:
+        return self.matrix.width > len(self.matrix)
+
+    def times(self, columns: Floats) -> Floats:
+        sums = product(self.matrix, columns, self.run)
+        if self.center is not None:
+            sums -= product(self.center, columns, self.run)
+        sums *= np.sqrt(self.shares)[:, None]
+        return sums
+
+    def transposed_times(self, columns: Floats) -> Floats:
+        weighted = np.sqrt(self.shares)[:, None] * columns
+        sums = product(self.matrix, weighted, self.run, transposed=True)
+        if self.center is not None:
+            sums -= np.outer(self.center, weighted.sum(axis=0))
+        return sums
+
+    @property
+    def factors(self) -> tuple[Callable[[Floats], Floats], ...]:
+        """Of the square: the rows' products or the covariance, whichever is smaller."""
+        return (self.transposed_times, self.times)[:: 1 if self.is_wide else -1]
+
+    def square_times(self, columns: Floats) -> Floats:
+        (inner, outer), long_side = self.factors, max(len(self.matrix), self.matrix.width)
+        batch = max(_NUMBERS_PER_BATCH // long_side, 1)
+        firsts = range(0, columns.shape[1], batch)
+        return np.hstack([outer(inner(columns[:, first : first + batch])) for first in firsts])
+
+    def whole(self) -> Floats:
+        size, roots = min(len(self.matrix), self.matrix.width), np.sqrt(self.shares)
+        if self.center is not None:
+            return self.square_times(np.eye(size))
+        if not self.is_wide:
+            return gram(self.matrix, self.run, self.shares)
+        products = gram(self.matrix.to_dense().T, self.run)
+        for span in blocks(size, size, self.run):
+            products[span] *= roots[span, None] * roots
+        return products
+
+    def square(self, trace: float, noise: float) -> Symmetric:
+        size, long_side = sorted((len(self.matrix), self.matrix.width))
+        # One product of the rows with themselves costs less than a few passes over them.
+        if self.center is None and long_side > 4 * size and size <= 4096:
+            held = self.whole()
+            return Symmetric(size, lambda x: product(held, x, self.run), held.copy, trace, noise)
+        return Symmetric(size, self.square_times, self.whole, trace, noise)
+
+
 def among_vectors(vectors: Vectors, shares: Floats, components: float | None, run: Run) -> Axes:
     """`shares` are the rows' weights: positive, and summing to 1."""
     matrix, quiet = vectors.matrix, run.part(0, 0)
     center, deviation, low, high = core.spread(matrix, shares, quiet)
     unit = float(deviation.max()) or 1.0
-    trace, roots = float(((deviation / unit) ** 2).sum()), np.sqrt(shares)[:, None]
+    trace = float(((deviation / unit) ** 2).sum())
     # Constant columns are left out, or their rounding could pass for a direction.
     scale, cells = np.where(deviation > 0, unit, 0.0), len(matrix) * matrix.width
     dense = not matrix.is_sparse or cells <= max(_SMALL_WHEN_DENSE, 8 * matrix.entries)
-    operator: _Dense | _Sparse
-    if dense:
-        rows = core.scaled(matrix, center, scale, 0.0, 1.0, quiet).to_dense()
-        rows *= roots
-        operator = _Dense(rows, quiet)
-    else:
-        scaled = core.scaled(matrix, np.zeros_like(center), scale, 0.0, 1.0, quiet)
-        operator = _Sparse(scaled, np.where(deviation > 0, center / unit, 0.0), roots, quiet)
-    wide, noise = matrix.width > len(matrix), _ROUNDING * trace
-    pairs = leading(operator.square(wide, trace, noise), components, run.part(0, 0.9))
+    scaled = core.scaled(matrix, center * dense, scale, 0.0, 1.0, quiet)
+    means, noise = np.where(deviation > 0, center, 0.0) / unit, _ROUNDING * trace
+    rows = _Centred(scaled, None if dense else means, shares, quiet)
+    wide = rows.is_wide
+    pairs = leading(rows.square(trace, noise), components, run.part(0, 0.9))
     count = count_for(components, pairs.values, trace, noise)
     last = pairs.values[min(count, len(pairs.values)) - 1] if components else 0.0
     if dense and last < _WELL_CONDITIONED * pairs.values[0] and pairs.convergence.converged:
         # Squaring the rows lost the small directions, as it does when units differ greatly.
-        written = math.sqrt(((center[deviation > 0] / unit) ** 2).sum())
+        written = math.sqrt((means**2).sum())
         noise = (_ROUNDING * math.sqrt(pairs.values[0]) + EPSILON_64 * written) ** 2
-        pairs, wide = _singular(rows, pairs, noise, quiet), False
+        pairs, wide = _singular(rows, pairs, noise), False
     ending = _wrap_up(pairs, run.part(0.9, 1))
-    operator = replace(operator, run=ending.part(0, 0))
+    rows = replace(rows, run=ending.part(0, 0))
 
     def among_features(variances: Floats, columns: Floats) -> Floats:
-        return operator.transposed_times(columns) / np.sqrt(variances) if wide else columns
+        return rows.transposed_times(columns) / np.sqrt(variances) if wide else columns
 
     def along(variances: Floats, columns: Floats) -> tuple[Floats, Floats]:
         directions = among_features(variances, columns)
-        return directions, projected(matrix, center, directions, operator.run)
+        return directions, projected(matrix, center, directions, rows.run)
 
     # Rounding scatters the rows by this many times its size along the worst direction.
     reach = 2 * (1 + np.sqrt(np.count_nonzero(deviation) / len(matrix))) * deviation / unit
@@ -111,36 +165,35 @@ def among_vectors(vectors: Vectors, shares: Floats, components: float | None, ru
     return Axes(directions, center, deviations, variances / (trace or 1), pairs.convergence)
 
 
-def _singular(rows: Floats, pairs: Eigenpairs, noise: float, run: Run) -> Eigenpairs:
+def _singular(rows: _Centred, pairs: Eigenpairs, noise: float) -> Eigenpairs:
     """The rows' squared singular values and right vectors, from the pairs of their square."""
-    tall = rows.T if rows.shape[1] > len(rows) else rows
-    is_whole = len(pairs.values) == tall.shape[1]
-    values, vectors = (
-        (pairs.values, pairs.vectors) if is_whole else eigenpairs(gram(tall, run), run)
-    )
-    large = _refine(tall, values, vectors, noise, run)
-    if tall is not rows:
+    values, vectors, run = pairs.values, pairs.vectors, rows.run
+    if len(values) < len(vectors):
+        values, vectors = eigenpairs(rows.whole(), run)
+    large = _refine(rows, values, vectors, noise)
+    if rows.is_wide:
         values = values[: (values > noise).sum()]
-        vectors = product(tall, vectors[:, : len(values)] / np.sqrt(values), run)
+        vectors = rows.transposed_times(vectors[:, : len(values)] / np.sqrt(values))
         # The small ones lean towards larger ones by up to 1e-3. Each round squares that.
-        for _ in range(3):
-            overlaps = np.triu(product(vectors.T, vectors[:, large:], run), 1 - large)
-            vectors[:, large:] -= product(vectors, overlaps, run)
-            vectors[:, large:] /= np.sqrt((vectors[:, large:] ** 2).sum(axis=0))
+        for _ in range(3 if large < len(values) else 0):
+            small = vectors[:, large:]
+            small -= product(vectors, np.triu(product(vectors.T, small, run), 1 - large), run)
+            small /= np.sqrt((small**2).sum(axis=0))
     return Eigenpairs(values, vectors, Convergence())
 
 
-def _refine(tall: Floats, values: Floats, vectors: Floats, noise: float, run: Run) -> int:
-    """Finds the small pairs of `gram(tall)` again, in place, from the rows' places along them
-    alone. Returns how many were large."""
-    count = int((values > _WELL_CONDITIONED * values[0]).sum())
+def _refine(rows: _Centred, values: Floats, vectors: Floats, noise: float) -> int:
+    """Finds the square's small pairs again, in place, from their images alone. Returns how many
+    were large."""
+    count, run = int((values > _WELL_CONDITIONED * values[0]).sum()), rows.run
     if count < len(values) and _WELL_CONDITIONED * values[0] > noise:
-        large, small = vectors[:, :count], vectors[:, count:]
-        leak = product(large.T, product(tall.T, product(tall, small, run), run), run)
-        small -= product(large, leak / values[:count, None], run)
-        places = product(tall, small, run)
-        values[count:], rotation = eigenpairs(gram(places, run), run)
-        _refine(places, values[count:], rotation, noise, run)
+        large, small, (inner, outer) = vectors[:, :count], vectors[:, count:], rows.factors
+        leak = product(large.T, outer(inner(small)), run) / values[:count, None]
+        small -= product(large, leak, run)
+        images = as_matrix(inner(small), run)
+        rest = _Centred(images, None, np.ones(len(images)), run)
+        values[count:], rotation = eigenpairs(rest.whole(), run)
+        _refine(rest, values[count:], rotation, noise)
         small[:] = product(small, rotation, run)
     return count
 
@@ -232,58 +285,3 @@ def _first(
         sides = places[farthest, np.arange(len(farthest))]
         directions[:, span] = unsigned * np.where(sides < 0, -1.0, 1.0)
     return variances, directions
-
-
-@dataclass(frozen=True)
-class _Dense:
-    """Centred rows, each times the root of its share."""
-
-    rows: Floats
-    run: Run
-
-    def transposed_times(self, columns: Floats) -> Floats:
-        return product(self.rows.T, columns, self.run)
-
-    def square(self, wide: bool, trace: float, noise: float) -> Symmetric:
-        """The rows' products if `wide`, else the covariance: whichever is smaller."""
-        tall = self.rows.T if wide else self.rows
-        size, run = tall.shape[1], self.run
-        # One product of the rows with themselves costs less than a few passes over them.
-        if len(tall) > 4 * size and size <= 4096:
-            held = gram(tall, run)
-            return Symmetric(size, lambda x: product(held, x, run), held.copy, trace, noise)
-
-        def times(columns: Floats) -> Floats:
-            return product(tall.T, product(tall, columns, run), run)
-
-        return Symmetric(size, times, lambda: gram(tall, run), trace, noise)
-
-
-@dataclass(frozen=True)
-class _Sparse:
-    """The same, with the centring carried through each product."""
-
-    matrix: Matrix
-    center: Floats
-    roots: Floats
-    run: Run
-
-    def times(self, columns: Floats) -> Floats:
-        return self.roots * projected(self.matrix, self.center, columns, self.run)
-
-    def transposed_times(self, columns: Floats) -> Floats:
-        weighted = self.roots * columns
-        sums = core.product(self.matrix, weighted, self.run, transposed=True)
-        sums -= np.outer(self.center, weighted.sum(axis=0))
-        return sums
-
-    def square(self, wide: bool, trace: float, noise: float) -> Symmetric:
-        inner, outer = (self.transposed_times, self.times)[:: 1 if wide else -1]
-        size, long_side = sorted((len(self.matrix), self.matrix.width))
-        batch = max(_NUMBERS_PER_BATCH // long_side, 1)
-
-        def times(columns: Floats) -> Floats:
-            firsts = range(0, columns.shape[1], batch)
-            return np.hstack([outer(inner(columns[:, first : first + batch])) for first in firsts])
-
-        return Symmetric(size, times, lambda: times(np.eye(size)), trace, noise)

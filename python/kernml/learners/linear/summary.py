@@ -129,9 +129,8 @@ class _Terms:
         for span in blocks(len(weights), self.count, self.run):
             rows = np.arange(span.start, span.stop)
             block = np.ones((len(rows), self.count))
-            block[:, : self.matrix.width] = self.matrix.take(rows).to_dense() - centre
-            block *= np.sqrt(weights[rows])[:, None]
-            total += gram(block, self.run)
+            np.subtract(self.matrix.take(rows).to_dense(), centre, block[:, : self.matrix.width])
+            total += gram(block, self.run, weights[span])
         return total
 
     def information(self, weights: Floats, fitted: Floats) -> tuple[Floats, Floats]:
