@@ -164,10 +164,10 @@ impl Matrix {
 
     /// The row starts, columns and values. A dense matrix's zeros are left out.
     fn to_sparse<'py>(&self, py: Python<'py>) -> PyResult<Compressed<'py>> {
-        let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
-        in_one_pass(py, self.0.entries(), |context| {
+        let (starts, columns, values) = in_one_pass(py, self.0.entries(), |context| {
+            let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
             let mut pace = context.pace();
-            self.0.rows().try_for_each(|row| {
+            for row in self.0.rows() {
                 reserve(&mut columns, row.values().len(), SPARSE)?;
                 reserve(&mut values, row.values().len(), SPARSE)?;
                 row.for_each(|column, value| {
@@ -177,8 +177,9 @@ impl Matrix {
                     }
                 });
                 starts.push(values.len() as i64);
-                pace.count(row.values().len())
-            })
+                pace.count(row.values().len())?;
+            }
+            Ok((starts, columns, values))
         })?;
         Ok((starts.into_pyarray(py), columns.into_pyarray(py), values.into_pyarray(py)))
     }

@@ -10,6 +10,8 @@ use crate::{Context, Result, ensure};
 /// Added to each count of the odds, so that a feature absent from a class has a finite score.
 const PSEUDO_COUNT: f64 = 0.5;
 const MOST_PAIRED_CLASSES: usize = 1000;
+/// With more, one column's area under the curve can take long enough to need checkpoints.
+const MANY_CLASSES: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Score {
@@ -56,6 +58,9 @@ pub fn filter_scores(
     let depth = length / rows;
     let context =
         context.sized_for(4.0 * (matrix.entries() + matrix.width()) as f64 * depth as f64);
+    // A sparse matrix is transposed whole, and a dense one 8 columns at a time by each thread.
+    let at_once = if matrix.is_sparse() { usize::MAX } else { 8 * rows * context.threads() };
+    require(size_of::<Entry>() * at_once.min(matrix.entries()), "Filter's copy of the columns")?;
     let (codes, count, contrast) = match targets {
         Targets::Classes { codes, count, contrast } => (codes, count, contrast),
         Targets::Numbers(values) => {
@@ -293,7 +298,9 @@ impl<'a> Labeling<'a> {
         for (side, zeros) in [(negative, &zeros[..]), (positive, &[])] {
             for tie in side.chunk_by(|a, b| a.value == b.value) {
                 settle(&mut tie.iter().map(|entry| self.class_and_weight(entry)));
-                pace.count(rivals)?;
+                if rivals > MANY_CLASSES {
+                    pace.count(rivals)?;
+                }
             }
             settle(&mut zeros.iter().copied().enumerate());
         }

@@ -1,6 +1,6 @@
 //! Kernels that are a function of another source's values.
 
-use super::{Bounds, Columns, Prepared, Source, stride};
+use super::{Bounds, Columns, Prepared, Profile, Source, stride};
 use crate::simd::{Lanes, Real, exp, exp2_each, power};
 use crate::{Context, Result, dispatch, ensure};
 use std::f64::consts::LOG2_E;
@@ -27,12 +27,13 @@ pub enum Map {
 pub struct Mapped {
     base: Arc<dyn Source>,
     map: Map,
-    bounds: Bounds,
+    profile: Profile,
 }
 
 impl Mapped {
     pub fn new(base: Arc<dyn Source>, map: Map) -> Self {
-        let (inner, rounding) = (base.bounds(), f32::ROUNDING);
+        let (given, rounding) = (base.profile(), f32::ROUNDING);
+        let inner = given.bounds;
         let (Map::Exponential { gamma }
         | Map::Polynomial { gamma, .. }
         | Map::Sigmoid { gamma, .. }) = map;
@@ -61,25 +62,13 @@ impl Mapped {
         if !(inner.error().is_finite() && (1e-25..1e25).contains(&gamma.abs())) {
             bounds.absolute = f64::INFINITY;
         }
-        Self { base, map, bounds }
+        Self { base, map, profile: Profile { cost: given.cost + 0.08, bounds, ..given } }
     }
 }
 
 impl Source for Mapped {
-    fn shape(&self) -> (usize, usize) {
-        self.base.shape()
-    }
-
-    fn cost(&self) -> f64 {
-        self.base.cost() + 0.08
-    }
-
-    fn memory(&self) -> usize {
-        self.base.memory()
-    }
-
-    fn bounds(&self) -> Bounds {
-        self.bounds
+    fn profile(&self) -> Profile {
+        self.profile
     }
 
     fn exact(&self, right: &[u32], context: Context) -> Prepared<'_, f64> {
@@ -111,7 +100,7 @@ impl<T: Real> Columns<T> for MappedColumns<'_, T> {
         let out = &mut out[..left.len() * stride(&columns)];
         self.base.fill(left, columns.clone(), out, context)?;
         apply(self.source.map, out);
-        if !self.source.bounds.largest.is_finite() {
+        if !self.source.profile.bounds.largest.is_finite() {
             let mut values = out.chunks(stride(&columns)).flat_map(|row| &row[..columns.len()]);
             ensure!(
                 values.all(|value| value.wide().is_finite()),

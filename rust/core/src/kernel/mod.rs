@@ -16,7 +16,7 @@ pub use blocks::{fill_rows, spans, write_matrix};
 pub use combination::{Combination, Finish};
 pub use mapped::{Map, Mapped};
 use source::in_either_precision;
-pub use source::{Bounds, Columns, PANEL, Precision, Prepared, Source, stride};
+pub use source::{Bounds, Columns, PANEL, Precision, Prepared, Profile, Source, stride};
 pub use stored::Stored;
 pub use sums::{Term, add_rows, add_weighted};
 pub use vectors::{Measure, between_vectors};

@@ -9,20 +9,37 @@ pub const PANEL: usize = 64;
 
 pub type Prepared<'a, T> = Result<Box<dyn Columns<T> + 'a>>;
 
+/// What the users of a source plan by.
+#[derive(Clone, Copy)]
+pub struct Profile {
+    /// How many left and right rows there are.
+    pub shape: (usize, usize),
+    /// Roughly the nanoseconds that one value takes. It decides what is cached and threaded.
+    pub cost: f64,
+    /// Roughly the bytes of its own copies of the rows, with all of them prepared once.
+    pub memory: usize,
+    pub bounds: Bounds,
+}
+
 /// A kernel between two sets of rows, left and right, which are one set in training.
 pub trait Source: Send + Sync {
-    /// How many left and right rows there are.
-    fn shape(&self) -> (usize, usize);
+    fn profile(&self) -> Profile;
 
-    /// Roughly the nanoseconds that one value takes. It decides what is cached and threaded.
-    fn cost(&self) -> f64;
-
-    /// Roughly the bytes of its own copies of the rows, with all of them prepared once.
-    fn memory(&self) -> usize {
-        0
+    fn shape(&self) -> (usize, usize) {
+        self.profile().shape
     }
 
-    fn bounds(&self) -> Bounds;
+    fn cost(&self) -> f64 {
+        self.profile().cost
+    }
+
+    fn memory(&self) -> usize {
+        self.profile().memory
+    }
+
+    fn bounds(&self) -> Bounds {
+        self.profile().bounds
+    }
 
     /// Prepares the given right rows, which may repeat, for f64 values.
     fn exact(&self, right: &[u32], context: Context) -> Prepared<'_, f64>;

@@ -2,7 +2,7 @@
 
 use super::blocks::spans;
 use super::source::Rounded;
-use super::{Bounds, Columns, PANEL, Prepared, Source, stride};
+use super::{Bounds, Columns, PANEL, Prepared, Profile, Source, stride};
 use crate::{Buffer, Context, Result, ensure};
 use std::ops::Range;
 use std::sync::Arc;
@@ -83,21 +83,10 @@ fn mirror(values: &mut [f32], count: usize, context: Context) -> Result<()> {
 }
 
 impl Source for Stored {
-    fn shape(&self) -> (usize, usize) {
-        self.origin.shape()
-    }
-
-    fn cost(&self) -> f64 {
-        0.25
-    }
-
-    fn memory(&self) -> usize {
-        // The matrix itself was taken off the budget by whoever chose to store it.
-        self.origin.memory()
-    }
-
-    fn bounds(&self) -> Bounds {
-        Bounds::rounded(self.origin.bounds().largest)
+    fn profile(&self) -> Profile {
+        // The matrix itself was taken off the memory budget by whoever chose to store it.
+        let origin = self.origin.profile();
+        Profile { cost: 0.25, bounds: Bounds::rounded(origin.bounds.largest), ..origin }
     }
 
     fn exact(&self, right: &[u32], context: Context) -> Prepared<'_, f64> {

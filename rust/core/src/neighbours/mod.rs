@@ -7,7 +7,7 @@
 
 use crate::job::Pace;
 use crate::kernel::{PANEL, Precision, Source, spans, stride};
-use crate::memory::extend;
+use crate::memory::{extend, reserve};
 use crate::simd::{Lanes, Real};
 use crate::{Context, Error, Result, ensure};
 use std::iter::repeat_n;
@@ -76,7 +76,8 @@ impl Shortlist {
 
     /// Whether it is now time to prune.
     fn push(&mut self, candidate: Candidate) -> Result<bool> {
-        extend(&mut self.candidates, [candidate], "KNN's nearest rows (a smaller k needs less)")?;
+        reserve(&mut self.candidates, 1, "KNN's nearest rows (a smaller k needs less)")?;
+        self.candidates.push(candidate);
         Ok(self.candidates.len() >= self.prune_at)
     }
 
@@ -173,7 +174,8 @@ impl Voters<'_> {
         // A list grows to twice the rows that weigh k before it is pruned, in a vector that doubles.
         let share = 2.0 * most * self.lists() as f64 / self.weights.iter().sum::<f64>();
         let bytes = 2 * size_of::<Candidate>() * (share.min(1.0) * rows as f64 + 1.0) as usize;
-        let batch = batch.clamp(PANEL, BATCH).min((BATCH_BYTES / bytes).max(1));
+        let room = BATCH_BYTES.min(context.memory() / context.threads());
+        let batch = batch.clamp(PANEL, BATCH).min((room / bytes).max(1));
         let mut first_rows = vec![usize::MAX; self.classes];
         for (row, &code) in self.codes.iter().enumerate().rev() {
             first_rows[code as usize] = row;

@@ -1,5 +1,6 @@
 //! gzip, bzip2, xz and zstd, told apart by their first bytes.
 
+use crate::memory::require;
 use crate::{Context, Error, Result};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
@@ -85,7 +86,8 @@ pub fn read_up_to(mut input: Input, most: u64, context: Context) -> Result<Vec<u
     while append(&mut input, STEP.min(most - content.len() as u64), &mut content)? > 0 {
         context.check()?;
     }
-    Ok(content)
+    // The caller copies it.
+    require(content.len(), "the file's content").map(|()| content)
 }
 
 /// Whole streams of `format` ("gz", "bz2", "xz" or "zst"), which may follow others in a file.

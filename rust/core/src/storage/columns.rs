@@ -1,7 +1,7 @@
 //! New matrices from the columns of others.
 
 use super::Matrix;
-use crate::memory::extend;
+use crate::memory::reserve;
 use crate::{Buffer, Context, Result, ensure};
 
 impl Matrix {
@@ -27,12 +27,14 @@ impl Matrix {
             ensure!(places[source as usize] == 0, "column {source} is chosen twice");
             places[source as usize] = place as u32 + 1;
         }
-        let places = &places[..];
-        Self::sparse_from_rows(&[self], sources.len(), context, |row, entries| {
+        let (places, mut chosen) = (&places[..], Vec::new());
+        Self::sparse_from_rows(&[self], sources.len(), context, |row, columns, values| {
             self.row(row).for_each(|column, value| {
-                entries.extend(places[column].checked_sub(1).map(|place| (place, value)));
+                chosen.extend(places[column].checked_sub(1).map(|place| (place, value)));
             });
-            entries.sort_unstable_by_key(|entry| entry.0);
+            chosen.sort_unstable_by_key(|entry| entry.0);
+            columns.extend(chosen.iter().map(|entry| entry.0));
+            values.extend(chosen.drain(..).map(|entry| entry.1));
         })
     }
 
@@ -52,33 +54,36 @@ impl Matrix {
     /// A sparse copy of matrices of equal length, without explicit zeros.
     pub(super) fn side_by_side(parts: &[&Self], context: Context) -> Result<Self> {
         let width = parts.iter().map(|part| part.width()).sum();
-        Self::sparse_from_rows(parts, width, context, |row, entries| {
+        Self::sparse_from_rows(parts, width, context, |row, columns, values| {
             let mut offset = 0;
             for part in parts {
                 part.row(row).for_each(|column, value| {
-                    entries.extend((value != 0.0).then_some(((offset + column) as u32, value)));
+                    if value != 0.0 {
+                        columns.push((offset + column) as u32);
+                        values.push(value);
+                    }
                 });
                 offset += part.width();
             }
         })
     }
 
-    /// `write` makes each row's entries from that row of `parts`.
+    /// `write` appends each row's columns and values, from that row of `parts`.
     fn sparse_from_rows(
         parts: &[&Self],
         width: usize,
         context: Context,
-        write: impl Fn(usize, &mut Vec<(u32, f64)>),
+        mut write: impl FnMut(usize, &mut Vec<u32>, &mut Vec<f64>),
     ) -> Result<Self> {
         let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
-        let (mut entries, mut pace) = (Vec::new(), context.pace());
+        let mut pace = context.pace();
         for row in 0..parts[0].len() {
-            entries.clear();
-            write(row, &mut entries);
-            extend(&mut columns, entries.iter().map(|entry| entry.0), "a sparse matrix")?;
-            extend(&mut values, entries.iter().map(|entry| entry.1), "a sparse matrix")?;
+            let most = parts.iter().map(|part| part.row(row).values().len()).sum();
+            reserve(&mut columns, most, "a sparse matrix")?;
+            reserve(&mut values, most, "a sparse matrix")?;
+            write(row, &mut columns, &mut values);
             starts.push(values.len());
-            pace.count(parts.iter().map(|part| part.row(row).values().len()).sum())?;
+            pace.count(most)?;
         }
         Self::sparse(width, starts, columns, values)
     }

@@ -1,6 +1,6 @@
 //! A kernel that the caller computes, a block at a time.
 
-use crate::kernel::{Bounds, Columns, PANEL, Prepared, Source, stride};
+use crate::kernel::{Bounds, Columns, PANEL, Prepared, Profile, Source, stride};
 use crate::{Context, Result, ensure};
 use std::ops::Range;
 
@@ -14,17 +14,14 @@ pub struct Callback {
 }
 
 impl Source for Callback {
-    fn shape(&self) -> (usize, usize) {
-        self.shape
-    }
-
-    /// Unknown, so high enough that whatever can be cached is.
-    fn cost(&self) -> f64 {
-        1000.0
-    }
-
-    fn bounds(&self) -> Bounds {
-        Bounds::rounded(self.largest)
+    fn profile(&self) -> Profile {
+        // The cost is unknown, so it is high enough that whatever can be cached is.
+        Profile {
+            shape: self.shape,
+            cost: 1000.0,
+            memory: 0,
+            bounds: Bounds::rounded(self.largest),
+        }
     }
 
     fn exact(&self, right: &[u32], _: Context) -> Prepared<'_, f64> {

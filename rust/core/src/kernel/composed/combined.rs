@@ -1,7 +1,9 @@
 //! Weighted sums and products of sources.
 
 use super::flushed;
-use crate::kernel::{Bounds, Columns, PANEL, Precision, Source, in_either_precision, stride};
+use crate::kernel::{
+    Bounds, Columns, PANEL, Precision, Profile, Source, in_either_precision, stride,
+};
 use crate::simd::Real;
 use crate::{Context, Result, dispatch, ensure};
 use std::ops::Range;
@@ -18,6 +20,7 @@ pub enum Operator {
 pub struct Combined {
     parts: Vec<Arc<dyn Source>>,
     how: Operator,
+    profile: Profile,
 }
 
 impl Combined {
@@ -28,9 +31,30 @@ impl Combined {
         if let Operator::Sum(weights) = &how {
             ensure!(weights.len() == parts.len(), "each kernel of a sum needs one weight");
         }
-        let combined = Self { parts, how };
-        ensure!(combined.bounds().largest.is_finite(), "kernel overflow: scale the data down");
-        Ok(combined)
+        let bounds = parts.iter().map(|part| part.bounds());
+        // A part that is all zeros has no error, though it is out of f32's range.
+        let sizes = bounds.map(|b| (b.largest, if b.largest == 0.0 { 0.0 } else { b.error() }));
+        let (largest, error): (f64, f64) = match &how {
+            Operator::Sum(weights) => {
+                sizes.zip(weights).fold((0.0, 0.0), |(largest, error), (part, weight)| {
+                    let in_range = *weight == 0.0 || (1e-18..1e18).contains(&weight.abs());
+                    let added = if in_range { weight.abs() * part.1 } else { f64::INFINITY };
+                    (largest + weight.abs() * part.0, error + added)
+                })
+            }
+            Operator::Product => sizes.fold((1.0, 0.0), |(largest, error), part| {
+                let error = error * (part.0 + part.1) + largest * part.1;
+                let in_range = (1e-18..1e18).contains(&(largest * part.0));
+                (largest * part.0, if in_range { error } else { f64::INFINITY })
+            }),
+        };
+        let error = if error.is_nan() { f64::INFINITY } else { error };
+        let rounding = (parts.len() + 1) as f64 * f32::ROUNDING * largest;
+        ensure!(largest.is_finite(), "kernel overflow: scale the data down");
+        let bounds = Bounds::absolute(largest, error + rounding);
+        let cost = parts.iter().map(|part| part.cost() + 0.1).sum();
+        let memory = parts.iter().map(|part| part.memory()).sum();
+        Ok(Self { parts, how, profile: Profile { shape, cost, memory, bounds } })
     }
 
     fn columns<T: Precision>(&self, right: &[u32], context: Context) -> Result<Parts<'_, T>> {
@@ -41,39 +65,8 @@ impl Combined {
 }
 
 impl Source for Combined {
-    fn shape(&self) -> (usize, usize) {
-        self.parts[0].shape()
-    }
-
-    fn cost(&self) -> f64 {
-        self.parts.iter().map(|part| part.cost() + 0.1).sum()
-    }
-
-    fn memory(&self) -> usize {
-        self.parts.iter().map(|part| part.memory()).sum()
-    }
-
-    fn bounds(&self) -> Bounds {
-        let parts = self.parts.iter().map(|part| part.bounds());
-        // A part that is all zeros has no error, though it is out of f32's range.
-        let parts = parts.map(|b| (b.largest, if b.largest == 0.0 { 0.0 } else { b.error() }));
-        let (largest, error) = match &self.how {
-            Operator::Sum(weights) => {
-                parts.zip(weights).fold((0.0, 0.0), |(largest, error), (part, weight)| {
-                    let in_range = *weight == 0.0 || (1e-18..1e18).contains(&weight.abs());
-                    let added = if in_range { weight.abs() * part.1 } else { f64::INFINITY };
-                    (largest + weight.abs() * part.0, error + added)
-                })
-            }
-            Operator::Product => parts.fold((1.0, 0.0), |(largest, error), part| {
-                let error = error * (part.0 + part.1) + largest * part.1;
-                let in_range = (1e-18..1e18).contains(&(largest * part.0));
-                (largest * part.0, if in_range { error } else { f64::INFINITY })
-            }),
-        };
-        let error = if error.is_nan() { f64::INFINITY } else { error };
-        let rounding = (self.parts.len() + 1) as f64 * f32::ROUNDING * largest;
-        Bounds::absolute(largest, error + rounding)
+    fn profile(&self) -> Profile {
+        self.profile
     }
 
     in_either_precision!();

@@ -1,7 +1,7 @@
 //! Functions of a kernel value k(x, y) and of k(x, x) and k(y, y): normalisations and distance.
 
 use super::flushed;
-use crate::kernel::{Bounds, Columns, Precision, Prepared, Source, stride};
+use crate::kernel::{Bounds, Columns, Precision, Prepared, Profile, Source, stride};
 use crate::simd::Real;
 use crate::{Context, Result, dispatch, ensure};
 use std::ops::Range;
@@ -24,7 +24,7 @@ pub struct WithDiagonals {
     /// The diagonals, or for the cosine their inverse roots.
     left: Vec<f64>,
     right: Vec<f64>,
-    bounds: Bounds,
+    profile: Profile,
     from_fast: bool,
 }
 
@@ -66,7 +66,9 @@ impl WithDiagonals {
                 *value = if *value > 0.0 { value.sqrt().recip() } else { 0.0 };
             }
         }
-        Ok(Self { base, form, left, right, bounds, from_fast })
+        let cost = base.cost() * if from_fast { 1.0 } else { 2.0 } + 0.2;
+        let profile = Profile { cost, bounds, ..base.profile() };
+        Ok(Self { base, form, left, right, profile, from_fast })
     }
 
     fn over<B: Precision>(&self, right: &[u32], context: Context) -> Result<Over<'_, B>> {
@@ -77,20 +79,8 @@ impl WithDiagonals {
 }
 
 impl Source for WithDiagonals {
-    fn shape(&self) -> (usize, usize) {
-        self.base.shape()
-    }
-
-    fn cost(&self) -> f64 {
-        self.base.cost() * if self.from_fast { 1.0 } else { 2.0 } + 0.2
-    }
-
-    fn memory(&self) -> usize {
-        self.base.memory()
-    }
-
-    fn bounds(&self) -> Bounds {
-        self.bounds
+    fn profile(&self) -> Profile {
+        self.profile
     }
 
     fn exact(&self, right: &[u32], context: Context) -> Prepared<'_, f64> {

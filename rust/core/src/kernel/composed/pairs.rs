@@ -1,7 +1,7 @@
 //! Kernels between pairs of items, from a kernel between the items.
 
 use super::{flushed, gathered};
-use crate::kernel::{Bounds, Columns, Precision, Source, in_either_precision, stride};
+use crate::kernel::{Bounds, Columns, Precision, Profile, Source, in_either_precision, stride};
 use crate::simd::Real;
 use crate::{Context, Result, ensure};
 use std::ops::Range;
@@ -50,27 +50,17 @@ impl Pairs {
 }
 
 impl Source for Pairs {
-    fn shape(&self) -> (usize, usize) {
-        (self.left[0].len(), self.right[0].len())
-    }
-
-    fn cost(&self) -> f64 {
-        (self.items.cost() + 0.1) * if self.how == Pairing::Ordered { 2.0 } else { 4.0 }
-    }
-
-    fn memory(&self) -> usize {
-        self.items.memory()
-    }
-
-    fn bounds(&self) -> Bounds {
-        let items = self.items.bounds();
-        let (most, error) = (items.largest, items.error());
+    fn profile(&self) -> Profile {
+        let items = self.items.profile();
+        let (most, error) = (items.bounds.largest, items.bounds.error());
         let (largest, error) = match self.how {
             Pairing::Tensor => (2.0 * most * most, 2.0 * error * (2.0 * most + error)),
             Pairing::Sum => (4.0 * most, 4.0 * error),
             Pairing::Ordered => (2.0 * most, 2.0 * error),
         };
-        Bounds::absolute(largest, error + 2.0 * f32::ROUNDING * largest)
+        let bounds = Bounds::absolute(largest, error + 2.0 * f32::ROUNDING * largest);
+        let cost = (items.cost + 0.1) * if self.how == Pairing::Ordered { 2.0 } else { 4.0 };
+        Profile { shape: (self.left[0].len(), self.right[0].len()), cost, bounds, ..items }
     }
 
     in_either_precision!();

@@ -1,7 +1,7 @@
 //! Kernel values that the user computed.
 
 use super::{flushed, gathered};
-use crate::kernel::{Bounds, Columns, PANEL, Source, in_either_precision, stride};
+use crate::kernel::{Bounds, Columns, PANEL, Profile, Source, in_either_precision, stride};
 use crate::simd::Real;
 use crate::storage::Matrix;
 use crate::{Context, Result, ensure};
@@ -36,17 +36,10 @@ impl Precomputed {
 }
 
 impl Source for Precomputed {
-    fn shape(&self) -> (usize, usize) {
+    fn profile(&self) -> Profile {
         let (rows, columns) = (self.matrix.len(), self.columns.len());
-        if self.transposed { (columns, rows) } else { (rows, columns) }
-    }
-
-    fn cost(&self) -> f64 {
-        0.8
-    }
-
-    fn bounds(&self) -> Bounds {
-        Bounds::rounded(self.largest)
+        let shape = if self.transposed { (columns, rows) } else { (rows, columns) };
+        Profile { shape, cost: 0.8, memory: 0, bounds: Bounds::rounded(self.largest) }
     }
 
     in_either_precision!();

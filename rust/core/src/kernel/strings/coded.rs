@@ -2,7 +2,7 @@
 
 use super::{Mismatch, WeightedDegree};
 use crate::job::Pace;
-use crate::kernel::{Bounds, Columns, PANEL, Source, in_either_precision, spans, stride};
+use crate::kernel::{Bounds, Columns, PANEL, Profile, Source, in_either_precision, spans, stride};
 use crate::memory::reserve;
 use crate::simd::Real;
 use crate::{Buffer, Context, Result, dispatch, ensure};
@@ -169,16 +169,9 @@ impl Compared {
 }
 
 impl Source for Compared {
-    fn shape(&self) -> (usize, usize) {
-        (self.left, self.right.len())
-    }
-
-    fn cost(&self) -> f64 {
-        self.how.cost(&self.coded) + 0.2
-    }
-
-    fn bounds(&self) -> Bounds {
-        Bounds::rounded(self.largest)
+    fn profile(&self) -> Profile {
+        let (shape, cost) = ((self.left, self.right.len()), self.how.cost(&self.coded) + 0.2);
+        Profile { shape, cost, memory: 0, bounds: Bounds::rounded(self.largest) }
     }
 
     in_either_precision!();

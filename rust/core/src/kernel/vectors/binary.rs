@@ -3,7 +3,7 @@
 use super::Measure;
 use super::compressed::Compressed;
 use super::direct::{Direct, padded_norms};
-use crate::kernel::{Bounds, Columns, PANEL, Source, in_either_precision, stride};
+use crate::kernel::{Bounds, Columns, PANEL, Profile, Source, in_either_precision, stride};
 use crate::simd::Real;
 use crate::{Buffer, Context, Result, dispatch};
 use std::ops::Range;
@@ -32,20 +32,11 @@ impl Binary {
 }
 
 impl Source for Binary {
-    fn shape(&self) -> (usize, usize) {
-        self.0.rows.shape()
-    }
-
-    fn cost(&self) -> f64 {
-        0.04 + 0.003 * self.0.entries_per_row
-    }
-
-    fn memory(&self) -> usize {
-        self.0.memory() + self.0.width * self.0.norms.len()
-    }
-
-    fn bounds(&self) -> Bounds {
-        Bounds::absolute(self.0.rows.largest_value(self.0.largest_norm), 0.0)
+    fn profile(&self) -> Profile {
+        let rows = &self.0;
+        let (cost, memory) = (0.04 + 0.003 * rows.entries_per_row, rows.width * rows.norms.len());
+        let bounds = Bounds::absolute(rows.rows.largest_value(rows.largest_norm), 0.0);
+        Profile { shape: rows.rows.shape(), cost, memory: rows.memory() + memory, bounds }
     }
 
     in_either_precision!();

@@ -2,7 +2,7 @@
 
 use super::Measure;
 use super::direct::{Direct, accumulated, check_norm, padded_norms};
-use crate::kernel::{Bounds, Columns, PANEL, Source, in_either_precision, spans, stride};
+use crate::kernel::{Bounds, Columns, PANEL, Profile, Source, in_either_precision, spans, stride};
 use crate::simd::{Lanes, Real, Simd};
 use crate::{Buffer, Context, Result, dispatch};
 use std::ops::Range;
@@ -124,24 +124,12 @@ dispatch! {
 }
 
 impl Source for Dense {
-    fn shape(&self) -> (usize, usize) {
-        self.rows.shape()
-    }
-
-    fn cost(&self) -> f64 {
-        cost(self.rows.measure, self.centre.len())
-    }
-
-    fn memory(&self) -> usize {
-        2 * size_of_val(&self.centred[..])
-    }
-
-    fn bounds(&self) -> Bounds {
+    fn profile(&self) -> Profile {
         let (rounding, norm) = (f32::ROUNDING, self.largest_norm);
         // The roundings of a long sum grow as the root of its length.
         let of_sum = rounding * (4.0 + (self.centre.len() as f64).sqrt());
         let exact = Bounds::rounded(self.rows.largest_value(norm));
-        match self.rows.measure {
+        let bounds = match self.rows.measure {
             Measure::Product => Bounds { absolute: of_sum * norm, ..exact },
             Measure::L1Distance => {
                 Bounds { absolute: 2.0 * rounding * norm, relative: of_sum, ..exact }
@@ -152,6 +140,13 @@ impl Source for Dense {
             Measure::SquaredDistance => {
                 Bounds { root: 4.0 * rounding * norm.sqrt(), relative: of_sum, ..exact }
             }
+        };
+        let cost = cost(self.rows.measure, self.centre.len());
+        Profile {
+            shape: self.rows.shape(),
+            cost,
+            memory: 2 * size_of_val(&self.centred[..]),
+            bounds,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::Measure;
 use crate::job::Pace;
-use crate::kernel::{Bounds, Columns, PANEL, Prepared, Source, stride};
+use crate::kernel::{Bounds, Columns, PANEL, Prepared, Profile, Source, stride};
 use crate::simd::{Lanes, Real};
 use crate::storage::{Matrix, Row};
 use crate::{Context, Result, dispatch, ensure};
@@ -217,16 +217,10 @@ dispatch! {
 }
 
 impl Source for Direct {
-    fn shape(&self) -> (usize, usize) {
-        (self.left.len(), self.right.as_ref().unwrap_or(&self.left).len())
-    }
-
-    fn cost(&self) -> f64 {
-        5.0 + 0.1 * self.width().min(1000) as f64
-    }
-
-    fn bounds(&self) -> Bounds {
-        Bounds::rounded(self.largest_value(self.largest_norm))
+    fn profile(&self) -> Profile {
+        let shape = (self.left.len(), self.right.as_ref().unwrap_or(&self.left).len());
+        let bounds = Bounds::rounded(self.largest_value(self.largest_norm));
+        Profile { shape, cost: 5.0 + 0.1 * self.width().min(1000) as f64, memory: 0, bounds }
     }
 
     fn exact(&self, right: &[u32], _: Context) -> Prepared<'_, f64> {

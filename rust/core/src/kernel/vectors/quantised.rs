@@ -3,7 +3,7 @@
 
 use super::Measure;
 use super::direct::{Direct, check_norm};
-use crate::kernel::{Bounds, Columns, PANEL, Source, in_either_precision, stride};
+use crate::kernel::{Bounds, Columns, PANEL, Profile, Source, in_either_precision, stride};
 use crate::simd::{ByteProducts, Entry, Real};
 use crate::storage::Row;
 use crate::{Buffer, Context, Result, dispatch};
@@ -30,8 +30,7 @@ pub struct Quantised {
     /// The words that cover all features.
     lines: usize,
     batches: Vec<Batch>,
-    largest_norm: f64,
-    cost: f64,
+    profile: Profile,
 }
 
 #[derive(Default)]
@@ -147,7 +146,11 @@ impl Quantised {
         check_norm(largest_norm)?;
         let words: usize = batches.iter().map(|batch| batch.entries.len()).sum();
         let cost = cost(2.0 * words as f64 / count as f64);
-        Ok(Some(Self { rows: rows.clone(), products, step, lines, batches, largest_norm, cost }))
+        let memory = size_of::<Entry>() * words + size_of::<u32>() * lines * count;
+        let rounded = Bounds::rounded(rows.largest_value(largest_norm));
+        let bounds = Bounds { relative: 3.0 * f32::ROUNDING, ..rounded };
+        let profile = Profile { shape: rows.shape(), cost, memory, bounds };
+        Ok(Some(Self { rows: rows.clone(), products, step, lines, batches, profile }))
     }
 
     fn stretches(&self) -> usize {
@@ -190,22 +193,8 @@ impl Quantised {
 }
 
 impl Source for Quantised {
-    fn shape(&self) -> (usize, usize) {
-        self.rows.shape()
-    }
-
-    fn cost(&self) -> f64 {
-        self.cost
-    }
-
-    fn memory(&self) -> usize {
-        let entries = self.batches.iter().map(|batch| size_of_val(&batch.entries[..]));
-        entries.sum::<usize>() + size_of::<u32>() * self.lines * self.rows.count()
-    }
-
-    fn bounds(&self) -> Bounds {
-        let rounded = Bounds::rounded(self.rows.largest_value(self.largest_norm));
-        Bounds { relative: 3.0 * f32::ROUNDING, ..rounded }
+    fn profile(&self) -> Profile {
+        self.profile
     }
 
     in_either_precision!();

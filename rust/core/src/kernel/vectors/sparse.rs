@@ -3,7 +3,7 @@
 use super::Measure;
 use super::compressed::Compressed;
 use super::direct::padded_norms;
-use crate::kernel::{Bounds, Columns, PANEL, Source, in_either_precision, stride};
+use crate::kernel::{Bounds, Columns, PANEL, Profile, Source, in_either_precision, stride};
 use crate::memory::filled;
 use crate::simd::{Lanes, Real};
 use crate::{Buffer, Context, Result, dispatch};
@@ -41,23 +41,14 @@ impl Sparse {
 }
 
 impl Source for Sparse {
-    fn shape(&self) -> (usize, usize) {
-        self.0.rows.shape()
-    }
-
-    fn cost(&self) -> f64 {
-        cost(self.0.rows.measure, self.0.entries_per_row, self.0.width.max(1))
-    }
-
-    fn memory(&self) -> usize {
-        3 * self.0.memory()
-    }
-
-    fn bounds(&self) -> Bounds {
+    fn profile(&self) -> Profile {
         let (direct, norm) = (&self.0.rows, self.0.largest_norm);
         let of_sum = f32::ROUNDING * (4.0 + (self.0.longest as f64).sqrt());
         let sums = if direct.measure == Measure::Product { 1.0 } else { 2.0 };
-        Bounds { absolute: sums * of_sum * norm, ..Bounds::rounded(direct.largest_value(norm)) }
+        let rounded = Bounds::rounded(direct.largest_value(norm));
+        let bounds = Bounds { absolute: sums * of_sum * norm, ..rounded };
+        let cost = cost(direct.measure, self.0.entries_per_row, self.0.width.max(1));
+        Profile { shape: direct.shape(), cost, memory: 3 * self.0.memory(), bounds }
     }
 
     in_either_precision!();
