@@ -1,5 +1,6 @@
 """Kernels, k-mers, KNN, Filter and copies under a run's limits, by checkpoints and not seconds."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -42,6 +43,8 @@ def every_checkpoint(monkeypatch):
 @pytest.fixture
 def little_memory():
     """About 200 MB beside the headroom, whatever the process holds by now."""
+    if sys.platform != "linux":
+        pytest.skip("reads the memory in use")
     whole, ceiling = machine.memory_bytes(), 0
     while True:
         _core.set_memory_ceiling(ceiling := ceiling + 2**24)

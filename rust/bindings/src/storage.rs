@@ -168,16 +168,20 @@ impl Matrix {
             let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
             let mut pace = context.pace();
             for row in self.0.rows() {
-                reserve(&mut columns, row.values().len(), SPARSE)?;
-                reserve(&mut values, row.values().len(), SPARSE)?;
-                row.for_each(|column, value| {
-                    if value != 0.0 || matches!(row, Row::Sparse(..)) {
-                        columns.push(column as i64);
+                let most = row.values().len();
+                reserve(&mut columns, most, SPARSE)?;
+                reserve(&mut values, most, SPARSE)?;
+                if let Row::Sparse(own_columns, own_values) = row {
+                    columns.extend(own_columns.iter().map(|&column| i64::from(column)));
+                    values.extend_from_slice(own_values);
+                } else {
+                    for (column, &value) in (0..).zip(row.values()).filter(|it| *it.1 != 0.0) {
+                        columns.push(column);
                         values.push(value);
                     }
-                });
+                }
                 starts.push(values.len() as i64);
-                pace.count(row.values().len())?;
+                pace.count(most)?;
             }
             Ok((starts, columns, values))
         })?;

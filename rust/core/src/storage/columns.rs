@@ -1,6 +1,6 @@
 //! New matrices from the columns of others.
 
-use super::Matrix;
+use super::{Matrix, Row};
 use crate::memory::reserve;
 use crate::{Buffer, Context, Result, ensure};
 
@@ -57,12 +57,21 @@ impl Matrix {
         Self::sparse_from_rows(parts, width, context, |row, columns, values| {
             let mut offset = 0;
             for part in parts {
-                part.row(row).for_each(|column, value| {
-                    if value != 0.0 {
-                        columns.push((offset + column) as u32);
-                        values.push(value);
-                    }
-                });
+                if let Row::Sparse(own_columns, own_values) = part.row(row)
+                    && own_values.iter().fold(true, |all, &value| all & (value != 0.0))
+                {
+                    columns.extend(
+                        own_columns.iter().map(|&column| (offset + column as usize) as u32),
+                    );
+                    values.extend_from_slice(own_values);
+                } else {
+                    part.row(row).for_each(|column, value| {
+                        if value != 0.0 {
+                            columns.push((offset + column) as u32);
+                            values.push(value);
+                        }
+                    });
+                }
                 offset += part.width();
             }
         })
