@@ -164,13 +164,16 @@ impl Matrix {
 
     /// The row starts, columns and values. A dense matrix's zeros are left out.
     fn to_sparse<'py>(&self, py: Python<'py>) -> PyResult<Compressed<'py>> {
-        let (starts, columns, values) = in_one_pass(py, self.0.entries(), |context| {
+        let entries = self.0.entries();
+        let (starts, columns, values) = in_one_pass(py, entries, |context| {
             let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
             let mut pace = context.pace();
             for row in self.0.rows() {
+                // A sparse matrix gets all its room at once, and a dense one as it needs it.
                 let most = row.values().len();
-                reserve(&mut columns, most, SPARSE)?;
-                reserve(&mut values, most, SPARSE)?;
+                let room = if self.0.is_sparse() { entries - values.len() } else { most };
+                reserve(&mut columns, room, SPARSE)?;
+                reserve(&mut values, room, SPARSE)?;
                 if let Row::Sparse(own_columns, own_values) = row {
                     columns.extend(own_columns.iter().map(|&column| i64::from(column)));
                     values.extend_from_slice(own_values);

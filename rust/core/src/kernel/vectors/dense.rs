@@ -277,15 +277,23 @@ fn fill_panels<S: Simd, T: Real, const ROWS: usize>(
     }
 }
 
+#[inline(always)]
+fn by_measure<S: Simd, T: Real>(summed: Measure, rows: &[&[T]], panels: Panels<T>, out: &mut [T]) {
+    use Measure::{L1Distance, Product, SquaredDistance};
+    match summed {
+        Product => fill_panels::<S, T, TILE_ROWS>(Product, rows, panels, out),
+        SquaredDistance => fill_panels::<S, T, 4>(SquaredDistance, rows, panels, out),
+        L1Distance => fill_panels::<S, T, 4>(L1Distance, rows, panels, out),
+    }
+}
+
 dispatch! {
     fn fill_tile<S, T: Real>(summed: Measure, rows: &[&[T]], panels: Panels<T>, out: &mut [T]) {
-        match summed {
+        match panels.first {
             _ if rows.is_empty() => {}
-            Measure::Product => fill_panels::<S, T, TILE_ROWS>(Measure::Product, rows, panels, out),
-            Measure::SquaredDistance => {
-                fill_panels::<S, T, 4>(Measure::SquaredDistance, rows, panels, out);
-            }
-            Measure::L1Distance => fill_panels::<S, T, 4>(Measure::L1Distance, rows, panels, out),
+            // Compiled apart, since a few features would feel the test for earlier totals.
+            0 => by_measure::<S, T>(summed, rows, Panels { first: 0, ..panels }, out),
+            _ => by_measure::<S, T>(summed, rows, panels, out),
         }
     }
 }
