@@ -129,7 +129,7 @@ def test_what_would_outgrow_memory_is_refused(little_memory):
     wide = Matrix.sparse(10**7, np.arange(101), np.arange(100), np.ones(100))
     with pytest.raises(MemoryError, match="100 x 10000000"):
         wide.to_dense()
-    with pytest.raises(MemoryError, match="too many k-mers.*smaller k"):
+    with pytest.raises(MemoryError, match=r"too many k-mers.*smaller k"):
         km.fit(km.Kmers(k=200, wildcard=True), dna(1, 50_000))
 
 
