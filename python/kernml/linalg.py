@@ -65,7 +65,7 @@ def eigenpairs(
         chosen = slice(None) if keep is None else keep(values[::-1])
         return values[::-1][chosen], np.asfortranarray(vectors[:, ::-1][:, chosen])
     require_memory(16 * size * size, f"the eigenvectors of a matrix of {size:,} × {size:,}")
-    matrix, rows, unit = np.require(matrix, float, "CW"), np.zeros((size, size)), max(sizes) or 1
+    matrix, rows, unit = np.ascontiguousarray(matrix), np.zeros((size, size)), max(sizes) or 1
     for span in blocks(size, size, quiet):
         matrix[span] /= unit
     values = eigen.decompose(matrix, rows, run.part(0, 0.7)) * unit

@@ -52,6 +52,8 @@ def test_weights_and_new_rows_keep_their_positions():
     assert np.array_equal(np.flatnonzero(model.weights), USED)
     new = vast(X, USED + np.arange(len(USED)) % 2)
     np.testing.assert_allclose(model(new).to_numpy()[:, 0], new @ model.weights + model.intercept)
+    many = sparse.vstack([new] * 600, "csr")
+    np.testing.assert_allclose(model(many).to_numpy()[:ROWS], model(new).to_numpy())
     # A file whose numbers start at 1 has its first feature at position 0.
     from_one = [row | {WIDTH: 1.0} for row in as_dicts(X, first=1)]
     np.testing.assert_allclose(model(from_one).to_numpy(), model(vast(X)).to_numpy())

@@ -10,7 +10,7 @@ from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.data.rows import RowError
-from kernml.data.vectors import Features
+from kernml.data.vectors import Features, Vectors
 from kernml.learners.linear.inputs import aligned_design
 from kernml.learners.linear.summary import Inference
 from kernml.outputs import Outputs
@@ -88,9 +88,15 @@ class LinearModel(Model[S]):
 
     def scores(self, data: Dataset, run: Run) -> Floats:
         """One a row, or rows by classes."""
-        count = len(self.parameters)
-        design = aligned_design(self.features, data.rows, self.learner, run)
-        scores = design.scores(self.parameters.ravel(), count, run)
+        count, features, parameters = len(self.parameters), self.features, self.parameters
+        if features.packed and isinstance(rows := data.rows, Vectors):
+            whole = features.unpacked()
+            # For many rows, unpacking the weights is quicker than packing the rows.
+            if rows.features == whole and 8 * rows.matrix.entries > count * whole.width:
+                weights = features.unpack(parameters[:, :-1])
+                features, parameters = whole, np.column_stack([weights, parameters[:, -1]])
+        design = aligned_design(features, data.rows, self.learner, run)
+        scores = design.scores(parameters.ravel(), count, run)
         if not (finite := np.isfinite(scores)).all():
             row = int(finite.argmin()) // count
             before = f"{self.learner}: the score of row"
