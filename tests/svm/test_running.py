@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import kernml as km
 
@@ -61,6 +62,27 @@ def test_a_time_limit_gives_a_model_to_resume_from():
     assert len(early(data)) == 1500
     resumed = km.fit(SPEC, data, start=early)
     assert resumed.convergence.objective == pytest.approx(km.fit(SPEC, data).convergence.objective)
+
+
+def test_pairs_that_had_no_turn_are_tied_and_can_be_saved_and_resumed(tmp_path):
+    spec, data = km.NuSVM(nu=0.9, kernel=km.Gaussian(gamma=0.5)), noise(900, 3)
+    with pytest.warns(km.ConvergenceWarning, match="time limit"):
+        early = km.fit(spec, data, time_limit=0)
+    assert [member.convergence.stop for member in early.members] == ["time_limit"] * 3
+    assert (early(data).select("^score_.*$").to_numpy() == 1).all()
+    km.save(early, tmp_path / "early.km")
+    assert km.load(tmp_path / "early.km") == early
+    assert km.fit(spec, data, start=early) == km.fit(spec, data)
+
+
+@pytest.mark.parametrize("spec", [km.SVM(tol=1e-6), km.StructuredSVM(km.structures.Multiclass())])
+def test_unused_sparse_columns_change_no_score(spec):
+    x = sparse.random_array((600, 50), density=0.2, format="csr", rng=0)
+    wide = sparse.csr_array((x.data, x.indices * 100_000, x.indptr), shape=(600, 10**7))
+    target = x[:, :3].toarray().argmax(axis=1)
+    narrow, vast = (km.fit(spec, km.dataset(it, target=target))(it) for it in (x, wide))
+    scores = [frame.select("^score_.*$").to_numpy() for frame in (narrow, vast)]
+    assert scores[1] == pytest.approx(scores[0], abs=1e-3)
 
 
 @pytest.mark.parametrize("kind", [km.SVM, km.NuSVM, km.SVR, km.NuSVR, km.OneClassSVM])

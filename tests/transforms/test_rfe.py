@@ -4,6 +4,7 @@ from scipy import sparse
 from sklearn import feature_selection, preprocessing, svm
 
 import kernml as km
+from kernml.meta.rfe import importance
 
 
 def planted(rows=80, width=12, classes=2, seed=0):
@@ -183,6 +184,23 @@ def test_the_time_limit_keeps_the_best_so_far():
         chosen = km.select(km.RFE(keep=3), km.dataset(x, target=y), time_limit=0)
     assert len(chosen.kept) == 3
     assert sorted(chosen.order) == list(range(12))
+
+
+def test_a_step_that_is_cut_off_leaves_the_ranking_before_it(monkeypatch):
+    x, y = planted()
+    data, ranked = km.dataset(x, target=y), importance.importance
+    whole = km.fit(km.RFE(keep=11, step=1), data)
+
+    def cut_off_at_ten(model, width, run):
+        if width == 10:
+            monkeypatch.setattr(km.Run, "out_of_time", True)
+            raise TimeoutError
+        return ranked(model, width, run)
+
+    monkeypatch.setattr(importance, "importance", cut_off_at_ten)
+    with pytest.warns(km.ConvergenceWarning, match="time limit"):
+        chosen = km.fit(km.RFE(keep=3, step=1), data)
+    assert chosen.order.tolist() == whole.order.tolist() and len(chosen.kept) == 3
 
 
 def test_learners_that_cannot_rank_are_refused():

@@ -4,7 +4,7 @@ from typing_extensions import TypedDict
 
 from kernml._core.kernel import Source
 from kernml._core.storage import Matrix
-from kernml.learners.structured.native import Material
+from kernml.learners.structured.native import TrainingSet
 from kernml.learners.structured.problem import Settings
 from kernml.run import Run
 from kernml.values import Floats, Ints
@@ -78,10 +78,10 @@ class Native:
     def direct_count(self) -> int:
         """How many weights belong to no feature, intercepts aside."""
     def fit_linear(
-        self, settings: Settings, material: Material, rows: Matrix, run: Run
+        self, settings: Settings, training: TrainingSet, rows: Matrix, run: Run
     ) -> Solved: ...
     def fit_kernel(
-        self, settings: Settings, material: Material, source: Source, run: Run
+        self, settings: Settings, training: TrainingSet, source: Source, run: Run
     ) -> Solved: ...
     def predict(self, scores: Floats, starts: Ints, direct: Floats, run: Run) -> Floats: ...
 

@@ -18,6 +18,9 @@ _FAR = 30
 def far_origin(matrix: Matrix, run: Run) -> Floats | None:
     """A value near each far column and zero for the others, or None if none is far."""
     sample = matrix.take(np.arange(0, len(matrix), -(-len(matrix) // _SAMPLED_ROWS)))
+    # Only a column that every row has can be far, and asking that costs nothing for unused ones.
+    if matrix.is_sparse and len(sample) not in np.unique_counts(sample.to_sparse()[1]).counts:
+        return None
     _, _, low, high = sample.moments(np.ones(len(sample)), run.part(0, 0))
     is_far = np.minimum(np.abs(low), np.abs(high)) / _FAR / 2 > high / 2 - low / 2
     if is_far.any() and matrix.is_sparse:

@@ -26,7 +26,7 @@ from kernml.values import Floats, Ints, Value, record
 
 
 @dataclass(frozen=True)
-class Material:
+class TrainingSet:
     """A training set as the core takes it."""
 
     starts: Ints
@@ -148,16 +148,16 @@ def fit(
 
     settings = problem.settings(structure.example_weights(examples), constraint)
     known = _recalled(structure, numbers, problem.earlier, earlier)
-    material = Material(examples.starts, truths, structure.intercept, known)
+    training = TrainingSet(examples.starts, truths, structure.intercept, known)
     parts: dict[str, Any]
     if linear is not None:
-        solved = native.fit_linear(settings, material, linear.matrix, run)
+        solved = native.fit_linear(settings, training, linear.matrix, run)
         parts = {"features": linear.features, "feature_weights": solved["feature_weights"]}
     else:
         first, halved = run.part(0, 0.05), replace(run, memory_mb=run.memory_mb / 2)
         kernel = problem.kernel.fitted(rows, examples.data.row_weights(who), first)
         source = kernel.source(Sides(rows, None, halved.part(0, 0.05)))
-        solved = native.fit_kernel(settings, material, source, halved.part(0.05, 1))
+        solved = native.fit_kernel(settings, training, source, halved.part(0.05, 1))
         parts = {"expansion": expansion_of(kernel, rows, solved["terms"], ids, run)}
     decoder = NativeDecoder(
         structure=structure,

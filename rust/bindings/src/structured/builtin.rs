@@ -20,9 +20,9 @@ use pyo3::types::PyDict;
 type Floats<'py> = Array1<'py, f64>;
 type Ints<'py> = Array1<'py, i64>;
 
-/// The attributes of Python's `Material`.
+/// The attributes of Python's `TrainingSet`.
 #[derive(FromPyObject)]
-struct Material<'py> {
+struct TrainingSet<'py> {
     starts: Ints<'py>,
     truths: Floats<'py>,
     intercept: bool,
@@ -49,21 +49,21 @@ impl Native {
     fn examples(
         &self,
         settings: &Settings,
-        material: &Material,
+        training: &TrainingSet,
         rows: usize,
     ) -> PyResult<Examples<'_>> {
-        require_memory(8.0 * material.truths.len() as f64, "the targets, rows by labels,")?;
-        let (starts, truths) = (sizes(&material.starts), copied(&material.truths));
+        require_memory(8.0 * training.truths.len() as f64, "the targets, rows by labels,")?;
+        let (starts, truths) = (sizes(&training.starts), copied(&training.truths));
         if starts.last() != Some(&rows) || starts.len() != settings.examples + 1 {
             return Err(misfit("the training set"));
         }
-        Examples::new(&*self.0, settings.form(), starts, truths, material.intercept)
+        Examples::new(&*self.0, settings.form(), starts, truths, training.intercept)
             .map_err(to_python)
     }
 }
 
-fn start_from(problem: &mut Problem, examples: &Examples, material: &Material) -> PyResult<()> {
-    let (blocks, shares, starts, numbers) = &material.known;
+fn start_from(problem: &mut Problem, examples: &Examples, training: &TrainingSet) -> PyResult<()> {
+    let (blocks, shares, starts, numbers) = &training.known;
     let (starts, numbers) = (sizes(starts), numbers.as_slice()?);
     let weighted = sizes(blocks).into_iter().zip(copied(shares));
     for ((block, share), run) in weighted.zip(starts.windows(2)) {
@@ -134,12 +134,12 @@ impl Native {
     fn fit_linear<'py>(
         &self,
         settings: Settings,
-        material: Material<'py>,
+        training: TrainingSet<'py>,
         rows: &Matrix,
         run: &Bound<'py, PyAny>,
     ) -> PyResult<Bound<'py, PyDict>> {
         let (py, ids, width) = (run.py(), self.0.ids(), rows.0.width());
-        let examples = self.examples(&settings, &material, rows.0.len())?;
+        let examples = self.examples(&settings, &training, rows.0.len())?;
         let direct = examples.direct_count();
         let mut space = Linear::new(direct, rows.0.clone(), ids).map_err(to_python)?;
         // Users count each id's features in turn, and then the direct weights.
@@ -151,7 +151,7 @@ impl Native {
             };
             Some(Entry::direct(place, entry.factor))
         })?;
-        start_from(&mut problem, &examples, &material)?;
+        start_from(&mut problem, &examples, &training)?;
         let solved = execute(run, |context| solve(problem, examples, &mut space, context))?;
         let (report, weights) = (report(py, &settings, &solved)?, zeros(py, (width, ids))?);
         space.write_feature_weights(weights.readwrite().as_slice_mut()?);
@@ -162,14 +162,14 @@ impl Native {
     fn fit_kernel<'py>(
         &self,
         settings: Settings,
-        material: Material<'py>,
+        training: TrainingSet<'py>,
         source: &Source,
         run: &Bound<'py, PyAny>,
     ) -> PyResult<Bound<'py, PyDict>> {
         let shape = (source.0.shape().0, self.0.ids());
-        let examples = self.examples(&settings, &material, shape.0)?;
+        let examples = self.examples(&settings, &training, shape.0)?;
         let mut problem = settings.problem(|_| None)?;
-        start_from(&mut problem, &examples, &material)?;
+        start_from(&mut problem, &examples, &training)?;
         let solved = execute(run, |context| {
             let kernel = SourceRows::new(&*source.0, context.part(0.0))?;
             let direct = examples.direct_count();

@@ -142,19 +142,19 @@ impl Combination {
             let stride = stride(&span);
             let mut tile = Buffer::<T>::zeroed(height.min(self.left.len()) * stride)?;
             let mut sums = Buffer::zeroed(outputs * count)?;
-            for (step, (left, band)) in self.left.chunks(height).zip(&bands).enumerate() {
+            let mut pace = context.pace();
+            for (left, band) in self.left.chunks(height).zip(&bands) {
                 columns.fill(left, span.clone(), &mut tile[..left.len() * stride], context)?;
                 let mut start = 0;
                 for &(output, end) in &band.ends {
                     let sums = &mut sums[output * count..][..count];
                     add_rows(sums, &band.terms[start..end], &tile, stride);
+                    pace.count((end - start) * count / 16)?;
                     start = end;
                 }
-                if step % 4 == 3 {
-                    context.check()?;
-                }
+                pace.count(left.len() * count)?;
             }
-            let (sums, mut row, mut pace) = (&sums[..], vec![0.0; outputs], context.pace());
+            let (sums, mut row) = (&sums[..], vec![0.0; outputs]);
             for (at, out) in out.chunks_mut(per_row).enumerate() {
                 row.iter_mut().zip(sums.chunks(count)).for_each(|(sum, sums)| *sum = sums[at]);
                 finish(span.start + at, &mut row, out);

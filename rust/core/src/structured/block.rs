@@ -1,6 +1,6 @@
-//! The known planes that share one slack, and their multipliers.
+//! A working set: the known planes that share one slack, and their multipliers, the papers' α.
 
-use super::stopping::{CANCELLED, NEGLIGIBLE, Stake};
+use super::stopping::{CANCELLED, NEGLIGIBLE, ScoreMass};
 use super::{Plane, Space};
 use crate::{Result, ensure};
 
@@ -13,7 +13,7 @@ pub(super) struct Block {
     /// The multipliers at the last [`Block::extrapolate`].
     earlier: Vec<f64>,
     /// For how many passes of the oracle each plane has been of no use.
-    pub idle: Vec<u32>,
+    pub inactive: Vec<u32>,
     /// The lower triangle of the first planes' inner products.
     products: Vec<f64>,
     /// What a squared slack adds to the inner product of any two planes after the first.
@@ -22,12 +22,12 @@ pub(super) struct Block {
 
 /// A block's share of the dual objective and of the duality gap.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Standing {
+pub(super) struct Objective {
     pub dual: f64,
     pub gap: f64,
 }
 
-impl Standing {
+impl Objective {
     pub fn primal(self) -> f64 {
         self.dual + self.gap
     }
@@ -42,7 +42,7 @@ pub(super) fn triangle(row: usize) -> usize {
 }
 
 /// The position of the first largest value.
-pub(super) fn top(values: &[f64]) -> usize {
+pub(super) fn argmax(values: &[f64]) -> usize {
     (1..values.len()).fold(0, |best, at| if values[at] > values[best] { at } else { best })
 }
 
@@ -57,14 +57,22 @@ pub(super) fn ensure_finite(values: &[f64]) -> Result<()> {
 impl Block {
     pub fn new(cost: f64, squared: bool, zero: Plane) -> Self {
         let (spare, ridge) = if squared { (f64::INFINITY, 0.5 / cost) } else { (cost, 0.0) };
-        let (planes, multipliers, idle) = (vec![zero], vec![spare], vec![0]);
-        Self { cost, planes, multipliers, earlier: Vec::new(), idle, products: vec![0.0], ridge }
+        let (planes, multipliers, inactive) = (vec![zero], vec![spare], vec![0]);
+        Self {
+            cost,
+            planes,
+            multipliers,
+            earlier: Vec::new(),
+            inactive,
+            products: vec![0.0],
+            ridge,
+        }
     }
 
     pub fn push(&mut self, plane: Plane) -> usize {
         self.planes.push(plane);
         self.multipliers.push(0.0);
-        self.idle.push(0);
+        self.inactive.push(0);
         self.planes.len() - 1
     }
 
@@ -72,18 +80,18 @@ impl Block {
         self.planes.truncate(planes);
         self.multipliers.truncate(planes);
         self.earlier.truncate(planes);
-        self.idle.truncate(planes);
+        self.inactive.truncate(planes);
     }
 
     /// Raises a multiplier by `amount`, or by what is left. The caller sees to the weights.
-    pub fn credit(&mut self, plane: usize, amount: f64) {
+    pub fn raise(&mut self, plane: usize, amount: f64) {
         let amount = amount.min(self.multipliers[0]);
         self.multipliers[0] -= amount;
         self.multipliers[plane] += amount;
     }
 
     /// Multiplies the multipliers by a factor of at most 1. The caller sees to the weights.
-    pub fn shrink(&mut self, factor: f64) {
+    pub fn scale(&mut self, factor: f64) {
         self.multipliers[1..].iter_mut().for_each(|multiplier| *multiplier *= factor);
         if self.ridge == 0.0 {
             self.multipliers[0] = (self.cost - self.total()).max(0.0);
@@ -94,24 +102,24 @@ impl Block {
         self.multipliers[1..].iter().sum()
     }
 
-    pub fn standing(&self, violations: &[f64]) -> Standing {
-        let (slack, total) = (violations[top(violations)], self.total());
+    pub fn objective(&self, violations: &[f64]) -> Objective {
+        let (slack, total) = (violations[argmax(violations)], self.total());
         let (mut dual, mut gap) = (0.0, 0.0);
         for (at, &violation) in violations.iter().enumerate().skip(1) {
             dual += 0.5 * self.multipliers[at] * (self.planes[at].offset + violation);
             gap += self.multipliers[at] * (slack - violation);
         }
         if self.ridge == 0.0 {
-            return Standing { dual, gap: gap + self.multipliers[0] * slack };
+            return Objective { dual, gap: gap + self.multipliers[0] * slack };
         }
         let (dual, excess) = (dual - 0.5 * self.ridge * total * total, slack - self.ridge * total);
-        Standing { dual, gap: gap + self.cost * excess * excess }
+        Objective { dual, gap: gap + self.cost * excess * excess }
     }
 
     /// Where the planes cancel each other, so that the best score is 0, its size
     /// counts as a small share of the margin and of the plane's own part in it.
-    pub fn stake(&self, violations: &[f64], space: &mut dyn Space) -> Result<Stake> {
-        let mut stake = Stake::default();
+    pub fn score_mass(&self, violations: &[f64], space: &mut dyn Space) -> Result<ScoreMass> {
+        let mut mass = ScoreMass::default();
         for (at, plane) in self.planes.iter().enumerate().skip(1) {
             let (multiplier, negligible) = (self.multipliers[at], NEGLIGIBLE * plane.offset.abs());
             let mut score = (plane.offset - violations[at]).abs();
@@ -120,14 +128,14 @@ impl Block {
                 space.products(plane, std::slice::from_ref(plane), &mut square)?;
                 score = score.max(negligible.min(CANCELLED * multiplier * square[0]));
             }
-            stake.size += multiplier * score;
-            stake.signed += multiplier * (plane.offset - violations[at]);
+            mass.size += multiplier * score;
+            mass.signed += multiplier * (plane.offset - violations[at]);
         }
-        Ok(stake)
+        Ok(mass)
     }
 
     /// Computes the inner products that new planes lack. Tells whether there was time to.
-    pub fn complete(&mut self, space: &mut dyn Space) -> Result<bool> {
+    pub fn extend_gram(&mut self, space: &mut dyn Space) -> Result<bool> {
         let known = (2 * self.products.len()).isqrt();
         for new in known..self.planes.len() {
             self.products.resize(triangle(new + 1), 0.0);
@@ -144,14 +152,14 @@ impl Block {
         self.products[triangle(a.max(b)) + a.min(b)]
     }
 
-    /// Pairwise Frank-Wolfe steps with exact line search on a complete block. It spoils
+    /// Pairwise Frank-Wolfe steps with exact line search after `extend_gram`. It spoils
     /// `slopes`, the violations, adds the multipliers' changes to `steps`, and returns the gain.
-    pub fn improve(&mut self, slopes: &mut [f64], steps: &mut [f64]) -> f64 {
+    pub fn pairwise_steps(&mut self, slopes: &mut [f64], steps: &mut [f64]) -> f64 {
         let shift = self.ridge * self.total();
         slopes[1..].iter_mut().for_each(|slope| *slope -= shift);
         let (mut gain, count) = (0.0, slopes.len());
         for _ in 0..2 * count {
-            let (up, mut best) = (top(slopes), (0.0, 0, 0.0));
+            let (up, mut best) = (argmax(slopes), (0.0, 0, 0.0));
             for down in (0..count).filter(|&down| self.multipliers[down] > 0.0) {
                 let slope = slopes[up] - slopes[down];
                 if slope > 0.0 {
@@ -200,22 +208,24 @@ impl Block {
         rise + fall > 0.0
     }
 
-    /// Ages the planes, and forgets those that have been of no use for over `patience` passes.
-    /// Returns the old positions of the rest, if any were forgotten.
-    pub fn forget(&mut self, patience: u32) -> Option<Vec<usize>> {
-        for (idle, &multiplier) in self.idle.iter_mut().zip(&self.multipliers).skip(1) {
-            *idle = if multiplier > 0.0 { 0 } else { *idle + 1 };
+    /// Ages the planes, and drops those that have been of no use for over `patience` passes.
+    /// Returns the old positions of the rest, if any were dropped.
+    pub fn prune(&mut self, patience: u32) -> Option<Vec<usize>> {
+        for (inactive, &multiplier) in self.inactive.iter_mut().zip(&self.multipliers).skip(1) {
+            *inactive = if multiplier > 0.0 { 0 } else { *inactive + 1 };
         }
-        if self.idle.iter().all(|&idle| idle <= patience) {
+        if self.inactive.iter().all(|&inactive| inactive <= patience) {
             return None;
         }
-        let kept: Vec<_> = (0..self.planes.len()).filter(|&at| self.idle[at] <= patience).collect();
+        let kept: Vec<_> =
+            (0..self.planes.len()).filter(|&at| self.inactive[at] <= patience).collect();
         let (known, mut end) = ((2 * self.products.len()).isqrt(), 0);
         self.earlier.resize(self.planes.len(), 0.0);
         for (new, &old) in kept.iter().enumerate() {
             self.planes.swap(new, old);
             self.earlier.swap(new, old);
-            (self.multipliers[new], self.idle[new]) = (self.multipliers[old], self.idle[old]);
+            (self.multipliers[new], self.inactive[new]) =
+                (self.multipliers[old], self.inactive[old]);
             for &other in kept[..=new].iter().filter(|_| old < known) {
                 self.products[end] = self.product(old, other);
                 end += 1;

@@ -1,12 +1,14 @@
 //! The structural SVM (Tsochantaridis et al., 2005).
 //!
 //! All four forms are one problem: minimise ½‖w‖² + Σ cᵢ ξᵢ (or cᵢ ξᵢ²) subject to w·a ≥ b − ξᵢ
-//! for each [`Plane`] (a, b) of block i. An [`Oracle`] finds the planes, a [`Space`] holds w, and
-//! the solvers know nothing more of either.
+//! for each cutting [`Plane`] (a, b) of block i. With margin rescaling, a is Ψ(xᵢ, yᵢ) − Ψ(xᵢ, y)
+//! and b is Δ(yᵢ, y). A separation [`Oracle`] finds the planes, a [`Space`] holds
+//! w = Σ multiplier · a, and the solvers know nothing more of either.
 
 mod block;
 pub mod builtin;
 mod expansion;
+mod frank_wolfe;
 mod linear;
 mod one_slack;
 mod plane;
@@ -15,7 +17,6 @@ mod solver;
 mod space;
 mod stopping;
 mod training;
-mod walk;
 
 pub use expansion::{Expansion, KernelRows, SourceRows, Tables};
 pub use linear::Linear;

@@ -1,9 +1,10 @@
 //! The 1-slack cutting plane method with a cache (Joachims, Finley and Yu, 2009).
 //!
-//! Each cut is a tangent of the whole penalty: a sum of one plane from each block. With squared
-//! slacks that makes it the bundle method of Teo et al. (2010).
+//! It minimises ½‖w‖² + ξ, where ξ is above every cut. A cut is a tangent of the whole penalty: a
+//! sum of one plane from each block. With squared slacks that makes it the bundle method of Teo et
+//! al. (2010).
 
-use super::block::{Block, Standing, top};
+use super::block::{Block, Objective, argmax};
 use super::simplex::Simplex;
 use super::solver::Ending;
 use super::stopping::Stall;
@@ -51,15 +52,15 @@ impl Cuts {
             let all = block.planes.iter().zip(&block.multipliers).skip(1);
             let used = all.filter(|(_, value)| **value > 0.0);
             parts.extend(used.map(|(plane, &value)| (number as u32, plane.clone(), value)));
-            block.shrink(0.0);
+            block.scale(0.0);
         }
         let mut block = Block::new(1.0, false, Plane::zero());
         if !parts.is_empty() {
             let at = block.push(cut(training, parts)?);
-            block.credit(at, 1.0);
+            block.raise(at, 1.0);
         }
         let mut simplex = Simplex::default();
-        if block.complete(training.space)? {
+        if block.extend_gram(training.space)? {
             simplex.reset(&block);
         }
         Ok(Self { block, simplex })
@@ -73,7 +74,7 @@ impl Cuts {
                 let block = &mut training.blocks[*block as usize];
                 let known = block.planes.iter().position(|known| known.is(plane));
                 let at = known.unwrap_or_else(|| block.push(plane.clone()));
-                block.credit(at, share * factor);
+                block.raise(at, share * factor);
             }
         }
     }
@@ -89,12 +90,12 @@ impl Cuts {
             if number % 256 == 0 {
                 training.context.check()?;
             }
-            training.review(number)?;
-            let (block, best) = (&mut training.blocks[number], top(&training.violations));
+            training.find_violations(number)?;
+            let (block, best) = (&mut training.blocks[number], argmax(&training.violations));
             if best > 0 {
                 let slope = if training.squared { 2.0 * training.violations[best] } else { 1.0 };
                 parts.push((number as u32, block.planes[best].clone(), slope * block.cost));
-                block.idle[best] = 0;
+                block.inactive[best] = 0;
             }
         }
         self.block.push(cut(training, parts)?);
@@ -107,7 +108,7 @@ impl Cuts {
     }
 
     fn step(&mut self, training: &mut Training, mut violations: Vec<f64>, gap: f64) -> Result<()> {
-        if !self.block.complete(training.space)? {
+        if !self.block.extend_gram(training.space)? {
             return Ok(());
         }
         if training.iterations % 32 == 1 {
@@ -119,7 +120,7 @@ impl Cuts {
         self.simplex.solve(&mut self.block, &mut violations, &mut steps, 0.01 * gap);
         training.space.add(&self.block.planes, &steps)?;
         training.oracle.moved(&self.block.planes, &steps);
-        if let Some(kept) = self.block.forget(PATIENCE) {
+        if let Some(kept) = self.block.prune(PATIENCE) {
             self.simplex.renumber(&kept);
         }
         Ok(())
@@ -129,34 +130,34 @@ impl Cuts {
 /// With `turn`, it gives up when that much work has not halved the gap, or its cuts do not fit.
 pub(super) fn solve(training: &mut Training, turn: Option<f64>) -> Result<Ending> {
     let (mut cuts, mut stall) = (Cuts::gather(training)?, Stall::new());
-    let (mut surveyed_gap, mut due) = (f64::INFINITY, true);
+    let (mut certified_gap, mut due) = (f64::INFINITY, true);
     training.rule.set_passes(None);
     let last = training.iterations + MOST_CUTS;
     let (mut halved_gap, mut halved_at) = (f64::INFINITY, 0.0);
     let stop = loop {
         training.iterations += 1;
-        if training.context.out_of_time() || (due && training.survey(None)?.is_none()) {
+        if training.context.out_of_time() || (due && training.certify(None)?.is_none()) {
             break Stop::TimeLimit;
         }
         let violations = cuts.add_tangent(training)?;
-        let standing = cuts.block.standing(&violations);
+        let objective = cuts.block.objective(&violations);
         if due
-            && (training.is_close(standing) || standing.relative_gap() <= training.rule.loosest())
+            && (training.is_close(objective) || objective.relative_gap() <= training.rule.loosest())
         {
             cuts.scatter(training);
             // The gap is now that of the examples' own multipliers, which is no larger.
-            let own = training.measure(0, Standing::default())?;
-            training.weigh();
-            if training.is_close(own) || training.is_close(standing) {
+            let own = training.measure(0, Objective::default())?;
+            training.sum_masses();
+            if training.is_close(own) || training.is_close(objective) {
                 return Ok((Stop::Converged, Some(own)));
             }
-            training.blocks.iter_mut().for_each(|block| block.shrink(0.0));
+            training.blocks.iter_mut().for_each(|block| block.scale(0.0));
         }
-        if stall.is_stuck(standing) {
+        if stall.is_stuck(objective) {
             break Stop::Precision;
         }
-        if standing.gap < 0.5 * halved_gap {
-            (halved_gap, halved_at) = (standing.gap, training.all_work());
+        if objective.gap < 0.5 * halved_gap {
+            (halved_gap, halved_at) = (objective.gap, training.all_work());
         }
         let is_over = |turn| {
             training.all_work() > halved_at + turn || cuts.bytes() > training.context.memory()
@@ -164,16 +165,16 @@ pub(super) fn solve(training: &mut Training, turn: Option<f64>) -> Result<Ending
         if training.iterations >= last || turn.is_some_and(is_over) {
             break Stop::IterationLimit;
         }
-        surveyed_gap = if due { standing.gap } else { surveyed_gap };
+        certified_gap = if due { objective.gap } else { certified_gap };
         // The cache serves until it has little left to say.
-        let is_close = standing.gap <= training.goal(standing);
-        due = standing.gap < 0.3 * surveyed_gap || is_close;
+        let is_close = objective.gap <= training.goal(objective);
+        due = objective.gap < 0.3 * certified_gap || is_close;
         if is_close {
             // The oracle may confirm these very weights, and will find the tangent again if not.
-            cuts.block.idle[violations.len() - 1] = PATIENCE;
+            cuts.block.inactive[violations.len() - 1] = PATIENCE;
             continue;
         }
-        cuts.step(training, violations, standing.gap)?;
+        cuts.step(training, violations, objective.gap)?;
         if cuts.block.planes.len() > 50 && cuts.bytes() > training.context.memory() {
             cuts.scatter(training);
             cuts = Cuts::gather(training)?;

@@ -2,7 +2,7 @@
 //!
 //! Newton steps over the planes in use make it indifferent to how the features are scaled.
 
-use super::block::{Block, top};
+use super::block::{Block, argmax};
 use crate::linalg::{Cholesky, inner};
 
 /// The Cholesky factor of the free planes' inner products plus `lift`. Steps sum to zero, so a
@@ -17,7 +17,7 @@ pub(super) struct Simplex {
 }
 
 impl Simplex {
-    /// Follows [`Block::forget`].
+    /// Follows [`Block::prune`].
     pub fn renumber(&mut self, kept: &[usize]) {
         for plane in &mut self.free {
             *plane = kept.partition_point(|old| old < plane);
@@ -72,12 +72,12 @@ impl Simplex {
         self.variables.iter().map(|&at| slopes[at] - excess).collect()
     }
 
-    /// Lowers the gap of a complete block to `target`, like [`Block::improve`].
+    /// Lowers the gap of a complete block to `target`, like [`Block::pairwise_steps`].
     pub fn solve(&mut self, block: &mut Block, slopes: &mut [f64], steps: &mut [f64], target: f64) {
         let mut on_face = true;
         for _ in 0..100 {
-            let best = top(slopes);
-            if on_face && block.standing(slopes).gap <= target {
+            let best = argmax(slopes);
+            if on_face && block.objective(slopes).gap <= target {
                 break;
             }
             if on_face && !self.free.contains(&best) {
@@ -103,7 +103,7 @@ impl Simplex {
                     continue;
                 }
                 // Rounding has spoilt the factor. Pairwise steps need none.
-                block.improve(slopes, steps);
+                block.pairwise_steps(slopes, steps);
                 return self.reset(block);
             }
             for (place, (plane, step)) in moves().enumerate() {

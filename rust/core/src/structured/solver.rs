@@ -1,14 +1,13 @@
 //! The solvers that keep a slack for each example, and the choice among all three.
 //!
-//! Block-coordinate Frank-Wolfe (Lacoste-Julien et al., 2013, with the pairwise steps and the cache
-//! of Osokin et al., 2016) moves the weights after each answer of the oracle. The n-slack cutting
-//! plane method (Tsochantaridis et al., 2005) asks about all examples, in parallel, and then solves
-//! the problem over the known planes.
+//! Frank-Wolfe moves the weights after each answer of the oracle. The n-slack cutting plane method
+//! (Tsochantaridis et al., 2005) asks about all examples, in parallel, and then solves the problem
+//! over the working sets.
 
-use super::block::{Block, Standing};
-use super::stopping::{Rule, Stake, Stall};
+use super::block::{Block, Objective};
+use super::frank_wolfe::FrankWolfe;
+use super::stopping::{ScoreMass, Stall, StoppingRule};
 use super::training::{PLANES, Training};
-use super::walk::Walk;
 use super::{Form, Misses, Oracle, Plane, Space, one_slack};
 use crate::memory::require;
 use crate::{Context, Convergence, Result, Stop, ensure};
@@ -70,17 +69,19 @@ pub fn solve(
         examples <= costs.len() && costs.iter().all(|cost| cost.is_normal() && *cost > 0.0),
         "StructuredSVM: C times each weight or cost must be positive and finite"
     );
+    let mut pace = context.pace();
+    let block = |&cost: &f64| pace.count(16).map(|()| Block::new(cost, form.squared, zero.clone()));
     let mut training = Training {
-        blocks: costs.iter().map(|&cost| Block::new(cost, form.squared, zero.clone())).collect(),
+        blocks: costs.iter().map(block).collect::<Result<_>>()?,
         examples,
         squared: form.squared,
-        rule: Rule::new(tolerance),
+        rule: StoppingRule::new(tolerance),
         space,
         oracle,
         context,
         meter: context.meter(),
         slacks: vec![0.0; costs.len()],
-        stakes: vec![Stake::default(); costs.len()],
+        masses: vec![ScoreMass::default(); costs.len()],
         misses: Misses::default(),
         oracle_calls: 0,
         iterations: 0,
@@ -92,21 +93,21 @@ pub fn solve(
     };
     let warm = start_from(&mut training, planes)?;
     training.context = context.without_cutoff();
-    let (solver, (stop, standing)) = run(&mut training, solver, warm)?;
+    let (solver, (stop, objective)) = run(&mut training, solver, warm)?;
     // A stopped fit still deserves a certificate, if a pass of the oracle is quick.
     let grace = (started.elapsed() / 10).max(Duration::from_millis(200));
     let until = Instant::now() + if stop == Stop::TimeLimit { grace } else { 1000 * grace };
-    let standing = match standing {
+    let objective = match objective {
         _ if training.space.is_stale() => None,
-        None => training.survey(Some(until))?,
+        None => training.certify(Some(until))?,
         known => known,
     };
-    let (gap, objective) = match standing {
-        Some(standing) => (standing.relative_gap(), standing.primal()),
-        None => (1.0, training.measure(0, Standing::default())?.primal()),
+    let (gap, primal) = match objective {
+        Some(objective) => (objective.relative_gap(), objective.primal()),
+        None => (1.0, training.measure(0, Objective::default())?.primal()),
     };
-    training.weigh();
-    let is_met = standing.is_some_and(|standing| training.rule.is_met(standing));
+    training.sum_masses();
+    let is_met = objective.is_some_and(|objective| training.rule.is_met(objective));
     let stop = match stop {
         _ if is_met && training.are_scores_lost()? => Stop::Precision,
         _ if is_met => Stop::Converged,
@@ -122,7 +123,7 @@ pub fn solve(
     // The caller copies their terms and outputs into a model.
     require(2 * active.iter().map(|active| active.plane.bytes()).sum::<usize>(), PLANES)?;
     Ok(Solution {
-        convergence: Convergence { stop, gap, iterations: training.iterations, objective },
+        convergence: Convergence { stop, gap, iterations: training.iterations, objective: primal },
         solver,
         slacks: training.slacks,
         active,
@@ -131,8 +132,8 @@ pub fn solve(
     })
 }
 
-/// Why a solver stopped, and the exact standing if it knows it.
-pub(super) type Ending = (Stop, Option<Standing>);
+/// Why a solver stopped, and the exact objective if it knows it.
+pub(super) type Ending = (Stop, Option<Objective>);
 
 fn run(training: &mut Training, asked: Option<Solver>, warm: bool) -> Result<(Solver, Ending)> {
     match asked.or((training.examples < 4).then_some(Solver::OneSlack)) {
@@ -174,18 +175,18 @@ fn start_from(training: &mut Training, planes: Vec<Weighted>) -> Result<bool> {
         ensure!((0.0..f64::INFINITY).contains(&share), "a multiplier is {share}");
         let (block, offset) = (&mut training.blocks[block], plane.offset);
         let at = block.push(plane);
-        block.credit(at, share * block.cost);
+        block.raise(at, share * block.cost);
         linear += offset * block.multipliers[at];
     }
     if warm {
         training.add_multipliers(1.0)?;
         // Multipliers from another C or other data may be far too large. The dual is a parabola
         // along them, so its best point is known.
-        let quadratic = linear - training.measure(0, Standing::default())?.dual;
+        let quadratic = linear - training.measure(0, Objective::default())?.dual;
         let factor = (0.5 * linear / quadratic).max(0.0);
         if factor < 0.9 {
             training.add_multipliers(factor - 1.0)?;
-            training.blocks.iter_mut().for_each(|block| block.shrink(factor));
+            training.blocks.iter_mut().for_each(|block| block.scale(factor));
         }
     }
     Ok(warm)
@@ -199,26 +200,27 @@ fn by_blocks(
     passes: u64,
     patience: u64,
 ) -> Result<Ending> {
-    let mut walk = Walk::new(training.blocks.len());
-    let (mut certify, mut stall) = (warm || !online, Stall::new());
+    let mut frank_wolfe = FrankWolfe::new(training.blocks.len());
+    let (mut is_exact, mut stall) = (warm || !online, Stall::new());
     let pass_cost = training.oracle.cost() * training.examples as f64;
     let usual = (pass_cost * if online { 1.0 } else { 5.0 }).max(2e4);
     let most = usual * 20.0;
     let (mut budget, mut left) = (usual, 0.0);
     let mut earlier_gap = f64::INFINITY;
     for pass in 1..=passes {
-        let standing = if certify { training.survey(None)? } else { walk.ask(training)? };
-        let Some(standing) = standing else { return Ok((Stop::TimeLimit, None)) };
+        let objective =
+            if is_exact { training.certify(None)? } else { frank_wolfe.oracle_pass(training)? };
+        let Some(objective) = objective else { return Ok((Stop::TimeLimit, None)) };
         training.iterations += 1;
         training.rule.set_passes(Some(training.iterations));
-        training.weigh();
-        if training.is_close(standing) && certify {
-            return Ok((Stop::Converged, Some(standing)));
+        training.sum_masses();
+        if training.is_close(objective) && is_exact {
+            return Ok((Stop::Converged, Some(objective)));
         }
-        if stall.is_stuck(standing) {
+        if stall.is_stuck(objective) {
             return Ok((Stop::Precision, None));
         }
-        let goal = training.goal(standing);
+        let goal = training.goal(objective);
         if pass.is_power_of_two() {
             let gap = stall.best_gap();
             let pace = (earlier_gap / gap).ln() / (pass as f64 / 2.0);
@@ -228,17 +230,17 @@ fn by_blocks(
             earlier_gap = gap;
         }
         // When the oracle had little to add, the work lies among the known planes.
-        let factor = if left > 0.8 * standing.gap { 1.5 } else { 0.5 };
+        let factor = if left > 0.8 * objective.gap { 1.5 } else { 0.5 };
         budget = (budget * factor).clamp(usual, most);
-        walk.dual = standing.dual;
-        let news = (standing.gap - left).max(0.0);
-        left = walk.refine(training, (0.2 * standing.gap).max(0.5 * goal), budget)?;
+        frank_wolfe.dual = objective.dual;
+        let news = (objective.gap - left).max(0.0);
+        left = frank_wolfe.cache_passes(training, (0.2 * objective.gap).max(0.5 * goal), budget)?;
         // A gap that is summed while the weights move is about twice what it settles to.
-        certify = !online;
+        is_exact = !online;
         if left + news < 2.5 * goal && !training.context.out_of_time() {
-            let settled = walk.settle(training)?;
-            training.weigh();
-            certify |= settled.gap <= 0.9 * training.goal(settled);
+            let averaged = frank_wolfe.average(training)?;
+            training.sum_masses();
+            is_exact |= averaged.gap <= 0.9 * training.goal(averaged);
         }
     }
     Ok((Stop::IterationLimit, None))

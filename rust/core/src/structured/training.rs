@@ -1,7 +1,7 @@
 //! The state that all solvers share, and the passes of the oracle that certify it.
 
-use super::block::{Block, Standing, ensure_finite, top};
-use super::stopping::{Rule, Stake, is_faint, is_flat};
+use super::block::{Block, Objective, argmax, ensure_finite};
+use super::stopping::{ScoreMass, StoppingRule, is_faint, is_flat};
 use super::{Plane, Space};
 use crate::job::Meter;
 use crate::memory::{Growth, require};
@@ -46,18 +46,18 @@ pub(super) struct Training<'a> {
     pub blocks: Vec<Block>,
     pub examples: usize,
     pub squared: bool,
-    pub rule: Rule,
+    pub rule: StoppingRule,
     pub space: &'a mut dyn Space,
     pub oracle: &'a dyn Oracle,
     pub context: Context<'a>,
     pub meter: Meter<'a>,
     pub slacks: Vec<f64>,
     /// Each block's, when it was last measured.
-    pub stakes: Vec<Stake>,
+    pub masses: Vec<ScoreMass>,
     pub misses: Misses,
     pub oracle_calls: u64,
     pub iterations: u64,
-    /// Of the block that was last reviewed.
+    /// Of the block that was last looked at.
     pub violations: Vec<f64>,
     pub steps: Vec<f64>,
     /// Estimated nanoseconds spent on known planes. A clock would make results vary.
@@ -73,7 +73,7 @@ impl Training<'_> {
     }
 
     /// Fills `violations` for a block.
-    pub fn review(&mut self, block: usize) -> Result<()> {
+    pub fn find_violations(&mut self, block: usize) -> Result<()> {
         let planes = &self.blocks[block].planes;
         self.violations.clear();
         self.violations.resize(planes.len(), 0.0);
@@ -87,23 +87,23 @@ impl Training<'_> {
         ensure_finite(&self.violations)
     }
 
-    /// Reviews an example together with the oracle's answer, which it keeps if that is news.
-    pub fn admit(&mut self, example: usize, answer: Option<Plane>) -> Result<()> {
+    /// `find_violations` with the oracle's answer, which joins the working set if it is the worst.
+    pub fn add_constraint(&mut self, example: usize, answer: Option<Plane>) -> Result<()> {
         self.oracle_calls += 1;
         let block = &mut self.blocks[example];
-        block.forget(self.patience);
+        block.prune(self.patience);
         let known = block.planes.len();
         if let Some(plane) = answer {
             self.growth.add(plane.bytes()).map_or(Ok(()), |_| require(Growth::STEP, PLANES))?;
             block.push(plane);
         }
-        self.review(example)?;
+        self.find_violations(example)?;
         let block = &mut self.blocks[example];
-        let best = top(&self.violations[..known]);
+        let best = argmax(&self.violations[..known]);
         let found = self.violations.get(known).map_or(0.0, |found| found.max(0.0));
         let shortfall = self.violations[best] - found;
         if shortfall >= 0.0 {
-            block.idle[best] = 0;
+            block.inactive[best] = 0;
             block.truncate(known);
             self.violations.truncate(known);
         }
@@ -117,15 +117,15 @@ impl Training<'_> {
         Ok(())
     }
 
-    /// Takes this share of the best step for the block just reviewed. Returns the dual's gain.
+    /// Takes this share of the best step for the block last looked at. Returns the dual's gain.
     pub fn step(&mut self, number: usize, share: f64) -> Result<f64> {
         let block = &mut self.blocks[number];
-        if !block.complete(self.space)? {
+        if !block.extend_gram(self.space)? {
             return Ok(0.0);
         }
         self.steps.clear();
         self.steps.resize(block.planes.len(), 0.0);
-        let gain = block.improve(&mut self.violations, &mut self.steps);
+        let gain = block.pairwise_steps(&mut self.violations, &mut self.steps);
         if share < 1.0 {
             for (multiplier, step) in block.multipliers.iter_mut().zip(&mut self.steps) {
                 *multiplier = (*multiplier - (1.0 - share) * *step).max(0.0);
@@ -156,43 +156,43 @@ impl Training<'_> {
         Ok(())
     }
 
-    /// Notes the stake of the block just reviewed.
-    pub fn note_stake(&mut self, block: usize) -> Result<()> {
-        if self.rule.needs_stakes() {
-            self.stakes[block] = self.blocks[block].stake(&self.violations, self.space)?;
+    /// Notes the score mass of the block last looked at.
+    pub fn note_score_mass(&mut self, block: usize) -> Result<()> {
+        if self.rule.needs_scores() {
+            self.masses[block] = self.blocks[block].score_mass(&self.violations, self.space)?;
         }
         Ok(())
     }
 
-    fn note(&mut self, block: usize, total: &mut Standing) -> Result<()> {
-        let standing = self.blocks[block].standing(&self.violations);
-        self.slacks[block] = self.violations[top(&self.violations)];
-        *total = Standing { dual: total.dual + standing.dual, gap: total.gap + standing.gap };
-        self.note_stake(block)
+    fn note(&mut self, block: usize, total: &mut Objective) -> Result<()> {
+        let objective = self.blocks[block].objective(&self.violations);
+        self.slacks[block] = self.violations[argmax(&self.violations)];
+        *total = Objective { dual: total.dual + objective.dual, gap: total.gap + objective.gap };
+        self.note_score_mass(block)
     }
 
-    /// The standing of the blocks from `first` on, and their slacks, by the known planes alone.
-    pub fn measure(&mut self, first: usize, mut total: Standing) -> Result<Standing> {
+    /// The objective of the blocks from `first` on, and their slacks, by the known planes alone.
+    pub fn measure(&mut self, first: usize, mut total: Objective) -> Result<Objective> {
         for block in first..self.blocks.len() {
             if block % 256 == 255 {
                 self.context.check()?;
             }
-            self.review(block)?;
+            self.find_violations(block)?;
             self.note(block, &mut total)?;
         }
         ensure_finite(&[total.primal()])?;
         Ok(total)
     }
 
-    /// The exact standing, from a pass of the oracle at fixed weights. None if time runs out, where
-    /// `until` takes the place of the job's deadline.
-    pub fn survey(&mut self, until: Option<Instant>) -> Result<Option<Standing>> {
+    /// The exact objective, from a pass of the oracle at fixed weights. None if time runs out,
+    /// where `until` takes the place of the job's deadline.
+    pub fn certify(&mut self, until: Option<Instant>) -> Result<Option<Objective>> {
         let (oracle, cost) = (self.oracle, self.oracle.cost());
         let least = (2e7 * self.context.threads() as f64 / cost).clamp(1.0, 16.0);
         let batch =
             if oracle.is_parallel() { (2e6 / cost).clamp(least, 4096.0) as usize } else { 1 };
         let context = self.context.part(0.0).sized_for(cost * batch.min(self.examples) as f64);
-        let mut total = Standing::default();
+        let mut total = Objective::default();
         self.set_patience();
         for first in (0..self.examples).step_by(batch) {
             if until.map_or_else(|| context.out_of_time(), |until| Instant::now() >= until) {
@@ -207,7 +207,7 @@ impl Training<'_> {
                 Ok(())
             })?;
             for (example, answer) in (first..).zip(answers) {
-                self.admit(example, answer)?;
+                self.add_constraint(example, answer)?;
                 self.note(example, &mut total)?;
             }
         }
@@ -226,14 +226,14 @@ impl Training<'_> {
         self.work + self.oracle_calls as f64 * self.oracle.cost()
     }
 
-    /// Brings the stopping rule up to date with the stakes.
-    pub fn weigh(&mut self) {
-        self.rule.weigh(&self.stakes);
+    /// Brings the stopping rule up to date with the score mass.
+    pub fn sum_masses(&mut self) {
+        self.rule.sum_masses(&self.masses);
     }
 
     /// Whether the scores are asked for, and the optimum is flat or a third of them are faint.
     pub fn are_scores_lost(&mut self) -> Result<bool> {
-        if !self.rule.needs_stakes() {
+        if !self.rule.needs_scores() {
             return Ok(false);
         }
         let all = self.blocks.iter().flat_map(|b| b.planes.iter().zip(&b.multipliers).skip(1));
@@ -254,15 +254,15 @@ impl Training<'_> {
         Ok(3 * faint > count)
     }
 
-    pub fn goal(&self, standing: Standing) -> f64 {
-        self.rule.goal(standing, self.all_work())
+    pub fn goal(&self, objective: Objective) -> f64 {
+        self.rule.goal(objective, self.all_work())
     }
 
     /// Reports the progress, and tells whether the goal is reached.
-    pub fn is_close(&mut self, standing: Standing) -> bool {
-        let goal = self.goal(standing);
-        let done = standing.relative_gap().ln() / (goal / standing.primal().abs()).ln();
+    pub fn is_close(&mut self, objective: Objective) -> bool {
+        let goal = self.goal(objective);
+        let done = objective.relative_gap().ln() / (goal / objective.primal().abs()).ln();
         self.meter.reach(if done > 0.0 { done.min(0.99) } else { 0.0 });
-        standing.gap <= goal
+        objective.gap <= goal
     }
 }

@@ -20,7 +20,7 @@ const WHOLE_BLOCK: usize = 384;
 const WIDE_SHARE: usize = 12;
 /// Nanoseconds a value above which rows are worth keeping, and computing in batches.
 const COSTLY: f64 = 0.6;
-/// A shrunk subproblem reads its rows more often, and a small one reads them from the processor's cache.
+/// An active set's rows are read more often, and a small one's from the processor's cache.
 const COSTLY_WHEN_SHRUNK: f64 = 0.3;
 const SMALL_SUBPROBLEM: usize = 1500;
 /// A gap within this many roundings that stops falling for this many rounds will not fall further.
@@ -78,7 +78,7 @@ pub struct Goal {
     /// The rounding of the gradient that does not depend on β.
     pub least_noise: f64,
     pub last_iteration: u64,
-    /// More rounding than this ends the decomposition, whatever the gap.
+    /// More rounding than this ends the solve, whatever the gap.
     pub most_noise: f64,
 }
 
@@ -92,7 +92,7 @@ pub struct Decomposition<'a, T> {
     pub block_size: usize,
     /// The inner solver's work when the block size was last reviewed.
     reviewed_at: f64,
-    /// The work on gradients since then.
+    /// The work on the gradient since then.
     update_work: f64,
     block_buffer: Option<Buffer<T>>,
     pub effort: Effort,
@@ -169,7 +169,7 @@ impl<'a, T: Precision> Decomposition<'a, T> {
             let (len, free) = (state.len(), state.free_count());
             let reads_rows = subproblem.keeps_rows
                 && free * len * size_of::<T>() <= 16 * block_bytes(self.largest_block);
-            // A new subproblem computes its rows afresh, which pays only once this one has cost as much.
+            // A new subproblem computes its rows afresh, which pays once this one has cost as much.
             let affordable = match reads_rows {
                 true => (spent / (self.cost * free.max(self.block_size) as f64)) as usize,
                 false => usize::MAX,

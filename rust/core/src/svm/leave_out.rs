@@ -16,19 +16,20 @@ pub struct LeftOut {
     pub is_refitted: bool,
 }
 
-/// Fills in `machine.left_out` for the tested rows of the source. The solved problem must have a
-/// variable for each row, and a box that no other row affects.
+/// Fills in `machine.left_out` for the `wanted` rows, which are in order. The solved problem must
+/// have a variable for each row, and a box that no other row affects.
 pub fn refit(
     solved: &Solver,
     machine: &mut Machine,
-    is_tested: &[bool],
+    wanted: &[u32],
     context: Context,
 ) -> Result<()> {
     let state = &solved.state;
     // Without a free variable, any row may be one of the two that pin the intercept.
     let is_pinned = state.free_count() > 0;
-    let matters =
-        |&at: &usize| (state.beta[at] != 0.0 || !is_pinned) && is_tested[state.rows[at] as usize];
+    let matters = |&at: &usize| {
+        (state.beta[at] != 0.0 || !is_pinned) && wanted.binary_search(&state.rows[at]).is_ok()
+    };
     let left_out: Vec<usize> = (0..state.len()).filter(matters).collect();
     let memory = context.memory() / context.threads();
     let refits = context.map(left_out.len(), |number, context| {

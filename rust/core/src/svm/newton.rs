@@ -1,5 +1,6 @@
-//! Newton steps on the free variables. With a large C or a flat kernel, pair steps need millions
-//! of iterations for what one factorisation gives.
+//! Newton steps, which maximise D over the free variables as active-set methods do (Scheinberg,
+//! 2006). With a large C or a flat kernel, pair steps need millions of iterations for what one
+//! factorisation gives.
 
 use super::problem::Groups;
 use super::smo::Block;

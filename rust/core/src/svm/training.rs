@@ -67,8 +67,8 @@ struct Plan<'a> {
     members: Vec<Vec<usize>>,
     /// For each machine, an earlier one's terms; or empty.
     start: Vec<Vec<Term>>,
-    /// For each row of the source, in leave-one-out.
-    is_tested: Vec<bool>,
+    /// The rows to leave out, in order.
+    left_out: Vec<u32>,
 }
 
 impl<'a> Plan<'a> {
@@ -81,12 +81,9 @@ impl<'a> Plan<'a> {
             Some((support, coefficients)) => terms_by_machine(support, coefficients, context)?,
             None => Vec::new(),
         };
-        let mut is_tested = Vec::new();
-        if request.leaves_out {
-            is_tested.resize(request.source.shape().0, false);
-            request.test.iter().for_each(|&row| is_tested[row as usize] = true);
-        }
-        Ok(Self { request, members, start, is_tested })
+        let mut left_out = if request.leaves_out { request.test.clone() } else { Vec::new() };
+        left_out.sort_unstable();
+        Ok(Self { request, members, start, left_out })
     }
 
     fn machine_count(&self) -> usize {
@@ -109,8 +106,8 @@ impl<'a> Plan<'a> {
     /// A pair's examples, and the sign that makes its machine favour the later class. The class of
     /// the first row leads whatever its name, so that renaming classes changes no bit.
     fn pair(&self, (earlier, later): (usize, usize)) -> (Examples, f64) {
-        let (all, earlier, later) =
-            (&self.request.examples, &self.members[earlier], &self.members[later]);
+        let (earlier, later) = (&self.members[earlier], &self.members[later]);
+        let all = &self.request.examples;
         let first_row = |members: &[usize]| members.iter().map(|&at| all.rows[at]).min();
         let (sign, sides) = match first_row(later) < first_row(earlier) {
             true => (1.0, [later, earlier]),
@@ -154,20 +151,19 @@ impl<'a> Plan<'a> {
             let mut solver = Solver::new(resources, problem, beta, tolerance)?;
             let step = context.part(1.0 / settings.len() as f64);
             for &setting in &settings {
-                match path.last() {
-                    Some(Machine { convergence, .. }) if convergence.stop == Stop::TimeLimit => {
-                        break;
-                    }
-                    Some(_) => solver.continue_with(formulation.problem(examples, setting)),
-                    None => {}
+                if !path.is_empty() {
+                    solver.continue_with(formulation.problem(examples, setting));
                 }
                 let share = if self.request.leaves_out { 0.1 } else { 1.0 };
                 let mut machine = formulation.solve(&mut solver, setting, step.part(share))?;
                 if self.request.leaves_out {
                     let context = step.part(0.9).with_memory(cache_memory);
-                    leave_out::refit(&solver, &mut machine, &self.is_tested, context)?;
+                    leave_out::refit(&solver, &mut machine, &self.left_out, context)?;
                 }
                 path.push(machine);
+                if path[path.len() - 1].convergence.stop == Stop::TimeLimit {
+                    break;
+                }
             }
         }
         path.iter_mut().for_each(|machine| units.machine(machine, sign));
@@ -187,10 +183,9 @@ impl<'a> Plan<'a> {
         for (output, machine) in machines.iter().enumerate() {
             pace.count(machine.terms.len())?;
             terms.push(machine.terms.clone());
-            machine
-                .left_out
-                .iter()
-                .for_each(|it| left_out.entry(it.row).or_default().push((output, it)));
+            for refit in &machine.left_out {
+                left_out.entry(refit.row).or_default().push((output, refit));
+            }
         }
         let intercepts: Vec<f64> = machines.iter().map(|machine| machine.intercept).collect();
         let finish = |at: usize, decisions: &mut [f64], out: &mut [f64]| {
@@ -203,16 +198,10 @@ impl<'a> Plan<'a> {
                 if width == 1 { out[0] = decisions[setting] } else { class_scores(own, out) }
             }
         };
+        let out = &mut scores;
         match vectors {
-            Some(rows) => linear_route::reduce(rows, &terms, test, &mut scores, &finish, context),
-            None => Combination::new(terms).reduce(
-                &**source,
-                test,
-                error,
-                &mut scores,
-                &finish,
-                context,
-            ),
+            Some(rows) => linear_route::reduce(rows, &terms, test, out, &finish, context),
+            None => Combination::new(terms).reduce(&**source, test, error, out, &finish, context),
         }?;
         Ok(scores)
     }
@@ -233,17 +222,12 @@ impl<'a> Plan<'a> {
             let statistics = |Convergence { stop, gap, iterations, objective }| {
                 [f64::from(stop == Stop::Converged), gap, iterations as f64, objective]
             };
+            let rows = scores.chunks(width).skip(setting).step_by(settings.len());
             let terms = kept.clone().map(|it| &it.terms[..]);
             Ok(Fit {
                 convergence: Convergence::merged(own.clone().map(|it| it.convergence)),
                 tolerance: own.fold(f64::INFINITY, tolerance),
-                scores: scores
-                    .chunks(width)
-                    .skip(setting)
-                    .step_by(settings.len())
-                    .flatten()
-                    .copied()
-                    .collect(),
+                scores: rows.flatten().copied().collect(),
                 support_count,
                 coefficients: coefficients(terms, &used, context.without_cutoff())?,
                 support: used.iter().map(|used| used.0).collect(),
@@ -300,27 +284,27 @@ pub fn train(requests: &[Request], score_error: f64, context: Context) -> Result
     });
     let scored = if requests.iter().all(|request| request.test.is_empty()) { 0.0 } else { 0.1 };
     let (growth, solving) = (Growth::default(), solving.with_threads(threads));
-    let outcome =
-        solving.part(1.0 - scored).for_each_on(workers, tasks, |(plan, (which, out)), context| {
-            // Even unsolved, a start is worth more than a tie.
-            let is_late =
-                if plan.start.is_empty() { context.out_of_time() } else { context.is_overdue() };
-            if is_late && task_count > 1 && !plan.members.is_empty() {
-                return Err(Error::Timeout);
-            }
-            let mut path = plan.path(which, (largest_block, cache_memory), context)?;
-            // The settings that the time limit left no turn share the last machine.
-            if path.len() < out.len() {
-                path.resize(out.len(), path[path.len() - 1].clone());
-            }
-            out.swap_with_slice(&mut path);
-            let terms: usize =
-                out.iter().map(|it| it.terms.capacity() + 3 * it.left_out.len()).sum();
-            // Scoring makes two more copies.
-            growth.add(terms * size_of::<Term>()).map_or(Ok(()), |held| require(2 * held, MACHINES))
-        });
-    if !matches!(outcome, Err(Error::Timeout)) {
-        outcome?;
+    let solve = |(plan, (which, out)): (&Plan, (_, &mut [Machine])), context: Context| {
+        // Even unsolved, a start is worth more than a tie.
+        let is_late =
+            if plan.start.is_empty() { context.out_of_time() } else { context.is_overdue() };
+        if is_late && task_count > 1 && !plan.members.is_empty() {
+            return Err(Error::Timeout);
+        }
+        let mut path = plan.path(which, (largest_block, cache_memory), context)?;
+        // The settings that the time limit left no turn share the last machine.
+        if path.len() < out.len() {
+            path.resize(out.len(), path[path.len() - 1].clone());
+        }
+        out.swap_with_slice(&mut path);
+        let terms: usize = out.iter().map(|it| it.terms.capacity() + 3 * it.left_out.len()).sum();
+        // A model takes one more copy of the terms, and scoring two.
+        let copies = if scored > 0.0 { 2 } else { 1 };
+        growth.add(terms * size_of::<Term>()).map_or(Ok(()), |all| require(copies * all, MACHINES))
+    };
+    match solving.part(1.0 - scored).for_each_on(workers, tasks, solve) {
+        Ok(()) | Err(Error::Timeout) => {}
+        Err(error) => return Err(error),
     }
     solving.part(scored).map(plans.len(), |number, part| {
         let scoring = context.with_threads(part.threads()).part(scored / plans.len() as f64);

@@ -1,7 +1,7 @@
 //! One class for each row (Crammer and Singer, 2001).
 
 use super::Structure;
-use crate::structured::block::top;
+use crate::structured::block::argmax;
 use crate::structured::{Entry, Form};
 use crate::{Result, ensure};
 
@@ -41,7 +41,7 @@ impl Structure for Multiclass {
         for (guess, score) in scores.iter_mut().enumerate() {
             *score = form.violation(self.loss(truth, guess), own - *score);
         }
-        vec![top(scores) as f64]
+        vec![argmax(scores) as f64]
     }
 
     fn difference(&self, row: usize, truth: &[f64], output: &[f64], out: &mut Vec<Entry>) -> f64 {
@@ -55,6 +55,6 @@ impl Structure for Multiclass {
     }
 
     fn predict(&self, scores: &mut [f64], _: &[f64], out: &mut [f64]) {
-        out.iter_mut().for_each(|out| *out = top(&scores[..self.classes]) as f64);
+        out.iter_mut().for_each(|out| *out = argmax(&scores[..self.classes]) as f64);
     }
 }

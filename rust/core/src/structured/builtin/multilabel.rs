@@ -2,7 +2,7 @@
 //! each label; an output lists the labels that it has, in order.
 
 use super::{Structure, are_labels};
-use crate::structured::block::{top, triangle};
+use crate::structured::block::{argmax, triangle};
 use crate::structured::{Entry, Form};
 use crate::{Result, ensure};
 
@@ -56,7 +56,7 @@ impl MultiLabel {
             }
         }
         let violation = |loss: usize| form.violation(loss as f64, totals[own] - best[loss].0);
-        let flips = own ^ best[top(&(0..=self.labels).map(violation).collect::<Vec<_>>())].1;
+        let flips = own ^ best[argmax(&(0..=self.labels).map(violation).collect::<Vec<_>>())].1;
         (0..self.labels).map(|label| flips >> label & 1 == 1).collect()
     }
 
@@ -74,7 +74,7 @@ impl MultiLabel {
             violations.push(form.violation(violations.len() as f64, total));
         }
         let mut flips = vec![false; self.labels];
-        order[..top(&violations)].iter().for_each(|&label| flips[label] = true);
+        order[..argmax(&violations)].iter().for_each(|&label| flips[label] = true);
         flips
     }
 }
@@ -136,7 +136,7 @@ impl Structure for MultiLabel {
     }
 
     fn predict(&self, scores: &mut [f64], direct: &[f64], out: &mut [f64]) {
-        let set = (self.pairs && !out.is_empty()).then(|| top(&self.all_scores(scores, direct)));
+        let set = (self.pairs && !out.is_empty()).then(|| argmax(&self.all_scores(scores, direct)));
         for (label, (out, &score)) in out.iter_mut().zip(&*scores).enumerate() {
             *out = f64::from(set.map_or(score > 0.0, |set| set >> label & 1 == 1));
         }

@@ -3,7 +3,7 @@
 
 use super::{Structure, are_labels};
 use crate::simd::{Lanes, Simd};
-use crate::structured::block::top;
+use crate::structured::block::argmax;
 use crate::structured::{Entry, Form, padded};
 use crate::{Result, dispatch, ensure};
 
@@ -67,7 +67,7 @@ impl Tagging {
         for (row, out) in scores.chunks_exact(padded(self.tags)).zip(path).rev() {
             let tag = match next {
                 Some(next) => self.came_from(row, transitions, next),
-                None => top(&row[..self.tags]),
+                None => argmax(&row[..self.tags]),
             };
             (*out, next) = (tag as f64, Some(tag));
         }
@@ -93,10 +93,10 @@ impl Tagging {
             }
         }
         let ends = |mistakes: usize| &best[place(tokens - 1, mistakes)..][..tags];
-        let score = |mistakes: usize| ends(mistakes)[top(ends(mistakes))];
+        let score = |mistakes: usize| ends(mistakes)[argmax(ends(mistakes))];
         let violation = |loss: usize| form.violation(loss as f64, score(0) - score(loss));
-        let mut mistakes = top(&(0..=tokens).map(violation).collect::<Vec<_>>());
-        let (mut tag, mut path) = (top(ends(mistakes)), vec![0.0; tokens]);
+        let mut mistakes = argmax(&(0..=tokens).map(violation).collect::<Vec<_>>());
+        let (mut tag, mut path) = (argmax(ends(mistakes)), vec![0.0; tokens]);
         for token in (0..tokens).rev() {
             path[token] = tag as f64;
             mistakes = mistakes.saturating_sub(is_wrong(token, tag));
