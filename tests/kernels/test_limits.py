@@ -133,6 +133,14 @@ def test_what_would_outgrow_memory_is_refused(little_memory):
         km.fit(km.Kmers(k=200, wildcard=True), dna(1, 50_000))
 
 
+@pytest.mark.parametrize("width", [10, 2**31])
+def test_choosing_sparse_columns_costs_nothing_for_the_others(width, little_memory):
+    matrix = Matrix.sparse(width, np.array([0, 3]), np.array([0, 4, width - 1]), np.arange(1.0, 4))
+    assert matrix.columns(np.array([width - 1, -1, 5, 0])).to_dense().tolist() == [[3, 0, 0, 1]]
+    with pytest.raises(ValueError, match="column 4 is chosen twice"):
+        matrix.columns(np.array([4, 0, 4]))
+
+
 def test_knn_with_a_huge_k_takes_few_rows_at_a_time(little_memory):
     labels = np.arange(200_000) % 4 == 0
     data = km.dataset(np.arange(200_000.0)[:, None], target=labels)

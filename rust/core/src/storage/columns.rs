@@ -21,17 +21,28 @@ impl Matrix {
     }
 
     fn sparse_columns(&self, sources: &[i64], context: Context) -> Result<Self> {
-        // Counted from 1, so that the untouched pages of a very wide matrix mean "dropped".
-        let mut places = Buffer::<u32>::zeroed(self.width())?;
-        for (place, &source) in sources.iter().enumerate().filter(|(_, source)| **source >= 0) {
-            ensure!(places[source as usize] == 0, "column {source} is chosen twice");
-            places[source as usize] = place as u32 + 1;
+        let kept = sources.iter().zip(0u32..).filter(|(source, _)| **source >= 0);
+        let mut kept: Vec<_> = kept.map(|(&source, place)| (source as u32, place)).collect();
+        context.sort_by(&mut kept, Ord::cmp)?;
+        let twice = kept.windows(2).find(|pair| pair[0].0 == pair[1].0);
+        ensure!(twice.is_none(), "column {} is chosen twice", twice.map_or(0, |pair| pair[0].0));
+        // A table is quicker than a search, but of a vast width it would dwarf the data.
+        let tabled = if self.width() / 64 <= self.entries() { self.width() } else { 0 };
+        let mut table = Buffer::<u32>::zeroed(tabled)?;
+        for &(source, place) in kept.iter().take_while(|_| tabled > 0) {
+            // Counted from 1, so that untouched pages mean "dropped".
+            table[source as usize] = place + 1;
         }
-        let (places, mut chosen) = (&places[..], Vec::new());
+        let (table, mut chosen) = (&table[..], Vec::new());
+        let place_of = |column: usize| match table.get(column) {
+            Some(place) => place.checked_sub(1),
+            None => {
+                kept.binary_search_by_key(&column, |it| it.0 as usize).ok().map(|at| kept[at].1)
+            }
+        };
         Self::sparse_from_rows(&[self], sources.len(), context, |row, columns, values| {
-            self.row(row).for_each(|column, value| {
-                chosen.extend(places[column].checked_sub(1).map(|place| (place, value)));
-            });
+            let row = self.row(row);
+            row.for_each(|column, value| chosen.extend(place_of(column).map(|it| (it, value))));
             chosen.sort_unstable_by_key(|entry| entry.0);
             columns.extend(chosen.iter().map(|entry| entry.0));
             values.extend(chosen.drain(..).map(|entry| entry.1));
