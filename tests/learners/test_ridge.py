@@ -165,6 +165,15 @@ def test_a_time_limit_gives_the_mean_and_a_warning(learner):
     np.testing.assert_allclose(predictions(model, x), y.mean())
 
 
+@pytest.mark.parametrize("learner", [km.Ridge(), km.Ridge(kernel=km.Gaussian(gamma=0.01))])
+def test_leave_one_out_without_time_refits_nothing(learner):
+    x, y, _ = problem(700, 400)
+    data, splits = km.dataset(x, target=y), km.LeaveOneOut()
+    with pytest.warns(km.ConvergenceWarning, match="time limit"):
+        result = km.cross_validate(learner, data, folds=splits, time_limit=0)
+    np.testing.assert_allclose(result.predictions["prediction"], (y.sum() - y) / (len(y) - 1))
+
+
 def test_what_does_not_apply_is_named():
     x, y, _ = problem(9, 2)
     data = km.dataset(x, target=y)

@@ -11,15 +11,9 @@ __all__ = [
     "influence",
     "normalized",
     "number_scores",
-    "product",
     "scaled",
     "split_worst",
-    "spread",
 ]
-
-def spread(matrix: Matrix, weights: Floats, run: Run) -> list[Floats]:
-    """Each column's weighted mean, population deviation, minimum and maximum, at any magnitude.
-    The deviation is exactly 0 for a column that is constant up to rounding."""
 
 def ensure_room_for_columns(matrix: Matrix, run: Run) -> None:
     """Refuses a matrix so wide and empty that a few numbers for each column would not fit."""
@@ -50,9 +44,6 @@ def influence(
     degree: int = 1,
 ) -> Floats:
     """For each feature, how far `coefficients @ K @ coefficients` falls without it."""
-
-def product(matrix: Matrix, right: Floats, run: Run, *, transposed: bool = False) -> Floats:
-    """`matrix @ right`, or `matrix.T @ right`."""
 
 def split_worst(scores: Floats, count: int) -> list[Ints]:
     """The positions of the `count` lowest scores, best first, and the others in order. Of scores

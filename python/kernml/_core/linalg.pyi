@@ -5,7 +5,14 @@ from kernml._core.storage import Matrix
 from kernml.run import Run
 from kernml.values import Floats
 
-__all__ = ["Cholesky", "Symmetric", "product"]
+__all__ = ["Cholesky", "Symmetric", "far_origin", "product", "shifted"]
+
+def far_origin(matrix: Matrix, weights: Floats | None, run: Run) -> Floats | None:
+    """A value of each column that lies far from zero, and zero for the others. None if none is
+    far."""
+
+def shifted(matrix: Matrix, origin: Floats, run: Run) -> Matrix:
+    """The rows less `origin`. Sparse rows stay sparse."""
 
 def product(left: Matrix | Floats, right: Floats, run: Run, *, transposed: bool = False) -> Floats:
     """`left @ right`, or `left.T @ right`, for two dimensions each."""

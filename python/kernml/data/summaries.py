@@ -19,8 +19,6 @@ from kernml.run import running
 from kernml.values import Floats, Label, Value, walk
 
 _SHOWN = 6
-_LEAST_EXACT_STD = 1e-150
-"""Below it a variance loses digits to underflow."""
 
 
 class KnownValues:
@@ -52,12 +50,11 @@ class KnownValues:
 
 def describe(rows: Columns, weights: Floats) -> pl.DataFrame:
     with running("describe") as run:
-        mean, variance, low, high = rows.matrix.moments(weights, run)
-    std = np.sqrt(variance)
+        mean, std, low, high = rows.matrix.moments(weights, run)
     width, coded = rows.features.width, coded_columns(rows)
     missing, categories = np.zeros(width, np.int64), np.full(width, np.nan)
     types = ["number"] * width
-    lost = ~np.isfinite(mean) | ~np.isfinite(std) | ((std < _LEAST_EXACT_STD) & (low < high))
+    lost = ~np.isfinite(mean) | ~np.isfinite(std) | ((std == 0) & (low < high))
     awkward = sorted({*np.flatnonzero(lost).tolist(), *coded})
     known = KnownValues(rows.matrix.columns(np.array(awkward, np.int64)), weights)
     for at, column in enumerate(awkward):

@@ -8,7 +8,6 @@ from dataclasses import field, fields, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from kernml._core import features as core
 from kernml._core.storage import Matrix
 from kernml.data.magnitude import unit_of
 from kernml.data.rows import Rows
@@ -105,7 +104,7 @@ def rounded_share(rows: Rows, weights: Floats, run: Run) -> float:
     """The share of the rows' variance that is rounding which a scaler has hidden."""
     if not (isinstance(rows, Vectors) and isinstance(rows.features, RoundedFeatures)):
         return 0.0
-    mean, deviation, _, _ = core.spread(rows.matrix, weights, run)
+    mean, deviation, _, _ = rows.matrix.moments(weights, run)
     sizes = deviation / unit_of(deviation)
     errors = sizes * rounding_of(rows.features, False, mean, deviation)
     return float(errors @ errors / (sizes @ sizes or 1))

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from kernml import checks
-from kernml._core import composed, features
+from kernml._core import composed
 from kernml._core.kernel import Source, between_vectors
 from kernml._core.storage import Matrix
 from kernml.data.rows import Rows
@@ -26,8 +26,6 @@ from kernml.run import Run
 from kernml.values import Floats, spec
 
 MOST_DEGREE = 1000
-_FAINT = 1e-6
-"""A deviation below this share of the mean may be rounding."""
 
 
 @spec
@@ -219,11 +217,10 @@ def _variance(base: Kernel, rows: Rows, weights: Floats, run: Run) -> float:
 def _summed_variances(matrix: Matrix, weights: Floats, power: float, run: Run) -> float:
     """The sum of the columns' variances to a power. It is 0 if they vary only by rounding, and the
     least positive number if it underflows."""
-    means, variances, _, _ = matrix.moments(weights, run)
-    faint = (np.sqrt(variances) <= _FAINT * np.abs(means)).all()
-    if faint and not features.spread(matrix, weights, run.part(0, 0))[1].any():
-        return 0.0
-    return float((variances**power).sum()) or math.ulp(0.0)
+    deviations = matrix.moments(weights, run)[1]
+    with np.errstate(over="ignore"):
+        variances = deviations**2
+    return (float((variances**power).sum()) or math.ulp(0.0)) if deviations.any() else 0.0
 
 
 def _inverse(kernel: Kernel, scale: float) -> float:

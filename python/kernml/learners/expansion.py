@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernml._core import features, svm
+from kernml._core import svm
+from kernml._core.linalg import product, shifted
 from kernml._core.storage import Matrix
 from kernml.data.rows import Rows
 from kernml.data.vectors import Vectors
 from kernml.kernels import Kernel, Linear
 from kernml.kernels.base import Sides
-from kernml.learners.origin import about
 from kernml.run import Run, current_run
 from kernml.values import Floats, Value, record
 
@@ -65,7 +65,7 @@ class Expansion(Value):
                 start, end = (len(new) * edge // count for edge in (number, number + 1))
                 batch, step = new.take(np.arange(start, end)), run.step(number, count)
             if weights is not None and isinstance(batch, Vectors):
-                sums = features.product(self._within_width(batch, len(weights)), weights, step)
+                sums = product(self._within_width(batch, len(weights)), weights, step)
             else:
                 source = self.kernel.source(Sides(self.rows, batch, step))
                 sums = source.weighted_sums(self.coefficients, step, self.error)
@@ -92,7 +92,8 @@ class Expansion(Value):
 
     def _weights(self, run: Run) -> Floats:
         assert isinstance(self.rows, Vectors)
-        centred = self.rows.matrix if self.origin is None else about(self.rows.matrix, self.origin)
+        matrix = self.rows.matrix
+        centred = matrix if self.origin is None else shifted(matrix, self.origin, run)
         return svm.primal_weights(centred, self.coefficients, run.part(0, 0))
 
     def _collapsed(self, run: Run) -> Floats | None:

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from kernml import checks
-from kernml._core import features, neighbours
+from kernml._core import neighbours
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.data.rows import Rows, without_zero_weights
@@ -147,7 +147,7 @@ def untied(outputs: Outputs, members: Sequence[Model[Any]], data: Dataset, run: 
 def _unit(rows: Rows, weights: Floats, run: Run) -> float:
     if not isinstance(rows, Vectors):
         return 1.0
-    return unit_for(np.abs(features.spread(rows.matrix, weights, run)[2:]))
+    return unit_for(np.abs(rows.matrix.moments(weights, run)[2:]))
 
 
 def _ranking(kernel: Kernel, rows: Rows) -> Kernel:

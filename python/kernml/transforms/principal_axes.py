@@ -122,7 +122,8 @@ class _Centred:
 def among_vectors(vectors: Vectors, shares: Floats, components: float | None, run: Run) -> Axes:
     """`shares` are the rows' weights: positive, and summing to 1."""
     matrix, quiet = vectors.matrix, run.part(0, 0)
-    center, deviation, low, high = core.spread(matrix, shares, quiet)
+    core.ensure_room_for_columns(matrix, quiet)
+    center, deviation, low, high = matrix.moments(shares, quiet)
     unit = float(deviation.max()) or 1.0
     trace = float(((deviation / unit) ** 2).sum())
     # Constant columns are left out, or their rounding could pass for a direction.

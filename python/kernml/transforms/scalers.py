@@ -69,7 +69,8 @@ class Scaling(FittedTransform):
 
 def _measured(data: Dataset, who: str, run: Run) -> tuple[Features, list[Floats]]:
     vectors = numeric(data.rows, who)
-    mean, deviation, low, high = core.spread(vectors.matrix, data.row_weights(who), run)
+    core.ensure_room_for_columns(vectors.matrix, run)
+    mean, deviation, low, high = vectors.matrix.moments(data.row_weights(who), run)
     too_wide = high / 2 - low / 2 > np.finfo(np.float64).max / 2
     if too_wide.any():
         name = vectors.features.quoted(int(too_wide.argmax()))

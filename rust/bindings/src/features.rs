@@ -3,25 +3,13 @@
 use crate::convert::{Array1, copied, positions, to_python};
 use crate::job::execute;
 use crate::storage::Matrix;
-use kernml_core::features::{self, Additive, Contrast, Norm, Scaling, Score, Spread, Targets};
+use kernml_core::features::{self, Additive, Contrast, Norm, Scaling, Score, Targets};
 use numpy::PyArray1;
 use numpy::prelude::*;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
-
-#[pyfunction]
-fn spread<'py>(
-    matrix: &Matrix,
-    weights: Array1<f64>,
-    run: &Bound<'py, PyAny>,
-) -> PyResult<[Floats<'py>; 4]> {
-    let weights = copied(&weights);
-    let Spread { mean, deviation, min, max } =
-        execute(run, |context| Spread::of(&matrix.0, &weights, context))?;
-    Ok([mean, deviation, min, max].map(|values| values.into_pyarray(run.py())))
-}
 
 #[pyfunction]
 fn ensure_room_for_columns(matrix: &Matrix, run: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -170,13 +158,11 @@ impl ShrinkingGram {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<ShrinkingGram>()?;
     module.add_function(wrap_pyfunction!(split_worst, module)?)?;
-    module.add_function(wrap_pyfunction!(spread, module)?)?;
     module.add_function(wrap_pyfunction!(ensure_room_for_columns, module)?)?;
     module.add_function(wrap_pyfunction!(scaled, module)?)?;
     module.add_function(wrap_pyfunction!(normalized, module)?)?;
     module.add_function(wrap_pyfunction!(class_scores, module)?)?;
     module.add_function(wrap_pyfunction!(number_scores, module)?)?;
     module.add_function(wrap_pyfunction!(influence, module)?)?;
-    module.add_function(wrap_pyfunction!(crate::linalg::product, module)?)?;
     Ok(())
 }

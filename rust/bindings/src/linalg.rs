@@ -42,7 +42,7 @@ fn borrowed<'a>(array: &'a Strided<f64>, copy: &'a mut Option<Vec<f64>>) -> Dens
 
 #[pyfunction]
 #[pyo3(signature = (left, right, run, *, transposed = false))]
-pub fn product<'py>(
+fn product<'py>(
     left: &Bound<'py, PyAny>,
     right: &Bound<'py, PyAny>,
     run: &Run<'py>,
@@ -61,6 +61,23 @@ pub fn product<'py>(
     written((left.shape().0, right.shape().1), run, |out, context| {
         linalg::dense_product(left, right, out, context)
     })
+}
+
+#[pyfunction]
+fn far_origin<'py>(
+    matrix: &Matrix,
+    weights: Option<Array1<f64>>,
+    run: &Run<'py>,
+) -> PyResult<Option<Vector<'py>>> {
+    let weights = weights.as_ref().map(copied);
+    let far = execute(run, |context| linalg::far_columns(&matrix.0, weights.as_deref(), context))?;
+    Ok(linalg::origin_of(&far, matrix.0.width()).map(|origin| origin.into_pyarray(run.py())))
+}
+
+#[pyfunction]
+fn shifted(matrix: &Matrix, origin: Array1<f64>, run: &Run) -> PyResult<Matrix> {
+    let origin = copied(&origin);
+    execute(run, |context| linalg::shifted(&matrix.0, &origin, context)).map(Matrix)
 }
 
 #[pyclass(module = "kernml._core.linalg")]
@@ -156,5 +173,7 @@ impl Cholesky {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Symmetric>()?;
     module.add_class::<Cholesky>()?;
+    module.add_function(wrap_pyfunction!(far_origin, module)?)?;
+    module.add_function(wrap_pyfunction!(shifted, module)?)?;
     module.add_function(wrap_pyfunction!(product, module)?)
 }

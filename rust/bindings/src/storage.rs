@@ -2,8 +2,9 @@
 
 use crate::convert::{Array1, Strided, copied, positions, to_python};
 use crate::job::{execute, in_one_pass};
+use kernml_core::linalg::Moments;
 use kernml_core::memory::reserve;
-use kernml_core::storage::{self, Moments, Row};
+use kernml_core::storage::{self, Row};
 use kernml_core::{Buffer, Context, Result};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2};
@@ -141,9 +142,9 @@ impl Matrix {
         run: &Bound<'py, PyAny>,
     ) -> PyResult<[Array<'py, f64>; 4]> {
         let weights = copied(&weights);
-        let Moments { mean, variance, min, max } =
+        let Moments { mean, deviation, min, max } =
             execute(run, |context| Moments::of(&self.0, &weights, context))?;
-        Ok([mean, variance, min, max].map(|values| values.into_pyarray(run.py())))
+        Ok([mean, deviation, min, max].map(|values| values.into_pyarray(run.py())))
     }
 
     fn to_dense<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {

@@ -1,6 +1,8 @@
-"""Solves many shifted systems with one sequence of products (Saad's direct Lanczos method)."""
+"""Solves (A + shift) x = b for many shifts with one sequence of products, by the direct Lanczos
+method (Saad, Iterative Methods for Sparse Linear Systems, 2003)."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +21,17 @@ class Iterated:
     residuals: Floats
     """Each system's largest relative residual."""
     iterations: int
+
+
+@contextlib.contextmanager
+def until_cutoff(run: Run) -> Iterator[None]:
+    """Gives up a step that the time limit cuts off, for a solver with an answer in hand."""
+    try:
+        yield
+    except TimeoutError:
+        run.raise_if_stopped()
+        if not run.out_of_time:
+            raise
 
 
 def solve_shifted(
@@ -45,9 +58,12 @@ def solve_shifted(
     solutions = np.zeros(directions.shape)
     residuals, steps = ones * sizes.any(), 0
     while (active := np.flatnonzero(residuals > TOLERANCE)).size and steps < limit:
-        if run.out_of_time:
+        image = None
+        if not run.out_of_time:
+            with until_cutoff(run):
+                image = np.ascontiguousarray(apply(vector.T).T)
+        if image is None:
             break
-        image = np.ascontiguousarray(apply(vector.T).T)
         following = image - coupling[:, None] * previous
         diagonal = np.einsum("ij,ij->i", vector, following)
         following -= diagonal[:, None] * vector

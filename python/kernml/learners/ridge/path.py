@@ -1,16 +1,19 @@
-"""Solves one ridge system for several alphas, sharing what it can."""
+"""Solves (A + alpha) x = b for several alphas: by a Cholesky factor for each, by Lanczos steps
+around one factor or without any matrix, or by eigenvectors where A + alpha is not definite."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kernml._core.linalg import Cholesky, Symmetric
 from kernml.convergence import Convergence
 from kernml.kernels.rounding import eigenvalue_noise
-from kernml.learners.ridge.lanczos import TOLERANCE, solve_shifted
-from kernml.learners.ridge.systems import Dual, System
+from kernml.learners.ridge.lanczos import TOLERANCE, solve_shifted, until_cutoff
+from kernml.learners.ridge.systems import Dual, System, total
+from kernml.linalg import eigenpairs, product
 from kernml.run import Run
 from kernml.values import Floats
 
@@ -66,19 +69,24 @@ class _Path:
         self.system, self.run = system, run
         self.solved: dict[float, Solved] = {}
         self._matrix: Symmetric | None = None
+        self._is_late = False
 
     def directly(self, alpha: float, count: int, leave_one_out: bool) -> None:
         run, system = self._part(1, count), self.system
         factor = self._factor(alpha, len(self.solved) + 1 < count, run.part(0, 0.9))
         if factor is not None:
-            values, last = factor.solve(system.right, run), run.part(0.9, 1)
+            last = run.part(0.9, 1).without_cutoff()
+            values = factor.solve(system.right, last)
             if system.size > _MOST_SPECTRAL or not system.follows_rounding(values):
                 left_out = system.left_out(factor, values, alpha, last) if leave_one_out else None
                 self._record(alpha, values, left_out=left_out)
                 return
         can_iterate = system.size > _MOST_SPECTRAL and isinstance(system, Dual)
-        if not (can_iterate or run.out_of_time) and (matrix := system.gather(run)) is not None:
-            self._record(alpha, _by_eigenvectors(matrix.to_dense(), alpha, system))
+        if can_iterate or run.out_of_time:
+            return
+        with until_cutoff(run):
+            if (matrix := system.gather(run)) is not None:
+                self._record(alpha, _by_eigenvectors(matrix.to_dense(), alpha, system, run))
 
     def around_one_factor(self, alphas: list[float], count: int) -> None:
         """Iterates with the inverse at a middle alpha, while that is cheaper than factoring."""
@@ -120,10 +128,15 @@ class _Path:
         return self.run.part(len(self.solved) / count, (len(self.solved) + alphas) / count)
 
     def _factor(self, shift: float, needed_again: bool, run: Run) -> Cholesky | None:
-        matrix = self._matrix or self.system.gather(run.part(0, 0.2))
-        keep = needed_again and fits_in_memory(self.system.size, run, copies=2)
-        self._matrix = matrix if keep else None
-        return None if matrix is None else matrix.factor(shift, keep, run.part(0.2, 1))
+        factor = None
+        if not self._is_late:
+            with until_cutoff(run):
+                matrix = self._matrix or self.system.gather(run.part(0, 0.2))
+                keep = needed_again and fits_in_memory(self.system.size, run, copies=2)
+                self._matrix = matrix if keep else None
+                factor = None if matrix is None else matrix.factor(shift, keep, run.part(0.2, 1))
+        self._is_late = factor is None and run.out_of_time
+        return factor
 
     def _record(
         self,
@@ -151,7 +164,7 @@ class _Path:
         self.solved[alpha] = Solved(values, convergence, left_out)
 
 
-def _by_eigenvectors(matrix: Floats, alpha: float, system: System) -> Floats:
+def _by_eigenvectors(matrix: Floats, alpha: float, system: System, run: Run) -> Floats:
     """For an indefinite kernel, or an alpha that rounding swallows: the least-squares solution,
     without the directions that are pure rounding error."""
     matrix[np.diag_indices_from(matrix)] += alpha
@@ -159,11 +172,14 @@ def _by_eigenvectors(matrix: Floats, alpha: float, system: System) -> Floats:
     if isinstance(system, Dual):
         # Scaling the rows apart would weight their residuals, where directions are left out.
         scale[:] = scale.min()
-    values, vectors = np.linalg.eigh(matrix * scale * scale.T)
-    noise = 64 * np.finfo(float).eps * np.abs(values).max()
-    if isinstance(system, Dual):
-        size = float(system.diagonal @ scale[:, 0] ** 2)
-        noise = max(noise, eigenvalue_noise(size, system.narrow, values))
-    sure = np.abs(values) > noise
-    vectors = vectors[:, sure] * scale
-    return np.asarray(vectors @ (vectors.T @ system.right / values[sure, None]), np.float64)
+
+    def is_signal(values: Floats) -> NDArray[np.bool_]:
+        noise = 64 * np.finfo(float).eps * np.abs(values).max()
+        if isinstance(system, Dual):
+            size = float(total(system.diagonal, scale[:, 0] ** 2))
+            noise = max(noise, eigenvalue_noise(size, system.narrow, values))
+        return np.asarray(np.abs(values) > noise)
+
+    values, vectors = eigenpairs(matrix * scale * scale.T, run.part(0, 1), is_signal)
+    vectors, last = vectors * scale, run.part(1, 1)
+    return product(vectors, product(vectors.T, system.right, last) / values[:, None], last)

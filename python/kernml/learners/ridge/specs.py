@@ -10,6 +10,7 @@ from typing import Any, Generic, Self
 import numpy as np
 
 from kernml import checks
+from kernml._core import require_memory
 from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
@@ -36,6 +37,8 @@ from kernml.values import Floats, Ints, spec
 
 _ALPHAS = (1e-300, 1e300)
 """Beside weights near 1, an alpha beyond these changes no prediction."""
+_TARGET_COPIES = 4
+"""The arrays of rows by scores that a fit holds at once."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class _Problem:
     def expansion(self, solutions: Sequence[Solved], run: Run) -> Expansion:
         """The scores of all the solutions, side by side."""
         stacked = np.hstack([solved.values for solved in solutions])
-        factors, mean_scores = self.system.linear_part(stacked, run)
+        factors, mean_scores = self.system.linear_part(stacked, run.without_cutoff())
         intercepts = (np.tile(self.means, len(solutions)) - mean_scores) * self.size
         rows, factors = self.rows, factors * self.size
         if isinstance(self.system, Primal | LinearDual) and isinstance(rows, Vectors):
@@ -101,7 +104,7 @@ class _Problem:
         linear = isinstance(self.system, Primal | LinearDual)
         expansions = [self.expansion([solved], run) for solved in solutions]
         if detach and not linear:
-            rows = self.rows.detached(run)
+            rows = self.rows.detached(run.without_cutoff())
             expansions = [replace(expansion, rows=rows) for expansion in expansions]
         return [
             RidgeModel(
@@ -193,17 +196,18 @@ class _Ridge(Learner[RidgeModel[S], S], Generic[S]):
             unsure[problem.kept] = members[:, members.sum(axis=0) == 1].any(axis=1)
         outcomes = []
         for solved, model in zip(solutions, problem.models(solutions, last, False), strict=True):
-            values = targets.values.copy()
-            values[problem.kept] -= (
-                np.nan if solved.left_out is None else solved.left_out * problem.size
-            )
+            values, left_out = targets.values.copy(), solved.left_out
+            ended = Convergence(stop=model.convergence.stop, gap=model.convergence.gap)
+            if left_out is None and run.out_of_time:
+                left_out = problem.system.left_out_of_mean()
+                ended = Convergence(stop="time_limit", gap=1.0)
+            values[problem.kept] -= np.nan if left_out is None else left_out * problem.size
             if len(weightless):
                 values[weightless] = model.expansion.values(
                     data.rows.take(weightless), "Ridge", last
                 )
             unsure |= np.isnan(values).any(axis=1)
             seconds = (time.perf_counter() - started) / len(rows) / len(alphas)
-            ended = Convergence(stop=model.convergence.stop, gap=model.convergence.gap)
             outputs = model.outputs_of(values[rows])
             outcomes.append(
                 Outcome(outputs=outputs, convergence=ended, seconds=(seconds,) * len(rows))
@@ -278,5 +282,8 @@ class RidgeClassifier(WeighsClasses, _Ridge[ClassScores]):
         weights = weights * labels.class_factors(self.class_weight, weights)[labels.codes]
         if len(labels.classes) == 2:
             return _Targets(labels.signs()[:, None], weights, labels.classes)
-        members = labels.codes[:, None] == np.arange(len(labels.classes))
+        count = len(labels.classes)
+        what = f"RidgeClassifier: {count:,} classes of {len(data):,} rows (for amounts, use Ridge)"
+        require_memory(_TARGET_COPIES * 8 * count * len(data), what)
+        members = labels.codes[:, None] == np.arange(count)
         return _Targets(2.0 * members - 1, weights, labels.classes)

@@ -1,4 +1,8 @@
-"""Ridge regression with a free intercept, as a symmetric system in the primal or the dual."""
+"""Minimises Σ weight·(y − w·x − b)² + alpha·‖w‖², as a symmetric system for the features (Hoerl
+and Kennard, 1970) or for the rows (Saunders, Gammerman and Vovk, 1998).
+
+Centring takes out the intercept. Leave-one-out residuals have a closed form (Allen, 1974).
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,18 +10,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernml._core.features import product, scaled, spread
+from kernml._core.features import ensure_room_for_columns
 from kernml._core.kernel import Source, between_vectors
-from kernml._core.linalg import Cholesky, Symmetric
+from kernml._core.linalg import Cholesky, Symmetric, far_origin, product, shifted
 from kernml._core.storage import Matrix
 from kernml.kernels.rounding import EPSILON_32
 from kernml.run import Run
-from kernml.values import Floats, Ints
+from kernml.values import Floats
 
 _ROUNDING = float(np.finfo(float).eps)
 _MOST_NOISE = 1e-2
-_FAR = 30.0
-"""A column whose mean is this many deviations from 0 would lose digits in a product."""
 
 
 def total(weights: Floats, values: Floats) -> Floats:
@@ -32,30 +34,19 @@ class Design:
     matrix: Matrix
     means: Floats
     """Of the columns of `matrix`."""
-    moved_by: Floats
-    order: Ints | None = None
-    """The place in `matrix` of each original column, if they were reordered."""
+    origin: Floats
 
     @classmethod
     def of(cls, matrix: Matrix, weights: Floats, run: Run) -> "Design":
-        means, deviations = spread(matrix, weights, run)[:2]
-        far = np.abs(means) / _FAR > deviations
-        moved_by, order = np.where(far, means, 0.0), None
-        if not far.any():
-            return cls(matrix, means, moved_by)
-        if matrix.is_sparse:
-            near, moved = np.flatnonzero(~far), np.flatnonzero(far)
-            part = scaled(matrix.columns(moved), means[moved], np.ones(len(moved)), 0, 1, run)
-            matrix = matrix.columns(near).beside(part)
-            order = np.argsort(np.concatenate([near, moved]))
-        else:
-            matrix = scaled(matrix, moved_by, np.ones(len(means)), 0, 1, run)
-        return cls(matrix, spread(matrix, weights, run)[0], moved_by, order)
+        ensure_room_for_columns(matrix, run)
+        origin = far_origin(matrix, weights, run)
+        matrix = matrix if origin is None else shifted(matrix, origin, run)
+        means = product(matrix, weights[:, None] / weights.sum(), run, transposed=True)[:, 0]
+        return cls(matrix, means, np.zeros(len(means)) if origin is None else origin)
 
-    def restored(self, weights: Floats) -> tuple[Floats, Floats]:
-        """The weights of the original columns, and the mean score that they give."""
-        original = weights if self.order is None else weights[self.order]
-        return original, total(self.means, weights) + total(self.moved_by, original)
+    def mean_score(self, weights: Floats) -> Floats:
+        """Of the original rows."""
+        return total(self.means, weights) + total(self.origin, weights)
 
 
 class System(ABC):
@@ -101,8 +92,14 @@ class System(ABC):
         """The model's weights or coefficients, and the weighted mean of the scores they give."""
 
     @abstractmethod
-    def left_out(self, factor: Cholesky, solution: Floats, alpha: float, run: Run) -> Floats:
-        """Each row's residual in the fit without it; NaN where rounding hides it."""
+    def left_out(self, factor: Cholesky, solution: Floats, alpha: float, run: Run) -> Floats | None:
+        """Each row's residual in the fit without it; NaN where rounding hides it. None if the time
+        ran out."""
+
+    def left_out_of_mean(self) -> Floats:
+        """The same for the model that only takes the mean, which is all there is without time."""
+        rest = 1 - self.weights / self.weights.sum()
+        return np.asarray(self.targets / np.where(rest > 1e-6, rest, np.nan)[:, None])
 
     def _note_diagonal(self, matrix: Symmetric) -> Floats:
         self._diagonal = np.abs(matrix.diagonal())
@@ -134,12 +131,14 @@ class Primal(System):
         return max(self.squares - float((solution * self.right).sum()), 0.0)
 
     def linear_part(self, solution: Floats, run: Run) -> tuple[Floats, Floats]:
-        return self.design.restored(solution)
+        return solution, self.design.mean_score(solution)
 
-    def left_out(self, factor: Cholesky, solution: Floats, alpha: float, run: Run) -> Floats:
+    def left_out(self, factor: Cholesky, solution: Floats, alpha: float, run: Run) -> Floats | None:
         matrix, means = self.design.matrix, self.design.means
+        if (leverages := factor.leverages(matrix, means, run)) is None:
+            return None
         fitted = product(matrix, solution, run.part(0, 0)) - total(means, solution)
-        rest = 1 - self.weights * (1 / self.weights.sum() + factor.leverages(matrix, means, run))
+        rest = 1 - self.weights * (1 / self.weights.sum() + leverages)
         return np.asarray((self.targets - fitted) / np.where(rest > 1e-6, rest, np.nan)[:, None])
 
 
@@ -176,6 +175,9 @@ class Dual(System):
     def times(self, block: Floats, run: Run) -> Floats:
         """A's product with centred columns, without holding A."""
         roots = self.roots[:, None]
+        if self._mean_row is None:
+            # The intercept needs it, and there may be no time for a pass after the last.
+            self._mean_row = self.roots * self._kernel_times(roots * self.unit[:, None], run)[:, 0]
         return self.centred(roots * self._kernel_times(roots * self.centred(block), run))
 
     def _kernel_times(self, block: Floats, run: Run) -> Floats:
@@ -184,23 +186,21 @@ class Dual(System):
     def rounding(self, solution: Floats) -> float:
         if self._diagonal is None:
             return 0.0
-        spread = self._diagonal.mean() * total(self._diagonal, solution**2).sum() * self.size
-        return _ROUNDING * float(np.sqrt(spread / (self.squares or 1)))
+        squares = self._diagonal.mean() * total(self._diagonal, solution**2).sum() * self.size
+        return _ROUNDING * float(np.sqrt(squares / (self.squares or 1)))
 
     def objective(self, solution: Floats, alpha: float) -> float:
         return alpha * float((solution * self.right).sum())
 
     def linear_part(self, solution: Floats, run: Run) -> tuple[Floats, Floats]:
         solution = self.centred(solution)
-        if self._mean_row is None and solution.any():
-            sums = self._kernel_times((self.roots * self.unit)[:, None], run)
-            self._mean_row = self.roots * sums[:, 0]
         mean_row = np.zeros(self.size) if self._mean_row is None else self._mean_row
         mean_score = total(mean_row, solution) / np.sqrt(self.weights.sum())
         return self.roots[:, None] * solution, mean_score
 
-    def left_out(self, factor: Cholesky, solution: Floats, alpha: float, run: Run) -> Floats:
-        inverse = factor.inverse_diagonal(run)
+    def left_out(self, factor: Cholesky, solution: Floats, alpha: float, run: Run) -> Floats | None:
+        if (inverse := factor.inverse_diagonal(run)) is None:
+            return None
         rest = inverse - self.unit**2 / (self._eigenvalue + alpha)
         sure = np.where(rest > 1e-6 * inverse, rest, np.nan)
         return np.asarray(solution / (self.roots * sure)[:, None])
@@ -222,5 +222,5 @@ class LinearDual(Dual):
         return product(self.design.matrix, block, run, transposed=True)
 
     def linear_part(self, solution: Floats, run: Run) -> tuple[Floats, Floats]:
-        coefficients = self.roots[:, None] * self.centred(solution)
-        return self.design.restored(self._combined(coefficients, run))
+        weights = self._combined(self.roots[:, None] * self.centred(solution), run)
+        return weights, self.design.mean_score(weights)

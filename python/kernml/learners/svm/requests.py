@@ -10,13 +10,13 @@ import numpy as np
 
 from kernml._core import svm
 from kernml._core.kernel import Source, squared_norms
+from kernml._core.linalg import far_origin, shifted
 from kernml._core.storage import Matrix
 from kernml.data.labels import Classes
 from kernml.data.rows import Rows
 from kernml.data.vectors import Vectors
 from kernml.kernels import Kernel, Linear
 from kernml.kernels.base import Sides
-from kernml.learners.origin import about, far_origin
 from kernml.learners.sharing import shared_sources
 from kernml.run import Run
 from kernml.values import Floats, Ints
@@ -131,8 +131,10 @@ def solve(
 
     linear = Linear()
     if linear in numbers and isinstance(rows, Vectors):
-        origin = far_origin(rows.matrix, run) if requests[0].formulation in _SUMS_TO_ZERO else None
-        moved = rows if origin is None else replace(rows, matrix=about(rows.matrix, origin))
+        # A machine whose coefficients add up to zero is the same wherever the origin lies.
+        is_movable = requests[0].formulation in _SUMS_TO_ZERO
+        origin = far_origin(rows.matrix, None, run) if is_movable else None
+        moved = rows if origin is None else replace(rows, matrix=shifted(rows.matrix, origin, run))
         is_routed = _suits_linear_route([requests[at] for at in numbers[linear]], moved.matrix)
         if is_routed or origin is not None:
             # Against one row, a source that the linear route will not read costs nothing.

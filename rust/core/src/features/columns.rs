@@ -1,13 +1,28 @@
 //! A matrix seen column by column. Dense and sparse storage give the same entries, so whatever is
 //! computed from them has the same bits.
 
-use super::spread::ensure_room_for_columns;
+use crate::memory::filled;
 use crate::storage::{Matrix, Row};
-use crate::{Context, Result};
+use crate::{Context, Error, Result};
 
 /// One cache line of a dense row.
 const DENSE_BATCH: usize = 8;
 const SPARSE_BATCH: usize = 256;
+const BYTES_PER_COLUMN: usize = 128;
+const ALWAYS_AFFORDABLE: usize = 1 << 28;
+
+/// Refuses a matrix so wide, and so empty, that a few numbers for each column would not fit.
+pub fn ensure_room_for_columns(matrix: &Matrix, context: Context) -> Result<()> {
+    let (width, bytes) = (matrix.width(), matrix.width().saturating_mul(BYTES_PER_COLUMN));
+    if bytes <= context.memory().max(ALWAYS_AFFORDABLE) || width <= matrix.entries() {
+        return Ok(());
+    }
+    Err(Error::Memory(format!(
+        "statistics of {width} columns take {} MB, which is more than memory_mb; \
+         drop the unused columns or raise memory_mb",
+        bytes >> 20
+    )))
+}
 
 /// A value that is not zero, in a row of positive weight.
 #[derive(Clone, Copy, Default)]
@@ -27,7 +42,8 @@ pub fn map_columns<T>(
     visit: impl Fn(&mut T, &mut [Entry], &mut [f64], Context) -> Result<()> + Sync,
 ) -> Result<Vec<f64>> {
     ensure_room_for_columns(matrix, context)?;
-    let mut result = vec![0.0; matrix.width() * depth];
+    let what = format_args!("{depth} scores for each of {} columns", matrix.width());
+    let mut result = filled(0.0, matrix.width().saturating_mul(depth), what)?;
     let rows = || matrix.rows().enumerate().filter(|&(row, _)| weights[row] > 0.0);
     if !matrix.is_sparse() {
         let batch = DENSE_BATCH * (1024 / matrix.len().max(1)).max(1);

@@ -1,8 +1,8 @@
 //! How well each column, on its own, tells classes apart or follows a number.
 
 use super::columns::{Entry, map_columns};
-use super::spread::{is_constant, unit_for};
 use crate::job::Pace;
+use crate::linalg::{is_constant, unit_for};
 use crate::memory::require;
 use crate::storage::Matrix;
 use crate::{Context, Result, ensure};

@@ -1,6 +1,6 @@
 //! How much of βᵀKβ each feature accounts for (Guyon, Weston, Barnhill and Vapnik, 2002).
 
-use super::spread::ensure_room_for_columns;
+use super::columns::ensure_room_for_columns;
 use crate::simd::{Lanes, Simd, exp, power};
 use crate::storage::{Matrix, Row};
 use crate::{Context, Result, dispatch, ensure};

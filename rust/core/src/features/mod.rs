@@ -5,10 +5,9 @@ mod elimination;
 mod filter;
 mod influence;
 mod scale;
-mod spread;
 
+pub use columns::ensure_room_for_columns;
 pub use elimination::{ShrinkingGram, split_worst};
 pub use filter::{Contrast, Score, Targets, filter_scores};
 pub use influence::{Additive, influence};
 pub use scale::{Norm, Scaling, normalized};
-pub use spread::{Spread, ensure_room_for_columns};

@@ -1,6 +1,6 @@
 //! Scaling columns and rows.
 
-use super::spread::unit_for;
+use crate::linalg::unit_for;
 use crate::storage::{Matrix, Row};
 use crate::{Buffer, Context, Result, dispatch, ensure};
 

@@ -8,6 +8,8 @@ mod cholesky;
 pub mod eigen;
 mod gather;
 mod gram;
+mod moments;
+mod origin;
 mod products;
 mod rows;
 mod solve;
@@ -18,6 +20,8 @@ mod tiles;
 
 pub use cholesky::{Cholesky, Regularisation};
 pub use gram::Gram;
+pub use moments::{Moments, is_constant, unit_for};
+pub use origin::{FAR, FarColumn, far_columns, origin_of, shifted};
 pub use products::{Dense, dense_product, product, transposed};
 pub use rows::{accumulate, add_multiple, add_row, four_dots, inner, multiply, row_dot};
 pub use symmetric::Symmetric;

@@ -224,3 +224,63 @@ fn only_long_optional_work_is_given_up_at_the_deadline() {
         assert!(Gram { is_optional: true, ..gram }.matrix(context).unwrap().is_none());
     });
 }
+
+#[test]
+fn moments_at_any_magnitude_and_in_any_number_of_blocks() {
+    for (count, size) in [(1, 1.0), (50, 1e300), (50, 1e-305), (30_000, 1.0)] {
+        let mut rows = drawn(count, 9, 0.7);
+        rows.iter_mut().for_each(|row| (row[0], row[1]) = (row[0] + 100.0, 3.0));
+        let weights: Vec<f64> = (0..count).map(|row| ((row + 1) % 3) as f64).collect();
+        let plain = |column: Vec<f64>| {
+            let pairs = || column.iter().zip(&weights).filter(|(_, weight)| **weight > 0.0);
+            let total: f64 = weights.iter().sum();
+            let mean = pairs().map(|(x, weight)| x * weight).sum::<f64>() / total;
+            let squares: f64 = pairs().map(|(x, weight)| (x - mean).powi(2) * weight).sum();
+            let end = |pick| pairs().map(|(x, _)| *x).reduce(pick).unwrap();
+            [mean, (squares / total).sqrt(), end(f64::min as fn(_, _) -> _), end(f64::max)]
+        };
+        let expected: Vec<f64> = flipped(&rows, 9).into_iter().flat_map(plain).collect();
+        rows.iter_mut().flatten().for_each(|x| *x *= size);
+        for is_sparse in [false, true] {
+            let matrix = stored(&rows, 9, is_sparse);
+            assert_gives(&expected, |context| {
+                let Moments { mean, deviation, min, max } =
+                    Moments::of(&matrix, &weights, context).unwrap();
+                assert_eq!((mean[1], deviation[1]), (3.0 * size, 0.0));
+                (0..9)
+                    .flat_map(|j| [mean[j], deviation[j], min[j], max[j]].map(|x| x / size))
+                    .collect()
+            });
+        }
+    }
+}
+
+#[test]
+fn a_missing_value_shows_in_the_mean() {
+    let matrix = Matrix::dense(2, 3, vec![1.0, f64::NAN, 1.0, f64::NAN, f64::NAN, 2.0]).unwrap();
+    let mean = unwatched(1, |context| Moments::of(&matrix, &[1.0; 2], context)).unwrap().mean;
+    assert!(mean[0].is_nan() && mean[1].is_nan() && mean[2] == 1.5);
+}
+
+#[test]
+fn far_columns_are_found_by_weight_and_shifted_exactly() {
+    let mut rows = drawn(20, 5, 0.5);
+    for (at, row) in rows.iter_mut().enumerate() {
+        let stamp = if at == 3 { 0.0 } else { 1e9 + at as f64 };
+        (row[0], row[2], row[4]) = (stamp, -1e12 - at as f64, stamp);
+    }
+    let mut weights = [1.0; 20];
+    (weights[3], weights[7]) = (1e-9, 2.0);
+    for is_sparse in [false, true] {
+        let matrix = stored(&rows, 5, is_sparse);
+        let origin =
+            |weights| unwatched(1, |it| origin_of(&far_columns(&matrix, weights, it).unwrap(), 5));
+        assert_eq!(origin(None).unwrap(), [0.0, 0.0, -1e12, 0.0, 0.0]);
+        let origin = origin(Some(&weights)).unwrap();
+        assert_eq!(origin, [1e9 + 7.0, 0.0, -1e12 - 7.0, 0.0, 1e9 + 7.0]);
+        let less = |row: &Vec<f64>| row.iter().zip(&origin).map(|(x, by)| x - by).collect();
+        let moved = unwatched(1, |context| shifted(&matrix, &origin, context)).unwrap();
+        assert!(moved == stored(&rows.iter().map(less).collect(), 5, false));
+        assert_eq!(moved.is_sparse(), is_sparse);
+    }
+}

@@ -1,13 +1,13 @@
-//! Dual coordinate descent with shrinking (Hsieh, Chang, Lin, Keerthi and Sundararajan, 2008), for
-//! the L2 penalty on wide data.
+//! Minimises ½‖Σᵢ βᵢxᵢ‖² + Σᵢ conjugateᵢ(βᵢ), the dual of a loss under the L2 penalty, by coordinate
+//! descent with shrinking (Hsieh, Chang, Lin, Keerthi and Sundararajan, 2008). It suits wide data.
 //!
 //! Problems on the same rows run side by side in the lanes of a vector, so one pass serves them
 //! all. A free intercept is a penalised one whose penalty is re-centred after every pass.
 
 use super::fit::Start;
-use super::loss::{Loss, Term, clipped, shrunk};
+use super::loss::{Loss, Term, clipped, soft_threshold};
 use super::problem::{Intercept, Problem, Space, ensure_finite, unbalanced_gap};
-use super::stopping::{Allowance, Tolerance, Trend};
+use super::stopping::{DescentStopping, ScoreTolerance, Tolerance};
 use crate::linalg::{add_row, inner, row_dot};
 use crate::simd::Simd;
 use crate::storage::{Matrix, Row};
@@ -187,7 +187,7 @@ impl<'a, const N: usize> State<'a, N> {
         let (mut epochs, mut passes, mut milestone) = (0, 0.0, (f64::INFINITY, 0.0));
         let (mut aims, mut margins) = ([f64::INFINITY; N], [f64::INFINITY; N]);
         let mut active = all.clone();
-        let mut trends: Vec<_> = (0..self.used).map(|_| Trend::default()).collect();
+        let mut stoppings: Vec<_> = (0..self.used).map(|_| DescentStopping::default()).collect();
         let longest = self.entries.iter().map(|entry| entry.squared_length).fold(0.0, f64::max);
         let length = (longest - self.reach).max(1e-15 * longest).sqrt();
         let mut solutions: Vec<Option<Solution>> = (0..self.used).map(|_| None).collect();
@@ -227,20 +227,29 @@ impl<'a, const N: usize> State<'a, N> {
                     continue;
                 }
                 let (gap, objective) = (shares[lane], objectives[lane]);
-                let (mut goal, mut allowance) = (tolerance.objective * objective, Allowance::ANY);
+                let (mut goal, mut score_tolerance) =
+                    (tolerance.objective * objective, ScoreTolerance::ANY);
                 if tolerance.scores.is_finite() {
                     let scores = self.scores.iter().map(|scores| scores[lane]);
                     let dual = tally.dual_size[lane] / all.len() as f64;
-                    allowance =
-                        Allowance::of(problems[lane].0, scores.clone(), dual, tolerance.scores);
-                    let proving =
-                        allowance.proving_gap(self.space, self.loss, length, tally.curvature[lane]);
+                    score_tolerance = ScoreTolerance::of(
+                        problems[lane].0,
+                        scores.clone(),
+                        dual,
+                        tolerance.scores,
+                    );
+                    let proving = score_tolerance.proving_gap(
+                        self.space,
+                        self.loss,
+                        length,
+                        tally.curvature[lane],
+                    );
                     let seen = (gaps[lane], tally.violation[lane]);
-                    goal = goal.min(trends[lane].goal(scores, seen, allowance, proving));
+                    goal = goal.min(stoppings[lane].goal(scores, seen, score_tolerance, proving));
                 }
                 aims[lane] = (0.003 * worst * objective).max(goal);
                 let stop = match () {
-                    _ if gaps[lane] <= goal => allowance.stop(),
+                    _ if gaps[lane] <= goal => score_tolerance.stop(),
                     _ if is_late => Stop::TimeLimit,
                     _ if is_slow => Stop::IterationLimit,
                     _ => continue,
@@ -439,7 +448,7 @@ fn piecewise_step<const N: usize>(
     for k in 0..N {
         let (term, dual, residual) = (entry.terms[k], entry.duals[k], residuals[k]);
         let best = |residual: f64| {
-            let pushed = shrunk(dual * length + residual, epsilon);
+            let pushed = soft_threshold(dual * length + residual, epsilon);
             let twice = 2.0 * term.cost(pushed);
             match loss {
                 Loss::Absolute => clipped(pushed / length, term.lower, term.upper),

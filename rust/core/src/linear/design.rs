@@ -5,7 +5,8 @@
 use super::problem::ensure_finite;
 use super::stopping::largest;
 use crate::kernel::{Columns, Measure, Source, between_vectors, stride, write_matrix};
-use crate::linalg::{accumulate, add_multiple, inner, multiply};
+use crate::linalg::{self, accumulate, add_multiple, inner, multiply};
+use crate::memory::{filled, require};
 use crate::storage::{Matrix, Row};
 use crate::{Buffer, Context, Result, ensure};
 use std::sync::{Mutex, OnceLock};
@@ -39,10 +40,25 @@ enum Rows<'a> {
     },
 }
 
+pub(super) struct Shifted {
+    pub design: Design<'static>,
+    origin: Vec<f64>,
+}
+
+impl Shifted {
+    /// Moves the intercepts from the original columns to the shifted ones (`sign` 1) or back (-1).
+    pub fn convert(&self, weights: &mut [f64], sign: f64) {
+        let width = self.origin.len();
+        for weights in weights.chunks_mut(width + 1) {
+            weights[width] += sign * inner(&self.origin, weights);
+        }
+    }
+}
+
 impl<'a> Design<'a> {
     pub fn stored(matrix: Matrix) -> Self {
         let count = matrix.len();
-        let lengths = spread(count, 8 * SAMPLE).map(|row| matrix.row(row).values().len());
+        let lengths = evenly_spaced(count, 8 * SAMPLE).map(|row| matrix.row(row).values().len());
         let entries = lengths.sum::<usize>() as f64 / count.clamp(1, 8 * SAMPLE) as f64;
         let row_cost = 3.0 + entries * if matrix.is_sparse() { 0.7 } else { 0.3 };
         Self { rows: Rows::Stored(matrix), count, entries, row_cost, longest: OnceLock::new() }
@@ -65,6 +81,17 @@ impl<'a> Design<'a> {
             row_cost,
             longest: OnceLock::new(),
         })
+    }
+
+    /// A copy about an origin near its far columns, if it has any.
+    pub(super) fn shifted(&self, context: Context) -> Result<Option<Shifted>> {
+        let Some(matrix) = self.matrix() else { return Ok(None) };
+        let mut far = linalg::far_columns(matrix, None, context)?;
+        // A small constant does no harm, and is too common to copy the data for.
+        far.retain(|column| column.scatter > 0.0 || column.value.abs() > linalg::FAR);
+        let Some(origin) = linalg::origin_of(&far, matrix.width()) else { return Ok(None) };
+        let design = Design::stored(linalg::shifted(matrix, &origin, context)?);
+        Ok(Some(Shifted { design, origin }))
     }
 
     pub fn len(&self) -> usize {
@@ -95,7 +122,7 @@ impl<'a> Design<'a> {
 
     /// The root mean square of the rows' lengths, from a sample.
     pub(super) fn radius(&self, context: Context) -> Result<f64> {
-        let rows: Vec<u32> = spread(self.count, SAMPLE).map(|row| row as u32).collect();
+        let rows: Vec<u32> = evenly_spaced(self.count, SAMPLE).map(|row| row as u32).collect();
         let sample = self.gather(&rows, context.part(0.0))?;
         let squares: f64 = sample.rows().map(|row| inner(row.values(), row.values())).sum();
         ensure_finite(squares)?;
@@ -107,7 +134,8 @@ impl<'a> Design<'a> {
         if let Some(&length) = self.longest.get() {
             return Ok(length);
         }
-        let sample: Vec<u32> = spread(self.count, 8 * SAMPLE).map(|row| row as u32).collect();
+        let sample: Vec<u32> =
+            evenly_spaced(self.count, 8 * SAMPLE).map(|row| row as u32).collect();
         let matrix = self.matrix().cloned().map_or_else(|| self.gather(&sample, context), Ok)?;
         let context = context.sized_for(matrix.len() as f64 * self.row_cost);
         let squares = context.map(matrix.len().div_ceil(BATCH), |batch, _| {
@@ -156,7 +184,8 @@ impl<'a> Design<'a> {
             outputs > 0 && given == outputs * (width + 1),
             "{given} weights do not fit {width} features"
         );
-        let mut scores = vec![0.0; self.count * outputs];
+        let what = format_args!("{outputs} scores for each of {} rows", self.count);
+        let mut scores = filled(0.0, self.count.saturating_mul(outputs), what)?;
         self.pass(&self.all_rows(), outputs, Some(weights), &mut scores, None, context)?;
         Ok(scores)
     }
@@ -172,12 +201,15 @@ impl<'a> Design<'a> {
         factors: Option<Factors>,
         context: Context,
     ) -> Result<Vec<f64>> {
-        let inward = weights.map(|weights| self.inward(weights, outputs));
         let size = factors.map_or(0, |_| self.stored_width() * outputs);
         let nanoseconds = rows.len() as f64 * self.row_cost * outputs as f64;
         // The shards depend on the data alone, so that the sums' bits do not follow the threads.
         let worth = (nanoseconds / SHARD_NANOSECONDS.max(8.0 * size as f64)) as usize;
         let shard = rows.len().div_ceil(1 << worth.clamp(1, 64).ilog2()).max(1);
+        let copies = 2 + factors.map_or(0, |_| rows.len().div_ceil(shard));
+        let what = format_args!("{outputs} sets of {} weights", self.width());
+        require(8 * copies * self.stored_width() * outputs, what)?;
+        let inward = weights.map(|weights| self.inward(weights, outputs));
         let mut kept = scores.chunks_mut(shard * outputs);
         let shards: Vec<_> =
             rows.chunks(shard).map(|rows| Mutex::new((rows, kept.next()))).collect();
@@ -186,10 +218,9 @@ impl<'a> Design<'a> {
             let (rows, kept) = &mut *shards[number].lock().expect("one worker takes each shard");
             let (mut sums, mut totals) = (vec![0.0; size], vec![0.0; outputs]);
             let (mut values, mut scratch) = (vec![0.0; block * outputs], Vec::new());
+            let mut pace = context.pace();
             for (index, rows) in rows.chunks(block).enumerate() {
-                if index % 16 == 15 || self.matrix().is_none() {
-                    context.check()?;
-                }
+                pace.count(block * outputs * self.row_cost as usize)?;
                 let values = &mut values[..rows.len() * outputs];
                 self.with_block(rows, &mut scratch, context, &mut |rows| {
                     if let Some((weights, intercepts)) = &inward {
@@ -303,8 +334,8 @@ impl<'a> Design<'a> {
     }
 }
 
-/// At most `wanted` positions, evenly spread over `0..count`.
-pub(super) fn spread(count: usize, wanted: usize) -> impl Iterator<Item = usize> + Clone {
+/// At most `wanted` positions, evenly spaced over `0..count`.
+pub(super) fn evenly_spaced(count: usize, wanted: usize) -> impl Iterator<Item = usize> + Clone {
     let taken = wanted.min(count);
     (0..taken).map(move |at| at * count / taken)
 }

@@ -1,4 +1,5 @@
-//! Newton's equations, by preconditioned conjugate gradients.
+//! Newton's equations (I + XᵀDX) d = −gradient, where D holds the rows' curvatures, by preconditioned
+//! conjugate gradients (Hestenes and Stiefel, 1952).
 //!
 //! The preconditioner is the Hessian's diagonal, or a factor of the Hessian itself: over the
 //! features (from a sample of rows, if that is much cheaper) or over the curved rows (Woodbury's
@@ -15,7 +16,7 @@ const MOST_ITERATIONS: usize = 500;
 /// Factors this small are allowed under any memory budget.
 const SMALL_BYTES: usize = 32 << 20;
 
-enum Factor {
+enum Preconditioner {
     Diagonal(Vec<f64>),
     Features(Cholesky),
     /// Of the identity plus the products between `rows`, each scaled by its entry in `roots`.
@@ -34,9 +35,9 @@ enum Plan {
 
 /// What one Newton step leaves for the next.
 #[derive(Default)]
-pub struct Directions {
+pub struct NewtonEquations {
     /// One for each output, or none.
-    factors: Vec<Factor>,
+    factors: Vec<Preconditioner>,
     /// Nanoseconds of iterations since the factors were made.
     debt: f64,
     /// For this many more steps an old factor is not worth trying.
@@ -60,7 +61,7 @@ struct Hessian<'a> {
     intercept_ridge: f64,
 }
 
-impl Directions {
+impl NewtonEquations {
     /// The Newton direction, with at most the share `accuracy` of its gain left out.
     pub fn next(
         &mut self,
@@ -110,14 +111,15 @@ impl Directions {
             (self.factors, self.debt, is_fresh) =
                 (hessian.factors(Some(plan), context)?, 0.0, true);
             self.eager = self.eager.saturating_sub(1);
-            if let (Plan::Features { sample }, [Factor::Features(factor)]) =
+            if let (Plan::Features { sample }, [Preconditioner::Features(factor)]) =
                 (plan, &self.factors[..])
                 && sample >= hessian.rows.len()
                 && factor.is_accurate
             {
                 return Ok((self.precondition(space, descent, context)?, None));
             }
-        } else if first || plan.is_none() || matches!(self.factors[0], Factor::Diagonal(_)) {
+        } else if first || plan.is_none() || matches!(self.factors[0], Preconditioner::Diagonal(_))
+        {
             self.factors = hessian.factors(None, context)?;
         }
 
@@ -125,38 +127,38 @@ impl Directions {
         let kept = if keeps_scores { hessian.curvature.len() } else { 0 };
         let (mut step, mut scores) = (vec![0.0; kept], vec![0.0; kept]);
         let (mut solution, mut residual) = (vec![0.0; descent.len()], descent.to_vec());
-        let mut search = self.precondition(space, &residual, context)?;
-        let (mut left, mut gained, mut spent) = (inner(&residual, &search), 0.0, 0.0);
-        let mut initial = left;
+        let mut conjugate = self.precondition(space, &residual, context)?;
+        let (mut rho, mut gained, mut spent) = (inner(&residual, &conjugate), 0.0, 0.0);
+        let mut initial = rho;
         for iteration in 0..MOST_ITERATIONS {
-            let bent = hessian.times(&search, &mut scores, context)?;
-            let length = left / inner(&search, &bent);
+            let hessian_product = hessian.times(&conjugate, &mut scores, context)?;
+            let length = rho / inner(&conjugate, &hessian_product);
             // Without a penalty, collinear features leave directions in which all is rounding.
             let longest =
                 if space.penalty == Penalty::None && is_fresh { 1e3 } else { f64::INFINITY };
             if !(length > 0.0 && length < longest) {
                 if iteration == 0 {
-                    return Ok((if left > 0.0 { search } else { residual }, None));
+                    return Ok((if rho > 0.0 { conjugate } else { residual }, None));
                 }
                 break;
             }
-            add_multiple(&mut solution, length, &search);
+            add_multiple(&mut solution, length, &conjugate);
             add_multiple(&mut step, length, &scores);
-            add_multiple(&mut residual, -length, &bent);
-            let gain = length * left;
+            add_multiple(&mut residual, -length, &hessian_product);
+            let gain = length * rho;
             gained += gain;
             let mut next = self.precondition(space, &residual, context)?;
-            let next_left = inner(&residual, &next);
+            let next_rho = inner(&residual, &next);
             // A weak preconditioner can hide much in a small residual, so the gains must fade too.
             let has_faded = is_fresh || gain * (iteration + 1) as f64 <= 0.5 * gained;
-            let is_small = next_left <= accuracy * initial;
+            let is_small = next_rho <= accuracy * initial;
             if (is_small && has_faded)
-                || next_left <= 1e-4 * accuracy * initial
+                || next_rho <= 1e-4 * accuracy * initial
                 || context.out_of_time()
             {
                 break;
             }
-            let cost = product + self.factors.iter().map(Factor::cost).sum::<f64>();
+            let cost = product + self.factors.iter().map(Preconditioner::cost).sum::<f64>();
             (self.debt, spent) = (self.debt + cost, spent + cost);
             if let Some((current, price)) = plan
                 && spent > price
@@ -170,14 +172,14 @@ impl Directions {
                     self.factors =
                         hessian.factors(Some(plan.map_or(current, |(plan, _)| plan)), context)?;
                     (self.debt, spent, is_fresh) = (0.0, 0.0, true);
-                    search = self.precondition(space, &residual, context)?;
-                    left = inner(&residual, &search);
-                    initial = gained + left;
+                    conjugate = self.precondition(space, &residual, context)?;
+                    rho = inner(&residual, &conjugate);
+                    initial = gained + rho;
                     continue;
                 }
             }
-            add_multiple(&mut next, next_left / left, &search);
-            (search, left) = (next, next_left);
+            add_multiple(&mut next, next_rho / rho, &conjugate);
+            (conjugate, rho) = (next, next_rho);
         }
         Ok((solution, keeps_scores.then_some(step)))
     }
@@ -210,11 +212,11 @@ impl Space<'_> {
     }
 }
 
-impl Factor {
+impl Preconditioner {
     fn cost(&self) -> f64 {
         match self {
-            Factor::Diagonal(_) => 0.0,
-            Factor::Features(cholesky) | Factor::Rows { cholesky, .. } => {
+            Preconditioner::Diagonal(_) => 0.0,
+            Preconditioner::Features(cholesky) | Preconditioner::Rows { cholesky, .. } => {
                 0.25 * (cholesky.size() as f64).powi(2)
             }
         }
@@ -222,9 +224,11 @@ impl Factor {
 
     fn solve(&self, space: Space, vector: &mut [f64], context: Context) -> Result<()> {
         match self {
-            Factor::Diagonal(entries) => vector.iter_mut().zip(entries).for_each(|(x, d)| *x /= d),
-            Factor::Features(cholesky) => cholesky.solve(vector),
-            Factor::Rows { cholesky, rows, roots } => {
+            Preconditioner::Diagonal(entries) => {
+                vector.iter_mut().zip(entries).for_each(|(x, d)| *x /= d)
+            }
+            Preconditioner::Features(cholesky) => cholesky.solve(vector),
+            Preconditioner::Rows { cholesky, rows, roots } => {
                 let (last, reach) = (vector.len() - 1, space.intercept_reach());
                 let rooted =
                     |values: &mut [f64]| values.iter_mut().zip(roots).for_each(|(x, r)| *x *= r);
@@ -247,7 +251,7 @@ impl Hessian<'_> {
         let (space, terms) = (self.problem.space, &self.problem.terms);
         let bend = |first: usize, changes: &mut [f64]| match terms.outputs {
             1 => changes.iter_mut().zip(&self.curvature[first..]).for_each(|(x, bend)| *x *= bend),
-            _ => terms.bend_softmax(first, &self.point.duals, changes),
+            _ => terms.softmax_hessian_times(first, &self.point.duals, changes),
         };
         let mut product =
             space.weighted_pass(self.rows, terms.outputs, Some(vector), scores, &bend, context)?;
@@ -298,7 +302,7 @@ impl Hessian<'_> {
     }
 
     /// Diagonals, if there is no plan or no time for it.
-    fn factors(&self, plan: Option<Plan>, context: Context) -> Result<Vec<Factor>> {
+    fn factors(&self, plan: Option<Plan>, context: Context) -> Result<Vec<Preconditioner>> {
         let outputs = self.problem.terms.outputs;
         let size = match plan {
             Some(Plan::Features { .. }) => self.problem.space.size(),
@@ -321,7 +325,7 @@ impl Hessian<'_> {
         output: usize,
         sample: usize,
         context: Context,
-    ) -> Result<Option<Factor>> {
+    ) -> Result<Option<Preconditioner>> {
         let (space, last) = (self.problem.space, self.problem.space.size() - 1);
         let (rows, weights) = sampled(self.rows, self.of_output(output), sample);
         let mut matrix = Symmetric::zeroed(space.size())?;
@@ -339,10 +343,11 @@ impl Hessian<'_> {
         (0..last).for_each(|at| *matrix.diagonal_entry(at) += space.ridges().0);
         *matrix.diagonal_entry(last) += self.intercept_ridge;
         let damping = if space.penalty == Penalty::L2 { 4e-15 } else { 1e-11 };
-        Ok(Cholesky::of(matrix, Regularisation::Damping(damping), context)?.map(Factor::Features))
+        Ok(Cholesky::of(matrix, Regularisation::Damping(damping), context)?
+            .map(Preconditioner::Features))
     }
 
-    fn over_rows(&self, output: usize, context: Context) -> Result<Option<Factor>> {
+    fn over_rows(&self, output: usize, context: Context) -> Result<Option<Preconditioner>> {
         let (space, reach) = (self.problem.space, self.problem.space.intercept_reach());
         let columns = transposed(&space.design.gather(self.rows, context)?, context)?;
         let ones = vec![1.0; columns.len()];
@@ -352,10 +357,14 @@ impl Hessian<'_> {
         matrix.update([&roots; 2], context, |entry, [a, _], [b, _]| (entry + reach) * a * b)?;
         (0..roots.len()).for_each(|at| *matrix.diagonal_entry(at) += 1.0);
         let cholesky = Cholesky::of(matrix, Regularisation::Damping(4e-15), context)?;
-        Ok(cholesky.map(|cholesky| Factor::Rows { cholesky, rows: self.rows.to_vec(), roots }))
+        Ok(cholesky.map(|cholesky| Preconditioner::Rows {
+            cholesky,
+            rows: self.rows.to_vec(),
+            roots,
+        }))
     }
 
-    fn diagonal(&self, output: usize, context: Context) -> Result<Factor> {
+    fn diagonal(&self, output: usize, context: Context) -> Result<Preconditioner> {
         let space = self.problem.space;
         // A hundredth of the loss's part evens out large scales without favouring rare features.
         let (ridge, share) = (space.ridges().0, 0.01);
@@ -373,7 +382,7 @@ impl Hessian<'_> {
             }
         }
         entries.iter_mut().filter(|entry| **entry == 0.0).for_each(|entry| *entry = 1.0);
-        Ok(Factor::Diagonal(entries))
+        Ok(Preconditioner::Diagonal(entries))
     }
 }
 

@@ -1,6 +1,6 @@
-//! The kernel solver's problem for the linear kernel, solved without any kernel values.
+//! The kernel solver's problem for the linear kernel, solved without any kernel values: it is the
+//! dual of the absolute loss, whose solvers run until the duals meet the KKT conditions.
 
-use super::centre::Centred;
 use super::coordinate::{self, Solution};
 use super::design::Design;
 use super::fit::{Start, finish, wide_matrix};
@@ -40,12 +40,13 @@ pub fn solve_dual(matrix: &Matrix, dual: Dual, start: Start, context: Context) -
     let terms = Terms::new(Loss::Absolute, dual.epsilon, 1, (0..count).map(term));
 
     let design = Design::stored(matrix.clone());
-    let centred = if dual.balanced { Centred::of(&design, context)? } else { None };
-    let design = centred.as_ref().map_or(&design, |centred| &centred.design);
+    let shifted = if dual.balanced { design.shifted(context)? } else { None };
+    let design = shifted.as_ref().map_or(&design, |shifted| &shifted.design);
     let intercept = if dual.balanced { Intercept::Free } else { Intercept::Absent };
     let space = Space { design, penalty: Penalty::L2, intercept, radius: design.radius(context)? };
+    let context = context.without_cutoff();
     let mut weights = start.weights.to_vec();
-    centred.iter().for_each(|centred| centred.convert(&mut weights, 1.0));
+    shifted.iter().for_each(|shifted| shifted.convert(&mut weights, 1.0));
     let within = |(row, &dual): (usize, &f64)| clipped(dual, lower[row], upper[row]);
     let mut duals: Vec<f64> = start.duals.iter().enumerate().map(within).collect();
     if duals.iter().all(|&dual| dual == 0.0) {
@@ -56,7 +57,7 @@ pub fn solve_dual(matrix: &Matrix, dual: Dual, start: Start, context: Context) -
         weights = certified(&problem, &duals, context.part(0.0))?.0;
     }
     let mut solution = tighten(problem, weights, duals, dual.tolerance, context)?;
-    centred.iter().for_each(|centred| centred.convert(&mut solution.weights, -1.0));
+    shifted.iter().for_each(|shifted| shifted.convert(&mut solution.weights, -1.0));
     Ok(solution)
 }
 

@@ -1,6 +1,5 @@
 //! Sets up the problems of one fit, and picks their solvers.
 
-use super::centre::Centred;
 use super::coordinate::{self, GROUP, Solution};
 use super::design::Design;
 use super::loss::{Loss, Term, Terms};
@@ -8,6 +7,7 @@ use super::problem::{Intercept, Penalty, Point, Problem, Space};
 use super::stopping::Tolerance;
 use super::{intercept, lasso, newton};
 use crate::linalg::Cholesky;
+use crate::memory::require;
 use crate::storage::Matrix;
 use crate::{Context, Convergence, Error, Result, Stop, ensure};
 
@@ -112,10 +112,10 @@ pub fn fit(
     let Settings { penalty, intercept, loss, .. } = settings;
     ensure!(penalty == Penalty::L2 || loss != Loss::Absolute, "this loss needs the L2 penalty");
 
-    let centred = if intercept == Intercept::Free { Centred::of(design, context)? } else { None };
-    let design = centred.as_ref().map_or(design, |centred| &centred.design);
+    let shifted = if intercept == Intercept::Free { design.shifted(context)? } else { None };
+    let design = shifted.as_ref().map_or(design, |shifted| &shifted.design);
     let mut start_weights = start.weights.to_vec();
-    centred.iter().for_each(|centred| centred.convert(&mut start_weights, 1.0));
+    shifted.iter().for_each(|shifted| shifted.convert(&mut start_weights, 1.0));
     let space = Space { design, penalty, intercept, radius: design.radius(context)? };
     start_weights.chunks_mut(space.size()).for_each(|own| own[own.len() - 1] *= space.bias());
     let start_of = |problem: usize| Start {
@@ -136,11 +136,22 @@ pub fn fit(
     };
     let bytes = group * 16 * size_of::<f64>() * (sizes.0 + sizes.1);
     let workers = (context.memory() / bytes).clamp(1, context.threads());
+    // Newton's method holds about 14 arrays like the weights and 8 like the duals.
+    let working = (12 + 2 * group) * sizes.0 + 8 * group * sizes.1;
+    let results = 2 * count * (sizes.0 + usize::from(settings.keeps_duals) * sizes.1);
+    let what =
+        format_args!("{} scores on {rows} rows of {} features", count * outputs, design.width());
+    require(size_of::<f64>() * (workers.min(groups) * working + results), what)?;
+    // From here on there is always a model to hand in.
+    let context = context.without_cutoff();
     let context = context.sized_for(20.0 * (count * outputs * rows) as f64 * design.row_cost);
     let solved = context.map_on(workers, groups, |number, context| {
         let members = number * count / groups..(number + 1) * count / groups;
         let problem = |at| (Problem::new(space, targets.terms(at, costs, settings)), start_of(at));
         let mut problems: Vec<_> = members.map(problem).collect();
+        if number > 0 && start.weights.is_empty() && context.out_of_time() {
+            return Ok(problems.iter().map(|(problem, _)| unsolved(problem, settings)).collect());
+        }
         let mut solutions = solve_group(&mut problems, wide, settings.tolerance, context)?;
         for ((problem, _), solution) in problems.iter().zip(&mut solutions) {
             intercept::settle(problem, solution, context)?;
@@ -156,8 +167,16 @@ pub fn fit(
         fitted.duals.extend(solution.duals);
         fitted.convergence.push(solution.convergence);
     }
-    centred.iter().for_each(|centred| centred.convert(&mut fitted.weights, -1.0));
+    shifted.iter().for_each(|shifted| shifted.convert(&mut fitted.weights, -1.0));
     Ok(fitted)
+}
+
+/// The origin, for a problem that the time did not reach. It takes no pass over the features.
+fn unsolved(problem: &Problem, settings: Settings) -> Solution {
+    let Point { weights, duals, totals, .. } = problem.origin();
+    let convergence =
+        Convergence { stop: Stop::TimeLimit, gap: 1.0, iterations: 0, objective: totals.loss };
+    Solution { weights, duals: if settings.keeps_duals { duals } else { Vec::new() }, convergence }
 }
 
 /// The stored rows, if they have too many features for Newton's method to be the first choice.

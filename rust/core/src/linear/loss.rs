@@ -27,7 +27,7 @@ pub struct Term {
 
 /// `value` moved towards zero by `amount`, and no further.
 #[inline(always)]
-pub fn shrunk(value: f64, amount: f64) -> f64 {
+pub fn soft_threshold(value: f64, amount: f64) -> f64 {
     value - clipped(value, -amount, amount)
 }
 
@@ -50,7 +50,7 @@ impl Term {
 
     #[inline(always)]
     pub fn value(self, loss: Loss, epsilon: f64, residual: f64) -> f64 {
-        let excess = shrunk(residual, epsilon);
+        let excess = soft_threshold(residual, epsilon);
         match loss {
             Loss::Absolute => self.cost(excess) * excess.abs(),
             Loss::Squared => self.cost(excess) * excess * excess,
@@ -65,7 +65,7 @@ impl Term {
     /// large loss does not cancel.
     #[inline(always)]
     pub fn gap(self, loss: Loss, epsilon: f64, residual: f64, dual: f64) -> f64 {
-        let excess = shrunk(residual, epsilon);
+        let excess = soft_threshold(residual, epsilon);
         let (cost, tube) = (self.cost(excess), epsilon * dual.abs());
         let within = clipped(residual, -epsilon, epsilon);
         match loss {
@@ -179,25 +179,37 @@ impl Terms {
     pub fn evaluate(&self, line: Line, duals: &mut [f64], curvature: &mut [f64]) -> Totals {
         match self.outputs {
             1 => evaluate_rows(self, line, duals, curvature),
-            _ => self.evaluate_softmax(line, duals, curvature),
+            _ => evaluate_classes(self, line, duals, curvature),
         }
     }
 
-    fn evaluate_softmax(&self, line: Line, duals: &mut [f64], curvature: &mut [f64]) -> Totals {
+    #[inline(always)]
+    fn evaluate_softmax<S: Simd>(
+        &self,
+        line: Line,
+        duals: &mut [f64],
+        curvature: &mut [f64],
+    ) -> Totals {
         let (classes, mut totals) = (self.outputs, Totals::default());
         let inputs = line.residuals.chunks(classes).zip(line.step.chunks(classes));
         let outputs = duals.chunks_mut(classes).zip(curvature.chunks_mut(classes));
         for (row, ((residuals, step), (duals, curvature))) in inputs.zip(outputs).enumerate() {
             let (class, cost) = (self.target[row] as usize, self.upper[row]);
-            let score = |k: usize| line.length * step[k] - residuals[k];
-            let top = (0..classes).map(score).fold(f64::NEG_INFINITY, f64::max);
-            // Summing the other classes apart keeps the digits of a tiny loss.
-            let mut others = 0.0;
-            for (k, share) in duals.iter_mut().enumerate() {
-                *share = (score(k) - top).max(-600.0).exp();
-                others += if k == class { 0.0 } else { *share };
+            let (step, curvature) = (&step[..duals.len()], &mut curvature[..duals.len()]);
+            let mut top = f64::NEG_INFINITY;
+            for ((score, step), residual) in duals.iter_mut().zip(step).zip(residuals) {
+                *score = line.length * step - residual;
+                top = if *score > top { *score } else { top };
             }
-            let (lead, total) = (top - score(class), duals[class] + others);
+            let lead = top - duals[class];
+            let mut vectors = duals.chunks_exact_mut(S::F64::LANES);
+            for scores in &mut vectors {
+                exp((S::F64::load(scores) - S::F64::of(top)).max(S::F64::of(-600.0))).store(scores);
+            }
+            vectors.into_remainder().iter_mut().for_each(|it| *it = (*it - top).max(-600.0).exp());
+            // Summing the other classes apart keeps the digits of a tiny loss.
+            let others: f64 = duals[..class].iter().chain(&duals[class + 1..]).sum();
+            let total = duals[class] + others;
             totals.loss += cost * if lead > 0.0 { lead + total.ln() } else { others.ln_1p() };
             let (mut mean, mut square) = (0.0, 0.0);
             for k in 0..classes {
@@ -221,13 +233,13 @@ impl Terms {
     }
 
     /// Multiplies changes of multinomial scores, from row `first` on, by their rows' Hessians.
-    pub fn bend_softmax(&self, first: usize, duals: &[f64], changes: &mut [f64]) {
+    pub fn softmax_hessian_times(&self, first: usize, duals: &[f64], changes: &mut [f64]) {
         let duals = duals[first * self.outputs..].chunks(self.outputs);
         for (row, (changes, duals)) in (first..).zip(changes.chunks_mut(self.outputs).zip(duals)) {
             let (class, cost) = (self.target[row] as usize, self.upper[row]);
             let own = changes[class];
-            let pulls = changes.iter().zip(duals).map(|(change, dual)| dual * (change - own));
-            let mean = -pulls.sum::<f64>() / cost;
+            let products = changes.iter().zip(duals).map(|(change, dual)| dual * (change - own));
+            let mean = -products.sum::<f64>() / cost;
             for (change, dual) in changes.iter_mut().zip(duals) {
                 *change = -dual * (*change - own - mean);
             }
@@ -348,6 +360,14 @@ fn evaluate_as<S: Simd>(
         strain: strains.sum(),
         fall: falls.sum(),
         bend: bends.sum(),
+    }
+}
+
+dispatch! {
+    fn evaluate_classes<S>(
+        terms: &Terms, line: Line, duals: &mut [f64], curvature: &mut [f64],
+    ) -> Totals {
+        terms.evaluate_softmax::<S>(line, duals, curvature)
     }
 }
 

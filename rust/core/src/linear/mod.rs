@@ -4,7 +4,6 @@
 //! ([`newton`]) serves every loss and ignores the features' scales; dual coordinate descent
 //! ([`coordinate`]) goes first on wide data; the L1 penalty has a solver of its own ([`lasso`]).
 
-mod centre;
 mod coordinate;
 mod design;
 mod direction;

@@ -1,15 +1,16 @@
-//! Newton's method for an L2 penalty or none.
+//! Minimises ½‖w‖² + Σᵢ costᵢ · loss(yᵢ, w·xᵢ + b), or the sum alone, by a truncated Newton method
+//! with a line search (Keerthi and DeCoste, 2005).
 //!
 //! The absolute loss has no curvature, so it is solved by the method of multipliers (the proximal
-//! point method on the dual): Newton's method minimises a smoothed loss, whose duals become the
-//! centre of the next, narrower smoothing. Only rows near the margin are curved, which makes the
-//! Hessian cheap, and all other duals lie exactly on their bounds.
+//! point method on the dual; Rockafellar, 1976): Newton's method minimises a smoothed loss, whose
+//! duals become the centre of the next, narrower smoothing. Only rows near the margin are curved,
+//! which makes the Hessian cheap, and all other duals lie exactly on their bounds.
 
-use super::direction::{Direction, Directions};
+use super::direction::{Direction, NewtonEquations};
 use super::fit::Start;
 use super::loss::Loss;
 use super::problem::{Intercept, Penalty, Point, Problem, ensure_finite};
-use super::stopping::{Tolerance, Watch, largest, largest_change};
+use super::stopping::{NewtonStopping, Tolerance, largest, largest_change};
 use crate::linalg::{add_multiple, inner};
 use crate::{Context, Convergence, Random, Result, Stop};
 
@@ -52,26 +53,27 @@ pub fn first_point(problem: &mut Problem, start: Start, context: Context) -> Res
     let step = problem.space.scores(&problem.rows, &direction, context)?;
     let fall = inner(&point.duals, &step);
     if fall > 0.0 && fall.is_finite() {
-        problem.search(&mut point, &direction, &step, fall);
+        problem.line_search(&mut point, &direction, &step, fall, context)?;
     }
     Ok(point)
 }
 
 fn coarse_solution(problem: &Problem, context: Context) -> Result<Option<Vec<f64>>> {
     let count = problem.rows.len() / COARSE;
-    if count < (5 * problem.space.size()).max(500) || problem.space.penalty != Penalty::L2 {
+    let is_small = count < (5 * problem.space.size()).max(500);
+    if is_small || problem.space.penalty != Penalty::L2 || context.out_of_time() {
         return Ok(None);
     }
     let mut random = Random::new(1);
     let rows: Vec<u32> = (0..count).map(|at| (at * COARSE + random.below(COARSE)) as u32).collect();
     let mut coarse = problem.take(&rows);
     let mut point = first_point(&mut coarse, Start::default(), context)?;
-    let mut directions = Directions::default();
-    for _ in 0..10 {
+    let mut equations = NewtonEquations::default();
+    for _ in (0..10).take_while(|_| !context.out_of_time()) {
         let descent = coarse.descent(&point, context)?;
-        let direction = directions.next(&coarse, &point, &descent, 0.1, context)?;
-        let gain = advance(&coarse, &mut point, &descent, &direction).gain;
-        if gain <= 0.1 * coarse.objective(&point) || context.out_of_time() {
+        let direction = equations.next(&coarse, &point, &descent, 0.1, context)?;
+        let gain = advance(&coarse, &mut point, &descent, &direction, context)?.gain;
+        if gain <= 0.1 * coarse.objective(&point) {
             break;
         }
     }
@@ -84,14 +86,20 @@ struct Move {
     gain: f64,
 }
 
-fn advance(problem: &Problem, point: &mut Point, descent: &[f64], direction: &Direction) -> Move {
+fn advance(
+    problem: &Problem,
+    point: &mut Point,
+    descent: &[f64],
+    direction: &Direction,
+    context: Context,
+) -> Result<Move> {
     let fall = inner(descent, &direction.weights);
     if !(fall > 0.0 && fall.is_finite()) {
-        return Move { length: 0.0, gain: 0.0 };
+        return Ok(Move { length: 0.0, gain: 0.0 });
     }
-    let length = problem.search(point, &direction.weights, &direction.step, fall);
+    let length = problem.line_search(point, &direction.weights, &direction.step, fall, context)?;
     let is_smooth = problem.terms.loss == Loss::Logistic;
-    Move { length, gain: fall * if is_smooth { length } else { length.max(1.0) } }
+    Ok(Move { length, gain: fall * if is_smooth { length } else { length.max(1.0) } })
 }
 
 /// Moves `point` until its duality gap and its scores meet the tolerance.
@@ -142,10 +150,12 @@ fn iterate(
         true => 0.0,
         false => problem.terms.costs().fold(f64::INFINITY, f64::min),
     };
-    let mut solver = Solver { directions: Directions::default(), steps: 0, reach: f64::INFINITY };
+    let mut solver =
+        Solver { equations: NewtonEquations::default(), steps: 0, reach: f64::INFINITY };
     let (mut gain, mut is_settled) = (f64::INFINITY, false);
     let (mut best, mut idle, mut stalled, mut last_strain) = (f64::INFINITY, 0, 0, 0.0);
-    let mut watch = Watch::new(if is_penalised { tolerance.scores } else { f64::INFINITY });
+    let mut stopping =
+        NewtonStopping::new(if is_penalised { tolerance.scores } else { f64::INFINITY });
     loop {
         context.check()?;
         let mut descent = problem.descent(point, context)?;
@@ -159,14 +169,14 @@ fn iterate(
             false => (gain, enough.clamp(1e-14 * least_cost, 1e-12 * least_cost)),
         };
         let (score_goal, is_near) = match slack <= gap_goal {
-            true => watch.judge(problem, point, gap, gap <= gap_goal, context)?,
-            false => (watch.goal, false),
+            true => stopping.judge(problem, point, gap, gap <= gap_goal, context)?,
+            false => (stopping.goal, false),
         };
-        // `stake` is what rounding is measured against: the objective, unless that hides the goal.
+        // `scale` is what rounding is measured against: the objective, unless that hides the goal.
         let goal = gap_goal.min(score_goal);
-        let stake = objective.min(1e10 * score_goal).max(f64::MIN_POSITIVE);
+        let scale = objective.min(1e10 * score_goal).max(f64::MIN_POSITIVE);
         stalled = if gap < 0.7 * best || gain > 1e-14 * objective { 0 } else { stalled + 1 };
-        let is_still = gain <= 1e-14 * stake || (stalled > 0 && watch.is_still());
+        let is_still = gain <= 1e-14 * scale || (stalled > 0 && stopping.is_still());
         idle = if gap < 0.7 * best || !is_still { 0 } else { idle + 1 };
         best = best.min(gap);
         let ended = |stop, gap: f64| {
@@ -174,7 +184,7 @@ fn iterate(
             Ok(Convergence { stop, gap, iterations: solver.steps, objective })
         };
         if is_near {
-            return ended(watch.allowance.stop(), gap);
+            return ended(stopping.score_tolerance.stop(), gap);
         } else if idle >= PATIENCE || stalled >= 20 * PATIENCE {
             // The gradient is rounding by now, which Newton's estimate of the gap is free of.
             // But that estimate misses a penalty which the Hessian's rounding swallows.
@@ -182,8 +192,8 @@ fn iterate(
                 && is_penalised
                 && largest(&point.curvature) * problem.space.radius.powi(2) > 1e18
                 && point.totals.loss < 0.999 * objective;
-            let is_close = slack + gain <= enough && watch.has_come_to_rest(slack) && !is_blind;
-            let stop = if is_close { watch.allowance.stop() } else { Stop::Precision };
+            let is_close = slack + gain <= enough && stopping.has_come_to_rest(slack) && !is_blind;
+            let stop = if is_close { stopping.score_tolerance.stop() } else { Stop::Precision };
             return ended(stop, slack + gain);
         } else if context.out_of_time() {
             return ended(Stop::TimeLimit, gap);
@@ -196,7 +206,7 @@ fn iterate(
 
         if (is_settled || idle > 1) && slack > 0.5 * goal {
             problem.terms.centre.copy_from_slice(&point.duals);
-            let least = narrowest.min(watch.allowance.error).max(1e-6 * narrowest);
+            let least = narrowest.min(stopping.score_tolerance.error).max(1e-6 * narrowest);
             if point.totals.strain > 0.01 * last_strain
                 && problem.terms.band > least
                 && !is_rounding_stiff(problem, point)
@@ -210,21 +220,27 @@ fn iterate(
         }
         let accuracy = match loss {
             Loss::Absolute => 1e-3,
-            _ => (gain / stake).sqrt().clamp(1e-3, 0.1),
+            _ => (gain / scale).sqrt().clamp(1e-3, 0.1),
         };
         let near = solver.near_rows(problem, point);
         let (direction, inner_gain) = match &near {
-            Some(near) => {
-                solver.among(near, problem, point, &descent, (goal, stake), accuracy, context)?
-            }
+            Some(near) => solver.reduced_direction(
+                near,
+                problem,
+                point,
+                &descent,
+                (goal, scale),
+                accuracy,
+                context,
+            )?,
             None => (solver.direction(problem, point, &descent, accuracy, context)?, 0.0),
         };
-        let moved = advance(problem, point, &descent, &direction);
+        let moved = advance(problem, point, &descent, &direction, context)?;
         let is_whole = near.is_some() && moved.length > 0.8;
         gain = moved.gain;
-        is_settled = is_settled_by(if is_whole { inner_gain } else { gain }, point, stake);
+        is_settled = is_settled_by(if is_whole { inner_gain } else { gain }, point, scale);
         let change = largest_change(&direction.step, problem.terms.outputs);
-        watch.record(gap, moved.length.max(1.0) * change);
+        stopping.record(gap, moved.length.max(1.0) * change);
         let typical = (inner(&direction.step, &direction.step) / problem.rows.len() as f64).sqrt();
         solver.reach = match near.is_some() && !is_whole {
             true => (2.0 * solver.reach).max(2.0 * typical * moved.length),
@@ -243,13 +259,13 @@ fn is_rounding_stiff(problem: &Problem, point: &Point) -> bool {
 }
 
 /// Whether so little is left to gain that the smoothing is what keeps the optimum away.
-fn is_settled_by(gain: f64, point: &Point, stake: f64) -> bool {
+fn is_settled_by(gain: f64, point: &Point, scale: f64) -> bool {
     let at_stake = point.totals.slack.min(point.totals.strain);
-    gain <= (0.3 * at_stake).max(1e-24 * stake)
+    gain <= (0.3 * at_stake).max(1e-24 * scale)
 }
 
 struct Solver {
-    directions: Directions,
+    equations: NewtonEquations,
     steps: u64,
     /// How far the next move is expected to change a residual.
     reach: f64,
@@ -275,7 +291,7 @@ impl Solver {
             weights[last] = shift;
             return Ok(Direction { weights, step: vec![shift; problem.rows.len()] });
         }
-        self.directions.next(problem, point, descent, accuracy, context)
+        self.equations.next(problem, point, descent, accuracy, context)
     }
 
     /// The rows whose duals the next move may change, if they are few.
@@ -301,13 +317,13 @@ impl Solver {
     /// The way to the optimum that holds if only the `near` rows' duals change, and the gain of
     /// the last step towards it.
     #[allow(clippy::too_many_arguments)]
-    fn among(
+    fn reduced_direction(
         &mut self,
         near: &[u32],
         problem: &Problem,
         point: &Point,
         descent: &[f64],
-        (goal, stake): (f64, f64),
+        (goal, scale): (f64, f64),
         accuracy: f64,
         context: Context,
     ) -> Result<(Direction, f64)> {
@@ -321,7 +337,7 @@ impl Solver {
         for _ in 0..20 {
             let direction = self.direction(&part, &moving, &descent, accuracy, context)?;
             let before = moving.residuals.clone();
-            let moved = advance(&part, &mut moving, &descent, &direction);
+            let moved = advance(&part, &mut moving, &descent, &direction, context)?;
             add_multiple(&mut weights, moved.length, &direction.weights);
             (gain, first_gain) = (moved.gain, first_gain.max(moved.gain));
             let slack = moving.totals.slack;
@@ -329,8 +345,8 @@ impl Solver {
             let has_strayed = squares.sum::<f64>()
                 > near.len() as f64 * (2.0 * self.reach.max(part.terms.band)).powi(2);
             let is_done = match part.terms.loss {
-                Loss::Absolute if slack > 0.5 * goal => is_settled_by(gain, &moving, stake),
-                Loss::Absolute => gain <= 1e-16 * stake,
+                Loss::Absolute if slack > 0.5 * goal => is_settled_by(gain, &moving, scale),
+                Loss::Absolute => gain <= 1e-16 * scale,
                 _ => gain <= 1e-2 * first_gain,
             };
             if is_done || has_strayed || context.out_of_time() {

@@ -1,6 +1,6 @@
 //! A penalised problem, a point in it, and the exact line search.
 
-use super::design::{Design, Factors, add_rows, spread};
+use super::design::{Design, Factors, add_rows, evenly_spaced};
 use super::loss::{Line, Loss, Terms, Totals};
 use crate::linalg::{add_multiple, inner};
 use crate::{Context, Result, ensure};
@@ -136,7 +136,7 @@ pub fn without_zeros(rows: &[u32], values: &[f64]) -> Option<(Vec<u32>, Vec<f64>
 
 /// The median of a sample.
 fn middle(values: &[f64]) -> f64 {
-    let mut sample: Vec<f64> = spread(values.len(), 255).map(|at| values[at]).collect();
+    let mut sample: Vec<f64> = evenly_spaced(values.len(), 255).map(|at| values[at]).collect();
     let half = sample.len() / 2;
     *sample.select_nth_unstable_by(half, f64::total_cmp).1
 }
@@ -145,7 +145,7 @@ fn middle(values: &[f64]) -> f64 {
 fn typical_size(values: &[f64], centre: f64) -> f64 {
     let size = |value: &f64| (value - centre).abs();
     let mean = values.iter().map(size).sum::<f64>() / values.len() as f64;
-    let sample = spread(values.len(), 255).map(|at| size(&values[at]));
+    let sample = evenly_spaced(values.len(), 255).map(|at| size(&values[at]));
     let sizes: Vec<f64> = sample.filter(|&size| size > 0.0).collect();
     if sizes.is_empty() { mean } else { mean.min(10.0 * middle(&sizes)) }
 }
@@ -248,20 +248,30 @@ impl<'a> Problem<'a> {
 
     /// Moves `point` to near the least value along `direction`, which changes the scores by `step`
     /// and has the slope `-fall`. Returns the length of the move.
-    pub fn search(&self, point: &mut Point, direction: &[f64], step: &[f64], fall: f64) -> f64 {
+    pub fn line_search(
+        &self,
+        point: &mut Point,
+        direction: &[f64],
+        step: &[f64],
+        fall: f64,
+        context: Context,
+    ) -> Result<f64> {
+        let mut pace = context.pace();
         let ridged = self.space.ridged(direction);
         let bend = inner(&ridged, direction);
         let slope = inner(&ridged, &point.weights) - inner(&self.set_aside, direction);
         let close = fall * if self.terms.loss == Loss::Absolute { 0.02 } else { 0.05 };
         let (mut low, mut high, mut length) = (0.0, f64::INFINITY, 1.0);
         for attempt in 0.. {
+            pace.count(step.len())?;
             let line = Line { residuals: &point.residuals, step, length };
             point.totals = self.terms.evaluate(line, &mut point.duals, &mut point.curvature);
             let derivative = slope + length * bend - point.totals.fall;
             *(if derivative < 0.0 { &mut low } else { &mut high }) = length;
             // Past the minimum a flat slope is no proof of descent, so it must be flatter still.
             let flat = -close <= derivative && derivative <= close * (low / length).max(0.02);
-            if flat || high - low <= 1e-13 * low || attempt == 80 {
+            let is_late = derivative <= 0.0 && context.out_of_time();
+            if flat || is_late || high - low <= 1e-13 * low || attempt == 80 {
                 break;
             }
             let newton = length - derivative / (bend + point.totals.bend);
@@ -275,7 +285,7 @@ impl<'a> Problem<'a> {
         }
         add_multiple(&mut point.weights, length, direction);
         add_multiple(&mut point.residuals, -length, step);
-        length
+        Ok(length)
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Tolerance {
 
 /// How far a score may be from the optimum's, judged from the scores so far.
 #[derive(Clone, Copy)]
-pub struct Allowance {
+pub struct ScoreTolerance {
     pub error: f64,
     deviation: f64,
     /// The mean size of a dual.
@@ -35,7 +35,7 @@ pub struct Allowance {
     is_drowned: bool,
 }
 
-impl Allowance {
+impl ScoreTolerance {
     pub const ANY: Self = Self {
         error: f64::INFINITY,
         deviation: f64::INFINITY,
@@ -96,7 +96,7 @@ impl Allowance {
         Ok(Self::of(problem, scores.into_iter(), dual, share))
     }
 
-    /// Whether scores that have since moved this far would have much the same allowance.
+    /// Whether scores that have since moved this far would have much the same tolerance.
     pub fn outlasts(self, moved: f64) -> bool {
         self.deviation.is_finite() && moved < 0.05 * self.deviation
     }
@@ -121,23 +121,23 @@ impl Allowance {
 }
 
 /// Follows the scores from one Newton step to the next.
-pub struct Watch {
+pub struct NewtonStopping {
     share: f64,
-    pub allowance: Allowance,
+    pub score_tolerance: ScoreTolerance,
     /// The gap at which the scores are near enough.
     pub goal: f64,
     /// The gap before the last step, and the most that a score moved, or was to move, in it.
     last: (f64, f64),
-    /// The most that a score may have moved since `allowance` was found.
+    /// The most that a score may have moved since `score_tolerance` was found.
     drift: f64,
     /// Of the longest row, once a typical one would let the fit end.
     length: Option<f64>,
 }
 
-impl Watch {
+impl NewtonStopping {
     pub fn new(share: f64) -> Self {
         let (goal, last) = (f64::INFINITY, (f64::INFINITY, f64::INFINITY));
-        Self { share, allowance: Allowance::ANY, goal, last, drift: 0.0, length: None }
+        Self { share, score_tolerance: ScoreTolerance::ANY, goal, last, drift: 0.0, length: None }
     }
 
     pub fn record(&mut self, gap: f64, moved: f64) {
@@ -157,22 +157,22 @@ impl Watch {
         if self.share == f64::INFINITY || (!may_end && loss != Loss::Absolute) {
             return Ok((self.goal, may_end));
         }
-        if !self.allowance.outlasts(self.drift) {
-            (self.allowance, self.drift) =
-                (Allowance::at(problem, point, self.share, context)?, 0.0);
+        if !self.score_tolerance.outlasts(self.drift) {
+            (self.score_tolerance, self.drift) =
+                (ScoreTolerance::at(problem, point, self.share, context)?, 0.0);
         }
-        let (allowance, (last_gap, moved)) = (self.allowance, self.last);
+        let (score_tolerance, (last_gap, moved)) = (self.score_tolerance, self.last);
         let curvature = point.curvature.iter().sum::<f64>() / problem.terms.outputs as f64;
-        let proving = |length: f64| allowance.proving_gap(space, loss, length, curvature);
+        let proving = |length: f64| score_tolerance.proving_gap(space, loss, length, curvature);
         // Multipliers may dwell at a wrong corner, so only a smooth loss's moves tell its error.
         let is_likely = loss != Loss::Absolute
             && gap <= proving(space.radius) * leeway(problem.rows.len())
-            && error_per_root(moved, last_gap, gap) * gap.sqrt() <= 0.25 * allowance.error;
+            && error_per_root(moved, last_gap, gap) * gap.sqrt() <= 0.25 * score_tolerance.error;
         // Where the best weights are zero most rows lie on the margin, and the slack is their mean
-        // error times the duals. No gap that floats can show would prove so small an allowance.
-        let is_flat = allowance.deviation.max(moved) <= allowance.error
+        // error times the duals. No gap that floats can show would prove so small an tolerance.
+        let is_flat = score_tolerance.deviation.max(moved) <= score_tolerance.error
             && point.totals.slack
-                <= 0.01 * allowance.error * allowance.dual * problem.rows.len() as f64;
+                <= 0.01 * score_tolerance.error * score_tolerance.dual * problem.rows.len() as f64;
         let is_likely = is_likely || is_flat;
         if gap <= proving(space.radius) && !is_likely {
             self.length = Some(space.design.longest(context)?);
@@ -181,37 +181,37 @@ impl Watch {
         Ok((self.goal, may_end && (gap <= self.goal || is_likely)))
     }
 
-    /// Whether the last step was small beside the allowance.
+    /// Whether the last step was small beside the tolerance.
     pub fn is_still(&self) -> bool {
-        self.last.1 <= 0.1 * self.allowance.error
+        self.last.1 <= 0.1 * self.score_tolerance.error
     }
 
     /// Whether a fit that rounding has brought to a halt has its scores near enough. Long rows ask
     /// for a proving gap that rounding hides. Then Newton's step must be small, and the slack too
     /// small to pay for a wrong score at a ten-thousandth of one row's slope.
     pub fn has_come_to_rest(&self, slack: f64) -> bool {
-        let Allowance { error, dual, least_slack, .. } = self.allowance;
+        let ScoreTolerance { error, dual, least_slack, .. } = self.score_tolerance;
         self.last.1 <= error && slack <= self.goal.max(1e-4 * error * dual).max(least_slack)
     }
 }
 
 /// Follows the scores from one check of coordinate descent to the next.
 #[derive(Default)]
-pub struct Trend {
+pub struct DescentStopping {
     /// From a check, and the gap there.
     earlier: (Vec<f64>, f64),
     /// [`error_per_root`], over the last tenfold fall of the gap.
     ratio: Option<f64>,
 }
 
-impl Trend {
+impl DescentStopping {
     /// The gap at which the scores are near enough. `violation` is the most that one row's score
     /// would move by its own step.
     pub fn goal(
         &mut self,
         scores: impl ExactSizeIterator<Item = f64> + Clone,
         (gap, violation): (f64, f64),
-        allowance: Allowance,
+        score_tolerance: ScoreTolerance,
         proving: f64,
     ) -> f64 {
         let (earlier, earlier_gap) = &self.earlier;
@@ -222,7 +222,7 @@ impl Trend {
             self.earlier = (scores.clone().collect(), gap);
         }
         let ratio = self.ratio.unwrap_or(f64::INFINITY).max(2.0 * violation / gap.sqrt());
-        let likely = (0.7 * allowance.error / ratio).powi(2);
+        let likely = (0.7 * score_tolerance.error / ratio).powi(2);
         if likely > proving { likely.min(proving * leeway(scores.len())) } else { proving }
     }
 }

@@ -89,7 +89,7 @@ impl Matrix {
     }
 
     /// `write` appends each row's columns and values, from that row of `parts`.
-    fn sparse_from_rows(
+    pub(crate) fn sparse_from_rows(
         parts: &[&Self],
         width: usize,
         context: Context,

@@ -1,10 +1,8 @@
-//! Immutable dense and sparse matrices, and what is computed from their columns.
+//! Immutable dense and sparse matrices.
 
 mod columns;
 mod dictionary;
 mod matrix;
-mod moments;
 
 pub use dictionary::Dictionary;
 pub use matrix::{Matrix, Row};
-pub use moments::Moments;

@@ -3,7 +3,7 @@
 
 use super::Coordinate;
 use crate::linalg::{add_multiple, add_row, inner, row_dot};
-use crate::linear::loss::{Terms, shrunk};
+use crate::linear::loss::{Terms, soft_threshold};
 use crate::linear::problem::Point;
 use crate::storage::Row;
 use crate::{Context, Random, Result, dispatch};
@@ -55,7 +55,7 @@ impl<'a, 'b> Model<'a, 'b> {
                 gain += self.sweep(context)?;
             }
             sweeps += SWEEPS;
-            gain += self.settle_support(&mut sweeps, context)?;
+            gain += self.minimise_on_support(&mut sweeps, context)?;
             gained += gain;
             if gain * (round + 1) as f64 <= 0.1 * gained || sweeps > most || context.out_of_time() {
                 break;
@@ -71,30 +71,38 @@ impl<'a, 'b> Model<'a, 'b> {
     }
 
     /// Minus the loss's slope in one weight.
-    pub fn pull(&self, own: &Coordinate, duals: &[f64]) -> f64 {
+    pub fn negative_gradient(&self, own: &Coordinate, duals: &[f64]) -> f64 {
         column_dot(own.column, own.output, self.terms.outputs, duals)
     }
 
-    pub fn hessian(&self, context: Context) -> Result<Vec<Vec<f64>>> {
+    /// None if the time ran out.
+    pub fn hessian(&self, context: Context) -> Result<Option<Vec<Vec<f64>>>> {
         let (all, outputs) = (&self.coordinates, self.terms.outputs);
         let entries: usize = all.iter().map(|own| own.column.values().len()).sum();
         let context = context.sized_for((entries * all.len()) as f64 / 8.0);
         let mut lines = context.map(all.len(), |at, context| {
-            let mut bent = self.bent(&[at], &[1.0], context)?.0;
-            if outputs > 1 {
-                let of_output = |output: usize| bent[output..].iter().step_by(outputs);
-                bent = (0..outputs).flat_map(of_output).copied().collect();
+            if context.out_of_time() {
+                return Ok(Vec::new());
             }
-            let of_output = |output: usize| &bent[output * self.terms.len()..][..self.terms.len()];
+            let mut hessian_product = self.hessian_product(&[at], &[1.0], context)?.0;
+            if outputs > 1 {
+                let of_output = |output: usize| hessian_product[output..].iter().step_by(outputs);
+                hessian_product = (0..outputs).flat_map(of_output).copied().collect();
+            }
+            let of_output =
+                |output: usize| &hessian_product[output * self.terms.len()..][..self.terms.len()];
             let earlier =
                 all[..at].iter().map(|own| column_dot(own.column, 0, 1, of_output(own.output)));
             Ok(earlier.chain([all[at].curvature]).collect::<Vec<f64>>())
         })?;
+        if context.out_of_time() {
+            return Ok(None);
+        }
         for at in 0..all.len() {
             let (line, later) = lines[at..].split_first_mut().expect("there is a line for each");
             line.extend(later.iter().map(|other| other[at]));
         }
-        Ok(lines)
+        Ok(Some(lines))
     }
 
     fn sweep(&mut self, context: Context) -> Result<f64> {
@@ -103,8 +111,8 @@ impl<'a, 'b> Model<'a, 'b> {
         for at in 0..self.coordinates.len() {
             context.check()?;
             let own = &self.coordinates[at];
-            let pushed = own.value * own.curvature + self.pull(own, &self.duals);
-            let value = shrunk(pushed, own.price) / own.curvature;
+            let pushed = own.value * own.curvature + self.negative_gradient(own, &self.duals);
+            let value = soft_threshold(pushed, own.penalty) / own.curvature;
             let (change, duals, point) = (value - own.value, &mut self.duals, self.point);
             if change == 0.0 {
                 continue;
@@ -121,7 +129,7 @@ impl<'a, 'b> Model<'a, 'b> {
                 column => column.for_each(|row, x| {
                     unit.fill(0.0);
                     unit[own.output] = change * x;
-                    self.terms.bend_softmax(row, &point.duals, &mut unit);
+                    self.terms.softmax_hessian_times(row, &point.duals, &mut unit);
                     duals[row * outputs..].iter_mut().zip(&unit).for_each(|(dual, by)| *dual -= by);
                 }),
             }
@@ -144,7 +152,7 @@ impl<'a, 'b> Model<'a, 'b> {
     }
 
     /// How the duals fall when the `support` changes, and the model's second derivative that way.
-    fn bent(
+    fn hessian_product(
         &self,
         support: &[usize],
         changes: &[f64],
@@ -152,58 +160,68 @@ impl<'a, 'b> Model<'a, 'b> {
     ) -> Result<(Vec<f64>, f64)> {
         let moved = support.iter().map(|&at| &self.coordinates[at]).zip(changes.iter().copied());
         let scores = self.scores(moved, context)?;
-        let mut bent = scores.clone();
+        let mut hessian_product = scores.clone();
         match self.terms.outputs {
-            1 => bent.iter_mut().zip(&self.point.curvature).for_each(|(x, bend)| *x *= bend),
-            _ => self.terms.bend_softmax(0, &self.point.duals, &mut bent),
+            1 => hessian_product
+                .iter_mut()
+                .zip(&self.point.curvature)
+                .for_each(|(x, bend)| *x *= bend),
+            _ => self.terms.softmax_hessian_times(0, &self.point.duals, &mut hessian_product),
         }
-        let bend = inner(&scores, &bent);
-        Ok((bent, bend))
+        let bend = inner(&scores, &hessian_product);
+        Ok((hessian_product, bend))
     }
 
     /// Minimises over the weights that are not zero, keeping their signs. Returns the gain.
-    fn settle_support(&mut self, sweeps: &mut usize, context: Context) -> Result<f64> {
+    fn minimise_on_support(&mut self, sweeps: &mut usize, context: Context) -> Result<f64> {
         let all = &self.coordinates;
         let support: Vec<usize> =
-            (0..all.len()).filter(|&at| all[at].value != 0.0 || all[at].price == 0.0).collect();
+            (0..all.len()).filter(|&at| all[at].value != 0.0 || all[at].penalty == 0.0).collect();
         let each = |of: &dyn Fn(usize, &Coordinate) -> f64| -> Vec<f64> {
             support.iter().enumerate().map(|(k, &at)| of(k, &all[at])).collect()
         };
-        let descent = each(&|_, own| self.pull(own, &self.duals) - own.price * own.value.signum());
-        let (mut residual, mut way) = (descent.clone(), vec![0.0; support.len()]);
+        let descent = each(&|_, own| {
+            self.negative_gradient(own, &self.duals) - own.penalty * own.value.signum()
+        });
+        let (mut residual, mut direction) = (descent.clone(), vec![0.0; support.len()]);
         let mut search = each(&|k, own| residual[k] / own.curvature);
         let mut left = inner(&residual, &search);
         let enough = 1e-3 * left;
         for _ in 0..(2 * support.len()).min(60) {
-            let (bent, bend) = self.bent(&support, &search, context)?;
+            let (hessian_product, bend) = self.hessian_product(&support, &search, context)?;
             // Where more weights are in use than the rows can fix, the model is flat.
             let length = left / bend.max(1e-12 * left);
-            if left <= enough || !length.is_finite() {
+            if left <= enough || !length.is_finite() || context.out_of_time() {
                 break;
             }
             *sweeps += 1;
-            add_multiple(&mut way, length, &search);
-            add_multiple(&mut residual, -length, &each(&|_, own| self.pull(own, &bent)));
+            add_multiple(&mut direction, length, &search);
+            add_multiple(
+                &mut residual,
+                -length,
+                &each(&|_, own| self.negative_gradient(own, &hessian_product)),
+            );
             let mut next = each(&|k, own| residual[k] / own.curvature);
             let next_left = inner(&residual, &next);
             add_multiple(&mut next, next_left / left, &search);
             (search, left) = (next, next_left);
         }
-        let crossings = each(&|k, own| match own.price * own.value * way[k] < 0.0 {
-            true => -own.value / way[k],
+        let crossings = each(&|k, own| match own.penalty * own.value * direction[k] < 0.0 {
+            true => -own.value / direction[k],
             false => f64::INFINITY,
         });
         let first = crossings.iter().copied().fold(1.0, f64::min);
         for length in
             [1.0, 0.3, 0.1, 0.01].into_iter().filter(|&length| length > first).chain([first])
         {
-            let changes =
-                each(&|k, own| if crossings[k] <= length { -own.value } else { length * way[k] });
-            let (bent, bend) = self.bent(&support, &changes, context)?;
+            let changes = each(&|k, own| {
+                if crossings[k] <= length { -own.value } else { length * direction[k] }
+            });
+            let (hessian_product, bend) = self.hessian_product(&support, &changes, context)?;
             let gain = inner(&descent, &changes) - 0.5 * bend;
             if gain > 0.0 {
                 support.iter().zip(changes).for_each(|(&at, by)| self.coordinates[at].value += by);
-                add_multiple(&mut self.duals, -1.0, &bent);
+                add_multiple(&mut self.duals, -1.0, &hessian_product);
                 return Ok(gain);
             }
         }

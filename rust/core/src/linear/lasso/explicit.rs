@@ -3,7 +3,7 @@
 
 use super::columns::Model;
 use crate::linalg::{Cholesky, Regularisation, Symmetric, add_multiple, inner};
-use crate::linear::loss::shrunk;
+use crate::linear::loss::soft_threshold;
 use crate::{Context, Result};
 
 const MOST_ROUNDS: usize = 50;
@@ -11,25 +11,29 @@ const SWEEPS: usize = 3;
 
 struct Quadratic {
     hessian: Vec<Vec<f64>>,
-    prices: Vec<f64>,
+    penalties: Vec<f64>,
     values: Vec<f64>,
     /// Minus the loss's gradient at `values`.
-    pulls: Vec<f64>,
+    negative_gradients: Vec<f64>,
 }
 
 pub fn minimise(model: &mut Model, context: Context) -> Result<()> {
+    let Some(hessian) = model.hessian(context)? else { return Ok(()) };
     let own = &model.coordinates;
     let mut quadratic = Quadratic {
-        hessian: model.hessian(context)?,
-        prices: own.iter().map(|own| own.price).collect(),
+        hessian,
+        penalties: own.iter().map(|own| own.penalty).collect(),
         values: own.iter().map(|own| own.value).collect(),
-        pulls: own.iter().map(|own| model.pull(own, &model.duals)).collect(),
+        negative_gradients: own
+            .iter()
+            .map(|own| model.negative_gradient(own, &model.duals))
+            .collect(),
     };
     let mut gained = 0.0;
     for _ in 0..MOST_ROUNDS {
         let mut gain: f64 = (0..SWEEPS).map(|_| quadratic.sweep()).sum();
         for damping in [1e-13, 1e-8] {
-            let settled = quadratic.settle_support(damping, context)?;
+            let settled = quadratic.minimise_on_support(damping, context)?;
             gain += settled;
             if settled > 0.0 {
                 break;
@@ -48,11 +52,11 @@ impl Quadratic {
     fn sweep(&mut self) -> f64 {
         let mut gain = 0.0;
         for (at, line) in self.hessian.iter().enumerate() {
-            let pushed = self.values[at] * line[at] + self.pulls[at];
-            let value = shrunk(pushed, self.prices[at]) / line[at];
+            let pushed = self.values[at] * line[at] + self.negative_gradients[at];
+            let value = soft_threshold(pushed, self.penalties[at]) / line[at];
             let change = value - std::mem::replace(&mut self.values[at], value);
             if change != 0.0 {
-                add_multiple(&mut self.pulls, -change, line);
+                add_multiple(&mut self.negative_gradients, -change, line);
                 gain += 0.5 * line[at] * change * change;
             }
         }
@@ -61,10 +65,10 @@ impl Quadratic {
 
     /// Minimises over the weights that are not zero, and holds each at zero once it gets there.
     /// Returns the gain.
-    fn settle_support(&mut self, damping: f64, context: Context) -> Result<f64> {
-        let Self { hessian, prices, values, pulls } = self;
+    fn minimise_on_support(&mut self, damping: f64, context: Context) -> Result<f64> {
+        let Self { hessian, penalties, values, negative_gradients } = self;
         let support: Vec<usize> =
-            (0..values.len()).filter(|&at| values[at] != 0.0 || prices[at] == 0.0).collect();
+            (0..values.len()).filter(|&at| values[at] != 0.0 || penalties[at] == 0.0).collect();
         let matrix = Symmetric::from_rows(support.len(), |first, out| {
             let line = &hessian[support[first]];
             out.iter_mut().zip(&support[first..]).for_each(|(entry, &at)| *entry = line[at]);
@@ -73,40 +77,43 @@ impl Quadratic {
         else {
             return Ok(0.0);
         };
-        let descent: Vec<f64> =
-            support.iter().map(|&at| pulls[at] - prices[at] * values[at].signum()).collect();
+        let descent: Vec<f64> = support
+            .iter()
+            .map(|&at| negative_gradients[at] - penalties[at] * values[at].signum())
+            .collect();
         let mut moved: Vec<f64> = support.iter().map(|&at| values[at]).collect();
         // The share of `descent` that the moves so far have left.
         let mut left = 1.0;
         while !context.out_of_time() {
             context.check()?;
-            let mut way: Vec<f64> = descent.iter().map(|slope| left * slope).collect();
-            factor.solve(&mut way);
-            let crossing =
-                (0..way.len()).filter(|&k| prices[support[k]] * values[support[k]] * way[k] < 0.0);
+            let mut direction: Vec<f64> = descent.iter().map(|slope| left * slope).collect();
+            factor.solve(&mut direction);
+            let crossing = (0..direction.len())
+                .filter(|&k| penalties[support[k]] * values[support[k]] * direction[k] < 0.0);
             let first =
-                crossing.map(|k| (-moved[k] / way[k], k)).min_by(|a, b| a.0.total_cmp(&b.0));
+                crossing.map(|k| (-moved[k] / direction[k], k)).min_by(|a, b| a.0.total_cmp(&b.0));
             let Some((length, k)) = first.filter(|(length, _)| *length < 1.0) else {
-                add_multiple(&mut moved, 1.0, &way);
+                add_multiple(&mut moved, 1.0, &direction);
                 break;
             };
-            add_multiple(&mut moved, length, &way);
+            add_multiple(&mut moved, length, &direction);
             (moved[k], left) = (0.0, (1.0 - length) * left);
             factor.remove(k);
         }
 
         let changes: Vec<f64> =
             moved.iter().zip(&support).map(|(new, &at)| new - values[at]).collect();
-        let mut bent = vec![0.0; values.len()];
+        let mut hessian_product = vec![0.0; values.len()];
         support
             .iter()
             .zip(&changes)
-            .for_each(|(&at, &by)| add_multiple(&mut bent, by, &hessian[at]));
-        let bend: f64 = support.iter().zip(&changes).map(|(&at, change)| bent[at] * change).sum();
+            .for_each(|(&at, &by)| add_multiple(&mut hessian_product, by, &hessian[at]));
+        let bend: f64 =
+            support.iter().zip(&changes).map(|(&at, change)| hessian_product[at] * change).sum();
         let gain = inner(&descent, &changes) - 0.5 * bend.abs();
         if gain > 0.0 {
             support.iter().zip(moved).for_each(|(&at, value)| values[at] = value);
-            add_multiple(pulls, -1.0, &bent);
+            add_multiple(negative_gradients, -1.0, &hessian_product);
         }
         Ok(gain.max(0.0))
     }

@@ -1,4 +1,5 @@
-//! The L1 penalty, by proximal Newton steps on a working set of weights.
+//! Minimises ‖w‖₁ + Σᵢ costᵢ · loss(yᵢ, w·xᵢ + b), by proximal Newton steps on a working set of
+//! weights (Friedman, Hastie and Tibshirani, 2010; Yuan, Ho and Lin, 2012).
 //!
 //! The penalty starts high and falls to its true price in stages, so that few weights enter that
 //! must leave again. Each step minimises a quadratic model, through the features' columns
@@ -9,8 +10,9 @@ mod explicit;
 
 use super::loss::{Line, Terms};
 use super::problem::{Intercept, Point, Problem, ensure_finite};
-use super::stopping::{Allowance, Tolerance, largest_change};
+use super::stopping::{ScoreTolerance, Tolerance, largest_change};
 use crate::linalg::{add_multiple, inner, transposed};
+use crate::memory::require;
 use crate::storage::{Matrix, Row};
 use crate::{Context, Convergence, Result, Stop};
 use columns::Model;
@@ -27,7 +29,7 @@ struct Coordinate<'a> {
     output: usize,
     column: Row<'a>,
     /// Of a unit of its magnitude; 0 for a free intercept.
-    price: f64,
+    penalty: f64,
     curvature: f64,
     value: f64,
 }
@@ -43,19 +45,22 @@ pub fn minimise(
     let (columns, ones) = (transposed(matrix, context)?, vec![1.0; matrix.len()]);
     let (terms, size) = (&problem.terms, problem.space.size());
     let is_free = problem.space.intercept == Intercept::Free;
-    let price = |place: usize| f64::from(!is_free || place % size + 1 < size);
+    let penalty = |place: usize| f64::from(!is_free || place % size + 1 < size);
     let (mut best, mut idle, mut gain) = (f64::INFINITY, 0, f64::INFINITY);
     let (mut iterations, mut stage, mut sweeps) = (0, f64::INFINITY, 40);
     // The most that a score was to move in the last step, if that was at the true price.
     let mut moved = f64::INFINITY;
     loop {
         let descent = problem.descent(point, context)?;
-        let sizes = point.weights.iter().enumerate().map(|(at, weight)| price(at) * weight.abs());
+        let sizes = point.weights.iter().enumerate().map(|(at, weight)| penalty(at) * weight.abs());
         let objective = point.totals.loss + sizes.sum::<f64>();
         ensure_finite(objective + inner(&descent, &descent))?;
-        let pulls = descent.iter().enumerate().map(|(at, pull)| price(at) * pull.abs());
-        let steepest = pulls.fold(1.0, f64::max);
-        let gap = objective - lower_bound(terms, point, &descent, steepest, &price);
+        let negative_gradients = descent
+            .iter()
+            .enumerate()
+            .map(|(at, negative_gradient)| penalty(at) * negative_gradient.abs());
+        let steepest = negative_gradients.fold(1.0, f64::max);
+        let gap = objective - lower_bound(terms, point, &descent, steepest, &penalty);
         let enough = tolerance.objective * objective;
         let is_stuck = gain <= 1e-14 * objective;
         idle = if gap < 0.7 * best || !is_stuck || stage > 1.0 { 0 } else { idle + 1 };
@@ -63,14 +68,15 @@ pub fn minimise(
         // Once the gradient is mostly rounding, the model's own estimate is the better one.
         let gap = if idle >= PATIENCE { gap.min(gain) } else { gap };
         // Nothing makes the objective strongly convex, so Newton's step has to tell the error.
-        let allowance = match gap <= enough {
-            true => Some(Allowance::at(problem, point, tolerance.scores, context)?),
+        let score_tolerance = match gap <= enough {
+            true => Some(ScoreTolerance::at(problem, point, tolerance.scores, context)?),
             false => None,
         };
-        let near = allowance
-            .filter(|allowance| moved <= (0.1 * allowance.error).max(1e-15 * problem.terms.unit));
+        let near = score_tolerance.filter(|score_tolerance| {
+            moved <= (0.1 * score_tolerance.error).max(1e-15 * problem.terms.unit)
+        });
         let stops = [
-            (near.is_some(), near.map_or(Stop::Converged, Allowance::stop)),
+            (near.is_some(), near.map_or(Stop::Converged, ScoreTolerance::stop)),
             (idle >= PATIENCE, Stop::Precision),
             (context.out_of_time(), Stop::TimeLimit),
             (iterations == MOST_STEPS, Stop::IterationLimit),
@@ -93,17 +99,18 @@ pub fn minimise(
                 squares += (terms.upper[row] - terms.lower[row]) * x * x;
             });
             let curvature = curvature.max(1e-30 * squares).max(1e-300);
-            let (price, value) = (stage * price(place), point.weights[place]);
-            Coordinate { place, output, column, price, curvature, value }
+            let (penalty, value) = (stage * penalty(place), point.weights[place]);
+            Coordinate { place, output, column, penalty, curvature, value }
         };
-        let places = working_set(&point.weights, &descent, &|place| stage * price(place));
+        let places = working_set(&point.weights, &descent, &|place| stage * penalty(place));
         let mut model = Model::new(terms, point, places.into_iter().map(coordinate).collect());
         // A Hessian costs about a sweep for every four of its rows, and its factor must pay too.
         let count = model.coordinates.len();
         let sweep =
             model.coordinates.iter().map(|own| own.column.values().len() + 20).sum::<usize>();
         let allowed = count / 4 + count.saturating_pow(3) / (30 * sweep.max(1));
-        let fits = 24 * count * count <= context.memory().max(32 << 20);
+        let bytes = 24 * count * count;
+        let fits = bytes <= context.memory().max(32 << 20) && require(bytes, "a Hessian").is_ok();
         if !(fits && allowed <= sweeps) {
             sweeps =
                 sweeps.max(model.minimise(if fits { 2 * allowed } else { usize::MAX }, context)?);
@@ -125,7 +132,7 @@ fn lower_bound(
     point: &Point,
     descent: &[f64],
     steepest: f64,
-    price: &dyn Fn(usize) -> f64,
+    penalty: &dyn Fn(usize) -> f64,
 ) -> f64 {
     let value = terms.dual_value(&point.duals, steepest.recip());
     let sizes: f64 = point.duals.iter().map(|dual| dual.abs()).sum();
@@ -133,15 +140,15 @@ fn lower_bound(
     let discount = |at: usize| {
         descent[at] * point.weights[at] / steepest + (value * descent[at]).abs() / sizes.max(1e-300)
     };
-    value - (0..descent.len()).filter(|&at| price(at) == 0.0).map(discount).sum::<f64>()
+    value - (0..descent.len()).filter(|&at| penalty(at) == 0.0).map(discount).sum::<f64>()
 }
 
 /// The weights that are not zero, and as many again of those that most want to leave zero.
-fn working_set(weights: &[f64], descent: &[f64], price: &dyn Fn(usize) -> f64) -> Vec<usize> {
+fn working_set(weights: &[f64], descent: &[f64], penalty: &dyn Fn(usize) -> f64) -> Vec<usize> {
     let wanting =
-        (0..weights.len()).filter(|&at| weights[at] != 0.0 || descent[at].abs() > price(at));
+        (0..weights.len()).filter(|&at| weights[at] != 0.0 || descent[at].abs() > penalty(at));
     let (mut set, mut entering): (Vec<_>, Vec<_>) =
-        wanting.partition(|&at| weights[at] != 0.0 || price(at) == 0.0);
+        wanting.partition(|&at| weights[at] != 0.0 || penalty(at) == 0.0);
     let room = set.len().max(30);
     if entering.len() > room {
         entering
@@ -165,8 +172,9 @@ fn backtrack(
     let between =
         |own: &Coordinate, length: f64| (1.0 - length) * weights[own.place] + length * own.value;
     let rise = |length: f64| -> f64 {
-        let rise =
-            |own: &Coordinate| own.price * (between(own, length).abs() - weights[own.place].abs());
+        let rise = |own: &Coordinate| {
+            own.penalty * (between(own, length).abs() - weights[own.place].abs())
+        };
         coordinates.iter().map(rise).sum()
     };
     let (gain, loss, mut length) = ((inner(duals, step) - rise(1.0)).max(0.0), totals.loss, 1.0);
