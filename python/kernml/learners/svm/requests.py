@@ -164,12 +164,12 @@ def solve(
 
 def train(asked: Sequence[tuple[Request, KernelValues]], run: Run) -> list[list[Fit]]:
     """The core holds a batch's solutions until it ends, so they get a share of the memory."""
-    size, paths = 1, []
-    if len(asked) > 1:
-        held = max(_solution_bytes(request) for request, _ in asked)
-        size = max(int(run.memory_bytes * _SOLUTIONS_SHARE) // held, 1)
-        held_mb = min(min(size, len(asked)) * held / 2**20, run.memory_mb / 2)
-        run = replace(run, memory_mb=run.memory_mb - held_mb)
+    if len(asked) == 1:
+        return [[Fit(**fields) for fields in svm.train(asked, SCORE_ERROR, run)[0]]]
+    held = max(_solution_bytes(request) for request, _ in asked)
+    size = max(int(run.memory_bytes * _SOLUTIONS_SHARE) // held, 1)
+    held_mb = min(min(size, len(asked)) * held / 2**20, run.memory_mb / 2)
+    run, paths = replace(run, memory_mb=run.memory_mb - held_mb), []
     for first in range(0, len(asked), size):
         part = run.part(first / len(asked), min((first + size) / len(asked), 1))
         # Machines that were found in time are kept, but held-out scores come whole or not at all.
