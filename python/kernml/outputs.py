@@ -129,10 +129,9 @@ class Outputs(Value):
 
 
 def _series(name: str, values: NDArray[Any]) -> pl.Series:
-    is_short = len(values) < 16 and values.dtype == np.float64
-    return (
-        pl.Series(name, values.tolist(), pl.Float64) if is_short else pl.Series(name, values.copy())
-    )
+    if len(values) < 16 and values.dtype == np.float64:
+        return pl.Series(name, values.tolist(), pl.Float64)
+    return pl.Series(name, values.copy())
 
 
 def same_output(a: Any, b: Any) -> bool:

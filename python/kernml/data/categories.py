@@ -120,20 +120,15 @@ def _is_inexact(text: str) -> bool:
 def distinct(values: Floats, levels: pl.Series | None) -> tuple[list[str], Ints]:
     """A column's different values as text, and each row's position among them: -1 for none."""
     known = ~np.isnan(values)
-    found, places = np.unique(values[known], return_inverse=True)
+    codes = np.full(len(values), -1)
+    found, codes[known] = np.unique(values[known], return_inverse=True)
     items = found.tolist() if levels is None else levels.gather(found.astype(np.int64)).to_list()
-    return _merged([*map(spelled, with_checkpoints(items))], _with_nulls(places, known))
+    return _merged([*map(spelled, with_checkpoints(items))], codes)
 
 
 def categories_in(values: Floats, levels: pl.Series | None) -> tuple[str, ...]:
     """A training column's categories, sorted. A blank is none, as a file makes a null of it."""
     return tuple(sorted(filter(str.strip, distinct(values, levels)[0])))
-
-
-def _with_nulls(places: Ints, known: np.typing.NDArray[np.bool_]) -> Ints:
-    codes = np.full(len(known), -1)
-    codes[known] = places
-    return codes
 
 
 def _merged(texts: list[str], codes: Ints) -> tuple[list[str], Ints]:

@@ -9,7 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from kernml.data import foreign
-from kernml.data.per_row import per_row
+from kernml.data.per_row import as_list, per_row
+from kernml.splits import by_first_appearance
 
 _BEYOND_CHANCE = 8
 """Nameless numbers are a column's copy only if this many rows differ from the commonest value."""
@@ -22,9 +23,7 @@ def copied_columns(columns: Sequence[pl.Series], given: Mapping[str, Any]) -> di
     named = {column.name: column for column in columns}
     for role, whole in given.items():
         for name, part in _parts(whole):
-            if not (
-                columns and len(part) == len(columns[0]) and (values := _plain(part)) is not None
-            ):
+            if not columns or len(part) != len(columns[0]) or (values := _plain(part)) is None:
                 continue
             if name in named:
                 if _equal(named[name], values):
@@ -64,7 +63,7 @@ def _plain(values: Any) -> NDArray[Any] | None:
         return None
     if isinstance(column, np.ndarray) and column.dtype.kind != "U":
         return column.astype(np.float64)
-    items = column.tolist() if isinstance(column, np.ndarray) else column
+    items = as_list(column)
     if all(item is None or isinstance(item, int | float) for item in items):
         return np.array(items, np.float64)
     return np.fromiter(items, object, len(items))
@@ -72,29 +71,23 @@ def _plain(values: Any) -> NDArray[Any] | None:
 
 def _equal(column: pl.Series, values: NDArray[Any]) -> bool:
     for rows in (_FIRST_ROWS, len(values)):
-        own = _plain(column.slice(0, rows))
-        if (
-            own is None
-            or not ((own == values[:rows]) | (_is_gap(own) & _is_gap(values[:rows]))).all()
-        ):
+        own, given = _plain(column.slice(0, rows)), values[:rows]
+        if own is None or not ((own == given) | (_is_gap(own) & _is_gap(given))).all():
             return False
     return True
 
 
 def _is_gap(values: NDArray[Any]) -> Any:
-    return (
-        np.array([it is None for it in values], bool)
-        if values.dtype == object
-        else np.isnan(values)
-    )
+    if values.dtype == object:
+        return np.array([it is None for it in values], bool)
+    return np.isnan(values)
 
 
 def _codes(values: NDArray[Any]) -> NDArray[Any]:
     """A number for each different value; in their order, if they are numbers."""
     if values.dtype != object:
         return np.unique(values, return_inverse=True)[1]
-    places: dict[str, int] = {}
-    return np.array([places.setdefault(repr(item), len(places)) for item in values])
+    return by_first_appearance(tuple(map(repr, values)))
 
 
 def _is_telling(values: NDArray[Any], role: str) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kernml.checks import counted, listed
 from kernml.data import editing, foreign, inputs, summaries, targets
 from kernml.data.labels import Classes, Labels, LabelSets
-from kernml.data.per_row import as_series, checked_weights, per_row, taken
+from kernml.data.per_row import as_list, as_series, checked_weights, per_row, taken
 from kernml.data.rows import Rows
 from kernml.data.sequences import Sequences, checked_strings
 from kernml.data.vectors import Columns, Vectors, columnar
@@ -39,8 +39,9 @@ class Dataset(Value):
     attributes: Mapping[str, Any] = field(default_factory=lambda: _NO_ATTRIBUTES)
 
     def validate(self) -> None:
-        for name, column in self._per_row().items():
-            if len(column) != len(self):
+        standard = ((name, self.__dict__[name]) for name in _PER_ROW)
+        for name, column in (*self.attributes.items(), *standard):
+            if column is not None and len(column) != len(self):
                 raise ValueError(f"dataset: {name} has {len(column)} values for {len(self)} rows")
 
     def __len__(self) -> int:
@@ -176,7 +177,7 @@ class Dataset(Value):
         names = targets.as_classes(self.classes or (), self.positive, classes.labels, who)
         if all(repr(old) == repr(new) for old, new in names.items()):
             return self
-        old = self.target if isinstance(self.target, tuple) else self.target.tolist()
+        old = as_list(self.target)
         if self.is_multi_label:
             new: list[Any] = [row and [names[label] for label in row] for row in old]
         else:
@@ -233,8 +234,7 @@ class Dataset(Value):
 
     def target_objects(self, who: str) -> tuple[Any, ...]:
         """The target as Python values of any kind, or an error if one is missing."""
-        target = targets.complete(self.target, who)
-        return target if isinstance(target, tuple) else tuple(target.tolist())
+        return tuple(as_list(targets.complete(self.target, who)))
 
     def __repr__(self) -> str:
         return summaries.as_text(*self._summary())
@@ -260,10 +260,6 @@ class Dataset(Value):
     def _whole_target(self) -> Any:
         whole = self.__dict__.get(_WHOLE)
         return self.target if whole is None else whole
-
-    def _per_row(self) -> dict[str, Any]:
-        columns = {name: self.__dict__[name] for name in _PER_ROW}
-        return {**self.attributes, **{name: it for name, it in columns.items() if it is not None}}
 
     def _with(self, changes: dict[str, Any]) -> "Dataset":
         """`replace` for parts that are already frozen and checked; folds call it very often."""
@@ -342,11 +338,10 @@ def dataset(
         return of_rows(rows, positive=positive, **columns)
     if positive is None:
         positive = (x if target is None else x.with_target(target)).positive
-    rows = (
-        editing.without_copies(x.rows, columns)
-        if features is None
-        else x.keep_features(features).rows
-    )
+    if features is None:
+        rows = editing.without_copies(x.rows, columns)
+    else:
+        rows = x.keep_features(features).rows
     columns = {name: getattr(x, name) if it is None else it for name, it in columns.items()}
     made = of_rows(rows, positive=positive, **columns)
     # As an edit, so that a chain's steps are still refitted in any folds drawn from it.
@@ -354,15 +349,11 @@ def dataset(
     return (x if rows is x.rows else x.with_rows(rows))._with({**changes, _WHOLE: None})
 
 
-def as_dataset(rows: object) -> Dataset:
+def as_dataset(rows: Any) -> Dataset:
     """What a verb makes of its rows: a dataset as it is, strings as sequences, or `dataset`."""
     if isinstance(rows, Dataset):
         return rows
-    flat = (
-        rows
-        if isinstance(rows, list | tuple | np.ndarray) and getattr(rows, "ndim", 1) == 1
-        else ()
-    )
-    if len(flat) and isinstance(flat[0], str):
-        return of_rows(Sequences(strings=checked_strings(list(flat), "sequences")))
+    flat = isinstance(rows, list | tuple | np.ndarray) and getattr(rows, "ndim", 1) == 1
+    if flat and len(rows) and isinstance(rows[0], str):
+        return of_rows(Sequences(strings=checked_strings(list(rows), "sequences")))
     return dataset(rows)

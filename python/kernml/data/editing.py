@@ -11,7 +11,7 @@ from kernml._core.storage import Matrix
 from kernml.checks import listed
 from kernml.data.copies import copied_columns, names_in
 from kernml.data.frames import selected
-from kernml.data.per_row import PerRow
+from kernml.data.per_row import PerRow, as_list
 from kernml.data.rows import Rows
 from kernml.data.table import Table, levels_of, with_levels
 from kernml.data.vectors import Columns, Features, Vectors
@@ -97,7 +97,7 @@ def row_numbers(rows: Any, count: int, ids: PerRow | None, who: str) -> Ints:
     if ids is None or not len(array) or not isinstance(array[0], str):
         return _positions(array, count, who, "row")
     places: dict[Any, list[int]] = {}
-    for row, name in enumerate(ids if isinstance(ids, tuple) else ids.tolist()):
+    for row, name in enumerate(as_list(ids)):
         places.setdefault(name, []).append(row)
     if unknown := [name for name in array.tolist() if name not in places]:
         raise ValueError(f"{who}: no row has the id {listed(unknown)}")
@@ -107,7 +107,7 @@ def row_numbers(rows: Any, count: int, ids: PerRow | None, who: str) -> Ints:
 def by_id(values: Mapping[Any, Any], ids: PerRow | None, who: str) -> list[Any]:
     if ids is None:
         raise ValueError(f"{who}: values given by id need rows that have ids")
-    names = ids if isinstance(ids, tuple) else ids.tolist()
+    names = as_list(ids)
     if lacking := [name for name in names if name not in values]:
         raise ValueError(f"{who}: there is no label for the id {listed(lacking)}")
     return [values[name] for name in names]
@@ -115,7 +115,7 @@ def by_id(values: Mapping[Any, Any], ids: PerRow | None, who: str) -> list[Any]:
 
 def id_order(ids: PerRow, wanted: PerRow, who: str, sides: tuple[str, str]) -> Ints:
     """The row of `ids` that has each of `wanted`. `sides` names the owners of those and these."""
-    given, order = ([*it] if isinstance(it, tuple) else it.tolist() for it in (ids, wanted))
+    given, order = as_list(ids), as_list(wanted)
     if given == order:
         return np.arange(len(order))
     rows, both = {name: row for row, name in enumerate(given)}, " and ".join(sides)
@@ -126,8 +126,11 @@ def id_order(ids: PerRow, wanted: PerRow, who: str, sides: tuple[str, str]) -> I
     return np.array([rows[name] for name in order], np.int64)
 
 
-def columns_named(features: Features, chosen: list[Any], who: str) -> tuple[Ints, list[str]]:
+def columns_named(rows: Columns, chosen: list[Any], who: str) -> tuple[Ints, list[str]]:
     """The chosen features' columns and names. A sparse file's absent ones are column -1."""
+    features = rows.features
+    if len(chosen) == 1 and isinstance(chosen[0], pl.Expr):
+        chosen = selected(rows.take(np.arange(0)).to_frame(), chosen[0])
     if not any(isinstance(item, str) for item in chosen):
         seen = features.unpacked()
         positions = _positions(chosen, seen.width, who, "feature")
@@ -143,15 +146,8 @@ def columns_named(features: Features, chosen: list[Any], who: str) -> tuple[Ints
     return np.array([columns.get(name, -1) for name in chosen], np.int64), chosen
 
 
-def _expanded(rows: Columns, chosen: list[Any]) -> list[Any]:
-    """A polars selector as the names that it matches."""
-    if len(chosen) != 1 or not isinstance(chosen[0], pl.Expr):
-        return chosen
-    return selected(rows.take(np.arange(0)).to_frame(), chosen[0])
-
-
 def kept(rows: Columns, chosen: list[Any]) -> Columns:
-    columns, names = columns_named(rows.features, _expanded(rows, chosen), "keep_features")
+    columns, names = columns_named(rows, chosen, "keep_features")
     if len(set(names)) < len(names):
         twice = next(name for at, name in enumerate(names) if names.index(name) < at)
         raise ValueError(f"keep_features: the feature {twice!r} is given twice")
@@ -162,7 +158,7 @@ def kept(rows: Columns, chosen: list[Any]) -> Columns:
 
 
 def dropped(rows: Columns, chosen: list[Any]) -> Columns:
-    gone = columns_named(rows.features, _expanded(rows, chosen), "drop_features")[0]
+    gone = columns_named(rows, chosen, "drop_features")[0]
     columns = np.setdiff1d(np.arange(rows.features.width), gone)
     return rows.select(columns, rows.features.take(columns))
 

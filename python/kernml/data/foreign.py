@@ -4,7 +4,7 @@ import contextlib
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Integral, Real
@@ -99,9 +99,14 @@ def _with_numbers(columns: Any) -> Imported:
 def of_columns(columns: Iterable[tuple[Any, Any]]) -> Imported:
     typed: Typed = {}
     series = [series_of(str(name), values, typed) for name, values in columns]
-    if twice := [name for name, count in Counter(it.name for it in series).items() if count > 1]:
-        raise ValueError(f"dataset: more than one column is named {listed(twice)}")
+    require_distinct([column.name for column in series])
     return replace(_with_index(pl.DataFrame(series)), typed=typed)
+
+
+def require_distinct(names: Sequence[str]) -> None:
+    if len(set(names)) < len(names):
+        twice = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(f"dataset: more than one column is named {listed(twice)}")
 
 
 def series_of(name: str, values: Any, typed: Typed) -> pl.Series:

@@ -1,6 +1,5 @@
 """A frame's columns as a dataset's features, target and other parts."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,23 +11,22 @@ from kernml import forks
 from kernml._core.storage import Matrix
 from kernml.checks import listed
 from kernml.data.copies import copied_columns
-from kernml.data.foreign import Frame, Imported, as_codes, decoded, nameless
+from kernml.data.foreign import Frame, Imported, as_codes, decoded, nameless, require_distinct
 from kernml.data.provenance import Provenance
 from kernml.data.rows import Rows
 from kernml.data.table import with_levels
-from kernml.data.vectors import NULL, PARALLEL_VALUES, Columns, Features, Vectors
+from kernml.data.vectors import NULL, Columns, Features, Vectors
 from kernml.data.views import Views
 from kernml.run import checkpoint, current_run, in_threads
 from kernml.values import Floats, FrozenMap
 
+_PARALLEL_VALUES = 1 << 19
 _BLOCK_ROWS = 1 << 14
 """Enough to repay the calls for each column, and few enough to stay in the cache."""
 
 
 def named_features(names: Sequence[str]) -> Features:
-    if len(set(names)) < len(names):
-        twice = [name for name, count in Counter(names).items() if count > 1]
-        raise ValueError(f"dataset: more than one column is named {listed(twice)}")
+    require_distinct(names)
     return Features(width=len(names), names=tuple(names))
 
 
@@ -150,7 +148,7 @@ def columns_of(
     names: list[str] = []
     levels: list[pl.Series | None] = []
     embeddings: dict[str, int] = {}
-    is_long = height * len(columns) >= PARALLEL_VALUES
+    is_long = height * len(columns) >= _PARALLEL_VALUES
     if is_long and not all(_is_number(series.dtype) for series in columns):
         encoded = in_threads(_encoded, columns, current_run().threads)
     else:
@@ -180,9 +178,8 @@ def _blocks(parts: Sequence[pl.Series | Floats], height: int, width: int) -> Ite
         count, column = min(height - start, _BLOCK_ROWS), 0
         for part in parts:
             if isinstance(part, pl.Series):
-                buffer[column, :count] = _numbers(
-                    part if count == height else part.slice(start, count)
-                )
+                piece = part if count == height else part.slice(start, count)
+                buffer[column, :count] = _numbers(piece)
                 column += 1
             else:
                 buffer[column : column + len(part), :count] = part[:, start : start + count]

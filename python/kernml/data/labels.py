@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kernml._core import require_memory
 from kernml.checks import listed
-from kernml.data.per_row import MOST_WEIGHT
+from kernml.data.per_row import MOST_WEIGHT, as_list
 from kernml.run import with_checkpoints
 from kernml.values import SURELY_FITS, Floats, Ints, Label, Value, record
 
@@ -112,10 +112,8 @@ class Labels(Value):
                 return np.asarray(totals.sum() / (len(totals) * totals), np.float64)
         given, labels = class_weight or {}, self.classes.labels
         if (unknown := set(given) - set(labels)) and not set(labels) <= set(given):
-            whole = self.whole_target
-            if unknown := unknown.difference(
-                whole.tolist() if hasattr(whole, "tolist") else whole or ()
-            ):
+            whole = () if self.whole_target is None else as_list(self.whole_target)
+            if unknown := unknown.difference(whole):
                 raise ValueError(
                     f"class_weight has {listed(sorted(unknown, key=repr))}, "
                     f"which is not among the classes {listed(labels)}"

@@ -75,9 +75,9 @@ def _from_array(array: NDArray[Any], name: str, opaque: bool) -> PerRow:
             return array.astype(np.float64, copy=False)
         if kind == "M":
             return tuple(array.astype("datetime64[us]").tolist())
-        return (
-            array if kind in "buU" else _from_objects(array.tolist(), name, opaque and kind != "S")
-        )
+        if kind in "buU":
+            return array
+        return _from_objects(array.tolist(), name, opaque and kind != "S")
     if opaque and array.ndim:
         return tuple(frozen(array))
     if array.ndim == 2 and array.shape[1] == 1:
@@ -116,10 +116,8 @@ def _from_series(series: pl.Series, name: str, opaque: bool) -> PerRow:
         return _from_array(series.to_numpy(), name, opaque)
     if name == "target" and not opaque and dtype == pl.Struct and not series.has_nulls():
         return _converted(series.struct.unnest(), name, opaque)
-    is_long_text = (
-        dtype in (pl.String, pl.Enum) and len(series) > _FEW_ROWS and not series.has_nulls()
-    )
-    if is_long_text and name in ("target", "groups"):
+    is_long_text = dtype in (pl.String, pl.Enum) and len(series) > _FEW_ROWS
+    if is_long_text and name in ("target", "groups") and not series.has_nulls():
         codes, levels = foreign.as_codes(series)
         if (longest := max(map(len, texts := levels.to_list()))) <= _SHORT_TEXT:
             return np.array(texts, f"U{max(longest, 1)}").take(codes.to_numpy())
@@ -158,7 +156,8 @@ def _from_objects(items: list[Any], name: str, opaque: bool) -> PerRow:
     if not opaque and kinds - {type(None)} == {Decimal}:
         items = _from_decimals(items, name)
         kinds = set(map(type, items))
-    if kinds == {int, float} and name in ("ids", "groups") and _has_long_integers(items):
+    long_integers = (type(item) is int and abs(item) >= LARGEST_EXACT for item in items)
+    if kinds == {int, float} and name in ("ids", "groups") and any(long_integers):
         return tuple(items)
     if kinds == {int} and not -(2**63) <= min(items) <= max(items) < 2**63:
         return np.array(items, np.uint64) if 0 <= min(items) <= max(items) < 2**64 else tuple(items)
@@ -173,15 +172,16 @@ def _from_objects(items: list[Any], name: str, opaque: bool) -> PerRow:
     return tuple(items) if opaque else tuple(map(_immutable, items))
 
 
-def _has_long_integers(items: list[Any]) -> bool:
-    return any(type(item) is int and abs(item) >= LARGEST_EXACT for item in items)
-
-
 def _immutable(item: Any) -> Any:
     if not isinstance(item, _COLLECTIONS):
         return item.item() if isinstance(item, np.generic) else item
     parts = tuple(map(_immutable, item))
     return tuple(sorted(parts, key=repr)) if isinstance(item, set | frozenset) else parts
+
+
+def as_list(column: PerRow) -> list[Any]:
+    """The values as Python's own."""
+    return list(column) if isinstance(column, tuple) else column.tolist()
 
 
 def taken(column: PerRow, rows: Ints) -> PerRow:

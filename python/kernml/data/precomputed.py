@@ -192,25 +192,21 @@ def _gram(values: Floats, diagonal: Floats | None) -> Precomputed:
         except ValueError as error:
             advice = "for new rows, give against=training_data"
             raise ValueError(f"precomputed: {error}; {advice}") from None
-    _refuse_distances(values)
+    largest = largest_magnitude(values)
+    # Of kernels, only one that is 0 everywhere has a diagonal of zeros.
+    if largest and largest_magnitude(values.diagonal()) <= _ROUNDING * largest:
+        raise ValueError(
+            "precomputed: the diagonal is 0, as in a matrix of distances, so this is no kernel; "
+            "for distances d give np.exp(-gamma * d**2), and for similarities fill in the diagonal"
+        )
     return Precomputed(
         matrix=matrix,
         items=np.arange(size),
         diagonal=values.diagonal().copy(),
         origin=f"{digest:016x}",
         size=size,
-        largest=largest_magnitude(values),
+        largest=largest,
     )
-
-
-def _refuse_distances(values: Floats) -> None:
-    """Of kernels, only one that is 0 everywhere has a diagonal of zeros."""
-    largest = largest_magnitude(values)
-    if largest and largest_magnitude(values.diagonal()) <= _ROUNDING * largest:
-        raise ValueError(
-            "precomputed: the diagonal is 0, as in a matrix of distances, so this is no kernel; "
-            "for distances d give np.exp(-gamma * d**2), and for similarities fill in the diagonal"
-        )
 
 
 def _new_rows(values: Floats, against: Dataset, diagonal: Floats | None) -> Precomputed:

@@ -2,9 +2,6 @@
 
 from dataclasses import field, replace
 
-import numpy as np
-from numpy.typing import NDArray
-
 from kernml._core.storage import Matrix
 from kernml.values import FrozenMap, Ints, Value, record
 
@@ -32,10 +29,3 @@ class Provenance(Value):
         moved = enumerate(sources.tolist() if self.typed else ())
         typed = {at: self.typed[source] for at, source in moved if source in self.typed}
         return replace(self, present=present, typed=FrozenMap(typed))
-
-    def absent(self, matrix: Matrix) -> NDArray[np.bool_]:
-        """Rows by columns of dict rows' `matrix`: whether the row lacked the key."""
-        starts, columns, _ = (matrix if self.present is None else self.present).to_sparse()
-        absent = np.ones((len(matrix), matrix.width), bool)
-        absent[np.repeat(np.arange(len(matrix)), np.diff(starts)), columns] = False
-        return absent

@@ -58,11 +58,9 @@ T = TypeVar("T", bound=_Takes)
 def without_zero_weights(rows: T, weights: Floats) -> tuple[T, Floats, Ints]:
     """The rows that count, their weights, and their numbers among all."""
     kept = np.flatnonzero(weights)
-    return (
-        (rows, weights, kept)
-        if len(kept) == len(weights)
-        else (rows.take(kept), weights[kept], kept)
-    )
+    if len(kept) == len(weights):
+        return rows, weights, kept
+    return rows.take(kept), weights[kept], kept
 
 
 class Rows(Value, ABC):

@@ -34,6 +34,11 @@ def number_in(text: str) -> float | None:
     return float(text) if _NUMBER.fullmatch(text) else _BOOLEANS.get(text)
 
 
+def is_word(text: str) -> bool:
+    """Whether a text shows that its column is not numbers."""
+    return text.isalpha() or number_in(text) is None
+
+
 def readings(text: str) -> list[Hashable]:
     """The values that a text may be read as: none for a word, and two for a date that may have
     its day or its month first, in that order."""

@@ -10,7 +10,7 @@ import polars as pl
 from kernml._core.storage import Matrix
 from kernml.checks import listed
 from kernml.data.magnitude import mean_and_deviation
-from kernml.data.per_row import PerRow
+from kernml.data.per_row import PerRow, as_list
 from kernml.data.rows import without_zero_weights
 from kernml.data.table import coded_columns
 from kernml.data.targets import classes_of, is_multi_label
@@ -95,7 +95,7 @@ def of_target(target: PerRow, positive: Label | None) -> str:
         return f"lists of {len(classes):,} labels: {listed(classes)}"
     if len(classes) > 2 * _SHOWN and not isinstance(classes[0], str):
         return f"{len(classes):,} different numbers from {classes[0]:g} to {classes[-1]:g}"
-    counts: Counter[Any] = Counter(target if isinstance(target, tuple) else target.tolist())
+    counts = Counter(as_list(target))
     shown = [f"{label!r:.40} ({counts[label]:,})" for label in classes[:_SHOWN]]
     shown += ["..."] * (len(classes) > _SHOWN)
     if missing := len(target) - sum(counts[label] for label in classes):

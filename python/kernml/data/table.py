@@ -1,20 +1,18 @@
 """Rows with columns that are not numbers: categories, dates and the like."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from kernml._core.storage import Matrix
 from kernml.data.rows import RowError, Rows
-from kernml.data.spellings import number_in
+from kernml.data.spellings import is_word, number_in
 from kernml.data.vectors import NULL, Columns, Features, Vectors
 from kernml.run import with_checkpoints
 from kernml.values import Floats, Ints, record
-
-_SHARED = ("matrix", "features", "provenance")
 
 
 @record
@@ -34,9 +32,6 @@ class Table(Columns):
     def select(self, sources: Ints, features: Features) -> Columns:
         levels = [None if source < 0 else self.levels[source] for source in sources]
         return with_levels(super().select(sources, features), levels)
-
-    def column(self, column: int) -> Floats:
-        return self.matrix.columns(np.array([column])).to_dense()[:, 0]
 
     def as_numbers(self, columns: Iterable[int] | None = None) -> Columns:
         coded, levels, found = coded_columns(self), list(self.levels), {}
@@ -68,12 +63,10 @@ class Table(Columns):
         return f"{super().summary()} ({kinds})"
 
     def to_frame(self) -> pl.DataFrame:
-        return pl.DataFrame(
-            [
-                codes if levels is None else levels.gather(codes.cast(pl.Int64)).alias(codes.name)
-                for codes, levels in zip(super().to_frame(), self.levels, strict=True)
-            ]
-        )
+        columns = super().to_frame().get_columns()
+        for at, levels in coded_columns(self).items():
+            columns[at] = levels.gather(columns[at].cast(pl.Int64)).alias(columns[at].name)
+        return pl.DataFrame(columns)
 
     def to_numpy(self) -> Floats:
         column = next(iter(coded_columns(self)))
@@ -110,8 +103,7 @@ def _complaint(values: pl.Series) -> tuple[str, int, str]:
         return kind, 0, f" is {values[0]}); {fix}"
     # Not polars' string methods, which hang in a forked child.
     texts = values.to_list()
-    is_word = {text: text.isalpha() or number_in(text) is None for text in set(texts)}
-    words = np.array([*map(is_word.__getitem__, texts)])
+    words = np.array([*map(functools.cache(is_word), texts)])
     at = int(words.argmax())
     fix = "; add OneHot() to a chain first for categories, or use sequences() for strings"
     if 2 * words.sum() < len(words):
@@ -131,7 +123,7 @@ def levels_of(rows: Columns) -> tuple[pl.Series | None, ...]:
 
 def with_levels(rows: Columns, levels: list[pl.Series | None]) -> Columns:
     """A table, or vectors if every column is numbers."""
-    shared: dict[str, Any] = {name: getattr(rows, name) for name in _SHARED}
+    matrix, features, provenance = rows.matrix, rows.features, rows.provenance
     if all(series is None for series in levels):
-        return Vectors(**shared)
-    return Table(**shared, levels=tuple(levels))
+        return Vectors(matrix=matrix, features=features, provenance=provenance)
+    return Table(matrix=matrix, features=features, provenance=provenance, levels=tuple(levels))

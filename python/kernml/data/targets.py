@@ -10,7 +10,7 @@ from kernml.checks import listed
 from kernml.data.categories import Categories
 from kernml.data.labels import Classes, Labels, LabelSets, require_table
 from kernml.data.per_row import PerRow, first_missing, per_row
-from kernml.data.spellings import number_in, spelled
+from kernml.data.spellings import is_word, number_in, spelled
 from kernml.values import Floats, Label
 
 _MOST_FRACTIONAL_CLASSES = 20
@@ -38,22 +38,23 @@ def complete(target: PerRow | None, who: str) -> PerRow:
     return target
 
 
-def _plain(target: PerRow, who: str) -> NDArray[Any]:
-    if isinstance(target, tuple):
-        if is_multi_label(target):
-            raise ValueError(
-                f"{who} needs one target value a row, got lists such as {list(target[0])!r:.60}; "
-                "for several labels a row, wrap a classifier in OneVsRest()"
-            )
-        column = per_row(target, "target", len(target), opaque=True)
-        if isinstance(column, np.ndarray):
-            return column
-        row = next((row for row, item in enumerate(target) if type(item) is not type(target[0])), 0)
-        raise TypeError(
-            f"{who}: the target must be all numbers, all Booleans or all short text, "
-            f"got {target[row]!r:.60} in row {row}"
+def _plain(target: PerRow | None, who: str) -> NDArray[Any]:
+    """The `complete` target as an array."""
+    if isinstance(target := complete(target, who), np.ndarray):
+        return target
+    if is_multi_label(target):
+        raise ValueError(
+            f"{who} needs one target value a row, got lists such as {list(target[0])!r:.60}; "
+            "for several labels a row, wrap a classifier in OneVsRest()"
         )
-    return target
+    column = per_row(target, "target", len(target), opaque=True)
+    if isinstance(column, np.ndarray):
+        return column
+    row = next((row for row, item in enumerate(target) if type(item) is not type(target[0])), 0)
+    raise TypeError(
+        f"{who}: the target must be all numbers, all Booleans or all short text, "
+        f"got {target[row]!r:.60} in row {row}"
+    )
 
 
 def _finite(numbers: NDArray[Any], who: str) -> None:
@@ -63,10 +64,10 @@ def _finite(numbers: NDArray[Any], who: str) -> None:
 
 
 def as_values(target: PerRow | None, who: str) -> Floats:
-    column = _plain(complete(target, who), who)
+    column = _plain(target, who)
     if column.dtype.kind == "U":
         texts = column.tolist()
-        row = next((row for row, text in enumerate(texts) if not _is_number(text)), 0)
+        row = next((row for row, text in enumerate(texts) if is_word(text)), 0)
         raise ValueError(
             f"{who} needs numbers as its target, got the text {texts[row]!r:.60} in row {row}; "
             "for classes use a classifier such as SVM()"
@@ -74,14 +75,6 @@ def as_values(target: PerRow | None, who: str) -> Floats:
     values = column.astype(np.float64, copy=False)
     _finite(values, who)
     return values
-
-
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
 
 
 def as_labels(
@@ -92,7 +85,7 @@ def as_labels(
     positive: Label | None = None,
     whole_target: PerRow | None = None,
 ) -> Labels:
-    column = _plain(complete(target, who), who)
+    column = _plain(target, who)
     labels = _distinct(column if weights is None else column[weights > 0])
     if column.dtype.kind == "f":
         _finite(column, who)
@@ -151,7 +144,7 @@ def classes_of(target: PerRow | None) -> tuple[Label, ...] | None:
     if target is None:
         return None
     if isinstance(target, np.ndarray):
-        return tuple(label for label in _distinct(target[target == target]).tolist())
+        return tuple(_distinct(target[target == target]).tolist())
     items = [item for item in target if item is not None]
     if is_multi_label(target):
         items = [label for labels in items for label in labels]

@@ -13,22 +13,16 @@ from kernml._core.storage import Matrix
 from kernml.checks import listed
 from kernml.data.provenance import Provenance
 from kernml.data.rows import RowError, Rows
-from kernml.run import Run, current_run, with_checkpoints
+from kernml.run import Run, with_checkpoints
 from kernml.values import Floats, FrozenMap, Ints, Value, record
 
 _NULL_BITS = 0x7FF8_0000_6E75_6C6C
 NULL = float(np.array(_NULL_BITS).view(np.float64))
 """The NaN that stands for a null, so that messages and frames can tell the two apart."""
-PARALLEL_VALUES = 1 << 19
 
 
 def is_null(values: Any) -> Any:
     return np.asarray(values, np.float64).view(np.int64) == _NULL_BITS
-
-
-def copy_threads(values: int) -> int:
-    """How many threads it pays to copy this many values with."""
-    return 1 if values < PARALLEL_VALUES else current_run().threads
 
 
 @record
@@ -80,9 +74,9 @@ class Features(Value):
 
     @property
     def by_position(self) -> bool:
-        return (
-            not self.absent_is_zero if self.packed else self.names is None and not self.is_numbered
-        )
+        if self.packed:
+            return not self.absent_is_zero
+        return self.names is None and not self.is_numbered
 
     def name(self, column: int) -> str:
         """A column's name, or its position if it has none."""
@@ -133,14 +127,14 @@ class Features(Value):
         wide[..., self.all_numbers() - (seen.first or 0)] = values
         return wide
 
-    def align(self, rows: Rows, who: str, keep_unseen: bool = False) -> Matrix:
-        """New rows as finite numbers in these columns. With `keep_unseen`, features of a sparse
-        file that these lack follow as further columns, since they count in a distance."""
-        return numeric(self.arrange(rows, who, keep_unseen).as_numbers(), who).matrix
+    def align(self, rows: Rows, who: str) -> Matrix:
+        """New rows as finite numbers in these columns."""
+        return numeric(self.arrange(rows, who).as_numbers(), who).matrix
 
     def arrange(self, rows: Rows, who: str, keep_unseen: bool = False) -> "Columns":
-        """`align` for transforms that take categories and nulls."""
-        new = rows if isinstance(rows, Columns) else numeric(rows, who)
+        """`align`, with categories and nulls left in. With `keep_unseen`, features of a sparse
+        file that these lack follow as further columns, since they count in a distance."""
+        new = columnar(rows, who)
         if new.provenance is None or not new.provenance.from_dicts:
             return self._lined_up(new, who, keep_unseen)
         has_names = new.features.names is not None
@@ -269,6 +263,9 @@ class Columns(Rows):
         provenance = None if self.provenance is None else self.provenance.select(sources)
         return Vectors(matrix=matrix, features=features, provenance=provenance)
 
+    def column(self, column: int) -> Floats:
+        return self.matrix.columns(np.array([column])).to_dense()[:, 0]
+
     def as_numbers(self, columns: Iterable[int] | None = None) -> "Columns":
         """These rows with numbers for each column of text, or each of `columns`, that is all
         numbers and nulls."""
@@ -282,7 +279,11 @@ class Columns(Rows):
     def absent(self) -> NDArray[np.bool_]:
         """Of dict rows, rows by columns: whether the row lacked the key."""
         assert self.provenance is not None
-        return self.provenance.absent(self.matrix)
+        present = self.matrix if self.provenance.present is None else self.provenance.present
+        starts, columns, _ = present.to_sparse()
+        absent = np.ones((len(self), self.matrix.width), bool)
+        absent[np.repeat(np.arange(len(self)), np.diff(starts)), columns] = False
+        return absent
 
     def with_absent_as_null(self) -> Self:
         """Dict rows as a frame would hold them."""

@@ -9,6 +9,7 @@ from kernml import forks
 from kernml.checks import listed
 from kernml.data.rows import RowError
 from kernml.protocol import Model
+from kernml.protocol.learner import inner_models
 from kernml.run import RunOptions
 
 
@@ -78,7 +79,7 @@ def _usual_type(model: Model[Any], column: str, options: RunOptions) -> pl.DataT
         return pl.Float64()
     if model.task == "one_class":
         return pl.Boolean()
-    while isinstance(inner := getattr(model, "final", getattr(model, "model", None)), Model):
-        if (blank := _of_no_rows(model := inner, options)) is not None:
+    for inner in inner_models(model):
+        if (blank := _of_no_rows(inner, options)) is not None:
             return blank.schema[column]
     return None

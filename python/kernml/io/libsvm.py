@@ -27,6 +27,7 @@ from kernml.learners.expansion import Expansion
 from kernml.learners.svm.models import KernelModel, OneClassModel, SVMModel
 from kernml.meta.wrappers.calibrated import CalibratedModel
 from kernml.protocol import Model
+from kernml.protocol.learner import inner_models
 from kernml.run import Run, running
 from kernml.selection.search import SearchModel
 from kernml.values import Floats, Ints
@@ -251,12 +252,9 @@ def write_libsvm_model(model: Model[Any], path: PathLike) -> None:
     Features that are not numbered are written by position, from 1.
     """
     path = files.as_path(path, "write_libsvm_model")
-    while isinstance(model, SearchModel):
-        model = model.model
-    calibrated = model if isinstance(model, CalibratedModel) else None
-    machine = model if calibrated is None else calibrated.model
-    while isinstance(machine, SearchModel):
-        machine = machine.model
+    layers = [it for it in (model, *inner_models(model)) if not isinstance(it, SearchModel)]
+    calibrated = layers[0] if isinstance(layers[0], CalibratedModel) else None
+    machine = layers[0 if calibrated is None else 1]
     if not isinstance(machine, KernelModel) or (calibrated and calibrated.form == "classes"):
         hint = "; its .final is one, for rows that you transform first" * hasattr(machine, "final")
         raise TypeError(

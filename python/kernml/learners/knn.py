@@ -176,6 +176,8 @@ class KNN(Learner[KNNModel, ClassScores]):
     kernel: Kernel = field(default_factory=Linear)
     rule: Literal["vote", "similarity"] = "vote"
 
+    ties_need_models = True
+
     def validate(self) -> None:
         checks.whole(self, "k")
         checks.instance(self, "kernel", Kernel, "a kernel such as Gaussian()")

@@ -25,7 +25,7 @@ from kernml.run import Run
 from kernml.scores import ClassScores, RegressionScores
 from kernml.selection import planner
 from kernml.selection.chains import Chain, ChainModel, TransformChain
-from kernml.selection.folds import FoldsLike, as_folds, split, trainable_splits
+from kernml.selection.folds import FoldsLike, HasFolds, split, trainable_splits
 from kernml.selection.prefixes import Outcomes
 from kernml.selection.search import TRIALS_TIME, SearchModel, check_metric, refitted
 from kernml.selection.trials import Trials, default_metric
@@ -73,14 +73,9 @@ class _Plan(NamedTuple):
     scales: tuple[float, ...] = (1.0,)
 
 
-class _Auto(Learner[SearchModel[ChainModel[M, S], S], S], Generic[M, S]):
+class _Auto(HasFolds, Learner[SearchModel[ChainModel[M, S], S], S], Generic[M, S]):
     strategy: str
-    folds: FoldsLike
     metric: str | Metric | None
-
-    def __post_init__(self) -> None:
-        self.__dict__["folds"] = as_folds(self.folds, type(self).__name__)
-        super().__post_init__()
 
     def validate(self) -> None:
         checks.one_of(self, "strategy", ("coarse_to_fine", "two_stage"))
@@ -237,9 +232,8 @@ class _Tuning:
         """Tries the best point's neighbours for as long as that pays."""
         for step in itertools.count():
             before = self.tried.merits[self.tried.chosen]
-            self.add(
-                _around(self.best, factor, unit), run.part(1 - 0.5**step, 1 - 0.5 ** (step + 1))
-            )
+            part = run.part(1 - 0.5**step, 1 - 0.5 ** (step + 1))
+            self.add(_around(self.best, factor, unit), part)
             chosen = self.tried.chosen
             worth = _WORTH_A_STEP * np.nan_to_num(self.tried.stds[chosen])
             if not self.tried.merits[chosen] - before > worth:

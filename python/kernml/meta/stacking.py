@@ -17,7 +17,7 @@ from kernml.outputs import Outputs
 from kernml.protocol import FittedTransform, Learner, Model, Transform
 from kernml.run import Run
 from kernml.selection import planner
-from kernml.selection.folds import FoldsLike, as_folds, make_splits
+from kernml.selection.folds import FoldsLike, HasFolds, make_splits
 from kernml.values import Floats, Ints, record, spec
 
 _FIT_TIME = 0.5
@@ -48,10 +48,8 @@ class Scoring(FittedTransform):
         return self.described(data, _names(outputs), _columns(outputs))
 
     def described(self, data: Dataset, names: list[str], scores: Floats) -> Dataset:
-        matrix, earlier = (
-            Matrix.dense(scores),
-            () if self.earlier is None else self.earlier.all_names(),
-        )
+        matrix = Matrix.dense(scores)
+        earlier = () if self.earlier is None else self.earlier.all_names()
         if self.earlier is not None:
             matrix = self.earlier.align(data.rows, "Scores").beside(matrix)
         taken, number, fresh = set(earlier), 1, names
@@ -66,7 +64,7 @@ class Scoring(FittedTransform):
 
 
 @spec
-class Scores(Transform[Scoring]):
+class Scores(HasFolds, Transform[Scoring]):
     """Describes rows by a learner's `score` columns, or by a regression's `prediction`.
 
     In a chain, each training row is scored by a model fitted on the other `folds`, so that the next
@@ -76,10 +74,6 @@ class Scores(Transform[Scoring]):
     learner: Learner[Any, Any] = field(kw_only=False)
     folds: FoldsLike = 5
     append: bool = False
-
-    def __post_init__(self) -> None:
-        self.__dict__["folds"] = as_folds(self.folds, "Scores")
-        super().__post_init__()
 
     def validate(self) -> None:
         checks.instance(self, "learner", Learner, "a learner such as SVM()")

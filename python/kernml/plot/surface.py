@@ -17,6 +17,7 @@ from kernml.learners.svm.models import KernelModel, SVMModel
 from kernml.outputs import Outputs
 from kernml.plot.canvas import axes, class_colours, plain
 from kernml.protocol import Learner, Model
+from kernml.protocol.learner import inner_models
 from kernml.run import Run, RunOptions, running
 from kernml.selection.chains import ChainModel
 from kernml.selection.search import SearchModel
@@ -96,14 +97,13 @@ def _span(values: Floats, count: int) -> Floats:
 
 def _innermost(model: Model[Any], data: Dataset, run: Run) -> tuple[Model[Any], Rows]:
     """The model inside any chains and searches, and the rows as it sees them."""
-    while isinstance(model, ChainModel | SearchModel):
-        if isinstance(model, SearchModel):
-            model = model.model
-            continue
-        for step in model.steps[:-1]:
-            data = step.apply(data, run)
-        model = model.final
-    return model, data.rows
+    for inner in (model, *inner_models(model)):
+        if isinstance(inner, ChainModel):
+            for step in inner.steps[:-1]:
+                data = step.apply(data, run)
+        elif not isinstance(inner, SearchModel):
+            break
+    return inner, data.rows
 
 
 def _has_margins(machine: Model[Any]) -> bool:

@@ -1,10 +1,11 @@
 """Learners, their models, and the loop that fits them on folds."""
 
+import itertools
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
-from typing import Any, Generic, NamedTuple, Self, Unpack
+from typing import Any, ClassVar, Generic, NamedTuple, Self, Unpack
 
 import numpy as np
 import polars as pl
@@ -51,6 +52,13 @@ class Model(Fitted, ABC, Generic[S]):
             return self.outputs(as_dataset(rows), run).to_frame()
 
 
+def inner_models(model: Model[Any]) -> Iterator[Model[Any]]:
+    """From the outside in, a chain's `final` and the `model` of a search or any other wrapper."""
+    while isinstance(inner := getattr(model, "final", getattr(model, "model", None)), Model):
+        yield inner
+        model = inner
+
+
 @record
 class Outcome(Value):
     """One learner's held-out predictions over all folds."""
@@ -68,41 +76,31 @@ class Outcome(Value):
 
     @classmethod
     def of_model(
-        cls,
-        model: Model[Any],
-        outputs: Outputs,
-        seconds: float,
-        keep: bool,
-        losses: Floats | None = None,
+        cls, model: Model[Any], data: Dataset, outputs: Outputs, seconds: float, keep: bool
     ) -> Self:
-        """The outcome of one fold."""
+        """The outcome of one fold, whose test rows are `data`."""
         return cls(
             outputs=outputs,
             convergence=model.convergence,
             seconds=(seconds,),
             facts={name: (value,) for name, value in model.facts().items()},
             models=(model,) if keep else None,
-            losses=losses,
+            losses=model.losses(data, outputs),
         )
 
     @classmethod
     def joined(cls, parts: Sequence["Outcome"]) -> Self:
         """The folds of several outcomes, in order."""
-        names = dict.fromkeys(name for part in parts for name in part.facts)
         kept = [model for part in parts for model in part.models or ()]
         losses = [part.losses for part in parts if part.losses is not None]
+        facts: dict[str, list[Any]] = {name: [] for part in parts for name in part.facts}
+        for part, name in itertools.product(parts, facts):
+            facts[name] += part.facts.get(name, [None] * len(part.seconds))
         return cls(
             outputs=Outputs.joined([part.outputs for part in parts]),
             convergence=Convergence.merged(part.convergence for part in parts),
             seconds=tuple(seconds for part in parts for seconds in part.seconds),
-            facts={
-                name: tuple(
-                    value
-                    for part in parts
-                    for value in part.facts.get(name, (None,) * len(part.seconds))
-                )
-                for name in names
-            },
+            facts={name: tuple(values) for name, values in facts.items()},
             models=tuple(kept) or None,
             losses=np.concatenate(losses) if losses else None,
         )
@@ -140,6 +138,10 @@ def boolean_targets(problems: Sequence[Subproblem]) -> NDArray[np.bool_] | None:
 class Learner(Step, ABC, Generic[M, S]):
     """A recipe for a model. Only `task` and `fit` have to be written."""
 
+    ties_need_models: ClassVar[bool] = False
+    """Whether a tie between classes is settled by this learner's two-class models themselves,
+    and not by their scores."""
+
     @property
     @abstractmethod
     def task(self) -> Task: ...
@@ -153,10 +155,8 @@ class Learner(Step, ABC, Generic[M, S]):
         models = []
         for number, (target, rows, start) in enumerate(problems):
             own = data.with_positive(None).with_target(target)
-            kept, step = (
-                None if rows is None else np.flatnonzero(rows),
-                run.step(number, len(problems)),
-            )
+            kept = None if rows is None else np.flatnonzero(rows)
+            step = run.step(number, len(problems))
             with numbered_as(kept, len(data)):
                 models.append(self.fit(own if kept is None else own.take(kept), step, start))
         return models
@@ -218,7 +218,7 @@ def fold_by_fold(
         started, held_out = time.perf_counter(), data.take(test)
         try:
             parts = [
-                Outcome.of_model(model, outputs, 0.0, keep_models, model.losses(held_out, outputs))
+                Outcome.of_model(model, held_out, outputs, 0.0, keep_models)
                 for model, outputs in fit_all(data.take(train), held_out, run)
             ]
         except RowError as error:

@@ -45,12 +45,8 @@ def pr_curve(
     folds = rankings(result, positive, pooled, "pr_curve")
     if class_predictions(result, "pr_curve").inflates_precision:
         folds = rankings(result, positive, True, "pr_curve")
-    return _frame(
-        folds,
-        ("recall", "precision"),
-        lambda ranked: (ranked.recall, ranked.precision),
-        steps=True,
-    )
+    names = ("recall", "precision")
+    return _frame(folds, names, lambda ranked: (ranked.recall, ranked.precision), steps=True)
 
 
 def gains_curve(

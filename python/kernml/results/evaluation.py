@@ -3,6 +3,7 @@
 import string
 import time
 from collections.abc import Collection, Sequence
+from itertools import compress
 from typing import Any, Literal, Unpack, overload
 
 import numpy as np
@@ -15,6 +16,7 @@ from kernml.data import Dataset, as_dataset
 from kernml.data.labels import Classes
 from kernml.outputs import Outputs
 from kernml.protocol import Model, Outcome, S
+from kernml.results.fold_predictions import FoldPredictions
 from kernml.results.held_out import HeldOut
 from kernml.results.result import Result
 from kernml.results.truth import bare, plain_positive, truth_of
@@ -37,15 +39,14 @@ def evaluate(model: Model[S], data: Dataset, **options: Unpack[RunOptions]) -> R
         started = time.perf_counter()
         outputs = model.outputs(data, run)
         seconds = time.perf_counter() - started
-    if outputs.classes is not None:
-        aligned = data.aligned_target(outputs.classes, "evaluate")
-        if aligned is not data:
-            data = aligned
-            held_out = HeldOut.of(data, model.task, _one_fold(len(data)), "evaluate")
-    outcome = Outcome.of_model(model, outputs, seconds, False, model.losses(data, outputs))
+    aligned = data if outputs.classes is None else data.aligned_target(outputs.classes, "evaluate")
+    if aligned is not data:
+        data = aligned
+        held_out = HeldOut.of(data, model.task, _one_fold(len(data)), "evaluate")
+    outcome = Outcome.of_model(model, data, outputs, seconds, keep=False)
     result: Result[S] = checked(Result(held_out=held_out, outcome=outcome))
     if outputs.classes is not None:
-        _check_target(_present_labels(result), outputs.classes.labels, data)
+        _check_target(result._predicted, outputs.classes.labels, data)
     return result
 
 
@@ -94,9 +95,8 @@ def assess(
     value a row will do, which is high for the positive class. The task is regression if a target
     or prediction is not a whole number; `task` overrides that.
     """
-    checks.one_of(
-        checks.Arguments("assess", task=task), "task", ("classification", "regression", None)
-    )
+    call = checks.Arguments("assess", task=task)
+    checks.one_of(call, "task", ("classification", "regression", None))
     actual = _column("target", target, weights=weights)
     guessed = _column("prediction", prediction)
     if len(guessed) != len(actual):
@@ -123,17 +123,9 @@ def checked(result: Result[S]) -> Result[S]:
     return result
 
 
-def _present_labels(result: Result[Any]) -> list[Label]:
-    """The labels that the rows of positive weight have."""
-    predicted = result._predicted
-    return [
-        predicted.classes.labels[code]
-        for code in np.flatnonzero(predicted.counts.actual.any(axis=0))
-    ]
-
-
-def _check_target(present: Sequence[Label], known: Sequence[Label], data: Dataset) -> None:
+def _check_target(predicted: FoldPredictions, known: Sequence[Label], data: Dataset) -> None:
     """Refuses a target that writes the model's classes in another way."""
+    present = list(compress(predicted.classes.labels, predicted.counts.occurs))
     if set(present) <= set(known):
         return
     # A fold may test a rare class that it did not train on. The rows it was cut from tell.
@@ -154,12 +146,7 @@ def _check_labels(present: Sequence[Label], known: Sequence[Label], who: str, ow
     """Refuses labels that are the classes spelt otherwise, since each would count as an error."""
     absent = {_spelling(label): label for label in set(known).difference(present)}
     strange = sorted(set(present).difference(known))
-    if (
-        {*present, *known} == {-1, 0, 1}
-        and len(present) == len(known) == 2
-        and 1 in present
-        and 1 in known
-    ):
+    if (set(present), set(known)) in (({-1, 1}, {0, 1}), ({0, 1}, {-1, 1})):
         # The two usual ways to write the negative class.
         absent = {strange[0]: next(iter(absent))}
     fix = "write the target's labels in that way"

@@ -1,7 +1,7 @@
 """Predictions lined up with the truth, fold by fold: what every metric reads."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +34,11 @@ class Counts:
     not_predicted: Floats
 
     @property
+    def occurs(self) -> NDArray[np.bool_]:
+        """Whether any fold has a row of each class."""
+        return np.asarray(self.actual.any(axis=0))
+
+    @property
     def rejections(self) -> Floats:
         """Rows that neither are of the class nor were predicted so."""
         return np.maximum(self.not_actual - (self.predicted - self.hits), 0.0)
@@ -45,6 +50,9 @@ class FoldPredictions:
 
     fold: Ints
     fold_count: int
+    repeat_starts: tuple[int, ...]
+    """The first fold of each repeat."""
+    small_folds: bool
     weights: Floats
     truth: NDArray[Any]
     """As `outputs.prediction` is; Python objects for structured outputs."""
@@ -52,9 +60,6 @@ class FoldPredictions:
     """Over the classes of both the models and the truth."""
     named_positive: Label | None = None
     losses: Floats | None = None
-    repeat_starts: tuple[int, ...] = (0,)
-    """The first fold of each repeat."""
-    small_folds: bool = False
 
     def pooled(self) -> "FoldPredictions":
         """All rows as one fold."""
@@ -66,9 +71,8 @@ class FoldPredictions:
         return self._merged(self.repeat_starts)
 
     def _merged(self, starts: tuple[int, ...]) -> "FoldPredictions":
-        fold = np.searchsorted(starts, self.fold, "right") - 1
-        parts = (self.weights, self.truth, self.outputs, self.named_positive, self.losses)
-        return FoldPredictions(fold, len(starts), *parts)
+        fold, count = np.searchsorted(starts, self.fold, "right") - 1, len(starts)
+        return replace(self, fold=fold, fold_count=count, repeat_starts=(0,), small_folds=False)
 
     @property
     def needs_pooling(self) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -100,12 +101,7 @@ class HeldOut(Value):
         """The outcome's predictions beside the truth."""
         counted, fold, weights, truth = self._counted
         predicted = partial(
-            FoldPredictions,
-            fold,
-            self.fold_count,
-            weights,
-            repeat_starts=self.repeat_starts,
-            small_folds=self.small_folds,
+            FoldPredictions, fold, self.fold_count, self.repeat_starts, self.small_folds, weights
         )
         outputs = outcome.outputs if counted is None else outcome.outputs[counted]
         if self.task == "structured":
@@ -166,16 +162,13 @@ def _has_small_fold(data: Dataset, splits: Splits) -> bool:
 
 
 def _without_absent_classes(truth: Outputs) -> Outputs:
-    if truth.classes is None or not len(truth):
+    if truth.classes is None or not len(truth) or np.ndim(truth.prediction) == 2:
         return truth
     codes, labels = np.asarray(truth.prediction), truth.classes.labels
-    if codes.ndim == 2:
-        return truth
     occurs = np.bincount(codes, minlength=len(labels)) > 0
     if occurs.all():
         return truth
-    present = tuple(label for label, found in zip(labels, occurs, strict=True) if found)
-    classes = Classes(labels=present, positive=truth.classes.positive)
+    classes = replace(truth.classes, labels=tuple(compress(labels, occurs)))
     return Outputs(prediction=(np.cumsum(occurs) - 1)[codes], classes=classes)
 
 

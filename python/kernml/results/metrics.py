@@ -1,8 +1,7 @@
 """The built-in metrics. Each gives a value for every fold, and NaN where a fold defines none."""
 
-import dataclasses
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -74,7 +73,7 @@ class Definition:
         if stand_for_all:
             note = f"the mean of the {defined.sum()} folds of {len(folds)} that have both sides"
             return Measure(float(folds[defined].mean()), folds, note)
-        if np.count_nonzero(predicted.counts.actual.any(axis=0)) < 2 and not predicted.multi_label:
+        if np.count_nonzero(predicted.counts.occurs) < 2 and not predicted.multi_label:
             return Measure(None, folds, _ONE_CLASS)
         return Measure(None, folds, f"{why_unranked(defined.any())}; {_POOL_THEM}")
 
@@ -101,47 +100,35 @@ def _loss(predicted: FoldPredictions) -> Floats:
     return predicted.means(~predicted.right() if predicted.losses is None else predicted.losses)
 
 
-def recalls(counts: Counts) -> Floats:
-    return ratio(counts.hits, counts.actual)
+RATES: Mapping[str, Callable[[Counts], Floats]] = {
+    "precision": lambda counts: ratio(counts.hits, counts.predicted),
+    "recall": lambda counts: ratio(counts.hits, counts.actual),
+    "specificity": lambda counts: np.minimum(ratio(counts.rejections, counts.not_actual), 1.0),
+    "npv": lambda counts: np.minimum(ratio(counts.rejections, counts.not_predicted), 1.0),
+    "f1": lambda counts: ratio(2 * counts.hits, counts.actual + counts.predicted),
+}
+"""Folds by classes."""
 
 
-def precisions(counts: Counts) -> Floats:
-    return ratio(counts.hits, counts.predicted)
-
-
-def specificities(counts: Counts) -> Floats:
-    return np.minimum(ratio(counts.rejections, counts.not_actual), 1.0)
-
-
-def npvs(counts: Counts) -> Floats:
-    return np.minimum(ratio(counts.rejections, counts.not_predicted), 1.0)
-
-
-def f1s(counts: Counts) -> Floats:
-    return ratio(2 * counts.hits, counts.actual + counts.predicted)
-
-
-def _by_class(rate: Callable[[Counts], Floats], predicted: FoldPredictions) -> Floats:
+def _by_class(name: str, predicted: FoldPredictions) -> Floats:
     """The positive class's rate, or the mean over the classes that occur in any fold."""
     counts = predicted.counts
     if predicted.two_classes:
-        return rate(counts)[:, predicted.positive_code()]
-    occurs = counts.actual.any(axis=0)
-    if rate is not recalls:
-        occurs = occurs | counts.predicted.any(axis=0)
+        return RATES[name](counts)[:, predicted.positive_code()]
+    occurs = counts.occurs if name == "recall" else counts.occurs | counts.predicted.any(axis=0)
     if not occurs.any():
         raise Undefined("no row has a label")
-    return np.asarray(rate(counts)[:, occurs].mean(axis=1))
+    return np.asarray(RATES[name](counts)[:, occurs].mean(axis=1))
 
 
 def _balanced_accuracy(predicted: FoldPredictions) -> Floats:
     counts = predicted.counts
+    recalls = RATES["recall"](counts)
     if predicted.multi_label:
-        return mean_of_defined((recalls(counts) + specificities(counts)) / 2)
-    occurs = counts.actual.any(axis=0)
-    if np.count_nonzero(occurs) < 2:
+        return mean_of_defined((recalls + RATES["specificity"](counts)) / 2)
+    if np.count_nonzero(counts.occurs) < 2:
         raise Undefined(_ONE_CLASS)
-    return np.asarray(recalls(counts)[:, occurs].mean(axis=1))
+    return np.asarray(recalls[:, counts.occurs].mean(axis=1))
 
 
 def _mcc(predicted: FoldPredictions) -> Floats:
@@ -171,21 +158,15 @@ def by_rank(
 
 
 def ranked_classes(predicted: FoldPredictions) -> list[int]:
-    return (
-        [predicted.positive_code()]
-        if predicted.two_classes
-        else list(range(len(predicted.classes)))
-    )
+    if predicted.two_classes:
+        return [predicted.positive_code()]
+    return list(range(len(predicted.classes)))
 
 
 def _ranking(area: Callable[[Ranked], float], predicted: FoldPredictions) -> Floats:
-    return mean_of_defined(by_rank(area, ranked_classes(predicted), predicted))
-
-
-def _roc_auc(predicted: FoldPredictions) -> Floats:
-    # The whole area is the same whichever of two classes is positive.
-    codes = [1] if predicted.two_classes else ranked_classes(predicted)
-    return mean_of_defined(by_rank(Ranked.roc_area, codes, predicted))
+    # The whole ROC area is the same whichever of two classes is positive.
+    either = predicted.two_classes and area is Ranked.roc_area
+    return mean_of_defined(by_rank(area, [1] if either else ranked_classes(predicted), predicted))
 
 
 def _log_loss(predicted: FoldPredictions) -> Floats:
@@ -226,13 +207,13 @@ def _r2(predicted: FoldPredictions) -> Floats:
 _FOR_CLASSES = {
     "accuracy": Definition(_accuracy),
     "balanced_accuracy": Definition(_balanced_accuracy, _ONE_CLASS),
-    "precision": Definition(partial(_by_class, precisions), "a class is never predicted"),
-    "recall": Definition(partial(_by_class, recalls), "no row is positive"),
-    "specificity": Definition(partial(_by_class, specificities), _ONE_CLASS),
-    "npv": Definition(partial(_by_class, npvs), "every prediction is the same class"),
-    "f1": Definition(partial(_by_class, f1s), "no row is positive or predicted so"),
+    "precision": Definition(partial(_by_class, "precision"), "a class is never predicted"),
+    "recall": Definition(partial(_by_class, "recall"), "no row is positive"),
+    "specificity": Definition(partial(_by_class, "specificity"), _ONE_CLASS),
+    "npv": Definition(partial(_by_class, "npv"), "every prediction is the same class"),
+    "f1": Definition(partial(_by_class, "f1"), "no row is positive or predicted so"),
     "mcc": Definition(_mcc, "the targets, or the predictions, are all of one class"),
-    "roc_auc": Definition(_roc_auc, ranks=True),
+    "roc_auc": Definition(partial(_ranking, Ranked.roc_area), ranks=True),
     "roc50": Definition(partial(_ranking, lambda ranked: ranked.roc_area(50)), ranks=True),
     "average_precision": Definition(
         partial(_ranking, Ranked.average_precision), ranks=True, needs_rows=True
@@ -266,9 +247,9 @@ def definition(name: str, task: Task, who: str) -> Definition:
     """The metric of that name, or an error that lists the task's own."""
     plain = name.removeprefix(_POOLED_PREFIX) if isinstance(name, str) else None
     if plain is None or plain not in DEFINITIONS[task]:
-        known = ", ".join(field.name for field in dataclasses.fields(SCORES[task]))
+        known = ", ".join(DEFINITIONS[task])
         raise ValueError(
             f"{who}: for {task.replace('_', '-')}, metric must be a Metric or one of {known}, "
             f"with or without {_POOLED_PREFIX} before it, got {name!r}"
         )
-    return dataclasses.replace(DEFINITIONS[task][plain], pooled=plain != name)
+    return replace(DEFINITIONS[task][plain], pooled=plain != name)

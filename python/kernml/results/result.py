@@ -94,9 +94,8 @@ class Result(Value, Generic[S]):
     @property
     def confusion(self) -> pl.DataFrame:
         """A `target` column, then one for each predicted class: rows, or their weights."""
-        return tables.confusion(
-            class_predictions(self, "confusion"), self.held_out.weights is not None
-        )
+        weighted = self.held_out.weights is not None
+        return tables.confusion(class_predictions(self, "confusion"), weighted)
 
     @property
     def report(self) -> pl.DataFrame:

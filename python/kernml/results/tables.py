@@ -1,5 +1,6 @@
 """The frames of a result. Each is built anew, so that changing one changes no result."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -53,10 +54,9 @@ def predictions(held_out: HeldOut, outcome: Outcome) -> pl.DataFrame:
     order = np.argsort(held_out.rows, kind="stable")
     rows = pl.Series("row", held_out.rows[order])
     ids, truth = held_out.ids, held_out.truth[order]
-    ordered = rows if ids is None else as_series("id", taken(ids, order))
     columns = [
         rows,
-        ordered.alias("id"),
+        rows.alias("id") if ids is None else as_series("id", taken(ids, order)),
         pl.Series("fold", held_out.first_fold + held_out.folds_of_rows()[order]),
         as_series("target", truth.prediction)
         if truth.classes is None
@@ -74,9 +74,8 @@ def confusion_matrix(predicted: FoldPredictions) -> Floats:
     """Targets by predictions, over all folds."""
     width = len(predicted.classes)
     require_table(width, width, 24, "confusion")
-    totals = np.bincount(
-        predicted.truth * width + predicted.prediction, predicted.weights, width * width
-    )
+    places = predicted.truth * width + predicted.prediction
+    totals = np.bincount(places, predicted.weights, width * width)
     return np.asarray(totals.reshape(width, width), float)
 
 
@@ -98,20 +97,12 @@ def confusion(predicted: FoldPredictions, weighted: bool) -> pl.DataFrame:
 
 def report(predicted: FoldPredictions) -> pl.DataFrame:
     counts, labels = predicted.pooled().counts, predicted.classes.labels
-    rates = {
-        "precision": metrics.precisions(counts)[0],
-        "recall": metrics.recalls(counts)[0],
-        "specificity": metrics.specificities(counts)[0],
-        "npv": metrics.npvs(counts)[0],
-        "f1": metrics.f1s(counts)[0],
-    }
-    try:
+    rates = {name: rate(counts)[0] for name, rate in metrics.RATES.items()}
+    rates["roc_auc"] = np.full(len(labels), np.nan)
+    with contextlib.suppress(Undefined):
         areas = metrics.by_rank(Ranked.roc_area, list(range(len(labels))), predicted)
-        if not predicted.hold_half(~np.isnan(mean_of_defined(areas))):
-            raise Undefined
-        rates["roc_auc"] = mean_of_defined(areas.T)
-    except Undefined:
-        rates["roc_auc"] = np.full(len(labels), np.nan)
+        if predicted.hold_half(~np.isnan(mean_of_defined(areas))):
+            rates["roc_auc"] = mean_of_defined(areas.T)
     support = counts.actual[0]
     present = support > 0
     columns = [pl.Series("class", [*map(str, labels), "macro", "weighted"])]

@@ -176,11 +176,8 @@ class Chain(Learner[ChainModel[M, S], S], Generic[M, S]):
 
     def family(self) -> Hashable:
         first = self.steps[0] if len(self.steps) > 1 else None
-        return (
-            self.task,
-            _is_traced(self.steps),
-            first if isinstance(first, Hashable) else id(first),
-        )
+        key = first if isinstance(first, Hashable) else id(first)
+        return self.task, _is_traced(self.steps), key
 
     def strand(self) -> Hashable:
         return self.steps[1:-1], type(self.final), self.final.family(), self.final.strand()
@@ -241,14 +238,12 @@ def _fit(
     steps: Sequence[Any], data: Dataset, run: Run, share: float, starts: list[Any]
 ) -> tuple[Any, ...]:
     """Each step fitted on all the rows. Those before the last are this `share` of the work."""
-    (*earlier, last), part = steps, run.part(0, share).sooner(_TRANSFORMS_TIME_SHARE)
-    fitted, data = fit_steps(
-        earlier, data, None, part, traced=_is_traced(steps), starts=starts[:-1]
-    )
+    *earlier, last = steps
+    part, traced = run.part(0, share).sooner(_TRANSFORMS_TIME_SHARE), _is_traced(steps)
+    fitted, data = fit_steps(earlier, data, None, part, traced=traced, starts=starts[:-1])
     # Only a step that draws folds needs the rows' lineage.
-    return *fitted, last.fit(
-        data if last.draws_folds else plain(data), run.part(share, 1), starts[-1]
-    )
+    data = data if last.draws_folds else plain(data)
+    return *fitted, last.fit(data, run.part(share, 1), starts[-1])
 
 
 def _shared_steps(learners: Sequence[Chain[Any, Any]]) -> list[Transform[Any]]:
@@ -287,11 +282,9 @@ def _apply(steps: Sequence[FittedTransform], data: Dataset, run: Run) -> Dataset
 
 def _starts(steps: Sequence[Any], start: Any) -> list[Any]:
     """What each step may start from."""
-    if not isinstance(start, _Steps):
-        return [*[None] * (len(steps) - 1), start]
-    if start.kinds == _kinds(steps):
+    if isinstance(start, _Steps) and start.kinds == _kinds(steps):
         return list(start.steps)
-    return [*[None] * (len(steps) - 1), start.steps[-1]]
+    return [*[None] * (len(steps) - 1), start.steps[-1] if isinstance(start, _Steps) else start]
 
 
 def _kinds(steps: Sequence[Any]) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from kernml import checks
 from kernml.data import Dataset, as_dataset
-from kernml.data.per_row import first_missing
+from kernml.data.per_row import as_list, first_missing
 from kernml.protocol import Task
 from kernml.results.truth import truth_of
 from kernml.run import checkpoint
@@ -64,7 +64,7 @@ class Folds(Value):
             if units.groups is None:
                 folds = assignment.assign_rows(units.strata, self.k, random)
             else:
-                folds = assignment.assign_groups(units.counted_groups, units.strata, self.k, random)
+                folds = assignment.assign_groups(units.groups, units.strata, self.k, random)
             # The first fold gets the spare rows and the largest group, so folds take turns.
             turn = (self.seed + repeat) % self.k if self.shuffle else 0
             assigned.append(units.by_row((folds + turn) % self.k))
@@ -148,8 +148,7 @@ def _check_whole(data: Dataset, groups: Ints, train: Ints, test: Ints, fold: int
     if data.weights is not None:
         train, test = train[data.weights[train] > 0], test[data.weights[test] > 0]
     if len(parted := test[np.isin(groups[test], groups[train])]):
-        name = data.groups[parted[0]]
-        name = name.item() if isinstance(name, np.generic) else name
+        name = as_list(data.groups)[parted[0]]
         raise ValueError(
             f"folds: fold {fold} has rows of group {name!r} on both sides, so its score would not "
             "be honest; keep each group on one side, as folds=5 does, or if the rows of a group "
@@ -182,6 +181,16 @@ def as_folds(folds: FoldsLike, who: str) -> int | FoldSpec:
     return GivenFolds(trains=trains, tests=tests)  # type: ignore[arg-type]
 
 
+class HasFolds(Value):
+    """Goes first among the bases of a spec with a field `folds`, to put that through `as_folds`."""
+
+    folds: FoldsLike
+
+    def __post_init__(self) -> None:
+        self.__dict__["folds"] = as_folds(self.folds, type(self).__name__)
+        super().__post_init__()
+
+
 def make_splits(folds: FoldsLike, data: Dataset, task: Task) -> Splits:
     """The row numbers of `folds` on a dataset."""
     given = as_folds(folds, "folds")
@@ -199,9 +208,8 @@ def trainable_splits(folds: FoldsLike, data: Dataset, task: Task, who: str) -> S
         codes = codes * (data.weights > 0)
     totals = np.bincount(codes, minlength=width)
     if splits.trains is None:
-        sizes = np.diff(splits.starts)
         # Only a fold that tests this many rows can take all of the second largest class.
-        suspects = np.flatnonzero(sizes >= np.sort(totals[1:])[-2])
+        suspects = np.flatnonzero(np.diff(splits.starts) >= np.sort(totals[1:])[-2])
     else:
         suspects = np.arange(len(splits))
     for fold in suspects.tolist():
@@ -246,9 +254,7 @@ def split(
     if units.groups is None:
         drawn = assignment.draw_rows(units.strata, count, random)
     else:
-        drawn = assignment.draw_groups(
-            units.counted_groups, units.strata, Fraction(count, rows), random
-        )
+        drawn = assignment.draw_groups(units.groups, units.strata, Fraction(count, rows), random)
     sides = units.by_row(drawn)
     return data.take(np.flatnonzero(sides == 0)), data.take(np.flatnonzero(sides == 1))
 
@@ -264,28 +270,24 @@ class _Units:
         if classes is not None:
             self.strata = by_first_appearance(classes[self.counted])
         self.groups: Ints | None = None
+        """Those of the counted rows."""
         self.noun, self.count = "rows", len(self.counted)
         if data.groups is not None:
-            self.groups = group_numbers(data)
+            self._all_groups = groups = group_numbers(data)
             if data.weights is not None and not data.weights.all():
                 order = np.argsort(data.weights == 0, kind="stable")
-                self.groups[order] = by_first_appearance(self.groups[order])
-            self.noun, self.count = "groups", int(self.groups[self.counted].max(initial=-1)) + 1
-
-    @property
-    def counted_groups(self) -> Ints:
-        assert self.groups is not None
-        return self.groups[self.counted]
+                groups[order] = by_first_appearance(groups[order])
+            self.groups = groups[self.counted]
+            self.noun, self.count = "groups", int(self.groups.max(initial=-1)) + 1
 
     def by_row(self, assigned: Ints) -> Ints:
         """Each row's fold, from that of each unit."""
+        folds = np.zeros(self.size, np.int64)
         if self.groups is None:
-            folds = np.zeros(self.size, np.int64)
             folds[self.counted] = assigned
             return folds
-        folds = np.zeros(self.groups.max() + 1, np.int64)
         folds[: self.count] = assigned
-        return folds[self.groups]
+        return folds[self._all_groups]
 
 
 def _partitions(assigned: list[Ints], k: int) -> Splits:

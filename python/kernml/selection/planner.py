@@ -4,13 +4,13 @@ import itertools
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from kernml.data import Dataset, lineage
 from kernml.protocol import Learner, Outcome
 from kernml.run import Run
 from kernml.selection import executors
-from kernml.selection.prefixes import Learners, Outcomes, by_fold, sweep_behind
+from kernml.selection.prefixes import Learners, Outcomes, by_fold, sweep_behind, unless_failed
 from kernml.selection.refits import refit
 from kernml.selection.remote import Failure
 from kernml.splits import Splits
@@ -42,9 +42,8 @@ def sweep(
         outcomes.update(zip(members, found, strict=True))
         # Past the deadline, another family is tried only in the hope of a first outcome.
         timed_out = any(isinstance(one, TimeoutError) for one in found)
-        if run.out_of_time and (
-            timed_out or any(isinstance(it, Outcome) for it in outcomes.values())
-        ):
+        has_outcome = (isinstance(one, Outcome) for one in outcomes.values())
+        if run.out_of_time and (timed_out or any(has_outcome)):
             break
     untried = TimeoutError(UNTRIED)
     return [outcomes.get(number, untried) for number in range(len(learners))]
@@ -86,10 +85,10 @@ def _sweep_refitting(
     # Those fits take features that exist only in their fold. The caller's have to take its own.
     on_own_rows = sweep(learners, lineage.plain(data), splits, run.part(0.5, 1), True)
     for at, (honest, kept) in enumerate(zip(outcomes, on_own_rows, strict=True)):
-        if isinstance(honest, Outcome):
-            outcomes[at] = (
-                replace(honest, models=kept.models) if isinstance(kept, Outcome) else kept
-            )
+        if isinstance(honest, Outcome) and isinstance(kept, Outcome):
+            outcomes[at] = replace(honest, models=kept.models)
+        elif isinstance(honest, Outcome):
+            outcomes[at] = kept
     return outcomes
 
 
@@ -122,25 +121,18 @@ def _sweep_on_executor(
         _Task([learners[at] for at in members], splits.part(first, last), keep_models)
         for members, first, last in plan
     ]
-    parts: list[list[Outcome | Failure]] = [[] for _ in learners]
+    parts: list[list[Any]] = [[] for _ in learners]
     results = executors.map_tasks(_do, data, tasks, run)
     for number, (members, _, _) in enumerate(plan):
         found = results.get(number) or [Failure.of(TimeoutError(UNTRIED))] * len(members)
         for at, outcome in zip(members, found, strict=True):
-            parts[at].append(outcome)
-    return [_whole(own) for own in parts]
+            parts[at].append(outcome.rebuilt() if isinstance(outcome, Failure) else outcome)
+    return [unless_failed(Outcome.joined, own) for own in parts]
 
 
 def _do(data: Dataset, task: _Task, run: Run) -> list[Outcome | Failure]:
     outcomes = sweep(task.learners, data, task.splits, run, task.keep_models)
     return [Failure.of(one) if isinstance(one, Exception) else one for one in outcomes]
-
-
-def _whole(parts: list[Outcome | Failure]) -> Outcome | Exception:
-    for part in parts:
-        if isinstance(part, Failure):
-            return cast(Exception, part.rebuilt())
-    return Outcome.joined(cast(list[Outcome], parts))
 
 
 def _plan(

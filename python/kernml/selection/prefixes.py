@@ -1,7 +1,7 @@
 """Sweeps behind transforms, which are fitted once a fold for all the learners."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias, cast
 
@@ -93,7 +93,17 @@ def sweep_behind(
             break
     names = dict.fromkeys(name for prefix in prefixes for name in prefix.facts)
     facts = {name: tuple(prefix.facts.get(name) for prefix in prefixes) for name in names}
-    return prefixes, [_joined(prefixes, facts, own) for own in parts]
+
+    def joined(own: Sequence[Outcome]) -> Outcome:
+        rest = Outcome.joined(own)
+        return replace(
+            rest,
+            convergence=with_transforms(rest.convergence, prefixes),
+            seconds=tuple(a.seconds + b for a, b in zip(prefixes, rest.seconds, strict=True)),
+            facts={**facts, **rest.facts},
+        )
+
+    return prefixes, [unless_failed(joined, own) for own in parts]
 
 
 def with_transforms(final: Convergence, transforms: Sequence[Any]) -> Convergence:
@@ -104,15 +114,9 @@ def with_transforms(final: Convergence, transforms: Sequence[Any]) -> Convergenc
     return final
 
 
-def _joined(
-    prefixes: list[Prefix], facts: Mapping[str, Sequence[Any]], parts: Outcomes
+def unless_failed(
+    join: Callable[[Sequence[Outcome]], Outcome], parts: Sequence[Outcome | Exception]
 ) -> Outcome | Exception:
-    if isinstance(parts[-1], Exception):
-        return parts[-1]
-    rest = Outcome.joined(cast(list[Outcome], parts))
-    return replace(
-        rest,
-        convergence=with_transforms(rest.convergence, prefixes),
-        seconds=tuple(a.seconds + b for a, b in zip(prefixes, rest.seconds, strict=True)),
-        facts={**facts, **rest.facts},
-    )
+    """The parts joined, or else the first error among them."""
+    errors = [part for part in parts if isinstance(part, Exception)]
+    return errors[0] if errors else join(cast(Sequence[Outcome], parts))

@@ -58,9 +58,8 @@ def _refit(lineage: Lineage, train: Ints | None, run: Run) -> tuple[list[FittedT
     fitted: list[FittedTransform] = []
     for number, step in enumerate(steps):
         if isinstance(step, Transform):
-            learned, data = fit_steps(
-                [step], data, train, run.step(number, len(steps)), traced=True
-            )
+            part = run.step(number, len(steps))
+            learned, data = fit_steps([step], data, train, part, traced=True)
             fitted += learned
         else:
             data = step(data) if isinstance(step, Edit) else described(data, step)

@@ -83,10 +83,9 @@ def work(function: Work, data: Dataset, task: Any, share: Share, stop: Callable[
 
     deadline, cutoff = _moved(share, time.monotonic() - time.time())
     reporter = Reporter("task", watch)
+    run = Run(share.threads, share.memory_mb, deadline, None, reporter, cutoff=cutoff)
     try:
-        with entered(
-            Run(share.threads, share.memory_mb, deadline, None, reporter, cutoff=cutoff)
-        ) as run:
+        with entered(run):
             run.report(0.0)
             return function(data, task, run)
     except Exception as error:

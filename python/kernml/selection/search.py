@@ -1,11 +1,10 @@
 """Choosing among learners by cross-validation."""
 
-import dataclasses
 import itertools
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
-from typing import TYPE_CHECKING, Any, Generic, Self
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -23,7 +22,7 @@ from kernml.results.result import Metric
 from kernml.results.summary import Summary, formatted
 from kernml.run import Run, checkpoint, entered
 from kernml.selection import planner
-from kernml.selection.folds import FoldsLike, as_folds, trainable_splits
+from kernml.selection.folds import FoldsLike, HasFolds, trainable_splits
 from kernml.selection.prefixes import Outcomes
 from kernml.selection.trials import Trials, default_metric
 from kernml.splits import Splits
@@ -116,7 +115,7 @@ class SearchModel(Model[S], Generic[M, S]):
 
 
 @spec
-class Search(Learner[SearchModel[M, S], S], Generic[M, S]):
+class Search(HasFolds, Learner[SearchModel[M, S], S], Generic[M, S]):
     """A learner that cross-validates its candidates on the same folds and fits the best.
 
     The default metric is accuracy (balanced for one-class models, or if a candidate weights its
@@ -144,7 +143,6 @@ class Search(Learner[SearchModel[M, S], S], Generic[M, S]):
                 f"Search: candidates must be a list of learners, got {described(self.candidates)}"
             )
         self.__dict__["candidates"] = tuple(itertools.islice(self.candidates, _MOST_CANDIDATES + 1))
-        self.__dict__["folds"] = as_folds(self.folds, "Search")
         super().__post_init__()
 
     def validate(self) -> None:
@@ -279,8 +277,7 @@ class Search(Learner[SearchModel[M, S], S], Generic[M, S]):
         return tried
 
 
-@dataclasses.dataclass(frozen=True)
-class _Inner:
+class _Inner(NamedTuple):
     """An outer fold's training rows, and the folds drawn within them."""
 
     train: Ints

@@ -1,7 +1,7 @@
 """How each candidate of a search scored."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -101,10 +101,7 @@ class Trials(Value):
             values = [_plain(value) for value in values]
             if partly_set or any(value != values[0] for value in values):
                 columns[path] = [_plain(row.get(path)) for row in rows]
-        names = _shortest_names(list(columns))
-        return [
-            tables.cells(name, values) for name, values in zip(names, columns.values(), strict=True)
-        ]
+        return [tables.cells(_shortest_name(path, columns), it) for path, it in columns.items()]
 
     def to_frame(self) -> pl.DataFrame:
         ended = zip(self.stops, self.errors, strict=True)
@@ -191,15 +188,11 @@ def _settings(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
         yield path, getattr(value, "__name__", None) or repr(value)
 
 
-def _shortest_names(paths: list[_Path]) -> list[str]:
-    """Each path's last name, with as many before it as tell it from the others."""
-
-    def shortest(path: _Path) -> str:
-        for length in range(1, len(path) + 1):
-            tail = path[-length:]
-            taken = any(other != path and other[-length:] == tail for other in paths)
-            if not (taken or tail[0].isdigit() or ".".join(tail) in _OWN_COLUMNS):
-                return ".".join(tail)
-        return ".".join(path)
-
-    return list(map(shortest, paths))
+def _shortest_name(path: _Path, paths: Collection[_Path]) -> str:
+    """A path's last name, with as many before it as tell it from the others."""
+    for length in range(1, len(path) + 1):
+        tail = path[-length:]
+        taken = any(other != path and other[-length:] == tail for other in paths)
+        if not (taken or tail[0].isdigit() or ".".join(tail) in _OWN_COLUMNS):
+            return ".".join(tail)
+    return ".".join(path)

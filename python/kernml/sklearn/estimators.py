@@ -28,6 +28,7 @@ import kernml as km
 from kernml.data.labels import Classes
 from kernml.data.sequences import Sequences
 from kernml.data.vectors import Vectors, columnar
+from kernml.protocol.learner import inner_models
 from kernml.run import running
 from kernml.sklearn.frames import to_pandas
 from kernml.sklearn.names import names_out
@@ -236,9 +237,7 @@ class KernmlOutlierDetector(OutlierMixin, _Estimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         self._fit(X, None, sample_weight)
-        model = self.model_
-        while (inner := getattr(model, "final", getattr(model, "model", None))) is not None:
-            model = inner
+        model = [self.model_, *inner_models(self.model_)][-1]
         # kernml's inliers include the boundary, down to a score of -tol.
         self.offset_ = -float(getattr(model, "tol", 0.0))
         return self

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -173,16 +174,11 @@ class Apply(Transform[Application]):
             used = np.unique(result.to_sparse()[1])
             together = result.columns(used).to_dense()
             size = np.abs(together, where=np.isfinite(together), out=np.zeros_like(together)).max(0)
+            agree = partial(np.allclose, rtol=0, atol=1e-4 * size, equal_nan=True)
             for part in np.array_split(np.arange(count), 2 if count >= 4 else 1):
                 apart = self.called(matrix.take(rows[part]))
-                if apart.width != result.width or not np.all(
-                    np.isclose(
-                        apart.columns(used).to_dense(),
-                        together[part],
-                        rtol=0,
-                        atol=1e-4 * size,
-                        equal_nan=True,
-                    )
+                if apart.width != result.width or not agree(
+                    apart.columns(used).to_dense(), together[part]
                 ):
                     raise ValueError(
                         "Apply: the function's result for a row depends on the other rows or on "

@@ -135,7 +135,7 @@ class Impute(Transform[Imputation]):
 
     def _fill(self, values: Floats, weights: Floats, rows: Columns, column: int) -> float:
         if np.isinf(values).any():
-            cells = rows.matrix.columns(np.array([column])).to_dense()
+            cells = rows.column(column)
             after = f" of {rows.features.quoted(column)} is infinite; make it a number or a null"
             raise RowError("Impute: row", int(np.isinf(cells).argmax()), after, len(rows))
         if self.strategy == "mean":

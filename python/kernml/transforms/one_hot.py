@@ -123,23 +123,19 @@ class OneHot(Transform[Encoding]):
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Encoding:
         rows, weights = columnar(data.rows, "OneHot"), data.row_weights("OneHot")
-        encoded = {column for column in coded_columns(rows) if is_text(rows, column)}
+        texts = tuple(column for column in coded_columns(rows) if is_text(rows, column))
+        encoded = set(texts)
         if self.columns:
-            named = columns_named(rows.features, list(self.columns), "OneHot")[0]
+            named = columns_named(rows, list(self.columns), "OneHot")[0]
             encoded.update(named[named >= 0].tolist())
-        categories, texts, levels = {}, [], levels_of(rows)
+        categories, levels = {}, levels_of(rows)
         columns = np.array(sorted(encoded), np.int64)
         values = without_zero_weights(rows.matrix, weights)[0].columns(columns).to_dense()
         for column, cells in zip(columns.tolist(), values.T, strict=True):
-            if (
-                levels[column] is None
-                and (np.abs(cells[np.isfinite(cells)]) >= LARGEST_EXACT).any()
-            ):
+            if levels[column] is None and (abs(cells[np.isfinite(cells)]) >= LARGEST_EXACT).any():
                 raise ValueError(
                     f"OneHot: {rows.features.quoted(column)} has numbers past 2^53, which cannot "
                     "all be told apart; make it text, as categories= of read() does"
                 )
             categories[column] = categories_in(cells, levels[column])
-            if is_text(rows, column):
-                texts.append(column)
-        return Encoding(features=rows.features, categories=FrozenMap(categories), texts=(*texts,))
+        return Encoding(features=rows.features, categories=FrozenMap(categories), texts=texts)

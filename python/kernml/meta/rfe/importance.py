@@ -18,6 +18,7 @@ from kernml.learners.linear.model import LinearModel
 from kernml.learners.svm.models import KernelModel
 from kernml.learners.target_spread import EPSILON, target_spread
 from kernml.protocol import Learner, Model
+from kernml.protocol.learner import inner_models
 from kernml.run import Run
 from kernml.selection.chains import ChainModel
 from kernml.transforms.scalers import Normalization, Scaling
@@ -37,8 +38,8 @@ def machines(model: Any) -> Iterator[Any]:
                 "RFE in the outer chain"
             )
         yield from machines(model.final)
-    elif isinstance(getattr(model, "model", None), Model):
-        yield from machines(model.model)
+    elif (inner := next(inner_models(model), None)) is not None:
+        yield from machines(inner)
     elif hasattr(model, "members"):
         for member in model.members:
             yield from machines(member)

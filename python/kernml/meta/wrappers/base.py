@@ -1,6 +1,6 @@
 """What the wrappers share."""
 
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,9 @@ from kernml.outputs import Outputs
 from kernml.protocol import Learner, Model
 from kernml.scores import ClassScores
 from kernml.values import Floats
+
+Form = Literal["two", "pairs", "classes", "labels"]
+"""What the parts of a model are for: "two" classes, or each of "pairs", "classes" or "labels"."""
 
 _Wrapped = TypeVar("_Wrapped", bound=Model[Any], covariant=True)
 

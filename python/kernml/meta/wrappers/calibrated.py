@@ -11,22 +11,15 @@ from kernml import checks
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes, pair_numbers, require_table
-from kernml.meta.wrappers.base import Wrapper, class_scores, memberships
-from kernml.meta.wrappers.members import Form, part_count
-from kernml.meta.wrappers.probabilities import (
-    fit_held_out_sigmoids,
-    of_classes,
-    of_labels,
-    of_pairs,
-    of_two,
-    sigmoid,
-)
+from kernml.meta.wrappers.base import Form, Wrapper, class_scores, memberships
+from kernml.meta.wrappers.members import part_count
+from kernml.meta.wrappers.probabilities import fit_held_out_sigmoids, of_log_odds
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, M, Model, Outcome
 from kernml.run import Run, checkpoint, with_checkpoints
 from kernml.scores import ClassScores
 from kernml.selection import planner
-from kernml.selection.folds import FoldsLike, as_folds, group_numbers, make_splits
+from kernml.selection.folds import FoldsLike, HasFolds, group_numbers, make_splits
 from kernml.selection.prefixes import refitted_folds
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, record, spec
@@ -67,16 +60,8 @@ class CalibratedModel(Model[ClassScores], Generic[M]):
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         require_table(len(data), len(self.slopes), 48, "predict")
-        log_odds = (
-            _decision_values(self.model, self.form, data, run) * self.slopes + self.intercepts
-        )
-        if self.form == "two":
-            return of_two(self.classes, log_odds[:, 0])
-        if self.form == "pairs":
-            return of_pairs(self.classes, sigmoid(log_odds))
-        if self.form == "labels":
-            return of_labels(self.classes, log_odds, sigmoid(log_odds))
-        return of_classes(self.classes, -np.logaddexp(0, -log_odds))
+        values = _decision_values(self.model, self.form, data, run)
+        return of_log_odds(self.classes, self.form, values * self.slopes + self.intercepts)
 
     def __repr__(self) -> str:
         return f"<calibrated {self.model!r}>"
@@ -91,7 +76,7 @@ def _decision_values(model: Model[Any], form: Form, data: Dataset, run: Run) -> 
 
 
 @spec
-class Calibrated(Wrapper[CalibratedModel[M]], Generic[M]):
+class Calibrated(HasFolds, Wrapper[CalibratedModel[M]], Generic[M]):
     """A classifier with probabilities, from Platt's sigmoid on its out-of-fold scores.
 
     The model's scores are log-odds, and it predicts the most probable class. A one-against-one
@@ -101,10 +86,6 @@ class Calibrated(Wrapper[CalibratedModel[M]], Generic[M]):
 
     learner: Learner[M, Any] = field(kw_only=False)
     folds: FoldsLike = 5
-
-    def __post_init__(self) -> None:
-        self.__dict__["folds"] = as_folds(self.folds, "Calibrated")
-        super().__post_init__()
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> CalibratedModel[M]:
         start = start.model if isinstance(start, CalibratedModel) else start

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Self, cast
+from typing import Any, ClassVar, Generic, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,9 @@ from kernml._core import require_memory
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
-from kernml.learners.knn import KNN
-from kernml.meta.wrappers.base import Wrapper, memberships
+from kernml.meta.wrappers.base import Form, Wrapper, memberships
 from kernml.meta.wrappers.members import (
     AlwaysTrue,
-    Form,
     MembersModel,
     combined,
     decision_values,
@@ -26,6 +24,7 @@ from kernml.protocol import Learner, M, Model, Outcome, Subproblem
 from kernml.run import Run, checkpoint, with_checkpoints
 from kernml.selection import planner
 from kernml.selection.executors import map_tasks
+from kernml.selection.prefixes import unless_failed
 from kernml.splits import Splits
 from kernml.values import Ints, Value, fields_of, spec, walk
 
@@ -59,6 +58,15 @@ class _Problems:
     def rows_of(self, number: int) -> NDArray[np.bool_]:
         """The rows of a problem's class, or of either class of its pair."""
         return np.asarray(self.members[:, self.parts[number]].any(axis=1))
+
+    def joined(self, parts: Sequence[Outcome]) -> Outcome:
+        """The outcome of all the classes, from that of each problem."""
+        scores, later = decision_values([part.outputs for part in parts])
+        return Outcome(
+            outputs=combined(self.classes, self.form, scores, later),
+            convergence=Convergence.merged(part.convergence for part in parts),
+            seconds=tuple(np.sum([part.seconds for part in parts], axis=0).tolist()),
+        )
 
 
 def _fit_member(data: Dataset, task: tuple[Learner[Any, Any], Subproblem], run: Run) -> Any:
@@ -151,8 +159,7 @@ class _ManyClasses(Wrapper[MembersModel[M]], Generic[M]):
         few = len(learners) == 1 and len(splits) <= len(parts)
         too_large = paired and len(splits) * len(data) > _SHARED_VALUES
         too_large |= len(parts) * len(learners) * len(splits.test_rows) > _SHARED_VALUES
-        # The members' scores alone cannot settle a tie between neighbours.
-        needs_models = keep_models or isinstance(inner[0], KNN)
+        needs_models = keep_models or inner[0].ties_need_models
         if needs_models or few or too_large or not _every_fold_is_complete(problems, splits):
             return super().sweep(learners, data, splits, run, keep_models)
         for learner in learners:
@@ -165,7 +172,7 @@ class _ManyClasses(Wrapper[MembersModel[M]], Generic[M]):
                 folds = replace(splits, trains=tuple(trains))
             variant = data.with_positive(None).with_target(data.target if paired else rows)
             found.append(planner.sweep(inner, variant, folds, run.step(number, len(parts))))
-        return [_joined(problems, outcomes) for outcomes in zip(*found, strict=True)]
+        return [unless_failed(problems.joined, outcomes) for outcomes in zip(*found, strict=True)]
 
 
 def _every_fold_is_complete(problems: _Problems, splits: Splits) -> bool:
@@ -176,18 +183,6 @@ def _every_fold_is_complete(problems: _Problems, splits: Splits) -> bool:
         if not members.any(axis=0).all() or members.all(axis=0).any():
             return False
     return True
-
-
-def _joined(problems: _Problems, outcomes: Sequence[Outcome | Exception]) -> Outcome | Exception:
-    if errors := [outcome for outcome in outcomes if isinstance(outcome, Exception)]:
-        return errors[0]
-    parts = cast(Sequence[Outcome], outcomes)
-    scores, later = decision_values([part.outputs for part in parts])
-    return Outcome(
-        outputs=combined(problems.classes, problems.form, scores, later),
-        convergence=Convergence.merged(part.convergence for part in parts),
-        seconds=tuple(np.sum([part.seconds for part in parts], axis=0).tolist()),
-    )
 
 
 @spec

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
-from typing import Any, Generic, Literal
+from typing import Any, Generic, get_args
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from kernml.data.rows import Rows, numbered_as
 from kernml.learners.expansion import Expansion
 from kernml.learners.knn import against_rest, untied
 from kernml.learners.svm.models import SVMModel
-from kernml.meta.wrappers.base import class_scores
+from kernml.meta.wrappers.base import Form, class_scores
 from kernml.meta.wrappers.probabilities import of_labels, of_pairs
 from kernml.outputs import Outputs
 from kernml.protocol import M, Model
@@ -24,15 +24,12 @@ from kernml.run import Run
 from kernml.scores import ClassScores
 from kernml.values import Floats, record
 
-Form = Literal["two", "pairs", "classes", "labels"]
-"""What the parts of a model are for: "two" classes, or each of "pairs", "classes" or "labels"."""
-
 _BATCH_VALUES = 1 << 22
 
 
 def part_count(owner: Any) -> int:
     """How many parts the `form` and `classes` of a model call for."""
-    checks.one_of(owner, "form", ("two", "pairs", "classes", "labels"))
+    checks.one_of(owner, "form", get_args(Form))
     count = len(owner.classes)
     return {"two": 1, "pairs": count * (count - 1) // 2}.get(owner.form, count)
 

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from kernml.data.labels import Classes
 from kernml.linalg import solve
+from kernml.meta.wrappers.base import Form
 from kernml.outputs import Outputs
 from kernml.run import Run, checkpoint
 from kernml.values import Floats, Ints
@@ -123,10 +124,17 @@ def fit_held_out_sigmoids(
     return slopes, np.where(tested, levels, level)
 
 
-def of_two(classes: Classes, log_odds: Floats) -> Outputs:
-    """From the log-odds of the later of two classes."""
-    probability = sigmoid(np.column_stack([-log_odds, log_odds]))
-    return Outputs.from_scores(classes, log_odds * (2 * classes.positive_code - 1), probability)
+def of_log_odds(classes: Classes, form: Form, log_odds: Floats) -> Outputs:
+    """From rows by sigmoids. That of two classes, or of a pair, is for the later class."""
+    if form == "two":
+        probability = sigmoid(np.hstack([-log_odds, log_odds]))
+        score = log_odds[:, 0] * (2 * classes.positive_code - 1)
+        return Outputs.from_scores(classes, score, probability)
+    if form == "pairs":
+        return of_pairs(classes, sigmoid(log_odds))
+    if form == "labels":
+        return of_labels(classes, log_odds, sigmoid(log_odds))
+    return of_classes(classes, -np.logaddexp(0, -log_odds))
 
 
 def of_labels(classes: Classes, score: Floats, probability: Floats | None) -> Outputs:
