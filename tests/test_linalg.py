@@ -1,6 +1,10 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import kernml as km
 from kernml import linalg, progress
 from kernml.run import running
 
@@ -105,3 +109,10 @@ def test_products_take_any_layout():
             for right in (b, b.T, b[:, 1::3], b[:, :0]):
                 np.testing.assert_allclose(linalg.product(left, right, run), left @ right)
                 np.testing.assert_allclose(linalg.gram(right, run), right.T @ right)
+
+
+def test_no_other_module_calls_numpys_algebra():
+    root = Path(km.__file__).parent
+    calls = re.compile(r"\b(np|numpy|scipy)(\.| import .*)linalg\b")
+    callers = [path for path in root.rglob("*.py") if calls.search(path.read_text("utf-8"))]
+    assert callers == [root / "linalg.py"]

@@ -1,5 +1,8 @@
 """Vast sparse rows, very many classes, and a time limit that passes after the fit."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -72,6 +75,19 @@ def test_a_start_with_other_used_columns_is_taken():
 def test_rfe_finds_the_used_columns():
     fitted = km.fit(km.RFE(km.LinearSVM(), keep=len(USED)), km.dataset(vast(X), target=Y > 0))
     np.testing.assert_array_equal(fitted(vast(X)).to_numpy(), X)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
+@pytest.mark.parametrize(("learner", "rows"), [("Logistic", 20_000), ("LinearSVM", 60_000)])
+def test_prices_taken_for_classes_are_named_as_the_cause(learner, rows):
+    script = f"""
+import resource, numpy as np, kernml as km
+resource.setrlimit(resource.RLIMIT_AS, (5 << 30, 5 << 30))
+km.fit(km.{learner}(), km.dataset(np.ones(({rows}, 2)), target=np.arange({rows})), threads=1)
+"""
+    error = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    assert f"MemoryError: {learner}: " in error
+    assert "prices use LinearSVR()" in error
 
 
 def test_a_time_limit_during_inference_leaves_the_model(monkeypatch):
