@@ -93,8 +93,9 @@ class LinearModel(Model[S]):
             whole = features.unpacked()
             # For many rows, unpacking the weights is quicker than packing the rows.
             if rows.features == whole and 8 * rows.matrix.entries > count * whole.width:
-                weights = features.unpack(parameters[:, :-1])
-                features, parameters = whole, np.column_stack([weights, parameters[:, -1]])
+                places = np.append(features.all_numbers() - (whole.first or 0), whole.width)
+                features, parameters = whole, np.zeros((count, whole.width + 1))
+                parameters[:, places] = self.parameters
         design = aligned_design(features, data.rows, self.learner, run)
         scores = design.scores(parameters.ravel(), count, run)
         if not (finite := np.isfinite(scores)).all():
