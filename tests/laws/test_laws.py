@@ -13,10 +13,16 @@ from hypothesis import strategies as st
 import kernml as km
 from kernml.testing import LAWS, learners, tables
 from kernml.testing.check import WITHOUT_TIES, check_law, data_for
-from kernml.testing.raw_tables import behind_encoders
 from laws.members import MEMBERS
 
 EXAMPLES_A_MEMBER = 4
+
+
+def behind_encoders(spec, data, impute_first):
+    """`spec` in a chain that makes numbers of a raw table. Dates are categories to it."""
+    dated = [name for name, kind in data.rows.to_frame().schema.items() if kind.is_temporal()]
+    steps = [km.Impute(), km.OneHot(columns=(*dated,))]
+    return km.chain(*(steps if impute_first else steps[::-1]), spec)
 
 
 def cases_of(member, law):

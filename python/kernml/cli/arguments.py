@@ -3,6 +3,7 @@
 import argparse
 import csv
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import kernml as km
@@ -10,6 +11,7 @@ from kernml.cli import specs
 from kernml.cli.files import tell
 from kernml.cli.hooks import Hooks
 
+_SWITCH = argparse.BooleanOptionalAction
 _COMMANDS = {
     "demo": "tune and score an SVM on the breast cancer table that ships with kernml",
     "train": "fit a model and save it",
@@ -77,21 +79,17 @@ def _add_files(command: argparse.ArgumentParser, name: str) -> None:
     add("--labels", metavar="FILE", help="a file of `id, label` lines")
     add("--positive", metavar="LABEL", help="the class that a score above 0 means")
     add("--format", help="by default, found from the suffix or the content")
-    add("--header", action=argparse.BooleanOptionalAction, help="by default, found from the file")
+    add("--header", action=_SWITCH, help="by default, found from the file")
     add("--separator", metavar="CHARACTER", help="by default, found from the file")
     add("--decimal", metavar="MARK", help=". or ,; by default, found from the file")
     add("--skip-rows", type=int, metavar="COUNT", help="title lines above the table")
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where the file cannot tell")
-    lists = {
-        "--features": ("COLUMNS", "only these columns, between commas; by default all others"),
-        "--categories": ("COLUMNS", "columns to read as text, between commas"),
-        "--null-values": ("WORDS", "what stands for a missing value, between commas"),
-    }
-    for flag, (metavar, meaning) in lists.items():
-        add(flag, type=_words, action="extend", metavar=metavar, help=meaning)
-    switch = argparse.BooleanOptionalAction
-    add("--multi-label", action=switch, help="whether a row may have several labels")
-    add("--zero-based", action=switch, help="whether a sparse file's features count from 0")
+    listed = partial(add, type=_words, action="extend", metavar="COLUMNS")
+    listed("--features", help="only these columns, between commas; by default all others")
+    listed("--categories", help="columns to read as text, between commas")
+    listed("--null-values", metavar="WORDS", help="what stands for a missing value, between commas")
+    add("--multi-label", action=_SWITCH, help="whether a row may have several labels")
+    add("--zero-based", action=_SWITCH, help="whether a sparse file's features count from 0")
     add("--encoding", help="by default UTF-8")
     add("--structure", metavar="MODULE:NAME", help="a structural SVM with this Structure class")
 
@@ -139,7 +137,7 @@ def _add_running(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("running").add_argument
     add("--json", action="store_true", help="print one JSON object")
     progress = "a bar on standard error; by default in a terminal, after two seconds"
-    add("--progress", action=argparse.BooleanOptionalAction, help=progress)
+    add("--progress", action=_SWITCH, help=progress)
     add("--threads", type=int, help="by default every core")
     add("--memory-mb", type=float, help="for kernel values; by default a quarter of the memory")
     add("--time-limit", type=float, metavar="SECONDS", help="then keep the best answer so far")

@@ -12,7 +12,7 @@ import polars as pl
 from kernml import forks
 from kernml.io.files import write_compressed
 from kernml.io.tables import formulas
-from kernml.run import RunOptions, running
+from kernml.run import running
 
 
 def tell(message: str) -> None:
@@ -20,13 +20,8 @@ def tell(message: str) -> None:
     print(f"kernml: {' '.join(message.split())}", file=sys.stderr)
 
 
-def run_options(options: argparse.Namespace) -> RunOptions:
-    return {
-        "threads": options.threads,
-        "memory_mb": options.memory_mb,
-        "time_limit": options.time_limit,
-        "progress": options.progress,
-    }
+def run_options(options: argparse.Namespace) -> dict[str, Any]:
+    return {it: getattr(options, it) for it in ("threads", "memory_mb", "time_limit", "progress")}
 
 
 def check_output(output: str | None, options: argparse.Namespace, *more: str) -> None:
@@ -35,9 +30,8 @@ def check_output(output: str | None, options: argparse.Namespace, *more: str) ->
         return
     path = Path(output)
     if path.is_dir() or not path.parent.is_dir():
-        raise ValueError(
-            f"cannot write {output}: {'it is a' if path.is_dir() else 'no such'} folder"
-        )
+        reason = "it is a folder" if path.is_dir() else "no such folder"
+        raise ValueError(f"cannot write {output}: {reason}")
     for source in filter(None, (options.data, options.labels, *more)):
         if path.exists() and Path(source).exists() and path.samefile(source):
             raise ValueError(f"{output} is also an input, and would be lost; name another file")
@@ -73,8 +67,8 @@ def print_json(**fields: Any) -> None:
 
 def write_predictions(frame: pl.DataFrame, options: argparse.Namespace) -> None:
     """To `--output`, or else standard output: CSV, or a line a row from a structure's writer."""
-    if options.hooks is not None and options.hooks.writes_labels:
-        text = "".join(f"{options.hooks.write_label(output)}\n" for output in frame["prediction"])
+    if options.hooks is not None and (write_label := options.hooks.write_label):
+        text = "".join(f"{write_label(output)!s}\n" for output in frame["prediction"])
     else:
         forks.require_polars("predict")
         text = pl.DataFrame([_as_cells(column) for column in frame.get_columns()]).write_csv()

@@ -23,6 +23,7 @@ class Hooks:
             raise ValueError(f"--structure: the module {module} has no {attribute}")
         self._maker = getattr(self._module, attribute)
         self._own_options: list[str] = []
+        self.write_label = getattr(self._module, "write_label", None)
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         if hasattr(self._module, "add_arguments"):
@@ -45,10 +46,3 @@ class Hooks:
         if not (isinstance(found, tuple) and len(found) == 2):
             raise TypeError("--structure: read(path) must give a dataset or (inputs, outputs)")
         return km.objects(found[0], target=found[1])
-
-    @property
-    def writes_labels(self) -> bool:
-        return hasattr(self._module, "write_label")
-
-    def write_label(self, output: object) -> str:
-        return str(self._module.write_label(output))

@@ -86,10 +86,8 @@ def read_new(options: argparse.Namespace, model: km.Model[Any]) -> km.Dataset:
     ]
 
     def read(target: str | None) -> km.Dataset:
-        labels = (
-            [_column(target)] if target and classes and isinstance(classes.labels[0], str) else []
-        )
-        data = _read_as_trained(options, target, [*texts, *labels])
+        is_text = target and classes and isinstance(classes.labels[0], str)
+        data = _read_as_trained(options, target, [*texts, _column(target)] if is_text else texts)
         return data if classes is None else data.aligned_target(classes, "predict")
 
     data = read(options.target)
@@ -100,12 +98,8 @@ def read_new(options: argparse.Namespace, model: km.Model[Any]) -> km.Dataset:
     if (named := _usual_target(found)) and named not in (known.names or ()):
         data = read(named)
     elif classes is not None and (spare or (found.names and known.names)):
-        ends = [
-            at
-            for at in _ENDS.values()
-            if spare or (found.names or ())[int(at)] not in (known.names or ())
-        ]
-        tried = (read(at) for at in ends)
+        names, trained = found.names or (), known.names or ()
+        tried = (read(at) for at in _ENDS.values() if spare or names[int(at)] not in trained)
         fitting = [it for it in tried if it.classes and {*it.classes} <= {*classes.labels}]
         data = fitting[0] if len(fitting) == 1 else data
     if spare and data.target is None:
@@ -132,21 +126,18 @@ def _usual_target(features: Features) -> str | None:
 
 
 def _read(options: argparse.Namespace, target: str | None, texts: Sequence[Any] = ()) -> km.Dataset:
-    if options.hooks is not None and (data := options.hooks.read(options.data)) is not None:
-        own: km.Dataset = data
+    own: km.Dataset | None = options.hooks and options.hooks.read(options.data)
+    if own is not None:
         return own
-    named = {"target": target, **{it: getattr(options, it) for it in ("ids", "weights", "groups")}}
-    features, categories = (
-        [*map(_column, it or ())] for it in (options.features, options.categories)
-    )
-    keywords: dict[str, Any] = {
-        **{role: _column(text) for role, text in named.items()},
-        "features": features or None,
-        "categories": [*categories, *texts] or None,
+    return km.read(
+        options.data,
+        target=_column(target),
+        features=[*map(_column, options.features or ())] or None,
+        categories=[*map(_column, options.categories or ()), *texts] or None,
+        separator="\t" if options.separator in ("tab", "\\t") else options.separator,
+        **{role: _column(getattr(options, role)) for role in ("ids", "weights", "groups")},
         **{name: getattr(options, name) for name in _AS_GIVEN},
-        "separator": "\t" if options.separator in ("tab", "\\t") else options.separator,
-    }
-    return km.read(options.data, **keywords)
+    )
 
 
 def _column(text: Any) -> Any:

@@ -58,10 +58,7 @@ SETTINGS: dict[str, tuple[tuple[str, ...], Callable[[str], Any], str]] = {
     "kmer": (("--kmer",), int, "the k of spectrum (3)"),
     "mismatches": (("--mismatches",), int, "for spectrum and weighted-degree"),
 }
-_KERNEL_FIELDS = {
-    **{name: name for name in ("gamma", "degree", "offset", "mismatches")},
-    "kmer": "k",
-}
+_KERNEL_FIELDS = {it: it for it in ("gamma", "degree", "offset", "mismatches")} | {"kmer": "k"}
 _KERNEL_DEFAULTS = {"Spectrum": {"k": 3}, "WeightedDegree": {"degree": 8}}
 _GRIDS: dict[str, list[Any]] = {
     "C": [0.1, 1.0, 10.0, 100.0],

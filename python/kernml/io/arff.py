@@ -54,9 +54,8 @@ class _Attribute:
             )
         if self.date_format is None:
             return pl.Series(self.name, values, pl.String)
-        times = pl.Series(
-            self.name, [*with_checkpoints(map(self._time, values, lines))], pl.Datetime("us")
-        )
+        parsed = with_checkpoints(map(self._time, values, lines))
+        times = pl.Series(self.name, [*parsed], pl.Datetime("us"))
         return times if re.search("%[HI]", self.date_format) else times.dt.date()
 
     def _time(self, text: str | None, line: int) -> datetime | None:
@@ -75,15 +74,7 @@ class _Attribute:
 
 
 def read_arff(
-    path: Path,
-    run: Run,
-    *,
-    target: Any = None,
-    ids: Any = None,
-    weights: Any = None,
-    groups: Any = None,
-    features: Any = None,
-    encoding: str | None = None,
+    path: Path, run: Run, *, features: Any = None, encoding: str | None = None, **given: Any
 ) -> Dataset:
     forks.require_polars("read")
     lines = _lines(files.read_text(path, run, encoding))
@@ -91,8 +82,7 @@ def read_arff(
     body, stated_weights = _without_weights(lines)
     rows, numbers = _rows(body, attributes, run), [number for number, _ in body]
     names = [attribute.name for attribute in attributes]
-    weights = stated_weights if weights is None else weights
-    given = {"target": target, "ids": ids, "weights": weights, "groups": groups}
+    given.setdefault("weights", stated_weights)
     roles = column_roles.assigned(names, given, column_roles.usual(names, features))
     features = column_roles.chosen(names, features)
     places = {role: names.index(it) for role, it in roles.items() if isinstance(it, str)}
@@ -247,7 +237,5 @@ def _sparse(rows: list[_Row], attributes: list[_Attribute], wanted: list[int]) -
     if not {value for _, value in entries if isinstance(value, str)} <= {"0", "1"}:
         return None
     columns = np.array([place for place, _ in entries], np.int64)
-    values = np.array(
-        [NULL if value is None else float(value) for _, value in with_checkpoints(entries)]
-    )
+    values = np.array([NULL if it is None else float(it) for _, it in with_checkpoints(entries)])
     return Matrix.sparse(len(wanted), np.array(starts), columns, values)

@@ -59,9 +59,8 @@ def read_fasta(
     elif _is_header_part(target):
         target = _from_headers(headers, target, "target", fields.typed)
     if ids is None or ids is True:
-        ids = fields.typed_ids(
-            [(header.split(maxsplit=1) or [""])[0] for header in with_checkpoints(headers)]
-        )
+        words = [(header.split(maxsplit=1) or [""])[0] for header in with_checkpoints(headers)]
+        ids = fields.typed_ids(words)
     elif _is_header_part(ids):
         ids = _from_headers(headers, ids, "ids", fields.typed_ids)
     rows = Sequences(strings=tuple(strings), upper=True, unknown=unknown)

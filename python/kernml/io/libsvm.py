@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
@@ -47,31 +47,25 @@ _KEYS = (
 _WHOLE = ("degree", "nr_class", "total_sv", "label", "nr_sv")
 
 
-class _Header:
-    """The lines above the support vectors."""
+class _Header(dict[str, tuple[int, list[str]]]):
+    """The lines above the support vectors: by its first word, each one's number and values."""
 
     def __init__(self, text: str) -> None:
-        self._lines: dict[str, tuple[int, list[str]]] = {}
         for number, line in enumerate(text.split("\n"), 1):
             key, *values = line.split() or [""]
             if key == "solver_type":
                 raise ValueError("this is a LIBLINEAR model, not a LIBSVM one")
-            if key and (key not in _KEYS or key in self._lines):
+            if key and (key not in _KEYS or key in self):
                 raise ValueError(
                     f"line {number}: expected a LIBSVM model's header, got {line!r:.60}"
                 )
-            self._lines[key] = number, values
+            self[key] = number, values
 
-    def __contains__(self, key: str) -> bool:
-        return key in self._lines
-
-    def _line(self, key: str) -> tuple[int, list[str]]:
-        if key not in self._lines:
-            raise ValueError(f"expected a line that starts with {key} above the support vectors")
-        return self._lines[key]
+    def __missing__(self, key: str) -> NoReturn:
+        raise ValueError(f"expected a line that starts with {key} above the support vectors")
 
     def word(self, key: str, choices: Iterable[str]) -> str:
-        number, values = self._line(key)
+        number, values = self[key]
         if (word := " ".join(values)) not in choices:
             raise ValueError(
                 f"line {number}: expected one of {', '.join(choices)}, got {word!r:.40}"
@@ -79,13 +73,10 @@ class _Header:
         return word
 
     def numbers(self, key: str, count: int = 1) -> Any:
-        number, values = self._line(key)
-        whole = key in _WHOLE
-        parsed = pl.Series(values, dtype=pl.String).cast(
-            pl.Int64 if whole else pl.Float64, strict=False
-        )
+        number, values = self[key]
+        kind, dtype = ("whole", pl.Int64) if key in _WHOLE else ("finite", pl.Float64)
+        parsed = pl.Series(values, dtype=pl.String).cast(dtype, strict=False)
         if len(parsed) != count or parsed.has_nulls() or not parsed.is_finite().all():
-            kind = "whole" if whole else "finite"
             raise ValueError(
                 f"line {number}: expected {key} to be {count} {kind} number{'s' * (count != 1)}, "
                 f"got {' '.join(values)!r:.60}"
@@ -130,8 +121,22 @@ def parsed_model(text: str, probability: bool, run: Run) -> LibsvmModel:
     count = header.numbers("nr_class").item() if classifies else 2
     if count < 1:
         raise ValueError(f"expected a model of at least one class, got nr_class {count}")
+
+    def model(vectors: Vectors, weights: Matrix, shifts: Floats, **parts: Any) -> LibsvmModel:
+        rows: Rows = vectors
+        support = np.arange(len(vectors))
+        if kernel_type == "precomputed":
+            support = _serial_numbers(vectors) - 1
+            rows = Precomputed(matrix=None, items=support)
+        expansion = Expansion(kernel=kernel, rows=rows, coefficients=weights, intercepts=shifts)
+        return LibsvmModel(
+            expansion=expansion, support=support, solved=Convergence(), svm_type=svm_type, **parts
+        )
+
     if count == 1:
-        return _of_one_class(svm_type, header.numbers("label").item(), kernel, kernel_type)
+        # What LIBSVM makes of rows that all have one label. It always predicts that.
+        empty, label = Matrix.dense(np.zeros((0, 0))), header.numbers("label").item()
+        return model(numbered(empty, 1), empty, np.zeros(0), labels=(label,))
     intercepts = -header.numbers("rho", count * (count - 1) // 2)
     vectors, listed = _support_vectors(rest[0], count - 1, top.count("\n") + 2, run)
     if len(listed) != (total := header.numbers("total_sv").item()):
@@ -158,17 +163,7 @@ def parsed_model(text: str, probability: bool, run: Run) -> LibsvmModel:
         terms = np.vstack([np.zeros(len(intercepts)), constant * coefficients.to_dense()])
         intercepts = terms.cumsum(axis=0)[-1] + intercepts
         coefficients = Matrix.dense(np.zeros((total, len(intercepts))))
-    rows: Rows = vectors
-    support = np.arange(total)
-    if kernel_type == "precomputed":
-        support = _serial_numbers(vectors) - 1
-        rows = Precomputed(matrix=None, items=support)
-    expansion = Expansion(
-        kernel=kernel, rows=rows, coefficients=coefficients, intercepts=intercepts
-    )
-    return LibsvmModel(
-        expansion=expansion, support=support, solved=Convergence(), svm_type=svm_type, **parts
-    )
+    return model(vectors, coefficients, intercepts, **parts)
 
 
 def _constant(kind: type, settings: dict[str, Any]) -> float | None:
@@ -180,25 +175,6 @@ def _constant(kind: type, settings: dict[str, Any]) -> float | None:
     offset = np.float64(settings.get("offset", 1.0))
     with np.errstate(over="ignore"):
         return float(np.tanh(offset) if kind is Sigmoid else offset ** settings.get("degree", 1))
-
-
-def _of_one_class(svm_type: str, label: int, kernel: Kernel, kernel_type: str) -> LibsvmModel:
-    """What LIBSVM makes of rows that all have one label. It always predicts that."""
-    support = np.arange(0)
-    rows: Rows = numbered(Matrix.dense(np.zeros((0, 0))), 1)
-    if kernel_type == "precomputed":
-        rows = Precomputed(matrix=None, items=support)
-    coefficients = Matrix.dense(np.zeros((0, 0)))
-    expansion = Expansion(
-        kernel=kernel, rows=rows, coefficients=coefficients, intercepts=np.zeros(0)
-    )
-    return LibsvmModel(
-        expansion=expansion,
-        support=support,
-        solved=Convergence(),
-        svm_type=svm_type,
-        labels=(label,),
-    )
 
 
 def _support_vectors(text: str, leading: int, first_line: int, run: Run) -> tuple[Vectors, Floats]:

@@ -15,7 +15,9 @@ from kernml.io.fasta import read_fasta
 from kernml.io.files import PathLike
 from kernml.io.kernel_matrix import read_kernel_matrix
 from kernml.io.sparse import read_sparse
-from kernml.io.tables import read_delimited, read_labels, read_parquet
+from kernml.io.tables import roles
+from kernml.io.tables.delimited import read_delimited, read_labels
+from kernml.io.tables.parquet import read_parquet
 from kernml.run import Run, RunOptions, running
 
 READERS: dict[str, Callable[..., Dataset]] = {
@@ -26,7 +28,7 @@ READERS: dict[str, Callable[..., Dataset]] = {
     "fasta": read_fasta,
     "kernel": read_kernel_matrix,
 }
-"""Each takes a path, a run and keywords of its own."""
+"""Each takes a path, a run and keywords of its own. A table's takes the roles as `**given`."""
 ALIASES = {
     **dict.fromkeys(("svmlight", "libsvm", "pyml"), "sparse"),
     **dict.fromkeys(("kernel_matrix", "precomputed", "gist"), "kernel"),
@@ -40,7 +42,7 @@ SUFFIXES = {
     **dict.fromkeys((".fasta", ".fa", ".fas", ".fna", ".faa", ".ffn"), "fasta"),
     **dict.fromkeys((".kernel", ".precomputed"), "kernel"),
 }
-_OF_ANY_DATASET = ("target", "ids", "weights", "groups", "features", "positive")
+_OF_ANY_DATASET = (*roles.NAMES, "features", "positive")
 _NOT_DATA = {
     b"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
@@ -107,9 +109,8 @@ def read(
         "encoding": encoding,
     }  # fmt: skip
     _check_options(given)
-    given |= {
-        name: options.pop(name) for name in [*options] if name not in RunOptions.__annotations__
-    }
+    given |= {name: it for name, it in options.items() if name not in RunOptions.__annotations__}
+    options = {name: it for name, it in options.items() if name not in given}
     given = {name: value for name, value in given.items() if value is not None}
     if isinstance(path, Mapping) and (target is not None or labels is not None):
         raise ValueError("read: the keys are the files' classes, so give no target or labels")
@@ -143,9 +144,8 @@ def _check_options(given: dict[str, Any]) -> None:
     if given["skip_rows"] is not None:
         checks.whole(call, "skip_rows", 0)
     separator, format = given["separator"], given["date_format"]
-    if separator is not None and not (
-        isinstance(separator, str) and re.fullmatch('[^"\r\n\0]', separator)
-    ):
+    is_character = isinstance(separator, str) and re.fullmatch('[^"\r\n\0]', separator)
+    if separator is not None and not is_character:
         raise ValueError(f"read: separator must be one character, got {separator!r}")
     if format is not None and not (isinstance(format, str) and "%" in format):
         raise ValueError(f"read: date_format must be a format such as '%d/%m/%Y', got {format!r}")
@@ -165,9 +165,10 @@ def _paths(given: Any) -> tuple[list[Path], list[Any] | None]:
 
 
 def _own_keywords(format: str, given: dict[str, Any]) -> dict[str, Any]:
-    accepted = inspect.getfullargspec(READERS[format]).kwonlyargs
+    reader = inspect.getfullargspec(READERS[format])
+    accepted = [*(roles.NAMES if reader.varkw else ()), *reader.kwonlyargs]
     for name, value in given.items():
-        names_a_column = name in _OF_ANY_DATASET[:4] and isinstance(value, str | int)
+        names_a_column = name in roles.NAMES and isinstance(value, str | int)
         if name not in accepted and (name not in _OF_ANY_DATASET or names_a_column):
             raise TypeError(
                 f"read: {name}={value!r:.40} does not apply to a {format} file, which takes "
@@ -195,8 +196,7 @@ def _format(path: Path, format: str | None, run: Run, given: dict[str, Any]) -> 
     for magic, what in _NOT_DATA.items():
         if start.startswith(magic):
             raise ValueError(f"{path}: this is {what}")
-    if name is None:
-        name = _format_of_content(start, given.get("encoding"))
+    name = name or _format_of_content(start, given.get("encoding"))
     return "delimited" if name in ("csv", "tsv") else name
 
 
@@ -208,9 +208,7 @@ def _format_of_content(start: bytes, encoding: str | None) -> str:
     if any(_ARFF_HEADER.match(line) for line in lines[:3]):
         return "arff"
     # A FASTA file may have a title too.
-    if any(line.startswith(">") for line in lines[:1]) or _FASTA_RECORD.search(
-        "\n".join(lines[:9])
-    ):
+    if (top := "\n".join(lines[:9])).startswith(">") or _FASTA_RECORD.search(top):
         return "fasta"
     # A label alone, with or without an id, is a line of either format.
     rows = [_COMMENT.split(line, 1)[0].split(maxsplit=6)[:6] for line in lines[:200]]

@@ -1,15 +1,16 @@
 """`save` and `load`: a safetensors file with one JSON entry. Loading runs no code."""
 
+import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import safetensors.numpy
 from numpy.typing import NDArray
 
 from kernml._core import __version__
 from kernml.io import files
 from kernml.io.codec import MOST_PARTS, Decoder, Encoder, Lacking, Unsavable
-from kernml.io.files import PathLike
 from kernml.schema import VERSION
 from kernml.values import Value
 
@@ -18,7 +19,7 @@ _BLANK_DIGEST = "0" * 64
 _LONGEST_HEADER = 100_000_000
 
 
-def save(value: Value, path: PathLike) -> None:
+def save(value: Value, path: files.PathLike) -> None:
     """Writes a model, a fitted transform, a result or a spec. An old file is replaced atomically.
 
     Of a user's function or class only the name is kept; `load` takes the thing itself again.
@@ -41,8 +42,6 @@ def save(value: Value, path: PathLike) -> None:
 
 def sealed(content: Mapping[str, Any], tensors: dict[str, NDArray[Any]]) -> bytes:
     """The file's bytes, with their digest in place."""
-    import safetensors.numpy
-
     entry = {"sha256": _BLANK_DIGEST, "version": VERSION, "written_by": __version__, **content}
     text = json.dumps(entry, separators=(",", ":"), allow_nan=False)
     if len(json.dumps(text)) + 100 * len(tensors) > _LONGEST_HEADER:
@@ -54,8 +53,6 @@ def sealed(content: Mapping[str, Any], tensors: dict[str, NDArray[Any]]) -> byte
 
 def _digest(content: bytes, stated: str) -> str:
     """The SHA-256 of the file with zeros where the stated digest stands."""
-    import hashlib
-
     at, view = content.find(stated.encode("ascii", "replace")), memoryview(content)
     digest = hashlib.sha256(view[:at])
     digest.update(_BLANK_DIGEST.encode())
@@ -64,7 +61,7 @@ def _digest(content: bytes, stated: str) -> str:
 
 
 def load(
-    path: PathLike,
+    path: files.PathLike,
     *,
     structure: object = None,
     functions: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]] = (),
@@ -90,8 +87,6 @@ def _by_name(given: Any) -> dict[str, Any]:
 
 def loaded(content: bytes, given: Mapping[str, Any], structure: object = None) -> Any:
     """The value in a file's bytes, or a `ValueError`."""
-    import safetensors.numpy
-
     entry = verified_entry(content)
     restored = []
 

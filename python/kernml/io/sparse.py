@@ -244,8 +244,7 @@ class _Heads:
     def _unescaped(self, texts: pl.Series) -> pl.Series:
         if "escaped" not in self.notes:
             return texts
-        plain = [text and unescaped(text) for text in texts]
-        return pl.Series(plain, dtype=pl.String)
+        return pl.Series([text and unescaped(text) for text in texts], dtype=pl.String)
 
     def _typed(self, labels: pl.Series) -> pl.Series:
         labels = self._unescaped(labels)

@@ -114,13 +114,9 @@ def write_sparse(
         notes += ["escaped"] * (tuple(spelling) != names)
         names = None
     heads = _heads(data, notes)
-    is_text = not data.is_multi_label and any(
-        isinstance(label, str) for label in (() if data.target is None else data.target[:1])
-    )
+    is_text = data.target is not None and isinstance(data.target[0], str)
     if is_text and not matrix.take(np.arange(1)).to_sparse()[2].any():
         notes.append("text-labels")
-    if notes and data.is_multi_label:
-        notes.append("multi-label")
     yield f"{TOP_NOTE} {' '.join(dict.fromkeys(notes))}\n".encode() if notes else b""
     step = max(1, _ENTRIES_PER_PIECE * len(data) // max(matrix.entries, len(data), 1))
     step = min(step, _MOST_ROWS_PER_PIECE)

@@ -8,11 +8,10 @@ from kernml import checks
 from kernml.data.dataset import as_dataset
 from kernml.io import files
 from kernml.io.fasta import write_fasta
-from kernml.io.files import PathLike
 from kernml.io.kernel_matrix import write_kernel_matrix
 from kernml.io.reading import named_format
 from kernml.io.sparse_writing import write_sparse
-from kernml.io.tables import write_delimited, write_parquet
+from kernml.io.tables.writers import write_delimited, write_parquet
 from kernml.run import RunOptions, running
 
 WRITERS: dict[str, Callable[..., Iterable[bytes]]] = {
@@ -34,7 +33,7 @@ _BY_KIND = {
 
 def write(
     data: object,
-    path: PathLike,
+    path: files.PathLike,
     *,
     format: str | None = None,
     comments: bool = True,

@@ -13,6 +13,7 @@ from kernml.values import Floats
 _LONGEST_TEXT = 40
 _MOST_TICKS = 30
 _MOST_WRITTEN_CELLS = 12
+_TURNED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 
 
 def axes(ax: Axes | None, who: str, size: tuple[float, float] = (5.2, 4.2)) -> Axes:
@@ -43,16 +44,18 @@ def class_colours(count: int) -> Any:
 
 
 def name_ticks(
-    ax: Axes, side: str, labels: Sequence[object], places: Sequence[float] | None = None
+    ax: Axes, sides: str, labels: Sequence[object], places: Sequence[float] | None = None
 ) -> None:
-    """Labels the "x" or "y" side, thinning and turning the labels so that they can be read."""
+    """Labels the sides "x", "y" or "xy", thinning and turning labels so that they can be read."""
     every = -(-len(labels) // _MOST_TICKS)
     texts = [plain(label) for label in labels[::every]]
     style: dict[str, Any] = {"fontsize": "small"} if len(texts) > 10 else {}
-    if side == "x" and len(texts) * (max(map(len, texts)) + 1) > 44:
-        style |= {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    is_crowded = len(texts) * (max(map(len, texts)) + 1) > 44
     at = (range(len(labels)) if places is None else places)[::every]
-    (ax.xaxis if side == "x" else ax.yaxis).set_ticks(at, texts, **style)
+    if "x" in sides:
+        ax.set_xticks(at, texts, **style, **(_TURNED if is_crowded else {}))
+    if "y" in sides:
+        ax.set_yticks(at, texts, **style)
 
 
 def write_cells(ax: Axes, image: AxesImage, values: Floats, pattern: str) -> None:

@@ -1,6 +1,6 @@
 """ROC, precision-recall and gains charts."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,19 +34,15 @@ def roc(
     """
     named = _named(results, label, "roc")
     curves = [roc_curve(result, positive=positive, pooled=pooled) for _, result in named]
-    areas = [
-        roc_n(result, np.inf if n is None else n, positive=positive, pooled=pooled)
-        for _, result in named
-    ]
+    limit = np.inf if n is None else n
+    areas = [roc_n(result, limit, positive=positive, pooled=pooled) for _, result in named]
     ax = axes(ax, "roc")
     for (name, _), curve, area in zip(named, curves, areas, strict=True):
         _draw(ax, curve, name, f"{'AUC' if n is None else f'ROC{n:g}'} {area:.3f}")
     ax.plot([0, 1], [0, 1], **_GUIDE)
     _finish(ax, "False-positive rate", "True-positive rate", "lower right")
     if n is not None:
-        fewest = min(
-            _mean(result, positive, pooled, lambda it: it.negatives[-1]) for _, result in named
-        )
+        fewest = min(_final(result, positive, pooled, "negatives") for _, result in named)
         last = min(n / fewest, 1.0)
         ax.set_xlim(-_MARGIN * last, last)
     return ax
@@ -66,7 +62,7 @@ def precision_recall(
     for (name, result), curve in zip(named, curves, strict=True):
         area = np.diff(curve["recall"], prepend=0) @ curve["precision"].to_numpy()
         _draw(ax, curve, name, f"AP {area:.3f}", steps=True)
-        ax.axhline(_share_of_positives(result, positive, pooled), **_GUIDE)
+        ax.axhline(_final(result, positive, pooled, "precision"), **_GUIDE)
     _finish(ax, "Recall", "Precision", "lower left")
     return ax
 
@@ -85,7 +81,7 @@ def gains(
     ax = axes(ax, "gains")
     for (name, result), curve in zip(named, curves, strict=True):
         _draw(ax, curve, name, None)
-        ax.plot([0, _share_of_positives(result, positive, pooled), 1], [0, 1, 1], **_GUIDE)
+        ax.plot([0, _final(result, positive, pooled, "precision"), 1], [0, 1, 1], **_GUIDE)
     ax.plot([0, 1], [0, 1], **_GUIDE)
     _finish(ax, "Share of rows, best scores first", "Share of all positives", "lower right")
     return ax
@@ -114,16 +110,11 @@ def _named(
     ]
 
 
-def _mean(
-    result: Result[Any], positive: Label | None, pooled: bool, statistic: Callable[[Any], float]
-) -> float:
-    """The mean of a statistic over the rankings that a curve averages."""
+def _final(result: Result[Any], positive: Label | None, pooled: bool, statistic: str) -> float:
+    """The mean of a statistic at the end of the rankings that a curve averages. The final
+    precision is the share of positives."""
     folds = rankings(result, positive, pooled, "plot")
-    return float(np.mean([statistic(ranked) for fold in folds for ranked in fold]))
-
-
-def _share_of_positives(result: Result[Any], positive: Label | None, pooled: bool) -> float:
-    return _mean(result, positive, pooled, lambda ranked: ranked.precision[-1])
+    return float(np.mean([getattr(ranked, statistic)[-1] for fold in folds for ranked in fold]))
 
 
 def _draw(

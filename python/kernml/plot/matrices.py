@@ -13,7 +13,6 @@ from kernml.kernels.standard import Linear
 from kernml.plot.canvas import axes, name_ticks, write_cells
 from kernml.results.result import Result, class_predictions
 from kernml.run import RunOptions, running
-from kernml.values import Ints, Label
 
 _MOST_ROWS_SHOWN = 1500
 _MOST_CLASSES_MARKED = 30
@@ -22,9 +21,8 @@ _MOST_CLASSES_MARKED = 30
 def confusion(result: Result[Any], *, normalize: bool = False, ax: Axes | None = None) -> Axes:
     """The confusion matrix: counts, or with `normalize` shares of each true class. Colour always
     shows the share, so that a small class can be read too."""
-    checks.one_of(
-        checks.Arguments("plot.confusion", normalize=normalize), "normalize", (True, False)
-    )
+    call = checks.Arguments("plot.confusion", normalize=normalize)
+    checks.one_of(call, "normalize", (True, False))
     labels = class_predictions(result, "plot.confusion").classes.labels
     counts = result.confusion[:, 1:].to_numpy().astype(np.float64)
     totals = counts.sum(axis=1, keepdims=True)
@@ -34,8 +32,7 @@ def confusion(result: Result[Any], *, normalize: bool = False, ax: Axes | None =
     whole = bool((counts == counts.round()).all())
     pattern = ".2f" if normalize else ",.0f" if whole else ".4g"
     write_cells(ax, image, shares if normalize else counts, pattern)
-    name_ticks(ax, "x", labels)
-    name_ticks(ax, "y", labels)
+    name_ticks(ax, "xy", labels)
     ax.set(xlabel="Predicted class", ylabel="True class")
     ax.figure.colorbar(image, ax=ax, label="Share of the true class", shrink=0.8)
     return ax
@@ -77,18 +74,13 @@ def gram(
         return ax
     labels, starts = np.unique(data.target[order], return_index=True)
     if len(labels) <= _MOST_CLASSES_MARKED:
-        _mark_classes(ax, labels.tolist(), np.append(starts, len(order)))
+        places = (starts + np.append(starts[1:], len(order)) - 1) / 2
+        for bound in starts[1:] - 0.5:
+            ax.axhline(bound, color="white", linewidth=0.8)
+            ax.axvline(bound, color="white", linewidth=0.8)
     else:
         places = np.linspace(0, len(order) - 1, 6).astype(np.int64)
-        for side in "xy":
-            name_ticks(ax, side, data.target[order[places]].tolist(), places.tolist())
+        labels = data.target[order[places]]
         ax.set(xlabel="Target", ylabel="Target")
+    name_ticks(ax, "xy", labels.tolist(), places.tolist())
     return ax
-
-
-def _mark_classes(ax: Axes, labels: list[Label], bounds: Ints) -> None:
-    for bound in bounds[1:-1] - 0.5:
-        ax.axhline(bound, color="white", linewidth=0.8)
-        ax.axvline(bound, color="white", linewidth=0.8)
-    for side in "xy":
-        name_ticks(ax, side, labels, ((bounds[:-1] + bounds[1:] - 1) / 2).tolist())

@@ -1,5 +1,6 @@
 """What a model predicts over a plane."""
 
+from collections.abc import Callable
 from typing import Any, Unpack
 
 import numpy as np
@@ -27,6 +28,7 @@ _WHO = "plot.decision_surface"
 _MOST_RESOLUTION = 2000
 _MOST_IN_LEGEND = 12
 _PADDING = 0.08
+_RINGS = {"facecolors": "none", "edgecolors": "black", "linewidths": 0.7}
 
 
 def decision_surface(
@@ -69,19 +71,17 @@ def decision_surface(
     ax = axes(ax, "decision_surface", (5.6, 4.4))
     size = float(np.clip(6000 / len(data), 4, 24))
     dots: dict[str, Any] = {"s": size, "edgecolors": "white", "linewidths": size / 48, "zorder": 3}
+
+    def scatter(rows: Any, **style: Any) -> None:
+        ax.scatter(points[rows, 0], points[rows, 1], **dots | style)
+
     if model.task == "regression":
-        _draw_numbers(ax, xs, ys, outputs, points, data, dots)
+        _draw_numbers(ax, xs, ys, outputs, data, scatter)
     else:
         _draw_classes(ax, xs, ys, outputs, _has_margins(machine))
-        _draw_labelled(ax, points, data, outputs, dots)
+        _draw_labelled(data, outputs, scatter)
     if isinstance(machine, KernelModel) and len(rows := _support(machine, seen)):
-        rings: dict[str, Any] = dots | {
-            "s": 3 * size,
-            "facecolors": "none",
-            "edgecolors": "black",
-            "linewidths": 0.7,
-        }
-        ax.scatter(points[rows, 0], points[rows, 1], label="support vector", **rings)
+        scatter(rows, label="support vector", s=3 * size, **_RINGS)
     if 0 < len(ax.get_legend_handles_labels()[0]) <= _MOST_IN_LEGEND:
         ax.legend(loc="best" if len(data) < 5000 else "upper right", fontsize="small")
     names = [plain(vectors.features.name(column)) for column in (0, 1)]
@@ -145,30 +145,20 @@ def _draw_classes(ax: Axes, xs: Floats, ys: Floats, outputs: Outputs, margins: b
             outline((codes == code).astype(np.float64), 0.5, linewidths=0.8)
 
 
-def _draw_labelled(
-    ax: Axes, points: Floats, data: Dataset, outputs: Outputs, dots: dict[str, Any]
-) -> None:
+def _draw_labelled(data: Dataset, outputs: Outputs, scatter: Callable[..., None]) -> None:
     known = () if outputs.classes is None else outputs.classes.labels
     target = data.target if isinstance(data.target, np.ndarray) else None
     others = np.ones(len(data), bool)
     for label, colour in zip(known, class_colours(len(known)), strict=True):
         if target is not None and (members := np.isin(target, [label])).any():
-            ax.scatter(
-                points[members, 0], points[members, 1], color=colour, label=plain(label), **dots
-            )
+            scatter(members, color=colour, label=plain(label))
             others &= ~members
     if others.any():
-        ax.scatter(points[others, 0], points[others, 1], color="0.35", **dots)
+        scatter(others, color="0.35")
 
 
 def _draw_numbers(
-    ax: Axes,
-    xs: Floats,
-    ys: Floats,
-    outputs: Outputs,
-    points: Floats,
-    data: Dataset,
-    dots: dict[str, Any],
+    ax: Axes, xs: Floats, ys: Floats, outputs: Outputs, data: Dataset, scatter: Callable[..., None]
 ) -> None:
     values = np.reshape(outputs.prediction, xs.shape)
     target = None if data.target is None else data.values(_WHO)
@@ -176,5 +166,5 @@ def _draw_numbers(
     scale = Normalize(both.min(), both.max())
     mesh = ax.pcolormesh(xs, ys, values, norm=scale, rasterized=True)
     colours: dict[str, Any] = {"color": "0.35"} if target is None else {"c": target, "norm": scale}
-    ax.scatter(points[:, 0], points[:, 1], **colours, **dots)
+    scatter(slice(None), **colours)
     ax.figure.colorbar(mesh, ax=ax, label="Prediction")

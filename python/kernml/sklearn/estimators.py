@@ -30,9 +30,9 @@ from kernml.data.sequences import Sequences
 from kernml.data.vectors import Vectors, columnar
 from kernml.protocol.learner import inner_models
 from kernml.run import running
-from kernml.sklearn.frames import to_pandas
 from kernml.sklearn.names import names_out
 from kernml.sklearn.parameters import parameters, with_parameters
+from kernml.sklearn.quirks import to_pandas
 from kernml.values import Floats
 
 _OWN = ("spec", "precomputed", "threads", "memory_mb")
@@ -53,9 +53,8 @@ class _Estimator(BaseEstimator):
         self.memory_mb = memory_mb
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return (parameters(self.spec) if deep else {}) | {
-            name: getattr(self, name) for name in _OWN
-        }
+        own = {name: getattr(self, name) for name in _OWN}
+        return parameters(self.spec) | own if deep else own
 
     def set_params(self, **params: Any) -> Self:
         for name in _OWN:
@@ -67,31 +66,24 @@ class _Estimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        first = (
-            self.spec.steps[0] if isinstance(self.spec, km.Chain | km.TransformChain) else self.spec
-        )
-        tags.input_tags.allow_nan = isinstance(
-            first, km.Impute | km.OneHot | km.AutoSVM | km.AutoSVR
-        )
+        is_chain = isinstance(self.spec, km.Chain | km.TransformChain)
+        first = self.spec.steps[0] if is_chain else self.spec
+        takes_nan = km.Impute | km.OneHot | km.AutoSVM | km.AutoSVR
+        tags.input_tags.allow_nan = isinstance(first, takes_nan)
         tags.input_tags.sparse = not self.precomputed
         tags.input_tags.pairwise = self.precomputed
         return tags
 
     def _fit(self, x: Any, y: Any, sample_weight: Any) -> Self:
         data = self._training_data(x, y, sample_weight)
-        return self._keep(
-            km.fit(self.spec, data, threads=self.threads, memory_mb=self.memory_mb), data
-        )
+        fitted = km.fit(self.spec, data, threads=self.threads, memory_mb=self.memory_mb)
+        return self._keep(fitted, data)
 
-    def _training_data(self, x: Any, y: Any, sample_weight: Any) -> km.Dataset:
+    def _training_data(self, x: Any, y: Any, weights: Any) -> km.Dataset:
         data = self._dataset(x, fitting=True)
-        if sample_weight is not None:
-            weights = (
-                np.full(len(data), sample_weight) if np.isscalar(sample_weight) else sample_weight
-            )
-            weights = check_array(
-                weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-            )
+        if weights is not None:
+            weights = np.full(len(data), weights) if np.isscalar(weights) else weights
+            weights = check_array(weights, ensure_2d=False, dtype=float, input_name="sample_weight")
             if not weights.any():
                 raise ValueError("sample_weight is zero for every row")
             data = data.with_weights(weights)

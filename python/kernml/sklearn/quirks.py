@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.pipeline import Pipeline
@@ -57,3 +58,18 @@ def by_class(pairs: Floats, count: int) -> Floats:
     earlier, later = (np.eye(count)[side] for side in np.triu_indices(count, 1))
     votes, sums = (pairs >= 0) @ earlier + (pairs < 0) @ later, pairs @ (earlier - later)
     return np.asarray(votes + sums / (3 * (np.abs(sums) + 1)))
+
+
+def to_pandas(frame: pl.DataFrame, index: Any = None) -> Any:
+    """The frame that the tools for text columns are written for. It is made without pyarrow, and
+    has NaN for a null text, since an imputer does not look for None."""
+    import pandas as pd
+
+    columns = {}
+    for column in frame.get_columns():
+        if column.dtype == pl.String:
+            texts = [np.nan if text is None else text for text in column.to_list()]
+            columns[column.name] = np.array(texts, object)
+        else:
+            columns[column.name] = column.to_numpy(writable=True)
+    return pd.DataFrame(columns, index=index)

@@ -1,6 +1,7 @@
 """scikit-learn's estimators behind kernml's protocol."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
+from importlib.util import find_spec
 from typing import Any
 
 import joblib
@@ -23,7 +24,6 @@ from kernml.data.table import Table
 from kernml.data.vectors import Columns, Features, Vectors, columnar
 from kernml.protocol import Task
 from kernml.sklearn import quirks
-from kernml.sklearn.frames import has_pandas, to_pandas
 from kernml.splits import by_first_appearance
 from kernml.values import Ints, Value, record, spec
 
@@ -44,10 +44,7 @@ class _Holder(Value):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, _Holder) or type(other) is not type(self):
             return NotImplemented
-        return self is other or self._digest() == other._digest()
-
-    def _digest(self) -> object:
-        return joblib.hash(self.fields())
+        return self is other or joblib.hash(self.fields()) == joblib.hash(other.fields())
 
 
 def _takes_strings(estimator: Any) -> bool:
@@ -66,34 +63,23 @@ def _as_input(estimator: Any, rows: Rows, pandas: bool) -> Any:
     if rows.matrix.is_sparse:
         return data.to_scipy() if get_tags(estimator).input_tags.sparse else data.to_numpy()
     if pandas:
-        return to_pandas(rows.to_frame())
+        return quirks.to_pandas(rows.to_frame())
     if isinstance(rows, Vectors) and not rows.features.names:
         return data.to_numpy()
     return rows.to_frame()
 
 
-@dataclass(frozen=True)
 class _Training:
     """A clone, and what to fit it on. Rows of weight 0 are left out, and so weights always have
     one meaning."""
 
-    estimator: Any
-    features: Features | Sequences
-    pandas: bool
-    kept: Ints
-    """The row of the data that each row of `x` is."""
-    x: Any
-    y: Any
-    keywords: dict[str, Any]
-
-    @classmethod
-    def of(cls, estimator: Any, data: km.Dataset, target: Any) -> "_Training":
-        who, estimator = type(estimator).__name__, clone(estimator)
+    def __init__(self, estimator: Any, data: km.Dataset, target: Any) -> None:
+        who, self.estimator = type(estimator).__name__, clone(estimator)
         rows, weights = data.rows, data.row_weights(who)
-        kept, keywords = np.flatnonzero(weights), {}
+        kept, self._keywords = np.flatnonzero(weights), {}
         if (weights[kept] != 1).any():
             if has_fit_parameter(estimator, "sample_weight"):
-                keywords["sample_weight"] = weights[kept]
+                self._keywords["sample_weight"] = weights[kept]
             elif (weights == np.rint(weights)).all() and weights.mean() <= _MOST_COPIES:
                 kept = np.repeat(kept, weights[kept].astype(np.int64))
             else:
@@ -108,19 +94,18 @@ class _Training:
         else:
             rows = columnar(rows, who)
             features = rows.features
-        y = None if target is None else np.asarray(target)[kept]
+        self._y = None if target is None else np.asarray(target)[kept]
         owners = kept if data.groups is None else by_first_appearance(taken(data.groups, kept))
-        quirks.fix_encoders_folds(estimator, y, owners)
-        pandas = isinstance(rows, Table) and has_pandas()
-        x = _as_input(estimator, rows.take(kept), pandas)
-        return cls(estimator, features, pandas, kept, x, y, keywords)
+        quirks.fix_encoders_folds(self.estimator, self._y, owners)
+        pandas = isinstance(rows, Table) and find_spec("pandas") is not None
+        self._x = _as_input(estimator, rows.take(kept), pandas)
+        self.kept = kept
+        """The row of the data that each row of X is."""
+        self.fields = {"estimator": self.estimator, "features": features, "pandas": pandas}
+        """Those of a fitted record."""
 
     def call(self, method: str) -> Any:
-        return getattr(self.estimator, method)(self.x, self.y, **self.keywords)
-
-    def fitted(self) -> dict[str, Any]:
-        """The fields of a fitted record."""
-        return {"estimator": self.estimator, "features": self.features, "pandas": self.pandas}
+        return getattr(self.estimator, method)(self._x, self._y, **self._keywords)
 
 
 class _Fitted(_Holder):
@@ -206,9 +191,9 @@ class EstimatorLearner(_Holder, km.Learner[EstimatorModel, Any]):
             classes, target = labels.classes, np.array(labels.classes.labels)[labels.codes]
         elif self.task == "regression":
             target = data.values(who)
-        training = _Training.of(self.estimator, data, target)
+        training = _Training(self.estimator, data, target)
         training.call("fit")
-        return EstimatorModel(**training.fitted(), classes=classes)
+        return EstimatorModel(**training.fields, classes=classes)
 
 
 @record
@@ -247,7 +232,7 @@ class EstimatorTransform(_Holder, km.Transform[FittedEstimator]):
     def fit(self, data: km.Dataset, run: km.Run, start: Any = None) -> FittedEstimator:
         training = self._training(data)
         training.call("fit")
-        return FittedEstimator(**training.fitted())
+        return FittedEstimator(**training.fields)
 
     def fit_apply(
         self, data: km.Dataset, train: Ints | None, run: km.Run
@@ -257,7 +242,7 @@ class EstimatorTransform(_Holder, km.Transform[FittedEstimator]):
             return super().fit_apply(data, train, run)
         training = self._training(data if train is None else data.take(train))
         output = training.call("fit_transform")
-        fitted = FittedEstimator(**training.fitted())
+        fitted = FittedEstimator(**training.fields)
         fitted_on = training.kept if train is None else train[training.kept]
         if len(others := np.setdiff1d(np.arange(len(data)), fitted_on)):
             rest = training.estimator.transform(fitted._input(data.rows.take(others)))
@@ -266,7 +251,7 @@ class EstimatorTransform(_Holder, km.Transform[FittedEstimator]):
         return fitted, data.with_rows(fitted.rows_of(output).take(places))
 
     def _training(self, data: km.Dataset) -> _Training:
-        return _Training.of(self.estimator, data, None if data.is_multi_label else data.target)
+        return _Training(self.estimator, data, None if data.is_multi_label else data.target)
 
 
 def _stacked(upper: Any, lower: Any) -> Any:
@@ -297,12 +282,6 @@ def from_estimator(estimator: Any, *, as_transform: bool = False) -> Any:
     if predicts and not as_transform:
         return EstimatorLearner(estimator)
     if not hasattr(estimator, "transform"):
-        raise TypeError(
-            f"from_estimator: {type(estimator).__name__} is no "
-            + (
-                "transformer"
-                if as_transform
-                else "classifier, regressor, outlier detector or transformer"
-            )
-        )
+        others = "" if as_transform else "classifier, regressor, outlier detector or "
+        raise TypeError(f"from_estimator: {type(estimator).__name__} is no {others}transformer")
     return EstimatorTransform(estimator)

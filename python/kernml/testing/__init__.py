@@ -11,8 +11,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 from kernml.testing.check import LAWS, check_laws
-from kernml.testing.raw_tables import tables
-from kernml.testing.strategies import datasets, kernels, learners, transforms
+from kernml.testing.strategies import datasets, kernels, learners, tables, transforms
 from kernml.testing.structure import check_structure
 
 __all__ = [

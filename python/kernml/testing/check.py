@@ -13,7 +13,7 @@ from kernml.data.vectors import Columns, Vectors
 from kernml.testing import laws as _laws
 from kernml.testing.fits import Inapplicable, Spec
 from kernml.testing.row_alone import row_alone
-from kernml.testing.strategies import Kind, Target, datasets
+from kernml.testing.strategies import Target, datasets
 from kernml.testing.units import units
 
 LAWS: Mapping[str, Callable[[Spec, km.Dataset], None]] = MappingProxyType(
@@ -38,13 +38,13 @@ WITHOUT_TIES = ("weights", "storage", "outputs", "no_leak", "row_alone", "units"
 
 
 def data_for(
-    spec: Spec, law: str, task: Target | None = None, kind: Kind = "vectors", **options: Any
+    spec: Spec, law: str, task: Target | None = None, **options: Any
 ) -> st.SearchStrategy[km.Dataset]:
     """The datasets that suit a spec and a law. `options` are those of `datasets`."""
     wanted = task or (spec.task if isinstance(spec, km.Learner) else "classification")
     if wanted == "structured":
         raise ValueError("check_laws: a structured learner needs data= of its own kind")
-    return datasets(wanted, kind=kind, ties=law not in WITHOUT_TIES, **options)
+    return datasets(wanted, ties=law not in WITHOUT_TIES, **options)
 
 
 def check_law(

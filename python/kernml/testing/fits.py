@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import kernml as km
-from kernml.data.vectors import Columns
+from kernml.data.vectors import Columns, Vectors
 from kernml.run import running
 from kernml.testing import parts
 from kernml.values import Floats
@@ -29,14 +29,9 @@ def require(holds: object, message: str) -> None:
         raise AssertionError(message)
 
 
-def quietly(function: Any, *arguments: Any, **keywords: Any) -> Any:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", km.ConvergenceWarning)
-        return function(*arguments, progress=False, **keywords)
-
-
 def fit(spec: Spec, data: km.Dataset, threads: int = 1) -> Any:
-    return quietly(km.fit, spec, data, threads=threads)
+    with warnings.catch_warnings(action="ignore", category=km.ConvergenceWarning):
+        return km.fit(spec, data, threads=threads, progress=False)
 
 
 def first_fit(spec: Spec, data: km.Dataset) -> Any:
@@ -75,9 +70,8 @@ class Seen:
 
 
 def numbers_of(outputs: km.Outputs) -> Floats:
-    found = next(
-        it for it in (outputs.score, outputs.probability, outputs.prediction) if it is not None
-    )
+    choices = outputs.score, outputs.probability, outputs.prediction
+    found = next(it for it in choices if it is not None)
     if isinstance(found, tuple):
         return np.array([[hash(repr(item)) % 1009] for item in found], np.float64)
     return np.asarray(found, np.float64).reshape(len(found), -1)
@@ -87,6 +81,13 @@ def _features(data: km.Dataset) -> Floats:
     if isinstance(data.rows, Columns):
         return data.to_numpy()
     return km.gram(km.Linear(), data).diagonal()[:, None]
+
+
+def stretched(data: km.Dataset, factors: float | Floats) -> km.Dataset:
+    """The features times `factors`, if the rows are vectors."""
+    if not isinstance(data.rows, Vectors):
+        return data
+    return data.with_rows(km.dataset(data.to_numpy() * factors, features=data.feature_names).rows)
 
 
 def close(a: Floats, b: Floats, tolerance: float = SCORE_TOLERANCE) -> bool:
@@ -107,9 +108,8 @@ def require_agreement(spec: Spec, a: Seen, b: Seen, what: str) -> None:
         abs(first - second) <= _OBJECTIVE_TOLERANCE * max(1, abs(first)),
         f"{what} changed the objective from {first} to {second}",
     )
-    if not parts.has_one_optimum(spec) or close(a.numbers, b.numbers):
-        return
-    raise AssertionError(f"{what} changed the outputs from\n{a.numbers}\nto\n{b.numbers}")
+    if parts.has_one_optimum(spec) and not close(a.numbers, b.numbers):
+        raise AssertionError(f"{what} changed the outputs from\n{a.numbers}\nto\n{b.numbers}")
 
 
 def clear_rows(seen: Seen) -> Any:

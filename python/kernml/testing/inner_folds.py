@@ -10,7 +10,7 @@ import kernml as km
 from kernml.data.vectors import Vectors
 from kernml.splits import by_first_appearance
 from kernml.testing import parts
-from kernml.testing.fits import Inapplicable, Seen, Spec, close, first_fit, fit, require
+from kernml.testing.fits import Inapplicable, Seen, Spec, close, first_fit, fit, require, stretched
 from kernml.values import Floats, fields_of
 
 
@@ -19,10 +19,7 @@ class _Scaled(km.FittedTransform):
     factors: Floats | None
 
     def apply(self, data: km.Dataset, run: km.Run) -> km.Dataset:
-        if self.factors is None:
-            return data
-        scaled = km.dataset(data.to_numpy() * self.factors, features=data.feature_names)
-        return data.with_rows(scaled.rows)
+        return data if self.factors is None else stretched(data, self.factors)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,9 +70,8 @@ def _check_behind(earlier: Sequence[Any], step: Any, data: km.Dataset) -> None:
         require(close(ours, theirs), f"a search's trials are {ours}, but of whole chains {theirs}")
     elif _wraps_a_learner(step):
         wrapper = dataclasses.replace(step, learner=km.chain(*earlier, step.learner))
-        ours, theirs = (
-            Seen.of(one, data).numbers for one in (fitted, fit(km.chain(wrapper, *later), data))
-        )
+        around = fit(km.chain(wrapper, *later), data)
+        ours, theirs = Seen.of(fitted, data).numbers, Seen.of(around, data).numbers
         require(close(ours, theirs), f"{step!r} gave\n{ours}\nbut around the whole chain\n{theirs}")
 
 

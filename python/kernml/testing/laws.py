@@ -32,7 +32,6 @@ from kernml.testing.fits import (
     require_agreement,
 )
 from kernml.testing.inner_folds import check_inner_folds
-from kernml.testing.optimality import kkt_violation
 from kernml.testing.strategies import stored
 from kernml.values import fields_of
 
@@ -90,8 +89,34 @@ def certified(spec: Spec, data: km.Dataset) -> None:
     if record.converged:
         sane = record.gap >= 0 and record.iterations >= 0 and np.isfinite(record.objective)
         require(sane, f"{record} is no record of convergence")
-        if (violation := kkt_violation(spec, fitted, data)) is not None:
+        if (violation := _kkt_violation(spec, fitted, data)) is not None:
             require(violation <= 1.5, f"the KKT violation is {violation} times tol")
+
+
+def _kkt_violation(spec: object, model: object, data: km.Dataset) -> float | None:
+    """LIBSVM's measure in units of `tol`, worked out afresh in f64, for a two-class `SVM` or an
+    `SVR`; otherwise None."""
+    weights, margin, level = data.row_weights("check_laws"), 0.0, True
+    if isinstance(spec, km.SVM) and isinstance(model, km.SVMModel) and len(model.classes) == 2:
+        labels, level, tol = data.labels("SVM"), spec.intercept, spec.tol
+        target = labels.signs()
+        box = spec.C * weights * labels.class_factors(spec.class_weight, weights)[labels.codes]
+        lower, upper = np.minimum(target * box, 0), np.maximum(target * box, 0)
+    elif isinstance(spec, km.SVR) and isinstance(model, km.SVRModel):
+        target, setting = data.values("SVR"), spec.setting(spec.examples(data)[0].spread)
+        margin, tol = setting.epsilon, setting.tol
+        lower, upper = -setting.C * weights, setting.C * weights
+    else:
+        return None
+    beta, slack = np.zeros(len(data)), 1e-12 * (upper - lower)
+    beta[model.support] = model.coefficients
+    if (beta < lower - slack).any() or (beta > upper + slack).any():
+        return np.inf
+    residual = target - km.gram(model.kernel, data) @ beta
+    gain = np.where(beta < upper - slack, residual - np.where(beta >= 0, margin, -margin), -np.inf)
+    loss = np.where(beta > lower + slack, residual + np.where(beta <= 0, margin, -margin), np.inf)
+    intercept = model.intercept if level else 0.0
+    return float(max(gain.max(), intercept) - min(loss.min(), intercept)) / tol
 
 
 def one_meaning_for_weights(spec: Spec, data: km.Dataset) -> None:
@@ -175,9 +200,8 @@ def outputs_agree(spec: Spec, data: km.Dataset) -> None:
     same = np.asarray(again.outputs.prediction) == len(classes) - 1 - codes
     if seen.convergence.converged and again.convergence.converged:
         wrong = ~same & clear_rows(seen) & clear_rows(again)
-        require(
-            not wrong.any(), f"renaming the classes changed the prediction of row {wrong.argmax()}"
-        )
+        row = wrong.argmax()
+        require(not wrong.any(), f"renaming the classes changed the prediction of row {row}")
 
 
 def no_leak(spec: Spec, data: km.Dataset) -> None:
@@ -191,14 +215,11 @@ def no_leak(spec: Spec, data: km.Dataset) -> None:
     rows = np.arange(len(data))
     one_out = len(data) % 2 == 0 and len(data) <= 16 and not parts.draws(spec)
     tests = [rows[[row]] for row in rows] if one_out else [rows[rows % 4 == it] for it in range(3)]
-    splits, candidates = Splits.of(len(data), tests), [spec, parts.sibling(spec)]
-    _compare_sweep(candidates, data, splits, keep_models=len(data) % 3 == 0)
+    _compare_sweep(spec, data, Splits.of(len(data), tests), keep_models=len(data) % 3 == 0)
 
 
-def _compare_sweep(
-    candidates: list[Any], data: km.Dataset, splits: Splits, keep_models: bool
-) -> None:
-    spec = candidates[0]
+def _compare_sweep(spec: Any, data: km.Dataset, splits: Splits, keep_models: bool) -> None:
+    candidates = [spec, parts.sibling(spec)]
     with running("cross_validate", threads=1, progress=False) as run:
         outcomes = planner.sweep(candidates, data, splits, run, keep_models)
     for fold, candidate, outcome in zip((0, len(splits) - 1), candidates, outcomes, strict=True):
@@ -209,7 +230,6 @@ def _compare_sweep(
             raise outcome
         test = data.take(splits.test(fold))
         alone = Seen.of(fit(candidate, data.take(splits.train(fold))), test)
-        assert alone.outputs is not None
         shared, classes = outcome.outputs[splits.span(fold)], outcome.outputs.classes
         if outcome.models is not None:
             kept = Seen.of(outcome.models[fold], test)

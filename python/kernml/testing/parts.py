@@ -7,7 +7,6 @@ from kernml.data.rows import RowError
 from kernml.kernels.standard import Sigmoid
 from kernml.values import Value, fields_of, walk
 
-_TIGHT = 1e-10
 _STRENGTHS = {"C": 4.0, "alpha": 4.0, "k": 2}
 
 
@@ -25,9 +24,9 @@ def rewritten(value: Any, change: Callable[[Value, str, Any], Any]) -> Any:
     return type(value)(**changed) if fields else value
 
 
-def tightened(spec: Any) -> Any:
+def tightened(spec: Any, tol: float = 1e-10) -> Any:
     """`spec` with every `tol` so small that two fits of one problem have the same scores."""
-    return rewritten(spec, lambda _, name, item: _TIGHT if name == "tol" else item)
+    return rewritten(spec, lambda _, name, item: tol if name == "tol" else item)
 
 
 def sibling(spec: Any) -> Any:

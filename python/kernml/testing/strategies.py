@@ -1,10 +1,12 @@
 """Hypothesis strategies. Each shrinks towards the plainest value: few rows, small whole numbers,
 unit weights, default settings and no wrapper."""
 
+import datetime
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import polars as pl
 from hypothesis import strategies as st
 
 import kernml as km
@@ -24,6 +26,28 @@ _NAMES: tuple[tuple[Any, ...], ...] = (
     (7, -1, 3, 100, 0, 12, 5, -40),
 )
 _MOST_FEATURES = 16
+_VALUES: tuple[tuple[Any, ...], ...] = (
+    (0.0, 1.5, -2.0, 0.25),
+    ("red", "green", "Red", "dark, blue"),
+    (True, False),
+    (1, 2, 3, 10),
+    ("01", "2A", "2B", "007"),
+    ("1", "2", "3+", "-1"),
+    ("1", "01", "1.0", "x"),
+    ("1.10", "1.2", "1e3", "1.1", "1.2.1"),
+    ("true", "false", "unknown"),
+    ("TRUE", "0", "maybe", "1"),
+    ("2020-01-31", "2021-12-01", "never"),
+    ("31/12/2020", "01/02/2020", "later"),
+    ("12345678901234567890123", "12345678901234567890124", "none given"),
+    ("NA", "DE", "None", "?", "nan"),
+    ("inf", "Infinity", "é", " padded "),
+)
+_DATES: tuple[tuple[Any, ...], ...] = (
+    (datetime.date(2020, 1, 31), datetime.date(2020, 2, 1), datetime.date(1999, 12, 31)),
+    (datetime.datetime(2020, 1, 31), datetime.datetime(2020, 1, 31, 12, 30, 5)),
+)
+_NULL_EVERY = 4
 
 
 @st.composite
@@ -107,14 +131,45 @@ def _described(
     return of_rows(stored(rows, sparse=draw(st.booleans())), **columns)
 
 
+@st.composite
+def tables(
+    draw: st.DrawFn,
+    /,
+    task: Target = "classification",
+    *,
+    max_columns: int = 3,
+    nulls: bool = True,
+    dates: bool = True,
+    **options: Any,
+) -> km.Dataset:
+    """Small datasets from frames: the numbers of `datasets(task, **options)`, named `x0`, `x1`...,
+    then up to `max_columns` raw columns `c0`, `c1`...
+
+    Those hold numbers, Booleans, dates or categories, many of which look like one of the others.
+    With `nulls` any of their cells may be null.
+    """
+    data = draw(datasets(task, **{"max_features": options.get("min_features", 1), **options}))
+    columns = [pl.Series(f"x{at}", values) for at, values in enumerate(data.to_numpy().T)]
+    kinds = st.sampled_from(_VALUES + _DATES * dates)
+    column = st.tuples(kinds, st.binary(min_size=len(data), max_size=len(data)), st.booleans())
+    for at, (values, codes, gaps) in enumerate(draw(st.lists(column, max_size=max_columns))):
+        cells = [
+            None
+            if nulls and gaps and code % _NULL_EVERY == 1
+            else values[(row + code // _NULL_EVERY) % len(values)]
+            for row, code in enumerate(codes)
+        ]
+        columns.append(pl.Series(f"c{at}", cells, pl.Series(values).dtype))
+    return data.with_rows(km.dataset(pl.DataFrame(columns)).rows)
+
+
 def stored(rows: Vectors, sparse: bool) -> Vectors:
     """The same rows, kept sparse or dense."""
-    matrix = rows.matrix
     if sparse:
-        matrix = Matrix.sparse(matrix.width, *matrix.to_sparse())
-    return Vectors(
-        matrix=matrix if sparse else Matrix.dense(matrix.to_dense()), features=rows.features
-    )
+        matrix = Matrix.sparse(rows.matrix.width, *rows.matrix.to_sparse())
+    else:
+        matrix = Matrix.dense(rows.matrix.to_dense())
+    return Vectors(matrix=matrix, features=rows.features)
 
 
 def _choice(*values: Any) -> st.SearchStrategy[Any]:

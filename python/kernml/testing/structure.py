@@ -1,6 +1,6 @@
 """Checks a user's structure against brute force."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from kernml.learners.structured.vectors import explicit, is_terms
 from kernml.outputs import same_output
 from kernml.run import Run, running
 from kernml.structures.examples import example_name
+from kernml.values import Floats
 
 _WHO = "check_structure"
 _ROUNDING = 1e-5
@@ -52,22 +53,23 @@ def check_structure(
         caller.check_own_loss(row, truth)
         largest = max(largest, *(caller.loss(row, truth, y) for y in candidates))
     with running(_WHO, progress=False) as run:
-        draw = _models(caller, truths, listed, kernel or Linear(), np.random.default_rng(seed), run)
-        for values in _scaled(draw, caller, listed, largest or 1.0, trials):
+        model, shape = _model(caller, truths[0], listed, kernel or Linear(), run)
+        random = np.random.default_rng(seed)
+        for trial in range(trials):
+            unit = model(drawn := random.normal(size=shape))
+            scores = [[caller.features(row, y, unit) for y in ys] for row, ys in enumerate(listed)]
+            score_range = float(np.mean([np.ptp(example) for example in scores]))
+            scale = _SCALES[trial % len(_SCALES)] * (largest or 1.0) / (score_range or 1.0)
+            values = model(scale * drawn)
             for row, (truth, candidates) in enumerate(zip(truths, listed, strict=True)):
                 _check_example(caller, row, truth, candidates, values)
 
 
-def _models(
-    caller: Caller,
-    truths: tuple[Any, ...],
-    listed: list[list[Any]],
-    kernel: Kernel,
-    random: np.random.Generator,
-    run: Run,
-) -> Callable[[], Callable[[float], Any]]:
-    """Each call draws a model, as a function of its scale. Checks all features on the way."""
-    first = caller.call("features", 0, caller.xs[0], truths[0])
+def _model(
+    caller: Caller, truth: Any, listed: list[list[Any]], kernel: Kernel, run: Run
+) -> tuple[Callable[[Floats], Any], tuple[int, ...]]:
+    """A model as a function of its coefficients, and their shape. Checks all features too."""
+    first = caller.call("features", 0, caller.xs[0], truth)
     linear = kernel == Linear() and not is_terms(first)
     dimension = hooks.dimension_of(caller.structure, linear)
     table = TermTable(kernel, dimension, run)
@@ -76,34 +78,13 @@ def _models(
         digests = [[caller.features(row, y, read).digest() for y in candidates] for _ in range(2)]
         if digests[0] != digests[1]:
             raise AssertionError(f"{caller.where('features', row)}: two equal calls differ")
-
-    def draw_weights() -> Callable[[float], Any]:
-        weights = random.normal(size=dimension or 0)
-        return lambda scale: WeightScores(scale * weights)
-
-    def draw_terms() -> Callable[[float], Any]:
-        rows = table.rows()
-        fitted = kernel.fitted(rows, np.ones(len(rows)), run)
-        drawn = random.normal(size=(max(len(table.ids), 1), len(rows)))
-        rest = table.ids, table.lengths, dimension, run
-        return lambda scale: TermScores(fitted, table.rows, (scale * drawn).__getitem__, *rest)
-
-    return draw_weights if linear else draw_terms
-
-
-def _scaled(
-    draw: Callable[[], Callable[[float], Any]],
-    caller: Caller,
-    listed: list[list[Any]],
-    loss: float,
-    trials: int,
-) -> Iterator[Any]:
-    for trial in range(trials):
-        model = draw()
-        unit = model(1.0)
-        scores = [[caller.features(row, y, unit) for y in ys] for row, ys in enumerate(listed)]
-        score_range = float(np.mean([np.ptp(example) for example in scores]))
-        yield model(_SCALES[trial % len(_SCALES)] * loss / (score_range or 1.0))
+    if linear:
+        return WeightScores, (dimension or 0,)
+    rows = table.rows()
+    fitted = kernel.fitted(rows, np.ones(len(rows)), run)
+    shape = max(len(table.ids), 1), len(rows)
+    rest = table.ids, table.lengths, dimension, run
+    return lambda drawn: TermScores(fitted, table.rows, drawn.__getitem__, *rest), shape
 
 
 def _check_example(

@@ -8,10 +8,9 @@ import numpy as np
 import kernml as km
 from kernml.data.magnitude import mean_and_deviation
 from kernml.data.rows import without_zero_weights
-from kernml.data.vectors import Vectors
 from kernml.learners.linear.base import LinearLearner
 from kernml.testing import parts
-from kernml.testing.fits import Inapplicable, Seen, Spec, first_fit, fit, require
+from kernml.testing.fits import Inapplicable, Seen, Spec, first_fit, fit, require, stretched
 from kernml.testing.laws import certified
 from kernml.values import Value
 
@@ -40,7 +39,7 @@ def units(spec: Spec, data: km.Dataset) -> None:
     elif task == "one_class":
         _region_stays(spec, data, factor)
     elif not is_linear:
-        certified(spec, _stretched(data, min(factor, 10)))
+        certified(spec, stretched(data, min(factor, 10)))
     if is_linear:
         _scores_are_optimal(spec, data, factor)
 
@@ -66,10 +65,8 @@ def _target_rescales(spec: Spec, data: km.Dataset, factor: float) -> None:
         # Candidates may tie, and a power of two changes no digit that would settle it.
         factor = 2.0 ** round(np.log2(factor))
     values = data.values("check_laws")
-    plain, scaled = (
-        Seen.of(model, data).numbers
-        for model in _both(spec, data, data.with_target(values * factor))
-    )
+    models = _both(spec, data, data.with_target(values * factor))
+    plain, scaled = (Seen.of(model, data).numbers for model in models)
     allowed = 2 * _SHARE * max(mean_and_deviation(values)[1], 1e-9 * np.abs(values).max())
     require(
         np.abs(scaled / factor - plain).max() <= allowed or not values.any(),
@@ -79,7 +76,7 @@ def _target_rescales(spec: Spec, data: km.Dataset, factor: float) -> None:
 
 def _region_stays(spec: Spec, data: km.Dataset, factor: float) -> None:
     models = _both(spec, data, data.with_weights(data.row_weights("check_laws") * factor))
-    for rows in (data, _stretched(data, 1.5), _stretched(data, 20)):
+    for rows in (data, stretched(data, 1.5), stretched(data, 20)):
         plain, scaled = (Seen.of(model, rows) for model in models)
         assert plain.outputs is not None and scaled.outputs is not None
         scores = plain.numbers[:, 0]
@@ -91,10 +88,10 @@ def _region_stays(spec: Spec, data: km.Dataset, factor: float) -> None:
 
 def _scores_are_optimal(spec: Any, data: km.Dataset, factor: float) -> None:
     if len(data) % 2:
-        data = _stretched(data, min(factor, 1e3))
+        data = stretched(data, min(factor, 1e3))
     elif spec.task == "regression":
         data = data.with_target(data.values("check_laws") + _WILD * (np.arange(len(data)) == 1))
-    exact = parts.rewritten(spec, lambda _, name, item: _EXACT if name == "tol" else item)
+    exact = parts.tightened(spec, _EXACT)
     weighted = without_zero_weights(data, data.row_weights("check_laws"))[0]
     found, best = Seen.of(first_fit(spec, data), weighted), Seen.of(fit(exact, data), weighted)
     if not found.convergence.converged or best.convergence.gap > 1e-9:
@@ -109,10 +106,3 @@ def _scores_are_optimal(spec: Any, data: km.Dataset, factor: float) -> None:
         (np.abs(ours - theirs) <= allowed).all(),
         f"{found.convergence} has the scores\n{ours}\nbut the optimum has\n{theirs}",
     )
-
-
-def _stretched(data: km.Dataset, factor: float) -> km.Dataset:
-    """Every feature times `factor`, if the rows are vectors."""
-    if not isinstance(data.rows, Vectors):
-        return data
-    return data.with_rows(km.dataset(data.to_numpy() * factor, features=data.feature_names).rows)

@@ -120,10 +120,9 @@ def _is_strict(block: bytes, quotes: Ints, separator: str) -> bool:
     edges = np.zeros(256, bool)
     edges[[ord(separator), _QUOTE, _FEED, _RETURN]] = True
     beside = np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])
+    neighbours = _bytes(block).take(beside, mode="clip")
     after_returns = _bytes(block).take(_places(block, _RETURN) + 1, mode="clip")
-    return bool(
-        edges[_bytes(block).take(beside, mode="clip")].all() and (after_returns == _FEED).all()
-    )
+    return bool(edges[neighbours].all() and (after_returns == _FEED).all())
 
 
 def _are_cells_quoted_whole(frame: pl.DataFrame) -> bool:

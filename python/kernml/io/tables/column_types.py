@@ -136,11 +136,11 @@ class Column:
         found = dates.readings(self._texts, given)
         best = max(found.values(), key=lambda it: it.count())
         failed = best.is_null() & ~self._spelling.are_null(self._texts, True)
-        if best.count() <= failed.sum() // 2 or (
-            failed.any() and not self._texts.str.contains(r"\d{4}|/").any()
-        ):
+        if best.count() <= failed.sum() // 2:
             return None
         if failed.any():
+            if not self._texts.str.contains(r"\d{4}|/").any():
+                return None
             raise self._unlike(failed, "a date like the others")
         likely = {name: it for name, it in found.items() if it.count() == best.count()}
         if differ := [it != best for it in likely.values() if not it.equals(best)]:
@@ -210,10 +210,8 @@ class Column:
         if numbers.any() and not faulty:
             many, few = (int(self._by_row(it).sum()) for it in (numbers, words))
             values = self._texts.filter(numbers)
-            codes = (
-                values.str.contains(fields.PADDED).any()
-                and distinct.str.contains(r"^\w*\d\w*$").all()
-            )
+            padded = values.str.contains(fields.PADDED).any()
+            codes = padded and distinct.str.contains(r"^\w*\d\w*$").all()
             measured = len(distinct) <= _FEW_WORDS or values.str.contains("[.,]").any()
             qualified = 2 * (dressed | distinct.str.contains(_QUALIFIED)).sum() > len(distinct)
             faulty = not codes and (qualified or many >= (1 if measured else 4) * few)
@@ -224,10 +222,8 @@ class Column:
         """Raises for labels such as 1.1 and 1.10, unless another, such as 1.05, is a fraction."""
         if self._spelling.thousands or spelled.str.contains(NO_VERSION).any():
             return
-        twins = spelled.str.extract(r"^(.*\.\d*[1-9])0+$").is_in(
-            spelled.drop_nulls().unique().to_list()
-        )
-        if twins.any():
+        trimmed = spelled.str.extract(r"^(.*\.\d*[1-9])0+$")
+        if (twins := trimmed.is_in(spelled.drop_nulls().unique().to_list())).any():
             raise self._fault(
                 twins,
                 "{} also occurs without its last zero; give "

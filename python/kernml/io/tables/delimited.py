@@ -24,7 +24,6 @@ from kernml.io.tables.column_types import LONG_COLUMN, NO_VERSION, Column, Kind
 from kernml.io.tables.formulas import unescaped
 from kernml.io.tables.layout import Layout, find
 from kernml.io.tables.records import Content
-from kernml.io.tables.roles import many
 from kernml.io.tables.spelling import Spelling
 from kernml.run import Run, in_threads, with_checkpoints
 
@@ -59,10 +58,6 @@ def read_delimited(
     path: Path | bytes,
     run: Run,
     *,
-    target: Any = None,
-    ids: Any = None,
-    weights: Any = None,
-    groups: Any = None,
     features: Any = None,
     header: bool | None = None,
     separator: str | None = None,
@@ -73,11 +68,11 @@ def read_delimited(
     skip_rows: int = 0,
     multi_label: bool | None = None,
     encoding: str | None = None,
+    **given: Any,
 ) -> Dataset:
     """From a file, or from its content."""
-    given = {"target": target, "ids": ids, "weights": weights, "groups": groups}
-    known = roles.named(*given.values(), *many(features), *many(categories))
-    nulls = None if null_values is None else [str(it) for it in many(null_values)]
+    known = roles.named(*given.values(), *roles.many(features), *roles.many(categories))
+    nulls = None if null_values is None else [str(it) for it in roles.many(null_values)]
     with _opened(path, run, encoding) as content:
         layout = find(content, separator, skip_rows, header, known | {"target", "id"}, nulls or ())
         top = _header(layout)
@@ -91,8 +86,8 @@ def read_delimited(
         if isinstance(features, list) and all(isinstance(it, str) for it in features):
             wanted = roles.named(*features)
         else:
-            wanted = {*names} if ids is False else {*names} - (labels & unnamed)
-        kinds = _kinds(wanted, parts, roles.chosen(names, many(categories)), multi_label)
+            wanted = {*names} if given.get("ids") is False else {*names} - (labels & unnamed)
+        kinds = _kinds(wanted, parts, roles.chosen(names, roles.many(categories)), multi_label)
         spelling = Spelling(layout.separator, layout.quotes_text, decimal, bool(decimal), nulls)
         found = _typed(layout, spelling, names, kinds, date_format, run)
     # An empty column with no name is none, and one with a role's name says that nothing has it.
@@ -100,9 +95,8 @@ def read_delimited(
         if name in found and not found[name].count():
             del found[name]
             parts = {role: None if name in roles.named(it) else it for role, it in parts.items()}
-    data = dataset(
-        pl.DataFrame([it.alias(name) for name, it in found.items()]), features=features, **parts
-    )
+    frame = pl.DataFrame([it.alias(name) for name, it in found.items()])
+    data = dataset(frame, features=features, **parts)
     if nulls is None and not spelling.quotes_text:
         data = data.with_rows(_with_null_words(data.rows, sorted(spelling.found_nulls - {""})))
     counted = [*(data.feature_names or ())] == [*map(str, range(len(data.feature_names or ())))]
@@ -114,10 +108,9 @@ def _row_labels(top: list[str], names: list[str], layout: Layout) -> set[str]:
     if top and top[0] in roles.ROW_LABELS:
         return {names[0]}
     # Once moved, it is known by having no name and another number in every row.
-    for at in (at for at, cell in enumerate(top) if not cell and len(layout.sample) >= 10):
-        if len({it.cells[at] for it in layout.sample if it.cells[at].isdigit()}) == len(
-            layout.sample
-        ):
+    rows = layout.sample
+    for at in (at for at, cell in enumerate(top) if not cell and len(rows) >= 10):
+        if len({it.cells[at] for it in rows if it.cells[at].isdigit()}) == len(rows):
             return {names[at]}
     return set()
 
@@ -156,9 +149,8 @@ def _typed(
         return kind == "feature" or (is_amount and not spelling.thousands)
 
     plain = [at for at, name in enumerate(names) if is_plain(at, kinds.get(name, ""))]
-    cells = columns.read(
-        layout, spelling, spelling.numeric_columns(layout, plain), run.part(0, 0.8)
-    )
+    numeric = spelling.numeric_columns(layout, plain)
+    cells = columns.read(layout, spelling, numeric, run.part(0, 0.8))
     found = {name: it for name, it in zip(names, cells, strict=False) if name in kinds}
     left = [name for name, it in found.items() if it.dtype == pl.String]
 
@@ -217,11 +209,9 @@ def read_labels(path: Path, ids: Any, run: Run) -> pl.Series:
     with files.naming(path), _opened(path, run) as content:
         layout = find(content, None, 0, False)
         if layout.width != 2:
-            raise ValueError(
-                f"line {layout.sample[0].line}: expected an id and a label, "
-                f"got {layout.width} fields"
-            )
-        spelling = Spelling(layout.separator, False, None, False, None)
+            line = layout.sample[0].line
+            raise ValueError(f"line {line}: expected an id and a label, got {layout.width} fields")
+        spelling = Spelling(layout.separator)
         cells = columns.read(layout, spelling, {}, run)
         names, labels = (it.str.strip_chars().str.normalize("NFC").to_list() for it in cells)
         places: dict[str, int] = {}

@@ -39,15 +39,12 @@ def doubt(
     if any(_is_number(it) for row in rows for it in row.texts) and not any(map(_is_number, texts)):
         rows = [row for row in rows if row.texts != texts]
     columns = [*zip(*(row.texts for row in rows), strict=True)] or [()] * len(texts)
-    known = [
-        [it for it in column if it.strip("-=").lower() not in NULL_NUMBERS] for column in columns
-    ]
-    for text, column in zip(texts, known, strict=True):
+    for text, cells in zip(texts, columns, strict=True):
+        column = [it for it in cells if it.strip("-=").lower() not in NULL_NUMBERS]
         if text in names and text not in column:
             return None
-        signs[_sign(text, column) if rows else "number" if _is_number(text) else "word"].append(
-            (text, column)
-        )
+        sign = _sign(text, column) if rows else "number" if _is_number(text) else "word"
+        signs[sign].append((text, column))
     bare = (it for row in rows for it in row.cells if not it.startswith(QUOTED))
     if top.is_quoted and any(it.lower() not in NULL_NUMBERS for it in bare):
         return None

@@ -18,19 +18,9 @@ _ALWAYS_ALLOWED_CELLS = 1 << 26
 _MOST_CELLS_PER_BYTE = 1000
 
 
-def read_parquet(
-    path: Path,
-    run: Run,
-    *,
-    target: Any = None,
-    ids: Any = None,
-    weights: Any = None,
-    groups: Any = None,
-    features: Any = None,
-) -> Dataset:
+def read_parquet(path: Path, run: Run, *, features: Any = None, **given: Any) -> Dataset:
     forks.require_polars("read")
     content = files.read_bytes(path, run)
-    given = {"target": target, "ids": ids, "weights": weights, "groups": groups}
     try:
         frame = pl.scan_parquet(io.BytesIO(content))
         names = frame.collect_schema().names()
@@ -54,7 +44,7 @@ def read_parquet(
         features = roles.chosen(names, features, placed)
         named = roles.named(*parts.values(), *roles.many(features))
         index = [it for it in index if it not in named]
-        if index and parts["ids"] is None and ids is not False:
+        if index and parts["ids"] is None and given.get("ids") is not False:
             labels = frame.select(pl.nth([*map(names.index, index)])).collect()
             joined = ("/".join(map(str, row)) for row in labels.iter_rows())
             parts["ids"] = labels.to_series() if len(index) == 1 else [*joined]
@@ -65,6 +55,6 @@ def read_parquet(
         raise ValueError(f"the Parquet data is truncated or damaged ({error})") from None
     for name, values in attributes.items():
         data = data.with_attribute(name, values)
-    if target is None and notes.get("positive") is not None:
+    if "target" not in given and notes.get("positive") is not None:
         data = dataset(data, positive=notes["positive"])
     return roles.without_names(data) if notes.get("by_position") else data

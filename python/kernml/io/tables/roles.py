@@ -55,10 +55,8 @@ def assigned(
     names: Sequence[str], given: dict[str, Any], usual: dict[str, str], placed: Sequence[str] = ()
 ) -> dict[str, Any]:
     """Each role's column by name, its values, or None. `usual` ones serve if none is given."""
-    roles = {
-        role: name_of(names, it, role, placed) if is_column(it) else it
-        for role, it in given.items()
-    }
+    roles: dict[str, Any] = {role: given.get(role) for role in NAMES}
+    roles |= {role: name_of(names, it, role, placed) for role, it in roles.items() if is_column(it)}
     taken = named(*roles.values())
     for role, it in roles.items():
         if (it is None or it is True) and role in usual and usual[role] not in taken:

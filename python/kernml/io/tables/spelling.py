@@ -25,9 +25,8 @@ def grouped(mark: str) -> str:
 
 def is_rounded(numbers: pl.Series) -> bool:
     """Whether some are past the whole numbers that floats can tell apart."""
-    return any(
-        abs(it) >= 2**53 for it in (numbers.min(), numbers.max()) if isinstance(it, int | float)
-    )
+    ends = numbers.min(), numbers.max()
+    return any(abs(it) >= 2**53 for it in ends if isinstance(it, int | float))
 
 
 class Numeric(NamedTuple):
@@ -43,11 +42,11 @@ class Spelling:
     """What is known so far. The decimal mark is None until a number shows it."""
 
     separator: str
-    quotes_text: bool
-    decimal: str | None
-    thousands: bool
+    quotes_text: bool = False
+    decimal: str | None = None
+    thousands: bool = False
     """The decimal mark was given, so the other mark is known to stand between thousands."""
-    nulls: Collection[str] | None
+    nulls: Collection[str] | None = None
     found_nulls: set[str] = field(default_factory=set)
 
     @cached_property
@@ -58,12 +57,10 @@ class Spelling:
     def are_null(self, texts: pl.Series, among_numbers: bool) -> pl.Series:
         if self.nulls is not None:
             found = texts.is_in(["", *self.nulls])
+        elif among_numbers:
+            found = texts.str.to_lowercase().is_in(NULL_NUMBERS)
         else:
-            found = (
-                texts.str.to_lowercase().is_in(NULL_NUMBERS)
-                if among_numbers
-                else texts.is_in(NULLS)
-            )
+            found = texts.is_in(NULLS)
         return found.fill_null(True)
 
     def with_points(self, texts: pl.Series) -> pl.Series:
@@ -92,25 +89,20 @@ class Spelling:
         for texts in () if self.decimal else columns:
             if not texts.str.contains(r"\.[0-9]" if self.decimal else "[.,][0-9]").any():
                 continue
-            if (
-                2 * texts.str.contains(IS_NUMBER).sum()
-                < len(texts) - self.are_null(texts, True).sum()
-            ):
+            known = len(texts) - self.are_null(texts, True).sum()
+            if 2 * texts.str.contains(IS_NUMBER).sum() < known:
                 continue
             for mark, pattern in ((",", WITH_COMMA), (".", _WITH_POINT)):
-                if (
-                    texts.str.contains(pattern).any()
-                    and not self.may_be_thousands(texts, mark).any()
-                ):
+                occurs = texts.str.contains(pattern).any()
+                if occurs and not self.may_be_thousands(texts, mark).any():
                     self.decimal = mark
             if self.decimal == ".":
                 return
 
     def may_be_thousands(self, texts: pl.Series, mark: str) -> pl.Series:
         """The numbers with a mark, if nothing in their column shows it to be a decimal one."""
-        marked = texts.filter(
-            texts.str.contains(IS_NUMBER) & texts.str.contains(mark, literal=True)
-        )
+        numbers = texts.filter(texts.str.contains(IS_NUMBER))
+        marked = numbers.filter(numbers.str.contains(mark, literal=True))
         doubt = marked.str.contains(f"{grouped(mark)}$").all()
         # Three places are common. They are odd beside semicolons, or beside "900".
         if doubt and mark == "." and self.separator != ";":
@@ -131,8 +123,6 @@ class Spelling:
         plain = ~odd.reshape(-1, height).any(axis=1) & np.isfinite(values).any(axis=1)
         found = {}
         for place in np.flatnonzero(plain).tolist():
-            words = filter(
-                None, compress(cells[place * height : (place + 1) * height], nulls[place])
-            )
-            found[wanted[place]] = Numeric(whole[place], next(words, None))
+            words = compress(cells[place * height : (place + 1) * height], nulls[place])
+            found[wanted[place]] = Numeric(whole[place], next(filter(None, words), None))
         return found
