@@ -1,8 +1,9 @@
 //! A matrix seen column by column. Dense and sparse storage give the same entries, so whatever is
 //! computed from them has the same bits.
 
+use crate::linalg::transposed;
 use crate::memory::filled;
-use crate::storage::{Matrix, Row};
+use crate::storage::Matrix;
 use crate::{Context, Error, Result};
 
 /// One cache line of a dense row.
@@ -44,65 +45,34 @@ pub fn map_columns<T>(
     ensure_room_for_columns(matrix, context)?;
     let what = format_args!("{depth} scores for each of {} columns", matrix.width());
     let mut result = filled(0.0, matrix.width().saturating_mul(depth), what)?;
-    let rows = || matrix.rows().enumerate().filter(|&(row, _)| weights[row] > 0.0);
-    if !matrix.is_sparse() {
-        let batch = DENSE_BATCH * (1024 / matrix.len().max(1)).max(1);
-        context.for_each(
-            result.chunks_mut(batch * depth).enumerate(),
-            |(number, out), context| {
-                let mut columns: Vec<_> =
-                    out.chunks(depth).map(|_| Vec::with_capacity(matrix.len())).collect();
-                for (row, values) in rows() {
-                    for (column, &value) in
-                        columns.iter_mut().zip(&values.values()[number * batch..])
-                    {
-                        if value != 0.0 {
-                            column.push(Entry { value, row });
-                        }
-                    }
-                }
-                let mut scratch = scratch();
-                let mut columns = columns.iter_mut().zip(out.chunks_mut(depth));
-                columns.try_for_each(|(column, out)| visit(&mut scratch, column, out, context))
-            },
-        )?;
-        return Ok(result);
-    }
-
-    let mut ends = vec![0; matrix.width() + 1];
-    for (_, values) in rows() {
-        non_zeros(values, |column, _| ends[column + 1] += 1);
-    }
-    (1..ends.len()).for_each(|column| ends[column] += ends[column - 1]);
-    let mut entries = vec![Entry::default(); ends[matrix.width()]];
-    for (row, values) in rows() {
-        context.check()?;
-        non_zeros(values, |column, value| {
-            entries[ends[column]] = Entry { value, row };
-            ends[column] += 1;
-        });
-    }
-    let (mut rest, mut taken) = (&mut entries[..], 0);
-    let batches = result.chunks_mut(SPARSE_BATCH * depth).zip(ends.chunks(SPARSE_BATCH));
-    let batches = batches.map(|(out, ends)| {
-        let columns = ends.iter().map(|&end| {
-            let length = end - std::mem::replace(&mut taken, end);
-            rest.split_off_mut(..length).expect("the columns add up to the entries")
-        });
-        (columns.collect::<Vec<_>>(), out)
-    });
-    context.for_each(batches, |(columns, out), context| {
-        let mut scratch = scratch();
-        let mut columns = columns.into_iter().zip(out.chunks_mut(depth));
+    let transpose = matrix.is_sparse().then(|| transposed(matrix, context)).transpose()?;
+    let batch = match transpose {
+        Some(_) => SPARSE_BATCH,
+        None => DENSE_BATCH * (1024 / matrix.len().max(1)).max(1),
+    };
+    context.for_each(result.chunks_mut(batch * depth).enumerate(), |(number, out), context| {
+        let (first, mut scratch) = (number * batch, scratch());
+        let note = |entries: &mut Vec<Entry>, row: usize, value: f64| {
+            if value != 0.0 && weights[row] > 0.0 {
+                entries.push(Entry { value, row });
+            }
+        };
+        if let Some(transpose) = &transpose {
+            let mut entries = Vec::new();
+            return (first..).zip(out.chunks_mut(depth)).try_for_each(|(column, out)| {
+                entries.clear();
+                transpose.row(column).for_each(|row, value| note(&mut entries, row, value));
+                visit(&mut scratch, &mut entries, out, context)
+            });
+        }
+        let mut columns: Vec<_> =
+            out.chunks(depth).map(|_| Vec::with_capacity(matrix.len())).collect();
+        for (row, values) in matrix.rows().enumerate() {
+            let pairs = columns.iter_mut().zip(&values.values()[first..]);
+            pairs.for_each(|(column, &value)| note(column, row, value));
+        }
+        let mut columns = columns.iter_mut().zip(out.chunks_mut(depth));
         columns.try_for_each(|(column, out)| visit(&mut scratch, column, out, context))
     })?;
     Ok(result)
-}
-
-fn non_zeros(row: Row, mut visit: impl FnMut(usize, f64)) {
-    row.for_each(|column, value| {
-        if value != 0.0 {
-            visit(column, value);
-        }
-    });
 }

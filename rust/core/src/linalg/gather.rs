@@ -2,7 +2,7 @@
 
 use super::Symmetric;
 use super::cholesky::STEP;
-use super::tiles::SIDE;
+use super::tiles::{SIDE, pieces};
 use crate::kernel::{Source, stride};
 use crate::{Context, Result, ensure};
 
@@ -17,41 +17,36 @@ impl Symmetric {
         let prepared = source.exact(&rows, context.part(0.0))?;
         let (height, width) = prepared.tile_shape();
         let mut matrix = Self::zeroed(size)?;
+        let is_late = || size > STEP * SIDE && context.out_of_time();
         let mut panels = matrix.panels_mut();
-        context.for_each(
-            panels.chunks_mut(STEP).enumerate().rev(),
-            |(step, panels), context| {
-                let (top, bottom) = (step * STEP * SIDE, size.min((step + 1) * STEP * SIDE));
-                let mut tile = vec![0.0; height.min(size) * width.min(stride(&(top..bottom)))];
-                for own in (top..bottom).step_by(width).map(|at| at..bottom.min(at + width)) {
-                    for left in rows[..bottom].chunks(height) {
-                        context.check()?;
-                        if size > STEP * SIDE && context.out_of_time() {
-                            return Ok(());
-                        }
-                        let tile = &mut tile[..left.len() * stride(&own)];
-                        prepared.fill(left, own.clone(), tile, context)?;
-                        for (number, panel) in panels.iter_mut().enumerate() {
-                            let first = top + number * SIDE;
-                            let (from, to) = (own.start.max(first), own.end.min(first + SIDE));
-                            let Some(scales) = scale.get(from..to) else { continue };
-                            let columns = panel.iter_mut().zip(scale).skip(left[0] as usize);
-                            for ((slice, factor), values) in columns.zip(tile.chunks(stride(&own)))
-                            {
-                                let values = values.iter().skip(from - own.start).zip(scales);
-                                for (out, (value, scale)) in
-                                    slice[from - first..].iter_mut().zip(values)
-                                {
-                                    *out = value * (scale * factor);
-                                }
-                            }
+        let bands = panels.chunks_mut(STEP).zip(pieces(0..size, STEP * SIDE));
+        context.for_each(bands.rev(), |(panels, band), context| {
+            let mut tile = vec![0.0; height.min(size) * width.min(stride(&band))];
+            for own in pieces(band.clone(), width) {
+                for left in pieces(0..band.end, height).take_while(|_| !is_late()) {
+                    context.check()?;
+                    let (stride, count) = (stride(&own), left.len());
+                    prepared.fill(
+                        &rows[left.clone()],
+                        own.clone(),
+                        &mut tile[..count * stride],
+                        context,
+                    )?;
+                    for (panel, first) in panels.iter_mut().zip(band.clone().step_by(SIDE)) {
+                        let (from, to) = (own.start.max(first), own.end.min(first + SIDE));
+                        let Some(scales) = scale.get(from..to) else { continue };
+                        for (at, column) in (left.start..left.end.min(panel.len())).enumerate() {
+                            let factor = scale[column];
+                            let values = tile[at * stride + from - own.start..].iter().zip(scales);
+                            let places = panel[column][from - first..].iter_mut().zip(values);
+                            places.for_each(|(out, (value, by))| *out = value * (by * factor));
                         }
                     }
                 }
-                context.advance(1.0);
-                Ok(())
-            },
-        )?;
-        Ok((size <= STEP * SIDE || !context.out_of_time()).then_some(matrix))
+            }
+            context.advance(1.0);
+            Ok(())
+        })?;
+        Ok((!is_late()).then_some(matrix))
     }
 }

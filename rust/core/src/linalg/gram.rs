@@ -78,7 +78,7 @@ impl<'a> Gram<'a> {
             Ok(())
         };
         let values = matrix.values.len().max(1);
-        let worth = (nanoseconds / (10.0 * values as f64).max(1e5)) as usize;
+        let worth = (nanoseconds / (30.0 * values as f64).max(1e5)) as usize;
         let shards = 1 << worth.min(SHARD_VALUES / values).clamp(1, 8).ilog2();
         if size > 0 && (shards == 1 || (size > SMALL && tiled <= scattered)) {
             add(matrix, 0..count, context)?;

@@ -2,6 +2,7 @@
 
 use super::rows::{accumulate, multiply};
 use super::tiles::{DEPTH, SIDE, Slice, add_products, pieces};
+use crate::memory::filled;
 use crate::storage::{Matrix, Row};
 use crate::{Buffer, Context, Result, dispatch, ensure};
 use std::ops::Range;
@@ -24,6 +25,11 @@ impl<'a> Dense<'a> {
     pub fn new(values: &'a [f64], rows: usize, width: usize) -> Self {
         let lines = (0..rows).map(|row| &values[row * width..][..width]).collect();
         Self { lines, length: width, is_transposed: false }
+    }
+
+    pub fn of(matrix: &'a Matrix) -> Self {
+        let lines = matrix.rows().map(Row::values).collect();
+        Self { lines, length: matrix.width(), is_transposed: false }
     }
 
     pub fn transposed_if(self, condition: bool) -> Self {
@@ -109,7 +115,7 @@ pub fn product(
     }
     let (count, length, depth) = (matrix.len(), matrix.width(), right.len() / width);
     if !matrix.is_sparse() {
-        let left = Dense { lines: matrix.rows().map(Row::values).collect(), length, is_transposed };
+        let left = Dense::of(matrix).transposed_if(is_transposed);
         return dense_product(left, Dense::new(right, depth, width), out, context);
     }
     let shape = if is_transposed { (length, count) } else { (count, length) };
@@ -164,7 +170,7 @@ pub fn transposed(matrix: &Matrix, context: Context) -> Result<Matrix> {
         })?;
         return Matrix::dense(width, count, values);
     }
-    let mut starts = vec![0; width + 1];
+    let mut starts = filled(0, width + 1, format_args!("{width} columns"))?;
     matrix.rows().for_each(|row| row.for_each(|column, _| starts[column + 1] += 1));
     (0..width).for_each(|column| starts[column + 1] += starts[column]);
     let (mut rows, mut values) = (Buffer::zeroed(starts[width])?, Buffer::zeroed(starts[width])?);

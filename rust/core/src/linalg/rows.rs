@@ -55,7 +55,8 @@ pub fn add_row<S: Simd>(out: &mut [f64], factor: f64, row: Row) {
 /// The values of up to [`TILE`] dense rows, the last repeated to fill the tile.
 #[inline(always)]
 fn tile<'a>(rows: &[Row<'a>], width: usize) -> [&'a [f64]; TILE] {
-    std::array::from_fn(|at| &rows[at.min(rows.len() - 1)].values()[..width])
+    let row = |at: usize| &rows[at.min(rows.len() - 1)].values()[..width];
+    [row(0), row(1), row(2), row(3)]
 }
 
 #[inline(always)]
@@ -142,7 +143,7 @@ dispatch! {
                 let sums = &mut sums[output * width..][..width];
                 for (rows, factors) in rows.chunks(TILE).zip(factors.chunks(TILE * outputs)) {
                     let factor = |at: usize| factors.get(at * outputs + output).map_or(0.0, |&x| x);
-                    add_tile::<S>(sums, std::array::from_fn(factor), tile(rows, width));
+                    add_tile::<S>(sums, [factor(0), factor(1), factor(2), factor(3)], tile(rows, width));
                 }
             }
         } else if outputs == 1 {

@@ -4,8 +4,8 @@
 
 use super::problem::ensure_finite;
 use super::stopping::largest;
-use crate::kernel::{Columns, Measure, Source, between_vectors, stride, write_matrix};
-use crate::linalg::{self, accumulate, add_multiple, inner, multiply};
+use crate::kernel::{Columns, Source, stride};
+use crate::linalg::{self, Dense, accumulate, add_multiple, inner, multiply};
 use crate::memory::{filled, require};
 use crate::storage::{Matrix, Row};
 use crate::{Buffer, Context, Result, ensure};
@@ -157,7 +157,6 @@ impl<'a> Design<'a> {
             Rows::Expanded { basis, .. } => basis,
         };
         let (width, landmarks, block) = (basis.len(), basis.width(), self.block_rows());
-        let all: Vec<u32> = (0..width.max(BATCH) as u32).collect();
         let mut values = Buffer::zeroed(rows.len() * width)?;
         let batch =
             rows.len().div_ceil(rows.len().div_ceil(BATCH).next_multiple_of(2).max(1)).max(SAMPLE);
@@ -170,9 +169,8 @@ impl<'a> Design<'a> {
                     rows.iter().for_each(|row| raw.extend_from_slice(row.values()));
                 })?;
             }
-            let raw = Matrix::dense(rows.len(), landmarks, raw)?;
-            let products = between_vectors(Measure::Product, &raw, Some(basis), context)?;
-            write_matrix(&*products, &all[..rows.len()], &all[..width], out, context)
+            let (raw, basis) = (Dense::new(&raw, rows.len(), landmarks), Dense::of(basis));
+            linalg::dense_product(raw, basis.transposed_if(true), out, context)
         })?;
         Matrix::dense(rows.len(), width, values)
     }

@@ -2,9 +2,9 @@
 
 use super::{Entry, Plane, Space, merged, padded};
 use crate::kernel::{Columns, Source, stride};
+use crate::linalg::{add_multiple, inner};
 use crate::memory::require;
-use crate::simd::{add_scaled, dot};
-use crate::{Buffer, Context, Random, Result, dispatch, ensure};
+use crate::{Buffer, Context, Random, Result, ensure};
 use std::ops::Range;
 use std::sync::{Arc, RwLock};
 
@@ -95,18 +95,6 @@ pub struct Expansion<'a> {
 
 const UNPOISONED: &str = "nothing panics while it holds the tables";
 
-dispatch! {
-    fn add_row<S>(out: &mut [f64], factor: f64, values: &[f64]) {
-        add_scaled::<S, f64>(out, factor, values);
-    }
-}
-
-dispatch! {
-    pub(super) fn inner_product<S>(a: &[f64], b: &[f64]) -> f64 {
-        dot::<S, f64>(a, b)
-    }
-}
-
 fn terms_dot(plane: &Plane, scores: &[Vec<f64>]) -> f64 {
     let score = |term: &Entry| scores[term.id as usize].get(term.row as usize).unwrap_or(&0.0);
     plane.terms().iter().map(|term| term.factor * score(term)).sum()
@@ -160,7 +148,7 @@ impl<'a> Expansion<'a> {
         }
         let tables = &mut *self.tables.write().expect(UNPOISONED);
         for (coefficients, scores) in tables.coefficients.iter_mut().zip(&mut tables.scores) {
-            scores.push(inner_product(coefficients, &values));
+            scores.push(inner(coefficients, &values));
             coefficients.push(0.0);
         }
         Ok(())
@@ -213,7 +201,7 @@ impl Space for Expansion<'_> {
             let scores = &mut self.score_scratch[term.id as usize];
             scores.resize(self.cache.rows.len(), 0.0);
             let values = &self.cache.row(term.row as usize)?[span.clone()];
-            add_row(&mut scores[span.clone()], term.factor, values);
+            add_multiple(&mut scores[span.clone()], term.factor, values);
         }
         plane.add_direct(1.0, &mut self.direct_scratch);
         for (other, out) in others.iter().zip(out) {
@@ -237,7 +225,7 @@ impl Space for Expansion<'_> {
                 let values = self.cache.row(row)?;
                 let tables = &mut *self.tables.write().expect(UNPOISONED);
                 tables.coefficients[id][row] += entry.factor;
-                add_row(&mut tables.scores[id], entry.factor, values);
+                add_multiple(&mut tables.scores[id], entry.factor, values);
             }
         }
         Ok(())

@@ -335,7 +335,7 @@ dispatch! {
                     }
                     (None, Row::Dense(values), _) if done + 4 <= ids => {
                         let of_id = |id| &weights_from[id * layout.id_step..][..values.len()];
-                        let dots = four_dots::<S>(std::array::from_fn(of_id), values);
+                        let dots = four_dots::<S>([of_id(0), of_id(1), of_id(2), of_id(3)], values);
                         out[done..done + 4].copy_from_slice(&dots);
                         4
                     }
