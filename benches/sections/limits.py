@@ -49,7 +49,7 @@ def transformed(spec: Any, data: km.Dataset) -> Call:
 
 
 def left_out(spec: Any, data: km.Dataset) -> Call:
-    return functools.partial(km.cross_validate, spec, data, km.LeaveOneOut())
+    return functools.partial(km.cross_validate, spec, data, folds=km.LeaveOneOut())
 
 
 def read(path: Path) -> Call:

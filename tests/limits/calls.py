@@ -63,10 +63,10 @@ def solver(spec, rows=1200, make=classes):
     return fitted_and_used(spec, rows, make, so_far=True)
 
 
-def verb(function, rows, arguments):
+def verb(function, rows, arguments, **keywords):
     def prepare(rows, folder):
         given = arguments(rows, folder)
-        return lambda **options: function(*given, **options)
+        return lambda **options: function(*given, **keywords, **options)
 
     return Call(function, prepare, rows)
 
@@ -95,7 +95,7 @@ CALLS = [
     solver(km.NuSVR(kernel=RBF), make=amounts),
     solver(km.OneClassSVM(kernel=RBF)),
     solver(km.LinearSVM(), 20_000),
-    solver(km.LinearSVM(penalty="l1"), 20_000),
+    solver(km.LinearSVM(penalty="l1"), 20_000, wide),
     solver(km.LinearSVR(), 20_000, amounts),
     solver(km.Logistic(), 20_000),
     solver(km.Logistic(penalty=None), 20_000, wide),
@@ -131,7 +131,7 @@ CALLS = [
     verb(km.predict, 20_000, with_model(SVM)),
     verb(km.evaluate, 20_000, with_model(SVM)),
     verb(km.transform, 20_000, with_model(km.PCA(components=3, kernel=RBF))),
-    verb(km.cross_validate, 400, lambda rows, _: (SVM, classes(rows, 2), km.LeaveOneOut())),
+    verb(km.cross_validate, 400, lambda rows, _: (SVM, classes(rows, 2)), folds=km.LeaveOneOut()),
     verb(km.select, 1200, lambda rows, _: ([SVM, km.KNN(), km.Logistic()], classes(rows))),
     verb(km.gram, 2000, lambda rows, _: (RBF, classes(rows))),
     verb(km.read, 60_000, written),

@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 import kernml as km
 from kernml import _core, machine, progress, run
-from kernml.testing.parts import parts
+from kernml.values import Value, walk
 from limits.calls import CALLS
 
 
@@ -61,7 +61,7 @@ def case(request, tmp_path_factory):
 
 
 def test_the_table_has_every_public_learner_transform_and_verb():
-    met = {type(part) for entry in CALLS for part in parts(entry.subject)}
+    met = {type(part) for entry in CALLS for part in walk(entry.subject, Value)}
     met |= {entry.subject for entry in CALLS if inspect.isfunction(entry.subject)}
 
     def takes_limits(item):
