@@ -32,6 +32,11 @@ def as_matrix(rows: Floats, run: Run) -> Matrix:
     return Matrix.from_blocks(count, width, (rows[span] for span in blocks(count, width, run)))
 
 
+def dot(left: Floats, right: Floats) -> float:
+    """The inner product of two vectors. BLAS sums a long one in an order set by its threads."""
+    return float(np.einsum("i,i", left, right))
+
+
 def product(left: Matrix | Floats, right: Floats, run: Run, transposed: bool = False) -> Floats:
     """`left @ right`, or `left.T @ right`. `left` may be a vector."""
     if not isinstance(left, Matrix) and left.ndim == 1:

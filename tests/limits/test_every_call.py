@@ -88,6 +88,8 @@ def test_no_checkpoint_follows_an_interrupt(case, share):
 
 
 def test_past_the_time_limit_a_call_ends_within_a_few_checkpoints(case):
+    if isinstance(case.entry.subject, km.RandomFeatures):
+        pytest.skip("its only work is one copy, which is never cut off")
     checkpoints = Checkpoints()
     with every_checkpoint_seen() as patch, warnings.catch_warnings():
         patch.setattr(run, "GRACE_SECONDS", 0.0)

@@ -12,6 +12,7 @@ from kernml._core.storage import Matrix
 from kernml.data.magnitude import unit_of
 from kernml.data.rows import Rows
 from kernml.data.vectors import Features, Vectors
+from kernml.linalg import dot
 from kernml.run import Run
 from kernml.values import Floats, Ints, record
 
@@ -107,7 +108,7 @@ def rounded_share(rows: Rows, weights: Floats, run: Run) -> float:
     mean, deviation, _, _ = rows.matrix.moments(weights, run)
     sizes = deviation / unit_of(deviation)
     errors = sizes * rounding_of(rows.features, False, mean, deviation)
-    return float(errors @ errors / (sizes @ sizes or 1))
+    return dot(errors, errors) / (dot(sizes, sizes) or 1)
 
 
 def eigenvalue_noise(size: float, narrow: bool, eigenvalues: Floats) -> float:

@@ -22,6 +22,7 @@ from kernml.kernels.base import (
     of_kind,
     wrong_kind,
 )
+from kernml.linalg import dot
 from kernml.run import Run
 from kernml.values import Floats, spec
 
@@ -209,9 +210,9 @@ def _variance(base: Kernel, rows: Rows, weights: Floats, run: Run) -> float:
             )
     shares, quiet = weights / weights.sum(), run.part(0, 0)
     distances = SquaredDistance(base=base).source(Sides(rows, None, quiet))
-    variance = shares @ distances.weighted_sums(Matrix.dense(shares[:, None]), quiet)[:, 0] / 2
-    rounding = 1e-14 * shares @ np.abs(base.diagonal(rows, quiet))
-    return float(variance) if variance > rounding else 0.0
+    variance = dot(shares, distances.weighted_sums(Matrix.dense(shares[:, None]), quiet)[:, 0]) / 2
+    rounding = 1e-14 * dot(shares, np.abs(base.diagonal(rows, quiet)))
+    return variance if variance > rounding else 0.0
 
 
 def _summed_variances(matrix: Matrix, weights: Floats, power: float, run: Run) -> float:

@@ -39,7 +39,7 @@ class Application(FittedTransform):
             result = Matrix.dense(np.zeros((0, self.made.width)))
         elif matrix.is_sparse and not self.by.sparse:
             result = self._in_dense_batches(matrix, run)
-        elif run.cutoff is None or self.by.sparse or len(matrix) <= self._batch_rows(matrix):
+        elif self.by.sparse or len(matrix) <= self._batch_rows(matrix):
             result = self._called(matrix)
         elif self._called(matrix.take(np.arange(1))).is_sparse:
             result = self._in_dense_batches(matrix, run)

@@ -23,6 +23,7 @@ from kernml.data.spellings import spelled
 from kernml.data.summaries import KnownValues
 from kernml.data.table import coded_columns
 from kernml.data.vectors import Columns, Features, columnar
+from kernml.linalg import dot
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
 from kernml.values import Floats, FrozenMap, record, spec
@@ -139,7 +140,7 @@ class Impute(Transform[Imputation]):
             after = f" of {rows.features.quoted(column)} is infinite; make it a number or a null"
             raise RowError("Impute: row", int(np.isinf(cells).argmax()), after, len(rows))
         if self.strategy == "mean":
-            return float(values @ (weights / weights.sum()))
+            return dot(values, weights / weights.sum())
         different, places = np.unique(values, return_inverse=True)
         totals = np.bincount(places, weights)
         if self.strategy == "most_frequent":

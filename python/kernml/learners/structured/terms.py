@@ -19,6 +19,7 @@ from kernml.kernels.custom import Custom
 from kernml.kernels.standard import Linear
 from kernml.learners.expansion import Expansion
 from kernml.learners.structured.vectors import is_terms, numbers
+from kernml.linalg import dot, product
 from kernml.run import Run
 from kernml.structures.examples import rows_of
 from kernml.structures.protocol import Term, sparse_items
@@ -162,7 +163,7 @@ class TermScores:
             if 32 * count * len(self._rows_met) > self.run.memory_bytes:
                 self._rows_met.clear()
             self._rows_met[key] = value, self._against_rows(value)
-        return float(self._rows_met[key][1][:count] @ coefficients)
+        return dot(self._rows_met[key][1][:count], coefficients)
 
     def _against_rows(self, value: Any) -> Floats:
         rows = self.rows()
@@ -184,7 +185,7 @@ class TermScores:
                 f"a model with {why} has no weight vector; score(psi) gives its value of any terms"
             )
         coefficients = self.coefficients(0)
-        weights = coefficients @ rows.to_numpy()[: len(coefficients)]
+        weights = product(coefficients, rows.to_numpy()[: len(coefficients)], self.run)
         first = rows.features.unpacked().first or 0
         return np.pad(weights, (first, max((self.dimension or 0) - first - len(weights), 0)))
 
