@@ -4,9 +4,7 @@ use kernml_core::{Convergence, Error, memory};
 use numpy::ndarray::Dimension;
 use numpy::prelude::*;
 use numpy::{Element, Ix1, Ix2, PyArray2, PyReadonlyArray, PyUntypedArray};
-use pyo3::exceptions::{
-    PyKeyboardInterrupt, PyMemoryError, PyTimeoutError, PyTypeError, PyValueError,
-};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyTimeoutError, PyValueError};
 use pyo3::prelude::*;
 use std::ops::Deref;
 
@@ -40,7 +38,6 @@ impl<'py, T: Element, D: Dimension, const C_ORDER: bool> Deref for Array<'py, T,
 pub fn to_python(error: Error) -> PyErr {
     match error {
         Error::Value(text) => PyValueError::new_err(text),
-        Error::Type(text) => PyTypeError::new_err(text),
         Error::Memory(text) => PyMemoryError::new_err(text),
         Error::Timeout => PyTimeoutError::new_err(error.to_string()),
         Error::Io(error) => error.into(),

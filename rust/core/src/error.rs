@@ -6,8 +6,6 @@ use std::fmt;
 pub enum Error {
     /// A bad value; Python's `ValueError`.
     Value(String),
-    /// The wrong kind of thing; Python's `TypeError`.
-    Type(String),
     /// Python's `MemoryError`.
     Memory(String),
     /// The time limit passed with no answer to give; Python's `TimeoutError`.
@@ -36,7 +34,7 @@ macro_rules! ensure {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Error::Value(text) | Error::Type(text) | Error::Memory(text) => f.write_str(text),
+            Error::Value(text) | Error::Memory(text) => f.write_str(text),
             Error::Io(error) => error.fmt(f),
             Error::Timeout => f.write_str("time_limit passed before there was an answer to give"),
             Error::Cancelled => f.write_str("cancelled"),

@@ -12,7 +12,7 @@ pub fn spans(count: usize, size: usize) -> impl ExactSizeIterator<Item = Range<u
 
 /// Fills each of `out`, which are equally long, with the leading values of one of `left`.
 pub fn fill_rows<T: Real>(
-    columns: &dyn Columns<T>,
+    columns: &Columns<T>,
     left: &[u32],
     out: &mut [&mut [T]],
     context: Context,
@@ -52,5 +52,5 @@ pub fn write_matrix(
     }
     let context = context.sized_for(2.0 * source.cost() * out.len() as f64);
     let columns = source.exact(right, context.part(0.0))?;
-    fill_rows(&*columns, left, &mut out.chunks_mut(right.len()).collect::<Vec<_>>(), context)
+    fill_rows(&columns, left, &mut out.chunks_mut(right.len()).collect::<Vec<_>>(), context)
 }

@@ -39,18 +39,6 @@ impl Combination {
         Self { left, outputs }
     }
 
-    /// Writes the sums for each of `right`, a row of outputs each. See [`Self::reduce`].
-    pub fn write(
-        &self,
-        source: &dyn Source,
-        right: &[u32],
-        error: f64,
-        out: &mut [f64],
-        context: Context,
-    ) -> Result<()> {
-        self.reduce(source, right, error, out, &|_, sums, out| out.copy_from_slice(sums), context)
-    }
-
     /// Calls `finish` with each position in `right`, that row's sums, and its equal share of `out`.
     /// Values are f32 where that keeps the sums within `error`, by bound or by a measured sample.
     pub fn reduce(
@@ -100,9 +88,8 @@ impl Combination {
         let sample: Vec<u32> = (0..PANEL).map(|at| right[at * right.len() / PANEL]).collect();
         let mut exact = Buffer::zeroed(PANEL * self.outputs.len())?;
         let mut fast = Buffer::zeroed(exact.len())?;
-        let copy: Finish = &|_, sums, out| out.copy_from_slice(sums);
-        self.reduce_in::<f64>(source, &sample, &mut exact, copy, context)?;
-        self.reduce_in::<f32>(source, &sample, &mut fast, copy, context)?;
+        self.reduce_in::<f64>(source, &sample, &mut exact, UNCHANGED, context)?;
+        self.reduce_in::<f32>(source, &sample, &mut fast, UNCHANGED, context)?;
         Ok(exact.iter().zip(fast.iter()).all(|(a, b)| (a - b).abs() <= error / 4.0))
     }
 
@@ -168,3 +155,6 @@ impl Combination {
 
 /// Given a row's position, its sums, and its share of the output.
 pub type Finish<'a> = &'a (dyn Fn(usize, &mut [f64], &mut [f64]) + Sync);
+
+/// Gives the sums as they are, a row of outputs for each right row.
+pub const UNCHANGED: Finish = &|_, sums, out| out.copy_from_slice(sums);

@@ -1,27 +1,17 @@
 //! Kernels that are a function of another source's values.
 
-use super::{Bounds, Columns, Prepared, Profile, Source, stride};
+use super::{Bounds, Columns, Precision, Prepared, Profile, Source, in_either_precision, stride};
 use crate::simd::{Lanes, Real, exp, exp2_each, power};
-use crate::{Context, Result, dispatch, ensure};
+use crate::{Context, dispatch, ensure};
 use std::f64::consts::LOG2_E;
-use std::ops::Range;
 use std::sync::Arc;
 
+/// exp(−gamma · value) of distances; else a power, or tanh, of gamma · value + offset.
 #[derive(Clone, Copy)]
 pub enum Map {
-    /// exp(−gamma · value), of distances.
-    Exponential {
-        gamma: f64,
-    },
-    Polynomial {
-        gamma: f64,
-        offset: f64,
-        degree: u32,
-    },
-    Sigmoid {
-        gamma: f64,
-        offset: f64,
-    },
+    Exponential { gamma: f64 },
+    Polynomial { gamma: f64, offset: f64, degree: u32 },
+    Sigmoid { gamma: f64, offset: f64 },
 }
 
 pub struct Mapped {
@@ -64,6 +54,24 @@ impl Mapped {
         }
         Self { base, map, profile: Profile { cost: given.cost + 0.08, bounds, ..given } }
     }
+
+    fn columns<T: Precision>(&self, right: &[u32], context: Context) -> Prepared<'_, T> {
+        let base = T::columns(&*self.base, right, context)?;
+        Ok(Columns::new(base.tile_shape(), move |left, columns, out, context| {
+            let out = &mut out[..left.len() * stride(&columns)];
+            base.fill(left, columns.clone(), out, context)?;
+            apply(self.map, out);
+            if !self.profile.bounds.largest.is_finite() {
+                let mut values = out.chunks(stride(&columns)).flat_map(|row| &row[..columns.len()]);
+                ensure!(
+                    values.all(|value| value.wide().is_finite()),
+                    "kernel overflow: a polynomial's value is past 1e308; scale the features \
+                 (Standardize), or lower its degree or gamma"
+                );
+            }
+            Ok(())
+        }))
+    }
 }
 
 impl Source for Mapped {
@@ -71,45 +79,7 @@ impl Source for Mapped {
         self.profile
     }
 
-    fn exact(&self, right: &[u32], context: Context) -> Prepared<'_, f64> {
-        Ok(Box::new(MappedColumns { base: self.base.exact(right, context)?, source: self }))
-    }
-
-    fn fast(&self, right: &[u32], context: Context) -> Prepared<'_, f32> {
-        Ok(Box::new(MappedColumns { base: self.base.fast(right, context)?, source: self }))
-    }
-}
-
-struct MappedColumns<'a, T> {
-    base: Box<dyn Columns<T> + 'a>,
-    source: &'a Mapped,
-}
-
-impl<T: Real> Columns<T> for MappedColumns<'_, T> {
-    fn tile_shape(&self) -> (usize, usize) {
-        self.base.tile_shape()
-    }
-
-    fn fill(
-        &self,
-        left: &[u32],
-        columns: Range<usize>,
-        out: &mut [T],
-        context: Context,
-    ) -> Result<()> {
-        let out = &mut out[..left.len() * stride(&columns)];
-        self.base.fill(left, columns.clone(), out, context)?;
-        apply(self.source.map, out);
-        if !self.source.profile.bounds.largest.is_finite() {
-            let mut values = out.chunks(stride(&columns)).flat_map(|row| &row[..columns.len()]);
-            ensure!(
-                values.all(|value| value.wide().is_finite()),
-                "kernel overflow: a polynomial's value is past 1e308; scale the features \
-                 (Standardize), or lower its degree or gamma"
-            );
-        }
-        Ok(())
-    }
+    in_either_precision!();
 }
 
 #[inline(always)]

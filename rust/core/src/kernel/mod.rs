@@ -13,7 +13,7 @@ pub(crate) mod tests;
 mod vectors;
 
 pub use blocks::{fill_rows, spans, write_matrix};
-pub use combination::{Combination, Finish};
+pub use combination::{Combination, Finish, UNCHANGED};
 pub use mapped::{Map, Mapped};
 use source::in_either_precision;
 pub use source::{Bounds, Columns, PANEL, Precision, Prepared, Profile, Source, stride};

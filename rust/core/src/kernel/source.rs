@@ -7,7 +7,7 @@ use std::ops::Range;
 /// Tiles start at a multiple of this many columns.
 pub const PANEL: usize = 64;
 
-pub type Prepared<'a, T> = Result<Box<dyn Columns<T> + 'a>>;
+pub type Prepared<'a, T> = Result<Columns<'a, T>>;
 
 /// What the users of a source plan by.
 #[derive(Clone, Copy)]
@@ -33,10 +33,6 @@ pub trait Source: Send + Sync {
         self.profile().cost
     }
 
-    fn memory(&self) -> usize {
-        self.profile().memory
-    }
-
     fn bounds(&self) -> Bounds {
         self.profile().bounds
     }
@@ -46,28 +42,56 @@ pub trait Source: Send + Sync {
 
     /// The same for f32 values within [`Source::bounds`]. By default the exact ones are rounded.
     fn fast(&self, right: &[u32], context: Context) -> Prepared<'_, f32> {
-        Ok(Box::new(Rounded(self.exact(right, context)?)))
+        Ok(self.exact(right, context)?.rounded())
     }
 }
 
-/// Right rows that are ready to be compared with any left rows. Threads call it at once on different tiles.
-pub trait Columns<T: Real>: Send + Sync {
-    /// The left rows and the columns of a tile that is quick to fill. Callers pass no more than
-    /// that. The columns are a multiple of [`PANEL`].
-    fn tile_shape(&self) -> (usize, usize) {
-        (48, 4 * PANEL)
+/// Right rows that are ready to be compared with any left rows. Threads fill different tiles at once.
+pub struct Columns<'a, T> {
+    tile_shape: (usize, usize),
+    fill: Box<Fill<'a, T>>,
+}
+
+type Fill<'a, T> = dyn Fn(&[u32], Range<usize>, &mut [T], Context) -> Result<()> + Send + Sync + 'a;
+
+impl<'a, T> Columns<'a, T> {
+    /// `fill` does the work of [`Self::fill`], and owns whatever was prepared for it.
+    pub(super) fn new(
+        tile_shape: (usize, usize),
+        fill: impl Fn(&[u32], Range<usize>, &mut [T], Context) -> Result<()> + Send + Sync + 'a,
+    ) -> Self {
+        Self { tile_shape, fill: Box::new(fill) }
     }
 
-    /// Writes the values between `left` and the prepared rows at `columns`, row by row. A row of
+    /// The left rows and the columns of a tile that is quick to fill. Callers pass no more than
+    /// that. The columns are a multiple of [`PANEL`].
+    pub fn tile_shape(&self) -> (usize, usize) {
+        self.tile_shape
+    }
+
+    /// Writes the values between `left` and the prepared rows at `span`, row by row. A row of
     /// `out` has [`stride`] places; what is written past its last column is ignored. A tile that
     /// can take more than a few milliseconds has checkpoints of its own.
-    fn fill(
+    pub fn fill(
         &self,
         left: &[u32],
-        columns: Range<usize>,
+        span: Range<usize>,
         out: &mut [T],
         context: Context,
-    ) -> Result<()>;
+    ) -> Result<()> {
+        (self.fill)(left, span, out, context)
+    }
+}
+
+impl<'a> Columns<'a, f64> {
+    pub(super) fn rounded(self) -> Columns<'a, f32> {
+        Columns::new(self.tile_shape, move |left, columns, out, context| {
+            let mut exact = vec![0.0; left.len() * stride(&columns)];
+            self.fill(left, columns, &mut exact, context)?;
+            out.iter_mut().zip(exact).for_each(|(out, value)| *out = flushed(value as f32));
+            Ok(())
+        })
+    }
 }
 
 /// The distance between the rows of a tile.
@@ -114,12 +138,12 @@ impl Bounds {
 /// Implements [`Source::exact`] and [`Source::fast`] by the source's own method `columns`.
 macro_rules! in_either_precision {
     () => {
-        fn exact(&self, right: &[u32], context: Context) -> $crate::kernel::Prepared<'_, f64> {
-            Ok(Box::new(self.columns(right, context)?))
+        fn exact(&self, right: &[u32], context: Context) -> Prepared<'_, f64> {
+            self.columns(right, context)
         }
 
-        fn fast(&self, right: &[u32], context: Context) -> $crate::kernel::Prepared<'_, f32> {
-            Ok(Box::new(self.columns(right, context)?))
+        fn fast(&self, right: &[u32], context: Context) -> Prepared<'_, f32> {
+            self.columns(right, context)
         }
     };
 }
@@ -139,27 +163,6 @@ impl Precision for f32 {
 impl Precision for f64 {
     fn columns<'a>(source: &'a dyn Source, right: &[u32], context: Context) -> Prepared<'a, f64> {
         source.exact(right, context)
-    }
-}
-
-pub(super) struct Rounded<'a>(pub Box<dyn Columns<f64> + 'a>);
-
-impl Columns<f32> for Rounded<'_> {
-    fn tile_shape(&self) -> (usize, usize) {
-        self.0.tile_shape()
-    }
-
-    fn fill(
-        &self,
-        left: &[u32],
-        columns: Range<usize>,
-        out: &mut [f32],
-        context: Context,
-    ) -> Result<()> {
-        let mut exact = vec![0.0; left.len() * stride(&columns)];
-        self.0.fill(left, columns, &mut exact, context)?;
-        out.iter_mut().zip(exact).for_each(|(out, value)| *out = flushed(value as f32));
-        Ok(())
     }
 }
 

@@ -1,10 +1,8 @@
 //! A symmetric source whose f32 values are all kept, for many fits to share.
 
 use super::blocks::spans;
-use super::source::Rounded;
 use super::{Bounds, Columns, PANEL, Prepared, Profile, Source, stride};
 use crate::{Buffer, Context, Result, ensure};
-use std::ops::Range;
 use std::sync::Arc;
 
 /// Rows that are computed, and mirrored, at a time.
@@ -31,7 +29,7 @@ impl Stored {
         if count > 0 {
             let context = context.sized_for(origin.cost() * values.len() as f64);
             // Rounded f64 values spare every fit most of its precision check.
-            let columns = Rounded(origin.exact(order, context.part(0.0))?);
+            let columns = origin.exact(order, context.part(0.0))?.rounded();
             fill_lower_triangle(&columns, order, &mut values, context)?;
             mirror(&mut values, count, context)?;
         }
@@ -46,7 +44,7 @@ impl Stored {
 
 /// Fills each band of rows as far as the end of its diagonal block.
 fn fill_lower_triangle(
-    columns: &dyn Columns<f32>,
+    columns: &Columns<f32>,
     order: &[u32],
     values: &mut [f32],
     context: Context,
@@ -100,40 +98,26 @@ impl Source for Stored {
             run_ends.push(run_ends.last().unwrap_or(&0) + run.len());
         }
         let run_ends = (run_ends.len() * WORTHWHILE_RUN <= places.len()).then_some(run_ends);
-        Ok(Box::new(StoredColumns { source: self, places, run_ends }))
-    }
-}
-
-struct StoredColumns<'a> {
-    source: &'a Stored,
-    places: Vec<u32>,
-    run_ends: Option<Vec<usize>>,
-}
-
-impl Columns<f32> for StoredColumns<'_> {
-    fn tile_shape(&self) -> (usize, usize) {
-        (4, 32 * PANEL)
-    }
-
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [f32], _: Context) -> Result<()> {
-        for (&row, out) in left.iter().zip(out.chunks_mut(stride(&columns))) {
-            let row = self.source.row(row);
-            let Some(run_ends) = &self.run_ends else {
-                let places = &self.places[columns.clone()];
-                out.iter_mut().zip(places).for_each(|(out, &place)| *out = row[place as usize]);
-                continue;
-            };
-            let mut at = columns.start;
-            for &end in &run_ends[run_ends.partition_point(|&end| end <= at)..] {
-                let len = end.min(columns.end) - at;
-                let values = &row[self.places[at] as usize..][..len];
-                out[at - columns.start..][..len].copy_from_slice(values);
-                at += len;
-                if at == columns.end {
-                    break;
+        Ok(Columns::new((4, 32 * PANEL), move |left, columns, out, _| {
+            for (&row, out) in left.iter().zip(out.chunks_mut(stride(&columns))) {
+                let row = self.row(row);
+                let Some(run_ends) = &run_ends else {
+                    let places = &places[columns.clone()];
+                    out.iter_mut().zip(places).for_each(|(out, &place)| *out = row[place as usize]);
+                    continue;
+                };
+                let mut at = columns.start;
+                for &end in &run_ends[run_ends.partition_point(|&end| end <= at)..] {
+                    let len = end.min(columns.end) - at;
+                    let values = &row[places[at] as usize..][..len];
+                    out[at - columns.start..][..len].copy_from_slice(values);
+                    at += len;
+                    if at == columns.end {
+                        break;
+                    }
                 }
             }
-        }
-        Ok(())
+            Ok(())
+        }))
     }
 }

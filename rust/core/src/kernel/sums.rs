@@ -57,7 +57,7 @@ pub(super) fn share_of_columns(count: usize, tile: usize, threads: usize) -> usi
 
 /// Adds each of `left`'s rows of values, times its factor, to `out`, without keeping them.
 pub fn add_weighted<T: Real>(
-    columns: &dyn Columns<T>,
+    columns: &Columns<T>,
     left: &[u32],
     factors: &[f64],
     out: &mut [f64],

@@ -18,7 +18,7 @@ pub fn values<T: Precision>(source: &dyn Source, context: Context) -> Vec<f64> {
     let columns = T::columns(source, &numbers(right), context).unwrap();
     let mut out = vec![T::ZERO; left * right];
     let mut rows: Vec<_> = out.chunks_mut(right).collect();
-    fill_rows(&*columns, &numbers(left), &mut rows, context).unwrap();
+    fill_rows(&columns, &numbers(left), &mut rows, context).unwrap();
     out.iter().map(|value| value.wide()).collect()
 }
 

@@ -35,7 +35,7 @@ enum Rows<'a> {
     /// Features are `basis` times the kernel values against some landmarks. Passes recompute those
     /// values a block at a time, and apply the basis to the weights instead of to each row.
     Expanded {
-        kernel: Box<dyn Columns<f64> + 'a>,
+        kernel: Columns<'a, f64>,
         basis: Matrix,
     },
 }

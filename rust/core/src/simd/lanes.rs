@@ -80,62 +80,36 @@ pub trait Real:
     const IS_F64: bool;
 
     fn of(value: f64) -> Self;
-    fn of_integer(value: i32) -> Self;
     fn wide(self) -> f64;
     /// Loads the first `S::F64::LANES` values as f64.
     fn load_wide<S: Simd>(values: &[Self]) -> S::F64;
 }
 
-impl Real for f32 {
-    type Vector<S: Simd> = S::F32;
-    const ZERO: Self = 0.0;
-    const ROUNDING: f64 = f32::EPSILON as f64 / 2.0;
-    const IS_F64: bool = false;
+macro_rules! real {
+    ($scalar:ident in $vector:ident, $load_wide:expr) => {
+        impl Real for $scalar {
+            type Vector<S: Simd> = S::$vector;
+            const ZERO: Self = 0.0;
+            const ROUNDING: f64 = $scalar::EPSILON as f64 / 2.0;
+            const IS_F64: bool = size_of::<Self>() == size_of::<f64>();
 
-    #[inline(always)]
-    fn of(value: f64) -> Self {
-        value as f32
-    }
+            #[inline(always)]
+            fn of(value: f64) -> Self {
+                value as Self
+            }
 
-    #[inline(always)]
-    fn of_integer(value: i32) -> Self {
-        value as f32
-    }
+            #[inline(always)]
+            fn wide(self) -> f64 {
+                self as f64
+            }
 
-    #[inline(always)]
-    fn wide(self) -> f64 {
-        self as f64
-    }
-
-    #[inline(always)]
-    fn load_wide<S: Simd>(values: &[Self]) -> S::F64 {
-        S::widen(values)
-    }
+            #[inline(always)]
+            fn load_wide<S: Simd>(values: &[Self]) -> S::F64 {
+                $load_wide(values)
+            }
+        }
+    };
 }
 
-impl Real for f64 {
-    type Vector<S: Simd> = S::F64;
-    const ZERO: Self = 0.0;
-    const ROUNDING: f64 = f64::EPSILON / 2.0;
-    const IS_F64: bool = true;
-
-    #[inline(always)]
-    fn of(value: f64) -> Self {
-        value
-    }
-
-    #[inline(always)]
-    fn of_integer(value: i32) -> Self {
-        value.into()
-    }
-
-    #[inline(always)]
-    fn wide(self) -> f64 {
-        self
-    }
-
-    #[inline(always)]
-    fn load_wide<S: Simd>(values: &[Self]) -> S::F64 {
-        S::F64::load(values)
-    }
-}
+real!(f32 in F32, S::widen);
+real!(f64 in F64, S::F64::load);

@@ -15,7 +15,7 @@ pub trait KernelRows: Sync {
 }
 
 pub struct SourceRows<'a> {
-    columns: Box<dyn Columns<f64> + 'a>,
+    columns: Columns<'a, f64>,
     len: usize,
     context: Context<'a>,
 }

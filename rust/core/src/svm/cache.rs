@@ -13,7 +13,7 @@ const STREAMS: usize = 8;
 pub struct Cache<'a, T> {
     source: &'a dyn Source,
     /// Prepared when first needed.
-    columns: Option<Box<dyn Columns<T> + 'a>>,
+    columns: Option<Columns<'a, T>>,
     values: Buffer<T>,
     stride: usize,
     /// How many rows can stay.
@@ -89,7 +89,7 @@ impl<'a, T: Precision> Cache<'a, T> {
     pub fn compute_one(&mut self, at: usize, rows: &[u32], context: Context) -> Result<()> {
         self.prepare(rows, context)?;
         let slot = self.claim(at);
-        let columns = self.columns.as_deref().expect("just prepared");
+        let columns = self.columns.as_ref().expect("just prepared");
         let (out, width) =
             (&mut self.values[slot * self.stride..][..self.stride], columns.tile_shape().1);
         for (number, out) in out.chunks_mut(width).enumerate() {
@@ -142,7 +142,7 @@ impl<'a, T: Precision> Cache<'a, T> {
             next = slot + 1;
         }
         let left: Vec<u32> = placed.iter().map(|placed| placed.1).collect();
-        fill_rows(self.columns.as_deref().expect("just prepared"), &left, &mut out, context)
+        fill_rows(self.columns.as_ref().expect("just prepared"), &left, &mut out, context)
     }
 
     /// Takes a slot from a variable that sits at a bound and has no part in the current `moves`.
@@ -167,7 +167,7 @@ impl<'a, T: Precision> Cache<'a, T> {
             self.prepare(&state.rows, context)?;
             let (left, factors): (Vec<u32>, Vec<f64>) =
                 moves.iter().map(|&(at, factor)| (state.rows[at as usize], factor)).unzip();
-            let columns = self.columns.as_deref().expect("just prepared");
+            let columns = self.columns.as_ref().expect("just prepared");
             return add_weighted(columns, &left, &factors, &mut state.gradient, context);
         }
         let (mut terms, mut missing, mut passing) = (Vec::new(), Vec::new(), 0);

@@ -82,7 +82,7 @@ pub fn recompute(
     for positions in positions.chunks(COLUMNS_AT_A_TIME) {
         let mut gradient: Vec<f64> = positions.iter().map(|&at| target[at]).collect();
         let right: Vec<u32> = positions.iter().map(|&at| state.rows[at]).collect();
-        add_weighted(&*source.exact(&right, context)?, &left, &factors, &mut gradient, context)?;
+        add_weighted(&source.exact(&right, context)?, &left, &factors, &mut gradient, context)?;
         positions.iter().zip(gradient).for_each(|(&at, value)| state.gradient[at] = value);
     }
     Ok(())

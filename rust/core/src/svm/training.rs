@@ -263,7 +263,7 @@ pub fn train(requests: &[Request], score_error: f64, context: Context) -> Result
     let largest_machine = plans.iter().map(Plan::largest_machine).max().unwrap_or(0);
     let block_bytes = block_bytes(largest_block.min(2 * largest_machine));
     let workers = threads.min(task_count).min(context.memory() / 2 / block_bytes.max(1)).max(1);
-    let sources = requests.iter().map(|request| request.source.memory()).max().unwrap_or(0);
+    let sources = requests.iter().map(|request| request.source.profile().memory).max().unwrap_or(0);
     let left = context.memory().saturating_sub(sources).max(context.memory() / 4);
     let cache_memory = (left / workers).saturating_sub(block_bytes);
 

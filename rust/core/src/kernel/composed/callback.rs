@@ -2,7 +2,6 @@
 
 use crate::kernel::{Bounds, Columns, PANEL, Prepared, Profile, Source, stride};
 use crate::{Context, Result, ensure};
-use std::ops::Range;
 
 /// From left and right row numbers to their values, row by row.
 pub type BlockFunction = Box<dyn Fn(&[u32], &[u32]) -> Result<Vec<f64>> + Send + Sync>;
@@ -16,46 +15,27 @@ pub struct Callback {
 impl Source for Callback {
     fn profile(&self) -> Profile {
         // The cost is unknown, so it is high enough that whatever can be cached is.
-        Profile {
-            shape: self.shape,
-            cost: 1000.0,
-            memory: 0,
-            bounds: Bounds::rounded(self.largest),
-        }
+        let cost = 1000.0;
+        Profile { shape: self.shape, cost, memory: 0, bounds: Bounds::rounded(self.largest) }
     }
 
     fn exact(&self, right: &[u32], _: Context) -> Prepared<'_, f64> {
-        Ok(Box::new(CallbackColumns { function: &self.function, right: right.to_vec() }))
-    }
-}
-
-struct CallbackColumns<'a> {
-    function: &'a BlockFunction,
-    right: Vec<u32>,
-}
-
-impl Columns<f64> for CallbackColumns<'_> {
-    fn tile_shape(&self) -> (usize, usize) {
-        (128, 4 * PANEL)
-    }
-
-    fn fill(
-        &self,
-        left: &[u32],
-        columns: Range<usize>,
-        out: &mut [f64],
-        context: Context,
-    ) -> Result<()> {
-        let (stride, right) = (stride(&columns), &self.right[columns]);
-        if left.is_empty() || right.is_empty() {
-            return Ok(());
-        }
-        context.check()?;
-        let values = (self.function)(left, right)?;
-        ensure!(values.len() == left.len() * right.len(), "the kernel's block has the wrong size");
-        for (out, values) in out.chunks_mut(stride).zip(values.chunks(right.len())) {
-            out[..values.len()].copy_from_slice(values);
-        }
-        Ok(())
+        let right = right.to_vec();
+        Ok(Columns::new((128, 4 * PANEL), move |left, columns, out, context| {
+            let (stride, right) = (stride(&columns), &right[columns]);
+            if left.is_empty() || right.is_empty() {
+                return Ok(());
+            }
+            context.check()?;
+            let values = (self.function)(left, right)?;
+            ensure!(
+                values.len() == left.len() * right.len(),
+                "the kernel's block has the wrong size"
+            );
+            for (out, values) in out.chunks_mut(stride).zip(values.chunks(right.len())) {
+                out[..values.len()].copy_from_slice(values);
+            }
+            Ok(())
+        }))
     }
 }

@@ -2,11 +2,10 @@
 
 use super::flushed;
 use crate::kernel::{
-    Bounds, Columns, PANEL, Precision, Profile, Source, in_either_precision, stride,
+    Bounds, Columns, PANEL, Precision, Prepared, Profile, Source, in_either_precision, stride,
 };
 use crate::simd::Real;
 use crate::{Context, Result, dispatch, ensure};
-use std::ops::Range;
 use std::sync::Arc;
 
 const MOST_TILE_VALUES: usize = 1 << 17;
@@ -53,14 +52,41 @@ impl Combined {
         ensure!(largest.is_finite(), "kernel overflow: scale the data down");
         let bounds = Bounds::absolute(largest, error + rounding);
         let cost = parts.iter().map(|part| part.cost() + 0.1).sum();
-        let memory = parts.iter().map(|part| part.memory()).sum();
+        let memory = parts.iter().map(|part| part.profile().memory).sum();
         Ok(Self { parts, how, profile: Profile { shape, cost, memory, bounds } })
     }
 
-    fn columns<T: Precision>(&self, right: &[u32], context: Context) -> Result<Parts<'_, T>> {
+    fn columns<T: Precision>(&self, right: &[u32], context: Context) -> Prepared<'_, T> {
         let prepare = |part| Ok((T::columns(part, right, context)?, part.cost()));
-        let parts = self.parts.iter().map(|part| prepare(&**part)).collect::<Result<_>>()?;
-        Ok(Parts { parts, how: &self.how })
+        let parts: Vec<_> =
+            self.parts.iter().map(|part| prepare(&**part)).collect::<Result<_>>()?;
+        // As large as any part's: an inverted index wants wide tiles, a dense product tall ones.
+        let shapes = parts.iter().map(|part| part.0.tile_shape());
+        let (height, width) = shapes.fold((1, PANEL), |a, b| (a.0.max(b.0), a.1.max(b.1)));
+        let shape = (height.min(MOST_TILE_VALUES / width).max(1), width);
+        Ok(Columns::new(shape, move |left, columns, out, context| {
+            let whole = stride(&columns).max(1);
+            let out = &mut out[..left.len() * stride(&columns)];
+            out.fill(T::of(if matches!(self.how, Operator::Product) { 1.0 } else { 0.0 }));
+            let (mut values, mut pace) = (Vec::new(), context.pace());
+            for (number, (part, cost)) in parts.iter().enumerate() {
+                let (height, width) = part.tile_shape();
+                for start in columns.clone().step_by(width) {
+                    let span = start..columns.end.min(start + width);
+                    for (left, out) in left.chunks(height).zip(out.chunks_mut(height * whole)) {
+                        values.resize(left.len() * stride(&span), T::ZERO);
+                        part.fill(left, span.clone(), &mut values, context)?;
+                        pace.count((cost * values.len() as f64).min(1e9) as usize)?;
+                        for (out, values) in out.chunks_mut(whole).zip(values.chunks(stride(&span)))
+                        {
+                            let out = &mut out[start - columns.start..];
+                            include(&self.how, number, values, out);
+                        }
+                    }
+                }
+            }
+            Ok(())
+        }))
     }
 }
 
@@ -72,65 +98,18 @@ impl Source for Combined {
     in_either_precision!();
 }
 
-struct Parts<'a, T> {
-    /// With the cost of a value.
-    parts: Vec<(Box<dyn Columns<T> + 'a>, f64)>,
-    how: &'a Operator,
-}
-
-impl<T: Real> Columns<T> for Parts<'_, T> {
-    /// As large as any part's: an inverted index wants wide tiles, a dense product tall ones.
-    fn tile_shape(&self) -> (usize, usize) {
-        let shapes = self.parts.iter().map(|part| part.0.tile_shape());
-        let (height, width) = shapes.fold((1, PANEL), |a, b| (a.0.max(b.0), a.1.max(b.1)));
-        (height.min(MOST_TILE_VALUES / width).max(1), width)
-    }
-
-    fn fill(
-        &self,
-        left: &[u32],
-        columns: Range<usize>,
-        out: &mut [T],
-        context: Context,
-    ) -> Result<()> {
-        let whole = stride(&columns).max(1);
-        let out = &mut out[..left.len() * stride(&columns)];
-        out.fill(T::of(if matches!(self.how, Operator::Product) { 1.0 } else { 0.0 }));
-        let (mut values, mut pace) = (Vec::new(), context.pace());
-        for (number, (part, cost)) in self.parts.iter().enumerate() {
-            let (height, width) = part.tile_shape();
-            for start in columns.clone().step_by(width) {
-                let span = start..columns.end.min(start + width);
-                for (left, out) in left.chunks(height).zip(out.chunks_mut(height * whole)) {
-                    values.resize(left.len() * stride(&span), T::ZERO);
-                    part.fill(left, span.clone(), &mut values, context)?;
-                    pace.count((cost * values.len() as f64).min(1e9) as usize)?;
-                    for (out, values) in out.chunks_mut(whole).zip(values.chunks(stride(&span))) {
-                        let out = &mut out[start - columns.start..];
-                        match self.how {
-                            Operator::Sum(weights) => add(out, T::of(weights[number]), values),
-                            Operator::Product => multiply(out, values),
-                        }
-                    }
-                }
+dispatch! {
+    /// Adds the values of the part of this number to `out`, or multiplies it by them.
+    fn include<S, T: Real>(how: &Operator, number: usize, values: &[T], out: &mut [T]) {
+        if let Operator::Sum(weights) = how {
+            let weight = T::of(weights[number]);
+            for (out, &value) in out.iter_mut().zip(values) {
+                *out = flushed(*out + weight * value);
             }
-        }
-        Ok(())
-    }
-}
-
-dispatch! {
-    fn add<S, T: Real>(out: &mut [T], weight: T, values: &[T]) {
-        for (out, &value) in out.iter_mut().zip(values) {
-            *out = flushed(*out + weight * value);
-        }
-    }
-}
-
-dispatch! {
-    fn multiply<S, T: Real>(out: &mut [T], values: &[T]) {
-        for (out, &value) in out.iter_mut().zip(values) {
-            *out = flushed(*out * value);
+        } else {
+            for (out, &value) in out.iter_mut().zip(values) {
+                *out = flushed(*out * value);
+            }
         }
     }
 }

@@ -4,7 +4,6 @@ use super::flushed;
 use crate::kernel::{Bounds, Columns, Precision, Prepared, Profile, Source, stride};
 use crate::simd::Real;
 use crate::{Context, Result, dispatch, ensure};
-use std::ops::Range;
 use std::sync::Arc;
 
 /// The base's f32 values are used only if the normalised ones then err by less than this.
@@ -71,10 +70,21 @@ impl WithDiagonals {
         Ok(Self { base, form, left, right, profile, from_fast })
     }
 
-    fn over<B: Precision>(&self, right: &[u32], context: Context) -> Result<Over<'_, B>> {
+    /// Columns that compute in `B`, over the base's values in that precision.
+    fn over<B: Precision, T: Real>(&self, right: &[u32], context: Context) -> Prepared<'_, T> {
         let base = B::columns(&*self.base, right, context)?;
-        let right = right.iter().map(|&row| B::of(self.right[row as usize])).collect();
-        Ok(Over { source: self, base, right })
+        let right: Vec<B> = right.iter().map(|&row| B::of(self.right[row as usize])).collect();
+        Ok(Columns::new(base.tile_shape(), move |left, columns, out, context| {
+            let stride = stride(&columns).max(1);
+            let mut values = vec![B::ZERO; left.len() * stride];
+            base.fill(left, columns.clone(), &mut values, context)?;
+            let rows = values.chunks(stride).zip(out.chunks_mut(stride));
+            for (&row, (values, out)) in left.iter().zip(rows) {
+                let own = B::of(self.left[row as usize]);
+                apply(self.form, own, &right[columns.clone()], values, out);
+            }
+            Ok(())
+        }))
     }
 }
 
@@ -84,46 +94,14 @@ impl Source for WithDiagonals {
     }
 
     fn exact(&self, right: &[u32], context: Context) -> Prepared<'_, f64> {
-        Ok(Box::new(self.over::<f64>(right, context)?))
+        self.over::<f64, _>(right, context)
     }
 
     fn fast(&self, right: &[u32], context: Context) -> Prepared<'_, f32> {
-        Ok(match self.from_fast {
-            true => Box::new(self.over::<f32>(right, context)?),
-            false => Box::new(self.over::<f64>(right, context)?),
-        })
-    }
-}
-
-/// Columns that compute in `B`, over the base's values in that precision.
-struct Over<'a, B> {
-    source: &'a WithDiagonals,
-    base: Box<dyn Columns<B> + 'a>,
-    right: Vec<B>,
-}
-
-impl<B: Real, T: Real> Columns<T> for Over<'_, B> {
-    fn tile_shape(&self) -> (usize, usize) {
-        self.base.tile_shape()
-    }
-
-    fn fill(
-        &self,
-        left: &[u32],
-        columns: Range<usize>,
-        out: &mut [T],
-        context: Context,
-    ) -> Result<()> {
-        let stride = stride(&columns).max(1);
-        let mut values = vec![B::ZERO; left.len() * stride];
-        self.base.fill(left, columns.clone(), &mut values, context)?;
-        for ((&row, values), out) in
-            left.iter().zip(values.chunks(stride)).zip(out.chunks_mut(stride))
-        {
-            let own = B::of(self.source.left[row as usize]);
-            apply(self.source.form, own, &self.right[columns.clone()], values, out);
+        match self.from_fast {
+            true => self.over::<f32, _>(right, context),
+            false => self.over::<f64, _>(right, context),
         }
-        Ok(())
     }
 }
 

@@ -1,10 +1,11 @@
 //! Kernels between pairs of items, from a kernel between the items.
 
 use super::{flushed, gathered};
-use crate::kernel::{Bounds, Columns, Precision, Profile, Source, in_either_precision, stride};
+use crate::kernel::{
+    Bounds, Columns, Precision, Prepared, Profile, Source, in_either_precision, stride,
+};
 use crate::simd::Real;
 use crate::{Context, Result, ensure};
-use std::ops::Range;
 use std::sync::Arc;
 
 /// The value for the pairs (a, b) and (c, d).
@@ -42,10 +43,30 @@ impl Pairs {
         Ok(pairs)
     }
 
-    fn columns<T: Precision>(&self, right: &[u32], context: Context) -> Result<Ends<'_, T>> {
-        let [first, second] = self.right.each_ref().map(|items| gathered(items, right));
-        let prepare = |items| T::columns(&*self.items, items, context);
-        Ok(Ends { pairs: self, ends: [prepare(&first)?, prepare(&second)?] })
+    fn columns<T: Precision>(&self, right: &[u32], context: Context) -> Prepared<'_, T> {
+        let prepare = |items| T::columns(&*self.items, &gathered(items, right), context);
+        let ends = [prepare(&self.right[0])?, prepare(&self.right[1])?];
+        let [a, b] = ends.each_ref().map(Columns::tile_shape);
+        Ok(Columns::new((a.0.min(b.0), a.1.min(b.1)), move |left, columns, out, context| {
+            let size = left.len() * stride(&columns);
+            let tile = |left_end: usize, right_end: usize| -> Result<Vec<T>> {
+                let (items, mut values) =
+                    (gathered(&self.left[left_end], left), vec![T::ZERO; size]);
+                ends[right_end].fill(&items, columns.clone(), &mut values, context)?;
+                Ok(values)
+            };
+            out[..size].fill(T::ZERO);
+            let crossings = if self.how == Pairing::Ordered { 1 } else { 2 };
+            for crossed in 0..crossings {
+                let values = tile(0, crossed)?.into_iter().zip(tile(1, 1 - crossed)?);
+                let places = out.iter_mut().zip(values);
+                match self.how {
+                    Pairing::Tensor => places.for_each(|(out, (a, b))| *out += flushed(a * b)),
+                    _ => places.for_each(|(out, (a, b))| *out += a + b),
+                }
+            }
+            Ok(())
+        }))
     }
 }
 
@@ -64,48 +85,4 @@ impl Source for Pairs {
     }
 
     in_either_precision!();
-}
-
-struct Ends<'a, T> {
-    pairs: &'a Pairs,
-    ends: [Box<dyn Columns<T> + 'a>; 2],
-}
-
-impl<T: Real> Columns<T> for Ends<'_, T> {
-    fn tile_shape(&self) -> (usize, usize) {
-        let [a, b] = self.ends.each_ref().map(|end| end.tile_shape());
-        (a.0.min(b.0), a.1.min(b.1))
-    }
-
-    fn fill(
-        &self,
-        left: &[u32],
-        columns: Range<usize>,
-        out: &mut [T],
-        context: Context,
-    ) -> Result<()> {
-        let out = &mut out[..left.len() * stride(&columns)];
-        let size = out.len();
-        let tile = |left_end: usize, right_end: usize| -> Result<Vec<T>> {
-            let (items, mut values) = (&self.pairs.left[left_end], vec![T::ZERO; size]);
-            self.ends[right_end].fill(
-                &gathered(items, left),
-                columns.clone(),
-                &mut values,
-                context,
-            )?;
-            Ok(values)
-        };
-        out.fill(T::ZERO);
-        let crossings = if self.pairs.how == Pairing::Ordered { 1 } else { 2 };
-        for crossed in 0..crossings {
-            let places =
-                out.iter_mut().zip(tile(0, crossed)?.into_iter().zip(tile(1, 1 - crossed)?));
-            match self.pairs.how {
-                Pairing::Tensor => places.for_each(|(out, (a, b))| *out += flushed(a * b)),
-                _ => places.for_each(|(out, (a, b))| *out += a + b),
-            }
-        }
-        Ok(())
-    }
 }

@@ -1,7 +1,9 @@
 //! Kernel values that the user computed.
 
 use super::{flushed, gathered};
-use crate::kernel::{Bounds, Columns, PANEL, Profile, Source, in_either_precision, stride};
+use crate::kernel::{
+    Bounds, Columns, PANEL, Prepared, Profile, Source, in_either_precision, stride,
+};
 use crate::simd::Real;
 use crate::storage::Matrix;
 use crate::{Context, Result, ensure};
@@ -29,9 +31,30 @@ impl Precomputed {
         Ok(Self { matrix, columns, transposed, largest })
     }
 
-    fn columns(&self, right: &[u32], _: Context) -> Result<PrecomputedColumns<'_>> {
-        let right = if self.transposed { right.to_vec() } else { gathered(&self.columns, right) };
-        Ok(PrecomputedColumns { source: self, right })
+    fn columns<T: Real>(&self, right: &[u32], _: Context) -> Prepared<'_, T> {
+        if self.transposed {
+            let right = right.to_vec();
+            return Ok(Columns::new((256, PANEL), move |left, columns, out, _| {
+                let (left, stride) = (gathered(&self.columns, left), stride(&columns));
+                for (place, &row) in right[columns].iter().enumerate() {
+                    let values = self.matrix.row(row as usize).values();
+                    for (out, &column) in out.chunks_mut(stride).zip(&left) {
+                        out[place] = flushed(T::of(values[column as usize]));
+                    }
+                }
+                Ok(())
+            }));
+        }
+        let right = gathered(&self.columns, right);
+        Ok(Columns::new((16, 32 * PANEL), move |left, columns, out, _| {
+            for (&row, out) in left.iter().zip(out.chunks_mut(stride(&columns).max(1))) {
+                let values = self.matrix.row(row as usize).values();
+                for (out, &column) in out.iter_mut().zip(&right[columns.clone()]) {
+                    *out = flushed(T::of(values[column as usize]));
+                }
+            }
+            Ok(())
+        }))
     }
 }
 
@@ -43,40 +66,6 @@ impl Source for Precomputed {
     }
 
     in_either_precision!();
-}
-
-struct PrecomputedColumns<'a> {
-    source: &'a Precomputed,
-    /// Columns of the matrix, or its rows if it is transposed.
-    right: Vec<u32>,
-}
-
-impl<T: Real> Columns<T> for PrecomputedColumns<'_> {
-    fn tile_shape(&self) -> (usize, usize) {
-        if self.source.transposed { (256, PANEL) } else { (16, 32 * PANEL) }
-    }
-
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T], _: Context) -> Result<()> {
-        let (Precomputed { matrix, .. }, stride) = (self.source, stride(&columns));
-        let right = &self.right[columns];
-        if self.source.transposed {
-            let left = gathered(&self.source.columns, left);
-            for (place, &row) in right.iter().enumerate() {
-                let values = matrix.row(row as usize).values();
-                for (out, &column) in out.chunks_mut(stride).zip(&left) {
-                    out[place] = flushed(T::of(values[column as usize]));
-                }
-            }
-            return Ok(());
-        }
-        for (&row, out) in left.iter().zip(out.chunks_mut(stride.max(1))) {
-            let values = matrix.row(row as usize).values();
-            for (out, &column) in out.iter_mut().zip(right) {
-                *out = flushed(T::of(values[column as usize]));
-            }
-        }
-        Ok(())
-    }
 }
 
 /// A square matrix made exactly symmetric, and a digest of its values; or an error if it is not

@@ -2,7 +2,9 @@
 
 use super::{Mismatch, WeightedDegree};
 use crate::job::Pace;
-use crate::kernel::{Bounds, Columns, PANEL, Profile, Source, in_either_precision, spans, stride};
+use crate::kernel::{
+    Bounds, Columns, PANEL, Prepared, Profile, Source, in_either_precision, spans, stride,
+};
 use crate::memory::reserve;
 use crate::simd::Real;
 use crate::{Buffer, Context, Result, dispatch, ensure};
@@ -145,7 +147,7 @@ impl Compared {
         Ok(Self { how, coded, left, right, reach, largest })
     }
 
-    fn columns(&self, right: &[u32], context: Context) -> Result<Panels<'_>> {
+    fn columns<T: Real>(&self, right: &[u32], context: Context) -> Prepared<'_, T> {
         let rows: Vec<u32> = right.iter().map(|row| row + self.right.start as u32).collect();
         let (mut starts, mut pace) = (vec![0], context.pace());
         for rows in rows.chunks(LANES) {
@@ -164,7 +166,12 @@ impl Compared {
                 pace.count(span.len() * LANES)?;
             }
         }
-        Ok(Panels { source: self, rows, starts, letters })
+        let panels = Panels { source: self, rows, starts, letters };
+        let panel_rows = (TILE_NANOSECONDS / (self.cost() * PANEL as f64)) as usize;
+        let shape = (panel_rows.clamp(1, 48), (panel_rows / 48).clamp(1, 4) * PANEL);
+        Ok(Columns::new(shape, move |left, columns, out, context| {
+            fill(&panels, left, columns, out, &mut context.pace())
+        }))
     }
 }
 
@@ -182,23 +189,6 @@ struct Panels<'a> {
     rows: Vec<u32>,
     starts: Vec<usize>,
     letters: Buffer<u16>,
-}
-
-impl<T: Real> Columns<T> for Panels<'_> {
-    fn tile_shape(&self) -> (usize, usize) {
-        let panel_rows = (TILE_NANOSECONDS / (self.source.cost() * PANEL as f64)) as usize;
-        (panel_rows.clamp(1, 48), (panel_rows / 48).clamp(1, 4) * PANEL)
-    }
-
-    fn fill(
-        &self,
-        left: &[u32],
-        columns: Range<usize>,
-        out: &mut [T],
-        context: Context,
-    ) -> Result<()> {
-        fill(self, left, columns, out, &mut context.pace())
-    }
 }
 
 dispatch! {

@@ -3,10 +3,11 @@
 use super::Measure;
 use super::compressed::Compressed;
 use super::direct::{Direct, padded_norms};
-use crate::kernel::{Bounds, Columns, PANEL, Profile, Source, in_either_precision, stride};
+use crate::kernel::{
+    Bounds, Columns, PANEL, Prepared, Profile, Source, in_either_precision, stride,
+};
 use crate::simd::Real;
-use crate::{Buffer, Context, Result, dispatch};
-use std::ops::Range;
+use crate::{Context, dispatch};
 
 /// Past this many features for each entry of a row, the panels would dwarf the data.
 const MOST_WIDTH_PER_ENTRY: f64 = 200.0;
@@ -24,10 +25,17 @@ pub fn suits(rows: &Compressed) -> bool {
 pub struct Binary(pub Compressed);
 
 impl Binary {
-    fn columns<T: Real>(&self, right: &[u32], context: Context) -> Result<BinaryColumns<'_, T>> {
+    fn columns<T: Real>(&self, right: &[u32], context: Context) -> Prepared<'_, T> {
         let right = self.0.rows.right_numbers(right);
         let panels = self.0.panels(&right, |_| 1, context)?;
-        Ok(BinaryColumns { rows: &self.0, panels, norms: padded_norms(&self.0.norms, &right) })
+        let norms = padded_norms(&self.0.norms, &right);
+        let shape = (if T::IS_F64 { 8 } else { 16 }, 4 * PANEL);
+        Ok(Columns::new(shape, move |left, columns, out, _| {
+            let (width, stride) = (self.0.width.max(1), stride(&columns));
+            let panels = &panels[columns.start * width..][..stride * width];
+            fill_tile(&self.0, left, panels, &norms[columns.start..][..stride], out);
+            Ok(())
+        }))
     }
 }
 
@@ -40,25 +48,6 @@ impl Source for Binary {
     }
 
     in_either_precision!();
-}
-
-struct BinaryColumns<'a, T> {
-    rows: &'a Compressed,
-    panels: Buffer<u8>,
-    norms: Vec<T>,
-}
-
-impl<T: Real> Columns<T> for BinaryColumns<'_, T> {
-    fn tile_shape(&self) -> (usize, usize) {
-        (if T::IS_F64 { 8 } else { 16 }, 4 * PANEL)
-    }
-
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T], _: Context) -> Result<()> {
-        let (width, stride) = (self.rows.width.max(1), stride(&columns));
-        let panels = &self.panels[columns.start * width..][..stride * width];
-        fill_tile(self.rows, left, panels, &self.norms[columns.start..][..stride], out);
-        Ok(())
-    }
 }
 
 /// One left row against `COUNT` neighbouring panels.

@@ -2,7 +2,9 @@
 
 use super::Measure;
 use super::direct::{Direct, accumulated, check_norm, padded_norms};
-use crate::kernel::{Bounds, Columns, PANEL, Profile, Source, in_either_precision, spans, stride};
+use crate::kernel::{
+    Bounds, Columns, PANEL, Prepared, Profile, Source, in_either_precision, spans, stride,
+};
 use crate::simd::{Lanes, Real, Simd};
 use crate::{Buffer, Context, Result, dispatch};
 use std::ops::Range;
@@ -87,8 +89,9 @@ impl Dense {
         bytemuck::cast_slice(scratch).chunks(centre.len()).collect()
     }
 
-    fn columns<T: Real>(&self, right: &[u32], context: Context) -> Result<DenseColumns<'_, T>> {
-        let (width, right) = (self.centre.len(), self.rows.right_numbers(right));
+    /// For each panel of `right` and each feature, the values of the panel's rows.
+    fn panels<T: Real>(&self, right: &[usize], context: Context) -> Result<Buffer<T>> {
+        let width = self.centre.len();
         let mut panels = Buffer::<T>::zeroed(right.len().next_multiple_of(PANEL) * width)?;
         let context = context.sized_for(0.5 * panels.len() as f64);
         let work = panels.chunks_mut(PANEL * width).zip(right.chunks(PANEL));
@@ -109,8 +112,36 @@ impl Dense {
             }
             Ok(())
         })?;
+        Ok(panels)
+    }
+
+    fn columns<T: Real>(&self, right: &[u32], context: Context) -> Prepared<'_, T> {
+        let (width, right) = (self.centre.len(), self.rows.right_numbers(right));
+        let panels = self.panels(&right, context)?;
         let norms = if self.needs_norms() { padded_norms(&self.norms, &right) } else { Vec::new() };
-        Ok(DenseColumns { source: self, right, panels, norms })
+        let shape = match width {
+            ..=FEW_FEATURES if T::IS_F64 => (12, 4 * PANEL),
+            ..=FEW_FEATURES => (24, 4 * PANEL),
+            _ => (48, ((1 << 19) / (PANEL * width * size_of::<T>())).clamp(1, 4) * PANEL),
+        };
+        Ok(Columns::new(shape, move |left, columns, out, context| {
+            let (stride, mut scratch, mut pace) = (stride(&columns), Vec::new(), context.pace());
+            let panels = &panels[columns.start * width..][..stride * width];
+            for features in spans(width, STRETCH) {
+                let (first, numbers) = (features.start, left.iter().map(|&row| row as usize));
+                let rows = self.encoded(numbers, features, &mut scratch);
+                fill_tile(self.summed, &rows, Panels { values: panels, width, first }, out);
+                pace.count(left.len() * width.min(STRETCH))?;
+            }
+            if self.needs_norms() {
+                let right = (&right[columns.clone()], &norms[columns.start..][..stride]);
+                for (&row, out) in left.iter().zip(out.chunks_mut(stride)) {
+                    let left = (row, self.norms[row as usize]);
+                    self.rows.overlaps_to_distances(left, right, out, &mut pace)?;
+                }
+            }
+            Ok(())
+        }))
     }
 }
 
@@ -142,61 +173,11 @@ impl Source for Dense {
             }
         };
         let cost = cost(self.rows.measure, self.centre.len());
-        Profile {
-            shape: self.rows.shape(),
-            cost,
-            memory: 2 * size_of_val(&self.centred[..]),
-            bounds,
-        }
+        let memory = 2 * size_of_val(&self.centred[..]);
+        Profile { shape: self.rows.shape(), cost, memory, bounds }
     }
 
     in_either_precision!();
-}
-
-struct DenseColumns<'a, T> {
-    source: &'a Dense,
-    right: Vec<usize>,
-    /// For each panel and feature, the values of the panel's rows.
-    panels: Buffer<T>,
-    norms: Vec<T>,
-}
-
-impl<T: Real> Columns<T> for DenseColumns<'_, T> {
-    fn tile_shape(&self) -> (usize, usize) {
-        let width = self.source.centre.len();
-        match width {
-            ..=FEW_FEATURES if T::IS_F64 => (12, 4 * PANEL),
-            ..=FEW_FEATURES => (24, 4 * PANEL),
-            _ => (48, ((1 << 19) / (PANEL * width * size_of::<T>())).clamp(1, 4) * PANEL),
-        }
-    }
-
-    fn fill(
-        &self,
-        left: &[u32],
-        columns: Range<usize>,
-        out: &mut [T],
-        context: Context,
-    ) -> Result<()> {
-        let (source, stride, mut scratch) = (self.source, stride(&columns), Vec::new());
-        let width = source.centre.len();
-        let mut pace = context.pace();
-        let panels = &self.panels[columns.start * width..][..stride * width];
-        for features in spans(width, STRETCH) {
-            let (first, numbers) = (features.start, left.iter().map(|&row| row as usize));
-            let rows = source.encoded(numbers, features, &mut scratch);
-            fill_tile(source.summed, &rows, Panels { values: panels, width, first }, out);
-            pace.count(left.len() * width.min(STRETCH))?;
-        }
-        if source.needs_norms() {
-            let right = (&self.right[columns.clone()], &self.norms[columns.start..][..stride]);
-            for (&row, out) in left.iter().zip(out.chunks_mut(stride)) {
-                let left = (row, source.norms[row as usize]);
-                source.rows.overlaps_to_distances(left, right, out, &mut pace)?;
-            }
-        }
-        Ok(())
-    }
 }
 
 /// Neighbouring panels of `width` features each, to be read from the feature `first` on.
@@ -261,11 +242,14 @@ fn fill_panels<S: Simd, T: Real, const ROWS: usize>(
     Panels { values, width, first }: Panels<T>,
     out: &mut [T],
 ) {
-    let stride = values.len() / width;
+    let (stride, count) = (values.len() / width, rows.first().map_or(0, |row| row.len()));
+    // Unless the compiler knows that there are features, it copies every total at each of them.
+    if count == 0 {
+        return;
+    }
     let (groups, rest) = rows.as_chunks::<ROWS>();
     for (number, panel) in values.as_chunks::<PANEL>().0.chunks_exact(width).enumerate() {
-        let (panel, out) =
-            ((&panel[first..][..rows[0].len()], first > 0), &mut out[number * PANEL..]);
+        let (panel, out) = ((&panel[first..][..count], first > 0), &mut out[number * PANEL..]);
         for (at, rows) in groups.iter().enumerate() {
             let out = &mut out[at * ROWS * stride..];
             fill_registers::<S, T, ROWS>(summed, rows, panel, out, stride);
@@ -290,7 +274,6 @@ fn by_measure<S: Simd, T: Real>(summed: Measure, rows: &[&[T]], panels: Panels<T
 dispatch! {
     fn fill_tile<S, T: Real>(summed: Measure, rows: &[&[T]], panels: Panels<T>, out: &mut [T]) {
         match panels.first {
-            _ if rows.is_empty() => {}
             // Compiled apart, since a few features would feel the test for earlier totals.
             0 => by_measure::<S, T>(summed, rows, Panels { first: 0, ..panels }, out),
             _ => by_measure::<S, T>(summed, rows, panels, out),

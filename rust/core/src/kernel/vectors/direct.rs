@@ -6,7 +6,6 @@ use crate::kernel::{Bounds, Columns, PANEL, Prepared, Profile, Source, stride};
 use crate::simd::{Lanes, Real};
 use crate::storage::{Matrix, Row};
 use crate::{Context, Result, dispatch, ensure};
-use std::ops::Range;
 
 const SAMPLED_ROWS: usize = 128;
 /// Fewer rows are sampled where they are so long that the passes over them would be.
@@ -224,29 +223,15 @@ impl Source for Direct {
     }
 
     fn exact(&self, right: &[u32], _: Context) -> Prepared<'_, f64> {
-        Ok(Box::new(DirectColumns { rows: self, right: self.right_numbers(right) }))
-    }
-}
-
-struct DirectColumns<'a> {
-    rows: &'a Direct,
-    right: Vec<usize>,
-}
-
-impl Columns<f64> for DirectColumns<'_> {
-    fn fill(
-        &self,
-        left: &[u32],
-        columns: Range<usize>,
-        out: &mut [f64],
-        context: Context,
-    ) -> Result<()> {
-        let mut pace = context.pace();
-        for (&left, out) in left.iter().zip(out.chunks_mut(stride(&columns))) {
-            for (out, &right) in out.iter_mut().zip(&self.right[columns.clone()]) {
-                *out = self.rows.value(left as usize, right, &mut pace)?;
+        let right = self.right_numbers(right);
+        Ok(Columns::new((48, 4 * PANEL), move |left, columns, out, context| {
+            let mut pace = context.pace();
+            for (&left, out) in left.iter().zip(out.chunks_mut(stride(&columns))) {
+                for (out, &right) in out.iter_mut().zip(&right[columns.clone()]) {
+                    *out = self.value(left as usize, right, &mut pace)?;
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        }))
     }
 }

@@ -3,7 +3,9 @@
 
 use super::Measure;
 use super::direct::{Direct, check_norm};
-use crate::kernel::{Bounds, Columns, PANEL, Profile, Source, in_either_precision, stride};
+use crate::kernel::{
+    Bounds, Columns, PANEL, Prepared, Profile, Source, in_either_precision, stride,
+};
 use crate::simd::{ByteProducts, Entry, Real};
 use crate::storage::Row;
 use crate::{Buffer, Context, Result, dispatch};
@@ -169,7 +171,7 @@ impl Quantised {
         self.batches[number / BATCH].totals[number % BATCH]
     }
 
-    fn columns(&self, right: &[u32], context: Context) -> Result<QuantisedColumns<'_>> {
+    fn columns<T: Real>(&self, right: &[u32], context: Context) -> Prepared<'_, T> {
         let right = self.rows.right_numbers(right);
         let padded = right.len().next_multiple_of(PANEL);
         let mut panels = Buffer::<u32>::zeroed(padded * self.lines)?;
@@ -188,7 +190,31 @@ impl Quantised {
         })?;
         let mut squares: Vec<i32> = right.iter().map(|&number| self.totals(number).1).collect();
         squares.resize(padded, 0);
-        Ok(QuantisedColumns { source: self, panels, squares })
+        Ok(Columns::new((48, 8 * PANEL), move |left, columns, out, _| {
+            let lines = panels.as_chunks::<PANEL>().0;
+            let mut products = Buffer::zeroed(left.len() * PANEL)?;
+            let products = products.as_chunks_mut::<PANEL>().0;
+            // In the order of their use, the entries stream past each panel without a stall.
+            let whole = |&row: &u32| self.entries(row as usize, 0..self.stretches()).len();
+            let (mut entries, mut ends) =
+                (Vec::with_capacity(left.iter().map(whole).sum()), vec![0]);
+            for stretch in 0..self.stretches() {
+                for &row in left {
+                    entries.extend_from_slice(self.entries(row as usize, stretch..stretch + 1));
+                    ends.push(entries.len());
+                }
+            }
+            for first in columns.clone().step_by(PANEL) {
+                let panel = &lines[first / PANEL * self.lines..][..self.lines];
+                products.fill([0; PANEL]);
+                for (ends, row) in ends.windows(2).zip((0..left.len()).cycle()) {
+                    self.products.add(&entries[ends[0]..ends[1]], panel, &mut products[row]);
+                }
+                let out = &mut out[first - columns.start..];
+                decode(self, left, products, &squares[first..], out, stride(&columns));
+            }
+            Ok(())
+        }))
     }
 }
 
@@ -198,12 +224,6 @@ impl Source for Quantised {
     }
 
     in_either_precision!();
-}
-
-struct QuantisedColumns<'a> {
-    source: &'a Quantised,
-    panels: Buffer<u32>,
-    squares: Vec<i32>,
 }
 
 dispatch! {
@@ -225,40 +245,8 @@ dispatch! {
                 let product = products[at].wrapping_add(offset * sum);
                 let distance =
                     squares.wrapping_add(right_squares[at]).wrapping_sub(product.wrapping_mul(2));
-                out[at] = T::of_integer(if is_product { product } else { distance }) * unit;
+                out[at] = T::of(f64::from(if is_product { product } else { distance })) * unit;
             }
         }
-    }
-}
-
-impl<T: Real> Columns<T> for QuantisedColumns<'_> {
-    fn tile_shape(&self) -> (usize, usize) {
-        (48, 8 * PANEL)
-    }
-
-    fn fill(&self, left: &[u32], columns: Range<usize>, out: &mut [T], _: Context) -> Result<()> {
-        let (source, stride) = (self.source, stride(&columns));
-        let lines = self.panels.as_chunks::<PANEL>().0;
-        let mut products = Buffer::zeroed(left.len() * PANEL)?;
-        let products = products.as_chunks_mut::<PANEL>().0;
-        // In the order of their use, the entries stream past each panel without a stall.
-        let whole = |&row: &u32| source.entries(row as usize, 0..source.stretches()).len();
-        let (mut entries, mut ends) = (Vec::with_capacity(left.iter().map(whole).sum()), vec![0]);
-        for stretch in 0..source.stretches() {
-            for &row in left {
-                entries.extend_from_slice(source.entries(row as usize, stretch..stretch + 1));
-                ends.push(entries.len());
-            }
-        }
-        for first in columns.clone().step_by(PANEL) {
-            let panel = &lines[first / PANEL * source.lines..][..source.lines];
-            products.fill([0; PANEL]);
-            for (ends, row) in ends.windows(2).zip((0..left.len()).cycle()) {
-                source.products.add(&entries[ends[0]..ends[1]], panel, &mut products[row]);
-            }
-            let out = &mut out[first - columns.start..];
-            decode(source, left, products, &self.squares[first..], out, stride);
-        }
-        Ok(())
     }
 }

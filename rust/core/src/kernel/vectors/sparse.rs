@@ -3,11 +3,12 @@
 use super::Measure;
 use super::compressed::Compressed;
 use super::direct::padded_norms;
-use crate::kernel::{Bounds, Columns, PANEL, Profile, Source, in_either_precision, stride};
+use crate::kernel::{
+    Bounds, Columns, PANEL, Prepared, Profile, Source, in_either_precision, stride,
+};
 use crate::memory::filled;
 use crate::simd::{Lanes, Real};
 use crate::{Buffer, Context, Result, dispatch};
-use std::ops::Range;
 
 /// Past this many features for each entry of a row, the panels would dwarf the data.
 const MOST_WIDTH_PER_ENTRY: f64 = 40.0;
@@ -29,14 +30,49 @@ pub fn cost(measure: Measure, entries: f64, width: usize) -> f64 {
 pub struct Sparse(pub Compressed);
 
 impl Sparse {
-    fn columns<T: Real>(&self, right: &[u32], context: Context) -> Result<SparseColumns<'_, T>> {
+    fn columns<T: Real>(&self, right: &[u32], context: Context) -> Prepared<'_, T> {
         let rows = &self.0;
         let right = rows.rows.right_numbers(right);
         let layout = match uses_panels(rows.rows.measure, rows.entries_per_row, rows.width) {
             true => Layout::Panels(rows.panels(&right, T::of, context)?),
             false => Layout::Index(Index::new(rows, &right, context)?),
         };
-        Ok(SparseColumns { rows, norms: padded_norms(&rows.norms, &right), right, layout })
+        let shape = match layout {
+            // Very long rows come a few at a time, which keeps a tile short.
+            Layout::Panels(_) => (((1 << 20) / rows.longest.max(1)).clamp(1, 48), 2 * PANEL),
+            Layout::Index(_) => (4, 128 * PANEL),
+        };
+        let norms = padded_norms(&rows.norms, &right);
+        Ok(Columns::new(shape, move |left, columns, out, context| {
+            let (stride, mut pace) = (stride(&columns), context.pace());
+            if let Layout::Panels(panels) = &layout {
+                let width = rows.width.max(1);
+                multiply(
+                    rows,
+                    left,
+                    &panels[columns.start * width..][..stride * width],
+                    stride,
+                    out,
+                );
+            }
+            let right = (&right[columns.clone()], &norms[columns.start..][..stride]);
+            for (&number, out) in left.iter().zip(out.chunks_mut(stride)) {
+                if let Layout::Index(index) = &layout {
+                    let row = rows.row(number as usize);
+                    out.fill(T::ZERO);
+                    match rows.rows.measure {
+                        Measure::L1Distance => index.add(row, columns.start, out, l1_overlap),
+                        _ => index.add(row, columns.start, out, |a, b| a * b),
+                    }
+                    pace.count(row.0.len() * columns.len() / PANEL)?;
+                }
+                if rows.rows.measure != Measure::Product {
+                    let left = (number, rows.norms[number as usize]);
+                    rows.rows.overlaps_to_distances(left, right, out, &mut pace)?;
+                }
+            }
+            Ok(())
+        }))
     }
 }
 
@@ -105,58 +141,10 @@ enum Layout<T> {
     Index(Index<T>),
 }
 
-struct SparseColumns<'a, T> {
-    rows: &'a Compressed,
-    right: Vec<usize>,
-    norms: Vec<T>,
-    layout: Layout<T>,
-}
-
 /// Half of what sharing a feature takes off an L1 distance.
 fn l1_overlap<T: Real>(a: T, b: T) -> T {
     let (a, b) = (a.wide(), b.wide());
     T::of(if (a < 0.0) == (b < 0.0) { a.abs().min(b.abs()) } else { 0.0 })
-}
-
-impl<T: Real> Columns<T> for SparseColumns<'_, T> {
-    fn tile_shape(&self) -> (usize, usize) {
-        match self.layout {
-            // Very long rows come a few at a time, which keeps a tile short.
-            Layout::Panels(_) => (((1 << 20) / self.rows.longest.max(1)).clamp(1, 48), 2 * PANEL),
-            Layout::Index(_) => (4, 128 * PANEL),
-        }
-    }
-
-    fn fill(
-        &self,
-        left: &[u32],
-        columns: Range<usize>,
-        out: &mut [T],
-        context: Context,
-    ) -> Result<()> {
-        let (rows, stride, mut pace) = (self.rows, stride(&columns), context.pace());
-        if let Layout::Panels(panels) = &self.layout {
-            let width = rows.width.max(1);
-            multiply(rows, left, &panels[columns.start * width..][..stride * width], stride, out);
-        }
-        let right = (&self.right[columns.clone()], &self.norms[columns.start..][..stride]);
-        for (&number, out) in left.iter().zip(out.chunks_mut(stride)) {
-            if let Layout::Index(index) = &self.layout {
-                let row = rows.row(number as usize);
-                out.fill(T::ZERO);
-                match rows.rows.measure {
-                    Measure::L1Distance => index.add(row, columns.start, out, l1_overlap),
-                    _ => index.add(row, columns.start, out, |a, b| a * b),
-                }
-                pace.count(row.0.len() * columns.len() / PANEL)?;
-            }
-            if rows.rows.measure != Measure::Product {
-                let left = (number, rows.norms[number as usize]);
-                rows.rows.overlaps_to_distances(left, right, out, &mut pace)?;
-            }
-        }
-        Ok(())
-    }
 }
 
 dispatch! {
