@@ -159,15 +159,10 @@ class SquaredDistance(Kernel):
         return np.zeros(len(rows))
 
 
-@spec
-class Gaussian(_OnBase):
-    """exp(-gamma * squared distance), with the distance taken in the space of `base`.
+class _Exponential(Kernel):
+    """exp(-gamma * distance), where the distance is the kernel's one part."""
 
-    `gamma=None` uses 1 / (the sum of the training features' variances).
-    """
-
-    gamma: float | None = None
-    base: Kernel = field(default_factory=Linear)
+    gamma: float | None
 
     def validate(self) -> None:
         if self.gamma is not None:
@@ -176,7 +171,25 @@ class Gaussian(_OnBase):
 
     @property
     def learns(self) -> bool:
-        return self.gamma is None or self.base.learns
+        return self.gamma is None or super().learns
+
+    def source(self, sides: Sides) -> Source:
+        assert self.gamma is not None
+        return sides.source(self.parts()[0]).exponential(self.gamma)
+
+    def diagonal(self, rows: Rows, run: Run) -> Floats:
+        return np.ones(len(rows))
+
+
+@spec
+class Gaussian(_Exponential, _OnBase):
+    """exp(-gamma * squared distance), with the distance taken in the space of `base`.
+
+    `gamma=None` uses 1 / (the sum of the training features' variances).
+    """
+
+    gamma: float | None = None
+    base: Kernel = field(default_factory=Linear)
 
     def fitted(self, rows: Rows, weights: Floats, run: Run) -> Kernel:
         if self.gamma is not None:
@@ -187,13 +200,6 @@ class Gaussian(_OnBase):
 
     def parts(self) -> tuple[Kernel, ...]:
         return (SquaredDistance(base=self.base),)
-
-    def source(self, sides: Sides) -> Source:
-        assert self.gamma is not None
-        return sides.source(SquaredDistance(base=self.base)).exponential(self.gamma)
-
-    def diagonal(self, rows: Rows, run: Run) -> Floats:
-        return np.ones(len(rows))
 
 
 def _variance(base: Kernel, rows: Rows, weights: Floats, run: Run) -> float:
@@ -245,21 +251,13 @@ class ManhattanDistance(Kernel):
 
 
 @spec
-class Laplacian(Kernel):
+class Laplacian(_Exponential):
     """exp(-gamma * L1 distance), on vectors.
 
     `gamma=None` uses 1 / (the sum of the training features' standard deviations).
     """
 
     gamma: float | None = None
-
-    def validate(self) -> None:
-        if self.gamma is not None:
-            checks.positive(self, "gamma")
-
-    @property
-    def learns(self) -> bool:
-        return self.gamma is None
 
     def fitted(self, rows: Rows, weights: Floats, run: Run) -> Kernel:
         matrix = of_kind(self, rows, Vectors, "vectors").matrix
@@ -269,10 +267,3 @@ class Laplacian(Kernel):
 
     def parts(self) -> tuple[Kernel, ...]:
         return (ManhattanDistance(),)
-
-    def source(self, sides: Sides) -> Source:
-        assert self.gamma is not None
-        return sides.source(ManhattanDistance()).exponential(self.gamma)
-
-    def diagonal(self, rows: Rows, run: Run) -> Floats:
-        return np.ones(len(rows))

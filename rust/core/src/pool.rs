@@ -76,28 +76,22 @@ impl Drop for Shift<'_> {
 impl Context<'_> {
     /// Runs `work` on every item, handing them out in order. Each call gets a context with its
     /// worker's threads and an equal share of the progress. The first error cancels the job.
-    pub fn for_each<I>(
+    pub fn for_each<I: ExactSizeIterator + Send>(
         self,
         items: I,
         work: impl Fn(I::Item, Context) -> Result<()> + Sync,
-    ) -> Result<()>
-    where
-        I: ExactSizeIterator + Send,
-    {
+    ) -> Result<()> {
         self.for_each_on(self.threads(), items, work)
     }
 
     /// [`Self::for_each`] with at most `workers` items in hand at once, for items that each need
     /// much memory. The spare threads go to the items' own contexts.
-    pub fn for_each_on<I>(
+    pub fn for_each_on<I: ExactSizeIterator + Send>(
         self,
         workers: usize,
         mut items: I,
         work: impl Fn(I::Item, Context) -> Result<()> + Sync,
-    ) -> Result<()>
-    where
-        I: ExactSizeIterator + Send,
-    {
+    ) -> Result<()> {
         let count = items.len().max(1);
         let workers = workers.clamp(1, self.threads().min(count));
         let inner = self.with_threads(self.threads() / workers).part(1.0 / count as f64);

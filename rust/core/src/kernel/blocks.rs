@@ -26,8 +26,7 @@ pub fn fill_rows<T: Real>(
         let mut tile = Buffer::zeroed(height.min(left.len()) * widest)?;
         for span in spans(count, width) {
             for (left, out) in left.chunks(height).zip(out.chunks_mut(height)) {
-                let tile = &mut tile[..left.len() * stride(&span)];
-                columns.fill(left, span.clone(), tile, context)?;
+                columns.fill(left, span.clone(), &mut tile, context)?;
                 for (out, values) in out.iter_mut().zip(tile.chunks(stride(&span))) {
                     out[span.clone()].copy_from_slice(&values[..span.len()]);
                 }

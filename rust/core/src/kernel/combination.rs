@@ -131,7 +131,7 @@ impl Combination {
             let mut sums = Buffer::zeroed(outputs * count)?;
             let mut pace = context.pace();
             for (left, band) in self.left.chunks(height).zip(&bands) {
-                columns.fill(left, span.clone(), &mut tile[..left.len() * stride], context)?;
+                columns.fill(left, span.clone(), &mut tile, context)?;
                 let mut start = 0;
                 for &(output, end) in &band.ends {
                     let sums = &mut sums[output * count..][..count];

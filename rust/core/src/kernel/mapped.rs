@@ -58,7 +58,6 @@ impl Mapped {
     fn columns<T: Precision>(&self, right: &[u32], context: Context) -> Prepared<'_, T> {
         let base = T::columns(&*self.base, right, context)?;
         Ok(Columns::new(base.tile_shape(), move |left, columns, out, context| {
-            let out = &mut out[..left.len() * stride(&columns)];
             base.fill(left, columns.clone(), out, context)?;
             apply(self.map, out);
             if !self.profile.bounds.largest.is_finite() {

@@ -55,7 +55,7 @@ pub struct Columns<'a, T> {
 type Fill<'a, T> = dyn Fn(&[u32], Range<usize>, &mut [T], Context) -> Result<()> + Send + Sync + 'a;
 
 impl<'a, T> Columns<'a, T> {
-    /// `fill` does the work of [`Self::fill`], and owns whatever was prepared for it.
+    /// `fill` does the work of [`Self::fill`] on an `out` of exactly the tile's size.
     pub(super) fn new(
         tile_shape: (usize, usize),
         fill: impl Fn(&[u32], Range<usize>, &mut [T], Context) -> Result<()> + Send + Sync + 'a,
@@ -79,14 +79,15 @@ impl<'a, T> Columns<'a, T> {
         out: &mut [T],
         context: Context,
     ) -> Result<()> {
-        (self.fill)(left, span, out, context)
+        let tile = &mut out[..left.len() * stride(&span)];
+        (self.fill)(left, span, tile, context)
     }
 }
 
 impl<'a> Columns<'a, f64> {
     pub(super) fn rounded(self) -> Columns<'a, f32> {
         Columns::new(self.tile_shape, move |left, columns, out, context| {
-            let mut exact = vec![0.0; left.len() * stride(&columns)];
+            let mut exact = vec![0.0; out.len()];
             self.fill(left, columns, &mut exact, context)?;
             out.iter_mut().zip(exact).for_each(|(out, value)| *out = flushed(value as f32));
             Ok(())

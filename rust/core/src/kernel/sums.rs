@@ -72,7 +72,7 @@ pub fn add_weighted<T: Real>(
         let stride = stride(&span);
         let mut tile = Buffer::zeroed(height.min(left.len()) * stride)?;
         for (step, (left, terms)) in left.chunks(height).zip(terms.chunks(height)).enumerate() {
-            columns.fill(left, span.clone(), &mut tile[..left.len() * stride], context)?;
+            columns.fill(left, span.clone(), &mut tile, context)?;
             add_rows(out, terms, &tile, stride);
             if step % 4 == 3 {
                 context.check()?;

@@ -319,8 +319,7 @@ impl Voters<'_> {
         for left in rows.chunks(height) {
             context.check()?;
             for queries in spans(right.len(), width) {
-                let tile = &mut tile[..left.len() * stride(&queries)];
-                prepared.fill(left, queries.clone(), tile, context)?;
+                prepared.fill(left, queries.clone(), &mut tile, context)?;
                 for (&row, values) in left.iter().zip(tile.chunks(stride(&queries))) {
                     let (offset, code) = (self.offsets[row as usize], self.codes[row as usize]);
                     let base = code as usize % self.lists() * right.len() + queries.start;

@@ -66,7 +66,6 @@ impl Combined {
         let shape = (height.min(MOST_TILE_VALUES / width).max(1), width);
         Ok(Columns::new(shape, move |left, columns, out, context| {
             let whole = stride(&columns).max(1);
-            let out = &mut out[..left.len() * stride(&columns)];
             out.fill(T::of(if matches!(self.how, Operator::Product) { 1.0 } else { 0.0 }));
             let (mut values, mut pace) = (Vec::new(), context.pace());
             for (number, (part, cost)) in parts.iter().enumerate() {

@@ -76,7 +76,7 @@ impl WithDiagonals {
         let right: Vec<B> = right.iter().map(|&row| B::of(self.right[row as usize])).collect();
         Ok(Columns::new(base.tile_shape(), move |left, columns, out, context| {
             let stride = stride(&columns).max(1);
-            let mut values = vec![B::ZERO; left.len() * stride];
+            let mut values = vec![B::ZERO; out.len()];
             base.fill(left, columns.clone(), &mut values, context)?;
             let rows = values.chunks(stride).zip(out.chunks_mut(stride));
             for (&row, (values, out)) in left.iter().zip(rows) {

@@ -1,9 +1,7 @@
 //! Kernels between pairs of items, from a kernel between the items.
 
 use super::{flushed, gathered};
-use crate::kernel::{
-    Bounds, Columns, Precision, Prepared, Profile, Source, in_either_precision, stride,
-};
+use crate::kernel::{Bounds, Columns, Precision, Prepared, Profile, Source, in_either_precision};
 use crate::simd::Real;
 use crate::{Context, Result, ensure};
 use std::sync::Arc;
@@ -48,14 +46,14 @@ impl Pairs {
         let ends = [prepare(&self.right[0])?, prepare(&self.right[1])?];
         let [a, b] = ends.each_ref().map(Columns::tile_shape);
         Ok(Columns::new((a.0.min(b.0), a.1.min(b.1)), move |left, columns, out, context| {
-            let size = left.len() * stride(&columns);
+            let size = out.len();
             let tile = |left_end: usize, right_end: usize| -> Result<Vec<T>> {
                 let (items, mut values) =
                     (gathered(&self.left[left_end], left), vec![T::ZERO; size]);
                 ends[right_end].fill(&items, columns.clone(), &mut values, context)?;
                 Ok(values)
             };
-            out[..size].fill(T::ZERO);
+            out.fill(T::ZERO);
             let crossings = if self.how == Pairing::Ordered { 1 } else { 2 };
             for crossed in 0..crossings {
                 let values = tile(0, crossed)?.into_iter().zip(tile(1, 1 - crossed)?);
