@@ -275,6 +275,18 @@ def test_bad_data_is_named(structure, data, message):
         fitted(structure, data)
 
 
+@pytest.mark.parametrize("bad", [0, 4, 7])
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize(("x", "y"), [(np.eye(2), [0]), (np.full((2, 2), np.nan), [0, 1])])
+def test_a_bad_example_in_a_fold_keeps_its_number(x, y, named, bad):
+    xs, ys = [np.eye(2)] * 8, [[0, 1]] * 8
+    xs[bad], ys[bad] = x, y
+    data = km.objects(xs, target=ys, ids=list("abcdefgh") if named else None)
+    name = rf"'{'abcdefgh'[bad]}' \(row {bad}\)" if named else bad
+    with pytest.raises(ValueError, match=f"example {name}[, ]"):
+        km.cross_validate(km.StructuredSVM(Tagging()), data, folds=2)
+
+
 def test_a_subclass_is_refused_rather_than_ignored():
     with pytest.raises(TypeError, match="would have no effect"):
         type("Mine", (Multiclass,), {})

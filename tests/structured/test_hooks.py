@@ -79,6 +79,13 @@ def test_bad_losses(loss, message):
         fitted(broken(loss=loss), DATA)
 
 
+def test_a_fault_in_a_fold_names_the_row_of_the_whole():
+    structure = at_case_7("features", lambda: np.zeros(1))
+    structure.decode = lambda score, x: 0
+    with pytest.raises(ValueError, match=r"Broken.features, on example 'case7' \(row 7\)"):
+        km.cross_validate(km.StructuredSVM(structure), DATA, folds=3)
+
+
 def forgets_the_loss(self, score, x, truth):
     return self.decode(score, x)
 

@@ -13,7 +13,7 @@ from kernml.data.vectors import Vectors
 from kernml.kernels import Kernel, Linear
 from kernml.kernels.base import Sides
 from kernml.run import Run, current_run
-from kernml.values import Floats, Value, record
+from kernml.values import Floats, Ints, Value, record
 
 _BATCH_VALUES = 1 << 22
 _LEAST_BATCH = 16
@@ -65,7 +65,11 @@ class Expansion(Value):
                 start, end = (len(new) * edge // count for edge in (number, number + 1))
                 batch, step = new.take(np.arange(start, end)), run.step(number, count)
             if weights is not None and isinstance(batch, Vectors):
-                sums = product(self._within_width(batch, len(weights)), weights, step)
+                matrix = batch.matrix
+                if matrix.width != len(weights):
+                    # Features that training never saw have no weight.
+                    matrix = matrix.columns(np.arange(len(weights)))
+                sums = product(matrix, weights, step)
             else:
                 source = self.kernel.source(Sides(self.rows, batch, step))
                 sums = source.weighted_sums(self.coefficients, step, self.error)
@@ -73,6 +77,14 @@ class Expansion(Value):
             if not np.isfinite(sums).all():
                 raise ValueError(f"{who}: kernel overflow; a new row's values are too large")
             yield sums
+
+    def terms(self) -> Iterator[tuple[Ints, Floats]]:
+        """For each output, the rows that have a coefficient, and those coefficients."""
+        starts, outputs, values = self.coefficients.to_sparse()
+        order = np.argsort(outputs, kind="stable")
+        rows = np.repeat(np.arange(len(self.rows)), np.diff(starts))[order]
+        edges = np.searchsorted(outputs[order], np.arange(1, len(self.intercepts)))
+        return zip(np.split(rows, edges), np.split(values[order], edges), strict=True)
 
     def primal_weights(self, who: str) -> Floats:
         """Outputs by features, which only the linear kernel on vectors has."""
@@ -102,12 +114,6 @@ class Expansion(Value):
             return None
         are_few = self.rows.matrix.width * len(self.intercepts) <= _MOST_PRIMAL_WEIGHTS
         return self._weights(run) if are_few or self.origin is not None else None
-
-    @staticmethod
-    def _within_width(rows: Vectors, width: int) -> Matrix:
-        # Features that training never saw have no weight.
-        matrix = rows.matrix
-        return matrix if matrix.width == width else matrix.columns(np.arange(width))
 
     def _batch_size(self, new: Rows, run: Run) -> int:
         if len(new) <= _LEAST_BATCH:

@@ -1,7 +1,7 @@
 """The structures that run wholly in Rust, and learn their size from the data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, ClassVar
 
@@ -17,7 +17,7 @@ from kernml.outputs import Outputs
 from kernml.structures import examples as layouts
 from kernml.structures.examples import Examples
 from kernml.structures.protocol import ALL_FORMS, DEFAULT_FORMS
-from kernml.values import Floats, Label, Value, spec
+from kernml.values import Floats, Ints, Label, Value, spec
 
 
 class BuiltIn(Value, ABC):
@@ -58,9 +58,20 @@ class BuiltIn(Value, ABC):
     def outputs(self, found: Floats, scores: Floats, classes: Classes | None) -> Outputs:
         """One for each row, from the core's predictions and the rows' scores."""
 
-    @abstractmethod
     def shown(self, numbers: Floats, classes: Classes | None) -> Any:
-        """An example's output as users write it."""
+        # An example's output as users write it.
+        return _labels(numbers, classes)
+
+    def split(self, numbers: Floats, starts: Ints, classes: Classes | None) -> list[Any]:
+        # The outputs whose numbers are the runs between `starts`.
+        return [self.shown(numbers[low:high], classes) for low, high in pairwise(starts.tolist())]
+
+    @abstractmethod
+    def loss(self, truth: Any, guess: Any) -> float: ...
+
+    def loss_of_each(self, data: Dataset, guesses: Sequence[Any]) -> Floats:
+        # Where each row of `data` is a whole example.
+        return np.array(list(map(self.loss, data.target_objects(self.name), guesses)))
 
     @abstractmethod
     def losses(self, data: Dataset, outputs: Outputs) -> Floats:
@@ -132,8 +143,7 @@ class Multiclass(BuiltIn):
         return _labels(numbers, classes)[0]
 
     def losses(self, data: Dataset, outputs: Outputs) -> Floats:
-        guesses = _labels(outputs.prediction, outputs.classes)
-        return np.array(list(map(self.loss, data.target_objects(self.name), guesses)))
+        return self.loss_of_each(data, _labels(outputs.prediction, outputs.classes))
 
 
 @spec
@@ -166,12 +176,9 @@ class MultiLabel(BuiltIn):
         members = found.reshape(scores.shape) > 0
         return Outputs(prediction=members, classes=classes, score=None if self.pairs else scores)
 
-    def shown(self, numbers: Floats, classes: Classes | None) -> Any:
-        return _labels(numbers, classes)
-
     def losses(self, data: Dataset, outputs: Outputs) -> Floats:
         guesses = _known(outputs.classes).series("", np.asarray(outputs.prediction)).to_list()
-        return np.array(list(map(self.loss, data.target_objects(self.name), guesses)))
+        return self.loss_of_each(data, guesses)
 
 
 @spec
@@ -204,14 +211,8 @@ class Tagging(BuiltIn):
     def outputs(self, found: Floats, scores: Floats, classes: Classes | None) -> Outputs:
         return Outputs(prediction=found.astype(np.int64), classes=classes)
 
-    def shown(self, numbers: Floats, classes: Classes | None) -> Any:
-        return _labels(numbers, classes)
-
     def losses(self, data: Dataset, outputs: Outputs) -> Floats:
         truths = data.target_objects(self.name)
-        if isinstance(outputs.prediction, tuple):
-            layouts.check_sizes(truths, list(map(len, outputs.prediction)), data, self.name)
-            return np.array(list(map(self.loss, truths, outputs.prediction)))
         wrong = _mistakes(truths, _labels(outputs.prediction, outputs.classes))
         if data.weights is not None and not data.weights.any():
             return wrong
@@ -268,20 +269,12 @@ class Ranking(BuiltIn):
         return numbers.copy()
 
     def losses(self, data: Dataset, outputs: Outputs) -> Floats:
-        if isinstance(outputs.prediction, tuple):
-            truths = data.target_objects(self.name)
-            layouts.check_sizes(truths, list(map(len, outputs.prediction)), data, self.name)
-            return np.array(list(map(self.loss, truths, outputs.prediction)))
         queries = layouts.grouped(data, self.name)
         graded, owners = self._graded(queries), queries.owners()
-        scores = outputs.prediction[slice(None) if queries.order is None else queries.order]
+        scores = np.asarray(outputs.prediction)
+        scores = scores if queries.order is None else scores[queries.order]
         swapped = swapped_pairs(graded.ravel(), scores, queries.starts)
         weights = np.bincount(owners, graded[:, 1])
         present = weights > 0
         swapped[present] *= weights.sum() / (weights[present] * present.sum())
         return queries.restored(swapped[owners])
-
-
-def split(structure: BuiltIn, numbers: Floats, starts: Any, classes: Classes | None) -> list[Any]:
-    """The outputs whose numbers are the runs between `starts`."""
-    return [structure.shown(numbers[low:high], classes) for low, high in pairwise(starts.tolist())]

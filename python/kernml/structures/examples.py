@@ -15,7 +15,7 @@ from kernml.data import Dataset, dataset, sequences
 from kernml.data.dataset import of_rows
 from kernml.data.objects import Objects
 from kernml.data.per_row import first_missing
-from kernml.data.rows import Rows
+from kernml.data.rows import RowError, Rows, without_zero_weights
 from kernml.data.vectors import Features, Vectors
 from kernml.values import Floats, Ints
 
@@ -48,9 +48,8 @@ class Examples:
 
     def weighted(self, who: str) -> tuple["Examples", Ints]:
         """These examples without the rows of weight 0, and the numbers of those that are left."""
-        kept = np.flatnonzero(self.data.row_weights(who))
+        data, _, kept = without_zero_weights(self.data, self.data.row_weights(who))
         numbers, sizes = np.unique(self.owners()[kept], return_counts=True)
-        data = self.data if len(kept) == len(self.data) else self.data.take(kept)
         return Examples(data, starts_of(sizes), nested=self.nested), numbers
 
     def example_weights(self, who: str) -> Floats:
@@ -78,6 +77,12 @@ def example_name(data: Dataset, row: int) -> str:
     return f"example {name.item() if isinstance(name, np.generic) else name!r} (row {row})"
 
 
+def example_error(before: str, data: Dataset, row: int, after: str) -> RowError:
+    """A fault in an example, whose name stands between `before` and `after`."""
+    opening, _, closing = example_name(data, row).rpartition(f" {row}")
+    return RowError(f"{before} {opening}", row, closing + after, len(data))
+
+
 def single(data: Dataset, keep_objects: bool) -> Examples:
     """An example for each row."""
     if isinstance(data.rows, Objects) and len(data):
@@ -91,7 +96,7 @@ def grouped(data: Dataset, who: str) -> Examples:
     if data.groups is None:
         return Examples(data, np.array([0, len(data)]))
     if (row := first_missing(data.groups)) is not None:
-        raise ValueError(f"{who}: the group of row {row} is missing")
+        raise RowError(f"{who}: the group of row", row, " is missing", len(data))
     if isinstance(data.groups, np.ndarray):
         _, firsts, codes = np.unique(data.groups, return_index=True, return_inverse=True)
         owners = firsts.argsort().argsort()[codes]
@@ -112,9 +117,8 @@ def nested(data: Dataset, who: str, with_target: bool) -> Examples:
     sizes = [_size(item, data, row, who) for row, item in enumerate(items)]
     target = weights = None
     if with_target:
-        targets = data.target_objects(who)
-        check_sizes(targets, sizes, data, who)
-        target = flattened(targets)
+        check_sizes(data, sizes, who)
+        target = _flattened(data.target_objects(who))
         weights = np.repeat(data.row_weights(who), sizes)
     filled = [item for item, size in zip(items, sizes, strict=True) if size]
     if with_target and not filled:
@@ -124,24 +128,22 @@ def nested(data: Dataset, who: str, with_target: bool) -> Examples:
     if isinstance(rows, Vectors) and (found := rows.matrix.first_non_finite()):
         row, column, value = found
         owner = int(starts.searchsorted(row, side="right")) - 1
-        raise ValueError(
-            f"{who}: in {example_name(data, owner)}, row {row - starts[owner]} of "
-            f"{rows.features.quoted(column)} is {'NaN' if np.isnan(value) else 'infinite'}"
-        )
+        what = "NaN" if np.isnan(value) else "infinite"
+        after = f", row {row - starts[owner]} of {rows.features.quoted(column)} is {what}"
+        raise example_error(f"{who}: in", data, owner, after)
     return Examples(of_rows(rows, target=target, weights=weights), starts, nested=True)
 
 
-def check_sizes(targets: Sequence[Any], sizes: Sequence[int], data: Dataset, who: str) -> None:
-    for row, (values, size) in enumerate(zip(targets, sizes, strict=True)):
+def check_sizes(data: Dataset, sizes: Sequence[int], who: str) -> None:
+    for row, (values, size) in enumerate(zip(data.target_objects(who), sizes, strict=True)):
         count = len(values) if hasattr(values, "__len__") else None
         if count != size or getattr(values, "ndim", 1) != 1:
-            raise ValueError(
-                f"{who}: {example_name(data, row)} has {size} rows and needs a target value for "
-                f"each, got {f'{count}: ' * (count is not None)}{values!r:.60}"
-            )
+            got = f"{values!r:.60}" if count is None else f"{count}: {values!r:.60}"
+            after = f" has {size} rows and needs a target value for each, got {got}"
+            raise example_error(f"{who}:", data, row, after)
 
 
-def flattened(targets: Sequence[Any]) -> Any:
+def _flattened(targets: Sequence[Any]) -> Any:
     filled = [values for values in targets if len(values)]
     kinds = {values.dtype.kind if type(values) is np.ndarray else None for values in filled}
     if len(kinds) == 1 and None not in kinds:

@@ -103,7 +103,7 @@ def _kkt_violation(spec: object, model: object, data: km.Dataset) -> float | Non
         box = spec.C * weights * labels.class_factors(spec.class_weight, weights)[labels.codes]
         lower, upper = np.minimum(target * box, 0), np.maximum(target * box, 0)
     elif isinstance(spec, km.SVR) and isinstance(model, km.SVRModel):
-        target, setting = data.values("SVR"), spec.setting(spec.examples(data)[0].spread)
+        target, setting = data.values("SVR"), spec.setting(spec.examples(data).spread)
         margin, tol = setting.epsilon, setting.tol
         lower, upper = -setting.C * weights, setting.C * weights
     else:

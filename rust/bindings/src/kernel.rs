@@ -91,14 +91,9 @@ impl Source {
         execute(run, |context| {
             ensure!(coefficients.len() == left, "{} coefficients, {left} rows", coefficients.len());
             let [left, right] = [left, right].map(|count| (0..count as u32).collect::<Vec<_>>());
-            Combination::new(terms_by_machine(&left, coefficients, context)?).reduce(
-                &*self.0,
-                &right,
-                error,
-                out,
-                kernel::UNCHANGED,
-                context,
-            )
+            let outputs = terms_by_machine(&left, coefficients, context)?;
+            let sums = Combination::new(outputs, context)?;
+            sums.reduce(&*self.0, &right, error, out, kernel::UNCHANGED, context)
         })?;
         Ok(sums)
     }

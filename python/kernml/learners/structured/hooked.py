@@ -80,7 +80,7 @@ class HookDecoder(Value):
 
     def with_structure(self, structure: Any) -> Self:
         """With a user's hooks again, and what their `prepare` had learned."""
-        if not all(callable(getattr(structure, hook, None)) for hook in hooks.HOOKS):
+        if hooks.lacking_hooks(structure):
             raise TypeError(f"load: structure must be like {self.name}(), got {structure!r:.60}")
         structure = copy.copy(structure) if self.learned else structure
         for name, text in self.learned:
@@ -252,7 +252,7 @@ def fit(
     structure: Any, problem: Problem, data: Dataset, earlier: object, run: Run
 ) -> tuple[HookDecoder, StructuredDual, Any]:
     truths, weights = data.target_objects(_WHO), data.row_weights(_WHO)
-    rows, form = np.flatnonzero(weights), (problem.rescaling, problem.slack)
+    rows, form = np.flatnonzero(weights), problem.form
     xs, features = hooks.inputs(data, None)
     structure, learned = _prepare(structure, data if len(rows) == len(data) else data.take(rows))
     oracle = _Oracle(Caller(structure, data, xs), truths, rows, form)

@@ -11,11 +11,12 @@ import numpy as np
 from kernml._core.structured import violation
 from kernml.data import Dataset
 from kernml.data.objects import Objects
+from kernml.data.rows import RowError
 from kernml.data.sequences import Sequences
 from kernml.data.vectors import Features, Vectors, numeric
 from kernml.learners.structured.vectors import explicit
 from kernml.outputs import same_output
-from kernml.structures.examples import example_name
+from kernml.structures.examples import example_error, example_name
 from kernml.values import Floats
 
 HOOKS = ("features", "decode", "most_violated")
@@ -31,13 +32,17 @@ def zero_one(truth: Any, guess: Any) -> float:
     return 0.0 if same_output(truth, guess) else 1.0
 
 
+def lacking_hooks(structure: Any) -> list[str]:
+    return [hook for hook in HOOKS if not callable(getattr(structure, hook, None))]
+
+
 def prepared(structure: Any, data: Dataset) -> Any:
     """The structure for this training data."""
     if not hasattr(structure, "prepare"):
         return structure
     # A `prepare` that sets its own attributes must not reach the models of other folds.
     ready = copy.copy(structure).prepare(data)
-    if not all(callable(getattr(ready, hook, None)) for hook in HOOKS):
+    if lacking_hooks(ready):
         name = type(structure).__name__
         raise TypeError(f"{name}.prepare must return a structure, got {ready!r:.60}")
     return ready
@@ -107,28 +112,31 @@ class Caller:
         try:
             return read(psi)
         except (TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"{self.where('features', row)} and output {y!r:.60}: {error}") from None
+            fault = self._fault("features", row, f" and output {y!r:.60}: {error}")
+            raise (TypeError(str(fault)) if isinstance(error, TypeError) else fault) from None
 
     def loss(self, row: int, truth: Any, guess: Any) -> float:
         given = self.call("loss", row, truth, guess)
         is_number = isinstance(given, _NUMBERS)
         if is_number and 0 <= (loss := float(given)) < math.inf:
             return loss
-        fault = "infinite" if is_number else "not a number"
+        what = "infinite" if is_number else "not a number"
         if is_number and loss != math.inf:
-            fault = "negative" if loss < 0 else "NaN"
-        raise (ValueError if is_number else TypeError)(
-            f"{self.where('loss', row)}: the loss of {guess!r:.60} against the truth "
-            f"{truth!r:.60} is {fault} ({given!r:.40}); it must be a finite number of at least 0"
+            what = "negative" if loss < 0 else "NaN"
+        after = (
+            f": the loss of {guess!r:.60} against the truth {truth!r:.60} is {what} "
+            f"({given!r:.40}); it must be a finite number of at least 0"
         )
+        fault = self._fault("loss", row, after)
+        raise fault if is_number else TypeError(str(fault))
 
     def check_own_loss(self, row: int, truth: Any) -> None:
         if loss := self.loss(row, truth, truth):
-            raise ValueError(
-                f"{self.where('loss', row)}: the loss of equal outputs must be 0, "
-                f"got {loss:g} for {truth!r:.60}"
-            )
+            after = f": the loss of equal outputs must be 0, got {loss:g} for {truth!r:.60}"
+            raise self._fault("loss", row, after)
+
+    def _fault(self, hook: str, row: int, after: str) -> RowError:
+        return example_error(f"{type(self.structure).__name__}.{hook}, on", self.data, row, after)
 
 
 class WeightScores:

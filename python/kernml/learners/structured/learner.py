@@ -10,10 +10,10 @@ from kernml.data import Dataset
 from kernml.kernels.base import Kernel
 from kernml.kernels.standard import Linear
 from kernml.learners.structured import hooked, native
-from kernml.learners.structured.hooks import HOOKS
+from kernml.learners.structured.hooks import HOOKS, lacking_hooks
 from kernml.learners.structured.model import StructuredModel
 from kernml.learners.structured.problem import Problem
-from kernml.protocol import Learner, Task
+from kernml.protocol import Learner
 from kernml.run import Run
 from kernml.scores import StructuredScores
 from kernml.structures.builtin import BuiltIn
@@ -27,7 +27,7 @@ _LEAST_GRACE = 0.2
 def check_hooks(structure: Any, who: str) -> None:
     if isinstance(structure, type):
         raise TypeError(f"{who}: got the class {structure.__name__}; call it to make a structure")
-    if lacking := [hook for hook in HOOKS if not callable(getattr(structure, hook, None))]:
+    if lacking := lacking_hooks(structure):
         raise TypeError(
             f"{who}: structure must be one of km.structures or have the methods "
             f"{', '.join(HOOKS)}, but {structure!r:.60} lacks {', '.join(lacking)}"
@@ -67,6 +67,8 @@ class StructuredSVM(Learner[StructuredModel, StructuredScores]):
     solver: Literal["frank_wolfe", "n_slack", "one_slack"] | None = None
     tol: float | None = None
 
+    task = "structured"
+
     def validate(self) -> None:
         checks.positive(self, "C")
         if self.tol is not None:
@@ -93,10 +95,6 @@ class StructuredSVM(Learner[StructuredModel, StructuredScores]):
         # A user's structure need not be hashable.
         return hash((type(self.structure), self.C, self.rescaling, self.slack, self.kernel))
 
-    @property
-    def task(self) -> Task:
-        return "structured"
-
     def with_structure(self, structure: Any) -> Self:
         """For `load`, which gives a saved learner its hooks again."""
         return replace(self, structure=structure) if self.structure is None else self
@@ -111,10 +109,8 @@ class StructuredSVM(Learner[StructuredModel, StructuredScores]):
             )
         constraints = self.constraints(data) if callable(self.constraints) else self.constraints
         dual, earlier = (None, None) if start is None else (start.dual, start.decoder)
-        form = self.rescaling, self.slack
-        problem = Problem(
-            self.C, *form, self.kernel, _listed(constraints), self.solver, self.tol, dual
-        )
+        form, listed = (self.rescaling, self.slack), _listed(constraints)
+        problem = Problem(self.C, form, self.kernel, listed, self.solver, self.tol, dual)
         if (left := run.limits()[2]) is not None and left > 11 * _LEAST_GRACE:
             # The core measures a stopped fit's gap for up to a tenth of the time that it has run.
             run = run.sooner(10 / 11 + _LEAST_GRACE / left)

@@ -15,7 +15,7 @@ from kernml.learners.structured.hooks import WeightScores
 from kernml.learners.structured.native import NativeDecoder
 from kernml.learners.structured.problem import StructuredDual
 from kernml.outputs import Outputs
-from kernml.protocol import Model, Task
+from kernml.protocol import Model
 from kernml.run import Run, RunOptions, running
 from kernml.scores import StructuredScores
 from kernml.structures.builtin import MultiLabel, Ranking, Tagging
@@ -33,6 +33,8 @@ class StructuredModel(Model[StructuredScores]):
     """The solver that finished the fit."""
     oracle_calls: int
 
+    task = "structured"
+
     def validate(self) -> None:
         examples, count = self.dual.examples, len(self.dual.slacks)
         if isinstance(self.decoder, HookDecoder):
@@ -41,10 +43,6 @@ class StructuredModel(Model[StructuredScores]):
             fits = len(self.decoder.found_starts) == len(examples) + 1
         if not fits or not ((examples >= 0) & (examples < count)).all():
             raise ValueError("StructuredModel: its constraints do not match its examples")
-
-    @property
-    def task(self) -> Task:
-        return "structured"
 
     @property
     def convergence(self) -> Convergence:

@@ -20,8 +20,8 @@ from kernml.learners.structured.terms import expansion_of, is_custom
 from kernml.learners.structured.vectors import explicit
 from kernml.outputs import Outputs
 from kernml.run import Run
-from kernml.structures.builtin import BuiltIn, split
-from kernml.structures.examples import starts_of
+from kernml.structures.builtin import BuiltIn
+from kernml.structures.examples import check_sizes, starts_of
 from kernml.values import Floats, Ints, Value, record
 
 
@@ -96,14 +96,18 @@ class NativeDecoder(Value):
         found = native.predict(scores, examples.starts, self.own_weights, run.part(0.8, 1))
         if not examples.nested:
             return structure.outputs(examples.restored(found), scores, self.classes)
-        shown = split(structure, found, examples.starts, self.classes)
+        shown = structure.split(found, examples.starts, self.classes)
         return Outputs(prediction=tuple(map(np.array, shown) if self.as_arrays else shown))
 
     def losses(self, data: Dataset, outputs: Outputs) -> Floats:
-        return self.structure.losses(data, outputs)
+        structure, guesses = self.structure, outputs.prediction
+        if not isinstance(guesses, tuple):
+            return structure.losses(data, outputs)
+        check_sizes(data, list(map(len, guesses)), structure.name)
+        return structure.loss_of_each(data, guesses)
 
     def active_outputs(self) -> list[Any]:
-        return split(self.structure, self.found_numbers, self.found_starts, self.classes)
+        return self.structure.split(self.found_numbers, self.found_starts, self.classes)
 
 
 def _recalled(

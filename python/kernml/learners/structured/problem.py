@@ -41,8 +41,8 @@ class StructuredDual(Value):
 
 @dataclass(frozen=True)
 class Settings:
-    rescaling: str
-    slack: str
+    form: tuple[str, str]
+    """The rescaling and the slack."""
     solver: str | None
     tol: float | None
     costs: list[float]
@@ -71,8 +71,7 @@ class Settings:
 @dataclass(frozen=True)
 class Problem:
     C: float
-    rescaling: str
-    slack: str
+    form: tuple[str, str]
     kernel: Kernel
     constraints: Sequence[Constraint]
     solver: str | None
@@ -103,5 +102,4 @@ class Problem:
                 special.append((block, vector(constraint.a), constraint.at_least, shares[number]))
             except (TypeError, ValueError) as error:
                 raise type(error)(f"StructuredSVM: in constraint {number}, {error}") from None
-        form = self.rescaling, self.slack
-        return Settings(*form, self.solver, self.tol, costs, len(weights), special)
+        return Settings(self.form, self.solver, self.tol, costs, len(weights), special)

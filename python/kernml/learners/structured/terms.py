@@ -92,9 +92,8 @@ class _Opaque:
 
 
 def _check_finite(value: Any) -> None:
-    values = list(value.values()) if isinstance(value, dict) else value
-    if isinstance(values, np.ndarray | list):
-        for number in values.tolist() if isinstance(values, np.ndarray) else values:
+    if isinstance(value, dict | np.ndarray):
+        for number in value.values() if isinstance(value, dict) else value.tolist():
             if isinstance(number, float) and not math.isfinite(number):
                 raise ValueError(f"a term's vector has {'NaN' if number != number else number}")
 
@@ -145,12 +144,10 @@ class TermScores:
 
     def checked(self, vector: Any, name: Hashable) -> tuple[Hashable, Any]:
         key, value = _canonical(vector, self._custom)
-        if isinstance(value, np.ndarray) and self.lengths.setdefault(name, len(value)) != len(
-            value
-        ):
+        size = len(value) if isinstance(value, np.ndarray) else None
+        if size is not None and (known := self.lengths.setdefault(name, size)) != size:
             raise ValueError(
-                f"the vectors of kernel_id {name!r} have {self.lengths[name]} features, "
-                f"but one has {len(value)}"
+                f"the vectors of kernel_id {name!r} have {known} features, but one has {size}"
             )
         return key, value
 

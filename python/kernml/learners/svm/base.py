@@ -16,16 +16,7 @@ from kernml.data.rows import Rows, without_zero_weights
 from kernml.kernels import Kernel, Linear
 from kernml.learners.expansion import Expansion
 from kernml.learners.svm.models import KernelModel
-from kernml.learners.svm.requests import (
-    SCORE_ERROR,
-    Examples,
-    Fit,
-    Formulation,
-    Request,
-    Setting,
-    Start,
-    solve,
-)
+from kernml.learners.svm.requests import Examples, Fit, Formulation, Request, Setting, Start, solve
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, S, Subproblem
 from kernml.run import Run
@@ -65,7 +56,7 @@ class KernelMachine(Learner[K, S]):
     def model_of(self, parts: dict[str, Any], classes: Classes | None, fit: Fit) -> K:
         """From the fields that all models have."""
 
-    def check(self, examples: Examples, classes: Classes | None) -> None:
+    def check(self, examples: Examples) -> None:
         """Refuses examples that this setting has no solution for."""
         bound = self.setting(examples.spread).C * float(examples.weights.max())
         if bound < _LEAST_BOUND:
@@ -84,22 +75,23 @@ class KernelMachine(Learner[K, S]):
         out changes more than that and the row's box."""
         return None
 
-    def examples(self, data: Dataset) -> tuple[Examples, Classes | None]:
+    def examples(self, data: Dataset) -> Examples:
         weights = data.row_weights(type(self).__name__)
         target, weights, classes = self.targets(data, weights)
         rows = np.arange(len(data))
         if data.weights is not None:
             rows = np.flatnonzero(weights)
             target, weights = target[rows], weights[rows]
-        return Examples(rows, target, weights, len(classes or ())), classes
+        return Examples(rows, target, weights, classes)
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> K:
-        examples, classes = self.examples(data)
+        examples = self.examples(data)
         rows, numbers = data.rows.validated(type(self).__name__), examples.rows
         kernel = self.fitted_kernel(rows, data.weights, run)
+        warm = self._start(start, examples)
         if len(numbers) < len(rows):
             rows, examples = rows.take(numbers), examples._replace(rows=np.arange(len(numbers)))
-        request = self.request(kernel, examples, classes, self._start(start, numbers, classes))
+        request = self.request(kernel, examples, warm)
         ((fit,),) = solve([request], rows, run)
         return self.model(fit, request, rows, numbers, run)
 
@@ -111,19 +103,15 @@ class KernelMachine(Learner[K, S]):
             run.check()
             own = data.with_positive(None).with_target(target)
             own = own if chosen is None else own.with_weights(data.row_weights(who) * chosen)
-            examples, classes = self.examples(own)
+            examples = self.examples(own)
             kernel = self.fitted_kernel(rows, own.weights, run)
-            warm = self._start(start, examples.rows, classes)
-            requests.append(self.request(kernel, examples, classes, warm))
+            requests.append(self.request(kernel, examples, self._start(start, examples)))
         pairs = zip(solve(requests, rows, run), requests, strict=True)
         return tuple(self.model(path[0], request, rows, numbers, run) for path, request in pairs)
 
-    def request(
-        self, kernel: Kernel, examples: Examples, classes: Classes | None, start: Start = None
-    ) -> Request:
-        self.check(examples, classes)
-        settings = [self.setting(examples.spread)]
-        return Request(self.formulation, kernel, examples, classes, settings, start)
+    def request(self, kernel: Kernel, examples: Examples, start: Start = None) -> Request:
+        self.check(examples)
+        return Request(self.formulation, kernel, examples, [self.setting(examples.spread)], start)
 
     def fitted_kernel(self, rows: Rows, weights: Floats | None, run: Run) -> Kernel:
         weights = np.ones(len(rows)) if weights is None else weights
@@ -133,7 +121,8 @@ class KernelMachine(Learner[K, S]):
 
     def model(self, fit: Fit, request: Request, rows: Rows, numbers: Ints, run: Run) -> K:
         """`numbers` tells what each of `rows` is called in the training data."""
-        coefficients, intercepts, classes = fit.coefficients, fit.intercepts, request.classes
+        coefficients, intercepts = fit.coefficients, fit.intercepts
+        classes = request.examples.classes
         run = run.part(1, 1).without_cutoff()
         if classes is not None and len(classes) == 2 and not classes.positive_code:
             coefficients, intercepts = Matrix.dense(-coefficients.to_dense()), 0.0 - intercepts
@@ -142,7 +131,7 @@ class KernelMachine(Learner[K, S]):
             rows=rows.take(fit.support).detached(run),
             coefficients=coefficients,
             intercepts=intercepts,
-            error=SCORE_ERROR * fit.tol,
+            error=fit.score_error,
         )
         if fit.origin is not None:
             expansion = expansion.solved_about(fit.origin, run)
@@ -150,7 +139,7 @@ class KernelMachine(Learner[K, S]):
         parts = {"expansion": expansion, "support": numbers[fit.support], "solved": ending}
         return self.model_of(parts, classes, fit)
 
-    def _start(self, start: Any, numbers: Ints, classes: Classes | None) -> Start:
+    def _start(self, start: Any, examples: Examples) -> Start:
         """An earlier model's coefficients, for the rows that have the same numbers now."""
         if start is None:
             return None
@@ -160,10 +149,10 @@ class KernelMachine(Learner[K, S]):
                 f"got {start!r:.80}"
             )
         coefficients, earlier = start.expansion.coefficients, getattr(start, "classes", None)
-        kept = np.flatnonzero(np.isin(start.support, numbers))
-        if earlier is not None and classes is not None:
-            if earlier.labels != classes.labels:
+        kept = np.flatnonzero(np.isin(start.support, examples.rows))
+        if earlier is not None and examples.classes is not None:
+            if earlier.labels != examples.classes.labels:
                 kept = kept[:0]
             elif len(earlier) == 2 and not earlier.positive_code:
                 coefficients = Matrix.dense(-coefficients.to_dense())
-        return np.searchsorted(numbers, start.support[kept]), coefficients.take(kept)
+        return np.searchsorted(examples.rows, start.support[kept]), coefficients.take(kept)

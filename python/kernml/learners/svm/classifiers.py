@@ -89,20 +89,19 @@ class NuSVM(KernelClassifier):
 
     nu: float = 0.5
 
+    formulation = "nu_classes"
+
     def validate(self) -> None:
         checks.share(self, "nu")
         super().validate()
         if not self.intercept:
             raise ValueError("NuSVM: intercept must be True; use SVM(intercept=False)")
 
-    @property
-    def formulation(self) -> Formulation:
-        return "nu_classes"
-
     def setting(self, spread: float) -> Setting:
         return Setting(nu=self.nu, tol=self.tol)
 
-    def check(self, examples: Examples, classes: Classes | None) -> None:
+    def check(self, examples: Examples) -> None:
+        classes = examples.classes
         assert classes is not None
         totals = np.bincount(examples.target.astype(np.int64), examples.weights)
         light, heavy = int(totals.argmin()), int(totals.argmax())

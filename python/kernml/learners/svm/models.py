@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from dataclasses import replace
 from typing import Any, Generic
 
 import numpy as np
@@ -14,7 +15,7 @@ from kernml.data.labels import Classes
 from kernml.kernels import Kernel
 from kernml.learners.expansion import Expansion
 from kernml.outputs import Outputs
-from kernml.protocol import Model, S, Task
+from kernml.protocol import Model, S
 from kernml.run import Run
 from kernml.scores import ClassScores, RegressionScores
 from kernml.values import Floats, Ints, record
@@ -96,14 +97,12 @@ class SVMModel(KernelModel[ClassScores]):
     member_statistics: Floats
     """For each machine: whether it converged, and its gap, iterations and objective."""
 
+    task = "classification"
+
     def validate(self) -> None:
         super().validate()
         if self.member_statistics.shape != (self._machine_count(), 4):
             raise ValueError("SVMModel: its parts do not fit together")
-
-    @property
-    def task(self) -> Task:
-        return "classification"
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         if len(self.classes) == 2:
@@ -124,25 +123,17 @@ class SVMModel(KernelModel[ClassScores]):
 
     @functools.cached_property
     def _members(self) -> tuple["SVMModel", ...]:
-        whole = self.expansion
-        starts, machines, values = whole.coefficients.to_sparse()
-        order = np.argsort(machines, kind="stable")
-        positions = np.repeat(np.arange(len(self.support)), np.diff(starts))[order]
-        edges = np.searchsorted(machines[order], np.arange(1, self._machine_count()))
-        pairs = itertools.combinations(self.classes.labels, 2)
-        parts = zip(pairs, np.split(positions, edges), np.split(values[order], edges), strict=True)
-        members = []
-        for number, (labels, rows, coefficients) in enumerate(parts):
+        whole, members = self.expansion, []
+        parts = zip(itertools.combinations(self.classes.labels, 2), whole.terms(), strict=True)
+        for number, (labels, (rows, coefficients)) in enumerate(parts):
             converged, gap, iterations, objective = self.member_statistics[number].tolist()
             stop = "converged" if converged else self.solved.stop
             member = SVMModel(
-                expansion=Expansion(
-                    kernel=whole.kernel,
+                expansion=replace(
+                    whole,
                     rows=whole.rows.take(rows),
                     coefficients=Matrix.dense(coefficients[:, None]),
                     intercepts=whole.intercepts[number : number + 1],
-                    error=whole.error,
-                    origin=whole.origin,
                 ),
                 support=self.support[rows],
                 solved=Convergence.of((stop, gap, int(iterations), objective)),
@@ -167,9 +158,7 @@ class SVMModel(KernelModel[ClassScores]):
 class SVRModel(KernelModel[RegressionScores]):
     """A fitted `SVR` or `NuSVR`."""
 
-    @property
-    def task(self) -> Task:
-        return "regression"
+    task = "regression"
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         return Outputs(prediction=self._scores(data, "SVR", run))
@@ -182,9 +171,7 @@ class OneClassModel(KernelModel[ClassScores]):
     tol: float
     """The tolerance that it was solved to, in the units of its scores."""
 
-    @property
-    def task(self) -> Task:
-        return "one_class"
+    task = "one_class"
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         return inlier_outputs(self._scores(data, "OneClassSVM", run), self.tol)

@@ -10,10 +10,9 @@ from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.kernels import Gaussian, Kernel
 from kernml.learners.svm.models import OneClassModel, inlier_outputs
-from kernml.learners.svm.requests import Fit, Formulation, Setting
+from kernml.learners.svm.requests import Fit, Setting
 from kernml.learners.svm.sweep import SweptMachine
 from kernml.outputs import Outputs
-from kernml.protocol import Task
 from kernml.scores import ClassScores
 from kernml.values import Floats, spec
 
@@ -30,18 +29,13 @@ class OneClassSVM(SweptMachine[OneClassModel, ClassScores]):
     tol: float = 1e-3
     nu: float = 0.5
 
+    task = "one_class"
+    formulation = "one_class"
+
     def validate(self) -> None:
         checks.share(self, "nu")
         checks.positive(self, "tol")
         super().validate()
-
-    @property
-    def task(self) -> Task:
-        return "one_class"
-
-    @property
-    def formulation(self) -> Formulation:
-        return "one_class"
 
     def setting(self, spread: float) -> Setting:
         # Half, so that rounding cannot put a row on the boundary below -tol.

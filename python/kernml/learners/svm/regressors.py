@@ -8,11 +8,10 @@ from kernml import checks
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.learners.svm.models import SVRModel
-from kernml.learners.svm.requests import Examples, Fit, Formulation, Setting
+from kernml.learners.svm.requests import Examples, Fit, Setting
 from kernml.learners.svm.sweep import SweptMachine
 from kernml.learners.target_spread import EPSILON, spreads_without, target_spread
 from kernml.outputs import Outputs
-from kernml.protocol import Task
 from kernml.scores import RegressionScores
 from kernml.values import Floats, Ints, spec
 
@@ -27,20 +26,18 @@ class KernelRegressor(SweptMachine[SVRModel, RegressionScores]):
     tol: float | None = None
     C: float | None = None
 
+    task = "regression"
+
     def validate(self) -> None:
         checks.positive(self, *checks.given(self, "C", "tol"))
         super().validate()
 
-    @property
-    def task(self) -> Task:
-        return "regression"
-
     def targets(self, data: Dataset, weights: Floats) -> tuple[Floats, Floats, Classes | None]:
         return data.values(type(self).__name__), weights, None
 
-    def examples(self, data: Dataset) -> tuple[Examples, Classes | None]:
-        examples, _ = super().examples(data)
-        return examples._replace(spread=target_spread(examples.target, examples.weights)), None
+    def examples(self, data: Dataset) -> Examples:
+        examples = super().examples(data)
+        return examples._replace(spread=target_spread(examples.target, examples.weights))
 
     def setting(self, spread: float) -> Setting:
         tol = self.tol or _TOL * spread
@@ -63,13 +60,11 @@ class SVR(KernelRegressor):
 
     epsilon: float | None = None
 
+    formulation = "regression"
+
     def validate(self) -> None:
         checks.non_negative(self, *checks.given(self, "epsilon"))
         super().validate()
-
-    @property
-    def formulation(self) -> Formulation:
-        return "regression"
 
     def setting(self, spread: float) -> Setting:
         epsilon = EPSILON * spread if self.epsilon is None else self.epsilon
@@ -93,13 +88,11 @@ class NuSVR(KernelRegressor):
 
     nu: float = 0.5
 
+    formulation = "nu_regression"
+
     def validate(self) -> None:
         checks.share(self, "nu")
         super().validate()
-
-    @property
-    def formulation(self) -> Formulation:
-        return "nu_regression"
 
     def setting(self, spread: float) -> Setting:
         return super().setting(spread)._replace(nu=self.nu)

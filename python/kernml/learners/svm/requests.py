@@ -27,7 +27,7 @@ Formulation: TypeAlias = Literal[
 Start: TypeAlias = tuple[Ints, Matrix] | None
 """An earlier fit's support and coefficients."""
 
-SCORE_ERROR = 0.25
+_SCORE_ERROR = 0.25
 """The share of `tol` that a large prediction's 32-bit kernel values may cost a score."""
 _SUMS_TO_ZERO = ("classes", "nu_classes", "regression", "nu_regression")
 _SOLUTIONS_SHARE = 0.25
@@ -61,9 +61,13 @@ class Examples(NamedTuple):
     """With classes, each row's position among them."""
     weights: Floats
     """With class weights applied."""
-    class_count: int
+    classes: Classes | None
     spread: float = 1.0
     """Of a regression's target."""
+
+    @property
+    def class_count(self) -> int:
+        return len(self.classes or ())
 
 
 class Request(NamedTuple):
@@ -72,7 +76,6 @@ class Request(NamedTuple):
     formulation: Formulation
     kernel: Kernel
     examples: Examples
-    classes: Classes | None
     settings: Sequence[Setting]
     start: Start = None
     test: Ints = np.zeros(0, np.int64)
@@ -106,6 +109,10 @@ class Fit(NamedTuple):
     statistics: Floats
     origin: Floats | None = None
     """What was taken off the rows first."""
+
+    @property
+    def score_error(self) -> float:
+        return _SCORE_ERROR * self.tol
 
 
 def solve(
@@ -165,7 +172,7 @@ def solve(
 def train(asked: Sequence[tuple[Request, KernelValues]], run: Run) -> list[list[Fit]]:
     """The core holds a batch's solutions until it ends, so they get a share of the memory."""
     if len(asked) == 1:
-        return [[Fit(**fields) for fields in svm.train(asked, SCORE_ERROR, run)[0]]]
+        return [[Fit(**fields) for fields in svm.train(asked, _SCORE_ERROR, run)[0]]]
     held = max(_solution_bytes(request) for request, _ in asked)
     size = max(int(run.memory_bytes * _SOLUTIONS_SHARE) // held, 1)
     held_mb = min(min(size, len(asked)) * held / 2**20, run.memory_mb / 2)
@@ -174,7 +181,7 @@ def train(asked: Sequence[tuple[Request, KernelValues]], run: Run) -> list[list[
         part = run.part(first / len(asked), min((first + size) / len(asked), 1))
         # Machines that were found in time are kept, but held-out scores come whole or not at all.
         (part if len(asked[first][0].test) else part.without_cutoff()).check()
-        paths += svm.train(asked[first : first + size], SCORE_ERROR, part)
+        paths += svm.train(asked[first : first + size], _SCORE_ERROR, part)
     return [[Fit(**fields) for fields in path] for path in paths]
 
 

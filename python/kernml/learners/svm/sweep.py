@@ -90,28 +90,28 @@ class _Plan:
             learner = strand[0].learner
             if learner.kernel.learns:
                 return False
-            plain, _ = learner.examples(self.data)
+            plain = learner.examples(self.data)
             each = [one.learner.spreads_without(plain, tested) for one in strand]
             if any(spreads is None for spreads in each):
                 return False
-            examples, classes = self._examples(learner, self.data, everything)
+            examples = self._laid_out(plain, everything)
             kernel = learner.fitted_kernel(self.rows, self.data.weights, run)
             # Without one row a target has one of a few spreads, and each needs its own full fit.
             paths: dict[tuple[float, bytes], list[_Candidate]] = defaultdict(list)
             for one, spreads in zip(strand, each, strict=True):
                 assert spreads is not None
-                for spread in np.unique(spreads) if _is_able(one, examples, classes) else ():
+                for spread in np.unique(spreads) if _is_able(one, examples) else ():
                     paths[float(spread), np.flatnonzero(spreads == spread).tobytes()].append(one)
             for (spread, key), able in paths.items():
                 places = np.frombuffer(key, np.int64)
                 own = examples._replace(spread=spread)
-                request = self._request(able, kernel, own, classes, tested[places])
+                request = self._request(able, kernel, own, tested[places])
                 requests.append(request._replace(leaves_out=True))
                 askers.append((able, places))
         found = solve(requests, self.rows, run, lambda: self.order)
         for request, (able, places), path in zip(requests, askers, found, strict=True):
             for candidate, fit in zip(able, path, strict=True):
-                candidate.folds.append((fit, request.classes))
+                candidate.folds.append((fit, request.examples.classes))
                 candidate.places.append(places)
         return True
 
@@ -120,40 +120,32 @@ class _Plan:
         for train, test in ((self.splits.train(at), self.splits.test(at)) for at in folds):
             run.check()
             subset, rows = self.data.take(train), self.rows.take(train)
-            prepared: dict[Hashable, tuple[Examples, Classes | None]] = {}
+            prepared: dict[Hashable, Examples] = {}
             for strand in self.strands:
                 learner = strand[0].learner
                 if learner.weighting() not in prepared:
-                    prepared[learner.weighting()] = self._examples(learner, subset, train)
-                examples, classes = prepared[learner.weighting()]
-                if able := [one for one in strand if _is_able(one, examples, classes)]:
+                    prepared[learner.weighting()] = self._laid_out(learner.examples(subset), train)
+                examples = prepared[learner.weighting()]
+                if able := [one for one in strand if _is_able(one, examples)]:
                     kernel = learner.fitted_kernel(rows, subset.weights, run)
-                    requests.append(self._request(able, kernel, examples, classes, test))
+                    requests.append(self._request(able, kernel, examples, test))
                     askers.append((able, train))
         paths = solve(requests, self.rows, run, lambda: self.order)
         for request, (candidates, train), path in zip(requests, askers, paths, strict=True):
             for candidate, fit in zip(candidates, path, strict=True):
-                candidate.folds.append((fit, request.classes))
+                candidate.folds.append((fit, request.examples.classes))
                 if self.keep_models:
                     candidate.models.append(self._model(candidate, fit, request, train, run))
 
     def _request(
-        self,
-        able: list[_Candidate],
-        kernel: Kernel,
-        examples: Examples,
-        classes: Classes | None,
-        test: Ints,
+        self, able: list[_Candidate], kernel: Kernel, examples: Examples, test: Ints
     ) -> Request:
         settings = [one.learner.setting(examples.spread) for one in able]
-        request = Request(able[0].learner.formulation, kernel, examples, classes, settings)
+        request = Request(able[0].learner.formulation, kernel, examples, settings)
         return request._replace(test=test, keeps_machines=self.keep_models)
 
-    def _examples(
-        self, learner: Machine, subset: Dataset, train: Ints
-    ) -> tuple[Examples, Classes | None]:
+    def _laid_out(self, examples: Examples, train: Ints) -> Examples:
         """A fold's examples by their numbers in the whole data, in the order of the layout."""
-        examples, classes = learner.examples(subset)
         rows, target, weights = train[examples.rows], examples.target, examples.weights
         order = np.argsort(self.places[rows], kind="stable")
         rows, target, weights = rows[order], target[order], weights[order]
@@ -161,7 +153,7 @@ class _Plan:
             # A row that a fold takes twice is one row of twice the weight.
             firsts = np.flatnonzero(np.diff(rows, prepend=-1))
             rows, target, weights = rows[firsts], target[firsts], np.add.reduceat(weights, firsts)
-        return examples._replace(rows=rows, target=target, weights=weights), classes
+        return examples._replace(rows=rows, target=target, weights=weights)
 
     def _model(
         self, candidate: _Candidate, fit: Fit, request: Request, train: Ints, run: Run
@@ -173,9 +165,9 @@ class _Plan:
         return candidate.learner.model(fit, request, self.rows, numbers, run)
 
 
-def _is_able(candidate: _Candidate, examples: Examples, classes: Classes | None) -> bool:
+def _is_able(candidate: _Candidate, examples: Examples) -> bool:
     try:
-        candidate.learner.check(examples, classes)
+        candidate.learner.check(examples)
     except ValueError as error:
         candidate.error = candidate.error or error
     return candidate.error is None

@@ -77,13 +77,11 @@ def _influence(expansion: Expansion, run: Run) -> Floats:
     if not additive:
         return _by_recomputing(kernel, support, expansion.coefficients, run)
     parameters = {name: value for name, value in kernel.fields().items() if name != "base"}
-    starts, outputs, values = expansion.coefficients.to_sparse()
-    rows, count = np.repeat(np.arange(len(support)), np.diff(starts)), len(expansion.intercepts)
     total = np.zeros(support.width)
-    for output in range(count):
-        own, step = outputs == output, run.step(output, count)
+    for output, (rows, values) in enumerate(expansion.terms()):
+        step = run.step(output, len(expansion.intercepts))
         name = type(kernel).__name__
-        total += core.influence(support.take(rows[own]), values[own], name, step, **parameters)
+        total += core.influence(support.take(rows), values, name, step, **parameters)
     return total
 
 

@@ -1,6 +1,5 @@
 """The fits of a recursive elimination, each started from the one before."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -36,22 +35,11 @@ class Ranking(NamedTuple):
     convergence: Convergence
 
 
-class Ranker(ABC):
-    """A learner on fewer and fewer features."""
-
-    @abstractmethod
-    def rank(self, run: Run) -> Ranking:
-        """Fits on the remaining features."""
-
-    @abstractmethod
-    def keep(self, kept: Ints, run: Run) -> None:
-        """Leaves only the features at these positions among the remaining ones."""
-
-
 def ranker_for(
     learner: Learner[Any, Any], data: Dataset, matrix: Matrix, needs_support: bool, run: Run
-) -> Ranker:
-    """`data` has the target, and no row of weight 0; `matrix` has its features."""
+) -> "_GramRanker | _ModelRanker":
+    """Its `rank` fits on the remaining features, and `keep` leaves those at some positions among
+    them. `data` has the target, and no row of weight 0; `matrix` has its features."""
     rows, width = len(matrix), matrix.width
     if (
         isinstance(learner, KernelMachine)
@@ -72,7 +60,7 @@ def tightened(learner: Learner[Any, Any], data: Dataset) -> tuple[Learner[Any, A
     fields = learner.fields()
     if fields["tol"] != getattr(type(learner), "tol", None):
         return learner, 0.0
-    usual = learner.setting(learner.examples(data)[0].spread).tol
+    usual = learner.setting(learner.examples(data).spread).tol
     fields["tol"] = _TIGHTER * usual
     return type(learner)(**fields), usual
 
@@ -103,7 +91,7 @@ def ignores_shifts(learner: Learner[Any, Any]) -> bool:
     return isinstance(kernel, Linear) and has_intercept and learner.task != "one_class"
 
 
-class _ModelRanker(Ranker):
+class _ModelRanker:
     """Any learner, through `fit`."""
 
     def __init__(
@@ -130,7 +118,7 @@ class _ModelRanker(Ranker):
         self.model = importance.warm_start(self.model, kept)
 
 
-class _GramRanker(Ranker):
+class _GramRanker:
     """A linear kernel machine on more features than rows, solved on one Gram matrix from which
     each step subtracts the dropped features."""
 
@@ -138,7 +126,7 @@ class _GramRanker(Ranker):
         self, learner: KernelMachine[Any, Any], data: Dataset, matrix: Matrix, run: Run
     ) -> None:
         self.weights = data.row_weights("RFE")
-        self.request = learner.request(learner.kernel, *learner.examples(data))
+        self.request = learner.request(learner.kernel, learner.examples(data))
         self.products = core.ShrinkingGram(matrix, run)
 
     def rank(self, run: Run) -> Ranking:

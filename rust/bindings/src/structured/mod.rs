@@ -21,8 +21,7 @@ const SOLVERS: [(&str, Solver); 3] = [
 /// The attributes of Python's `Settings`.
 #[derive(FromPyObject)]
 struct Settings {
-    rescaling: String,
-    slack: String,
+    form: (String, String),
     solver: Option<String>,
     tol: Option<f64>,
     costs: Vec<f64>,
@@ -39,7 +38,7 @@ fn form(rescaling: &str, slack: &str) -> Form {
 
 impl Settings {
     fn form(&self) -> Form {
-        form(&self.rescaling, &self.slack)
+        form(&self.form.0, &self.form.1)
     }
 
     /// `place` checks a special constraint's entry, and gives it as the space knows it.

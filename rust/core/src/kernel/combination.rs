@@ -26,17 +26,21 @@ struct Band {
 
 impl Combination {
     /// From each output's left rows and their coefficients.
-    pub fn new(mut outputs: Vec<Vec<Term>>) -> Self {
+    pub fn new(mut outputs: Vec<Vec<Term>>, context: Context) -> Result<Self> {
         let rows = outputs.iter().flatten().map(|term| term.0 as usize + 1).max().unwrap_or(0);
-        let mut positions = vec![u32::MAX; rows];
-        outputs.iter().flatten().for_each(|term| positions[term.0 as usize] = 0);
+        let (mut positions, mut pace) = (vec![u32::MAX; rows], context.pace());
+        for terms in &outputs {
+            pace.count(terms.len())?;
+            terms.iter().for_each(|term| positions[term.0 as usize] = 0);
+        }
         let left: Vec<u32> = (0..rows as u32).filter(|&row| positions[row as usize] == 0).collect();
         left.iter().zip(0..).for_each(|(&row, position)| positions[row as usize] = position);
         for terms in &mut outputs {
+            pace.count(8 * terms.len())?;
             terms.iter_mut().for_each(|term| term.0 = positions[term.0 as usize]);
             terms.sort_by_key(|term| term.0);
         }
-        Self { left, outputs }
+        Ok(Self { left, outputs })
     }
 
     /// Calls `finish` with each position in `right`, that row's sums, and its equal share of `out`.

@@ -102,6 +102,12 @@ impl Block {
         self.multipliers[1..].iter().sum()
     }
 
+    /// The planes after the first that have a positive multiplier, and that multiplier.
+    pub fn active(&self) -> impl Iterator<Item = (&Plane, f64)> {
+        let all = self.planes.iter().zip(self.multipliers.iter().copied()).skip(1);
+        all.filter(|&(_, multiplier)| multiplier > 0.0)
+    }
+
     pub fn objective(&self, violations: &[f64]) -> Objective {
         let (slack, total) = (violations[argmax(violations)], self.total());
         let (mut dual, mut gap) = (0.0, 0.0);

@@ -23,11 +23,8 @@ pub struct SourceRows<'a> {
 impl<'a> SourceRows<'a> {
     pub fn new(source: &'a dyn Source, context: Context<'a>) -> Result<Self> {
         let len = source.shape().1;
-        Ok(Self {
-            columns: source.exact(&(0..len as u32).collect::<Vec<_>>(), context)?,
-            len,
-            context,
-        })
+        let columns = source.exact(&(0..len as u32).collect::<Vec<_>>(), context)?;
+        Ok(Self { columns, len, context })
     }
 }
 

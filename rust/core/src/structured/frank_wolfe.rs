@@ -68,7 +68,7 @@ impl FrankWolfe {
         (0..self.order.len()).filter(has_planes).collect()
     }
 
-    /// A pass over the known planes of the `busy` blocks, which keeps those that had a gap and
+    /// A pass over the known planes of the `active` blocks, which keeps those that had a gap and
     /// returns its sum. With `fading`, the steps shrink from whole to nothing.
     fn pass(
         &mut self,

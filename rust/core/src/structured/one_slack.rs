@@ -49,9 +49,7 @@ impl Cuts {
     fn gather(training: &mut Training) -> Result<Self> {
         let mut parts = Parts::new();
         for (number, block) in training.blocks.iter_mut().enumerate() {
-            let all = block.planes.iter().zip(&block.multipliers).skip(1);
-            let used = all.filter(|(_, value)| **value > 0.0);
-            parts.extend(used.map(|(plane, &value)| (number as u32, plane.clone(), value)));
+            parts.extend(block.active().map(|(plane, it)| (number as u32, plane.clone(), it)));
             block.scale(0.0);
         }
         let mut block = Block::new(1.0, false, Plane::zero());
@@ -68,8 +66,7 @@ impl Cuts {
 
     /// Hands the multipliers back to the blocks.
     fn scatter(&self, training: &mut Training) {
-        let cuts = self.block.planes.iter().zip(&self.block.multipliers);
-        for (cut, share) in cuts.filter(|(_, share)| **share > 0.0) {
+        for (cut, share) in self.block.active() {
             for (block, plane, factor) in parts_of(cut) {
                 let block = &mut training.blocks[*block as usize];
                 let known = block.planes.iter().position(|known| known.is(plane));

@@ -115,10 +115,10 @@ pub fn solve(
         stop => stop,
     };
     let mut active = Vec::new();
-    for (block, Block { cost, planes, multipliers, .. }) in training.blocks.into_iter().enumerate()
-    {
-        let used = planes.into_iter().zip(multipliers).skip(1).filter(|(_, value)| *value > 0.0);
-        active.extend(used.map(|(plane, value)| Weighted { block, plane, share: value / cost }));
+    for (block, set) in training.blocks.into_iter().enumerate() {
+        for (plane, multiplier) in set.active() {
+            active.push(Weighted { block, plane: plane.clone(), share: multiplier / set.cost });
+        }
     }
     // The caller copies their terms and outputs into a model.
     require(2 * active.iter().map(|active| active.plane.bytes()).sum::<usize>(), PLANES)?;
@@ -222,7 +222,7 @@ fn by_blocks(
         }
         let goal = training.goal(objective);
         if pass.is_power_of_two() {
-            let gap = stall.best_gap();
+            let gap = stall.best_gap;
             let pace = (earlier_gap / gap).ln() / (pass as f64 / 2.0);
             if pass >= patience && (gap / goal).ln() > pace * SLOW.max(2.0 * pass as f64) {
                 break;

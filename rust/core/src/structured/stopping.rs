@@ -120,7 +120,7 @@ impl StoppingRule {
 
 /// Notices when rounding has ended all progress.
 pub(super) struct Stall {
-    best_gap: f64,
+    pub best_gap: f64,
     best_dual: f64,
     rounds: u32,
 }
@@ -128,10 +128,6 @@ pub(super) struct Stall {
 impl Stall {
     pub fn new() -> Self {
         Self { best_gap: f64::INFINITY, best_dual: f64::NEG_INFINITY, rounds: 0 }
-    }
-
-    pub fn best_gap(&self) -> f64 {
-        self.best_gap
     }
 
     pub fn is_stuck(&mut self, objective: Objective) -> bool {

@@ -236,8 +236,7 @@ impl Training<'_> {
         if !self.rule.needs_scores() {
             return Ok(false);
         }
-        let all = self.blocks.iter().flat_map(|b| b.planes.iter().zip(&b.multipliers).skip(1));
-        let used: Vec<_> = all.filter(|(_, multiplier)| **multiplier > 0.0).collect();
+        let used: Vec<_> = self.blocks.iter().flat_map(Block::active).collect();
         let sample = used.iter().step_by(used.len() / SAMPLE + 1);
         let (count, mut faint) = (sample.len(), 0);
         for &(plane, multiplier) in sample {

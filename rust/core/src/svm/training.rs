@@ -198,11 +198,12 @@ impl<'a> Plan<'a> {
                 if width == 1 { out[0] = decisions[setting] } else { class_scores(own, out) }
             }
         };
-        let out = &mut scores;
-        match vectors {
-            Some(rows) => linear_route::reduce(rows, &terms, test, out, &finish, context),
-            None => Combination::new(terms).reduce(&**source, test, error, out, &finish, context),
-        }?;
+        if let Some(rows) = vectors {
+            linear_route::reduce(rows, &terms, test, &mut scores, &finish, context)?;
+        } else {
+            let sums = Combination::new(terms, context)?;
+            sums.reduce(&**source, test, error, &mut scores, &finish, context)?;
+        }
         Ok(scores)
     }
 

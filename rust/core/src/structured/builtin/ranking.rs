@@ -55,7 +55,7 @@ fn close_pairs(
     scores: &[f64],
     order: &[usize],
     (sign, margin): (f64, f64),
-    mut block_step: impl FnMut(usize, f64),
+    mut visit: impl FnMut(usize, f64),
 ) {
     let highest = truth.iter().step_by(2).fold(0.0, |highest: f64, &rank| highest.max(rank));
     let rank = |row: usize| if sign > 0.0 { truth[2 * row] } else { highest - truth[2 * row] };
@@ -65,7 +65,7 @@ fn close_pairs(
         while let Some(&other) = others.next_if(is_close) {
             sums.add(rank(other) as usize, truth[2 * other + 1]);
         }
-        block_step(row, truth[2 * row + 1] * sums.below(rank(row) as usize));
+        visit(row, truth[2 * row + 1] * sums.below(rank(row) as usize));
     }
 }
 
