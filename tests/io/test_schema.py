@@ -104,3 +104,9 @@ def test_a_newer_pickle_is_refused(monkeypatch):
         content = pickle.dumps(km.SVM())
     with pytest.raises(ValueError, match="from a newer kernml"):
         pickle.loads(content)
+
+
+@pytest.mark.parametrize("name", ["dataset", "sequences", "views"])
+def test_a_pickled_function_finds_a_constructor_that_moved(name, tmp_path):
+    (tmp_path / "old").write_bytes(f"ckernml.data.{name}\n{name}\n.".encode())
+    assert km.load_pickle(tmp_path / "old") is getattr(km, name)

@@ -102,3 +102,15 @@ def test_a_time_limit_during_inference_leaves_the_model(monkeypatch):
     np.testing.assert_array_equal(model.weights, expected)
     with pytest.raises(ValueError, match="no summary"):
         _ = model.summary
+
+
+@pytest.mark.parametrize("spec", [km.LinearSVM(), km.Ridge(), km.PCA(components=1)], ids=repr)
+def test_new_rows_may_stop_short_of_a_vast_width_but_hold_no_nan(spec):
+    def rows(values, columns):
+        return sparse.csr_array((values, (range(len(values)), columns)), (len(values), 2**21))
+
+    fitted = km.fit(spec, km.dataset(rows(np.ones(4), [0, 5, 0, 7]), target=[0, 1, 0, 1]))
+    short, whole = fitted([{0: 1.0}, {5: 1.0}]), fitted(rows([1.0, 1.0], [0, 5]))
+    np.testing.assert_array_equal(short.to_numpy(), whole.to_numpy())
+    with pytest.raises(ValueError, match="row 0 of column 17 is NaN"):
+        fitted(rows([np.nan], [17]))

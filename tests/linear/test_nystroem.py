@@ -93,3 +93,11 @@ def test_a_search_over_c_fits_the_landmarks_once_a_fold(memory_mb, monkeypatch):
 def test_bad_fields_are_refused(options):
     with pytest.raises((TypeError, ValueError), match=f"Nystroem: {next(iter(options))} must be"):
         km.Nystroem(**options)
+
+
+def test_an_error_in_a_fold_names_the_row_of_the_dataset():
+    x = np.random.default_rng(0).normal(size=(60, 4))
+    x[47, 0] = np.nan
+    learner = km.chain(km.Nystroem(components=10), km.Logistic())
+    with pytest.raises(ValueError, match="row 47 of column 0"):
+        km.cross_validate(learner, km.dataset(x, target=np.arange(60) % 2))

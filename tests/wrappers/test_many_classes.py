@@ -107,3 +107,12 @@ def test_the_yeast_labels_match_scikit_learn(public_data):
         peer = SVC(gamma=1.0).fit(train.to_numpy(), train.one_against_rest(label).target)
         expected = peer.decision_function(test.to_numpy())
         np.testing.assert_allclose(model(test)[f"score_{label}"], expected, atol=5e-3)
+
+
+@pytest.mark.parametrize("wrapper", [km.OneVsOne, km.OneVsRest])
+def test_members_on_some_of_the_rows_resume_where_they_ended(wrapper):
+    x, noise = np.random.default_rng(0).normal(size=(2, 300, 4))
+    data = km.dataset(x, target=(x + noise).argmax(axis=1), weights=np.arange(300) % 7 > 0)
+    spec = wrapper(km.SVM(kernel=km.Gaussian()))
+    cold = km.fit(spec, data)
+    assert km.fit(spec, data, start=cold).convergence.iterations < cold.convergence.iterations / 20

@@ -129,6 +129,9 @@ class Features(Value):
 
     def align(self, rows: Rows, who: str) -> Matrix:
         """New rows as finite numbers in these columns."""
+        if self.packed and self.by_position:
+            # The unused columns are features too, and are about to be dropped.
+            numeric(columnar(rows, who).as_numbers(), who)
         return numeric(self.arrange(rows, who).as_numbers(), who).matrix
 
     def arrange(self, rows: Rows, who: str, keep_unseen: bool = False) -> "Columns":
@@ -222,7 +225,10 @@ def _by_position(known: Features, new: Features, who: str) -> Ints | int:
             f"feature 0 nor feature {seen.width}, so their numbers may start at 0 or at 1; give "
             "zero_based=True or zero_based=False to read(), or give a dict row one of those keys"
         )
-    return known.all_numbers() - (seen.first or 0) if known.packed else seen.width
+    if not known.packed:
+        return seen.width
+    places = known.all_numbers() - (seen.first or 0)
+    return np.where(places < new.width, places, -1)
 
 
 def _columns_of(known: Features, new: Features) -> Ints:

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
-from kernml import schema
+from kernml import data, schema
 from kernml.io import files
 
 
@@ -12,6 +12,8 @@ def _by_saved_name(find: Callable[..., Any]) -> Callable[..., Any]:
     def find_class(unpickler: Any, module: str, name: str) -> Any:
         if module.startswith("kernml.") and name in schema.entries():
             return schema.kind_named(name)
+        if module.startswith("kernml.data.") and name in data.__all__:
+            return getattr(data, name)
         return find(unpickler, module, name)
 
     return find_class

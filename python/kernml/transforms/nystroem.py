@@ -13,7 +13,7 @@ from kernml._core import require_memory
 from kernml._core.linear import Design
 from kernml._core.storage import Matrix
 from kernml.data import Dataset
-from kernml.data.rows import RowError, Rows, without_zero_weights
+from kernml.data.rows import RowError, Rows, numbered_as, without_zero_weights
 from kernml.data.vectors import Features, Vectors
 from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.rounding import all_had_32_bits, eigenvalue_noise
@@ -168,7 +168,8 @@ class Nystroem(Transform[Landmarks]):
         )
 
     def fit_apply(self, data: Dataset, train: Ints | None, run: Run) -> tuple[Landmarks, Dataset]:
-        fitted = self.fit(data if train is None else data.take(train), run.part(0, 0.1))
+        with numbered_as(train, len(data)):
+            fitted = self.fit(data if train is None else data.take(train), run.part(0, 0.1))
         return fitted, fitted.apply(data, run.part(0.1, 1))
 
     def __repr__(self) -> str:

@@ -91,6 +91,7 @@ class KernelMachine(Learner[K, S]):
         warm = self._start(start, examples)
         if len(numbers) < len(rows):
             rows, examples = rows.take(numbers), examples._replace(rows=np.arange(len(numbers)))
+            warm = warm and (np.searchsorted(numbers, warm[0]), warm[1])
         request = self.request(kernel, examples, warm)
         ((fit,),) = solve([request], rows, run)
         return self.model(fit, request, rows, numbers, run)
@@ -155,4 +156,4 @@ class KernelMachine(Learner[K, S]):
                 kept = kept[:0]
             elif len(earlier) == 2 and not earlier.positive_code:
                 coefficients = Matrix.dense(-coefficients.to_dense())
-        return np.searchsorted(examples.rows, start.support[kept]), coefficients.take(kept)
+        return start.support[kept], coefficients.take(kept)
