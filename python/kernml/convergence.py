@@ -7,7 +7,10 @@ from typing import Self
 from kernml.values import Value, record
 
 _ADVICE = {
-    "time_limit": "the time limit cut in; raise time_limit, or resume with start=model",
+    "time_limit": (
+        "the time limit cut in, so its predictions and scores may be far off; raise time_limit, "
+        "or resume a single SVM or linear fit with start=model"
+    ),
     "iteration_limit": (
         "the solver reached its iteration limit; scale the features (Standardize), regularise "
         "more (lower C), raise tol, or resume with start=model"
@@ -60,7 +63,8 @@ class Convergence(Value):
         """Called once by each verb; learners only fill in the record."""
         if not self.converged:
             advice = _ADVICE.get(self.stop, self.stop)
-            message = f"{who} did not converge (gap {self.gap:.3g}): {advice}"
+            gap = f" (gap {self.gap:.3g})" if self.gap else ""
+            message = f"{who} did not converge{gap}: {advice}"
             warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
 
     def __repr__(self) -> str:

@@ -100,6 +100,12 @@ class Run:
         ending = None if self.cutoff is None else now + cutoff * (self.cutoff - now)
         return replace(self, deadline=now + deadline * (self.deadline - now), cutoff=ending)
 
+    def turn(self, share: float) -> "Run":
+        """The run for this share of the work that is left, with half as much time again."""
+        left = _left(self.deadline) or 0.0
+        share = max(1.5 * share, GRACE_SECONDS / left) if left > 0 else 1.0
+        return self.sooner(share, share) if share < 1 else self
+
     def raise_if_stopped(self) -> None:
         """Raises what the progress callback raised, so that it is not taken for a failed fit."""
         if self.reporter is not None and self.reporter.raised is not None:

@@ -49,9 +49,18 @@ def test_a_trial_that_times_out_leaves_the_winner_its_time():
     assert CLOCK[0] < 100
 
 
-def test_finished_trials_give_a_model_though_the_last_fit_passes_the_cutoff():
-    model = km.select([Slow(seconds=40)], blobs(), folds=2, time_limit=100)
-    assert model.best == Slow(seconds=40)
+def test_a_last_fit_that_passes_the_cutoff_names_the_winner():
+    with pytest.raises(TimeoutError, match=r"had chosen Slow\(seconds=40\)"):
+        km.select([Slow(seconds=40)], blobs(), folds=2, time_limit=100)
+    assert CLOCK[0] == 101
+
+
+def test_a_slow_candidate_leaves_those_that_share_its_transforms_their_time():
+    grid = [km.chain(km.Standardize(), Slow(seconds=seconds)) for seconds in (2, 1000)]
+    with pytest.warns(km.ConvergenceWarning, match="time limit"):
+        model = km.select(grid, blobs(), time_limit=100)
+    assert model.tried.stops == ("converged", "time_limit")
+    assert "1 candidate got no score within the time limit" in repr(model)
 
 
 def test_a_family_that_timed_out_is_not_retried():
@@ -92,14 +101,14 @@ def test_a_pilots_trials_stand_in_when_no_other_ends_in_time(monkeypatch):
     sweep = auto.planner.sweep
 
     def slow_on_all_rows(learners, data, *rest):
-        CLOCK[0] += 1000 * (len(data) == 600)
+        CLOCK[0] = 90 if len(data) == 600 else CLOCK[0]
         return sweep(learners, data, *rest)
 
     monkeypatch.setattr(auto, "_PILOT_ROWS", 200)
     monkeypatch.setattr(auto.planner, "sweep", slow_on_all_rows)
     with pytest.warns(km.ConvergenceWarning):
         model = km.fit(km.AutoSVM(), blobs(600), time_limit=100)
-    assert model.tried.stops[model.tried.chosen] == "converged"
+    assert model.selection_score > 0.5 and not model.trials["converged"].any()
 
 
 def test_apply_stops_between_batches(monkeypatch):

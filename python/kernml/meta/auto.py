@@ -4,6 +4,7 @@ import itertools
 import math
 from abc import abstractmethod
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Generic, Literal, NamedTuple
 
 import numpy as np
@@ -224,7 +225,8 @@ class _Tuning:
         if self._tried is None or not run.out_of_time:
             outcomes = planner.sweep(candidates, self._data, self._splits, run)
         if pilot is not None and all(isinstance(it, TimeoutError) for it in outcomes):
-            self._tried, self._points = pilot._tried, [*pilot._points]
+            self._points = [*pilot._points]
+            self._tried = replace(pilot.tried, stops=("time_limit",) * len(self._points))
         self._tried = Trials.of(candidates, outcomes, self._held_out, self._metric, self._tried)
         self._points += new
 

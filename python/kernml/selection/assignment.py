@@ -106,10 +106,11 @@ def assign_items(left: Ints, right: Ints, k: int, random: np.random.Generator | 
     rank = np.arange(count) if random is None else random.permutation(count)
     a, b, root = rank[left], rank[right], np.arange(count)
     while (root[a] != root[b]).any():
+        checkpoint()
         np.minimum.at(root, np.maximum(root[a], root[b]), np.minimum(root[a], root[b]))
         while (root[root] != root).any():
             root = root[root]
-    used = np.unique(np.concatenate([a, b]))
+    used = np.flatnonzero(np.bincount(np.concatenate([a, b])))
     folds = np.full(count, -1)
     folds[used[np.argsort(root[used], kind="stable")]] = np.arange(len(used)) * k // len(used)
     return np.asarray(folds[rank])

@@ -13,7 +13,7 @@ from kernml.data import Dataset, as_dataset
 from kernml.data.per_row import as_list, first_missing
 from kernml.protocol import Task
 from kernml.results.truth import truth_of
-from kernml.run import checkpoint
+from kernml.run import checkpoint, with_checkpoints
 from kernml.selection import assignment
 from kernml.splits import Splits, by_first_appearance
 from kernml.values import Ints, Value, record, spec
@@ -292,7 +292,7 @@ class _Units:
 
 def _partitions(assigned: list[Ints], k: int) -> Splits:
     sizes = np.concatenate([[0], *(np.bincount(folds, minlength=k) for folds in assigned)])
-    rows = np.concatenate([np.argsort(folds, kind="stable") for folds in assigned])
+    rows = np.concatenate([np.argsort(it, kind="stable") for it in with_checkpoints(assigned, 1)])
     return Splits(row_count=len(assigned[0]), test_rows=rows, starts=np.cumsum(sizes))
 
 

@@ -85,6 +85,9 @@ def sweep_behind(
         seconds = (time.perf_counter() - started) / len(alive) / len(folds)
         prefixes += [Prefix(fitted, seconds, keep_models)] * len(folds)
         rest = step.part(TRANSFORMS_SHARE, 1)
+        if len(alive) > 1:
+            # Else one slow learner would leave the others no time for the later folds.
+            rest = rest.turn(len(folds) / (fold_count - len(prefixes) + len(folds)))
         found = sweep([learners[at] for at in alive], rows, folds, rest, keep_models)
         for at, outcome in zip(alive, found, strict=True):
             parts[at].append(renumbered(outcome, used, len(data)))

@@ -20,7 +20,7 @@ from kernml.results.held_out import HeldOut
 from kernml.results.metrics import definition
 from kernml.results.result import Metric
 from kernml.results.summary import Summary, formatted
-from kernml.run import Run, checkpoint, entered
+from kernml.run import Run, checkpoint
 from kernml.selection import planner
 from kernml.selection.folds import FoldsLike, HasFolds, trainable_splits
 from kernml.selection.prefixes import Outcomes
@@ -105,7 +105,10 @@ class SearchModel(Model[S], Generic[M, S]):
             shown = (f"{value:.4g}" if isinstance(value, float) else str(value) for value in values)
             table.append([str(at), *shown, formatted(tried.means[at]), formatted(tried.stds[at])])
         notes = ["The best score is optimistic; cross-validate the search for an honest one."]
-        if errors := [error for error in tried.errors if error is not None]:
+        failures = [pair for pair in zip(tried.errors, tried.stops, strict=True) if pair[0]]
+        if late := sum(stop == "time_limit" for _, stop in failures):
+            notes.append(f"{counted(late, 'candidate')} got no score within the time limit.")
+        if errors := [error for error, stop in failures if stop != "time_limit"]:
             notes.append(f"{counted(len(errors), 'candidate')} failed, first with {errors[0]}")
         if unfinished := sum(tried.stops[at] != "converged" for at in ranked):
             notes.append(f"{counted(unfinished, 'candidate')} did not converge; see .trials.")
@@ -297,9 +300,11 @@ def refitted(tried: Trials, data: Dataset, run: Run, start: Any) -> SearchModel[
     best = tried.candidates[tried.chosen]
     if isinstance(start, SearchModel):
         start = start.model if start.best == best else None
-    # Its folds were set up in time, so this is short, and the trials must not be lost to it.
-    with entered(run.without_cutoff()) as final:
-        return SearchModel(model=best.fit(data, final, start), tried=tried)
+    try:
+        return SearchModel(model=best.fit(data, run, start), tried=tried)
+    except TimeoutError as error:
+        error.add_note(f"The search had chosen {best!r}, which you can fit alone.")
+        raise
 
 
 def _same_classes(outcome: Outcome, held_out: HeldOut) -> bool:
