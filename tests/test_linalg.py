@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import kernml as km
-from kernml import linalg, progress
+from kernml import _core, linalg, machine, progress
 from kernml.run import running
 
 
@@ -100,6 +100,30 @@ def test_a_decomposition_can_be_stopped_at_every_column(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         eigenpairs(gaussian(600, 1), threads=1, progress=stop)
     assert len(seen) == 100
+
+
+def test_the_eigensolvers_scratch_space_is_checked_first():
+    ceiling = machine.memory_bytes()
+    with running("test") as run:
+        _core.set_memory_ceiling(0)
+        try:
+            with pytest.raises(MemoryError, match="scratch space"):
+                _core.linalg.decompose(np.eye(3), np.zeros((3, 3)), run)
+            with pytest.raises(MemoryError, match="scratch space"):
+                _core.linalg.reflect(np.zeros((3, 3)), np.eye(3), run)
+        finally:
+            _core.set_memory_ceiling(ceiling)
+
+
+def test_writing_out_a_symmetric_matrix_has_checkpoints(monkeypatch):
+    monkeypatch.setattr(progress, "INTERVAL_SECONDS", 0)
+    seen = []
+    with running("test", progress=seen.append) as run:
+        row = linalg.as_matrix(np.ones((1, 1000)), run)
+        matrix = _core.linalg.Symmetric.of_columns(row, np.ones(1), run)
+        seen.clear()
+        assert (matrix.to_dense(run) == 1).all()
+        assert len(seen) > 10
 
 
 def test_products_take_any_layout():

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from kernml._core import eigen, require_memory
 from kernml._core import linalg as core
+from kernml._core import require_memory
 from kernml._core.storage import Matrix
 from kernml.machine import blas_limit
 from kernml.run import Run
@@ -52,7 +52,7 @@ def gram(rows: Matrix | Floats, run: Run, weights: Floats | None = None) -> Floa
     weights = np.ones(len(rows)) if weights is None else weights
     matrix = core.Symmetric.of_columns(rows, weights, run, optional=False)
     assert matrix is not None
-    return matrix.to_dense()
+    return matrix.to_dense(run.part(1, 1))
 
 
 def eigenpairs(
@@ -73,13 +73,13 @@ def eigenpairs(
     matrix, rows, unit = np.ascontiguousarray(matrix), np.zeros((size, size)), max(sizes) or 1
     for span in blocks(size, size, quiet):
         matrix[span] /= unit
-    values = eigen.decompose(matrix, rows, run.part(0, 0.7)) * unit
+    values = core.decompose(matrix, rows, run.part(0, 0.7)) * unit
     order = np.argsort(-values, kind="stable")
     order = order if keep is None else order[keep(values[order])]
     kept = np.empty((len(order), size))
     for span in blocks(len(order), size, quiet):
         kept[span] = rows[order[span]]
-    eigen.reflect(matrix, kept, run.part(0.7, 1))
+    core.reflect(matrix, kept, run.part(0.7, 1))
     return values[order], kept.T
 
 

@@ -185,3 +185,12 @@ def test_what_does_not_apply_is_named():
         km.Ridge(alpha=0)
     with pytest.raises(ValueError, match="class_weight needs one label"):
         km.fit(km.RidgeClassifier(class_weight="balanced"), km.dataset(x[:2], target=[[1], [1, 2]]))
+
+
+def test_threads_change_no_bits_with_an_indefinite_kernel():
+    x, y, _ = problem(600, 10)
+    spec, data = km.Ridge(kernel=km.Sigmoid(gamma=0.1)), km.dataset(x, target=y)
+    assert np.linalg.eigvalsh(km.gram(spec.kernel, data)).min() < -spec.alpha
+    one, three = (km.fit(spec, data, threads=threads) for threads in (1, 3))
+    assert np.array_equal(one.coefficients, three.coefficients)
+    assert one.intercept == three.intercept

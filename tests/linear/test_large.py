@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 import kernml as km
+from kernml import progress
 from kernml.learners.linear import specs
 
 WIDTH, ROWS = 3_000_000, 60
@@ -35,6 +36,9 @@ def as_dicts(values, first=0):
         km.LinearSVM(tol=1e-12),
         km.LinearSVR(loss="squared_epsilon_insensitive", tol=1e-12),
         km.Logistic(tol=1e-12),
+        km.Ridge(),
+        km.RidgeClassifier(),
+        km.OneVsRest(km.RidgeClassifier()),
         km.OneVsRest(km.Logistic(tol=1e-12)),
         km.OneVsOne(km.LinearSVM(tol=1e-12)),
         km.Calibrated(km.LinearSVM(tol=1e-12)),
@@ -49,8 +53,9 @@ def test_unused_columns_cost_nothing(spec, form, tmp_path):
     np.testing.assert_allclose(km.load(path)(form(X)).to_numpy(), expected, atol=1e-4)
 
 
-def test_weights_and_new_rows_keep_their_positions():
-    model = km.fit(km.LinearSVR(), km.dataset(vast(X), target=Y))
+@pytest.mark.parametrize("spec", [km.LinearSVR(), km.Ridge()], ids=repr)
+def test_weights_and_new_rows_keep_their_positions(spec):
+    model = km.fit(spec, km.dataset(vast(X), target=Y))
     assert model.weights.shape == (WIDTH,)
     assert np.array_equal(np.flatnonzero(model.weights), USED)
     new = vast(X, USED + np.arange(len(USED)) % 2)
@@ -72,8 +77,9 @@ def test_a_start_with_other_used_columns_is_taken():
     np.testing.assert_allclose(resumed.weights[:, USED[:-1]], full.weights[:, USED[:-1]])
 
 
-def test_rfe_finds_the_used_columns():
-    fitted = km.fit(km.RFE(km.LinearSVM(), keep=len(USED)), km.dataset(vast(X), target=Y > 0))
+@pytest.mark.parametrize("spec", [km.LinearSVM(), km.RidgeClassifier()], ids=repr)
+def test_rfe_finds_the_used_columns(spec):
+    fitted = km.fit(km.RFE(spec, keep=len(USED)), km.dataset(vast(X), target=Y > 0))
     np.testing.assert_array_equal(fitted(vast(X)).to_numpy(), X)
 
 

@@ -1,5 +1,4 @@
 from . import composed as composed
-from . import eigen as eigen
 from . import features as features
 from . import kernel as kernel
 from . import linalg as linalg
@@ -14,7 +13,6 @@ from . import svm as svm
 __all__ = [
     "__version__",
     "composed",
-    "eigen",
     "features",
     "kernel",
     "linalg",

@@ -5,7 +5,7 @@ from kernml._core.storage import Matrix
 from kernml.run import Run
 from kernml.values import Floats
 
-__all__ = ["Cholesky", "Symmetric", "far_origin", "product", "shifted"]
+__all__ = ["Cholesky", "Symmetric", "decompose", "far_origin", "product", "reflect", "shifted"]
 
 def far_origin(matrix: Matrix, weights: Floats | None, run: Run) -> Floats | None:
     """A value of each column that lies far from zero, and zero for the others. None if none is
@@ -15,7 +15,13 @@ def shifted(matrix: Matrix, origin: Floats, run: Run) -> Matrix:
     """The rows less `origin`. Sparse rows stay sparse."""
 
 def product(left: Matrix | Floats, right: Floats, run: Run, *, transposed: bool = False) -> Floats:
-    """`left @ right`, or `left.T @ right`, for two dimensions each."""
+    """`left @ right`, or `left.T @ right`, for contiguous arrays of two dimensions."""
+
+def decompose(matrix: Floats, rows: Floats, run: Run) -> Floats:
+    """The eigenvalues. `matrix` becomes reflections, and the zeros in `rows` a row for each."""
+
+def reflect(reflections: Floats, rows: Floats, run: Run) -> None:
+    """Turns some of those rows into eigenvectors."""
 
 @final
 class Symmetric:
@@ -30,7 +36,7 @@ class Symmetric:
     ) -> Symmetric | None:
         """XᵀWX. None if it is `optional` and the time ran out."""
     def diagonal(self) -> Floats: ...
-    def to_dense(self) -> Floats: ...
+    def to_dense(self, run: Run) -> Floats: ...
     def times(self, vector: Floats, run: Run) -> Floats: ...
     def subtract_outer(self, a: Floats, b: Floats, run: Run) -> None:
         """Subtracts abᵀ + baᵀ."""

@@ -256,10 +256,8 @@ def in_kernel_space(
     noise, quiet = max(noise, stored_noise, 4 * rounded * trace), _wrap_up(pairs, quiet)
     count = count_for(components, pairs.values, trace, noise)
     variances, directions = _first(pairs, (size, count), noise, along, quiet)
-    center, explained = (
-        product(means, directions, quiet),
-        variances / (max(trace, variances.sum()) or 1),
-    )
+    center = product(means, directions, quiet)
+    explained = variances / (max(trace, variances.sum()) or 1)
     return Axes(directions, center, np.sqrt(variances), explained, pairs.convergence)
 
 

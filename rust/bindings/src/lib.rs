@@ -4,7 +4,6 @@
 
 mod composed;
 mod convert;
-mod eigen;
 mod features;
 mod job;
 mod kernel;
@@ -28,9 +27,8 @@ fn _core(core: &Bound<'_, PyModule>) -> PyResult<()> {
     core.add("simd_level", kernml_core::simd::level().name())?;
     core.add_function(wrap_pyfunction!(job::require_memory, core)?)?;
     core.add_function(wrap_pyfunction!(job::set_memory_ceiling, core)?)?;
-    let submodules: [(&str, Register); 12] = [
+    let submodules: [(&str, Register); 11] = [
         ("composed", composed::register),
-        ("eigen", eigen::register),
         ("features", features::register),
         ("kernel", kernel::register),
         ("linear", linear::register),

@@ -4,14 +4,16 @@ use crate::convert::{Array1, Array2, Strided, copied, zeros};
 use crate::job::execute;
 use crate::kernel::Source;
 use crate::storage::Matrix;
-use kernml_core::linalg::{self, Dense, Gram, Regularisation};
-use kernml_core::{Context, Result};
+use kernml_core::linalg::{self, Dense, Gram, Regularisation, eigen};
+use kernml_core::{Context, Result, kernel};
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2};
+use numpy::{PyArray1, PyArray2, PyReadwriteArray2};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
 type Table<'py> = Bound<'py, PyArray2<f64>>;
+type Scratch<'py> = PyReadwriteArray2<'py, f64>;
 type Run<'py> = Bound<'py, PyAny>;
 
 /// A pivot that has shrunk to this share of its diagonal entry is mostly rounding error.
@@ -30,13 +32,13 @@ fn written<'py>(
     Ok(table)
 }
 
-/// An array's values where they lie, if that is row by row or column by column.
-fn borrowed<'a>(array: &'a Strided<f64>, copy: &'a mut Option<Vec<f64>>) -> Dense<'a> {
+/// An array's values where they lie, which must be row by row or column by column.
+fn borrowed<'a>(array: &'a Strided<f64>) -> PyResult<Dense<'a>> {
     let (view, (rows, width)) = (array.as_array(), array.as_array().dim());
     match (view.to_slice(), view.reversed_axes().to_slice()) {
-        (Some(values), _) => Dense::new(values, rows, width),
-        (_, Some(values)) => Dense::new(values, width, rows).transposed_if(true),
-        _ => Dense::new(copy.insert(view.iter().copied().collect()), rows, width),
+        (Some(values), _) => Ok(Dense::new(values, rows, width)),
+        (_, Some(values)) => Ok(Dense::new(values, width, rows).transposed_if(true)),
+        _ => Err(PyValueError::new_err("expected a contiguous array")),
     }
 }
 
@@ -56,8 +58,8 @@ fn product<'py>(
             linalg::product(matrix, transposed, right, out, context)
         });
     }
-    let (left, right, [a, b]) = (left.extract()?, right.extract()?, &mut [None, None]);
-    let (left, right) = (borrowed(&left, a).transposed_if(transposed), borrowed(&right, b));
+    let (left, right) = (left.extract()?, right.extract()?);
+    let (left, right) = (borrowed(&left)?.transposed_if(transposed), borrowed(&right)?);
     written((left.shape().0, right.shape().1), run, |out, context| {
         linalg::dense_product(left, right, out, context)
     })
@@ -80,6 +82,18 @@ fn shifted(matrix: &Matrix, origin: Array1<f64>, run: &Run) -> PyResult<Matrix> 
     execute(run, |context| linalg::shifted(&matrix.0, &origin, context)).map(Matrix)
 }
 
+#[pyfunction]
+fn decompose<'py>(mut matrix: Scratch, mut rows: Scratch, run: &Run<'py>) -> PyResult<Vector<'py>> {
+    let (matrix, rows) = (matrix.as_slice_mut()?, rows.as_slice_mut()?);
+    Ok(execute(run, |context| eigen::decompose(matrix, rows, context))?.into_pyarray(run.py()))
+}
+
+#[pyfunction]
+fn reflect(reflections: Scratch, mut rows: Scratch, run: &Run) -> PyResult<()> {
+    let (reflections, rows) = (reflections.as_slice()?, rows.as_slice_mut()?);
+    execute(run, |context| eigen::reflect(reflections, rows, context))
+}
+
 #[pyclass(module = "kernml._core.linalg")]
 struct Symmetric(linalg::Symmetric);
 
@@ -88,8 +102,7 @@ impl Symmetric {
     #[staticmethod]
     fn of_source(source: &Source, scale: Array1<f64>, run: &Run) -> PyResult<Option<Self>> {
         let scale = copied(&scale);
-        let gather = linalg::Symmetric::of_source;
-        Ok(execute(run, |context| gather(&*source.0, &scale, context))?.map(Self))
+        Ok(execute(run, |context| kernel::symmetric(&*source.0, &scale, context))?.map(Self))
     }
 
     #[staticmethod]
@@ -109,13 +122,12 @@ impl Symmetric {
         self.0.diagonal().into_pyarray(py)
     }
 
-    fn to_dense<'py>(&self, py: Python<'py>) -> PyResult<Table<'py>> {
-        let (size, dense) = (self.0.size(), zeros(py, (self.0.size(), self.0.size()))?);
-        for (row, out) in dense.readwrite().as_slice_mut()?.chunks_mut(size.max(1)).enumerate() {
-            py.check_signals()?;
-            self.0.write_row(row, out);
-        }
-        Ok(dense)
+    fn to_dense<'py>(&self, run: &Run<'py>) -> PyResult<Table<'py>> {
+        let size = self.0.size();
+        written((size, size), run, |out, context| {
+            let (mut rows, mut pace) = (out.chunks_mut(size.max(1)).enumerate(), context.pace());
+            rows.try_for_each(|(row, out)| pace.count(size).map(|()| self.0.write_row(row, out)))
+        })
     }
 
     fn times<'py>(&self, vector: Array1<f64>, run: &Run<'py>) -> PyResult<Vector<'py>> {
@@ -173,6 +185,8 @@ impl Cholesky {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Symmetric>()?;
     module.add_class::<Cholesky>()?;
+    module.add_function(wrap_pyfunction!(decompose, module)?)?;
+    module.add_function(wrap_pyfunction!(reflect, module)?)?;
     module.add_function(wrap_pyfunction!(far_origin, module)?)?;
     module.add_function(wrap_pyfunction!(shifted, module)?)?;
     module.add_function(wrap_pyfunction!(product, module)?)

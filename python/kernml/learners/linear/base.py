@@ -19,7 +19,7 @@ from kernml.data.labels import Classes
 from kernml.data.packing import without_unused_columns
 from kernml.data.rows import without_zero_weights
 from kernml.data.vectors import Vectors
-from kernml.learners.linear.inputs import Inputs, design_of, inputs_of
+from kernml.learners.linear.inputs import Inputs, Streamed, inputs_of
 from kernml.learners.linear.model import LinearModel
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, Outcome, S, fold_by_fold
@@ -45,6 +45,7 @@ class Problem:
     weights: Floats
     targets: NDArray[Any]
     """Values to regress on, classes, or problems by rows of whether each row is positive."""
+    outputs: int
     classes: Classes | None = None
     unit: float = 1.0
     """Of a regression's target."""
@@ -55,17 +56,11 @@ class Problem:
     ) -> Self:
         rows, weights, kept = without_zero_weights(rows, weights)
         targets = targets if len(kept) == targets.shape[-1] else targets[..., kept]
-        if isinstance(rows, Vectors):
-            rows = without_unused_columns(rows, _outputs(targets, classes))
-        return cls(rows, design_of(rows, run.part(0, 0)), weights, targets, classes)
-
-    @property
-    def outputs(self) -> int:
-        return _outputs(self.targets, self.classes)
-
-
-def _outputs(targets: NDArray[Any], classes: Classes | None) -> int:
-    return len(targets) if targets.ndim == 2 else 1 if classes is None else len(classes)
+        outputs = len(targets) if targets.ndim == 2 else 1 if classes is None else len(classes)
+        if isinstance(rows, Streamed):
+            return cls(rows, rows.design(run.part(0, 0)), weights, targets, outputs, classes)
+        rows = without_unused_columns(rows, outputs)
+        return cls(rows, Design(rows.matrix), weights, targets, outputs, classes)
 
 
 def likely_cause(classes: Classes | None) -> str:
@@ -187,35 +182,20 @@ class LinearLearner(Learner[M, S]):
     ) -> Sequence[Outcome | Exception]:
         """On each fold, walks C upward, each fit starting from the one before."""
         order = sorted(range(len(learners)), key=lambda at: learners[at]._cost_and_epsilon(1.0))
+        rising = [learners[at] for at in order]
 
         def fit_all(train: Dataset, test: Dataset, run: Run) -> Iterator[tuple[Any, Outputs]]:
-            path = _Path(train)
-            for place, number in enumerate(order):
-                step = run.step(place, len(order))
-                model = path.fit(learners[number], place + 1 < len(order), step.part(0, 0.9))
+            rows, start = inputs_of(train.rows, cls.__name__), None
+            problem = rising[0]._problem(train, rows, run.part(0, 0))
+            costs = [learner._cost_and_epsilon(problem.unit)[0] for learner in rising]
+            for place, learner in enumerate(rising):
+                step, goes_on = run.step(place, len(rising)), place + 1 < len(rising)
+                solution = learner._solve(problem, start, goes_on, step.part(0, 0.9))
+                model = learner._model(problem, solution, step.part(0, 0.9))
                 yield model, model.outputs(test, step.part(0.9, 1))
+                if goes_on:
+                    growth = min(costs[place + 1] / costs[place], 1e100)
+                    start = replace(solution, duals=solution.duals * growth)
 
         outcomes = fold_by_fold(fit_all, data, splits, run, keep_models)
         return [outcomes[place] for place in np.argsort(order)]
-
-
-class _Path:
-    """Fits of one family on the same rows."""
-
-    def __init__(self, data: Dataset) -> None:
-        self._data = data
-        self._problem: Problem | None = None
-        self._last: tuple[float, Solution] | None = None
-
-    def fit(self, learner: LinearLearner[Any, Any], goes_on: bool, run: Run) -> LinearModel[Any]:
-        if self._problem is None:
-            rows = inputs_of(self._data.rows, learner._name)
-            self._problem = learner._problem(self._data, rows, run)
-        start, (C, _) = None, learner._cost_and_epsilon(self._problem.unit)
-        if self._last is not None:
-            last_cost, last = self._last
-            start = replace(last, duals=last.duals * min(C / last_cost, 1e100))
-        solution = learner._solve(self._problem, start, goes_on, run)
-        self._last = C, solution
-        model: LinearModel[Any] = learner._model(self._problem, solution, run)
-        return model

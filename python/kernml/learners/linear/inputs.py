@@ -27,10 +27,6 @@ def inputs_of(rows: Rows, who: str) -> Inputs:
     return rows if isinstance(rows, Streamed) else numeric(rows, who)
 
 
-def design_of(rows: Inputs, run: Run) -> Design:
-    return rows.design(run) if isinstance(rows, Streamed) else Design(rows.matrix)
-
-
 def aligned_design(features: Features, rows: Rows, who: str, run: Run) -> Design:
     """New rows in the columns of `features`."""
     if isinstance(rows, Streamed) and rows.features == features:

@@ -86,7 +86,7 @@ class LinearClassifier(WeighsClasses, LinearLearner[M, ClassScores]):
         solved = self._solve(problem, None, False, run)
         return tuple(
             self._model(
-                replace(problem, targets=targets[None]),
+                replace(problem, targets=targets[None], outputs=1),
                 replace(solved, parameters=parameters[None], fits=(fit,)),
                 run,
             )

@@ -86,7 +86,7 @@ class _Path:
             return
         with until_cutoff(run):
             if (matrix := system.gather(run)) is not None:
-                self._record(alpha, _by_eigenvectors(matrix.to_dense(), alpha, system, run))
+                self._record(alpha, _by_eigenvectors(matrix.to_dense(run), alpha, system, run))
 
     def around_one_factor(self, alphas: list[float], count: int) -> None:
         """Iterates with the inverse at a middle alpha, while that is cheaper than factoring."""

@@ -15,6 +15,7 @@ from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
+from kernml.data.packing import without_unused_columns
 from kernml.data.precomputed import Precomputed
 from kernml.data.rows import without_zero_weights
 from kernml.data.vectors import Vectors
@@ -68,6 +69,7 @@ class _Problem:
         values = values / self.size - self.means
         self.system: System
         if isinstance(self.kernel, Linear) and isinstance(self.rows, Vectors):
+            self.rows = without_unused_columns(self.rows, values.shape[1])
             design, width = Design.of(self.rows.matrix, weights, run), self.rows.matrix.width
             form = Primal if width <= len(weights) and fits_in_memory(width, run) else LinearDual
             self.system = form(design, weights, values, run)
@@ -102,26 +104,20 @@ class _Problem:
 
     def models(self, solutions: Sequence[Solved], run: Run, detach: bool) -> list[RidgeModel[Any]]:
         linear = isinstance(self.system, Primal | LinearDual)
-        expansions = [self.expansion([solved], run) for solved in solutions]
-        if detach and not linear:
-            rows = self.rows.detached(run.without_cutoff())
-            expansions = [replace(expansion, rows=rows) for expansion in expansions]
-        return [
-            RidgeModel(
-                expansion=expansion,
+        own = self.rows.detached(run.without_cutoff()) if detach and not linear else None
+
+        def model(solved: Solved) -> RidgeModel[Any]:
+            expansion = self.expansion([solved], run)
+            objective = solved.convergence.objective * self.weight_unit * self.size * self.size
+            return RidgeModel(
+                expansion=expansion if own is None else replace(expansion, rows=own),
                 training_rows=None if linear else self.kept,
                 classes=self.targets.classes,
                 multi_label=self.targets.multi_label,
-                ended=replace(
-                    solved.convergence,
-                    objective=solved.convergence.objective
-                    * self.weight_unit
-                    * self.size
-                    * self.size,
-                ),
+                ended=replace(solved.convergence, objective=objective),
             )
-            for expansion, solved in zip(expansions, solutions, strict=True)
-        ]
+
+        return [model(solved) for solved in solutions]
 
 
 class _Ridge(Learner[RidgeModel[S], S], Generic[S]):

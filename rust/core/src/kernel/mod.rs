@@ -8,6 +8,7 @@ mod source;
 mod stored;
 pub mod strings;
 mod sums;
+mod symmetric;
 #[cfg(test)]
 pub(crate) mod tests;
 mod vectors;
@@ -19,4 +20,5 @@ use source::in_either_precision;
 pub use source::{Bounds, Columns, PANEL, Precision, Prepared, Profile, Source, stride};
 pub use stored::Stored;
 pub use sums::{Term, add_rows, add_weighted};
+pub use symmetric::symmetric;
 pub use vectors::{Measure, between_vectors};

@@ -6,7 +6,6 @@
 
 mod cholesky;
 pub mod eigen;
-mod gather;
 mod gram;
 mod moments;
 mod origin;
@@ -25,6 +24,7 @@ pub use origin::{FAR, FarColumn, far_columns, origin_of, shifted};
 pub use products::{Dense, dense_product, product, transposed};
 pub use rows::{accumulate, add_multiple, add_row, four_dots, inner, multiply, row_dot};
 pub use symmetric::Symmetric;
+pub use tiles::{SIDE, pieces};
 
 /// Work of fewer nanoseconds is finished even after the deadline.
 const BRIEF: f64 = 1e6;

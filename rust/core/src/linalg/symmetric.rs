@@ -67,7 +67,8 @@ impl Symmetric {
         &self.values.as_chunks().0[panel_start(panel)..panel_start(panel + 1)]
     }
 
-    pub(super) fn panels_mut(&mut self) -> Vec<&mut [Slice]> {
+    /// Each panel has [`SIDE`] rows, and a slice for each column up to the end of its diagonal block.
+    pub fn panels_mut(&mut self) -> Vec<&mut [Slice]> {
         let count = self.panel_count();
         let mut rest = self.values.as_chunks_mut().0;
         (1..=count).filter_map(|number| rest.split_off_mut(..number * SIDE)).collect()

@@ -96,7 +96,7 @@ impl<'a, const N: usize> State<'a, N> {
         context: Context,
     ) -> Result<Self> {
         let (first, _) = problems[0];
-        let (space, terms, origin) = (first.space, &first.terms, first.origin());
+        let (space, terms, origin) = (first.space, &first.terms, first.origin(context)?);
         let unit = if terms.loss == Loss::Absolute { first.score_unit(&origin) } else { 1.0 };
         let reach = match space.intercept {
             // Large enough that the duals can move the intercept, and no larger: it slows the rows.
@@ -152,11 +152,12 @@ impl<'a, const N: usize> State<'a, N> {
         let is_free = space.intercept == Intercept::Free;
         let unbalanced = if is_free { start.weights[last] * sums[last] } else { 0.0 };
         let value = |scale: f64| {
-            problem.terms.dual_value(duals, scale) - scale * (unbalanced + 0.5 * scale * squares)
+            let rows = problem.terms.dual_value(duals, scale, context);
+            rows.map(|rows| rows - scale * (unbalanced + 0.5 * scale * squares))
         };
-        let (mut scale, mut best) = (1.0, value(1.0));
+        let (mut scale, mut best) = (1.0, value(1.0)?);
         while scale > 1e-3 {
-            let lower = value(0.6 * scale);
+            let lower = value(0.6 * scale)?;
             if lower <= best {
                 break;
             }

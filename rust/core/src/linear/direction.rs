@@ -249,9 +249,8 @@ impl Preconditioner {
 impl Hessian<'_> {
     fn times(&self, vector: &[f64], scores: &mut [f64], context: Context) -> Result<Vec<f64>> {
         let (space, terms) = (self.problem.space, &self.problem.terms);
-        let bend = |first: usize, changes: &mut [f64]| match terms.outputs {
-            1 => changes.iter_mut().zip(&self.curvature[first..]).for_each(|(x, bend)| *x *= bend),
-            _ => terms.softmax_hessian_times(first, &self.point.duals, changes),
+        let bend = |first: usize, changes: &mut [f64]| {
+            terms.hessian_times(first, self.curvature, &self.point.duals, changes);
         };
         let mut product =
             space.weighted_pass(self.rows, terms.outputs, Some(vector), scores, &bend, context)?;

@@ -114,7 +114,7 @@ fn tighten(
             Stop::Converged => Stop::Precision,
             stop => stop,
         };
-        let objective = problem.terms.dual_value(&solution.duals, 1.0)
+        let objective = problem.terms.dual_value(&solution.duals, 1.0, context)?
             - 0.5 * inner(&weights, &space.ridged(&weights));
 
         let convergence = Convergence { stop, gap: violation, iterations, objective };

@@ -9,7 +9,7 @@ use super::{intercept, lasso, newton};
 use crate::linalg::Cholesky;
 use crate::memory::require;
 use crate::storage::Matrix;
-use crate::{Context, Convergence, Error, Result, Stop, ensure};
+use crate::{Context, Convergence, Result, Stop, ensure};
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -150,7 +150,7 @@ pub fn fit(
         let problem = |at| (Problem::new(space, targets.terms(at, costs, settings)), start_of(at));
         let mut problems: Vec<_> = members.map(problem).collect();
         if number > 0 && start.weights.is_empty() && context.out_of_time() {
-            return Ok(problems.iter().map(|(problem, _)| unsolved(problem, settings)).collect());
+            return problems.iter().map(|lane| unsolved(&lane.0, settings, context)).collect();
         }
         let mut solutions = solve_group(&mut problems, wide, settings.tolerance, context)?;
         for ((problem, _), solution) in problems.iter().zip(&mut solutions) {
@@ -172,11 +172,12 @@ pub fn fit(
 }
 
 /// The origin, for a problem that the time did not reach. It takes no pass over the features.
-fn unsolved(problem: &Problem, settings: Settings) -> Solution {
-    let Point { weights, duals, totals, .. } = problem.origin();
+fn unsolved(problem: &Problem, settings: Settings, context: Context) -> Result<Solution> {
+    let Point { weights, duals, totals, .. } = problem.origin(context)?;
+    let duals = if settings.keeps_duals { duals } else { Vec::new() };
     let convergence =
         Convergence { stop: Stop::TimeLimit, gap: 1.0, iterations: 0, objective: totals.loss };
-    Solution { weights, duals: if settings.keeps_duals { duals } else { Vec::new() }, convergence }
+    Ok(Solution { weights, duals, convergence })
 }
 
 /// The stored rows, if they have too many features for Newton's method to be the first choice.
@@ -229,26 +230,10 @@ fn solve(
     tolerance: Tolerance,
     context: Context,
 ) -> Result<Solution> {
-    let done = |point: Point, convergence| Solution {
-        weights: point.weights,
-        duals: point.duals,
-        convergence,
-    };
-    if problem.space.penalty != Penalty::L1 {
-        let mut point = newton::first_point(problem, start, context)?;
-        let convergence = newton::minimise(problem, &mut point, tolerance, context)?;
-        return Ok(done(point, convergence));
+    if problem.space.penalty == Penalty::L1 {
+        return lasso::solve(problem, start.weights, tolerance, context);
     }
-    let matrix = problem.space.design.matrix().ok_or_else(|| {
-        Error::Value("the L1 penalty needs the features in memory; raise memory_mb".into())
-    })?;
-    let mut point = problem.origin();
-    if !start.weights.is_empty() {
-        let warm = problem.point_at(start.weights.to_vec(), context.part(0.0))?;
-        if warm.totals.loss < point.totals.loss {
-            point = warm;
-        }
-    }
-    let convergence = lasso::minimise(problem, matrix, &mut point, tolerance, context)?;
-    Ok(done(point, convergence))
+    let mut point = newton::first_point(problem, start, context)?;
+    let convergence = newton::minimise(problem, &mut point, tolerance, context)?;
+    Ok(Solution { weights: point.weights, duals: point.duals, convergence })
 }

@@ -3,8 +3,8 @@
 //! A row's *dual* is the slope of its loss in the residual; at the optimum of an L2 problem the
 //! weights are the rows' sum with the duals as factors.
 
-use crate::dispatch;
 use crate::simd::{Lanes, Simd, exp, load_padded, store_clipped};
+use crate::{Context, Result, dispatch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Loss {
@@ -176,64 +176,30 @@ impl Terms {
     }
 
     /// Writes each row's dual and its loss's second derivative.
-    pub fn evaluate(&self, line: Line, duals: &mut [f64], curvature: &mut [f64]) -> Totals {
-        match self.outputs {
-            1 => evaluate_rows(self, line, duals, curvature),
-            _ => evaluate_classes(self, line, duals, curvature),
-        }
-    }
-
-    #[inline(always)]
-    fn evaluate_softmax<S: Simd>(
+    pub fn evaluate(
         &self,
         line: Line,
         duals: &mut [f64],
         curvature: &mut [f64],
-    ) -> Totals {
-        let (classes, mut totals) = (self.outputs, Totals::default());
-        let inputs = line.residuals.chunks(classes).zip(line.step.chunks(classes));
-        let outputs = duals.chunks_mut(classes).zip(curvature.chunks_mut(classes));
-        for (row, ((residuals, step), (duals, curvature))) in inputs.zip(outputs).enumerate() {
-            let (class, cost) = (self.target[row] as usize, self.upper[row]);
-            let (step, curvature) = (&step[..duals.len()], &mut curvature[..duals.len()]);
-            let mut top = f64::NEG_INFINITY;
-            for ((score, step), residual) in duals.iter_mut().zip(step).zip(residuals) {
-                *score = line.length * step - residual;
-                top = if *score > top { *score } else { top };
-            }
-            let lead = top - duals[class];
-            let mut vectors = duals.chunks_exact_mut(S::F64::LANES);
-            for scores in &mut vectors {
-                exp((S::F64::load(scores) - S::F64::of(top)).max(S::F64::of(-600.0))).store(scores);
-            }
-            vectors.into_remainder().iter_mut().for_each(|it| *it = (*it - top).max(-600.0).exp());
-            // Summing the other classes apart keeps the digits of a tiny loss.
-            let others: f64 = duals[..class].iter().chain(&duals[class + 1..]).sum();
-            let total = duals[class] + others;
-            totals.loss += cost * if lead > 0.0 { lead + total.ln() } else { others.ln_1p() };
-            let (mut mean, mut square) = (0.0, 0.0);
-            for k in 0..classes {
-                let (share, change) = (duals[k] / total, step[k] - step[class]);
-                let rest = if k == class { others / total } else { 1.0 - share };
-                duals[k] = cost * if k == class { rest } else { -share };
-                curvature[k] = cost * share * rest;
-                mean += share * change;
-                square += share * change * change;
-            }
-            totals.fall -= cost * mean;
-            totals.bend += cost * (square - mean * mean);
+        context: Context,
+    ) -> Result<Totals> {
+        match self.outputs {
+            1 => Ok(evaluate_rows(self, line, duals, curvature)),
+            _ => evaluate_softmax(self, line, duals, curvature, context),
         }
-        totals
     }
 
-    /// A multinomial row's probability of class `k`, from its dual for that class.
-    #[inline(always)]
-    pub fn share(&self, row: usize, k: usize, dual: f64) -> f64 {
-        f64::from(k == self.target[row] as usize) - dual / self.upper[row]
-    }
-
-    /// Multiplies changes of multinomial scores, from row `first` on, by their rows' Hessians.
-    pub fn softmax_hessian_times(&self, first: usize, duals: &[f64], changes: &mut [f64]) {
+    /// Multiplies changes of scores, from row `first` on, by their rows' Hessians.
+    pub fn hessian_times(
+        &self,
+        first: usize,
+        curvature: &[f64],
+        duals: &[f64],
+        changes: &mut [f64],
+    ) {
+        if self.outputs == 1 {
+            return changes.iter_mut().zip(&curvature[first..]).for_each(|(x, bend)| *x *= bend);
+        }
         let duals = duals[first * self.outputs..].chunks(self.outputs);
         for (row, (changes, duals)) in (first..).zip(changes.chunks_mut(self.outputs).zip(duals)) {
             let (class, cost) = (self.target[row] as usize, self.upper[row]);
@@ -248,15 +214,19 @@ impl Terms {
     }
 
     /// The rows' part of the dual objective at `scale` times the duals.
-    pub fn dual_value(&self, duals: &[f64], scale: f64) -> f64 {
+    pub fn dual_value(&self, duals: &[f64], scale: f64, context: Context) -> Result<f64> {
+        let mut pace = context.pace();
         let value = |(row, duals): (usize, &[f64])| {
+            pace.count(duals.len())?;
             let term = self.term(row);
             if let [dual] = duals {
                 let dual = scale * dual;
-                return dual * term.target - term.conjugate(self.loss, self.epsilon, dual);
+                return Ok(dual * term.target - term.conjugate(self.loss, self.epsilon, dual));
             }
-            let shares = duals.iter().enumerate().map(|(k, dual)| self.share(row, k, scale * dual));
-            term.upper * shares.map(entropy).sum::<f64>()
+            let share = |(k, dual): (usize, &f64)| {
+                f64::from(k == term.target as usize) - scale * dual / term.upper
+            };
+            Ok(term.upper * duals.iter().enumerate().map(share).map(entropy).sum::<f64>())
         };
         duals.chunks(self.outputs).enumerate().map(value).sum()
     }
@@ -364,10 +334,45 @@ fn evaluate_as<S: Simd>(
 }
 
 dispatch! {
-    fn evaluate_classes<S>(
-        terms: &Terms, line: Line, duals: &mut [f64], curvature: &mut [f64],
-    ) -> Totals {
-        terms.evaluate_softmax::<S>(line, duals, curvature)
+    fn evaluate_softmax<S>(
+        terms: &Terms, line: Line, duals: &mut [f64], curvature: &mut [f64], context: Context,
+    ) -> Result<Totals> {
+        let (classes, mut totals) = (terms.outputs, Totals::default());
+        let mut pace = context.pace();
+        let inputs = line.residuals.chunks(classes).zip(line.step.chunks(classes));
+        let outputs = duals.chunks_mut(classes).zip(curvature.chunks_mut(classes));
+        for (row, ((residuals, step), (duals, curvature))) in inputs.zip(outputs).enumerate() {
+            pace.count(classes)?;
+            let (class, cost) = (terms.target[row] as usize, terms.upper[row]);
+            let (step, curvature) = (&step[..duals.len()], &mut curvature[..duals.len()]);
+            let mut top = f64::NEG_INFINITY;
+            for ((score, step), residual) in duals.iter_mut().zip(step).zip(residuals) {
+                *score = line.length * step - residual;
+                top = if *score > top { *score } else { top };
+            }
+            let lead = top - duals[class];
+            let mut vectors = duals.chunks_exact_mut(S::F64::LANES);
+            for scores in &mut vectors {
+                exp((S::F64::load(scores) - S::F64::of(top)).max(S::F64::of(-600.0))).store(scores);
+            }
+            vectors.into_remainder().iter_mut().for_each(|it| *it = (*it - top).max(-600.0).exp());
+            // Summing the other classes apart keeps the digits of a tiny loss.
+            let others: f64 = duals[..class].iter().chain(&duals[class + 1..]).sum();
+            let total = duals[class] + others;
+            totals.loss += cost * if lead > 0.0 { lead + total.ln() } else { others.ln_1p() };
+            let (mut mean, mut square) = (0.0, 0.0);
+            for k in 0..classes {
+                let (share, change) = (duals[k] / total, step[k] - step[class]);
+                let rest = if k == class { others / total } else { 1.0 - share };
+                duals[k] = cost * if k == class { rest } else { -share };
+                curvature[k] = cost * share * rest;
+                mean += share * change;
+                square += share * change * change;
+            }
+            totals.fall -= cost * mean;
+            totals.bend += cost * (square - mean * mean);
+        }
+        Ok(totals)
     }
 }
 
@@ -402,5 +407,33 @@ mod tests {
             }
             assert_eq!(term.gap(Loss::Absolute, epsilon, 1e30, upper), 0.0);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::Limits;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    #[test]
+    fn passes_over_many_classes_have_checkpoints_within_them() {
+        let (rows, classes, checks) = (1000, 1000, AtomicUsize::new(0));
+        let term = |row: usize| Term { target: row as f64, lower: 0.0, upper: 1.0 };
+        let terms = Terms::new(Loss::Logistic, 0.0, classes, (0..rows).map(term));
+        let (zeros, mut duals, mut curvature) = (terms.origin(), terms.origin(), terms.origin());
+        let watcher = |_| {
+            checks.fetch_add(1, Relaxed);
+            Ok(())
+        };
+        Limits::default().run(&watcher, |context| {
+            let line = Line { residuals: &zeros, step: &zeros, length: 0.0 };
+            let loss = terms.evaluate(line, &mut duals, &mut curvature, context).unwrap().loss;
+            assert!(checks.swap(0, Relaxed) > 10);
+            let dual = terms.dual_value(&duals, 1.0, context).unwrap();
+            assert!(checks.load(Relaxed) > 10);
+            let expected = rows as f64 * (classes as f64).ln();
+            assert!((loss - expected).abs() < 1e-6 && (dual - expected).abs() < 1e-6);
+        });
     }
 }

@@ -29,13 +29,13 @@ const NARROWING: f64 = 3.0;
 /// Where the solver starts: the origin, moved along `start` or a coarse solution as far as pays.
 pub fn first_point(problem: &mut Problem, start: Start, context: Context) -> Result<Point> {
     let context = context.part(0.0);
-    let mut point = problem.origin();
+    let mut point = problem.origin(context)?;
     let is_absolute = problem.terms.loss == Loss::Absolute;
     if is_absolute {
         // A band that is too stiff at first would make Newton's equations needlessly singular.
         let stiffest = 1e-6 * mean_cost(problem) * problem.space.radius.powi(2);
         problem.terms.band = problem.score_unit(&point).max(stiffest).max(f64::MIN_POSITIVE.sqrt());
-        problem.refresh(&mut point);
+        problem.refresh(&mut point, context)?;
     }
     let mut direction = match start {
         Start { weights: weights @ [_, ..], duals: duals @ [_, ..] } if is_absolute => {
@@ -122,12 +122,12 @@ pub fn minimise(
     while share < 1.0 && !context.out_of_time() {
         let mut soft = problem.take(&(0..problem.rows.len() as u32).collect::<Vec<_>>());
         soft.terms.lower.iter_mut().chain(&mut soft.terms.upper).for_each(|cost| *cost *= share);
-        soft.refresh(point);
+        soft.refresh(point, context)?;
         let rough = Tolerance { objective: 1e-6, scores: f64::INFINITY };
         steps += iterate(&mut soft, point, rough, FEW_STEPS, context)?.iterations;
         share *= 10.0;
     }
-    problem.refresh(point);
+    problem.refresh(point, context)?;
     let last = iterate(problem, point, tolerance, MOST_STEPS, context)?;
     Ok(Convergence { iterations: steps + last.iterations, ..last })
 }
@@ -215,7 +215,7 @@ fn iterate(
                 idle = 0;
             }
             last_strain = point.totals.strain;
-            problem.refresh(point);
+            problem.refresh(point, context)?;
             descent = problem.descent(point, context)?;
         }
         let accuracy = match loss {
@@ -329,7 +329,7 @@ impl Solver {
     ) -> Result<(Direction, f64)> {
         let mut part = problem.take(near);
         let residuals = near.iter().map(|&row| point.residuals[row as usize]).collect();
-        let mut moving = part.point(point.weights.clone(), residuals);
+        let mut moving = part.point(point.weights.clone(), residuals, context)?;
         let mut descent = descent.to_vec();
         let own = part.descent(&moving, context)?;
         part.set_aside = descent.iter().zip(own).map(|(all, own)| all - own).collect();

@@ -172,17 +172,17 @@ impl<'a> Problem<'a> {
         Self { rows, terms: self.terms.take(positions), set_aside: Vec::new(), ..*self }
     }
 
-    pub fn point(&self, weights: Vec<f64>, residuals: Vec<f64>) -> Point {
+    pub fn point(&self, weights: Vec<f64>, residuals: Vec<f64>, context: Context) -> Result<Point> {
         let (duals, curvature) = (vec![0.0; residuals.len()], vec![0.0; residuals.len()]);
         let mut point = Point { weights, residuals, duals, curvature, totals: Totals::default() };
-        self.refresh(&mut point);
-        point
+        self.refresh(&mut point, context)?;
+        Ok(point)
     }
 
     pub fn point_at(&self, weights: Vec<f64>, context: Context) -> Result<Point> {
         let mut residuals = self.terms.origin();
         add_multiple(&mut residuals, -1.0, &self.space.scores(&self.rows, &weights, context)?);
-        Ok(self.point(weights, residuals))
+        self.point(weights, residuals, context)
     }
 
     /// The size of a typical residual.
@@ -191,7 +191,7 @@ impl<'a> Problem<'a> {
     }
 
     /// Zero weights. A free intercept starts amid the targets of a regression.
-    pub fn origin(&self) -> Point {
+    pub fn origin(&self, context: Context) -> Result<Point> {
         let (terms, size) = (&self.terms, self.space.size());
         let (mut weights, mut residuals) = (vec![0.0; size * terms.outputs], terms.origin());
         if self.space.intercept == Intercept::Free && terms.is_regression() {
@@ -204,13 +204,15 @@ impl<'a> Problem<'a> {
             };
             residuals.iter_mut().for_each(|residual| *residual -= weights[size - 1]);
         }
-        self.point(weights, residuals)
+        self.point(weights, residuals, context)
     }
 
     /// Brings a point's duals, curvature and totals up to date with its residuals.
-    pub fn refresh(&self, point: &mut Point) {
+    pub fn refresh(&self, point: &mut Point, context: Context) -> Result<()> {
         let line = Line { residuals: &point.residuals, step: &point.residuals, length: 0.0 };
-        point.totals = self.terms.evaluate(line, &mut point.duals, &mut point.curvature);
+        point.totals =
+            self.terms.evaluate(line, &mut point.duals, &mut point.curvature, context)?;
+        Ok(())
     }
 
     /// The loss and the quadratic penalty.
@@ -265,7 +267,8 @@ impl<'a> Problem<'a> {
         for attempt in 0.. {
             pace.count(step.len())?;
             let line = Line { residuals: &point.residuals, step, length };
-            point.totals = self.terms.evaluate(line, &mut point.duals, &mut point.curvature);
+            point.totals =
+                self.terms.evaluate(line, &mut point.duals, &mut point.curvature, context)?;
             let derivative = slope + length * bend - point.totals.fall;
             *(if derivative < 0.0 { &mut low } else { &mut high }) = length;
             // Past the minimum a flat slope is no proof of descent, so it must be flatter still.

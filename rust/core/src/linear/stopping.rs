@@ -79,12 +79,13 @@ impl ScoreTolerance {
         let dual =
             point.duals.iter().map(|dual| dual.abs()).sum::<f64>() / point.duals.len() as f64;
         if outputs > 1 {
-            let of_output = |output: usize| {
+            let each = context.with_threads(1).map(outputs, |output, _| {
                 let scores = point.residuals[output..].iter().step_by(outputs).map(|it| -it);
-                Self::of(problem, scores, dual, share)
-            };
-            let each = (0..outputs).map(of_output);
-            return Ok(each.fold(Self::ANY, |a, b| if b.error < a.error { b } else { a }));
+                Ok(Self::of(problem, scores, dual, share))
+            })?;
+            return Ok(each
+                .into_iter()
+                .fold(Self::ANY, |a, b| if b.error < a.error { b } else { a }));
         }
         let scores = terms.target.iter().zip(&point.residuals).map(|(target, it)| target - it);
         let found = Self::of(problem, scores, dual, share);

@@ -6,12 +6,15 @@
 
 mod divide;
 
+use crate::memory::require;
 use crate::simd::{Lanes, add_scaled, dot};
 use crate::{Context, Result, dispatch, ensure};
 use faer::linalg::matmul::matmul;
 use faer::linalg::triangular_solve::solve_unit_upper_triangular_in_place;
 use faer::prelude::*;
 use faer::{Accum, Par};
+use std::collections::HashMap;
+use std::sync::LazyLock;
 
 /// The reflections whose updates are held back, and then made in one product.
 const PANEL: usize = 32;
@@ -20,11 +23,30 @@ const STRIP: usize = 128;
 /// A column with a smaller sum of squares is rounding, and would soon underflow.
 const NEGLIGIBLE: f64 = 1e-60;
 
+/// The bytes of all the machine's third-level caches: at least 32 MB, also where Linux cannot tell.
+static CACHES: LazyLock<usize> = LazyLock::new(|| {
+    let cache = |cpu: usize| {
+        let folder = format!("/sys/devices/system/cpu/cpu{cpu}/cache/index3");
+        let read = |name: &str| std::fs::read_to_string(format!("{folder}/{name}")).ok();
+        let kilobytes: usize = read("size")?.trim().strip_suffix('K')?.parse().ok()?;
+        Some((read("shared_cpu_list")?, kilobytes << 10))
+    };
+    (0..).map_while(cache).collect::<HashMap<_, _>>().values().sum::<usize>().max(32 << 20)
+});
+
+/// faer's product (private-gemm-x86) takes twice [`CACHES`] on each thread in a plain `Vec`, whose
+/// failure would abort. Where there is no room for every thread's, the caller works alone.
+fn with_room_for_scratch(context: Context) -> Result<Context> {
+    let room = |threads| require(2 * *CACHES * threads, "the eigensolver's scratch space");
+    room(context.threads()).map(|()| context).or_else(|_| room(1).map(|()| context.with_threads(1)))
+}
+
 /// Returns Λ, in no order. `matrix`, whose lower triangle is read and whose largest entry should
 /// be near 1, becomes the reflections. `vectors`, zero at first, becomes Z.
 pub fn decompose(matrix: &mut [f64], vectors: &mut [f64], context: Context) -> Result<Vec<f64>> {
     let size = matrix.len().isqrt();
     ensure!(size > 0 && [matrix.len(), vectors.len()] == [size * size; 2], "expected two squares");
+    let context = with_room_for_scratch(context)?;
     let (mut diagonal, beside) = tridiagonalize(matrix, size, context.part(0.8))?;
     divide::solve(&mut diagonal, &beside, vectors, context)?;
     Ok(diagonal)
@@ -34,6 +56,7 @@ pub fn decompose(matrix: &mut [f64], vectors: &mut [f64], context: Context) -> R
 pub fn reflect(reflections: &[f64], vectors: &mut [f64], context: Context) -> Result<()> {
     let size = reflections.len().isqrt();
     ensure!(size > 0 && vectors.len().is_multiple_of(size), "expected vectors of {size} values");
+    let context = with_room_for_scratch(context)?;
     let reflections = MatRef::from_column_major_slice(&reflections[..size * size], size, size);
     for first in (0..size).step_by(STRIP).rev() {
         // These multiply to I − V T⁻¹ Vᵀ, where T is VᵀV above a diagonal of ones.

@@ -129,7 +129,7 @@ impl<'a, 'b> Model<'a, 'b> {
                 column => column.for_each(|row, x| {
                     unit.fill(0.0);
                     unit[own.output] = change * x;
-                    self.terms.softmax_hessian_times(row, &point.duals, &mut unit);
+                    self.terms.hessian_times(row, &point.curvature, &point.duals, &mut unit);
                     duals[row * outputs..].iter_mut().zip(&unit).for_each(|(dual, by)| *dual -= by);
                 }),
             }
@@ -161,13 +161,7 @@ impl<'a, 'b> Model<'a, 'b> {
         let moved = support.iter().map(|&at| &self.coordinates[at]).zip(changes.iter().copied());
         let scores = self.scores(moved, context)?;
         let mut hessian_product = scores.clone();
-        match self.terms.outputs {
-            1 => hessian_product
-                .iter_mut()
-                .zip(&self.point.curvature)
-                .for_each(|(x, bend)| *x *= bend),
-            _ => self.terms.softmax_hessian_times(0, &self.point.duals, &mut hessian_product),
-        }
+        self.terms.hessian_times(0, &self.point.curvature, &self.point.duals, &mut hessian_product);
         let bend = inner(&scores, &hessian_product);
         Ok((hessian_product, bend))
     }

@@ -8,13 +8,14 @@
 mod columns;
 mod explicit;
 
+use super::coordinate::Solution;
 use super::loss::{Line, Terms};
 use super::problem::{Intercept, Point, Problem, ensure_finite};
 use super::stopping::{ScoreTolerance, Tolerance, largest_change};
 use crate::linalg::{add_multiple, inner, transposed};
 use crate::memory::require;
-use crate::storage::{Matrix, Row};
-use crate::{Context, Convergence, Result, Stop};
+use crate::storage::Row;
+use crate::{Context, Convergence, Error, Result, Stop};
 use columns::Model;
 
 const MOST_STEPS: u64 = 2000;
@@ -34,14 +35,24 @@ struct Coordinate<'a> {
     value: f64,
 }
 
-pub fn minimise(
+/// Begins at `start`, if that has weights which fit the rows better than none.
+pub fn solve(
     problem: &Problem,
-    matrix: &Matrix,
-    point: &mut Point,
+    start: &[f64],
     tolerance: Tolerance,
     context: Context,
-) -> Result<Convergence> {
+) -> Result<Solution> {
+    let matrix = problem.space.design.matrix().ok_or_else(|| {
+        Error::Value("the L1 penalty needs the features in memory; raise memory_mb".into())
+    })?;
     let (mut meter, context) = (context.meter(), context.part(0.0));
+    let mut point = problem.origin(context)?;
+    if !start.is_empty() {
+        let warm = problem.point_at(start.to_vec(), context)?;
+        if warm.totals.loss < point.totals.loss {
+            point = warm;
+        }
+    }
     let (columns, ones) = (transposed(matrix, context)?, vec![1.0; matrix.len()]);
     let (terms, size) = (&problem.terms, problem.space.size());
     let is_free = problem.space.intercept == Intercept::Free;
@@ -51,16 +62,13 @@ pub fn minimise(
     // The most that a score was to move in the last step, if that was at the true price.
     let mut moved = f64::INFINITY;
     loop {
-        let descent = problem.descent(point, context)?;
+        let descent = problem.descent(&point, context)?;
         let sizes = point.weights.iter().enumerate().map(|(at, weight)| penalty(at) * weight.abs());
         let objective = point.totals.loss + sizes.sum::<f64>();
         ensure_finite(objective + inner(&descent, &descent))?;
-        let negative_gradients = descent
-            .iter()
-            .enumerate()
-            .map(|(at, negative_gradient)| penalty(at) * negative_gradient.abs());
-        let steepest = negative_gradients.fold(1.0, f64::max);
-        let gap = objective - lower_bound(terms, point, &descent, steepest, &penalty);
+        let pulls = descent.iter().enumerate().map(|(at, slope)| penalty(at) * slope.abs());
+        let steepest = pulls.fold(1.0, f64::max);
+        let gap = objective - lower_bound(terms, &point, &descent, steepest, &penalty, context)?;
         let enough = tolerance.objective * objective;
         let is_stuck = gain <= 1e-14 * objective;
         idle = if gap < 0.7 * best || !is_stuck || stage > 1.0 { 0 } else { idle + 1 };
@@ -69,7 +77,7 @@ pub fn minimise(
         let gap = if idle >= PATIENCE { gap.min(gain) } else { gap };
         // Nothing makes the objective strongly convex, so Newton's step has to tell the error.
         let score_tolerance = match gap <= enough {
-            true => Some(ScoreTolerance::at(problem, point, tolerance.scores, context)?),
+            true => Some(ScoreTolerance::at(problem, &point, tolerance.scores, context)?),
             false => None,
         };
         let near = score_tolerance.filter(|score_tolerance| {
@@ -83,7 +91,8 @@ pub fn minimise(
         ];
         let gap = if gap > 0.0 { (gap / objective).min(1.0) } else { 0.0 };
         if let Some((_, stop)) = stops.into_iter().find(|(holds, _)| *holds) {
-            return Ok(Convergence { stop, gap, iterations, objective });
+            let convergence = Convergence { stop, gap, iterations, objective };
+            return Ok(Solution { weights: point.weights, duals: point.duals, convergence });
         }
         meter.reach(0.95 * gap.ln() / tolerance.objective.ln());
         if steepest <= 2.0 * stage || is_stuck {
@@ -103,7 +112,7 @@ pub fn minimise(
             Coordinate { place, output, column, penalty, curvature, value }
         };
         let places = working_set(&point.weights, &descent, &|place| stage * penalty(place));
-        let mut model = Model::new(terms, point, places.into_iter().map(coordinate).collect());
+        let mut model = Model::new(terms, &point, places.into_iter().map(coordinate).collect());
         // A Hessian costs about a sweep for every four of its rows, and its factor must pay too.
         let count = model.coordinates.len();
         let sweep =
@@ -120,7 +129,7 @@ pub fn minimise(
         }
         let step = model.step(context)?;
         let Model { coordinates, .. } = model;
-        gain = backtrack(terms, point, &coordinates, &step, objective);
+        gain = backtrack(terms, &mut point, &coordinates, &step, objective, context)?;
         moved = if stage == 1.0 { largest_change(&step, terms.outputs) } else { f64::INFINITY };
         iterations += 1;
     }
@@ -133,14 +142,15 @@ fn lower_bound(
     descent: &[f64],
     steepest: f64,
     penalty: &dyn Fn(usize) -> f64,
-) -> f64 {
-    let value = terms.dual_value(&point.duals, steepest.recip());
+    context: Context,
+) -> Result<f64> {
+    let value = terms.dual_value(&point.duals, steepest.recip(), context)?;
     let sizes: f64 = point.duals.iter().map(|dual| dual.abs()).sum();
     // Duals that should sum to zero and do not are worth less, by about their share of the value.
     let discount = |at: usize| {
         descent[at] * point.weights[at] / steepest + (value * descent[at]).abs() / sizes.max(1e-300)
     };
-    value - (0..descent.len()).filter(|&at| penalty(at) == 0.0).map(discount).sum::<f64>()
+    Ok(value - (0..descent.len()).filter(|&at| penalty(at) == 0.0).map(discount).sum::<f64>())
 }
 
 /// The weights that are not zero, and as many again of those that most want to leave zero.
@@ -167,7 +177,8 @@ fn backtrack(
     coordinates: &[Coordinate],
     step: &[f64],
     objective: f64,
-) -> f64 {
+    context: Context,
+) -> Result<f64> {
     let Point { weights, residuals, duals, curvature, totals } = point;
     let between =
         |own: &Coordinate, length: f64| (1.0 - length) * weights[own.place] + length * own.value;
@@ -179,7 +190,7 @@ fn backtrack(
     };
     let (gain, loss, mut length) = ((inner(duals, step) - rise(1.0)).max(0.0), totals.loss, 1.0);
     loop {
-        *totals = terms.evaluate(Line { residuals, step, length }, duals, curvature);
+        *totals = terms.evaluate(Line { residuals, step, length }, duals, curvature, context)?;
         let fall = loss - totals.loss - rise(length);
         if fall >= 0.01 * length * gain - 1e-14 * objective || length < 1e-18 {
             break;
@@ -189,5 +200,5 @@ fn backtrack(
     let values: Vec<f64> = coordinates.iter().map(|own| between(own, length)).collect();
     coordinates.iter().zip(values).for_each(|(own, value)| weights[own.place] = value);
     add_multiple(residuals, -length, step);
-    gain
+    Ok(gain)
 }
