@@ -389,6 +389,8 @@ dispatch! {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::job::Limits;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
     #[test]
     fn a_rows_gap_is_its_loss_plus_the_conjugate_and_survives_a_wild_residual() {
@@ -408,13 +410,6 @@ mod tests {
             assert_eq!(term.gap(Loss::Absolute, epsilon, 1e30, upper), 0.0);
         }
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::job::Limits;
-    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
     #[test]
     fn passes_over_many_classes_have_checkpoints_within_them() {

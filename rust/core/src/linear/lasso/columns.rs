@@ -55,7 +55,9 @@ impl<'a, 'b> Model<'a, 'b> {
                 gain += self.sweep(context)?;
             }
             sweeps += SWEEPS;
-            gain += self.minimise_on_support(&mut sweeps, context)?;
+            if !context.out_of_time() {
+                gain += self.minimise_on_support(&mut sweeps, context)?;
+            }
             gained += gain;
             if gain * (round + 1) as f64 <= 0.1 * gained || sweeps > most || context.out_of_time() {
                 break;
@@ -108,7 +110,8 @@ impl<'a, 'b> Model<'a, 'b> {
     fn sweep(&mut self, context: Context) -> Result<f64> {
         let (outputs, mut gain) = (self.terms.outputs, 0.0);
         let mut unit = vec![0.0; outputs];
-        for at in 0..self.coordinates.len() {
+        // With many classes one sweep can take minutes, and any part of it is a descent.
+        for at in (0..self.coordinates.len()).take_while(|_| !context.out_of_time()) {
             context.check()?;
             let own = &self.coordinates[at];
             let pushed = own.value * own.curvature + self.negative_gradient(own, &self.duals);
@@ -220,5 +223,31 @@ impl<'a, 'b> Model<'a, 'b> {
             }
         }
         Ok(0.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::Limits;
+    use crate::linear::loss::{Loss, Term, Totals};
+    use std::time::Duration;
+
+    #[test]
+    fn no_weight_moves_after_the_deadline() {
+        let term = Term { target: 1.0, lower: -1.0, upper: 1.0 };
+        let terms = Terms::new(Loss::Squared, 0.0, 1, [term].into_iter());
+        let (weights, residuals) = (vec![0.0], vec![1.0]);
+        let (duals, curvature, totals) = (vec![2.0], vec![2.0], Totals::default());
+        let point = Point { weights, residuals, duals, curvature, totals };
+        for (time, expected) in [(None, 0.5), (Some(Duration::ZERO), 0.0)] {
+            let (column, value) = (Row::Dense(&[1.0]), 0.0);
+            let own =
+                Coordinate { place: 0, output: 0, column, penalty: 1.0, curvature: 2.0, value };
+            let mut model = Model::new(&terms, &point, vec![own]);
+            let limits = Limits { time, ..Limits::default() };
+            limits.run(&|_| Ok(()), |context| model.minimise(10, context)).unwrap();
+            assert_eq!(model.coordinates[0].value, expected);
+        }
     }
 }

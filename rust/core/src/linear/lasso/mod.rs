@@ -99,6 +99,7 @@ pub fn solve(
             stage = (stage.min(steepest) / STAGE).max(1.0);
         }
 
+        let mut pace = context.pace();
         let coordinate = |place: usize| {
             let (output, feature) = (place / size, place % size);
             let column = if feature + 1 < size { columns.row(feature) } else { Row::Dense(&ones) };
@@ -109,10 +110,12 @@ pub fn solve(
             });
             let curvature = curvature.max(1e-30 * squares).max(1e-300);
             let (penalty, value) = (stage * penalty(place), point.weights[place]);
-            Coordinate { place, output, column, penalty, curvature, value }
+            pace.count(column.values().len())?;
+            Ok(Coordinate { place, output, column, penalty, curvature, value })
         };
         let places = working_set(&point.weights, &descent, &|place| stage * penalty(place));
-        let mut model = Model::new(terms, &point, places.into_iter().map(coordinate).collect());
+        let coordinates = places.into_iter().map(coordinate).collect::<Result<_>>()?;
+        let mut model = Model::new(terms, &point, coordinates);
         // A Hessian costs about a sweep for every four of its rows, and its factor must pay too.
         let count = model.coordinates.len();
         let sweep =
