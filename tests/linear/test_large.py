@@ -8,7 +8,6 @@ import pytest
 from scipy import sparse
 
 import kernml as km
-from kernml import progress
 from kernml.learners.linear import specs
 
 WIDTH, ROWS = 3_000_000, 60

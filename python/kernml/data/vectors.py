@@ -129,10 +129,13 @@ class Features(Value):
 
     def align(self, rows: Rows, who: str) -> Matrix:
         """New rows as finite numbers in these columns."""
+        return self._as_vectors(rows, who).matrix
+
+    def _as_vectors(self, rows: Rows, who: str, keep_unseen: bool = False) -> "Vectors":
         if self.packed and self.by_position:
             # The unused columns are features too, and are about to be dropped.
             numeric(columnar(rows, who).as_numbers(), who)
-        return numeric(self.arrange(rows, who).as_numbers(), who).matrix
+        return numeric(self.arrange(rows, who, keep_unseen).as_numbers(), who)
 
     def arrange(self, rows: Rows, who: str, keep_unseen: bool = False) -> "Columns":
         """`align`, with categories and nulls left in. With `keep_unseen`, features of a sparse
@@ -382,7 +385,7 @@ class Vectors(Columns):
         return kernel.squared_norms(self.matrix)
 
     def align(self, rows: Rows, who: str) -> "Vectors":
-        return numeric(self.features.arrange(rows, who, keep_unseen=True).as_numbers(), who)
+        return self.features._as_vectors(rows, who, keep_unseen=True)
 
     def to_numpy(self) -> Floats:
         return self.unpacked_matrix().to_dense()

@@ -58,8 +58,10 @@ def importance(model: Model[Any], width: int, run: Run) -> Floats:
         if not isinstance(expansion, Expansion):
             weights = np.atleast_2d(np.asarray(machine.weights, np.float64)).T
         elif isinstance(expansion.kernel, Linear):
-            support = numeric(expansion.rows, "RFE").matrix
-            weights = svm.primal_weights(support, expansion.coefficients, run)
+            support = numeric(expansion.rows, "RFE")
+            weights = svm.primal_weights(support.matrix, expansion.coefficients, run)
+            if len(weights) < width:
+                weights = support.features.unpack(weights.T).T
         else:
             total += _influence(expansion, run)
             continue
