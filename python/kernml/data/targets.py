@@ -116,7 +116,10 @@ def _distinct(column: NDArray[Any]) -> NDArray[Any]:
     return np.unique(column)
 
 
-def as_label_sets(target: PerRow | None, weights: Floats | None, who: str) -> LabelSets:
+def as_label_sets(
+    target: PerRow | None, weights: Floats | None, who: str, cell_bytes: int = 2
+) -> LabelSets:
+    """`cell_bytes` is all that the caller will need for each row and label."""
     lists = complete(target, who)
     if not is_multi_label(lists):
         raise ValueError(f"{who} needs a list of labels for each row, got {lists[0]!r:.60}")
@@ -127,7 +130,7 @@ def as_label_sets(target: PerRow | None, weights: Floats | None, who: str) -> La
     if isinstance(flat, tuple):
         raise TypeError(f"{who}: labels must be all numbers or all text, got {listed(flat)}")
     labels = as_labels(flat, None if weights is None else weights[rows], who, 1)
-    require_table(len(lists), len(labels.classes), 2, who)
+    require_table(len(lists), len(labels.classes), cell_bytes, who)
     members, known = np.zeros((len(lists), len(labels.classes)), bool), labels.codes >= 0
     members[rows[known], labels.codes[known]] = True
     counts = np.bincount(rows[known], minlength=len(lists))

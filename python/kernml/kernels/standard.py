@@ -10,6 +10,7 @@ from kernml import checks
 from kernml._core import composed
 from kernml._core.kernel import Source, between_vectors
 from kernml._core.storage import Matrix
+from kernml.data.packing import without_unused_columns
 from kernml.data.rows import Rows
 from kernml.data.vectors import Vectors
 from kernml.data.views import Views, view_of
@@ -206,7 +207,7 @@ def _variance(base: Kernel, rows: Rows, weights: Floats, run: Run) -> float:
     """The rows' total variance in a kernel's space, which is half their mean squared distance."""
     match base := _view_by_view(base, rows):
         case Linear() if isinstance(rows, Vectors):
-            return _summed_variances(rows.matrix, weights, 1, run)
+            return _summed_variances(rows, weights, 1, run)
         case KernelOnView():
             return _variance(base.kernel, view_of(rows, base.view, base), weights, run)
         case KernelSum():
@@ -221,10 +222,10 @@ def _variance(base: Kernel, rows: Rows, weights: Floats, run: Run) -> float:
     return variance if variance > rounding else 0.0
 
 
-def _summed_variances(matrix: Matrix, weights: Floats, power: float, run: Run) -> float:
+def _summed_variances(rows: Vectors, weights: Floats, power: float, run: Run) -> float:
     """The sum of the columns' variances to a power. It is 0 if they vary only by rounding, and the
     least positive number if it underflows."""
-    deviations = matrix.moments(weights, run)[1]
+    deviations = without_unused_columns(rows).matrix.moments(weights, run)[1]
     with np.errstate(over="ignore"):
         variances = deviations**2
     return (float((variances**power).sum()) or math.ulp(0.0)) if deviations.any() else 0.0
@@ -260,10 +261,10 @@ class Laplacian(_Exponential):
     gamma: float | None = None
 
     def fitted(self, rows: Rows, weights: Floats, run: Run) -> Kernel:
-        matrix = of_kind(self, rows, Vectors, "vectors").matrix
+        vectors = of_kind(self, rows, Vectors, "vectors")
         if self.gamma is not None:
             return self
-        return Laplacian(gamma=_inverse(self, _summed_variances(matrix, weights, 0.5, run)))
+        return Laplacian(gamma=_inverse(self, _summed_variances(vectors, weights, 0.5, run)))
 
     def parts(self) -> tuple[Kernel, ...]:
         return (ManhattanDistance(),)

@@ -10,6 +10,7 @@ from kernml import checks
 from kernml._core import neighbours
 from kernml.data import Dataset
 from kernml.data.labels import Classes
+from kernml.data.packing import without_unused_columns
 from kernml.data.rows import Rows, without_zero_weights
 from kernml.data.vectors import Vectors
 from kernml.kernels.base import Kernel, Sides
@@ -147,7 +148,7 @@ def untied(outputs: Outputs, members: Sequence[Model[Any]], data: Dataset, run: 
 def _unit(rows: Rows, weights: Floats, run: Run) -> float:
     if not isinstance(rows, Vectors):
         return 1.0
-    return unit_for(np.abs(rows.matrix.moments(weights, run)[2:]))
+    return unit_for(np.abs(without_unused_columns(rows).matrix.moments(weights, run)[2:]))
 
 
 def _ranking(kernel: Kernel, rows: Rows) -> Kernel:

@@ -13,6 +13,7 @@ from kernml._core.structured import Native, swapped_pairs
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.data.objects import Objects
+from kernml.data.targets import as_label_sets
 from kernml.outputs import Outputs
 from kernml.structures import examples as layouts
 from kernml.structures.examples import Examples
@@ -165,7 +166,8 @@ class MultiLabel(BuiltIn):
         return float(len(set(truth) ^ set(guess)))
 
     def truths(self, examples: Examples) -> tuple[Classes | None, Floats]:
-        sets = examples.data.label_sets(self.name)
+        # The table, its floats, and the core's copy of those.
+        sets = as_label_sets(examples.data.target, examples.data.weights, self.name, 1 + 8 + 8)
         return sets.classes, sets.members.astype(np.float64).ravel()
 
     def native(self, classes: Classes | None) -> Native:

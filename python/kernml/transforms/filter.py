@@ -19,7 +19,7 @@ from kernml.transforms.selected import (
     Selection,
     amount_of,
     check_amount,
-    features_to_choose_from,
+    to_choose_from,
 )
 from kernml.transforms.shuffles import shuffles
 from kernml.values import Floats, Ints, spec
@@ -85,7 +85,7 @@ class Filter(Transform[Selection]):
         return self
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Selection:
-        features = features_to_choose_from(data, "Filter", run)
+        data, features = to_choose_from(data, "Filter", run)
         as_given = np.arange(len(data))[None]
         share = 1 if self.sigma is None else 1 / (1 + self.permutations)
         scores = self._scores(data, as_given, run.part(0, share))[:, 0]

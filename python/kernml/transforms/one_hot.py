@@ -19,6 +19,7 @@ from kernml.run import Run, with_checkpoints
 from kernml.values import FrozenMap, Ints, record, spec
 
 _MOST_DENSE_COLUMNS = 256
+_BYTES_PER_NAME = 200
 
 
 @record
@@ -126,16 +127,18 @@ class OneHot(Transform[Encoding]):
         texts = tuple(column for column in coded_columns(rows) if is_text(rows, column))
         encoded = set(texts)
         if self.columns:
+            width = rows.features.width
+            require_memory(_BYTES_PER_NAME * width, f"OneHot: the names of {width:,} columns")
             named = columns_named(rows, list(self.columns), "OneHot")[0]
             encoded.update(named[named >= 0].tolist())
-        categories, levels = {}, levels_of(rows)
+        categories, levels = {}, coded_columns(rows)
         columns = np.array(sorted(encoded), np.int64)
         values = without_zero_weights(rows.matrix, weights)[0].columns(columns).to_dense()
         for column, cells in zip(columns.tolist(), values.T, strict=True):
-            if levels[column] is None and (abs(cells[np.isfinite(cells)]) >= LARGEST_EXACT).any():
+            if column not in levels and (abs(cells[np.isfinite(cells)]) >= LARGEST_EXACT).any():
                 raise ValueError(
                     f"OneHot: {rows.features.quoted(column)} has numbers past 2^53, which cannot "
                     "all be told apart; make it text, as categories= of read() does"
                 )
-            categories[column] = categories_in(cells, levels[column])
+            categories[column] = categories_in(cells, levels.get(column))
         return Encoding(features=rows.features, categories=FrozenMap(categories), texts=texts)

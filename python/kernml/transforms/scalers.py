@@ -9,6 +9,7 @@ from kernml import checks
 from kernml._core import features as core
 from kernml._core.storage import Matrix
 from kernml.data import Dataset
+from kernml.data.packing import for_column_statistics
 from kernml.data.rows import RowError
 from kernml.data.vectors import Features, Vectors, numeric
 from kernml.kernels.rounding import after_scaling_rows, had_32_bits, remembering, rounding_of
@@ -68,8 +69,7 @@ class Scaling(FittedTransform):
 
 
 def _measured(data: Dataset, who: str, run: Run) -> tuple[Features, list[Floats]]:
-    vectors = numeric(data.rows, who)
-    core.ensure_room_for_columns(vectors.matrix, run)
+    vectors = for_column_statistics(data.rows, who, run)
     mean, deviation, low, high = vectors.matrix.moments(data.row_weights(who), run)
     too_wide = high / 2 - low / 2 > np.finfo(np.float64).max / 2
     if too_wide.any():

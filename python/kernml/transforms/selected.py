@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -9,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from kernml import checks
-from kernml._core import features as core
 from kernml.data import Dataset
+from kernml.data.packing import for_column_statistics
 from kernml.data.vectors import Features, columnar, numeric
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
@@ -88,6 +89,8 @@ class Selection(FittedTransform):
     def apply(self, data: Dataset, run: Run) -> Dataset:
         columns = np.sort(self.order[: self.count])
         kept, rows = self.features.take(columns), columnar(data.rows, self.by)
+        if self.features.by_position:
+            kept = replace(kept, numbers=None)
         if rows.features is self.features or rows.features.by_position or kept.by_position:
             chosen = self.features.arrange(rows, self.by).select(columns, kept)
         else:
@@ -103,13 +106,12 @@ class Selection(FittedTransform):
         return f"{self.by} kept {self.count:,} of {self.features.width:,} features: {names}"
 
 
-def features_to_choose_from(data: Dataset, who: str, run: Run) -> Features:
-    """The features of numeric data that has at least one, and few enough to rank."""
-    vectors = numeric(data.rows, who)
+def to_choose_from(data: Dataset, who: str, run: Run) -> tuple[Dataset, Features]:
+    """Numeric data that has at least one feature and few enough to rank, and those features."""
+    vectors = for_column_statistics(data.rows, who, run)
     if not vectors.features.width:
         raise ValueError(f"{who}: the dataset has no features")
-    core.ensure_room_for_columns(vectors.matrix, run)
-    return vectors.features
+    return data.with_rows(vectors) if vectors.features.packed else data, vectors.features
 
 
 @spec
@@ -126,7 +128,7 @@ class RandomFeatures(Transform[Selection]):
         checks.whole(self, "seed", at_least=0)
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Selection:
-        features = features_to_choose_from(data, "RandomFeatures", run)
+        _, features = to_choose_from(data, "RandomFeatures", run)
         return Selection(
             by="RandomFeatures",
             features=features,

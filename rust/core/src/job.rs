@@ -133,6 +133,11 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// Like [`Self::until_overdue`], with a cutoff of the caller's choice.
+    pub fn until(self, cutoff: Instant) -> Self {
+        Self { cutoff: Some(cutoff), ..self }
+    }
+
     pub fn is_overdue(&self) -> bool {
         self.until_overdue().cutoff.is_some_and(|cutoff| Instant::now() >= cutoff)
     }

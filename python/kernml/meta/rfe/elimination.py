@@ -23,7 +23,7 @@ from kernml.transforms.selected import (
     Selection,
     amount_of,
     check_amount,
-    features_to_choose_from,
+    to_choose_from,
 )
 from kernml.values import Floats, Ints, record, spec
 
@@ -85,7 +85,7 @@ class RFE(Transform[Elimination]):
         return replace(self, by=SVR()) if task == "regression" and self.by == SVM() else self
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Elimination:
-        features = features_to_choose_from(data, "RFE", run)
+        data, features = to_choose_from(data, "RFE", run)
         data, _, _ = without_zero_weights(data, data.row_weights("RFE"))
         schedule, quiet = self._schedule(features.width), run.part(0, 0)
         matrix = self._ranked_matrix(data, quiet)

@@ -4,12 +4,12 @@ use super::vector::Vector;
 use super::{Settings, misfit};
 use crate::convert::{Array1, copied, from_python, to_python};
 use crate::job::execute;
-use kernml_core::Result;
 use kernml_core::storage::Matrix;
 use kernml_core::structured::{
     self as core, Entry, Expansion, Form, KernelRows, Linear, Oracle, Plane, Problem, Solution,
     Space, Weighted,
 };
+use kernml_core::{Context, Result};
 use numpy::PyArray1;
 use numpy::prelude::*;
 use pyo3::intern;
@@ -77,7 +77,12 @@ impl Hooks {
 }
 
 impl Oracle for Hooks {
-    fn most_violated(&self, example: usize, space: &dyn Space) -> Result<Option<Plane>> {
+    fn most_violated(
+        &self,
+        example: usize,
+        space: &dyn Space,
+        _: Context,
+    ) -> Result<Option<Plane>> {
         Python::attach(|py| {
             self.publish(py, space.direct())?;
             let answer = self.oracle.bind(py).call_method1(intern!(py, "ask"), (example,))?;

@@ -4,7 +4,7 @@
 
 use super::block::Objective;
 use super::training::Training;
-use crate::{Random, Result};
+use crate::{Error, Random, Result};
 
 const MOMENTUM: f64 = 0.75;
 
@@ -49,7 +49,11 @@ impl FrankWolfe {
                 return Ok(None);
             }
             if block < training.examples {
-                let answer = training.oracle.most_violated(block, training.space)?;
+                let context = training.context.until_overdue();
+                let answer = match training.oracle.most_violated(block, training.space, context) {
+                    Err(Error::Timeout) if context.out_of_time() => return Ok(None),
+                    answer => answer?,
+                };
                 training.add_constraint(block, answer)?;
             } else {
                 training.find_violations(block)?;

@@ -5,7 +5,7 @@ use super::stopping::{ScoreMass, StoppingRule, is_faint, is_flat};
 use super::{Plane, Space};
 use crate::job::Meter;
 use crate::memory::{Growth, require};
-use crate::{Context, Result};
+use crate::{Context, Error, Result};
 use std::time::Instant;
 
 /// An answer may fall short of a known one by this share before it counts as a miss, which leaves
@@ -18,7 +18,12 @@ const SAMPLE: usize = 64;
 
 pub trait Oracle: Sync {
     /// The example's most violated plane, or None for the truth.
-    fn most_violated(&self, example: usize, space: &dyn Space) -> Result<Option<Plane>>;
+    fn most_violated(
+        &self,
+        example: usize,
+        space: &dyn Space,
+        context: Context,
+    ) -> Result<Option<Plane>>;
 
     /// Roughly the nanoseconds of one call, which sets how long known planes are worked on first.
     fn cost(&self) -> f64;
@@ -192,21 +197,28 @@ impl Training<'_> {
         let batch =
             if oracle.is_parallel() { (2e6 / cost).clamp(least, 4096.0) as usize } else { 1 };
         let context = self.context.part(0.0).sized_for(cost * batch.min(self.examples) as f64);
+        let is_late =
+            || until.map_or_else(|| context.out_of_time(), |until| Instant::now() >= until);
+        let limited = until.map_or(context.until_overdue(), |until| context.until(until));
         let mut total = Objective::default();
         self.set_patience();
         for first in (0..self.examples).step_by(batch) {
-            if until.map_or_else(|| context.out_of_time(), |until| Instant::now() >= until) {
+            if is_late() {
                 return Ok(None);
             }
             let mut answers = vec![None; batch.min(self.examples - first)];
             let (space, share) = (&*self.space, batch.div_ceil(16));
             context.for_each(answers.chunks_mut(share).enumerate(), |(number, answers), _| {
                 for (example, answer) in (first + number * share..).zip(answers) {
-                    *answer = oracle.most_violated(example, space)?;
+                    match oracle.most_violated(example, space, limited) {
+                        Err(Error::Timeout) if is_late() => break,
+                        found => *answer = Some(found?),
+                    }
                 }
                 Ok(())
             })?;
             for (example, answer) in (first..).zip(answers) {
+                let Some(answer) = answer else { return Ok(None) };
                 self.add_constraint(example, answer)?;
                 self.note(example, &mut total)?;
             }

@@ -13,7 +13,7 @@ pub use tagging::Tagging;
 use super::{Entry, Form, Oracle, Plane, Space, padded};
 use crate::memory::{filled, require};
 use crate::{Context, Result, ensure};
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::ops::Range;
 
 /// Outputs and truths are runs of numbers. `scores` has [`padded`] places for each of the example's
@@ -51,13 +51,20 @@ pub trait Structure: Send + Sync {
         direct: &[f64],
         truth: &[f64],
         form: Form,
-    ) -> Vec<f64>;
+        context: Context,
+    ) -> Result<Vec<f64>>;
 
     /// Writes Ψ(truth) − Ψ(output) to the empty `out`, with rows counted from `first`, and returns
     /// the loss.
     fn difference(&self, first: usize, truth: &[f64], output: &[f64], out: &mut Vec<Entry>) -> f64;
 
-    fn predict(&self, scores: &mut [f64], direct: &[f64], out: &mut [f64]);
+    fn predict(
+        &self,
+        scores: &mut [f64],
+        direct: &[f64],
+        out: &mut [f64],
+        context: Context,
+    ) -> Result<()>;
 }
 
 fn are_labels(values: &[f64], count: usize) -> bool {
@@ -150,22 +157,30 @@ impl<'a> Examples<'a> {
 }
 
 thread_local! {
-    static SCORES: RefCell<Vec<f64>> = const { RefCell::new(Vec::new()) };
+    static SCORES: Cell<Vec<f64>> = const { Cell::new(Vec::new()) };
 }
 
 impl Oracle for Examples<'_> {
-    fn most_violated(&self, example: usize, space: &dyn Space) -> Result<Option<Plane>> {
+    fn most_violated(
+        &self,
+        example: usize,
+        space: &dyn Space,
+        context: Context,
+    ) -> Result<Option<Plane>> {
         let (rows, ids, direct) = (self.rows(example), self.structure.ids(), space.direct());
-        let output = SCORES.with_borrow_mut(|scores| {
-            scores.clear();
-            scores.resize(rows.len() * padded(ids), 0.0);
-            space.row_scores(rows, scores);
-            for scores in scores.chunks_mut(padded(ids)).filter(|_| self.intercept) {
-                let intercepts = &direct[self.structure.direct_count()..][..ids];
-                scores.iter_mut().zip(intercepts).for_each(|(score, add)| *score += add);
-            }
-            self.structure.most_violated(scores, direct, self.truth(example), self.form)
-        });
+        // Taken, not borrowed: a checkpoint may run the caller's code.
+        let mut scores = SCORES.take();
+        scores.clear();
+        scores.resize(rows.len() * padded(ids), 0.0);
+        space.row_scores(rows, &mut scores);
+        for scores in scores.chunks_mut(padded(ids)).filter(|_| self.intercept) {
+            let intercepts = &direct[self.structure.direct_count()..][..ids];
+            scores.iter_mut().zip(intercepts).for_each(|(score, add)| *score += add);
+        }
+        let truth = self.truth(example);
+        let output =
+            self.structure.most_violated(&mut scores, direct, truth, self.form, context)?;
+        SCORES.set(scores);
         Ok(self.plane(example, output))
     }
 
@@ -210,7 +225,7 @@ pub fn predict(
                 spaced.resize(padded(spaced.len()), 0.0);
             }
             let out = &mut out[(run[0] - starts[0]) * width..(run[1] - starts[0]) * width];
-            structure.predict(&mut spaced, &direct, out);
+            structure.predict(&mut spaced, &direct, out, context)?;
             pace.count(((run[1] - run[0]) as f64 * structure.row_cost()) as usize)?;
         }
         context.advance(1.0);

@@ -3,7 +3,7 @@
 use super::Structure;
 use crate::structured::block::argmax;
 use crate::structured::{Entry, Form};
-use crate::{Result, ensure};
+use crate::{Context, Result, ensure};
 
 pub struct Multiclass {
     classes: usize,
@@ -35,13 +35,20 @@ impl Structure for Multiclass {
         2.0 * self.classes as f64
     }
 
-    fn most_violated(&self, scores: &mut [f64], _: &[f64], truth: &[f64], form: Form) -> Vec<f64> {
-        let Some(truth) = truth.first().map(|&truth| truth as usize) else { return Vec::new() };
+    fn most_violated(
+        &self,
+        scores: &mut [f64],
+        _: &[f64],
+        truth: &[f64],
+        form: Form,
+        _: Context,
+    ) -> Result<Vec<f64>> {
+        let Some(truth) = truth.first().map(|&truth| truth as usize) else { return Ok(Vec::new()) };
         let (own, scores) = (scores[truth], &mut scores[..self.classes]);
         for (guess, score) in scores.iter_mut().enumerate() {
             *score = form.violation(self.loss(truth, guess), own - *score);
         }
-        vec![argmax(scores) as f64]
+        Ok(vec![argmax(scores) as f64])
     }
 
     fn difference(&self, row: usize, truth: &[f64], output: &[f64], out: &mut Vec<Entry>) -> f64 {
@@ -54,7 +61,8 @@ impl Structure for Multiclass {
         loss
     }
 
-    fn predict(&self, scores: &mut [f64], _: &[f64], out: &mut [f64]) {
+    fn predict(&self, scores: &mut [f64], _: &[f64], out: &mut [f64], _: Context) -> Result<()> {
         out.iter_mut().for_each(|out| *out = argmax(&scores[..self.classes]) as f64);
+        Ok(())
     }
 }

@@ -4,7 +4,7 @@
 use super::{Structure, are_labels};
 use crate::structured::block::{argmax, triangle};
 use crate::structured::{Entry, Form};
-use crate::{Result, ensure};
+use crate::{Context, Result, ensure};
 
 const MOST_PAIRED_LABELS: usize = 20;
 
@@ -111,13 +111,14 @@ impl Structure for MultiLabel {
         direct: &[f64],
         truth: &[f64],
         form: Form,
-    ) -> Vec<f64> {
+        _: Context,
+    ) -> Result<Vec<f64>> {
         let flips = match self.pairs {
             true => self.paired_flips(scores, direct, truth, form),
             false => self.separate_flips(scores, truth, form),
         };
         let kept = (0..self.labels).filter(|&label| flips[label] != (truth[label] == 1.0));
-        kept.map(|label| label as f64).collect()
+        Ok(kept.map(|label| label as f64).collect())
     }
 
     fn difference(&self, row: usize, truth: &[f64], output: &[f64], out: &mut Vec<Entry>) -> f64 {
@@ -135,10 +136,17 @@ impl Structure for MultiLabel {
         loss
     }
 
-    fn predict(&self, scores: &mut [f64], direct: &[f64], out: &mut [f64]) {
+    fn predict(
+        &self,
+        scores: &mut [f64],
+        direct: &[f64],
+        out: &mut [f64],
+        _: Context,
+    ) -> Result<()> {
         let set = (self.pairs && !out.is_empty()).then(|| argmax(&self.all_scores(scores, direct)));
         for (label, (out, &score)) in out.iter_mut().zip(&*scores).enumerate() {
             *out = f64::from(set.map_or(score > 0.0, |set| set >> label & 1 == 1));
         }
+        Ok(())
     }
 }

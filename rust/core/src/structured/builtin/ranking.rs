@@ -6,7 +6,7 @@
 
 use super::{Structure, ensure_runs};
 use crate::structured::{Entry, Form, padded};
-use crate::{Result, ensure};
+use crate::{Context, Result, ensure};
 
 pub struct Ranking;
 
@@ -109,8 +109,15 @@ impl Structure for Ranking {
         60.0
     }
 
-    fn most_violated(&self, scores: &mut [f64], _: &[f64], _: &[f64], _: Form) -> Vec<f64> {
-        scores.iter().step_by(padded(1)).copied().collect()
+    fn most_violated(
+        &self,
+        scores: &mut [f64],
+        _: &[f64],
+        _: &[f64],
+        _: Form,
+        _: Context,
+    ) -> Result<Vec<f64>> {
+        Ok(scores.iter().step_by(padded(1)).copied().collect())
     }
 
     fn difference(&self, first: usize, truth: &[f64], scores: &[f64], out: &mut Vec<Entry>) -> f64 {
@@ -125,7 +132,8 @@ impl Structure for Ranking {
         loss
     }
 
-    fn predict(&self, scores: &mut [f64], _: &[f64], out: &mut [f64]) {
+    fn predict(&self, scores: &mut [f64], _: &[f64], out: &mut [f64], _: Context) -> Result<()> {
         out.iter_mut().zip(scores.iter().step_by(padded(1))).for_each(|(out, &score)| *out = score);
+        Ok(())
     }
 }

@@ -5,10 +5,13 @@ use super::{Structure, are_labels};
 use crate::simd::{Lanes, Simd};
 use crate::structured::block::argmax;
 use crate::structured::{Entry, Form, padded};
-use crate::{Result, dispatch, ensure};
+use crate::{Context, Result, dispatch, ensure};
 
 /// The most numbers in the table of a search that counts mistakes.
 const LARGEST_TABLE: usize = 1 << 26;
+
+/// Transitions between checkpoints: some milliseconds, and more than an ordinary sentence has.
+const STRETCH: usize = 1 << 24;
 
 pub struct Tagging {
     pub tags: usize,
@@ -61,8 +64,26 @@ impl Tagging {
         best.1
     }
 
-    fn viterbi(&self, scores: &mut [f64], transitions: &[f64], path: &mut [f64]) {
-        forward(scores, transitions, self.tags);
+    /// Tokens between checkpoints.
+    fn stretch(&self) -> usize {
+        STRETCH.div_ceil(padded(self.tags).pow(2))
+    }
+
+    fn viterbi(
+        &self,
+        scores: &mut [f64],
+        transitions: &[f64],
+        path: &mut [f64],
+        context: Context,
+    ) -> Result<()> {
+        let (stride, stretch) = (padded(self.tags), self.stretch());
+        for first in (0..path.len()).step_by(stretch) {
+            if first > 0 {
+                context.check()?;
+            }
+            let end = path.len().min(first + stretch + 1);
+            forward(&mut scores[first * stride..end * stride], transitions, self.tags);
+        }
         let mut next = None;
         for (row, out) in scores.chunks_exact(padded(self.tags)).zip(path).rev() {
             let tag = match next {
@@ -71,17 +92,29 @@ impl Tagging {
             };
             (*out, next) = (tag as f64, Some(tag));
         }
+        Ok(())
     }
 
     /// Viterbi for each number of mistakes, for the forms whose loss does not split over tokens.
-    fn counting(&self, scores: &[f64], transitions: &[f64], truth: &[f64], form: Form) -> Vec<f64> {
+    fn counting(
+        &self,
+        scores: &[f64],
+        transitions: &[f64],
+        truth: &[f64],
+        form: Form,
+        context: Context,
+    ) -> Result<Vec<f64>> {
         let (tags, stride, tokens) = (self.tags, padded(self.tags), truth.len());
         let is_wrong = |token: usize, tag: usize| usize::from(truth[token] as usize != tag);
         let place = |token: usize, mistakes: usize| (token * (tokens + 1) + mistakes) * stride;
         let mut best = vec![f64::NEG_INFINITY; place(tokens, 0)];
-        let mut two_rows = vec![0.0; 2 * stride];
+        let (mut two_rows, mut steps, stretch) = (vec![0.0; 2 * stride], 0, self.stretch());
         for (token, scores) in scores.chunks_exact(stride).enumerate() {
             for before in 0..=token {
+                steps += 1;
+                if steps % stretch == 0 {
+                    context.check()?;
+                }
                 two_rows[stride..].copy_from_slice(scores);
                 if token > 0 {
                     two_rows[..stride].copy_from_slice(&best[place(token - 1, before)..][..stride]);
@@ -104,7 +137,7 @@ impl Tagging {
                 tag = self.came_from(&best[place(token - 1, mistakes)..], transitions, tag);
             }
         }
-        path
+        Ok(path)
     }
 }
 
@@ -139,16 +172,17 @@ impl Structure for Tagging {
         transitions: &[f64],
         truth: &[f64],
         form: Form,
-    ) -> Vec<f64> {
+        context: Context,
+    ) -> Result<Vec<f64>> {
         if !form.is_additive() && !truth.is_empty() {
-            return self.counting(scores, transitions, truth, form);
+            return self.counting(scores, transitions, truth, form, context);
         }
         for (scores, &tag) in scores.chunks_exact_mut(padded(self.tags)).zip(truth) {
             scores[tag as usize] -= 1.0;
         }
         let mut path = vec![0.0; truth.len()];
-        self.viterbi(scores, transitions, &mut path);
-        path
+        self.viterbi(scores, transitions, &mut path, context)?;
+        Ok(path)
     }
 
     fn difference(&self, first: usize, truth: &[f64], path: &[f64], out: &mut Vec<Entry>) -> f64 {
@@ -167,7 +201,13 @@ impl Structure for Tagging {
         loss as f64
     }
 
-    fn predict(&self, scores: &mut [f64], transitions: &[f64], out: &mut [f64]) {
-        self.viterbi(scores, transitions, out);
+    fn predict(
+        &self,
+        scores: &mut [f64],
+        transitions: &[f64],
+        out: &mut [f64],
+        context: Context,
+    ) -> Result<()> {
+        self.viterbi(scores, transitions, out, context)
     }
 }
