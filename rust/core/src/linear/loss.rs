@@ -215,14 +215,17 @@ impl Terms {
 
     /// The rows' part of the dual objective at `scale` times the duals.
     pub fn dual_value(&self, duals: &[f64], scale: f64, context: Context) -> Result<f64> {
+        if self.outputs == 1 {
+            let value = |(row, dual): (usize, &f64)| {
+                let (term, dual) = (self.term(row), scale * dual);
+                dual * term.target - term.conjugate(self.loss, self.epsilon, dual)
+            };
+            return Ok(duals.iter().enumerate().map(value).sum());
+        }
         let mut pace = context.pace();
         let value = |(row, duals): (usize, &[f64])| {
             pace.count(duals.len())?;
             let term = self.term(row);
-            if let [dual] = duals {
-                let dual = scale * dual;
-                return Ok(dual * term.target - term.conjugate(self.loss, self.epsilon, dual));
-            }
             let share = |(k, dual): (usize, &f64)| {
                 f64::from(k == term.target as usize) - scale * dual / term.upper
             };

@@ -103,6 +103,7 @@ pub fn solve(
         let coordinate = |place: usize| {
             let (output, feature) = (place / size, place % size);
             let column = if feature + 1 < size { columns.row(feature) } else { Row::Dense(&ones) };
+            pace.count(column.values().len())?;
             let (mut curvature, mut squares) = (0.0, 0.0);
             column.for_each(|row, x| {
                 curvature += point.curvature[row * terms.outputs + output] * x * x;
@@ -110,7 +111,6 @@ pub fn solve(
             });
             let curvature = curvature.max(1e-30 * squares).max(1e-300);
             let (penalty, value) = (stage * penalty(place), point.weights[place]);
-            pace.count(column.values().len())?;
             Ok(Coordinate { place, output, column, penalty, curvature, value })
         };
         let places = working_set(&point.weights, &descent, &|place| stage * penalty(place));
