@@ -19,6 +19,7 @@ T = TypeVar("T")
 GRACE_SECONDS = 0.3
 """After the time limit, for solvers to hand in their answers so far."""
 _MOST_THREADS = 1024
+_MOST_MEMORY_SHARE = 0.75
 _CURRENT: ContextVar["Run | None"] = ContextVar("run", default=None)
 
 
@@ -121,7 +122,7 @@ class Run:
 
     @property
     def memory_bytes(self) -> int:
-        return int(min(self.memory_mb * 2**20, 0.75 * machine.memory_bytes()))
+        return int(min(self.memory_mb * 2**20, 2**60))
 
     def limits(self) -> tuple[int, int, float | None]:
         """Threads, bytes and seconds left, as the Rust core takes them."""
@@ -204,9 +205,10 @@ def running(verb: str, **options: Unpack[RunOptions]) -> Iterator[Run]:
     reporter = None if progress is False else Reporter(verb, progress, limit)
     workers = None if options.get("executor") is None else Workers(options["executor"])
     threads = options.get("threads") or (outer.threads if outer else machine.available_threads())
-    memory_mb = options.get("memory_mb") or (
-        outer.memory_mb if outer else machine.default_memory_mb()
-    )
+    if memory_mb := options.get("memory_mb"):
+        memory_mb = min(memory_mb, _MOST_MEMORY_SHARE * machine.memory_bytes() / 2**20)
+    else:
+        memory_mb = outer.memory_mb if outer else machine.default_memory_mb()
     threads = min(threads, _MOST_THREADS)
     cutoff = None if deadline is None else deadline + GRACE_SECONDS
     try:

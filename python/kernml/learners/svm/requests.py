@@ -120,6 +120,15 @@ def solve(
 ) -> list[list[Fit]]:
     """For each request of one formulation, a fit for each setting. `order` is a layout of all
     `rows` that the examples follow; by default, by the first request's classes."""
+
+    def values_of(kernel: Kernel, source: Source) -> KernelValues:
+        return KernelValues(source, kernel.diagonal(rows, run.part(0, 0)))
+
+    first = requests[0]
+    is_lone = len(requests) == 1 and first.examples.class_count <= 2 and not first.leaves_out
+    if is_lone and not (isinstance(first.kernel, Linear) and isinstance(rows, Vectors)):
+        source = first.kernel.source(Sides(rows, None, run))
+        return train([(first, values_of(first.kernel, source))], run)
     numbers: dict[Kernel, list[int]] = defaultdict(list)
     for number, request in enumerate(requests):
         numbers[request.kernel].append(number)
@@ -131,19 +140,18 @@ def solve(
         places = [number for kernel in values for number in numbers[kernel]]
         paths = train([(requests[at], values[requests[at].kernel]) for at in places], run)
         for number, path in zip(places, paths, strict=True):
-            results[number] = [fit._replace(origin=origin) for fit in path]
-
-    def values_of(sources: dict[Kernel, Source]) -> dict[Kernel, KernelValues]:
-        return {it: KernelValues(sources[it], it.diagonal(rows, run.part(0, 0))) for it in sources}
+            results[number] = (
+                path if origin is None else [it._replace(origin=origin) for it in path]
+            )
 
     linear = Linear()
     if linear in numbers and isinstance(rows, Vectors):
         # A machine whose coefficients add up to zero is the same wherever the origin lies.
-        is_movable = requests[0].formulation in _SUMS_TO_ZERO
+        is_movable = first.formulation in _SUMS_TO_ZERO
         origin = far_origin(rows.matrix, None, run) if is_movable else None
         moved = rows if origin is None else replace(rows, matrix=shifted(rows.matrix, origin, run))
         is_routed = _suits_linear_route([requests[at] for at in numbers[linear]], moved.matrix)
-        if is_routed or origin is not None:
+        if is_routed or is_lone or origin is not None:
             # Against one row, a source that the linear route will not read costs nothing.
             right = moved.take(np.arange(1)) if is_routed else None
             source = linear.source(Sides(moved, right, run))
@@ -154,17 +162,13 @@ def solve(
             del numbers[linear]
     if not numbers:
         return results
-    first = requests[0]
-    if len(requests) == 1 and first.examples.class_count <= 2 and not first.leaves_out:
-        solve_group(values_of({first.kernel: first.kernel.source(Sides(rows, None, run))}), run)
-        return results
     passes = {
         kernel: sum(_passes(requests[number], len(rows)) for number in members)
         for kernel, members in numbers.items()
     }
     layout = order or (lambda: _by_class(first.examples, len(rows)))
     for sources, part in shared_sources(passes, rows, layout, run):
-        solve_group(values_of(sources), part)
+        solve_group({it: values_of(it, sources[it]) for it in sources}, part)
         sources.clear()
     return results
 
