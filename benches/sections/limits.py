@@ -83,7 +83,7 @@ def calls(folder: Path) -> dict[str, Callable[[], Call]]:
         "PCA, the same": lambda: fit(km.PCA(), noise(20_000, 2000)),
         "RFE, the same": lambda: fit(km.RFE(), noise(20_000, 2000)),
         "Filter, 1,000 permutations, the same": lambda: fit(
-            km.Filter(permutations=1000), noise(20_000, 2000)
+            km.Filter(sigma=2, permutations=1000), noise(20_000, 2000)
         ),
         "Leave-one-out, SVM, 20,000": lambda: left_out(SVM, noise(20_000)),
         "Leave-one-out, KNN, 20,000": lambda: left_out(km.KNN(), noise(20_000)),

@@ -101,6 +101,12 @@ class Run:
         ending = None if self.cutoff is None else now + cutoff * (self.cutoff - now)
         return replace(self, deadline=now + deadline * (self.deadline - now), cutoff=ending)
 
+    def keeping_back(self, seconds: float) -> "Run":
+        """The run for a solver whose last passes take about this long: it stops that much sooner,
+        but has at least half the time."""
+        left = _left(self.deadline) or 0.0
+        return self.sooner(max(1 - seconds / left, 0.5)) if left > 0 else self
+
     def turn(self, share: float) -> "Run":
         """The run for this share of the work that is left, with half as much time again."""
         left = _left(self.deadline) or 0.0

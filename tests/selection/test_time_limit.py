@@ -133,3 +133,10 @@ def test_a_write_that_times_out_leaves_the_old_file(suffix, tmp_path, monkeypatc
     with pytest.raises(TimeoutError):
         km.write(data, path, time_limit=0)
     assert [it.read_text() for it in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(("seconds", "deadline"), [(0, 100), (10, 90), (1000, 50)])
+def test_a_solver_keeps_time_back_for_its_last_passes(seconds, deadline):
+    with runs.running("fit", time_limit=100) as run:
+        assert run.keeping_back(seconds).deadline == deadline
+        assert run.keeping_back(seconds).cutoff == run.cutoff

@@ -30,6 +30,8 @@ from kernml.values import Floats, spec
 M = TypeVar("M", bound=LinearModel[Any], covariant=True)
 
 _NOTHING = np.zeros(0)
+_SECONDS_PER_SCORE = 3e-8
+"""To finish the step under way at the time limit."""
 _SCORE_TOL = 0.01
 """At the default `tol`."""
 _MANY_CLASSES = 1000
@@ -162,7 +164,7 @@ class LinearLearner(Learner[M, S]):
                 (self.tol, self._score_tol),
                 (_NOTHING, _NOTHING) if start is None else (start.parameters.ravel(), start.duals),
                 keeps_duals,
-                run,
+                run.keeping_back(_SECONDS_PER_SCORE * len(costs) * problem.outputs),
             )
         except ValueError as error:
             run.raise_if_stopped()

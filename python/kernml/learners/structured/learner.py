@@ -21,6 +21,8 @@ from kernml.structures.protocol import ALL_FORMS, DEFAULT_FORMS, Constraint, Str
 from kernml.values import record
 
 _BY_REFERENCE = {"by_reference": True}
+_SECONDS_PER_ROW = 2e-6
+"""To hand in and free the working sets."""
 _LEAST_GRACE = 0.2
 
 
@@ -111,9 +113,9 @@ class StructuredSVM(Learner[StructuredModel, StructuredScores]):
         dual, earlier = (None, None) if start is None else (start.dual, start.decoder)
         form, listed = (self.rescaling, self.slack), _listed(constraints)
         problem = Problem(self.C, form, self.kernel, listed, self.solver, self.tol, dual)
-        if (left := run.limits()[2]) is not None and left > 11 * _LEAST_GRACE:
-            # The core measures a stopped fit's gap for up to a tenth of the time that it has run.
-            run = run.sooner(10 / 11 + _LEAST_GRACE / left)
+        # The core measures a stopped fit's gap for up to a tenth of the time that it has run.
+        gap_seconds = max((run.limits()[2] or 0.0) / 11 - _LEAST_GRACE, 0.0)
+        run = run.keeping_back(gap_seconds + _SECONDS_PER_ROW * len(data))
         route: Any = native if isinstance(self.structure, BuiltIn) else hooked
         decoder, dual, solved = route.fit(self.structure, problem, data, earlier, run)
         return StructuredModel(

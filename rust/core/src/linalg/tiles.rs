@@ -102,22 +102,34 @@ fn add_tile<S: Simd, const TALL: usize, const WIDE: usize>(
     TALL * lanes
 }
 
+/// `own -= block · vectors` for `N` vectors, which share each load from the block.
+#[inline(always)]
+fn subtract_block<S: Simd, const N: usize>(own: &mut [Slice], block: &[Slice], vectors: &[Slice]) {
+    let (lanes, vectors) = (S::F64::LANES, &vectors[..N]);
+    let mut sums = [[S::F64::zero(); SIDE / 2]; N];
+    for (column, slice) in block[..SIDE].iter().enumerate() {
+        for part in 0..SIDE / lanes {
+            let values = S::F64::load(&slice[part * lanes..]);
+            for (sums, vector) in sums.iter_mut().zip(vectors) {
+                sums[part] = values.mul_add(S::F64::splat(vector[column]), sums[part]);
+            }
+        }
+    }
+    for (own, sums) in own.iter_mut().zip(sums) {
+        for (out, sum) in own.chunks_exact_mut(lanes).zip(sums) {
+            (S::F64::load(out) - sum).store(out);
+        }
+    }
+}
+
 dispatch! {
     /// `own -= panel · vectors`. The vectors are interleaved: one slice of each, then the next.
     pub fn subtract_times<S>(own: &mut [Slice], panel: &[Slice], vectors: &[Slice]) {
-        let lanes = S::F64::LANES;
-        for (block, vectors) in panel.as_chunks::<SIDE>().0.iter().zip(vectors.chunks(own.len())) {
-            for (own, vector) in own.iter_mut().zip(vectors) {
-                let mut sums = [S::F64::zero(); SIDE / 2];
-                let sums = &mut sums[..SIDE / lanes];
-                for (slice, &factor) in block.iter().zip(vector) {
-                    for (part, sum) in sums.iter_mut().enumerate() {
-                        let values = S::F64::load(&slice[part * lanes..]);
-                        *sum = values.mul_add(S::F64::splat(factor), *sum);
-                    }
-                }
-                for (out, &sum) in own.chunks_exact_mut(lanes).zip(&*sums) {
-                    (S::F64::load(out) - sum).store(out);
+        for (block, vectors) in panel.chunks_exact(SIDE).zip(vectors.chunks(own.len())) {
+            for (own, vectors) in own.chunks_mut(2).zip(vectors.chunks(2)) {
+                match vectors.len() {
+                    2 => subtract_block::<S, 2>(own, block, vectors),
+                    _ => subtract_block::<S, 1>(own, block, vectors),
                 }
             }
         }

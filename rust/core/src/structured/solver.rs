@@ -116,8 +116,10 @@ pub fn solve(
     };
     let mut active = Vec::new();
     for (block, set) in training.blocks.into_iter().enumerate() {
-        for (plane, multiplier) in set.active() {
-            active.push(Weighted { block, plane: plane.clone(), share: multiplier / set.cost });
+        for (plane, multiplier) in set.planes.into_iter().zip(set.multipliers).skip(1) {
+            if multiplier > 0.0 {
+                active.push(Weighted { block, plane, share: multiplier / set.cost });
+            }
         }
     }
     // The caller copies their terms and outputs into a model.
