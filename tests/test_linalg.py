@@ -1,3 +1,4 @@
+import ast
 import re
 from pathlib import Path
 
@@ -140,3 +141,11 @@ def test_no_other_module_calls_numpys_algebra():
     calls = re.compile(r"\b(np|numpy|scipy)(\.| import .*)linalg\b")
     callers = [path for path in root.rglob("*.py") if calls.search(path.read_text("utf-8"))]
     assert callers == [root / "linalg.py"]
+
+
+def test_no_fit_or_prediction_multiplies_through_blas():
+    root = Path(km.__file__).parent
+    edge = ("plot", "sklearn", "testing")
+    paths = [path for path in root.rglob("*.py") if path.relative_to(root).parts[0] not in edge]
+    trees = {path: ast.walk(ast.parse(path.read_text("utf-8"))) for path in paths}
+    assert [name for name, nodes in trees.items() if ast.MatMult in map(type, nodes)] == []

@@ -121,7 +121,8 @@ impl<'a> Gram<'a> {
         context: Context,
     ) -> Result<()> {
         let (size, count) = (matrix.size, matrix.panel_count());
-        let context = context.sized_for(rows.len() as f64 * Self::dense_cost(size));
+        // Helpers are woken twice, and what one packs another reads.
+        let context = context.sized_for(rows.len() as f64 * Self::dense_cost(size) / 8.0);
         let packed = &mut packed[..rows.len() * count];
         let blocks = packed.chunks_mut(DEPTH * count).zip(pieces(rows, DEPTH));
         context.for_each(blocks, |(block, rows), _| {
