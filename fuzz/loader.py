@@ -18,7 +18,7 @@ import safetensors.numpy
 with atheris.instrument_imports(include=["kernml"]):
     from kernml.io import libsvm, saving
     from kernml.run import Run
-    from kernml.values import VALUE_TYPES
+    from kernml.schema import entries
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 import saved_kinds
@@ -76,7 +76,7 @@ def resealed(edits, entry, tensors):
         elif how == 6 and len(spots) > 100:
             del holder[key]
         elif how == 7:
-            holder[key] = sorted(VALUE_TYPES)[number % len(VALUE_TYPES)]
+            holder[key] = sorted(entries())[number % len(entries())]
         else:
             holder[key] = copy.deepcopy(ODD[number % len(ODD)])
     return saving.sealed({"parts": parts, "value": entry["value"]}, tensors)
