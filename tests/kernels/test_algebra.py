@@ -72,7 +72,7 @@ def test_compositions_equal_numpy_for_dense_sparse_and_precomputed_rows(case, a,
         across = km.gram(kernel, data.take(first), data.take(second))
         assert_allclose(across, expected[: len(a), len(a) :], 1e-8, 1e-10)
     assert pickle.loads(pickle.dumps(kernel)) in {kernel}
-    assert eval(repr(kernel), vars(km).copy()) == kernel
+    assert eval(repr(kernel), {name: getattr(km, name) for name in km.__all__}) == kernel
 
 
 @given(ROWS, ROWS)
