@@ -32,9 +32,13 @@ def as_matrix(rows: Floats, run: Run) -> Matrix:
     return Matrix.from_blocks(count, width, (rows[span] for span in blocks(count, width, run)))
 
 
+def total(weights: Floats, values: Floats) -> Floats:
+    """The weighted sum of the rows of `values`. BLAS would sum in an order set by its threads."""
+    return np.asarray(np.einsum("i,i...->...", weights, values))
+
+
 def dot(left: Floats, right: Floats) -> float:
-    """The inner product of two vectors. BLAS sums a long one in an order set by its threads."""
-    return float(np.einsum("i,i", left, right))
+    return float(total(left, right))
 
 
 def product(left: Matrix | Floats, right: Floats, run: Run, transposed: bool = False) -> Floats:

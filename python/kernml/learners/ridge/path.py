@@ -12,8 +12,8 @@ from kernml._core.linalg import Cholesky, Symmetric
 from kernml.convergence import Convergence
 from kernml.kernels.rounding import eigenvalue_noise
 from kernml.learners.ridge.lanczos import TOLERANCE, solve_shifted, until_cutoff
-from kernml.learners.ridge.systems import Dual, System, total
-from kernml.linalg import eigenpairs, product
+from kernml.learners.ridge.systems import Dual, System
+from kernml.linalg import eigenpairs, product, total
 from kernml.run import Run
 from kernml.values import Floats
 

@@ -27,7 +27,8 @@ from kernml.learners.class_weights import WeighsClasses
 from kernml.learners.expansion import Expansion
 from kernml.learners.ridge.model import RidgeModel
 from kernml.learners.ridge.path import Solved, fits_in_memory, solve_path
-from kernml.learners.ridge.systems import Design, Dual, LinearDual, Primal, System, total
+from kernml.learners.ridge.systems import Design, Dual, LinearDual, Primal, System
+from kernml.linalg import total
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, Outcome, S, Task, fold_by_fold
 from kernml.protocol.learner import Subproblem, boolean_targets

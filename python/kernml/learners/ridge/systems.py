@@ -15,16 +15,12 @@ from kernml._core.kernel import Source, between_vectors
 from kernml._core.linalg import Cholesky, Symmetric, far_origin, product, shifted
 from kernml._core.storage import Matrix
 from kernml.kernels.rounding import EPSILON_32
+from kernml.linalg import total
 from kernml.run import Run
 from kernml.values import Floats
 
 _ROUNDING = float(np.finfo(float).eps)
 _MOST_NOISE = 1e-2
-
-
-def total(weights: Floats, values: Floats) -> Floats:
-    """The weighted sum of the rows of `values`, in an order that no BLAS setting changes."""
-    return np.asarray(np.einsum("i,i...->...", weights, values))
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,9 @@
 //! Whole rows of kernel values, put together from tiles.
 
 use super::{Columns, PANEL, Source, stride};
+use crate::linalg::pieces;
 use crate::simd::Real;
 use crate::{Buffer, Context, Result};
-use std::ops::Range;
-
-/// `0..count` in pieces of `size`.
-pub fn spans(count: usize, size: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
-    (0..count.div_ceil(size)).map(move |number| number * size..count.min((number + 1) * size))
-}
 
 /// Fills each of `out`, which are equally long, with the leading values of one of `left`.
 pub fn fill_rows<T: Real>(
@@ -24,7 +19,7 @@ pub fn fill_rows<T: Real>(
     context.for_each(left.chunks(band).zip(out.chunks_mut(band)), |(left, out), context| {
         let widest = width.min(count.next_multiple_of(PANEL));
         let mut tile = Buffer::zeroed(height.min(left.len()) * widest)?;
-        for span in spans(count, width) {
+        for span in pieces(0..count, width) {
             for (left, out) in left.chunks(height).zip(out.chunks_mut(height)) {
                 columns.fill(left, span.clone(), &mut tile, context)?;
                 for (out, values) in out.iter_mut().zip(tile.chunks(stride(&span))) {

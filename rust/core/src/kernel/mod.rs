@@ -13,7 +13,7 @@ mod symmetric;
 pub(crate) mod tests;
 mod vectors;
 
-pub use blocks::{fill_rows, spans, write_matrix};
+pub use blocks::{fill_rows, write_matrix};
 pub use combination::{Combination, Finish, UNCHANGED};
 pub use mapped::{Map, Mapped};
 use source::in_either_precision;

@@ -1,7 +1,7 @@
 //! A symmetric source whose f32 values are all kept, for many fits to share.
 
-use super::blocks::spans;
 use super::{Bounds, Columns, PANEL, Prepared, Profile, Source, stride};
+use crate::linalg::pieces;
 use crate::{Buffer, Context, Result, ensure};
 use std::sync::Arc;
 
@@ -67,7 +67,7 @@ fn mirror(values: &mut [f32], count: usize, context: Context) -> Result<()> {
     }
     context.for_each(upper.chunks_mut(BAND).enumerate(), |(number, rows), _| {
         let below = &lower[count.min((number + 1) * BAND)..];
-        for (span, below) in spans(below.len(), 16).zip(below.chunks(16)) {
+        for (span, below) in pieces(0..below.len(), 16).zip(below.chunks(16)) {
             let mut block = [[0.0; BAND]; 16];
             for (block, row) in block.iter_mut().zip(below) {
                 block.copy_from_slice(&row[number * BAND..][..BAND]);

@@ -6,7 +6,8 @@
 //! for the top score, the nearer wins.
 
 use crate::job::Pace;
-use crate::kernel::{PANEL, Precision, Source, spans, stride};
+use crate::kernel::{PANEL, Precision, Source, stride};
+use crate::linalg::pieces;
 use crate::memory::{extend, reserve};
 use crate::simd::{Lanes, Real};
 use crate::{Context, Error, Result, ensure};
@@ -318,7 +319,7 @@ impl Voters<'_> {
         let mut tile = vec![T::ZERO; height.min(rows.len()) * width.min(stride(&(0..right.len())))];
         for left in rows.chunks(height) {
             context.check()?;
-            for queries in spans(right.len(), width) {
+            for queries in pieces(0..right.len(), width) {
                 prepared.fill(left, queries.clone(), &mut tile, context)?;
                 for (&row, values) in left.iter().zip(tile.chunks(stride(&queries))) {
                     let (offset, code) = (self.offsets[row as usize], self.codes[row as usize]);

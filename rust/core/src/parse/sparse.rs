@@ -4,7 +4,7 @@ use super::blocks::Blocks;
 use super::compression::Input;
 use super::lines::{self, Extras, Fault, Rows, is_keyword, sort_row};
 use crate::job::Pace;
-use crate::kernel::spans;
+use crate::linalg::pieces;
 use crate::memory::{extend, require, reserve};
 use crate::storage::{Dictionary, Matrix};
 use crate::{Buffer, Context, Error, Result, ensure};
@@ -151,7 +151,7 @@ impl<T: Pod> Growing<T> {
         let end = self.len + more.len();
         if end > self.buffer.len() {
             let mut larger = Buffer::zeroed(end.max(2 * self.len))?;
-            for span in spans(self.len, 1 << 16) {
+            for span in pieces(0..self.len, 1 << 16) {
                 pace.count(span.len())?;
                 larger[span.clone()].copy_from_slice(&self.buffer[span]);
             }

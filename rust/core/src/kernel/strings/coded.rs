@@ -3,8 +3,9 @@
 use super::{Mismatch, WeightedDegree};
 use crate::job::Pace;
 use crate::kernel::{
-    Bounds, Columns, PANEL, Prepared, Profile, Source, in_either_precision, spans, stride,
+    Bounds, Columns, PANEL, Prepared, Profile, Source, in_either_precision, stride,
 };
+use crate::linalg::pieces;
 use crate::memory::reserve;
 use crate::simd::Real;
 use crate::{Buffer, Context, Result, dispatch, ensure};
@@ -157,7 +158,7 @@ impl Compared {
         let mut letters = Buffer::zeroed(starts[starts.len() - 1] * LANES)?;
         for (rows, span) in rows.chunks(LANES).zip(starts.windows(2)) {
             let panel = &mut letters.as_chunks_mut().0[span[0]..span[1]];
-            for (span, panel) in spans(panel.len(), STRETCH).zip(panel.chunks_mut(STRETCH)) {
+            for (span, panel) in pieces(0..panel.len(), STRETCH).zip(panel.chunks_mut(STRETCH)) {
                 panel.fill([END; LANES]);
                 for (lane, &row) in rows.iter().enumerate() {
                     let own = self.coded.get(row as usize).iter().skip(span.start);

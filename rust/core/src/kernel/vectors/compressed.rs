@@ -1,7 +1,8 @@
 //! The non-zero entries of both sides, over only the features that occur.
 
 use super::direct::{Direct, check_norm};
-use crate::kernel::{PANEL, spans};
+use crate::kernel::PANEL;
+use crate::linalg::pieces;
 use crate::memory::require;
 use crate::simd::Lanes;
 use crate::storage::Row;
@@ -72,7 +73,7 @@ impl Compressed {
         let count = rows.count();
         let entries = (expected * count as f64).min(rows.stored_entries() as f64);
         require((BYTES_PER_ENTRY * entries) as usize, "a kernel's copy of the sparse rows")?;
-        let mut batches: Vec<Batch> = spans(count, BATCH).map(|_| Batch::default()).collect();
+        let mut batches: Vec<Batch> = pieces(0..count, BATCH).map(|_| Batch::default()).collect();
         let mut norms = vec![0.0; count];
         let work = batches.iter_mut().zip(norms.chunks_mut(BATCH)).enumerate();
         context.for_each(work, |(number, (batch, norms)), context| {

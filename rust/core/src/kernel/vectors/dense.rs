@@ -3,8 +3,9 @@
 use super::Measure;
 use super::direct::{Direct, accumulated, check_norm, padded_norms};
 use crate::kernel::{
-    Bounds, Columns, PANEL, Prepared, Profile, Source, in_either_precision, spans, stride,
+    Bounds, Columns, PANEL, Prepared, Profile, Source, in_either_precision, stride,
 };
+use crate::linalg::pieces;
 use crate::simd::{Lanes, Real, Simd};
 use crate::{Buffer, Context, Result, dispatch};
 use std::ops::Range;
@@ -97,7 +98,7 @@ impl Dense {
         let work = panels.chunks_mut(PANEL * width).zip(right.chunks(PANEL));
         context.for_each(work, |(panel, numbers), context| {
             let (panel, mut scratch) = (panel.as_chunks_mut::<PANEL>().0, Vec::new());
-            for (features, lines) in spans(width, STRETCH).zip(panel.chunks_mut(STRETCH)) {
+            for (features, lines) in pieces(0..width, STRETCH).zip(panel.chunks_mut(STRETCH)) {
                 for (part, numbers) in numbers.chunks(16).enumerate() {
                     let rows =
                         self.encoded(numbers.iter().copied(), features.clone(), &mut scratch);
@@ -127,7 +128,7 @@ impl Dense {
         Ok(Columns::new(shape, move |left, columns, out, context| {
             let (stride, mut scratch, mut pace) = (stride(&columns), Vec::new(), context.pace());
             let panels = &panels[columns.start * width..][..stride * width];
-            for features in spans(width, STRETCH) {
+            for features in pieces(0..width, STRETCH) {
                 let (first, numbers) = (features.start, left.iter().map(|&row| row as usize));
                 let rows = self.encoded(numbers, features, &mut scratch);
                 fill_tile(self.summed, &rows, Panels { values: panels, width, first }, out);
