@@ -29,7 +29,7 @@ def blocks(count: int, length: int, run: Run) -> Iterator[slice]:
 def as_matrix(rows: Floats, run: Run) -> Matrix:
     """`Matrix.dense`, with checkpoints."""
     count, width = rows.shape
-    return Matrix.from_blocks(count, width, (rows[span] for span in blocks(count, width, run)))
+    return Matrix.from_blocks(count, width, ([rows[span]] for span in blocks(count, width, run)))
 
 
 def total(weights: Floats, values: Floats) -> Floats:

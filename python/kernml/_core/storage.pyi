@@ -1,5 +1,7 @@
-from collections.abc import Iterable
-from typing import final
+from collections.abc import Iterable, Sequence
+from typing import Any, final
+
+from numpy.typing import NDArray
 
 from kernml.run import Run
 from kernml.values import Floats, Ints
@@ -9,10 +11,13 @@ __all__ = ["Matrix"]
 @final
 class Matrix:
     @staticmethod
-    def dense(values: Floats) -> Matrix: ...
+    def dense(values: NDArray[Any]) -> Matrix:
+        """A copy in f64 of integers or floats, or in f32 of those that are f32."""
     @staticmethod
-    def from_blocks(rows: int, width: int, blocks: Iterable[Floats]) -> Matrix:
-        """A dense matrix from consecutive blocks of its rows."""
+    def from_blocks(
+        rows: int, width: int, blocks: Iterable[Sequence[NDArray[Any]]], is_f32: bool = False
+    ) -> Matrix:
+        """A dense matrix from consecutive blocks of its rows, each as arrays side by side."""
     @staticmethod
     def sparse(width: int, starts: Ints, columns: Ints, values: Floats) -> Matrix: ...
     def __len__(self) -> int: ...
@@ -22,6 +27,9 @@ class Matrix:
     def is_sparse(self) -> bool: ...
     @property
     def entries(self) -> int: ...
+    @property
+    def is_f32(self) -> bool: ...
+    def in_f64(self) -> Matrix: ...
     def take(self, rows: Ints) -> Matrix: ...
     def widened(self, width: int) -> Matrix:
         """A view of a sparse matrix with empty columns added on the right."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from kernml import forks
 from kernml._core.storage import Matrix
@@ -18,11 +19,13 @@ from kernml.data.table import with_levels
 from kernml.data.vectors import NULL, Columns, Features, Vectors
 from kernml.data.views import Views
 from kernml.run import checkpoint, current_run, in_threads
-from kernml.values import Floats, FrozenMap
+from kernml.values import FrozenMap
 
 _PARALLEL_VALUES = 1 << 19
-_BLOCK_ROWS = 1 << 14
-"""Enough to repay the calls for each column, and few enough to stay in the cache."""
+_BLOCK_ROWS, _BLOCK_VALUES = 1 << 13, 1 << 22
+"""A block has at least this many of each, which repays the calls for each column."""
+_READ_IN_PLACE = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8}
+_READ_IN_PLACE |= {pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8, pl.Boolean}
 
 
 def named_features(names: Sequence[str]) -> Features:
@@ -157,11 +160,12 @@ def columns_of(
         if isinstance(part, pl.Series):
             names.append(series.name)
         else:
-            names += [f"{series.name}[{at}]" for at in range(len(part))]
-            embeddings[series.name] = len(part)
+            names += [f"{series.name}[{at}]" for at in range(part.shape[1])]
+            embeddings[series.name] = part.shape[1]
         levels += [meanings] * (len(names) - len(levels))
     parts = [part for part, _ in encoded]
-    matrix = Matrix.from_blocks(height, len(names), _blocks(parts, height, len(names)))
+    blocks, is_f32 = blocks_of(parts, height, len(names)), all(map(_is_f32, parts))
+    matrix = Matrix.from_blocks(height, len(names), blocks, is_f32)
     features = replace(named_features(names), embeddings=FrozenMap(embeddings))
     rows = Vectors(matrix=matrix, features=features)
     if marks := {at: typed[name] for at, name in enumerate(names) if name in typed}:
@@ -169,31 +173,42 @@ def columns_of(
     return with_levels(rows, levels)
 
 
-def _blocks(parts: Sequence[pl.Series | Floats], height: int, width: int) -> Iterator[Floats]:
-    """The rows, some at a time. Each block overwrites the one before."""
-    # The padding keeps the columns from all falling into one set of the cache.
-    buffer = np.empty((width, min(height, _BLOCK_ROWS) + 8))
-    for start in range(0, height, _BLOCK_ROWS):
+def readable(array: NDArray[Any]) -> NDArray[Any]:
+    """Numbers in a type that the core reads: the array itself, unless its type is a rare one."""
+    kind = array.dtype
+    if kind.kind == "b":
+        return array.view(np.uint8)
+    if kind.isnative and kind.char not in "eg":
+        return array
+    return array.astype(np.float32 if kind.char in "ef" else np.float64)
+
+
+def _is_f32(part: pl.Series | NDArray[Any]) -> bool:
+    if isinstance(part, pl.Series):
+        return part.dtype == pl.Float32 and not part.has_nulls()
+    return bool(part.dtype == np.float32)
+
+
+def blocks_of(
+    parts: Sequence[pl.Series | NDArray[Any]], height: int, width: int
+) -> Iterator[list[NDArray[Any]]]:
+    """The rows, some at a time, as arrays side by side. Most columns need no copy for that."""
+    size = max(_BLOCK_VALUES // max(width, 1), _BLOCK_ROWS)
+    for start in range(0, height, size):
         checkpoint()
-        count, column = min(height - start, _BLOCK_ROWS), 0
-        for part in parts:
-            if isinstance(part, pl.Series):
-                piece = part if count == height else part.slice(start, count)
-                buffer[column, :count] = _numbers(piece)
-                column += 1
-            else:
-                buffer[column : column + len(part), :count] = part[:, start : start + count]
-                column += len(part)
-        yield buffer[:, :count].T
+        pieces = parts if height <= size else [part[start : start + size] for part in parts]
+        yield [_numbers(it)[:, None] if isinstance(it, pl.Series) else it for it in pieces]
 
 
-def _numbers(series: pl.Series) -> Floats:
-    values = (series if series.dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()
-    return np.where(series.is_null().to_numpy(), NULL, values) if series.has_nulls() else values
+def _numbers(series: pl.Series) -> NDArray[Any]:
+    if series.has_nulls():
+        return np.where(series.is_null().to_numpy(), NULL, series.cast(pl.Float64).to_numpy())
+    is_plain = type(series.dtype) in _READ_IN_PLACE
+    return readable((series if is_plain else series.cast(pl.Float64)).to_numpy())
 
 
-def _embedding(series: pl.Series) -> Floats | None:
-    """Features by rows, if every row is the same number of numbers."""
+def _embedding(series: pl.Series) -> NDArray[Any] | None:
+    """Rows by features, if every row is the same number of numbers."""
     if isinstance(series.dtype, pl.List) and _is_number(series.dtype.inner):
         lengths = np.unique(series.list.len().drop_nulls().to_numpy()).tolist()
         if len(lengths) == 1 and lengths[0]:
@@ -208,13 +223,13 @@ def _embedding(series: pl.Series) -> Floats | None:
     count = len(series) - series.null_count()
     present = _numbers(flat)[: count * width].reshape(count, width)
     if not series.has_nulls():
-        return present.T
+        return present
     values = np.full((len(series), width), NULL)
     values[series.is_not_null().to_numpy()] = present
-    return values.T
+    return values
 
 
-def _encoded(series: pl.Series) -> tuple[pl.Series | Floats, pl.Series | None]:
+def _encoded(series: pl.Series) -> tuple[pl.Series | NDArray[Any], pl.Series | None]:
     """A column as numbers, or an embedding's features; and what the numbers stand for, if codes."""
     series, dtype = nameless(series), series.dtype
     if _is_number(dtype):

@@ -76,7 +76,7 @@ def _from_array(x: Any) -> Columns:
             "; reshape(-1, 1) makes one feature, and reshape(1, -1) one row"
         )
     if array.dtype.kind in "biuf":
-        matrix = Matrix.dense(array.astype(np.float64, copy=False))
+        matrix = Matrix.dense(frames.readable(array))
         return Vectors(matrix=matrix, features=_by_position(array.shape[1]))
     if array.dtype.kind not in "OSUT":
         raise TypeError(f"dataset: expected real numbers, got an array of {array.dtype}")

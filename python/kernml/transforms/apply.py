@@ -44,7 +44,7 @@ class Application(FittedTransform):
         elif self._called(matrix.take(np.arange(1))).is_sparse:
             result = self._in_dense_batches(matrix, run)
         else:
-            blocks = (batch.to_dense() for batch in self._batches(matrix, run))
+            blocks = ([batch.to_dense()] for batch in self._batches(matrix, run))
             result = Matrix.from_blocks(len(matrix), self.made.width, blocks)
         return data.with_rows(Vectors(matrix=result, features=self.made))
 

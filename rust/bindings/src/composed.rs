@@ -25,19 +25,21 @@ fn unwrapped(parts: &[PyRef<Source>]) -> Vec<Arc<dyn kernel::Source>> {
 
 #[pyfunction]
 fn given(
+    py: Python<'_>,
     matrix: &Matrix,
     columns: Array1<i64>,
     transposed: bool,
     largest: f64,
 ) -> PyResult<Source> {
     let columns = positions(&columns, matrix.0.width())?;
-    wrapped(Precomputed::new(matrix.0.clone(), columns, transposed, largest))
+    wrapped(Precomputed::new(matrix.wide(py)?, columns, transposed, largest))
 }
 
 #[pyfunction]
 fn symmetrised(matrix: &Matrix, run: &Bound<'_, PyAny>) -> PyResult<(Matrix, u64)> {
-    let (matrix, digest) = execute(run, |context| composed::symmetrised(&matrix.0, context))?;
-    Ok((Matrix(matrix), digest))
+    let (matrix, digest) =
+        execute(run, |context| composed::symmetrised(&matrix.0.wide(context)?, context))?;
+    Ok((Matrix::of(matrix), digest))
 }
 
 #[pyfunction]

@@ -3,6 +3,7 @@
 use crate::convert::{Array1, copied, positions, to_python};
 use crate::job::execute;
 use crate::storage::Matrix;
+use kernml_core::either;
 use kernml_core::features::{self, Additive, Contrast, Norm, Scaling, Score, Targets};
 use numpy::PyArray1;
 use numpy::prelude::*;
@@ -13,7 +14,7 @@ type Floats<'py> = Bound<'py, PyArray1<f64>>;
 
 #[pyfunction]
 fn ensure_room_for_columns(matrix: &Matrix, run: &Bound<'_, PyAny>) -> PyResult<()> {
-    execute(run, |context| features::ensure_room_for_columns(&matrix.0, context))
+    execute(run, |it| either!(&matrix.0, |matrix| features::ensure_room_for_columns(matrix, it)))
 }
 
 #[pyfunction]
@@ -26,7 +27,7 @@ fn scaled(
     run: &Bound<'_, PyAny>,
 ) -> PyResult<Matrix> {
     let scaling = Scaling { center: &copied(&center), scale: &copied(&scale), low, span };
-    execute(run, |context| scaling.apply(&matrix.0, context)).map(Matrix)
+    execute(run, |context| scaling.apply(&matrix.0.wide(context)?, context)).map(Matrix::of)
 }
 
 #[pyfunction]
@@ -37,7 +38,8 @@ fn normalized(matrix: &Matrix, norm: &str, run: &Bound<'_, PyAny>) -> PyResult<M
         "max" => Norm::Max,
         _ => return Err(unknown("norm", norm)),
     };
-    execute(run, |context| features::normalized(&matrix.0, norm, context)).map(Matrix)
+    execute(run, |context| features::normalized(&matrix.0.wide(context)?, norm, context))
+        .map(Matrix::of)
 }
 
 fn unknown(kind: &str, name: &str) -> PyErr {
@@ -61,8 +63,10 @@ fn filter_scores<'py>(
         _ => return Err(unknown("score", score)),
     };
     let weights = copied(&weights);
-    execute(run, |context| features::filter_scores(&matrix.0, targets, &weights, score, context))
-        .map(|scores| scores.into_pyarray(run.py()))
+    execute(run, |context| {
+        features::filter_scores(&matrix.0.wide(context)?, targets, &weights, score, context)
+    })
+    .map(|scores| scores.into_pyarray(run.py()))
 }
 
 #[pyfunction]
@@ -110,8 +114,10 @@ fn influence<'py>(
         _ => return Err(unknown("additive kernel", kernel)),
     };
     let coefficients = copied(&coefficients);
-    execute(run, |context| features::influence(&support.0, &coefficients, kernel, context))
-        .map(|changes| changes.into_pyarray(run.py()))
+    execute(run, |context| {
+        features::influence(&support.0.wide(context)?, &coefficients, kernel, context)
+    })
+    .map(|changes| changes.into_pyarray(run.py()))
 }
 
 #[pyfunction]
@@ -130,12 +136,13 @@ struct ShrinkingGram(features::ShrinkingGram);
 impl ShrinkingGram {
     #[new]
     fn new(matrix: &Matrix, run: &Bound<'_, PyAny>) -> PyResult<Self> {
-        execute(run, |context| features::ShrinkingGram::of(&matrix.0, context)).map(Self)
+        execute(run, |context| features::ShrinkingGram::of(&matrix.0.wide(context)?, context))
+            .map(Self)
     }
 
     fn gram<'py>(&self, run: &Bound<'py, PyAny>) -> PyResult<(Matrix, Floats<'py>)> {
         let gram = execute(run, |context| self.0.gram(context))?;
-        Ok((Matrix(gram), self.0.diagonal().into_pyarray(run.py())))
+        Ok((Matrix::of(gram), self.0.diagonal().into_pyarray(run.py())))
     }
 
     fn squared_weights<'py>(
@@ -145,8 +152,10 @@ impl ShrinkingGram {
         run: &Bound<'py, PyAny>,
     ) -> PyResult<Floats<'py>> {
         let support = positions(&support, u32::MAX as usize)?;
-        execute(run, |context| self.0.squared_weights(&support, &coefficients.0, context))
-            .map(|scores| scores.into_pyarray(run.py()))
+        execute(run, |context| {
+            self.0.squared_weights(&support, &coefficients.0.wide(context)?, context)
+        })
+        .map(|scores| scores.into_pyarray(run.py()))
     }
 
     fn keep(&mut self, kept: Array1<i64>, run: &Bound<'_, PyAny>) -> PyResult<()> {

@@ -4,8 +4,9 @@ use crate::convert::{Array1, positions, to_python, zeros};
 use crate::job::{execute, in_one_pass};
 use crate::storage::Matrix;
 use kernml_core::kernel::{self, Combination, Map, Mapped, Measure, Stored};
+use kernml_core::simd::Real;
 use kernml_core::svm::terms_by_machine;
-use kernml_core::{Error, ensure};
+use kernml_core::{Error, either, ensure};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2};
 use pyo3::prelude::*;
@@ -84,7 +85,7 @@ impl Source {
         run: &Bound<'py, PyAny>,
         error: f64,
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let (coefficients, (left, right)) = (&coefficients.0, self.shape());
+        let (coefficients, (left, right)) = (&coefficients.wide(run.py())?, self.shape());
         let sums = zeros(run.py(), (right, coefficients.width()))?;
         let mut values = sums.readwrite();
         let out = values.as_slice_mut()?;
@@ -113,15 +114,21 @@ fn between_vectors(
         other => return Err(to_python(Error::Value(format!("there is no measure {other:?}")))),
     };
     let (left, right) = (&left.0, right.map(|right| &right.0));
-    execute(run, |context| kernel::between_vectors(measure, left, right, context)).map(Source)
+    execute(run, |context| kernel::between_any(measure, left, right, context)).map(Source)
+}
+
+fn squared_norm<T: Real>(row: &[T]) -> f64 {
+    row.iter().fold(0.0, |sum, x| sum + x.wide() * x.wide())
 }
 
 #[pyfunction]
 fn squared_norms<'py>(py: Python<'py>, matrix: &Matrix) -> PyResult<Bound<'py, PyArray1<f64>>> {
     let norms: Vec<f64> = in_one_pass(py, matrix.0.entries(), |context| {
-        let (rows, mut pace) = (matrix.0.rows().map(|row| row.values()), context.pace());
-        let norm = |row: &[f64]| row.iter().fold(0.0, |sum, x| sum + x * x);
-        rows.map(|row| pace.count(row.len()).map(|()| norm(row))).collect()
+        let mut pace = context.pace();
+        either!(&matrix.0, |matrix| {
+            let rows = matrix.rows().map(|row| row.values());
+            rows.map(|row| pace.count(row.len()).map(|()| squared_norm(row))).collect()
+        })
     })?;
     Ok(norms.into_pyarray(py))
 }

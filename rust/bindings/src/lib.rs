@@ -2,6 +2,7 @@
 
 #![deny(unsafe_code)]
 
+mod borrowed;
 mod composed;
 mod convert;
 mod features;

@@ -55,7 +55,7 @@ fn product<'py>(
         let right = (right.as_slice()?, right.shape()[1]);
         let height = if transposed { matrix.width() } else { matrix.len() };
         return written((height, right.1), run, |out, context| {
-            linalg::product(matrix, transposed, right, out, context)
+            linalg::product(&matrix.wide(context)?, transposed, right, out, context)
         });
     }
     let (left, right) = (left.extract()?, right.extract()?);
@@ -72,14 +72,17 @@ fn far_origin<'py>(
     run: &Run<'py>,
 ) -> PyResult<Option<Vector<'py>>> {
     let weights = weights.as_ref().map(copied);
-    let far = execute(run, |context| linalg::far_columns(&matrix.0, weights.as_deref(), context))?;
+    let far = execute(run, |context| {
+        linalg::far_columns(&matrix.0.wide(context)?, weights.as_deref(), context)
+    })?;
     Ok(linalg::origin_of(&far, matrix.0.width()).map(|origin| origin.into_pyarray(run.py())))
 }
 
 #[pyfunction]
 fn shifted(matrix: &Matrix, origin: Array1<f64>, run: &Run) -> PyResult<Matrix> {
     let origin = copied(&origin);
-    execute(run, |context| linalg::shifted(&matrix.0, &origin, context)).map(Matrix)
+    execute(run, |context| linalg::shifted(&matrix.0.wide(context)?, &origin, context))
+        .map(Matrix::of)
 }
 
 #[pyfunction]
@@ -114,7 +117,8 @@ impl Symmetric {
         optional: bool,
     ) -> PyResult<Option<Self>> {
         let weights = copied(&weights);
-        let gram = Gram { is_optional: optional, ..Gram::of(&rows.0, &weights) };
+        let rows = rows.wide(run.py())?;
+        let gram = Gram { is_optional: optional, ..Gram::of(&rows, &weights) };
         Ok(execute(run, |context| gram.matrix(context))?.map(Self))
     }
 
@@ -177,7 +181,8 @@ impl Cholesky {
         run: &Run<'py>,
     ) -> PyResult<Option<Vector<'py>>> {
         let centre = copied(&centre);
-        let leverages = execute(run, |context| self.0.leverages(&rows.0, &centre, context))?;
+        let leverages =
+            execute(run, |context| self.0.leverages(&rows.0.wide(context)?, &centre, context))?;
         Ok(leverages.map(|values| values.into_pyarray(run.py())))
     }
 }

@@ -49,8 +49,8 @@ fn chosen<T: Copy>(name: &str, choices: &[(&str, T)]) -> PyResult<T> {
 impl Rows {
     #[new]
     #[pyo3(signature = (matrix, source = None))]
-    fn new(matrix: &Matrix, source: Option<&Source>) -> Self {
-        Self { matrix: matrix.0.clone(), source: source.map(|source| source.0.clone()) }
+    fn new(py: Python<'_>, matrix: &Matrix, source: Option<&Source>) -> PyResult<Self> {
+        Ok(Self { matrix: matrix.wide(py)?, source: source.map(|source| source.0.clone()) })
     }
 
     fn scores<'py>(
@@ -66,7 +66,7 @@ impl Rows {
     }
 
     fn features(&self, run: &Bound<'_, PyAny>) -> PyResult<Matrix> {
-        execute(run, |context| self.design(context)?.features(context)).map(Matrix)
+        execute(run, |context| self.design(context)?.features(context)).map(Matrix::of)
     }
 
     #[allow(clippy::too_many_arguments)]

@@ -66,7 +66,8 @@ fn read_sparse<'py>(
     };
     let queries = file.queries.map(|queries| queries.into_pyarray(py));
     let Extras { costs, slack_ids, notes } = file.extras;
-    (Matrix(file.matrix), names, heads, queries, (costs, slack_ids, notes)).into_bound_py_any(py)
+    (Matrix::of(file.matrix), names, heads, queries, (costs, slack_ids, notes))
+        .into_bound_py_any(py)
 }
 
 #[derive(FromPyObject)]
@@ -89,7 +90,7 @@ fn write_sparse(
         Spelling::Numbers(numbers) => (copied(&numbers), Vec::new()),
         Spelling::Words(words) => (Vec::new(), words),
     };
-    let matrix = &matrix.0;
+    let matrix = &matrix.wide(run.py())?;
     if numbers.len() + words.len() != matrix.width() {
         return Err(PyValueError::new_err("expected a name for each column"));
     }

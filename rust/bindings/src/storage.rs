@@ -1,11 +1,13 @@
 //! `kernml._core.storage`.
 
-use crate::convert::{Array1, Strided, copied, positions, to_python};
+use crate::borrowed::{Borrowed, Part};
+use crate::convert::{Array1, copied, positions, to_python};
 use crate::job::{execute, in_one_pass};
 use kernml_core::linalg::Moments;
 use kernml_core::memory::reserve;
-use kernml_core::storage::{self, Row};
-use kernml_core::{Buffer, Context, Result};
+use kernml_core::simd::Real;
+use kernml_core::storage::{self, AnyMatrix, Filling, Row};
+use kernml_core::{Context, Result, either};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
@@ -19,7 +21,40 @@ const SPARSE: &str = "a sparse matrix";
 
 #[pyclass(frozen, eq, module = "kernml._core.storage")]
 #[derive(PartialEq)]
-pub struct Matrix(pub storage::Matrix);
+pub struct Matrix(pub AnyMatrix);
+
+impl Matrix {
+    pub fn of(matrix: impl Into<AnyMatrix>) -> Self {
+        Self(matrix.into())
+    }
+
+    /// [`AnyMatrix::wide`], for code that is handed no run.
+    pub fn wide(&self, py: Python<'_>) -> PyResult<storage::Matrix> {
+        match &self.0 {
+            AnyMatrix::F64(matrix) => Ok(matrix.clone()),
+            narrow => in_one_pass(py, narrow.entries(), |context| narrow.wide(context)),
+        }
+    }
+}
+
+fn filled<'py, T: Real>(
+    py: Python<'py>,
+    (rows, width): (usize, usize),
+    blocks: impl Iterator<Item = PyResult<Vec<Part<'py>>>>,
+) -> PyResult<storage::Matrix<T>> {
+    let mut filling = Filling::new(rows, width).map_err(to_python)?;
+    for parts in blocks {
+        let parts = parts?;
+        let block = Borrowed::of(&parts)?;
+        if block.shape.1 != width {
+            return Err(PyValueError::new_err("a block has another width than the matrix"));
+        }
+        in_one_pass(py, block.shape.0 * width, |context| {
+            filling.push(block.shape.0, context, |rows, out| block.write(rows, out))
+        })?;
+    }
+    filling.finished().map_err(to_python)
+}
 
 fn converted<A: Copy, B>(
     values: &[A],
@@ -38,39 +73,29 @@ fn converted<A: Copy, B>(
 #[pymethods]
 impl Matrix {
     #[staticmethod]
-    fn dense(py: Python<'_>, values: Strided<f64>) -> PyResult<Self> {
-        let values = values.as_array();
-        let copy_row = |index: usize, out: &mut [f64]| match values.row(index).as_slice() {
-            Some(row) => out.copy_from_slice(row),
-            None => out.iter_mut().zip(values.row(index)).for_each(|(out, &x)| *out = x),
-        };
-        in_one_pass(py, values.len(), |context| {
-            storage::Matrix::dense_from_rows(values.nrows(), values.ncols(), context, copy_row)
-        })
-        .map(Self)
+    fn dense<'py>(py: Python<'py>, values: Part<'py>) -> PyResult<Self> {
+        let (is_f32, parts) = (matches!(values, Part::F32(_)), vec![values]);
+        let (shape, blocks) = (Borrowed::of(&parts)?.shape, [Ok(parts)].into_iter());
+        match is_f32 {
+            true => filled::<f32>(py, shape, blocks).map(Self::of),
+            false => filled::<f64>(py, shape, blocks).map(Self::of),
+        }
     }
 
     /// Only one block need exist at a time, so a frame is copied just once.
     #[staticmethod]
-    fn from_blocks(rows: usize, width: usize, blocks: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let mut values = Buffer::zeroed(rows.saturating_mul(width)).map_err(to_python)?;
-        let mut unfilled = values.chunks_mut(width.max(1));
-        let mut count = 0usize;
-        for block in blocks.try_iter()? {
-            let block: Strided<f64> = block?.extract()?;
-            let block = block.as_array();
-            if block.ncols() != width {
-                return Err(PyValueError::new_err("a block has another width than the matrix"));
-            }
-            count = count.saturating_add(block.nrows());
-            for (row, out) in block.rows().into_iter().zip(&mut unfilled) {
-                out.iter_mut().zip(row).for_each(|(out, &x)| *out = x);
-            }
+    #[pyo3(signature = (rows, width, blocks, is_f32 = false))]
+    fn from_blocks(
+        rows: usize,
+        width: usize,
+        blocks: &Bound<'_, PyAny>,
+        is_f32: bool,
+    ) -> PyResult<Self> {
+        let (py, blocks) = (blocks.py(), blocks.try_iter()?.map(|block| block?.extract()));
+        match is_f32 {
+            true => filled::<f32>(py, (rows, width), blocks).map(Self::of),
+            false => filled::<f64>(py, (rows, width), blocks).map(Self::of),
         }
-        if count != rows {
-            return Err(PyValueError::new_err(format!("the blocks have {count} rows, not {rows}")));
-        }
-        storage::Matrix::dense(rows, width, values).map(Self).map_err(to_python)
     }
 
     #[staticmethod]
@@ -87,7 +112,7 @@ impl Matrix {
             let columns = converted(columns, context, |it| it.try_into().unwrap_or(u32::MAX))?;
             storage::Matrix::sparse(width, starts, columns, converted(values, context, |it| it)?)
         })
-        .map(Self)
+        .map(Self::of)
     }
 
     fn __len__(&self) -> usize {
@@ -109,12 +134,22 @@ impl Matrix {
         self.0.entries()
     }
 
+    #[getter]
+    fn is_f32(&self) -> bool {
+        matches!(self.0, AnyMatrix::F32(_))
+    }
+
+    fn in_f64(&self, py: Python<'_>) -> PyResult<Self> {
+        self.wide(py).map(Self::of)
+    }
+
     fn take(&self, rows: Array1<i64>) -> PyResult<Self> {
-        self.0.take(&positions(&rows, self.0.len())?).map(Self).map_err(to_python)
+        let rows = positions(&rows, self.0.len())?;
+        either!(&self.0, |matrix| matrix.take(&rows).map(Self::of)).map_err(to_python)
     }
 
     fn widened(&self, width: usize) -> PyResult<Self> {
-        self.0.widened(width).map(Self).map_err(to_python)
+        either!(&self.0, |matrix| matrix.widened(width).map(Self::of)).map_err(to_python)
     }
 
     fn columns(&self, py: Python<'_>, sources: Array1<i64>) -> PyResult<Self> {
@@ -125,7 +160,7 @@ impl Matrix {
 
     fn beside(&self, py: Python<'_>, right: &Self) -> PyResult<Self> {
         let size = self.0.entries() + right.0.entries();
-        in_one_pass(py, size, |context| self.0.beside(&right.0, context)).map(Self)
+        in_one_pass(py, size, |it| self.0.wide(it)?.beside(&right.0.wide(it)?, it)).map(Self::of)
     }
 
     fn detached(&self, run: &Bound<'_, PyAny>) -> PyResult<Self> {
@@ -133,7 +168,7 @@ impl Matrix {
     }
 
     fn first_non_finite(&self) -> Option<(usize, usize, f64)> {
-        self.0.first_non_finite()
+        either!(&self.0, |matrix| matrix.first_non_finite())
     }
 
     fn moments<'py>(
@@ -143,7 +178,7 @@ impl Matrix {
     ) -> PyResult<[Array<'py, f64>; 4]> {
         let weights = copied(&weights);
         let Moments { mean, deviation, min, max } =
-            execute(run, |context| Moments::of(&self.0, &weights, context))?;
+            execute(run, |context| Moments::of(&self.0.wide(context)?, &weights, context))?;
         Ok([mean, deviation, min, max].map(|values| values.into_pyarray(run.py())))
     }
 
@@ -151,11 +186,11 @@ impl Matrix {
         let shape = (self.0.len(), self.0.width());
         let dense = crate::convert::zeros(py, shape)?;
         let mut values = dense.readwrite();
-        let rows = self.0.rows().zip(values.as_slice_mut()?.chunks_mut(shape.1.max(1)));
+        let rows = values.as_slice_mut()?.chunks_mut(shape.1.max(1)).enumerate();
         in_one_pass(py, shape.0 * shape.1, |context| {
             let mut pace = context.pace();
             for (row, out) in rows {
-                row.write_dense(out);
+                either!(&self.0, |matrix| matrix.row(row).write_dense(out));
                 pace.count(out.len())?;
             }
             Ok(())
@@ -168,8 +203,8 @@ impl Matrix {
         let entries = self.0.entries();
         let (starts, columns, values) = in_one_pass(py, entries, |context| {
             let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
-            let mut pace = context.pace();
-            for row in self.0.rows() {
+            let (matrix, mut pace) = (self.0.wide(context)?, context.pace());
+            for row in matrix.rows() {
                 // A sparse matrix gets all its room at once, and a dense one as it needs it.
                 let most = row.values().len();
                 let room = if self.0.is_sparse() { entries - values.len() } else { most };
@@ -198,7 +233,11 @@ impl Matrix {
     ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyTuple>)> {
         let class = py.get_type::<Self>();
         if !self.0.is_sparse() {
-            return Ok((class.getattr("dense")?, (self.to_dense(py)?,).into_pyobject(py)?));
+            let mut values = self.to_dense(py)?.into_any();
+            if self.is_f32() {
+                values = values.call_method1("astype", ("f4",))?;
+            }
+            return Ok((class.getattr("dense")?, (values,).into_pyobject(py)?));
         }
         let (starts, columns, values) = self.to_sparse(py)?;
         Ok((class.getattr("sparse")?, (self.width(), starts, columns, values).into_pyobject(py)?))

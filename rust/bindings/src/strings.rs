@@ -66,7 +66,7 @@ impl Counter {
     ) -> PyResult<Matrix> {
         let (sequences, names) = (borrowed(&sequences), names.as_deref().map(borrowed));
         execute(run, |context| strings::features(&self.0, &sequences, names.as_deref(), context))
-            .map(Matrix)
+            .map(Matrix::of)
     }
 
     fn vocabulary<'py>(

@@ -49,12 +49,13 @@ fn request((request, values): &(Object, Object)) -> PyResult<Request> {
     let (name, examples, settings): (String, Object, Vec<Object>) =
         (field!(request.formulation), field!(request.examples), field!(request.settings));
     let start: Option<(Array1<i64>, Bound<Matrix>)> = field!(request.start);
+    let py = request.py();
     let rows = |rows: Array1<i64>| positions(&rows, source.get().0.shape().0);
     Ok(Request {
         formulation: formulation_named(&name).map_err(to_python)?,
         source: source.get().0.clone(),
         diagonal: copied(&field!(values.diagonal)),
-        vectors: vectors.map(|vectors| vectors.get().0.clone()),
+        vectors: vectors.map(|vectors| vectors.get().wide(py)).transpose()?,
         examples: Examples {
             rows: rows(field!(examples.rows))?,
             target: copied(&field!(examples.target)),
@@ -63,7 +64,7 @@ fn request((request, values): &(Object, Object)) -> PyResult<Request> {
         classes: field!(examples.class_count),
         spread: field!(examples.spread),
         settings: settings.iter().map(setting).collect::<PyResult<_>>()?,
-        start: start.map(|(at, it)| rows(at).map(|at| (at, it.get().0.clone()))).transpose()?,
+        start: start.map(|(at, it)| PyResult::Ok((rows(at)?, it.get().wide(py)?))).transpose()?,
         test: rows(field!(request.test))?,
         leaves_out: field!(request.leaves_out),
         keeps_machines: field!(request.keeps_machines),
@@ -78,7 +79,7 @@ fn fields(py: Python<'_>, fit: Fit) -> PyResult<Bound<'_, PyDict>> {
     fields.set_item("scores", fit.scores.into_pyarray(py))?;
     fields.set_item("support_count", fit.support_count)?;
     fields.set_item("support", PyArray1::from_iter(py, fit.support.into_iter().map(i64::from)))?;
-    fields.set_item("coefficients", Matrix(fit.coefficients))?;
+    fields.set_item("coefficients", Matrix::of(fit.coefficients))?;
     fields.set_item("intercepts", fit.intercepts.into_pyarray(py))?;
     fields
         .set_item("statistics", fit.statistics.into_flattened().into_pyarray(py).reshape(shape)?)?;
@@ -121,7 +122,9 @@ fn primal_weights<'py>(
     let weights = zeros(run.py(), (rows.0.width(), coefficients.0.width()))?;
     let mut values = weights.readwrite();
     let out = values.as_slice_mut()?;
-    execute(run, |context| svm::add_primal_weights(&rows.0, &coefficients.0, out, context))?;
+    execute(run, |it| {
+        svm::add_primal_weights(&rows.0.wide(it)?, &coefficients.0.wide(it)?, out, it)
+    })?;
     Ok(weights)
 }
 

@@ -156,7 +156,7 @@ def solve(
             right = moved.take(np.arange(1)) if is_routed else None
             source = linear.source(Sides(moved, right, run))
             diagonal = np.zeros(0) if is_routed else linear.diagonal(moved, run)
-            values = KernelValues(source, diagonal, moved.matrix if is_routed else None)
+            values = KernelValues(source, diagonal, moved.matrix.in_f64() if is_routed else None)
             solve_group({linear: values}, run.part(0, 1 / len(numbers)), origin)
             run = run.part(1 / len(numbers), 1)
             del numbers[linear]

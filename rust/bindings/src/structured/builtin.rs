@@ -141,7 +141,7 @@ impl Native {
         let (py, ids, width) = (run.py(), self.0.ids(), rows.0.width());
         let examples = self.examples(&settings, &training, rows.0.len())?;
         let direct = examples.direct_count();
-        let mut space = Linear::new(direct, rows.0.clone(), ids).map_err(to_python)?;
+        let mut space = Linear::new(direct, rows.wide(py)?, ids).map_err(to_python)?;
         // Users count each id's features in turn, and then the direct weights.
         let mut problem = settings.problem(|entry| {
             let at = entry.is_direct().then_some(entry.id as usize)?;

@@ -3,6 +3,7 @@
 
 use crate::linalg::transposed;
 use crate::memory::filled;
+use crate::simd::Real;
 use crate::storage::Matrix;
 use crate::{Context, Error, Result};
 
@@ -13,7 +14,7 @@ const BYTES_PER_COLUMN: usize = 128;
 const ALWAYS_AFFORDABLE: usize = 1 << 28;
 
 /// Refuses a matrix so wide, and so empty, that a few numbers for each column would not fit.
-pub fn ensure_room_for_columns(matrix: &Matrix, context: Context) -> Result<()> {
+pub fn ensure_room_for_columns<T: Real>(matrix: &Matrix<T>, context: Context) -> Result<()> {
     let (width, bytes) = (matrix.width(), matrix.width().saturating_mul(BYTES_PER_COLUMN));
     if bytes <= context.memory().max(ALWAYS_AFFORDABLE) || width <= matrix.entries() {
         return Ok(());

@@ -1,23 +1,64 @@
-//! New matrices from the columns of others.
+//! New matrices from the rows and columns of others.
 
-use super::{Matrix, Row};
+use super::{AnyMatrix, Matrix, Row};
 use crate::memory::reserve;
+use crate::simd::Real;
 use crate::{Buffer, Context, Result, ensure};
 
-impl Matrix {
+impl<T: Real> Matrix<T> {
+    fn dense_columns(&self, sources: &[i64], context: Context) -> Result<Self> {
+        Self::dense_from_rows(self.len(), sources.len(), context, |row, out| {
+            let values = self.row(row).values();
+            for (out, &source) in out.iter_mut().zip(sources) {
+                *out = values.get(source as usize).copied().unwrap_or(T::ZERO);
+            }
+        })
+    }
+
+    fn dense_copy(&self, context: Context) -> Result<Self> {
+        Self::dense_from_rows(self.len(), self.width(), context, |row, out| {
+            out.copy_from_slice(self.row(row).values());
+        })
+    }
+}
+
+impl AnyMatrix {
     /// A copy whose column `j` is column `sources[j]`, or zeros where that is negative.
     pub fn columns(&self, sources: &[i64], context: Context) -> Result<Self> {
         let width = self.width();
         ensure!(sources.iter().all(|&source| source < width as i64), "only {width} columns exist");
-        if self.is_sparse() {
-            return self.sparse_columns(sources, context);
+        match self {
+            Self::F64(matrix) => matrix.columns(sources, context).map(Self::F64),
+            Self::F32(matrix) => matrix.dense_columns(sources, context).map(Self::F32),
         }
-        Self::dense_from_rows(self.len(), sources.len(), context, |row, out| {
-            let values = self.row(row).values();
-            for (out, &source) in out.iter_mut().zip(sources) {
-                *out = values.get(source as usize).copied().unwrap_or(0.0);
-            }
-        })
+    }
+
+    /// The same rows in storage of their own, so that the rest can be freed.
+    pub fn detached(&self, context: Context) -> Result<Self> {
+        match self {
+            Self::F64(matrix) => matrix.detached(context).map(Self::F64),
+            Self::F32(matrix) if matrix.is_view() => matrix.dense_copy(context).map(Self::F32),
+            Self::F32(_) => Ok(self.clone()),
+        }
+    }
+}
+
+impl Matrix {
+    /// [`AnyMatrix::columns`], for sources that exist.
+    pub fn columns(&self, sources: &[i64], context: Context) -> Result<Self> {
+        match self.is_sparse() {
+            true => self.sparse_columns(sources, context),
+            false => self.dense_columns(sources, context),
+        }
+    }
+
+    /// [`AnyMatrix::detached`].
+    pub fn detached(&self, context: Context) -> Result<Self> {
+        match (self.is_view(), self.is_sparse()) {
+            (false, _) => Ok(self.clone()),
+            (_, true) => Self::side_by_side(&[self], context),
+            (_, false) => self.dense_copy(context),
+        }
     }
 
     fn sparse_columns(&self, sources: &[i64], context: Context) -> Result<Self> {

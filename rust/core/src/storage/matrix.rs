@@ -1,35 +1,42 @@
-//! An immutable matrix of f64 rows, shared between its index views.
+//! An immutable matrix of rows, shared between its index views.
 
-use crate::{Buffer, Context, Error, Result, ensure};
+use crate::linalg::pieces;
+use crate::simd::Real;
+use crate::{Buffer, Context, Error, Result, dispatch, ensure};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-enum Values {
-    Dense(Buffer<f64>),
-    Sparse { starts: Vec<usize>, columns: Buffer<u32>, values: Buffer<f64> },
+/// The values that are written and then checked while they are in the cache.
+const BATCH: usize = 1 << 14;
+
+enum Values<T> {
+    Dense(Buffer<T>),
+    Sparse { starts: Vec<usize>, columns: Buffer<u32>, values: Buffer<T> },
 }
 
-struct Storage {
-    values: Values,
+struct Storage<T> {
+    values: Values<T>,
     rows: usize,
     all_finite: OnceLock<bool>,
 }
 
 #[derive(Clone)]
-pub struct Matrix {
-    storage: Arc<Storage>,
+pub struct Matrix<T = f64> {
+    storage: Arc<Storage<T>>,
     view: Option<Arc<[u32]>>,
     width: usize,
 }
 
 #[derive(Clone, Copy)]
-pub enum Row<'a> {
-    Dense(&'a [f64]),
+pub enum Row<'a, T = f64> {
+    Dense(&'a [T]),
     /// Strictly increasing columns, and their values.
-    Sparse(&'a [u32], &'a [f64]),
+    Sparse(&'a [u32], &'a [T]),
 }
 
-impl<'a> Row<'a> {
-    pub fn values(self) -> &'a [f64] {
+impl<'a, T: Real> Row<'a, T> {
+    pub fn values(self) -> &'a [T] {
         match self {
             Row::Dense(values) | Row::Sparse(_, values) => values,
         }
@@ -39,9 +46,9 @@ impl<'a> Row<'a> {
     #[inline(always)]
     pub fn for_each(self, mut visit: impl FnMut(usize, f64)) {
         match self {
-            Row::Dense(values) => values.iter().enumerate().for_each(|(at, &x)| visit(at, x)),
+            Row::Dense(values) => values.iter().enumerate().for_each(|(at, x)| visit(at, x.wide())),
             Row::Sparse(columns, values) => {
-                columns.iter().zip(values).for_each(|(&at, &x)| visit(at as usize, x));
+                columns.iter().zip(values).for_each(|(&at, x)| visit(at as usize, x.wide()));
             }
         }
     }
@@ -52,7 +59,7 @@ impl<'a> Row<'a> {
             Row::Sparse(columns, _) => columns[at] as usize,
         };
         let entries = self.values().iter().enumerate();
-        entries.filter(|(_, x)| **x != 0.0).map(move |(at, &x)| (column(at), x))
+        entries.filter(|(_, x)| **x != T::ZERO).map(move |(at, x)| (column(at), x.wide()))
     }
 
     /// Overwrites `out`, which is at least as wide as the matrix.
@@ -65,61 +72,82 @@ impl<'a> Row<'a> {
         let Row::Sparse(columns, values) = self else {
             let values = self.values().get(first..).unwrap_or_default();
             let (known, rest) = out.split_at_mut(values.len().min(out.len()));
-            known.copy_from_slice(&values[..known.len()]);
+            known.iter_mut().zip(values).for_each(|(out, x)| *out = x.wide());
             return rest.fill(0.0);
         };
         out.fill(0.0);
         let start = columns.partition_point(|&column| (column as usize) < first);
         for (&column, &value) in columns[start..].iter().zip(&values[start..]) {
             let Some(out) = out.get_mut(column as usize - first) else { break };
-            *out = value;
+            *out = value.wide();
         }
     }
 }
 
-fn all_finite(values: &[f64]) -> bool {
-    values.iter().fold(true, |finite, value| finite & value.is_finite())
+dispatch! {
+    fn all_finite<S, T: Real>(values: &[T]) -> bool {
+        values.iter().fold(true, |finite, &value| finite & (value * T::ZERO == T::ZERO))
+    }
+}
+
+/// A dense matrix that is being written, a block of rows after another.
+pub struct Filling<T> {
+    values: Buffer<T>,
+    shape: (usize, usize),
+    written: usize,
+    finite: AtomicBool,
+}
+
+impl<T: Real> Filling<T> {
+    pub fn new(rows: usize, width: usize) -> Result<Self> {
+        let values = Buffer::zeroed(rows.saturating_mul(width))?;
+        Ok(Self { values, shape: (rows, width), written: 0, finite: AtomicBool::new(true) })
+    }
+
+    /// Adds `count` rows in parallel. `write` is given a stretch of those, and its zeros.
+    pub fn push(
+        &mut self,
+        count: usize,
+        context: Context,
+        write: impl Fn(Range<usize>, &mut [T]) + Sync,
+    ) -> Result<()> {
+        let ((rows, width), first) = (self.shape, self.written);
+        ensure!(count <= rows - first, "the blocks have more than {rows} rows");
+        self.written += count;
+        let batch =
+            BATCH.div_ceil(width.max(1)).next_multiple_of(if width < BATCH { 8 } else { 1 });
+        // A worker takes whole huge pages where it can, since two would wait for each other's.
+        let share = batch * (count / batch / (8 * context.threads())).clamp(4, 64);
+        let values = self.values[first * width..][..count * width].chunks_mut(share * width.max(1));
+        context.for_each(values.zip(pieces(0..count, share)), |(values, rows), context| {
+            let mut pace = context.pace();
+            for (values, rows) in values.chunks_mut(batch * width).zip(pieces(rows, batch)) {
+                write(rows, values);
+                if !all_finite(values) {
+                    self.finite.store(false, Relaxed);
+                }
+                pace.count(values.len() / 4)?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn finished(self) -> Result<Matrix<T>> {
+        let ((rows, width), written) = (self.shape, self.written);
+        ensure!(written == rows, "the blocks have {written} rows, not {rows}");
+        let matrix = Matrix::new(rows, width, Values::Dense(self.values))?;
+        matrix.storage.all_finite.get_or_init(|| self.finite.into_inner());
+        Ok(matrix)
+    }
 }
 
 impl Matrix {
-    fn new(rows: usize, width: usize, values: Values) -> Result<Self> {
-        let limit = u32::MAX as usize;
-        ensure!(rows.max(width) < limit, "{rows} x {width} is past the limit of {limit} a side");
-        let storage = Storage { values, rows, all_finite: OnceLock::new() };
-        Ok(Self { storage: Arc::new(storage), view: None, width })
-    }
-
     /// From row-major values.
     pub fn dense(rows: usize, width: usize, values: impl Into<Buffer<f64>>) -> Result<Self> {
         let values = values.into();
         let count = values.len();
         ensure!(rows.checked_mul(width) == Some(count), "{count} values are not {rows} x {width}");
         Self::new(rows, width, Values::Dense(values))
-    }
-
-    /// A dense matrix whose rows, zero at first, `write` fills in parallel.
-    pub fn dense_from_rows(
-        rows: usize,
-        width: usize,
-        context: Context,
-        write: impl Fn(usize, &mut [f64]) + Sync,
-    ) -> Result<Self> {
-        let mut values = Buffer::zeroed(rows.saturating_mul(width))?;
-        let batch = (1usize << 18).div_ceil(width.max(1));
-        let finite = std::sync::atomic::AtomicBool::new(true);
-        let batches = values.chunks_mut(batch * width.max(1)).enumerate();
-        context.for_each(batches, |(number, values), _| {
-            let mut batch_finite = true;
-            for (offset, row) in values.chunks_mut(width).enumerate() {
-                write(number * batch + offset, row);
-                batch_finite &= all_finite(row);
-            }
-            finite.fetch_and(batch_finite, std::sync::atomic::Ordering::Relaxed);
-            Ok(())
-        })?;
-        let matrix = Self::dense(rows, width, values)?;
-        matrix.storage.all_finite.get_or_init(|| finite.into_inner());
-        Ok(matrix)
     }
 
     /// From compressed rows: row `i` holds the entries `starts[i]..starts[i + 1]`.
@@ -145,6 +173,29 @@ impl Matrix {
         }
         Self::new(starts.len() - 1, width, Values::Sparse { starts, columns, values })
     }
+}
+
+impl<T: Real> Matrix<T> {
+    fn new(rows: usize, width: usize, values: Values<T>) -> Result<Self> {
+        let limit = u32::MAX as usize;
+        ensure!(rows.max(width) < limit, "{rows} x {width} is past the limit of {limit} a side");
+        let storage = Storage { values, rows, all_finite: OnceLock::new() };
+        Ok(Self { storage: Arc::new(storage), view: None, width })
+    }
+
+    /// A dense matrix whose rows, zero at first, `write` fills in parallel.
+    pub fn dense_from_rows(
+        rows: usize,
+        width: usize,
+        context: Context,
+        write: impl Fn(usize, &mut [T]) + Sync,
+    ) -> Result<Self> {
+        let mut filling = Filling::new(rows, width)?;
+        filling.push(rows, context, |rows, values| {
+            rows.zip(values.chunks_mut(width)).for_each(|(row, out)| write(row, out));
+        })?;
+        filling.finished()
+    }
 
     pub fn len(&self) -> usize {
         self.view.as_ref().map_or(self.storage.rows, |view| view.len())
@@ -163,7 +214,7 @@ impl Matrix {
     }
 
     #[inline]
-    pub fn row(&self, index: usize) -> Row<'_> {
+    pub fn row(&self, index: usize) -> Row<'_, T> {
         let index = self.view.as_ref().map_or(index, |view| view[index] as usize);
         match &self.storage.values {
             Values::Dense(values) => Row::Dense(&values[index * self.width()..][..self.width()]),
@@ -175,7 +226,7 @@ impl Matrix {
     }
 
     /// [`Self::row`] for many rows, which looks at the storage's form just once.
-    pub fn rows_at(&self, indices: &[u32]) -> Vec<Row<'_>> {
+    pub fn rows_at(&self, indices: &[u32]) -> Vec<Row<'_, T>> {
         let (view, width) = (self.view.as_deref(), self.width());
         let stored = indices.iter().map(|&at| view.map_or(at, |view| view[at as usize]) as usize);
         match &self.storage.values {
@@ -191,7 +242,7 @@ impl Matrix {
         }
     }
 
-    pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_, T>> {
         (0..self.len()).map(|index| self.row(index))
     }
 
@@ -225,15 +276,9 @@ impl Matrix {
         Ok(Self { width, ..self.clone() })
     }
 
-    /// The same rows in storage of their own, so that the rest can be freed.
-    pub fn detached(&self, context: Context) -> Result<Self> {
-        match (&self.view, self.is_sparse()) {
-            (None, _) => Ok(self.clone()),
-            (_, true) => Self::side_by_side(&[self], context),
-            (_, false) => Self::dense_from_rows(self.len(), self.width(), context, |row, out| {
-                self.row(row).write_dense(out);
-            }),
-        }
+    /// Whether these are some rows of another matrix, whose storage they keep alive.
+    pub fn is_view(&self) -> bool {
+        self.view.is_some()
     }
 
     /// The row, column and value of the first NaN or infinity.
@@ -246,18 +291,22 @@ impl Matrix {
         let (column, value) = self.row(row).non_zeros().find(|entry| !entry.1.is_finite())?;
         Some((row, column, value))
     }
-}
 
-/// Equal shape and values in either storage form, with NaN equal to itself.
-impl PartialEq for Matrix {
-    fn eq(&self, other: &Self) -> bool {
+    /// Equal shape and values in any storage form, with NaN equal to itself.
+    pub fn has_values_of<U: Real>(&self, other: &Matrix<U>) -> bool {
         let same = |a: f64, b: f64| a == b || (a.is_nan() && b.is_nan());
-        let same_rows = |(a, b): (Row, Row)| {
+        let same_rows = |(a, b): (Row<T>, Row<U>)| {
             let mut theirs = b.non_zeros();
             a.non_zeros().all(|(at, x)| theirs.next().is_some_and(|(bt, y)| at == bt && same(x, y)))
                 && theirs.next().is_none()
         };
         (self.len(), self.width()) == (other.len(), other.width())
             && self.rows().zip(other.rows()).all(same_rows)
+    }
+}
+
+impl PartialEq for Matrix {
+    fn eq(&self, other: &Self) -> bool {
+        self.has_values_of(other)
     }
 }

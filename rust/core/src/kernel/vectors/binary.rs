@@ -12,8 +12,8 @@ use crate::{Context, dispatch};
 /// Past this many features for each entry of a row, the panels would dwarf the data.
 const MOST_WIDTH_PER_ENTRY: f64 = 200.0;
 
-pub fn seems_to_suit(rows: &Direct) -> bool {
-    rows.sample().flat_map(|row| row.values()).all(|&value| value == 0.0 || value == 1.0)
+pub fn seems_to_suit<U: Real>(rows: &Direct<U>) -> bool {
+    rows.sample().flat_map(|row| row.values()).all(|value| [0.0, 1.0].contains(&value.wide()))
 }
 
 pub fn suits(rows: &Compressed) -> bool {

@@ -21,8 +21,8 @@ pub fn cost(measure: Measure, width: usize) -> f64 {
     0.04 + 0.009 * passes * width as f64
 }
 
-pub struct Dense {
-    rows: Direct,
+pub struct Dense<U> {
+    rows: Direct<U>,
     /// What the tiles add up: the measure itself, or products that distances are made from.
     summed: Measure,
     /// Subtracted from every row, so that a distant origin costs distances no digits.
@@ -32,8 +32,8 @@ pub struct Dense {
     largest_norm: f64,
 }
 
-impl Dense {
-    pub fn new(rows: Direct, context: Context) -> Result<Self> {
+impl<U: Real> Dense<U> {
+    pub fn new(rows: Direct<U>, context: Context) -> Result<Self> {
         let width = rows.width();
         let summed = match rows.measure {
             Measure::SquaredDistance if width > FEW_FEATURES => Measure::Product,
@@ -155,7 +155,7 @@ dispatch! {
     }
 }
 
-impl Source for Dense {
+impl<U: Real> Source for Dense<U> {
     fn profile(&self) -> Profile {
         let (rounding, norm) = (f32::ROUNDING, self.largest_norm);
         // The roundings of a long sum grow as the root of its length.

@@ -15,16 +15,16 @@ const CANCELLED: f64 = 1e-3;
 
 /// Rows are numbered through the left side and then, if it differs, the right.
 #[derive(Clone)]
-pub struct Direct {
+pub struct Direct<U = f64> {
     pub measure: Measure,
-    left: Matrix,
-    right: Option<Matrix>,
+    left: Matrix<U>,
+    right: Option<Matrix<U>>,
     /// Found by [`Self::measured`].
     largest_norm: f64,
 }
 
-impl Direct {
-    pub fn new(measure: Measure, left: Matrix, right: Option<Matrix>) -> Self {
+impl<U: Real> Direct<U> {
+    pub fn new(measure: Measure, left: Matrix<U>, right: Option<Matrix<U>>) -> Self {
         Self { measure, left, right, largest_norm: f64::INFINITY }
     }
 
@@ -54,7 +54,7 @@ impl Direct {
     }
 
     #[inline]
-    pub fn row(&self, number: usize) -> Row<'_> {
+    pub fn row(&self, number: usize) -> Row<'_, U> {
         match &self.right {
             Some(right) if number >= self.left.len() => right.row(number - self.left.len()),
             _ => self.left.row(number),
@@ -68,7 +68,7 @@ impl Direct {
     }
 
     /// Evenly spaced rows of the left side, which must have some.
-    pub fn sample(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
+    pub fn sample(&self) -> impl ExactSizeIterator<Item = Row<'_, U>> {
         let affordable = SAMPLED_VALUES / self.left.row(0).values().len().max(1);
         let count = self.left.len().min(affordable.clamp(1, SAMPLED_ROWS));
         (0..count).map(move |at| self.left.row(at * self.left.len() / count))
@@ -76,14 +76,15 @@ impl Direct {
 
     /// An estimate.
     pub fn nonzeros_per_row(&self) -> f64 {
-        let counts = self.sample().map(|row| row.values().iter().filter(|x| **x != 0.0).count());
+        let counts =
+            self.sample().map(|row| row.values().iter().filter(|x| **x != U::ZERO).count());
         counts.sum::<usize>() as f64 / self.sample().len().max(1) as f64
     }
 
     /// What the measure's distances are reckoned from: Σ|x| for L1, else Σx².
-    pub fn norm(&self, values: &[f64]) -> f64 {
+    pub fn norm<T: Real>(&self, values: &[T]) -> f64 {
         match self.measure {
-            Measure::L1Distance => values.iter().map(|x| x.abs()).sum(),
+            Measure::L1Distance => values.iter().map(|x| x.wide().abs()).sum(),
             _ => between_dense(Measure::Product, values, values),
         }
     }
@@ -103,12 +104,15 @@ impl Direct {
         pace.count(a.values().len() + b.values().len())?;
         if let (Row::Dense(a), Row::Dense(b)) = (a, b) {
             let shared = a.len().min(b.len());
-            let rest = a[shared..].iter().chain(&b[shared..]).map(|&x| term(self.measure, x, 0.0));
+            let rest =
+                a[shared..].iter().chain(&b[shared..]).map(|x| term(self.measure, x.wide(), 0.0));
             return Ok(between_dense(self.measure, &a[..shared], &b[..shared]) + rest.sum::<f64>());
         }
-        let entry = |row: Row, at: usize| match row {
-            Row::Dense(values) => values.get(at).map(|&x| (at, x)),
-            Row::Sparse(columns, values) => columns.get(at).map(|&c| (c as usize, values[at])),
+        let entry = |row: Row<U>, at: usize| match row {
+            Row::Dense(values) => values.get(at).map(|x| (at, x.wide())),
+            Row::Sparse(columns, values) => {
+                columns.get(at).map(|&c| (c as usize, values[at].wide()))
+            }
         };
         let (mut i, mut j, mut total) = (0, 0, 0.0);
         loop {
@@ -197,17 +201,17 @@ pub fn accumulated<V: Lanes>(measure: Measure, a: V, b: V, total: V) -> V {
 }
 
 dispatch! {
-    fn between_dense<S>(measure: Measure, a: &[f64], b: &[f64]) -> f64 {
+    fn between_dense<S, T: Real>(measure: Measure, a: &[T], b: &[T]) -> f64 {
         let lanes = S::F64::LANES;
         let mut totals = [S::F64::zero(); 2];
         let (a, b) = (a.chunks_exact(2 * lanes), b.chunks_exact(2 * lanes));
         let mut rest = 0.0;
         for (a, b) in a.remainder().iter().zip(b.remainder()) {
-            rest += term(measure, *a, *b);
+            rest += term(measure, a.wide(), b.wide());
         }
         for (a, b) in a.zip(b) {
             for (k, total) in totals.iter_mut().enumerate() {
-                let (a, b) = (S::F64::load(&a[k * lanes..]), S::F64::load(&b[k * lanes..]));
+                let (a, b) = (T::load_wide::<S>(&a[k * lanes..]), T::load_wide::<S>(&b[k * lanes..]));
                 *total = accumulated(measure, a, b, *total);
             }
         }
@@ -215,7 +219,7 @@ dispatch! {
     }
 }
 
-impl Source for Direct {
+impl<U: Real> Source for Direct<U> {
     fn profile(&self) -> Profile {
         let shape = (self.left.len(), self.right.as_ref().unwrap_or(&self.left).len());
         let bounds = Bounds::rounded(self.largest_value(self.largest_norm));

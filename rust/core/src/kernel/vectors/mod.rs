@@ -11,7 +11,8 @@ mod sparse;
 mod tests;
 
 use super::Source;
-use crate::storage::Matrix;
+use crate::simd::Real;
+use crate::storage::{AnyMatrix, Matrix};
 use crate::{Context, Result};
 use compressed::Compressed;
 use direct::Direct;
@@ -27,6 +28,50 @@ pub enum Measure {
 /// With so few rows on a side, encoding the other would cost more than it saves.
 const FEW_ROWS: usize = 3;
 
+/// Whether no form but the dense one is worth a try.
+fn is_plainly_dense<U: Real>(rows: &Direct<U>) -> bool {
+    let (measure, entries, width) = (rows.measure, rows.nonzeros_per_row(), rows.width());
+    let (dense_cost, sparse_cost) =
+        (dense::cost(measure, width), sparse::cost(measure, entries, width));
+    #[cfg(target_arch = "x86_64")]
+    if quantised::cost(entries) < dense_cost && quantised::guess(rows).is_some() {
+        return false;
+    }
+    dense_cost <= sparse_cost || (dense_cost <= 2.0 * sparse_cost && !binary::seems_to_suit(rows))
+}
+
+/// [`between_vectors`], which reads dense f32 rows where they are.
+pub fn between_any(
+    measure: Measure,
+    left: &AnyMatrix,
+    right: Option<&AnyMatrix>,
+    context: Context,
+) -> Result<Arc<dyn Source>> {
+    let narrow = match (left, right) {
+        (AnyMatrix::F32(left), None) => Some(Direct::new(measure, left.clone(), None)),
+        (AnyMatrix::F32(left), Some(AnyMatrix::F32(right))) => {
+            Some(Direct::new(measure, left.clone(), Some(right.clone())))
+        }
+        _ => None,
+    };
+    match narrow {
+        Some(rows) if are_few(&rows) => Ok(Arc::new(rows.measured(context)?)),
+        Some(rows) if is_plainly_dense(&rows) => {
+            let context = context.part(0.0).sized_for(rows.stored_entries() as f64);
+            Ok(Arc::new(dense::Dense::new(rows, context)?))
+        }
+        _ => {
+            let right = right.map(|right| right.wide(context)).transpose()?;
+            between_vectors(measure, &left.wide(context)?, right.as_ref(), context)
+        }
+    }
+}
+
+fn are_few<U: Real>(rows: &Direct<U>) -> bool {
+    let (left, right) = rows.shape();
+    left.min(right) <= FEW_ROWS || rows.width() == 0
+}
+
 /// `right` is `left` if absent. Columns that the narrower matrix lacks count as zeros.
 pub fn between_vectors(
     measure: Measure,
@@ -35,8 +80,7 @@ pub fn between_vectors(
     context: Context,
 ) -> Result<Arc<dyn Source>> {
     let rows = Direct::new(measure, left.clone(), right.cloned());
-    let (left_count, right_count) = rows.shape();
-    if left_count.min(right_count) <= FEW_ROWS || rows.width() == 0 {
+    if are_few(&rows) {
         return Ok(Arc::new(rows.measured(context)?));
     }
     let entries = rows.nonzeros_per_row();

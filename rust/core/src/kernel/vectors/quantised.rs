@@ -61,11 +61,11 @@ impl Batch {
 }
 
 /// The origin and step that a sample of the rows suggests.
-fn guess(rows: &Direct) -> Option<(f64, f64)> {
+pub fn guess<U: Real>(rows: &Direct<U>) -> Option<(f64, f64)> {
     let mut levels: Vec<f64> = Vec::new();
     for row in rows.sample().step_by(4) {
-        let absent = (row.values().len() < rows.width()).then_some(&0.0);
-        for &value in row.values().iter().chain(absent) {
+        let absent = (row.values().len() < rows.width()).then_some(0.0);
+        for value in row.values().iter().map(|x| x.wide()).chain(absent) {
             let at = levels.partition_point(|&level| level < value);
             if levels.get(at) != Some(&value) {
                 levels.insert(at, value);
