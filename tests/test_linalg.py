@@ -121,7 +121,7 @@ def test_writing_out_a_symmetric_matrix_has_checkpoints(monkeypatch):
     seen = []
     with running("test", progress=seen.append) as run:
         row = linalg.as_matrix(np.ones((1, 1000)), run)
-        matrix = _core.linalg.Symmetric.of_columns(row, np.ones(1), run)
+        matrix, _ = _core.linalg.Symmetric.of_columns(row, np.ones(1), run)
         seen.clear()
         assert (matrix.to_dense(run) == 1).all()
         assert len(seen) > 10

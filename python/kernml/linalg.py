@@ -13,8 +13,11 @@ from kernml.machine import blas_limit
 from kernml.run import Run
 from kernml.values import Floats
 
+Centring = tuple[Floats, float]
+"""A centre to subtract from each row of a dense `Matrix`, then a factor. Neither takes a copy."""
+
 _NUMBERS_PER_BLOCK = 1 << 21
-_MOST_FOR_LAPACK = 500
+_MOST_FOR_LAPACK = 160
 """Rows. Up to here it is quicker, and is done within the time between two checkpoints."""
 
 
@@ -41,22 +44,22 @@ def dot(left: Floats, right: Floats) -> float:
     return float(total(left, right))
 
 
-def product(left: Matrix | Floats, right: Floats, run: Run, transposed: bool = False) -> Floats:
+def product(left: Matrix | Floats, right: Floats, run: Run, transposed: bool = False, centring: Centring | None = None) -> Floats:
     """`left @ right`, or `left.T @ right`. `left` may be a vector."""
     if not isinstance(left, Matrix) and left.ndim == 1:
         return np.asarray(product(left[None], right, run)[0])
     left = left if isinstance(left, Matrix) or left.flags.forc else left.copy("K")
     right = right if right.flags.forc else right.copy("K")
-    return core.product(left, right, run, transposed=transposed)
+    return core.product(left, right, run, transposed=transposed, centring=centring)
 
 
-def gram(rows: Matrix | Floats, run: Run, weights: Floats | None = None) -> Floats:
+def gram(rows: Matrix | Floats, run: Run, weights: Floats | None = None, centring: Centring | None = None) -> Floats:
     """XᵀWX."""
     rows = rows if isinstance(rows, Matrix) else as_matrix(rows, run.part(0, 0))
     weights = np.ones(len(rows)) if weights is None else weights
-    matrix = core.Symmetric.of_columns(rows, weights, run, optional=False)
-    assert matrix is not None
-    return matrix.to_dense(run.part(1, 1))
+    found = core.Symmetric.of_columns(rows, weights, run, centring=centring)
+    assert found is not None
+    return found[0].to_dense(run.part(1, 1))
 
 
 def eigenpairs(

@@ -194,3 +194,54 @@ def test_threads_change_no_bits_with_an_indefinite_kernel():
     one, three = (km.fit(spec, data, threads=threads) for threads in (1, 3))
     assert np.array_equal(one.coefficients, three.coefficients)
     assert one.intercept == three.intercept
+
+
+def words(rows, width):
+    x = scipy.sparse.random_array((rows, width), density=10 / width, rng=0).tocsr()
+    return x, x @ np.random.default_rng(0).normal(size=width) + np.arange(rows) % 3
+
+
+@pytest.mark.parametrize(("rows", "width"), [(1200, 2000), (2000, 1200)])
+@pytest.mark.parametrize(("alpha", "is_iterated"), [(2, True), (1e-9, False)])
+def test_sparse_rows_are_iterated_where_that_is_quick_and_sure(rows, width, alpha, is_iterated):
+    (x, y), weights = words(rows, width), 1 + np.arange(rows) % 2
+    sparse, dense = (
+        km.fit(km.Ridge(alpha=alpha), km.dataset(form, target=y, weights=weights))
+        for form in (x, x.toarray())
+    )
+    assert (sparse.convergence.iterations > 1) == is_iterated
+    np.testing.assert_allclose(sparse.weights, dense.weights, atol=1e-6)
+    assert sparse.intercept == pytest.approx(dense.intercept)
+    assert sparse.convergence.objective == pytest.approx(dense.convergence.objective)
+
+
+def test_iterations_serve_many_classes_and_alphas():
+    x, y = words(1800, 2500)
+    grid = [km.RidgeClassifier(alpha=alpha) for alpha in (10, 3)]
+    data = [km.dataset(form, target=np.digitize(y, [0, 2])) for form in (x, x.toarray())]
+    folds = [(np.arange(1700), np.arange(1700, 1800))]
+    sparse, dense = (km.select(grid, it, folds=folds) for it in data)
+    assert sparse.trials["mean"].equals(dense.trials["mean"])
+    np.testing.assert_allclose(sparse(x)[:, 1:], dense(x)[:, 1:], atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "width"), [(km.Gaussian(gamma=0.2), 4), (km.Linear(), 300), (km.Linear(), 700)]
+)
+def test_leave_one_out_past_memory_keeps_its_closed_form(kernel, width, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    x, y, weights = problem(610, width)
+    x[:, 1] += 1e7 * (kernel == km.Linear())
+    data, folds = km.dataset(x, target=y, weights=weights), km.LeaveOneOut()
+    roomy = km.cross_validate(km.Ridge(kernel=kernel), data, folds=folds)
+    monkeypatch.delattr("kernml.learners.ridge.specs.fold_by_fold")
+    tight = km.cross_validate(km.Ridge(kernel=kernel), data, folds=folds, memory_mb=0.1)
+    np.testing.assert_allclose(*(it.predictions["prediction"] for it in (tight, roomy)), atol=1e-7)
+    assert not any(tmp_path.iterdir())
+
+
+def test_f32_rows_give_the_model_of_their_f64_copy():
+    x, y, _ = problem(900, 33)
+    x = (x + 2000 * (np.arange(33) == 5)).astype(np.float32)
+    narrow, wide = (km.fit(km.Ridge(), km.dataset(it, target=y)) for it in (x, x.astype(float)))
+    assert narrow == wide

@@ -154,3 +154,22 @@ def test_an_estimate_in_hand_outlives_the_cutoff():
     pairs = leading(Symmetric(600, times, matrix.copy, 900, 0), 2, current_run())
     assert (pairs.convergence.stop, pairs.convergence.iterations) == ("time_limit", 2)
     assert pairs.vectors.shape == (600, 2)
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+@pytest.mark.parametrize("excess", [1e-2, 1e-6, 0, -1e-6])
+def test_the_farthest_of_many_rows_sets_the_sign_however_close_the_next(kind, excess):
+    half = cloud(1500, 6) * 1e-3 ** (np.arange(6) == 5)
+    x = np.vstack([half, -half * (1 + excess)]).astype(kind)
+    places = placed(km.PCA(), x)
+    distances = np.abs(places)
+    farthest = (distances >= distances.max(axis=0) * (1 - 1e-7)).argmax(axis=0)
+    assert (places[farthest, np.arange(6)] > 0).all()
+    assert np.array_equal(places, placed(km.PCA(), x.astype(float), threads=1))
+
+
+def test_iteration_finds_every_copy_of_a_repeated_variance():
+    x = sparse.diags_array(np.append(np.full(6, 3.0), np.linspace(2, 1, 1500))).tocsr()
+    fitted = km.fit(km.PCA(components=5), x)
+    assert fitted.convergence.iterations > 1
+    np.testing.assert_allclose(fitted.explained_variance, 9 / 1506)

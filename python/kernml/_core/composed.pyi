@@ -19,8 +19,9 @@ __all__ = [
 def given(matrix: Matrix, columns: Ints, transposed: bool, largest: float) -> Source:
     """`matrix[:, columns]` or its transpose. No value may exceed `largest` in magnitude."""
 
-def symmetrised(matrix: Matrix, run: Run) -> tuple[Matrix, int]:
-    """A square matrix made exactly symmetric, and a digest; an error if it is not nearly so."""
+def symmetrised(values: Floats, run: Run) -> tuple[Matrix, int, float]:
+    """A square f32 or f64 array made exactly symmetric, a digest, and the largest magnitude. An
+    error if it is finite and not nearly symmetric."""
 
 def weighted_sum(parts: Sequence[Source], weights: Sequence[float]) -> Source: ...
 def product(parts: Sequence[Source]) -> Source: ...

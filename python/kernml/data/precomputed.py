@@ -171,6 +171,9 @@ def precomputed(
     """
     values = _numbers(matrix, "the matrix", dimensions=2)
     own = None if diagonal is None else _numbers(diagonal, "the diagonal", dimensions=1)
+    if own is not None:
+        own = own.astype(np.float64)
+        _require_finite(own, "the diagonal", largest_magnitude(own))
     if own is not None and len(own) != len(values):
         raise ValueError(f"precomputed: {len(values)} rows, but the diagonal has {len(own)} values")
     rows = _gram(values, own) if against is None else _new_rows(values, against, own)
@@ -188,11 +191,11 @@ def _gram(values: Floats, diagonal: Floats | None) -> Precomputed:
         raise ValueError("precomputed: diagonal= differs from the Gram matrix's own diagonal")
     with running("precomputed", progress=False) as run:
         try:
-            matrix, digest = composed.symmetrised(Matrix.dense(values), run)
+            matrix, digest, largest = composed.symmetrised(values, run)
         except ValueError as error:
             advice = "for new rows, give against=training_data"
             raise ValueError(f"precomputed: {error}; {advice}") from None
-    largest = largest_magnitude(values)
+    _require_finite(values, "the matrix", largest)
     # Of kernels, only one that is 0 everywhere has a diagonal of zeros.
     if largest and largest_magnitude(values.diagonal()) <= _ROUNDING * largest:
         raise ValueError(
@@ -202,7 +205,7 @@ def _gram(values: Floats, diagonal: Floats | None) -> Precomputed:
     return Precomputed(
         matrix=matrix,
         items=np.arange(size),
-        diagonal=values.diagonal().copy(),
+        diagonal=values.diagonal().astype(np.float64),
         origin=f"{digest:016x}",
         size=size,
         largest=largest,
@@ -221,9 +224,9 @@ def _new_rows(values: Floats, against: Dataset, diagonal: Floats | None) -> Prec
             f"precomputed: expected a column for each of the {len(training)} training rows, "
             f"got {values.shape[0]} x {values.shape[1]}"
         )
-    return replace(
-        training, items=None, columns=training.items, diagonal=diagonal, **stored(values)
-    )
+    fields = stored(values.astype(np.float64, copy=False))
+    _require_finite(values, "the matrix", fields["largest"])
+    return replace(training, items=None, columns=training.items, diagonal=diagonal, **fields)
 
 
 def stored(values: Floats) -> dict[str, Any]:
@@ -242,13 +245,16 @@ def _numbers(given: Any, name: str, dimensions: int) -> Floats:
         values = np.asarray(given.toarray() if hasattr(given, "toarray") else given)
         if values.dtype.kind not in "biufO":
             raise TypeError
-        values = values.astype(np.float64, copy=False)
+        values = values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
     except (TypeError, ValueError):
         raise TypeError(f"precomputed: {name} must be a regular array of real numbers") from None
     if values.ndim != dimensions:
         shape = "a matrix" if dimensions == 2 else "one value a row"
         raise ValueError(f"precomputed: {name} must be {shape}, got the shape {values.shape}")
-    if not math.isfinite(largest_magnitude(values)):
+    return values
+
+
+def _require_finite(values: Floats, name: str, largest: float) -> None:
+    if not math.isfinite(largest):
         place = np.argwhere(~np.isfinite(values))[0]
         raise ValueError(f"precomputed: {name} has {values[tuple(place)]} at {place.tolist()}")
-    return values

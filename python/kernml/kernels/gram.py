@@ -8,6 +8,7 @@ from kernml._core import require_memory
 from kernml.data import as_dataset
 from kernml.data.sequences import open_to_text
 from kernml.kernels.base import Kernel, Sides
+from kernml.kernels.custom import Custom
 from kernml.run import RunOptions, running
 from kernml.values import Floats
 
@@ -29,4 +30,10 @@ def gram(kernel: Kernel, a: object, b: object = None, **options: Unpack[RunOptio
         # Before the kernel's own set-up, which may be long.
         require_memory(8 * shape[0] * shape[1], f"gram: a matrix of {shape[0]:,} x {shape[1]:,}")
         weights = first.row_weights("gram") if kernel.learns else np.ones(len(left))
-        return kernel.fitted(left, weights, run).source(Sides(left, right, run)).matrix(run)
+        source = kernel.fitted(left, weights, run).source(Sides(left, right, run))
+        return source.matrix(run, symmetric=right is None and not _is_custom(kernel))
+
+
+def _is_custom(kernel: Kernel) -> bool:
+    """A user's function is shown as it is, symmetric or not."""
+    return isinstance(kernel, Custom) or any(map(_is_custom, kernel.operands()))

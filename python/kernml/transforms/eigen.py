@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kernml.convergence import Convergence
-from kernml.linalg import eigenpairs, gram, product
+from kernml.linalg import eigenpairs, product
 from kernml.run import Run
 from kernml.values import Floats, Ints
 
@@ -77,7 +77,8 @@ def leading(matrix: Symmetric, components: float | None, run: Run) -> Eigenpairs
 
 
 def _estimates(matrix: Symmetric, count: int, run: Run) -> Iterable[Eigenpairs]:
-    block = count + max(8, count // 4)
+    block = count + max(3, count // 4)
+    block += -block % 4
     width = _BLOCKS_IN_BASIS * block
     direct = matrix.size <= max(_ALWAYS_DIRECT, 2 * width)
     needed = 8 * 4 * matrix.size * (matrix.size if direct else width)
@@ -94,31 +95,52 @@ def _estimates(matrix: Symmetric, count: int, run: Run) -> Iterable[Eigenpairs]:
 
 def _block_lanczos(matrix: Symmetric, count: int, block: int, run: Run) -> Iterable[Eigenpairs]:
     """Grows a basis by the residuals of its best vectors, and restarts from those when full."""
-    basis = images = np.empty((matrix.size, 0))
-    fresh = np.random.default_rng(0).standard_normal((matrix.size, block))
+    most = _BLOCKS_IN_BASIS * block
+    # A row for each vector, so that those in use are contiguous.
+    basis, images = np.empty((2, most, matrix.size))
+    small, used = np.empty((most, most)), 0
+    fresh = np.random.default_rng(0).uniform(-1, 1, (matrix.size, block))
     done, quiet = 0.0, run.part(0, 0)
     for iteration in range(1, _MOST_ITERATIONS + 1):
-        for _ in range(2):
-            fresh -= product(basis, product(basis.T, fresh, quiet), quiet)
-            squares, rotation = eigenpairs(gram(fresh, quiet), quiet, lambda x: x > 1e-12 * x[0])
-            fresh = product(fresh, rotation / np.sqrt(squares), quiet)
-        basis, images = np.hstack([basis, fresh]), np.hstack([images, matrix.times(fresh)])
-        values, rotation = eigenpairs(product(basis.T, images, quiet), quiet)
-        vectors = product(basis, rotation[:, :block], quiet)
-        residuals = product(images, rotation[:, :block], quiet) - vectors * values[:block]
-        errors = np.sqrt((residuals**2).sum(axis=0))
+        fresh = _orthonormal(fresh, basis[:used], quiet)
+        image, new = matrix.times(fresh), slice(used, used := used + fresh.shape[1])
+        basis[new], images[new] = fresh.T, image.T
+        small[:used, new] = product(basis[:used], image, quiet)
+        small[new, :used] = small[:used, new].T
+        values, rotation = eigenpairs(small[:used, :used].copy(), quiet)
+        best = np.ascontiguousarray(rotation[:, :block].T)
+        vectors, residuals = (product(best, rows[:used], quiet) for rows in (basis, images))
+        residuals -= vectors * values[:block, None]
+        errors = np.sqrt(np.einsum("ij,ij->i", residuals, residuals))
         largest = max(float(np.abs(values).max()), np.finfo(np.float64).tiny)
         active = errors > max(_TOLERANCE * largest, matrix.noise)
         stop = "time_limit" if run.out_of_time else "iteration_limit"
         stop = stop if active[:count].any() else "converged"
         gap = float(errors[:count].max()) / largest
         ending = Convergence(stop=stop, gap=gap, iterations=iteration)
-        yield Eigenpairs(values[:count], vectors[:, :count], ending)
+        yield Eigenpairs(values[:count], vectors[:count].T, ending)
         if stop != "iteration_limit":
             return
         done = max(done, np.log(gap) / np.log(_TOLERANCE))
         run.report(done)
-        fresh = residuals[:, active] / errors[active]
-        if basis.shape[1] + fresh.shape[1] > _BLOCKS_IN_BASIS * block:
-            best = rotation[:, : _BLOCKS_IN_BASIS // 2 * block]
-            basis, images = product(basis, best, quiet), product(images, best, quiet)
+        fresh = (residuals[active] / errors[active, None]).T
+        if used + fresh.shape[1] > most:
+            best, used = rotation[:, : most // 2].T, most // 2
+            for rows in (basis, images):
+                rows[:used] = product(best, rows[: best.shape[1]], quiet)
+            small[:used, :used] = np.diag(values[:used])
+
+
+def _orthonormal(columns: Floats, basis: Floats, run: Run) -> Floats:
+    """Unit columns for what `columns` span beside the orthonormal rows of `basis`."""
+    # Residuals lean towards each other, and towards the basis only by rounding. So the first round
+    # needs no pass over that, and a third is needed only if the second changed much.
+    for turn in range(3):
+        if turn:
+            columns -= product(basis.T, product(basis, columns, run), run)
+        products = product(columns.T, columns, run)
+        squares, rotation = eigenpairs(products, run, lambda x: x > 1e-12 * x[0])
+        columns = product(columns, rotation / np.sqrt(squares), run)
+        if turn and squares.min(initial=1) > 0.25:
+            break
+    return columns

@@ -156,7 +156,7 @@ class Nystroem(Transform[Landmarks]):
         drawn = _drawn(weights, self.components, self.seed)
         landmarks, size, quiet = rows.take(drawn), len(drawn), run.part(0, 0)
         require_memory(32 * size * size, f"Nystroem: {size:,} components (ask for fewer)")
-        gram = kernel.source(Sides(landmarks, None, quiet)).matrix(run.part(0, 0.1))
+        gram = kernel.source(Sides(landmarks, None, quiet)).matrix(run.part(0, 0.1), symmetric=True)
         if not all(np.isfinite(gram[span]).all() for span in linalg.blocks(size, size, quiet)):
             raise ValueError("Nystroem: kernel overflow; scale the features (Standardize)")
         refuse_if_all_vanished("Nystroem", landmarks, gram.diagonal())

@@ -72,26 +72,27 @@ class Projection(FittedTransform):
     def facts(self) -> Mapping[str, Any]:
         return {"components": len(self.deviations)}
 
-    def _places(self, data: Dataset, run: Run) -> Floats:
+    def _places(self, data: Dataset, run: Run) -> Matrix:
+        scales = np.where(self.deviations > 0, self.deviations, 1.0) if self.whiten else np.ones(1)
         if isinstance(self.basis, Features):
+            # The reciprocal of a tiny deviation would overflow, so it is applied in two parts.
             matrix = self.basis.align(data.rows, "PCA")
-            places = principal_axes.projected(matrix, self.center, self.directions, run)
-        else:
-            source = self.kernel.source(Sides(self.basis, self.basis.align(data.rows, "PCA"), run))
-            places = source.weighted_sums(Matrix.dense(self.directions), run) - self.center
-        if self.whiten:
-            places /= np.where(self.deviations > 0, self.deviations, 1.0)
-        return places
+            unit = 1e-150 if scales.min() < 1e-150 else 1.0
+            directions = self.directions * (unit / scales) if self.whiten else self.directions
+            return principal_axes.projected(matrix, (self.center, 1 / unit), directions, run)
+        source = self.kernel.source(Sides(self.basis, self.basis.align(data.rows, "PCA"), run))
+        places = source.weighted_sums(Matrix.dense(self.directions), run) - self.center
+        return Matrix.dense(places / scales)
 
     def apply(self, data: Dataset, run: Run) -> Dataset:
         with np.errstate(over="ignore", invalid="ignore"):
             places = self._places(data, run)
-        if not (finite := np.isfinite(places).all(axis=1)).all():
-            row = int(finite.argmin())
-            raise RowError("PCA: the components of row", row, " overflow 64-bit floats", len(data))
+        if found := places.first_non_finite():
+            after = " overflow 64-bit floats"
+            raise RowError("PCA: the components of row", found[0], after, len(data))
         names = tuple(f"pc{number + 1}" for number in range(len(self.deviations)))
         features = Features(width=len(names), names=names)
-        return data.with_rows(Vectors(matrix=Matrix.dense(places), features=features))
+        return data.with_rows(Vectors(matrix=places, features=features))
 
     def __repr__(self) -> str:
         count = len(self.deviations)

@@ -1,5 +1,6 @@
 """The directions in which weighted rows vary most: among vectors, or in a kernel's space."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,11 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kernml._core import features as core
+from kernml._core import linalg
 from kernml._core.kernel import Source
 from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data.vectors import Vectors
 from kernml.kernels.rounding import (
+    EPSILON_32,
     EPSILON_64,
     all_had_32_bits,
     as_written,
@@ -19,7 +22,7 @@ from kernml.kernels.rounding import (
     had_32_bits,
     rounding_of,
 )
-from kernml.linalg import as_matrix, blocks, eigenpairs, gram, product
+from kernml.linalg import Centring, as_matrix, blocks, eigenpairs, gram, product, total
 from kernml.run import Run
 from kernml.transforms.eigen import Eigenpairs, Symmetric, count_for, leading
 from kernml.values import Floats
@@ -32,6 +35,9 @@ _LIGHT_ROW = 1e-10
 _SMALL_WHEN_DENSE = 1 << 20
 _NUMBERS_PER_BATCH = 1 << 24
 _SAMPLED_ROWS = 16
+_FEW_PLACES = 4096
+_TIE = 1e-7
+"""Rows whose distances differ by this share are equally far."""
 
 
 @dataclass(frozen=True)
@@ -48,16 +54,14 @@ class Axes:
     convergence: Convergence
 
 
-def projected(matrix: Matrix, center: Floats, directions: Floats, run: Run) -> Floats:
-    """`(matrix - center) @ directions`, without holding the difference."""
-    if matrix.is_sparse:
-        return product(matrix, directions, run) - product(center, directions, run)
-    places = np.empty((len(matrix), directions.shape[1]))
-    for span in blocks(len(matrix), matrix.width, run):
-        batch = matrix.take(np.arange(span.start, span.stop)).to_dense()
-        batch -= center
-        places[span] = product(batch, directions, run.part(0, 0))
-    return places
+def projected(matrix: Matrix, centring: Centring, directions: Floats, run: Run) -> Matrix:
+    """The centred rows times `directions`, without holding those rows."""
+    if not matrix.is_sparse:
+        return linalg.projected(matrix, centring, np.ascontiguousarray(directions), run)
+    places = product(matrix, directions, run)
+    places -= product(centring[0], directions, run)
+    places *= centring[1]
+    return as_matrix(places, run.part(1, 1))
 
 
 @dataclass(frozen=True)
@@ -69,13 +73,15 @@ class _Centred:
     """What is yet to be subtracted, in each product, so that sparse rows stay sparse."""
     shares: Floats
     run: Run
+    centring: Centring | None = None
+    """The same for dense rows, which are centred as they are read."""
 
     @property
     def is_wide(self) -> bool:
         return self.matrix.width > len(self.matrix)
 
     def times(self, columns: Floats) -> Floats:
-        sums = product(self.matrix, columns, self.run)
+        sums = product(self.matrix, columns, self.run, centring=self.centring)
         if self.center is not None:
             sums -= product(self.center, columns, self.run)
         sums *= np.sqrt(self.shares)[:, None]
@@ -83,10 +89,15 @@ class _Centred:
 
     def transposed_times(self, columns: Floats) -> Floats:
         weighted = np.sqrt(self.shares)[:, None] * columns
-        sums = product(self.matrix, weighted, self.run, transposed=True)
-        if self.center is not None:
-            sums -= np.outer(self.center, weighted.sum(axis=0))
-        return sums
+        if self.center is None:
+            return product(self.matrix, weighted, self.run, transposed=True, centring=self.centring)
+        # Sums of the centred rows are those of the rows, by factors that sum to zero.
+        weighted -= self.shares[:, None] * np.einsum("ij->j", weighted)
+        return product(self._transposed, weighted, self.run)
+
+    @functools.cached_property
+    def _transposed(self) -> Matrix:
+        return linalg.transposed(self.matrix, self.run)
 
     @property
     def factors(self) -> tuple[Callable[[Floats], Floats], ...]:
@@ -100,12 +111,13 @@ class _Centred:
         return np.hstack([outer(inner(columns[:, first : first + batch])) for first in firsts])
 
     def whole(self) -> Floats:
-        size, roots = min(len(self.matrix), self.matrix.width), np.sqrt(self.shares)
+        size = min(len(self.matrix), self.matrix.width)
         if self.center is not None:
             return self.square_times(np.eye(size))
         if not self.is_wide:
-            return gram(self.matrix, self.run, self.shares)
-        products = gram(self.matrix.to_dense().T, self.run)
+            return gram(self.matrix, self.run, self.shares, self.centring)
+        products = gram(linalg.transposed(self.matrix, self.run), self.run)
+        roots = np.sqrt(self.shares)
         for span in blocks(size, size, self.run):
             products[span] *= roots[span, None] * roots
         return products
@@ -126,12 +138,17 @@ def among_vectors(vectors: Vectors, shares: Floats, components: float | None, ru
     center, deviation, low, high = matrix.moments(shares, quiet)
     unit = float(deviation.max()) or 1.0
     trace = float(((deviation / unit) ** 2).sum())
-    # Constant columns are left out, or their rounding could pass for a direction.
-    scale, cells = np.where(deviation > 0, unit, 0.0), len(matrix) * matrix.width
-    dense = not matrix.is_sparse or cells <= max(_SMALL_WHEN_DENSE, 8 * matrix.entries)
-    scaled = core.scaled(matrix, center * dense, scale, 0.0, 1.0, quiet)
     means, noise = np.where(deviation > 0, center, 0.0) / unit, _ROUNDING * trace
-    rows = _Centred(scaled, None if dense else means, shares, quiet)
+    cells = len(matrix) * matrix.width
+    dense = not matrix.is_sparse or cells <= max(_SMALL_WHEN_DENSE, 8 * matrix.entries)
+    # Constant columns are left out, or their rounding could pass for a direction.
+    is_plain = 1e-100 < unit < 1e100 and ((deviation > 0) | (low == high)).all()
+    if is_plain and not matrix.is_sparse and matrix.width <= len(matrix):
+        rows = _Centred(matrix, None, shares, quiet, (center, 1 / unit))
+    else:
+        scale = np.where(deviation > 0, unit, 0.0)
+        scaled = core.scaled(matrix, center * dense, scale, 0.0, 1.0, quiet)
+        rows = _Centred(scaled, None if dense else means, shares, quiet)
     wide = rows.is_wide
     pairs = leading(rows.square(trace, noise), components, run.part(0, 0.9))
     count = count_for(components, pairs.values, trace, noise)
@@ -149,7 +166,8 @@ def among_vectors(vectors: Vectors, shares: Floats, components: float | None, ru
 
     def along(variances: Floats, columns: Floats) -> tuple[Floats, Floats]:
         directions = among_features(variances, columns)
-        return directions, projected(matrix, center, directions, rows.run)
+        radii = np.maximum(high - center, center - low)
+        return directions, _signs_of_rows(matrix, center, radii, directions, rows.run)
 
     # Rounding scatters the rows by this many times its size along the worst direction.
     reach = 2 * (1 + np.sqrt(np.count_nonzero(deviation) / len(matrix))) * deviation / unit
@@ -164,6 +182,35 @@ def among_vectors(vectors: Vectors, shares: Floats, components: float | None, ru
     variances, directions = _first(pairs, (matrix.width, count), noise, along, ending)
     deviations = np.sqrt(variances) * unit
     return Axes(directions, center, deviations, variances / (trace or 1), pairs.convergence)
+
+
+def _signs_of_rows(
+    matrix: Matrix, center: Floats, radii: Floats, directions: Floats, run: Run
+) -> Floats:
+    """`_signs` of the rows' places. Each direction's two ends decide, and need few digits unless
+    they are about as far. No value lies farther from `center` than its column's radius."""
+    signs, unsure = np.ones(directions.shape[1]), np.arange(directions.shape[1])
+    if not matrix.is_sparse and len(matrix) * len(signs) > _FEW_PLACES:
+        centring = center, 1 / max(float(radii.max()), 1e-300)
+        sizes = total(radii * centring[1], np.abs(directions)) * (4 + math.sqrt(matrix.width))
+        for epsilon in (EPSILON_32, EPSILON_64):
+            own = directions.take(unsure, axis=1)
+            low, high = linalg.extremes(matrix, centring, own, epsilon == EPSILON_32, run).T
+            signs[unsure] = np.where(high + low < 0, -1.0, 1.0)
+            margin = epsilon * (sizes[unsure] + 1e-25) + _TIE * (high - low)
+            if not len(unsure := unsure[~(np.abs(high + low) > margin)]):
+                return signs
+    for span in blocks(len(unsure), len(matrix), run):
+        places = projected(matrix, (center, 1.0), directions[:, unsure[span]], run)
+        signs[unsure[span]] = _signs(places.to_dense())
+    return signs
+
+
+def _signs(places: Floats) -> Floats:
+    """In each column, the sign of the first of the farthest."""
+    distances = np.abs(places.T, order="C")
+    farthest = (distances >= distances.max(axis=1)[:, None] * (1 - _TIE)).argmax(axis=1)
+    return np.where(places[farthest, np.arange(len(farthest))] < 0, -1.0, 1.0)
 
 
 def _singular(rows: _Centred, pairs: Eigenpairs, noise: float) -> Eigenpairs:
@@ -217,7 +264,7 @@ def in_kernel_space(
     """The same for the rows of a symmetric kernel (Schölkopf, Smola and Müller, 1998).
     `rounded` is the share of the rows' variance that is known to be rounding."""
     size, roots, quiet = len(shares), np.sqrt(shares)[:, None], run.part(0, 0)
-    stored = source.matrix(run.part(0, 0.2)) if 16 * size * size <= run.memory_bytes else None
+    stored = source.matrix(run.part(0, 0.2), symmetric=True) if 16 * size * size <= run.memory_bytes else None
 
     def kernel_times(columns: Floats) -> Floats:
         if stored is None:
@@ -242,8 +289,8 @@ def in_kernel_space(
     def along(variances: Floats, columns: Floats) -> tuple[Floats, Floats]:
         directions = balanced(columns) / np.sqrt(variances)
         if shares.min() < _LIGHT_ROW:
-            return directions, kernel_times(directions) - product(means, directions, quiet)
-        return directions, columns / roots
+            return directions, _signs(kernel_times(directions) - product(means, directions, quiet))
+        return directions, _signs(columns / roots)
 
     means, first_row = kernel_times(np.column_stack([shares, np.arange(size) == 0])).T.copy()
     grand_mean = float((shares * means).sum())
@@ -274,13 +321,10 @@ def _first(
     run: Run,
 ) -> tuple[Floats, Floats]:
     """The first variances and directions, with zeros for those that are only rounding. `along`
-    turns pairs into directions and the rows' places, of which the farthest sets the sign."""
+    turns pairs into directions and their signs."""
     variances, directions = np.zeros(shape[1]), np.zeros(shape)
     for span in blocks(int((pairs.values[: shape[1]] > noise).sum()), len(pairs.values), run):
         variances[span] = pairs.values[span]
-        unsigned, places = along(variances[span], pairs.vectors[:, span])
-        distances = np.abs(places)
-        farthest = (distances >= distances.max(axis=0) * (1 - 1e-7)).argmax(axis=0)
-        sides = places[farthest, np.arange(len(farthest))]
-        directions[:, span] = unsigned * np.where(sides < 0, -1.0, 1.0)
+        unsigned, signs = along(variances[span], pairs.vectors[:, span])
+        directions[:, span] = unsigned * signs
     return variances, directions

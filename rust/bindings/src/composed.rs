@@ -6,9 +6,10 @@ use crate::kernel::Source;
 use crate::storage::Matrix;
 use kernml_core::kernel;
 use kernml_core::kernel::composed::{
-    self, Callback, Combined, Form, Operator, Pairing, Pairs, Precomputed, WithDiagonals,
+    self, Callback, Combined, Form, Operator, Pairing, Pairs, Precomputed, Symmetrised, WithDiagonals,
 };
-use numpy::PyArray1;
+use kernml_core::simd::Real;
+use numpy::{Element, PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use std::sync::Arc;
@@ -36,10 +37,16 @@ fn given(
 }
 
 #[pyfunction]
-fn symmetrised(matrix: &Matrix, run: &Bound<'_, PyAny>) -> PyResult<(Matrix, u64)> {
-    let (matrix, digest) =
-        execute(run, |context| composed::symmetrised(&matrix.0.wide(context)?, context))?;
-    Ok((Matrix::of(matrix), digest))
+fn symmetrised(values: &Bound<'_, PyAny>, run: &Bound<'_, PyAny>) -> PyResult<(Matrix, u64, f64)> {
+    fn of<T: Real + Element>(values: Array2<T>, run: &Bound<'_, PyAny>) -> PyResult<Symmetrised> {
+        let values = values.as_slice()?;
+        execute(run, |context| composed::symmetrised(values, context))
+    }
+    let Symmetrised { matrix, digest, largest } = match values.cast::<PyArray2<f32>>() {
+        Ok(_) => of::<f32>(values.extract()?, run)?,
+        Err(_) => of::<f64>(values.extract()?, run)?,
+    };
+    Ok((Matrix::of(matrix), digest, largest))
 }
 
 #[pyfunction]

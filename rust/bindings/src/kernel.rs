@@ -62,19 +62,24 @@ impl Source {
         Ok(Self(Arc::new(stored)))
     }
 
-    #[pyo3(signature = (run, left = None, right = None))]
+    #[pyo3(signature = (run, left = None, right = None, *, symmetric = false))]
     fn matrix<'py>(
         &self,
         run: &Bound<'py, PyAny>,
         left: Option<Array1<i64>>,
         right: Option<Array1<i64>>,
+        symmetric: bool,
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let symmetric = symmetric && left.is_none() && right.is_none();
         let (left, right) =
             (rows_or_all(left, self.shape().0)?, rows_or_all(right, self.shape().1)?);
         let matrix = zeros(run.py(), (left.len(), right.len()))?;
         let mut values = matrix.readwrite();
         let out = values.as_slice_mut()?;
-        execute(run, |context| kernel::write_matrix(&*self.0, &left, &right, out, context))?;
+        execute(run, |context| match symmetric && left == right {
+            true => kernel::write_symmetric(&*self.0, out, context),
+            false => kernel::write_matrix(&*self.0, &left, &right, out, context),
+        })?;
         Ok(matrix)
     }
 

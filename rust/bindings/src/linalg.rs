@@ -4,12 +4,15 @@ use crate::convert::{Array1, Array2, Strided, copied, zeros};
 use crate::job::execute;
 use crate::kernel::Source;
 use crate::storage::Matrix;
-use kernml_core::linalg::{self, Dense, Gram, Regularisation, eigen};
-use kernml_core::{Context, Result, kernel};
+use kernml_core::linalg::{self, Centring, Dense, Gram, Iterated, Regression, Regularisation, SparseRidge, eigen};
+use kernml_core::simd::Real;
+use kernml_core::{Context, Result, either, kernel};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use std::fs::File;
+use std::path::PathBuf;
 
 type Vector<'py> = Bound<'py, PyArray1<f64>>;
 type Table<'py> = Bound<'py, PyArray2<f64>>;
@@ -42,27 +45,82 @@ fn borrowed<'a>(array: &'a Strided<f64>) -> PyResult<Dense<'a>> {
     }
 }
 
+/// A centre and a factor.
+type Given<'py> = Option<(Array1<'py, f64>, f64)>;
+
+fn centring_of<'a>(given: &'a Given, rows: &Matrix) -> PyResult<Centring<'a>> {
+    let Some((centre, factor)) = given else { return Ok(Centring::NONE) };
+    if rows.0.is_sparse() || centre.len() != rows.0.width() {
+        return Err(PyValueError::new_err("only dense rows are centred, by a value a column"));
+    }
+    Ok(Centring { centre: centre.as_slice()?, factor: *factor })
+}
+
 #[pyfunction]
-#[pyo3(signature = (left, right, run, *, transposed = false))]
+#[pyo3(signature = (left, right, run, *, transposed = false, centring = None))]
 fn product<'py>(
     left: &Bound<'py, PyAny>,
     right: &Bound<'py, PyAny>,
     run: &Run<'py>,
     transposed: bool,
+    centring: Given,
 ) -> PyResult<Table<'py>> {
-    if let Ok(matrix) = left.cast::<Matrix>() {
-        let (matrix, right) = (&matrix.get().0, right.extract::<Array2<f64>>()?);
-        let right = (right.as_slice()?, right.shape()[1]);
-        let height = if transposed { matrix.width() } else { matrix.len() };
-        return written((height, right.1), run, |out, context| {
-            linalg::product(&matrix.wide(context)?, transposed, right, out, context)
+    fn of<'py, T: Real>(left: Dense<T>, right: Dense, run: &Run<'py>) -> PyResult<Table<'py>> {
+        written((left.shape().0, right.shape().1), run, |out, context| {
+            linalg::dense_product(left, right, out, context)
+        })
+    }
+    let Ok(matrix) = left.cast::<Matrix>().map(Bound::get) else {
+        let (left, right) = (left.extract()?, right.extract()?);
+        return of(borrowed(&left)?.transposed_if(transposed), borrowed(&right)?, run);
+    };
+    let centring = centring_of(&centring, matrix)?;
+    if !matrix.0.is_sparse() {
+        let right = right.extract()?;
+        return either!(&matrix.0, |it| {
+            of(Dense::of(it).centred(centring).transposed_if(transposed), borrowed(&right)?, run)
         });
     }
-    let (left, right) = (left.extract()?, right.extract()?);
-    let (left, right) = (borrowed(&left)?.transposed_if(transposed), borrowed(&right)?);
-    written((left.shape().0, right.shape().1), run, |out, context| {
-        linalg::dense_product(left, right, out, context)
+    let (matrix, right) = (&matrix.wide(run.py())?, right.extract::<Array2<f64>>()?);
+    let right = (right.as_slice()?, right.shape()[1]);
+    let height = if transposed { matrix.width() } else { matrix.len() };
+    written((height, right.1), run, |out, context| {
+        linalg::product(matrix, transposed, right, out, context)
     })
+}
+
+#[pyfunction]
+fn projected(rows: &Matrix, centring: (Array1<f64>, f64), right: Strided<f64>, run: &Run) -> PyResult<Matrix> {
+    let (centring, right) = (Some(centring), borrowed(&right)?);
+    let centring = centring_of(&centring, rows)?;
+    let matrix = execute(run, |context| {
+        either!(&rows.0, |it| linalg::product_matrix(Dense::of(it).centred(centring), right, context))
+    });
+    matrix.map(Matrix::of)
+}
+
+#[pyfunction]
+fn extremes<'py>(
+    rows: &Matrix,
+    centring: (Array1<f64>, f64),
+    right: Strided<f64>,
+    in_f32: bool,
+    run: &Run<'py>,
+) -> PyResult<Table<'py>> {
+    let (centring, right) = (Some(centring), borrowed(&right)?);
+    let centring = centring_of(&centring, rows)?;
+    written((right.shape().1, 2), run, |out, context| {
+        let ends = either!(&rows.0, |it| match Dense::of(it).centred(centring) {
+            left if in_f32 => linalg::extremes::<_, f32>(left, right, context),
+            left => linalg::extremes::<_, f64>(left, right, context),
+        });
+        ends.map(|ends| out.copy_from_slice(ends.as_flattened()))
+    })
+}
+
+#[pyfunction]
+fn transposed(matrix: &Matrix, run: &Run) -> PyResult<Matrix> {
+    execute(run, |context| linalg::transposed(&matrix.0.wide(context)?, context)).map(Matrix::of)
 }
 
 #[pyfunction]
@@ -71,11 +129,37 @@ fn far_origin<'py>(
     weights: Option<Array1<f64>>,
     run: &Run<'py>,
 ) -> PyResult<Option<Vector<'py>>> {
-    let weights = weights.as_ref().map(copied);
-    let far = execute(run, |context| {
-        linalg::far_columns(&matrix.0.wide(context)?, weights.as_deref(), context)
-    })?;
+    let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
+    let far = execute(run, |context| either!(&matrix.0, |it| linalg::far_columns(it, weights, context)))?;
     Ok(linalg::origin_of(&far, matrix.0.width()).map(|origin| origin.into_pyarray(run.py())))
+}
+
+type Steps<'py> = (Vector<'py>, f64, usize, bool);
+
+#[pyfunction]
+fn sparse_ridge<'py>(
+    rows: &Matrix,
+    weights: Array1<f64>,
+    targets: Array2<f64>,
+    alphas: Vec<f64>,
+    ending: (f64, usize),
+    run: &Run<'py>,
+) -> PyResult<([Vector<'py>; 3], Vec<Steps<'py>>)> {
+    let (py, weights) = (run.py(), weights.as_slice()?);
+    let (rows, targets) = (rows.wide(py)?, (targets.as_slice()?, targets.shape()[1]));
+    let (sums, found) = execute(run, |context| {
+        let (ridge, mut found) = (SparseRidge::new(&rows, weights, targets, context)?, Vec::new());
+        for &alpha in &alphas {
+            let context = context.part(1.0 / alphas.len() as f64);
+            found.push(ridge.solve(alpha, ending.0, ending.1, context)?);
+            if !(found[found.len() - 1].converged || context.out_of_time()) {
+                break;
+            }
+        }
+        Ok(([ridge.means, ridge.squares, ridge.right], found))
+    })?;
+    let steps = |it: Iterated| (it.solution.into_pyarray(py), it.residual, it.steps, it.converged);
+    Ok((sums.map(|it| it.into_pyarray(py)), found.into_iter().map(steps).collect()))
 }
 
 #[pyfunction]
@@ -109,17 +193,27 @@ impl Symmetric {
     }
 
     #[staticmethod]
-    #[pyo3(signature = (rows, weights, run, *, optional = true))]
-    fn of_columns(
+    #[pyo3(signature = (rows, weights, run, *, centring = None, targets = None))]
+    fn of_columns<'py>(
         rows: &Matrix,
         weights: Array1<f64>,
-        run: &Run,
-        optional: bool,
-    ) -> PyResult<Option<Self>> {
-        let weights = copied(&weights);
-        let rows = rows.wide(run.py())?;
-        let gram = Gram { is_optional: optional, ..Gram::of(&rows, &weights) };
-        Ok(execute(run, |context| gram.matrix(context))?.map(Self))
+        run: &Run<'py>,
+        centring: Given,
+        targets: Option<Array2<f64>>,
+    ) -> PyResult<Option<(Self, Vector<'py>)>> {
+        let (weights, centring) = (weights.as_slice()?, centring_of(&centring, rows)?);
+        let (bias, is_optional) = (targets.as_ref().map(|_| 1.0), targets.is_some());
+        let (targets, outputs) = match &targets {
+            Some(targets) => (targets.as_slice()?, targets.shape()[1]),
+            None => (&[][..], 0),
+        };
+        let found = execute(run, |context| {
+            either!(&rows.0, |rows| {
+                let gram = Gram { rows, weights, bias, is_optional };
+                Regression { gram, centring, targets, outputs }.products(context)
+            })
+        })?;
+        Ok(found.map(|(matrix, sums)| (Self(matrix), sums.into_pyarray(run.py()))))
     }
 
     fn diagonal<'py>(&self, py: Python<'py>) -> Vector<'py> {
@@ -161,6 +255,23 @@ struct Cholesky(linalg::Cholesky);
 
 #[pymethods]
 impl Cholesky {
+    #[staticmethod]
+    fn spilled(
+        source: &Source,
+        vectors: [Array1<f64>; 3],
+        shift: f64,
+        path: PathBuf,
+        run: &Run,
+    ) -> PyResult<Option<Self>> {
+        let file = File::options().read(true).write(true).open(&path)?;
+        // Without a name, it goes when the factor or the process does.
+        std::fs::remove_file(&path)?;
+        let [scale, a, b] = vectors.each_ref().map(copied);
+        let shift = Regularisation::Shift { shift, least_pivot: LEAST_PIVOT };
+        let factor = execute(run, |it| kernel::spilled_factor(&*source.0, [&scale, &a, &b], file, shift, it));
+        Ok(factor?.map(Self))
+    }
+
     fn solve<'py>(&self, values: Array2<f64>, run: &Run<'py>) -> PyResult<Table<'py>> {
         let (shape, values) = (values.as_array().dim(), values.as_slice()?);
         written(shape, run, |out, context| {
@@ -177,12 +288,11 @@ impl Cholesky {
     fn leverages<'py>(
         &self,
         rows: &Matrix,
-        centre: Array1<f64>,
+        centre: [Array1<f64>; 2],
         run: &Run<'py>,
     ) -> PyResult<Option<Vector<'py>>> {
-        let centre = copied(&centre);
-        let leverages =
-            execute(run, |context| self.0.leverages(&rows.0.wide(context)?, &centre, context))?;
+        let centre = [centre[0].as_slice()?, centre[1].as_slice()?];
+        let leverages = execute(run, |context| either!(&rows.0, |it| self.0.leverages(it, centre, context)))?;
         Ok(leverages.map(|values| values.into_pyarray(run.py())))
     }
 }
@@ -193,6 +303,10 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(decompose, module)?)?;
     module.add_function(wrap_pyfunction!(reflect, module)?)?;
     module.add_function(wrap_pyfunction!(far_origin, module)?)?;
+    module.add_function(wrap_pyfunction!(projected, module)?)?;
+    module.add_function(wrap_pyfunction!(extremes, module)?)?;
+    module.add_function(wrap_pyfunction!(transposed, module)?)?;
+    module.add_function(wrap_pyfunction!(sparse_ridge, module)?)?;
     module.add_function(wrap_pyfunction!(shifted, module)?)?;
     module.add_function(wrap_pyfunction!(product, module)?)
 }

@@ -1,7 +1,7 @@
 //! `kernml._core.storage`.
 
 use crate::borrowed::{Borrowed, Part};
-use crate::convert::{Array1, copied, positions, to_python};
+use crate::convert::{Array1, positions, to_python};
 use crate::job::{execute, in_one_pass};
 use kernml_core::linalg::Moments;
 use kernml_core::memory::reserve;
@@ -176,9 +176,9 @@ impl Matrix {
         weights: Array1<f64>,
         run: &Bound<'py, PyAny>,
     ) -> PyResult<[Array<'py, f64>; 4]> {
-        let weights = copied(&weights);
+        let weights = weights.as_slice()?;
         let Moments { mean, deviation, min, max } =
-            execute(run, |context| Moments::of(&self.0.wide(context)?, &weights, context))?;
+            execute(run, |context| either!(&self.0, |it| Moments::of(it, weights, context)))?;
         Ok([mean, deviation, min, max].map(|values| values.into_pyarray(run.py())))
     }
 

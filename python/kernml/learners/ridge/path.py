@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kernml._core.linalg import Cholesky, Symmetric
+from kernml._core.linalg import Cholesky, Symmetric, sparse_ridge
 from kernml.convergence import Convergence
 from kernml.kernels.rounding import eigenvalue_noise
 from kernml.learners.ridge.lanczos import TOLERANCE, solve_shifted, until_cutoff
-from kernml.learners.ridge.systems import Dual, System
+from kernml.learners.ridge.systems import Dual, Primal, System
 from kernml.linalg import eigenpairs, product, total
 from kernml.run import Run
 from kernml.values import Floats
@@ -25,6 +25,7 @@ _WIDEST_RANGE = 1.001e6
 _ROWS_PER_SOLVE = 70
 """A factorisation costs about as much as one solve for every this many rows."""
 _USUAL_STEPS = 100
+_FEWEST_STEPS = 40
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ def solve_path(
 ) -> list[Solved]:
     """The solution for each alpha."""
     path, distinct = _Path(system, run), sorted(set(alphas))
-    if fits_in_memory(system.size, run):
+    # Leave-one-out has no other closed form, so its factor goes to a file if it must.
+    if leave_one_out or fits_in_memory(system.size, run):
         for group in _groups(distinct):
             if isinstance(system, Dual) and not leave_one_out:
                 path.around_one_factor(group, len(distinct))
@@ -53,6 +55,27 @@ def solve_path(
                     path.directly(alpha, len(distinct), leave_one_out)
     if rest := [alpha for alpha in distinct if alpha not in path.solved]:
         path.without_matrix(rest, len(distinct))
+    return [path.solved[alpha] for alpha in alphas]
+
+
+def solve_sparse(system: Primal, alphas: Sequence[float], run: Run) -> list[Solved] | None:
+    """The same by conjugate gradients, if they end within a part of a factorisation's time."""
+    rows, outputs, distinct = system.design.matrix, system.targets.shape[1], sorted(set(alphas))
+    entries, size = rows.entries, min(len(rows), rows.width)
+    # In nanoseconds: the pairs of entries that meet, then the factor; and one step.
+    direct = entries**2 / max(len(rows), rows.width) / 2 + size**2 * (size / 140 + 3)
+    step = entries * (0.8 + outputs / 4) + 4 * rows.width * outputs + 10_000
+    limit = min(int(direct / step / (1 + len(distinct))), _MOST_ITERATIONS)
+    if limit < _FEWEST_STEPS or run.out_of_time:
+        return None
+    path, ending = _Path(system, run), (TOLERANCE, limit)
+    sums, found = sparse_ridge(rows, system.weights, system.targets, distinct, ending, run)
+    system.note_sums(*sums)
+    for alpha, (values, residual, steps, converged) in zip(distinct, found, strict=False):
+        if not (converged or run.out_of_time):
+            return None
+        residual = residual if converged else max(residual, 2 * TOLERANCE)
+        path.record(alpha, system.by_feature(values), residual, steps)
     return [path.solved[alpha] for alpha in alphas]
 
 
@@ -79,14 +102,15 @@ class _Path:
             values = factor.solve(system.right, last)
             if system.size > _MOST_SPECTRAL or not system.follows_rounding(values):
                 left_out = system.left_out(factor, values, alpha, last) if leave_one_out else None
-                self._record(alpha, values, left_out=left_out)
+                self.record(alpha, values, left_out=left_out)
                 return
-        can_iterate = system.size > _MOST_SPECTRAL and isinstance(system, Dual)
+        is_large = system.size > _MOST_SPECTRAL or not fits_in_memory(system.size, run)
+        can_iterate = is_large and isinstance(system, Dual)
         if can_iterate or run.out_of_time:
             return
         with until_cutoff(run):
             if (matrix := system.gather(run)) is not None:
-                self._record(alpha, _by_eigenvectors(matrix.to_dense(run), alpha, system, run))
+                self.record(alpha, _by_eigenvectors(matrix.to_dense(run), alpha, system, run))
 
     def around_one_factor(self, alphas: list[float], count: int) -> None:
         """Iterates with the inverse at a middle alpha, while that is cheaper than factoring."""
@@ -107,7 +131,7 @@ class _Path:
         )
         for alpha, values, residual in zip(alphas, found.values, found.residuals, strict=True):
             if residual <= TOLERANCE and not self.system.follows_rounding(values):
-                self._record(alpha, values, residual, found.iterations)
+                self.record(alpha, values, residual, found.iterations)
 
     def without_matrix(self, alphas: list[float], count: int) -> None:
         run, system = self._part(len(alphas), count), self.system
@@ -122,14 +146,17 @@ class _Path:
             lambda block: system.times(block, quiet), system.right, shifts, _MOST_ITERATIONS, run
         )
         for alpha, values, residual in zip(alphas, found.values, found.residuals, strict=True):
-            self._record(alpha, values, residual, found.iterations)
+            self.record(alpha, values, residual, found.iterations)
 
     def _part(self, alphas: int, count: int) -> Run:
         return self.run.part(len(self.solved) / count, (len(self.solved) + alphas) / count)
 
     def _factor(self, shift: float, needed_again: bool, run: Run) -> Cholesky | None:
         factor = None
-        if not self._is_late:
+        if isinstance(self.system, Dual) and not fits_in_memory(self.system.size, run):
+            with until_cutoff(run):
+                return None if run.out_of_time else self.system.spilled_factor(shift, run)
+        elif not self._is_late:
             with until_cutoff(run):
                 matrix = self._matrix or self.system.gather(run.part(0, 0.2))
                 keep = needed_again and fits_in_memory(self.system.size, run, copies=2)
@@ -138,7 +165,7 @@ class _Path:
         self._is_late = factor is None and run.out_of_time
         return factor
 
-    def _record(
+    def record(
         self,
         alpha: float,
         values: Floats,

@@ -16,7 +16,7 @@ from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.data.packing import without_unused_columns
-from kernml.data.precomputed import Precomputed
+from kernml.data.precomputed import Precomputed, largest_magnitude
 from kernml.data.rows import without_zero_weights
 from kernml.data.vectors import Vectors
 from kernml.kernels.base import Kernel, Sides
@@ -26,7 +26,7 @@ from kernml.kernels.underflow import unit_for
 from kernml.learners.class_weights import WeighsClasses
 from kernml.learners.expansion import Expansion
 from kernml.learners.ridge.model import RidgeModel
-from kernml.learners.ridge.path import Solved, fits_in_memory, solve_path
+from kernml.learners.ridge.path import Solved, fits_in_memory, solve_path, solve_sparse
 from kernml.learners.ridge.systems import Design, Dual, LinearDual, Primal, System
 from kernml.linalg import total
 from kernml.outputs import Outputs
@@ -60,31 +60,38 @@ class _Problem:
     ) -> None:
         self.targets, rows = targets, data.rows.validated(who)
         self.rows, weights, self.kept = without_zero_weights(rows, targets.weights)
-        values = targets.values[self.kept]
-        self.kernel = kernel.fitted(self.rows, data.row_weights(who)[self.kept], run)
+        kept = slice(None) if len(weights) == len(rows) else self.kept
+        values, given = targets.values[kept], data.row_weights(who)[kept] if kernel.learns else weights
+        self.kernel = kernel.fitted(self.rows, given, run)
         # Only the weights over alpha matter, and products with tiny weights would vanish.
         self.weight_unit = unit_for(weights)
-        weights = weights / self.weight_unit
-        self.size = float(np.abs(values).max(initial=0)) or 1.0
-        self.means = total(weights / weights.sum(), values / self.size)
-        values = values / self.size - self.means
+        weights = weights if self.weight_unit == 1 else weights / self.weight_unit
+        self.size = largest_magnitude(values) or 1.0
+        values = values / self.size
+        self.means = total(weights, values) / weights.sum()
+        values -= self.means
         self.system: System
         if isinstance(self.kernel, Linear) and isinstance(self.rows, Vectors):
             self.rows = without_unused_columns(self.rows, values.shape[1])
-            design, width = Design.of(self.rows.matrix, weights, run), self.rows.matrix.width
-            form = Primal if width <= len(weights) and fits_in_memory(width, run) else LinearDual
-            self.system = form(design, weights, values, run)
+            self.system = Primal(Design.of(self.rows.matrix, weights, run), weights, values)
         else:
             source = functools.cache(lambda: self.kernel.source(Sides(self.rows, None, run)))
-            self.system = Dual(source, weights, values)
+            self.system = Dual(source, lambda: self.kernel.diagonal(self.rows, run), weights, values)
             if isinstance(self.kernel, Linear) and isinstance(self.rows, Precomputed):
                 self.system.narrow = all_had_32_bits(self.kernel.diagonal(self.rows, run))
 
-    def solved(
-        self, alphas: Sequence[float], run: Run, leave_one_out: bool = False
-    ) -> list[Solved]:
+    def solved(self, alphas: Sequence[float], run: Run, leave_one_out: bool = False) -> list[Solved]:
+        """The solutions, of the form of `system` that this finds the quickest."""
         if self.weight_unit != 1:
             alphas = [float(np.clip(alpha / self.weight_unit, *_ALPHAS)) for alpha in alphas]
+        if isinstance(primal := self.system, Primal):
+            rows = primal.design.matrix
+            if rows.is_sparse and not leave_one_out and (found := solve_sparse(primal, alphas, run)):
+                return found
+            # Leave-one-out needs a factor, and this one is at most the size of the rows.
+            is_needed = leave_one_out and rows.width**2 <= rows.entries
+            if rows.width > len(rows) or not (is_needed or fits_in_memory(rows.width, run)):
+                self.system = LinearDual(primal.design, primal.weights, primal.targets, run.part(0, 0))
         return solve_path(self.system, alphas, run, leave_one_out)
 
     def expansion(self, solutions: Sequence[Solved], run: Run) -> Expansion:

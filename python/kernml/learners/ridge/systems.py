@@ -4,6 +4,10 @@ and Kennard, 1970) or for the rows (Saunders, Gammerman and Vovk, 1998).
 Centring takes out the intercept. Leave-one-out residuals have a closed form (Allen, 1974).
 """
 
+import functools
+import os
+import shutil
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,11 +15,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernml._core.features import ensure_room_for_columns
-from kernml._core.kernel import Source, between_vectors
-from kernml._core.linalg import Cholesky, Symmetric, far_origin, product, shifted
+from kernml._core.kernel import Source, between_vectors, squared_norms
+from kernml._core.linalg import Cholesky, Symmetric, far_origin, shifted
 from kernml._core.storage import Matrix
 from kernml.kernels.rounding import EPSILON_32
-from kernml.linalg import total
+from kernml.linalg import Centring, product, total
 from kernml.run import Run
 from kernml.values import Floats
 
@@ -28,21 +32,26 @@ class Design:
     """Vectors, with any column that lies far from 0 moved there."""
 
     matrix: Matrix
-    means: Floats
-    """Of the columns of `matrix`."""
     origin: Floats
+    centring: Centring | None = None
+    """The move, if it is left to each product."""
 
     @classmethod
     def of(cls, matrix: Matrix, weights: Floats, run: Run) -> "Design":
         ensure_room_for_columns(matrix, run)
-        origin = far_origin(matrix, weights, run)
-        matrix = matrix if origin is None else shifted(matrix, origin, run)
-        means = product(matrix, weights[:, None] / weights.sum(), run, transposed=True)[:, 0]
-        return cls(matrix, means, np.zeros(len(means)) if origin is None else origin)
+        if (origin := far_origin(matrix, weights, run)) is None:
+            return cls(matrix, np.zeros(matrix.width))
+        design = cls(matrix, origin, (origin, 1.0))
+        return design.moved(run) if matrix.is_sparse else design
 
-    def mean_score(self, weights: Floats) -> Floats:
-        """Of the original rows."""
-        return total(self.means, weights) + total(self.origin, weights)
+    def moved(self, run: Run) -> "Design":
+        if self.centring is None:
+            return self
+        return Design(shifted(self.matrix, self.origin, run), self.origin)
+
+    def mean_score(self, means: Floats, weights: Floats) -> Floats:
+        """Of the original rows, from the `means` of the moved ones."""
+        return total(means, weights) + total(self.origin, weights)
 
 
 class System(ABC):
@@ -56,7 +65,7 @@ class System(ABC):
 
     def __init__(self, weights: Floats, targets: Floats) -> None:
         self.weights, self.targets = weights, targets
-        self.squares = float(total(weights, targets**2).sum())
+        self.squares = float(np.einsum("i,ij,ij->", weights, targets, targets))
 
     @property
     def size(self) -> int:
@@ -97,27 +106,37 @@ class System(ABC):
         rest = 1 - self.weights / self.weights.sum()
         return np.asarray(self.targets / np.where(rest > 1e-6, rest, np.nan)[:, None])
 
-    def _note_diagonal(self, matrix: Symmetric) -> Floats:
-        self._diagonal = np.abs(matrix.diagonal())
+    def _note_diagonal(self, diagonal: Floats) -> Floats:
+        self._diagonal = np.abs(diagonal)
         if not (self._diagonal < 1e150).all():
             raise ValueError("Ridge: kernel overflow; scale the features (Standardize)")
         return self._diagonal
 
 
 class Primal(System):
-    """An unknown for each feature."""
+    """An unknown for each feature. `means` and `right` come from the pass that gathers A."""
 
-    def __init__(self, design: Design, weights: Floats, targets: Floats, run: Run) -> None:
+    def __init__(self, design: Design, weights: Floats, targets: Floats) -> None:
         super().__init__(weights, targets)
-        self.design = design
-        self.right = product(design.matrix, weights[:, None] * targets, run, transposed=True)
+        self.design, self.means = design, np.zeros(design.matrix.width)
+        self.right = np.zeros((design.matrix.width, targets.shape[1]))
+
+    def note_sums(self, means: Floats, squares: Floats, right: Floats) -> None:
+        self._note_diagonal(squares)
+        self.means, self.right = means, self.by_feature(right)
+
+    def by_feature(self, values: Floats) -> Floats:
+        """From values that lie target by target."""
+        return values.reshape(self.right.shape[::-1]).T
 
     def gather(self, run: Run) -> Symmetric | None:
-        matrix = Symmetric.of_columns(self.design.matrix, self.weights, run)
-        if matrix is not None:
-            self._note_diagonal(matrix)
-            means = self.design.means
-            matrix.subtract_outer(means, means * (self.weights.sum() / 2), run.part(1, 1))
+        rows, centring = self.design.matrix, self.design.centring
+        found = Symmetric.of_columns(rows, self.weights, run, centring=centring, targets=self.targets)
+        if found is None:
+            return None
+        matrix, sums, right = found[0], found[1][: self.size], found[1][self.size :]
+        self.note_sums(sums / self.weights.sum(), matrix.diagonal(), right)
+        matrix.subtract_outer(self.means, sums / 2, run.part(1, 1))
         return matrix
 
     def rounding(self, solution: Floats) -> float:
@@ -127,13 +146,14 @@ class Primal(System):
         return max(self.squares - float((solution * self.right).sum()), 0.0)
 
     def linear_part(self, solution: Floats, run: Run) -> tuple[Floats, Floats]:
-        return solution, self.design.mean_score(solution)
+        return solution, self.design.mean_score(self.means, solution)
 
     def left_out(self, factor: Cholesky, solution: Floats, alpha: float, run: Run) -> Floats | None:
-        matrix, means = self.design.matrix, self.design.means
-        if (leverages := factor.leverages(matrix, means, run)) is None:
+        design, quiet = self.design, run.part(0, 0)
+        if (leverages := factor.leverages(design.matrix, [design.origin, self.means], run)) is None:
             return None
-        fitted = product(matrix, solution, run.part(0, 0)) - total(means, solution)
+        fitted = product(design.matrix, solution, quiet, centring=design.centring)
+        fitted -= total(self.means, solution)
         rest = 1 - self.weights * (1 / self.weights.sum() + leverages)
         return np.asarray((self.targets - fitted) / np.where(rest > 1e-6, rest, np.nan)[:, None])
 
@@ -145,9 +165,12 @@ class Dual(System):
     is given an ordinary eigenvalue instead, which changes no solution.
     """
 
-    def __init__(self, source: Callable[[], Source], weights: Floats, targets: Floats) -> None:
+    def __init__(
+        self, source: Callable[[], Source], norms: Callable[[], Floats], weights: Floats, targets: Floats
+    ) -> None:
+        """`norms` gives the kernel's diagonal."""
         super().__init__(weights, targets)
-        self._source, self.roots = source, np.sqrt(weights)
+        self._source, self._norms, self.roots = source, norms, np.sqrt(weights)
         self.unit = self.roots / np.sqrt(weights.sum())
         self.right = self.roots[:, None] * targets
         self._mean_row: Floats | None = None
@@ -156,13 +179,32 @@ class Dual(System):
     def gather(self, run: Run) -> Symmetric | None:
         matrix, last = Symmetric.of_source(self._source(), self.roots, run), run.part(1, 1)
         if matrix is not None:
-            trace = self._note_diagonal(matrix).sum()
+            self._note_diagonal(matrix.diagonal())
             self._mean_row = matrix.times(self.unit, last)
-            mean = float(total(self.unit, self._mean_row))
-            self._eigenvalue = max(trace - mean, 0.0) / self.size
-            half = (mean + self._eigenvalue) / 2 * self.unit
-            matrix.subtract_outer(self.unit, self._mean_row - half, last)
+            matrix.subtract_outer(self.unit, self._centring(self._mean_row), last)
         return matrix
+
+    def spilled_factor(self, shift: float, run: Run) -> Cholesky | None:
+        """The factor of A + `shift` in a temporary file, if there is room for that."""
+        if shutil.disk_usage(tempfile.gettempdir()).free < 5 * self.size**2:
+            return None
+        self._note_diagonal(self.weights * self._norms())
+        vectors = [self.roots, self.unit, self._centring(self._found_mean_row(run.part(0, 0)))]
+        source, (handle, path) = self._source(), tempfile.mkstemp(prefix="kernml-")
+        os.close(handle)
+        return Cholesky.spilled(source, vectors, shift, path, run)
+
+    def _centring(self, mean_row: Floats) -> Floats:
+        """The b for which A is the weighted kernel matrix less unit·bᵀ + b·unitᵀ."""
+        mean = float(total(self.unit, mean_row))
+        self._eigenvalue = max(self.diagonal.sum() - mean, 0.0) / self.size
+        return np.asarray(mean_row - (mean + self._eigenvalue) / 2 * self.unit)
+
+    def _found_mean_row(self, run: Run) -> Floats:
+        if self._mean_row is None:
+            sums = self._kernel_times((self.roots * self.unit)[:, None], run)
+            self._mean_row = self.roots * sums[:, 0]
+        return self._mean_row
 
     def centred(self, block: Floats) -> Floats:
         centred: Floats = block - self.unit[:, None] * total(self.unit, block)
@@ -171,9 +213,8 @@ class Dual(System):
     def times(self, block: Floats, run: Run) -> Floats:
         """A's product with centred columns, without holding A."""
         roots = self.roots[:, None]
-        if self._mean_row is None:
-            # The intercept needs it, and there may be no time for a pass after the last.
-            self._mean_row = self.roots * self._kernel_times(roots * self.unit[:, None], run)[:, 0]
+        # The intercept needs it, and there may be no time for a pass after the last.
+        self._found_mean_row(run)
         return self.centred(roots * self._kernel_times(roots * self.centred(block), run))
 
     def _kernel_times(self, block: Floats, run: Run) -> Floats:
@@ -206,10 +247,10 @@ class LinearDual(Dual):
     """The dual for vectors, whose products with A need only a pass over the entries."""
 
     def __init__(self, design: Design, weights: Floats, targets: Floats, run: Run) -> None:
-        self.design = design
-        super().__init__(
-            lambda: between_vectors("product", design.matrix, None, run), weights, targets
-        )
+        self.design = design.moved(run)
+        rows = self.design.matrix
+        source = functools.partial(between_vectors, "product", rows, None, run)
+        super().__init__(source, lambda: squared_norms(rows), weights, targets)
 
     def _kernel_times(self, block: Floats, run: Run) -> Floats:
         return product(self.design.matrix, self._combined(block, run), run)
@@ -218,5 +259,6 @@ class LinearDual(Dual):
         return product(self.design.matrix, block, run, transposed=True)
 
     def linear_part(self, solution: Floats, run: Run) -> tuple[Floats, Floats]:
-        weights = self._combined(self.roots[:, None] * self.centred(solution), run)
-        return weights, self.design.mean_score(weights)
+        shares = self.weights[:, None] / self.weights.sum()
+        sums = self._combined(np.hstack([shares, self.roots[:, None] * self.centred(solution)]), run)
+        return sums[:, 1:], self.design.mean_score(sums[:, 0], sums[:, 1:])

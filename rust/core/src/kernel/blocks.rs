@@ -5,6 +5,9 @@ use crate::linalg::pieces;
 use crate::simd::Real;
 use crate::{Buffer, Context, Result};
 
+/// A kernel of a lower cost computes a value sooner than it is copied across the diagonal.
+const MIRROR_COST: f64 = 0.5;
+
 /// Fills each of `out`, which are equally long, with the leading values of one of `left`.
 pub fn fill_rows<T: Real>(
     columns: &Columns<T>,
@@ -47,4 +50,30 @@ pub fn write_matrix(
     let context = context.sized_for(2.0 * source.cost() * out.len() as f64);
     let columns = source.exact(right, context.part(0.0))?;
     fill_rows(&columns, left, &mut out.chunks_mut(right.len()).collect::<Vec<_>>(), context)
+}
+
+/// [`write_matrix`] for all the rows of a symmetric kernel, of which it computes half.
+pub fn write_symmetric(source: &dyn Source, out: &mut [f64], context: Context) -> Result<()> {
+    let rows: Vec<u32> = (0..source.shape().0 as u32).collect();
+    let size = rows.len();
+    if source.cost() < MIRROR_COST || size <= 2 * PANEL {
+        return write_matrix(source, &rows, &rows, out, context);
+    }
+    let context = context.sized_for(source.cost() * out.len() as f64);
+    let columns = source.exact(&rows, context.part(0.0))?;
+    let band = PANEL * (size / (16 * PANEL)).clamp(1, 3);
+    let (mut lower, mut upper): (Vec<_>, Vec<_>) = (out.chunks_mut(size).enumerate())
+        .map(|(row, values)| values.split_at_mut((row + 1).next_multiple_of(band).min(size)))
+        .unzip();
+    let bands = rows.chunks(band).zip(lower.chunks_mut(band));
+    context.for_each(bands.rev(), |(left, out), context| fill_rows(&columns, left, out, context))?;
+    context.for_each(upper.chunks_mut(band).enumerate(), |(number, upper), _| {
+        let later = lower.get((number + 1) * band..).unwrap_or_default();
+        for (at, later) in later.chunks(8).enumerate() {
+            for (row, upper) in (number * band..).zip(upper.iter_mut()) {
+                upper[8 * at..].iter_mut().zip(later).for_each(|(out, later)| *out = later[row]);
+            }
+        }
+        Ok(())
+    })
 }

@@ -13,12 +13,12 @@ mod symmetric;
 pub(crate) mod tests;
 mod vectors;
 
-pub use blocks::{fill_rows, write_matrix};
+pub use blocks::{fill_rows, write_matrix, write_symmetric};
 pub use combination::{Combination, Finish, UNCHANGED};
 pub use mapped::{Map, Mapped};
 use source::in_either_precision;
 pub use source::{Bounds, Columns, PANEL, Precision, Prepared, Profile, Source, stride};
 pub use stored::Stored;
 pub use sums::{Term, add_rows, add_weighted};
-pub use symmetric::symmetric;
+pub use symmetric::{spilled_factor, symmetric};
 pub use vectors::{Measure, between_any, between_vectors};

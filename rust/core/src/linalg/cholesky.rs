@@ -6,7 +6,9 @@ use super::symmetric::{Symmetric, panel_start, row_start};
 use super::tiles::{DEPTH, SIDE, Slice, add_products, pieces};
 use crate::simd::{Simd, add_scaled};
 use crate::{Context, Result, dispatch};
+use std::fs::File;
 use std::ops::Range;
+use std::sync::Mutex;
 
 /// The panels that one step of a blocked loop covers.
 pub(super) const STEP: usize = 8;
@@ -32,6 +34,8 @@ pub struct Cholesky {
     pub(super) reciprocals: Vec<Slice>,
     /// No pivot lost most of its digits, so a solution needs no refining.
     pub is_accurate: bool,
+    /// Holds the values of `lower` in its place; see [`Self::spilled`].
+    pub(super) file: Option<Mutex<File>>,
 }
 
 impl Cholesky {
@@ -49,45 +53,12 @@ impl Cholesky {
     ) -> Result<Option<Self>> {
         let (size, count) = (matrix.size, matrix.panel_count());
         let context = context.sized_for((size as f64).powi(3) / 2000.0);
-        let (mut meter, quiet) = (context.meter(), context.part(0.0));
-        let (shift, damping) = match regularisation {
-            Regularisation::Shift { shift, .. } => (shift, 0.0),
-            Regularisation::Damping(share) => (0.0, share),
-        };
-        for row in 0..size {
-            let entry = matrix.diagonal_entry(row);
-            *entry = *entry * (1.0 + damping) + shift;
+        let mut reciprocals = vec![[0.0; SIDE]; count];
+        let diagonal = regularise(&mut matrix.panels_mut(), 0..size, regularisation);
+        if !factor_band(&mut matrix.panels_mut(), &diagonal, &mut reciprocals, regularisation, context)? {
+            return Ok(None);
         }
-        let (diagonal, mut reciprocals) = (matrix.diagonal(), vec![[0.0; SIDE]; count]);
-        let mut panels = matrix.panels_mut();
-        for step in pieces(0..count, STEP) {
-            let first = step.start * SIDE;
-            if first > 0 {
-                if context.out_of_time() {
-                    return Ok(None);
-                }
-                eliminate(&mut panels[step.start..], None, 0..first, step.len(), quiet)?;
-            }
-            let (own, below) = panels[step.start..].split_at_mut(step.len());
-            let (mut factored, reciprocals) = (Vec::new(), &mut reciprocals[step.clone()]);
-            for (panel, diagonal) in own.iter_mut().zip(diagonal[first..].chunks(SIDE)) {
-                substitute(panel, diagonal.len(), &factored, reciprocals, first);
-                let (solved, block) = panel[first..].split_at_mut(factored.len() * SIDE);
-                let block = &mut block[..diagonal.len()];
-                add_products(block, (diagonal.len(), true), -1.0, solved, &[solved], 0);
-                let Some(found) = factor_block(block, diagonal, regularisation) else {
-                    return Ok(None);
-                };
-                reciprocals[factored.len()] = found;
-                factored.push(&**panel);
-            }
-            quiet.for_each(below.iter_mut(), |panel, _| {
-                substitute(panel, SIDE, &factored, reciprocals, first);
-                Ok(())
-            })?;
-            let done = step.end as f64 / count as f64;
-            meter.reach(done * done * (3.0 - 2.0 * done));
-        }
+        let damping = if let Regularisation::Damping(share) = regularisation { share } else { 0.0 };
         let mut is_accurate = true;
         for (row, reciprocal) in reciprocals.as_flattened_mut()[..size].iter_mut().enumerate() {
             let root = *matrix.diagonal_entry(row);
@@ -95,7 +66,7 @@ impl Cholesky {
                 *reciprocal != 0.0 && root * root > (DOUBTFUL + 10.0 * damping) * diagonal[row];
             *reciprocal = root.recip();
         }
-        Ok(Some(Self { lower: matrix, reciprocals, is_accurate }))
+        Ok(Some(Self { lower: matrix, reciprocals, is_accurate, file: None }))
     }
 
     /// Removed variables count too.
@@ -128,6 +99,65 @@ impl Cholesky {
             rotate_out(&mut self.lower.panels_mut(), reciprocals, variable);
         }
     }
+}
+
+/// Raises the diagonal in the panels of some rows, and returns it.
+pub(super) fn regularise(
+    panels: &mut [&mut [Slice]],
+    rows: Range<usize>,
+    regularisation: Regularisation,
+) -> Vec<f64> {
+    let (shift, damping) = match regularisation {
+        Regularisation::Shift { shift, .. } => (shift, 0.0),
+        Regularisation::Damping(share) => (0.0, share),
+    };
+    let raised = |(at, row): (usize, usize)| {
+        let entry = &mut panels[at / SIDE][row][at % SIDE];
+        *entry = *entry * (1.0 + damping) + shift;
+        *entry
+    };
+    rows.enumerate().map(raised).collect()
+}
+
+/// Factors consecutive panels, which hold L already in the columns before their own rows.
+/// Returns false if the matrix is not definite, or if the time ran out.
+pub(super) fn factor_band(
+    panels: &mut [&mut [Slice]],
+    diagonal: &[f64],
+    reciprocals: &mut [Slice],
+    regularisation: Regularisation,
+    context: Context,
+) -> Result<bool> {
+    let (count, mut meter, quiet) = (panels.len(), context.meter(), context.part(0.0));
+    for step in pieces(0..count, STEP) {
+        let first = panels[step.start].len() - SIDE;
+        if first > 0 {
+            if context.out_of_time() {
+                return Ok(false);
+            }
+            eliminate(&mut panels[step.start..], None, 0..first, step.len(), quiet)?;
+        }
+        let (own, below) = panels[step.start..].split_at_mut(step.len());
+        let (mut factored, reciprocals) = (Vec::new(), &mut reciprocals[step.clone()]);
+        for (panel, diagonal) in own.iter_mut().zip(diagonal[step.start * SIDE..].chunks(SIDE)) {
+            substitute(panel, diagonal.len(), &factored, reciprocals, first);
+            let (solved, block) = panel[first..].split_at_mut(factored.len() * SIDE);
+            let block = &mut block[..diagonal.len()];
+            add_products(block, (diagonal.len(), true), -1.0, solved, &[solved], 0);
+            let Some(found) = factor_block(block, diagonal, regularisation) else {
+                return Ok(false);
+            };
+            reciprocals[factored.len()] = found;
+            factored.push(&**panel);
+        }
+        quiet.for_each(below.iter_mut(), |panel, _| {
+            substitute(panel, SIDE, &factored, reciprocals, first);
+            Ok(())
+        })?;
+        let done = step.end as f64 / count as f64;
+        meter.reach(done * done * (3.0 - 2.0 * done));
+    }
+    Ok(true)
 }
 
 /// Subtracts what `columns` contribute from the `count` blocks after them, in each of `panels`.

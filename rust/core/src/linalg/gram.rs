@@ -1,9 +1,11 @@
 //! The Gram product XᵀWX.
 
 use super::BRIEF;
+use super::dense::Centring;
 use super::rows::add_multiple;
 use super::symmetric::{Symmetric, row_start};
 use super::tiles::{DEPTH, SIDE, Slice, add_products, pieces};
+use crate::simd::{Real, Simd};
 use crate::storage::{Matrix, Row};
 use crate::{Buffer, Context, Result, dispatch, ensure};
 use std::ops::Range;
@@ -15,8 +17,8 @@ const SHARD_VALUES: usize = 1 << 25;
 
 /// The sum of weight · x xᵀ over the rows x. No weight is negative.
 #[derive(Clone, Copy)]
-pub struct Gram<'a> {
-    pub rows: &'a Matrix,
+pub struct Gram<'a, T = f64> {
+    pub rows: &'a Matrix<T>,
     pub weights: &'a [f64],
     /// A further column, of this value in every row.
     pub bias: Option<f64>,
@@ -24,11 +26,18 @@ pub struct Gram<'a> {
     pub is_optional: bool,
 }
 
-impl<'a> Gram<'a> {
-    pub fn of(rows: &'a Matrix, weights: &'a [f64]) -> Self {
-        Self { rows, weights, bias: None, is_optional: false }
-    }
+/// A Gram product of centred rows, and in the same pass their products with some targets.
+#[derive(Clone, Copy)]
+pub struct Regression<'a, T> {
+    pub gram: Gram<'a, T>,
+    /// Only for dense rows.
+    pub centring: Centring<'a>,
+    /// Row-major, with `outputs` values a row.
+    pub targets: &'a [f64],
+    pub outputs: usize,
+}
 
+impl Gram<'_> {
     /// Roughly the nanoseconds for a dense row of this size.
     pub fn dense_cost(size: usize) -> f64 {
         size.next_multiple_of(SIDE) as f64 * (size as f64 / 45.0 + 1.0)
@@ -38,30 +47,65 @@ impl<'a> Gram<'a> {
     pub fn sparse_cost(entries: f64) -> f64 {
         0.5 * entries * entries
     }
+}
+
+impl<'a, T: Real> Gram<'a, T> {
+    pub fn of(rows: &'a Matrix<T>, weights: &'a [f64]) -> Self {
+        Self { rows, weights, bias: None, is_optional: false }
+    }
+
+    fn size(self) -> usize {
+        self.rows.width() + usize::from(self.bias.is_some())
+    }
 
     /// None if it was given up.
     pub fn matrix(self, context: Context) -> Result<Option<Symmetric>> {
-        let mut matrix = Symmetric::zeroed(self.rows.width() + usize::from(self.bias.is_some()))?;
+        let mut matrix = Symmetric::zeroed(self.size())?;
         Ok(self.add_to(&mut matrix, 1.0, context)?.then_some(matrix))
     }
 
     /// Adds the product times `sign`. Returns whether all of it was added.
     pub fn add_to(self, matrix: &mut Symmetric, sign: f64, context: Context) -> Result<bool> {
-        let (count, size) = (self.rows.len(), matrix.size);
-        ensure!(self.weights.len() == count, "{} weights for {count} rows", self.weights.len());
-        assert_eq!(size, self.rows.width() + usize::from(self.bias.is_some()));
-        let tiled = count as f64 * Self::dense_cost(size);
-        let scattered = match self.rows.is_sparse() {
-            true => self.rows.rows().map(|row| Self::sparse_cost(row.values().len() as f64)).sum(),
+        let plain = Regression { gram: self, centring: Centring::NONE, targets: &[], outputs: 0 };
+        plain.add_to(matrix, sign, context)
+    }
+}
+
+impl<T: Real> Regression<'_, T> {
+    /// XᵀWX, and a row of sums over the features for any bias and for each target. None if it was
+    /// given up.
+    pub fn products(self, context: Context) -> Result<Option<(Symmetric, Vec<f64>)>> {
+        let (rows, Centring { centre, factor }) = (self.gram.rows, self.centring);
+        ensure!(self.targets.len() == rows.len() * self.outputs, "expected targets for each row");
+        let is_plain = centre.is_empty() && factor == 1.0;
+        let fits = !rows.is_sparse() && [0, rows.width()].contains(&centre.len());
+        ensure!(is_plain || fits, "only dense rows are centred, by a value for each column");
+        let mut matrix = Symmetric::zeroed(self.gram.size() + self.outputs)?;
+        if !self.add_to(&mut matrix, 1.0, context)? {
+            return Ok(None);
+        }
+        let sums = matrix.split_off(rows.width())?;
+        Ok(Some((matrix, sums)))
+    }
+
+    /// The targets follow as further columns, but their products with each other are left out.
+    fn add_to(self, matrix: &mut Symmetric, sign: f64, context: Context) -> Result<bool> {
+        let Gram { rows, weights, is_optional, .. } = self.gram;
+        let (count, size) = (rows.len(), matrix.size);
+        ensure!(weights.len() == count, "{} weights for {count} rows", weights.len());
+        assert_eq!(size, self.gram.size() + self.outputs);
+        let tiled = count as f64 * Gram::dense_cost(size);
+        let scattered = match rows.is_sparse() {
+            true => rows.rows().map(|row| Gram::sparse_cost(row.values().len() as f64)).sum(),
             false => f64::INFINITY,
         };
         let nanoseconds = tiled.min(scattered);
-        let is_late = || self.is_optional && nanoseconds > BRIEF && context.out_of_time();
+        let is_late = || is_optional && nanoseconds > BRIEF && context.out_of_time();
         let add = |matrix: &mut Symmetric, rows: Range<usize>, context: Context| -> Result<()> {
             let batch = match scattered < tiled {
                 true => (1e6 * count as f64 / (scattered + 10.0 * count as f64)) as usize + 1,
                 false if size > SMALL => 6 * DEPTH,
-                false => DEPTH * (SMALL / size.next_multiple_of(SIDE)).max(2),
+                false => 2 * DEPTH,
             };
             let (mut meter, quiet) = (context.meter(), context.part(0.0));
             let packed_rows = if scattered < tiled { 0 } else { batch.min(rows.len()) };
@@ -79,7 +123,7 @@ impl<'a> Gram<'a> {
         };
         let values = matrix.values.len().max(1);
         let worth = (nanoseconds / (30.0 * values as f64).max(1e5)) as usize;
-        let shards = 1 << worth.min(SHARD_VALUES / values).clamp(1, 8).ilog2();
+        let shards = 1 << worth.min(SHARD_VALUES / values).clamp(1, if size > SMALL / 4 { 8 } else { 32 }).ilog2();
         if size > 0 && (shards == 1 || (size > SMALL && tiled <= scattered)) {
             add(matrix, 0..count, context)?;
         } else if size > 0 {
@@ -93,22 +137,30 @@ impl<'a> Gram<'a> {
         Ok(!is_late())
     }
 
+    #[inline(always)]
+    fn targets_of(&self, row: usize) -> &[f64] {
+        &self.targets[row * self.outputs..][..self.outputs]
+    }
+
     fn scatter(self, out: &mut [f64], rows: Range<usize>, sign: f64) {
-        let (mut starts, width) = (Vec::new(), self.rows.width());
-        let last = row_start(width);
+        let (mut starts, width) = (Vec::new(), self.gram.rows.width());
+        let (last, bias) = (row_start(width), self.gram.bias);
         for index in rows {
-            let Row::Sparse(columns, values) = self.rows.row(index) else { continue };
-            let weight = sign * self.weights[index];
+            let Row::Sparse(columns, values) = self.gram.rows.row(index) else { continue };
+            let weight = sign * self.gram.weights[index];
             starts.clear();
             starts.extend(columns.iter().map(|&column| row_start(column as usize)));
             for (place, (&column, &x)) in columns.iter().zip(values).enumerate() {
-                let (out, factor) = (&mut out[column as usize * SIDE..], weight * x);
+                let (out, factor) = (&mut out[column as usize * SIDE..], weight * x.wide());
                 for (&start, y) in starts[place..].iter().zip(&values[place..]) {
-                    out[start] += factor * y;
+                    out[start] += factor * y.wide();
                 }
-                self.bias.inspect(|bias| out[last] += factor * bias);
+                bias.inspect(|bias| out[last] += factor * bias);
+                for (row, target) in (self.gram.size()..).zip(self.targets_of(index)) {
+                    out[row_start(row)] += factor * target;
+                }
             }
-            self.bias.inspect(|bias| out[last + width * SIDE] += weight * bias * bias);
+            bias.inspect(|bias| out[last + width * SIDE] += weight * bias * bias);
         }
     }
 
@@ -122,7 +174,7 @@ impl<'a> Gram<'a> {
     ) -> Result<()> {
         let (size, count) = (matrix.size, matrix.panel_count());
         // Helpers are woken twice, and what one packs another reads.
-        let context = context.sized_for(rows.len() as f64 * Self::dense_cost(size) / 8.0);
+        let context = context.sized_for(rows.len() as f64 * Gram::dense_cost(size) / 8.0);
         let packed = &mut packed[..rows.len() * count];
         let blocks = packed.chunks_mut(DEPTH * count).zip(pieces(rows, DEPTH));
         context.for_each(blocks, |(block, rows), _| {
@@ -135,9 +187,10 @@ impl<'a> Gram<'a> {
             .collect();
         let panels = matrix.panels_mut().into_iter().zip(pieces(0..size, SIDE)).enumerate();
         context.for_each(panels.rev(), |(number, (panel, rows)), _| {
+            let end = rows.end.min(self.gram.size());
             for block in &blocks {
-                let part = (rows.len(), true);
-                add_products(&mut panel[..rows.end], part, sign, block[number], block, 0);
+                let part = (rows.len(), end > rows.start);
+                add_products(&mut panel[..end], part, sign, block[number], block, 0);
             }
             Ok(())
         })
@@ -146,20 +199,38 @@ impl<'a> Gram<'a> {
 
 dispatch! {
     /// Writes some rows, each times the root of its weight, as the columns of panels.
-    fn pack<S>(gram: Gram, rows: Range<usize>, block: &mut [Slice]) {
-        let depth = rows.len();
-        let mut line = vec![[0.0; SIDE]; block.len() / depth];
+    fn pack<S, T: Real>(all: Regression<T>, rows: Range<usize>, block: &mut [Slice]) {
+        let (depth, width, size) = (rows.len(), all.gram.rows.width(), all.gram.size());
+        let is_sparse = all.gram.rows.is_sparse();
+        let mut line = vec![0.0; if is_sparse { width } else { 0 }];
+        block[width / SIDE * depth..].fill([0.0; SIDE]);
         for (at, index) in rows.enumerate() {
-            gram.rows.row(index).write_dense(line.as_flattened_mut());
-            if let Some(bias) = gram.bias {
-                line.as_flattened_mut()[gram.rows.width()] = bias;
-            }
-            let root = gram.weights[index].sqrt();
-            for (number, slice) in line.iter().enumerate() {
-                for (out, value) in block[number * depth + at].iter_mut().zip(slice) {
-                    *out = root * value;
+            let (root, block) = (all.gram.weights[index].sqrt(), &mut block[at..]);
+            let centring = Centring { factor: root * all.centring.factor, ..all.centring };
+            match all.gram.rows.row(index) {
+                Row::Dense(values) => pack_row::<S, T>(values, centring, block, depth),
+                sparse => {
+                    sparse.write_dense(&mut line);
+                    pack_row::<S, f64>(&line, centring, block, depth);
                 }
             }
+            if let Some(bias) = all.gram.bias {
+                block[width / SIDE * depth][width % SIDE] = root * bias;
+            }
+            for (column, target) in (size..).zip(all.targets_of(index)) {
+                block[column / SIDE * depth][column % SIDE] = root * target;
+            }
         }
+    }
+}
+
+#[inline(always)]
+fn pack_row<S: Simd, T: Real>(values: &[T], centring: Centring, block: &mut [Slice], depth: usize) {
+    let (whole, rest) = values.as_chunks::<SIDE>();
+    for (number, values) in whole.iter().enumerate() {
+        centring.write::<S, T, f64>(values, number * SIDE, &mut block[number * depth]);
+    }
+    if !rest.is_empty() {
+        centring.write::<S, T, f64>(rest, whole.len() * SIDE, &mut block[whole.len() * depth]);
     }
 }

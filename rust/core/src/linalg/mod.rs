@@ -5,6 +5,8 @@
 //! nor on an address.
 
 mod cholesky;
+mod conjugate;
+mod dense;
 pub mod eigen;
 mod gram;
 mod moments;
@@ -12,19 +14,22 @@ mod origin;
 mod products;
 mod rows;
 mod solve;
+mod spilled;
 mod symmetric;
 #[cfg(test)]
 mod tests;
 mod tiles;
 
 pub use cholesky::{Cholesky, Regularisation};
-pub use gram::Gram;
+pub use conjugate::{Iterated, SparseRidge};
+pub use dense::{Centring, Dense};
+pub use gram::{Gram, Regression};
 pub use moments::{Moments, is_constant, unit_for};
 pub use origin::{FAR, FarColumn, far_columns, origin_of, shifted};
-pub use products::{Dense, dense_product, product, transposed};
+pub use products::{dense_product, extremes, product, product_matrix, transposed};
 pub use rows::{accumulate, add_multiple, add_row, four_dots, inner, multiply, row_dot};
 pub use symmetric::Symmetric;
-pub use tiles::{SIDE, pieces};
+pub use tiles::{SIDE, Slice, pieces};
 
 /// Work of fewer nanoseconds is finished even after the deadline.
 const BRIEF: f64 = 1e6;

@@ -1,9 +1,11 @@
 //! Each column's mean, deviation and range, at any magnitude that f64 holds, by the corrected
-//! two-pass algorithm (Chan, Golub and LeVeque, 1983).
+//! two-pass algorithm (Chan, Golub and LeVeque, 1983). For many dense rows, a sample stands in for the
+//! first pass.
 
 use super::tiles::pieces;
-use crate::memory::require;
-use crate::storage::{Matrix, Row};
+use crate::memory::{filled, require};
+use crate::simd::{Lanes, Real};
+use crate::storage::Matrix;
 use crate::{Context, Result, dispatch, ensure};
 use std::ops::Range;
 
@@ -11,6 +13,9 @@ use std::ops::Range;
 const ROUNDING: f64 = 8.0 * f64::EPSILON;
 const ENTRIES_PER_BLOCK: usize = 1 << 16;
 const MOST_BLOCKS: usize = 64;
+const SAMPLE: usize = 64;
+/// The dense rows that are summed in registers, a few columns at a time.
+const GROUP: usize = 16;
 
 /// Weighted statistics of each column. Rows of weight zero take no part. The mean of a column
 /// is not finite unless all its values are.
@@ -46,8 +51,8 @@ type Kind = (f64, fn(f64, f64) -> f64);
 
 /// Runs `add` on the rows, in blocks that do not depend on the thread count, and merges the blocks'
 /// tallies.
-fn tally<const N: usize>(
-    matrix: &Matrix,
+fn tally<T: Real, const N: usize>(
+    matrix: &Matrix<T>,
     kinds: [Kind; N],
     context: Context,
     add: impl Fn(Range<usize>, &mut Tally<N>) + Sync,
@@ -73,105 +78,190 @@ fn tally<const N: usize>(
     Ok(total)
 }
 
+/// A row's share of the total weight.
+#[derive(Clone, Copy)]
+struct Shares<'a> {
+    weights: &'a [f64],
+    unit: f64,
+    total: f64,
+}
+
+impl Shares<'_> {
+    #[inline(always)]
+    fn of(self, row: usize) -> f64 {
+        self.weights[row] * self.unit / self.total
+    }
+}
+
 dispatch! {
-    /// The minimum, the maximum, the sum of share · x and (if sparse) the number of stored values.
-    fn add_values<S>(matrix: &Matrix, shares: &[f64], rows: Range<usize>, tally: &mut Tally<4>) {
-        let [min, max, sum, stored] = tally;
-        for (index, share) in rows.map(|row| (row, shares[row])).filter(|row| row.1 > 0.0) {
-            match matrix.row(index) {
-                Row::Dense(values) => {
-                    let ends = min.iter_mut().zip(max.iter_mut());
-                    for ((min, max), (sum, &x)) in ends.zip(sum.iter_mut().zip(values)) {
-                        *min = if x < *min { x } else { *min };
-                        *max = if x > *max { x } else { *max };
-                        *sum += share * x;
-                    }
+    fn shares_of<S>(weights: &[f64]) -> Shares<'_> {
+        let (mut largest, mut total) = (S::F64::zero(), S::F64::zero());
+        for weights in weights.chunks(S::F64::LANES) {
+            largest = S::load_first(weights).max(largest);
+        }
+        let unit = unit_for(largest.largest());
+        for weights in weights.chunks(S::F64::LANES) {
+            total = total + S::load_first(weights) * S::F64::splat(unit);
+        }
+        Shares { weights, unit, total: total.sum() }
+    }
+}
+
+/// A column's value x is summed as d = x · unit − centre, which neither overflows nor cancels.
+struct Reference {
+    unit: Vec<f64>,
+    centre: Vec<f64>,
+}
+
+impl Reference {
+    fn about(mean: &[f64], min: &[f64], max: &[f64]) -> Self {
+        let size = |j: usize| max[j].max(-min[j]);
+        let unit: Vec<f64> =
+            (0..mean.len()).map(|j| if size(j) == 0.0 { 1.0 } else { unit_for(size(j)) }).collect();
+        let centre = (0..mean.len()).map(|j| within(mean[j], min[j], max[j]) * unit[j]).collect();
+        Self { unit, centre }
+    }
+
+    /// Whether sums about this reference have kept their digits.
+    fn served(&self, [min, max, _, first, second]: &Tally<5>) -> bool {
+        !(0..min.len()).any(|j| {
+            let size = max[j].max(-min[j]);
+            let is_out_of_range = size > 0.0 && !(1e-50..1e50).contains(&(size * self.unit[j]));
+            is_out_of_range || first[j] * first[j] > 0.75 * second[j]
+        })
+    }
+}
+
+/// Unlike `clamp`, this keeps a NaN whatever the ends are.
+fn within(x: f64, min: f64, max: f64) -> f64 {
+    if x.is_nan() { x } else { x.max(min).min(max) }
+}
+
+const SUM: Kind = (0.0, |a, b| a + b);
+const MIN: Kind = (f64::INFINITY, f64::min);
+const MAX: Kind = (f64::NEG_INFINITY, f64::max);
+
+dispatch! {
+    /// The minimum, the maximum, and the sums of share · x, share · d and share · d².
+    fn add_dense<S, T: Real>(
+        matrix: &Matrix<T>,
+        shares: Shares,
+        rows: Range<usize>,
+        reference: &Reference,
+        tally: &mut Tally<5>,
+    ) {
+        for rows in pieces(rows, GROUP) {
+            let (mut group, mut count) = ([(&[][..], 0.0); GROUP], 0);
+            for row in rows {
+                group[count] = (matrix.row(row).values(), shares.of(row));
+                count += usize::from(group[count].1 > 0.0);
+            }
+            for columns in pieces(0..matrix.width(), S::F64::LANES) {
+                let mut own = [S::F64::zero(); 5];
+                for (own, all) in own.iter_mut().zip(&*tally) {
+                    *own = S::load_first(&all[columns.clone()]);
                 }
-                row => row.for_each(|column, x| {
+                let unit = S::load_first(&reference.unit[columns.clone()]);
+                let centre = S::load_first(&reference.centre[columns.clone()]);
+                for &(values, share) in &group[..count] {
+                    let (x, share) = (S::load_first(&values[columns.clone()]), S::F64::splat(share));
+                    let ([min, max, sum, first, second], offset) = (own, x * unit - centre);
+                    let part = share * offset;
+                    own = [x.min(min), x.max(max), sum + share * x, first + part, second + part * offset];
+                }
+                for (own, all) in own.into_iter().zip(&mut *tally) {
+                    S::store_first(own, &mut all[columns.clone()]);
+                }
+            }
+        }
+    }
+}
+
+fn of_dense<T: Real>(
+    matrix: &Matrix<T>,
+    shares: Shares,
+    context: Context,
+) -> Result<(Reference, Tally<5>)> {
+    let pass = |reference: Reference| {
+        let add = |rows, sums: &mut _| add_dense(matrix, shares, rows, &reference, sums);
+        tally(matrix, [MIN, MAX, SUM, SUM, SUM], context, add).map(|sums| (reference, sums))
+    };
+    let rows = (0..SAMPLE).map(|at| at * matrix.len() / SAMPLE);
+    let sample: Vec<u32> = rows.filter(|&row| shares.of(row) > 0.0).map(|row| row as u32).collect();
+    if matrix.len() > 8 * SAMPLE && !sample.is_empty() {
+        let ones = vec![1.0; sample.len()];
+        let guess = Moments::of(&matrix.take(&sample)?, &ones, context.part(0.0))?;
+        let (reference, sums) = pass(Reference::about(&guess.mean, &guess.min, &guess.max))?;
+        return match reference.served(&sums) {
+            true => Ok((reference, sums)),
+            false => pass(Reference::about(&sums[2], &sums[0], &sums[1])),
+        };
+    }
+    let zeros = filled(0.0, matrix.width(), "the statistics of the columns")?;
+    let [min, max, mean, ..] = pass(Reference::about(&zeros, &zeros, &zeros))?.1;
+    pass(Reference::about(&mean, &min, &max))
+}
+
+/// The same, from passes over the stored values alone.
+fn of_sparse<T: Real>(
+    matrix: &Matrix<T>,
+    shares: Shares,
+    context: Context,
+) -> Result<(Reference, Tally<5>)> {
+    let counted = |rows: Range<usize>| rows.map(|row| (row, shares.of(row))).filter(|it| it.1 > 0.0);
+    let [mut min, mut max, mean, stored] =
+        tally(matrix, [MIN, MAX, SUM, SUM], context, |rows, [min, max, sum, stored]| {
+            for (row, share) in counted(rows) {
+                matrix.row(row).for_each(|column, x| {
                     min[column] = min[column].min(x);
                     max[column] = max[column].max(x);
                     sum[column] += share * x;
                     stored[column] += 1.0;
-                }),
+                });
             }
-        }
-    }
-}
-
-dispatch! {
-    /// The sums of share · d, share · d² and (if sparse) share, where d = x · unit − centre.
-    fn add_deviations<S>(
-        matrix: &Matrix,
-        shares: &[f64],
-        rows: Range<usize>,
-        unit: &[f64],
-        centre: &[f64],
-        tally: &mut Tally<3>,
-    ) {
-        let [first, second, stored] = tally;
-        for (index, share) in rows.map(|row| (row, shares[row])).filter(|row| row.1 > 0.0) {
-            match matrix.row(index) {
-                Row::Dense(values) => {
-                    let sums = first.iter_mut().zip(second.iter_mut());
-                    let columns = values.iter().zip(unit).zip(centre);
-                    for ((first, second), ((x, unit), centre)) in sums.zip(columns) {
-                        let offset = x * unit - centre;
-                        *first += share * offset;
-                        *second += share * offset * offset;
-                    }
-                }
-                row => row.for_each(|column, x| {
+        })?;
+    let count = counted(0..matrix.len()).count() as f64;
+    let with_gaps = || (0..matrix.width()).filter(|&column| stored[column] < count);
+    with_gaps().for_each(|j| (min[j], max[j]) = (min[j].min(0.0), max[j].max(0.0)));
+    let Reference { unit, centre } = Reference::about(&mean, &min, &max);
+    let [mut first, mut second, stored_share] =
+        tally(matrix, [SUM; 3], context, |rows, [first, second, stored]| {
+            for (row, share) in counted(rows) {
+                matrix.row(row).for_each(|column, x| {
                     let offset = x * unit[column] - centre[column];
                     first[column] += share * offset;
                     second[column] += share * offset * offset;
                     stored[column] += share;
-                }),
+                });
             }
-        }
+        })?;
+    for j in with_gaps() {
+        let absent = (1.0 - stored_share[j]).max(0.0);
+        first[j] -= absent * centre[j];
+        second[j] += absent * centre[j] * centre[j];
     }
+    Ok((Reference { unit, centre }, [min, max, mean, first, second]))
 }
 
 impl Moments {
-    pub fn of(matrix: &Matrix, weights: &[f64], context: Context) -> Result<Self> {
-        const SUM: Kind = (0.0, |a, b| a + b);
+    pub fn of<T: Real>(matrix: &Matrix<T>, weights: &[f64], context: Context) -> Result<Self> {
         ensure!(weights.len() == matrix.len(), "{} weights, {} rows", weights.len(), matrix.len());
-        let weight_unit = unit_for(weights.iter().fold(0.0, |a, &b| b.max(a)));
-        let total: f64 = weights.iter().map(|weight| weight * weight_unit).sum();
-        ensure!(total > 0.0, "there are no rows of positive weight");
-        let shares: Vec<f64> = weights.iter().map(|weight| weight * weight_unit / total).collect();
-        let count = shares.iter().filter(|&&share| share > 0.0).count() as f64;
-
-        let kinds = [(f64::INFINITY, f64::min as _), (f64::NEG_INFINITY, f64::max as _), SUM, SUM];
-        let [mut min, mut max, mut mean, stored] =
-            tally(matrix, kinds, context, |rows, tally| add_values(matrix, &shares, rows, tally))?;
-        let has_gaps = |column: usize| matrix.is_sparse() && stored[column] < count;
-        // Unlike `clamp`, this keeps a NaN whatever the ends are.
-        let within = |x: f64, min: f64, max: f64| if x.is_nan() { x } else { x.max(min).min(max) };
-        let mut unit = vec![0.0; matrix.width()];
+        let shares = shares_of(weights);
+        ensure!(shares.total > 0.0, "there are no rows of positive weight");
+        let sums = if matrix.is_sparse() { of_sparse } else { of_dense }(matrix, shares, context);
+        let (Reference { unit, centre }, [min, max, mut mean, excess, mut deviation]) = sums?;
         for j in 0..matrix.width() {
-            if has_gaps(j) {
-                (min[j], max[j]) = (min[j].min(0.0), max[j].max(0.0));
-            }
-            unit[j] = unit_for(max[j].max(-min[j]));
-            mean[j] = within(mean[j], min[j], max[j]) * unit[j];
-        }
-
-        let [excess, mut deviation, stored_share] =
-            tally(matrix, [SUM; 3], context, |rows, sums| {
-                add_deviations(matrix, &shares, rows, &unit, &mean, sums);
-            })?;
-        for j in 0..matrix.width() {
-            let absent = if has_gaps(j) { (1.0 - stored_share[j]).max(0.0) } else { 0.0 };
-            // A range that holds zero has no offset to cancel, unless the first sum underflowed.
-            // Its mean is left alone, and so has the same bits in dense and sparse rows.
-            let is_offset = min[j] > 0.0 || max[j] < 0.0 || unit[j] > 1e290;
-            let excess = if is_offset { excess[j] - absent * mean[j] } else { 0.0 };
-            let variance = deviation[j] + absent * mean[j] * mean[j] - excess * excess;
+            let variance = deviation[j] - excess[j] * excess[j];
             deviation[j] = match is_constant(min[j], max[j]) || is_constant_in_f32(min[j], max[j]) {
                 true => 0.0,
                 false => variance.max(0.0).sqrt() / unit[j],
             };
-            mean[j] = within((mean[j] + excess) / unit[j], min[j], max[j]);
+            // A range that holds zero has no offset to cancel, unless the first sum underflowed.
+            // Its mean is left alone, and so has the same bits in dense and sparse rows.
+            if min[j] > 0.0 || max[j] < 0.0 || max[j].max(-min[j]) < 1e-290 {
+                mean[j] = (centre[j] + excess[j]) / unit[j];
+            }
+            mean[j] = within(mean[j], min[j], max[j]);
         }
         Ok(Self { mean, deviation, min, max })
     }

@@ -5,6 +5,7 @@
 
 use super::tiles::pieces;
 use crate::memory::require;
+use crate::simd::Real;
 use crate::storage::{Matrix, Row};
 use crate::{Context, Result, ensure};
 
@@ -21,17 +22,25 @@ pub struct FarColumn {
 }
 
 /// Without `weights`, all rows count alike. Ordinary columns are ruled out after a few rows.
-pub fn far_columns(
-    matrix: &Matrix,
+pub fn far_columns<T: Real>(
+    matrix: &Matrix<T>,
     weights: Option<&[f64]>,
     context: Context,
 ) -> Result<Vec<FarColumn>> {
     let count = matrix.len();
     ensure!(weights.is_none_or(|all| all.len() == count), "expected {count} weights");
     let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
-    let heaviest = (0..count).reduce(|a, b| if weight(b) > weight(a) { b } else { a });
-    let (mut far, total) = (Vec::new(), (0..count).map(weight).sum::<f64>());
-    let Some(heaviest) = heaviest else { return Ok(far) };
+    let (mut heaviest, mut most, mut total) = (0, 0.0, 0.0);
+    for (row, &weight) in weights.unwrap_or_default().iter().enumerate() {
+        total += weight;
+        if weight > most {
+            (heaviest, most) = (row, weight);
+        }
+    }
+    let (mut far, total) = (Vec::new(), weights.map_or(count as f64, |_| total));
+    if count == 0 {
+        return Ok(far);
+    }
     matrix.row(heaviest).for_each(|column, value| {
         far.extend((value != 0.0).then_some(FarColumn { column, value, scatter: 0.0 }));
     });
@@ -41,9 +50,9 @@ pub fn far_columns(
         for (row, share) in rows.map(|row| (matrix.row(row), weight(row) / total)) {
             for own in &mut far {
                 let x = match row {
-                    Row::Dense(values) => values[own.column],
+                    Row::Dense(values) => values[own.column].wide(),
                     Row::Sparse(columns, values) => {
-                        columns.binary_search(&(own.column as u32)).map_or(0.0, |at| values[at])
+                        columns.binary_search(&(own.column as u32)).map_or(0.0, |at| values[at].wide())
                     }
                 };
                 own.scatter += share * ((x - own.value) / own.value).powi(2);

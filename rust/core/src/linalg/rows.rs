@@ -100,6 +100,27 @@ fn add_tile<S: Simd>(out: &mut [f64], factors: [f64; TILE], rows: [&[f64]; TILE]
     }
 }
 
+/// Writes a sparse row's sum of the rows of `weights`, which are `stride` apart, in `N` registers.
+#[inline(always)]
+fn sum_entries<S: Simd, const N: usize>(
+    columns: &[u32],
+    values: &[f64],
+    weights: &[f64],
+    stride: usize,
+    out: &mut [f64],
+) {
+    let (lanes, mut sums) = (S::F64::LANES, [S::F64::zero(); N]);
+    for (&at, &x) in columns.iter().zip(values) {
+        let weights = &weights[at as usize * stride..][..out.len()];
+        for (k, sum) in sums.iter_mut().enumerate() {
+            *sum = S::load_first(&weights[k * lanes..]).mul_add(S::F64::splat(x), *sum);
+        }
+    }
+    for (sum, out) in sums.into_iter().zip(out.chunks_mut(lanes)) {
+        S::store_first(sum, out);
+    }
+}
+
 dispatch! {
     /// Writes each row's product with each output's weights. The weights lie output by output for
     /// dense rows, and feature by feature for sparse ones.
@@ -120,11 +141,16 @@ dispatch! {
                 *out = row_dot::<S>(row, weights);
             }
         } else {
-            out.fill(0.0);
             for (&row, out) in rows.iter().zip(out.chunks_mut(outputs)) {
                 let Row::Sparse(columns, values) = row else { continue };
-                for (&at, &x) in columns.iter().zip(values) {
-                    add_scaled::<S, f64>(out, x, &weights[at as usize * outputs..]);
+                for (number, out) in out.chunks_mut(4 * S::F64::LANES).enumerate() {
+                    let weights = &weights[(4 * number * S::F64::LANES).min(weights.len())..];
+                    match out.len().div_ceil(S::F64::LANES) {
+                        1 => sum_entries::<S, 1>(columns, values, weights, outputs, out),
+                        2 => sum_entries::<S, 2>(columns, values, weights, outputs, out),
+                        3 => sum_entries::<S, 3>(columns, values, weights, outputs, out),
+                        _ => sum_entries::<S, 4>(columns, values, weights, outputs, out),
+                    }
                 }
             }
         }

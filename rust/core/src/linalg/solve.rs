@@ -2,10 +2,11 @@
 
 use super::BRIEF;
 use super::cholesky::{Cholesky, GROUP, STEP, eliminate, substitute};
-use super::symmetric::padded;
+use super::symmetric::{padded, panel_start};
 use super::tiles::{SIDE, Slice, pieces, subtract_times, subtract_transposed_times};
+use crate::simd::Real;
 use crate::storage::Matrix;
-use crate::{Context, Result, ensure};
+use crate::{Buffer, Context, Result, ensure};
 use std::ops::Range;
 
 /// The right-hand sides that one pass over the factor serves.
@@ -21,21 +22,23 @@ impl Cholesky {
     /// Multiplies `vector` by L⁻¹.
     pub fn forward(&self, vector: &mut [f64]) {
         let mut slices = padded(vector);
-        self.forward_within(0..self.lower.panel_count(), &mut slices, 1);
+        let all = 0..self.lower.panel_count();
+        self.forward_within(all, |number| self.lower.panel(number), &mut slices, 1);
         vector.copy_from_slice(&slices.as_flattened()[..self.size()]);
     }
 
     /// Multiplies `vector` by L⁻ᵀ.
     pub fn backward(&self, vector: &mut [f64]) {
         let mut slices = padded(vector);
-        self.backward_within(0..self.lower.panel_count(), &mut slices, 1);
+        let all = 0..self.lower.panel_count();
+        self.backward_within(all, |number| self.lower.panel(number), &mut slices, 1);
         vector.copy_from_slice(&slices.as_flattened()[..self.size()]);
     }
 
     /// Solves with the triangle of some panels, for `count` interleaved vectors that start there.
-    fn forward_within(&self, panels: Range<usize>, vectors: &mut [Slice], count: usize) {
+    fn forward_within<'a>(&self, panels: Range<usize>, panel: impl Fn(usize) -> &'a [Slice], vectors: &mut [Slice], count: usize) {
         for (done, number) in panels.clone().enumerate() {
-            let (before, triangle) = self.lower.panel(number).split_at(number * SIDE);
+            let (before, triangle) = panel(number).split_at(number * SIDE);
             let (solved, own) = vectors[..(done + 1) * count].split_at_mut(done * count);
             subtract_times(own, &before[panels.start * SIDE..], solved);
             let height = SIDE.min(self.size() - number * SIDE);
@@ -50,9 +53,9 @@ impl Cholesky {
     }
 
     /// The same with the triangle's transpose.
-    fn backward_within(&self, panels: Range<usize>, vectors: &mut [Slice], count: usize) {
+    fn backward_within<'a>(&self, panels: Range<usize>, panel: impl Fn(usize) -> &'a [Slice], vectors: &mut [Slice], count: usize) {
         for (left, number) in panels.clone().enumerate().rev() {
-            let (before, triangle) = self.lower.panel(number).split_at(number * SIDE);
+            let (before, triangle) = panel(number).split_at(number * SIDE);
             let (earlier, own) = vectors[..(left + 1) * count].split_at_mut(left * count);
             for own in &mut *own {
                 for row in (0..SIDE.min(self.size() - number * SIDE)).rev() {
@@ -70,6 +73,7 @@ impl Cholesky {
         let (size, panel_count) = (self.size(), self.lower.panel_count());
         ensure!(values.len() == size * width, "expected {size} rows of right-hand sides");
         let context = context.part(0.0).sized_for((size * STEP * SIDE) as f64 / 4.0);
+        let mut read = Vec::new();
         for columns in pieces(0..width, SIDES) {
             let count = columns.len();
             let mut vectors = vec![[0.0; SIDE]; panel_count * count];
@@ -84,17 +88,18 @@ impl Cholesky {
             exchange(&mut vectors);
             for step in pieces(0..panel_count, STEP) {
                 let (solved, own) = vectors.split_at_mut(step.start * count);
-                context.for_each(step.clone().zip(own.chunks_mut(count)), |(number, own), _| {
-                    subtract_times(own, self.lower.panel(number), solved);
+                let panels = self.panels(step.clone(), &mut read, context)?;
+                context.for_each(panels.iter().zip(own.chunks_mut(count)), |(panel, own), _| {
+                    subtract_times(own, panel, solved);
                     Ok(())
                 })?;
-                self.forward_within(step, own, count);
+                self.forward_within(step.clone(), |number| panels[number - step.start], own, count);
             }
             for step in pieces(0..panel_count, STEP).rev() {
                 let (earlier, own) = vectors[..step.end * count].split_at_mut(step.start * count);
-                self.backward_within(step.clone(), own, count);
+                let panels = self.panels(step.clone(), &mut read, context)?;
+                self.backward_within(step.clone(), |number| panels[number - step.start], own, count);
                 let blocks = step.start.div_ceil(2 * context.threads()).max(1);
-                let panels = self.panels(step);
                 context.for_each(
                     earlier.chunks_mut(blocks * count).enumerate(),
                     |(at, out), _| {
@@ -108,8 +113,24 @@ impl Cholesky {
         Ok(())
     }
 
-    fn panels(&self, numbers: Range<usize>) -> Vec<&[Slice]> {
-        numbers.map(|number| self.lower.panel(number)).collect()
+    /// One step of multiplying the rows of `panels` by L⁻ᵀ. They are zero before the panel `start`,
+    /// and `factored` are L's panels for `step`.
+    pub(super) fn forward_step(
+        &self,
+        panels: &mut [&mut [Slice]],
+        start: usize,
+        step: Range<usize>,
+        factored: &[&[Slice]],
+        context: Context,
+    ) -> Result<()> {
+        let skipped = start.saturating_sub(step.start);
+        let Some(factored) = factored.get(skipped..).filter(|it| !it.is_empty()) else { return Ok(()) };
+        let (step, first) = (step.start + skipped..step.end, (step.start + skipped) * SIDE);
+        eliminate(panels, Some(factored), start * SIDE..first, step.len(), context.part(0.0))?;
+        for panel in panels {
+            substitute(panel, SIDE, factored, &self.reciprocals[step.clone()], first);
+        }
+        Ok(())
     }
 
     /// The diagonal of A⁻¹. None if the time ran out.
@@ -117,18 +138,21 @@ impl Cholesky {
         self.quadratic_forms(self.size(), |row| row, context, |row, out| out[row] = 1.0)
     }
 
-    /// (x − centre)ᵀ A⁻¹ (x − centre) for each row x. None if the time ran out.
-    pub fn leverages(
+    /// (x − centre)ᵀ A⁻¹ (x − centre) for each row x, where the centre is a far origin and an
+    /// offset from that. None if the time ran out.
+    pub fn leverages<T: Real>(
         &self,
-        rows: &Matrix,
-        centre: &[f64],
+        rows: &Matrix<T>,
+        centre: [&[f64]; 2],
         context: Context,
     ) -> Result<Option<Vec<f64>>> {
         let size = self.size();
-        ensure!(rows.width() == size && centre.len() == size, "expected {size} columns");
+        ensure!(rows.width() == size && centre.map(<[f64]>::len) == [size; 2], "expected {size} columns");
         let write = |row: usize, out: &mut [f64]| {
             rows.row(row).write_dense(out);
-            out.iter_mut().zip(centre).for_each(|(value, centre)| *value -= centre);
+            for part in centre {
+ out.iter_mut().zip(part).for_each(|(value, part)| *value -= part);
+}
         };
         self.quadratic_forms(rows.len(), |_| 0, context, write)
     }
@@ -142,37 +166,45 @@ impl Cholesky {
         context: Context,
         write: impl Fn(usize, &mut [f64]) + Sync,
     ) -> Result<Option<Vec<f64>>> {
-        let (panel_count, nanoseconds) =
-            (self.lower.panel_count(), count as f64 * self.lower.values.len() as f64 / 20.0);
+        let panel_count = self.lower.panel_count();
+        let nanoseconds = count as f64 * (panel_start(panel_count) * SIDE) as f64 / 20.0;
         let mut forms = vec![0.0; count];
         let is_late = || nanoseconds > BRIEF && context.out_of_time();
-        let groups = forms.chunks_mut(GROUP * SIDE).zip((0..count).step_by(GROUP * SIDE));
-        context.sized_for(nanoseconds).for_each(groups, |(forms, index), context| {
+        // A factor in a file is read once for as many vectors as fit, which the threads share.
+        let (workers, batch) = match self.file {
+            Some(_) => (1, self.panels_in_memory(context) * SIDE),
+            None => (context.threads(), GROUP * SIDE),
+        };
+        let batches = forms.chunks_mut(batch).zip((0..count).step_by(batch));
+        context.sized_for(nanoseconds).for_each_on(workers, batches, |(forms, index), context| {
             if is_late() {
                 return Ok(());
             }
             let mut vector = vec![0.0; panel_count * SIDE];
-            let mut packed = vec![vec![[0.0; SIDE]; vector.len()]; forms.len().div_ceil(SIDE)];
-            for at in 0..forms.len() {
+            let mut packed = Buffer::zeroed(vector.len() * forms.len().next_multiple_of(SIDE))?;
+            let mut panels: Vec<&mut [Slice]> =
+                packed.as_chunks_mut().0.chunks_mut(vector.len().max(1)).collect();
+            let mut pace = context.pace();
+            for at in 0..forms.len().min(panels.len() * SIDE) {
                 write(index + at, &mut vector);
-                for (slice, value) in packed[at / SIDE].iter_mut().zip(&mut vector) {
+                // Writing only what is not zero leaves most pages of the identity untouched.
+                for (slice, value) in panels[at / SIDE].iter_mut().zip(&mut vector).filter(|it| *it.1 != 0.0) {
                     slice[at % SIDE] = std::mem::take(value);
                 }
+                pace.count(vector.len())?;
             }
-            let mut panels: Vec<&mut [Slice]> = packed.iter_mut().map(Vec::as_mut_slice).collect();
-            let start = first_entry(index) / SIDE;
-            for step in pieces(start..panel_count, STEP).take_while(|_| !is_late()) {
-                let (factored, first) = (self.panels(step.clone()), step.start * SIDE);
-                let columns = start * SIDE..first;
-                eliminate(&mut panels, Some(&factored), columns, step.len(), context.part(0.0))?;
-                for panel in &mut panels {
-                    substitute(panel, SIDE, &factored, &self.reciprocals[step.clone()], first);
-                }
+            let (start, mut read) = (|at: usize| first_entry(index + at * SIDE) / SIDE, Vec::new());
+            for step in pieces(start(0)..panel_count, STEP).take_while(|_| !is_late()) {
+                let factored = self.panels(step.clone(), &mut read, context)?;
+                context.for_each(panels.chunks_mut(GROUP).enumerate(), |(number, panels), context| {
+                    self.forward_step(panels, start(number * GROUP), step.clone(), &factored, context)
+                })?;
             }
-            for (forms, panel) in forms.chunks_mut(SIDE).zip(&packed) {
-                for slice in panel {
+            for (at, (forms, panel)) in forms.chunks_mut(SIDE).zip(&panels).enumerate() {
+                for slice in &panel[start(at) * SIDE..] {
                     forms.iter_mut().zip(slice).for_each(|(form, value)| *form += value * value);
                 }
+                pace.count(panel.len())?;
             }
             context.advance(1.0);
             Ok(())

@@ -1,7 +1,9 @@
 //! Symmetric matrices, at half the memory of square ones.
 
 use super::tiles::{self, SIDE, Slice};
+use crate::memory::filled;
 use crate::{Buffer, Context, Result, ensure};
+use std::ops::Range;
 
 /// The lower triangle, in the tile's own panels, so that nothing is packed twice. Rows past `size`
 /// are zero. What lies above the diagonal, in a panel's last block, means nothing.
@@ -20,6 +22,10 @@ pub(super) fn panel_start(panel: usize) -> usize {
 pub(super) fn row_start(row: usize) -> usize {
     let panel = row / SIDE;
     panel * (panel + 1) / 2 * SIDE * SIDE + row % SIDE
+}
+
+pub(super) fn split_into_panels(mut slices: &mut [Slice], numbers: Range<usize>) -> Vec<&mut [Slice]> {
+    numbers.filter_map(|number| slices.split_off_mut(..(number + 1) * SIDE)).collect()
 }
 
 /// `values` in whole slices, with zeros after the last.
@@ -70,8 +76,7 @@ impl Symmetric {
     /// Each panel has [`SIDE`] rows, and a slice for each column up to the end of its diagonal block.
     pub fn panels_mut(&mut self) -> Vec<&mut [Slice]> {
         let count = self.panel_count();
-        let mut rest = self.values.as_chunks_mut().0;
-        (1..=count).filter_map(|number| rest.split_off_mut(..number * SIDE)).collect()
+        split_into_panels(self.values.as_chunks_mut().0, 0..count)
     }
 
     /// Runs `work` on every panel, with its number.
@@ -107,6 +112,21 @@ impl Symmetric {
             out.copy_from_slice(&self.panel(number)[row][..out.len()]);
         }
         out[..row].iter_mut().zip(self.panel(own)).for_each(|(out, slice)| *out = slice[lane]);
+    }
+
+    /// Keeps the first `size` rows and columns. Returns the later rows' values in those columns.
+    pub(super) fn split_off(&mut self, size: usize) -> Result<Vec<f64>> {
+        let mut later = filled(0.0, (self.size - size) * size, "the products with the targets")?;
+        for (row, out) in (size..).zip(later.chunks_mut(size.max(1))) {
+            let places = self.values[row_start(row)..].iter().step_by(SIDE);
+            out.iter_mut().zip(places).for_each(|(out, &value)| *out = value);
+        }
+        self.size = size;
+        self.values.truncate(panel_start(self.panel_count()) * SIDE);
+        if let Some(last) = self.panels_mut().pop() {
+            last.iter_mut().for_each(|slice| slice[(size - 1) % SIDE + 1..].fill(0.0));
+        }
+        Ok(later)
     }
 
     pub fn copy(&self, context: Context) -> Result<Self> {

@@ -134,6 +134,130 @@ fn gram_matrices_tiled_scattered_and_sharded() {
     }
 }
 
+/// The rows in f32, and the values that they then have less `centre`, times 2.
+fn narrowed(rows: &Table, centre: &[f64]) -> (Matrix<f32>, Table) {
+    let write = |row: usize, out: &mut [f32]| {
+        out.iter_mut().zip(&rows[row]).for_each(|(out, &x)| *out = x as f32);
+    };
+    let centred = |row: &Vec<f64>| row.iter().zip(centre).map(|(&x, by)| 2.0 * (x as f32 as f64 - by)).collect();
+    let matrix = unwatched(1, |it| Matrix::dense_from_rows(rows.len(), centre.len(), it, write));
+    (matrix.unwrap(), rows.iter().map(centred).collect())
+}
+
+#[test]
+fn f32_rows_are_centred_as_they_are_read() {
+    for (count, width, outputs) in [(1, 1, 1), (700, 7, 3), (300, 23, 30), (270, 101, 53), (30, 24, 500)] {
+        let centre = drawn(1, width, 1.0).remove(0);
+        let (matrix, rows) = narrowed(&drawn(count, width, 1.0), &centre);
+        let centring = Centring { centre: &centre, factor: 2.0 };
+        let (right, targets) = (drawn(width, outputs, 1.0), drawn(count, outputs, 1.0));
+        let (left, values, flat) = (Dense::of(&matrix).centred(centring), right.concat(), targets.concat());
+        let places = plain_product(&rows, &flipped(&right, outputs));
+        let right = Dense::new(&values, width, outputs);
+        assert_gives(&places.concat(), |context| {
+            let found = product_matrix(left, right, context).unwrap();
+            found.rows().flat_map(|row| row.values().to_vec()).collect()
+        });
+        let ends = |column: Vec<f64>| [f64::min, f64::max].map(|pick| column.iter().copied().reduce(pick).unwrap());
+        let ends: Vec<f64> = flipped(&places, outputs).into_iter().flat_map(ends).collect();
+        assert_gives(&ends, |context| extremes::<_, f64>(left, right, context).unwrap().concat());
+        at_every_level(|| {
+            let rough = unwatched(1, |it| extremes::<_, f32>(left, right, it)).unwrap().concat();
+            assert!(rough.iter().zip(&ends).all(|(a, b)| (a - b).abs() < 1e-5));
+        });
+        let (columns, mut others) = (flipped(&rows, width), flipped(&targets, outputs));
+        assert_gives(&plain_product(&columns, &others).concat(), |context| {
+            let (right, mut out) = (Dense::new(&flat, count, outputs), vec![0.0; width * outputs]);
+            dense_product(left.transposed_if(true), right, &mut out, context).unwrap();
+            out
+        });
+        others.splice(0..0, columns.iter().cloned().chain([vec![1.0; count]]));
+        assert_gives(&plain_product(&others, &columns).concat(), |context| {
+            let ones = vec![1.0; count];
+            let gram = Gram { bias: Some(1.0), ..Gram::of(&matrix, &ones) };
+            let all = Regression { gram, centring, targets: &flat, outputs };
+            let (matrix, sums) = all.products(context).unwrap().unwrap();
+            [values_of(&matrix), sums].concat()
+        });
+    }
+}
+
+#[test]
+fn an_overflow_shows_in_a_product_and_its_extremes() {
+    let (left, right) = (Dense::new(&[1.0, 1e300], 2, 1), Dense::new(&[1.0, 1e300], 1, 2));
+    at_every_level(|| {
+        let matrix = unwatched(1, |context| product_matrix(left, right, context)).unwrap();
+        assert_eq!(matrix.first_non_finite(), Some((1, 1, f64::INFINITY)));
+        let ends = unwatched(1, |context| extremes::<f64, f64>(left, right, context)).unwrap();
+        assert!(ends[0] == [1.0, 1e300] && ends[1].iter().all(|end| end.is_nan()));
+    });
+}
+
+#[test]
+fn conjugate_gradients_solve_the_centred_equations() {
+    for (count, width, outputs) in [(40, 90, 1), (9000, 40, 1), (300, 50, 11)] {
+        let (mut rows, weights) = (drawn(count, width, 0.2), vec![0.5; count]);
+        let (matrix, mut targets) = (stored(&rows, width, true), drawn(count, outputs, 1.0));
+        for table in [&mut rows, &mut targets] {
+            let sums = plain_product(&vec![vec![1.0; count]], &flipped(table, table[0].len())).remove(0);
+            table.iter_mut().for_each(|row| add_multiple(row, -1.0 / count as f64, &sums));
+        }
+        let (columns, flat) = (flipped(&rows, width), targets.concat());
+        let mut table = plain_product(&columns, &columns);
+        (0..width).for_each(|at| table[at][at] += 2.0);
+        let mut expected = plain_product(&flipped(&targets, outputs), &columns);
+        expected.iter_mut().for_each(|right| unwatched(1, |it| factored(&table, it)).solve(right));
+        let solved = |alpha: f64, context: Context| {
+            let ridge = SparseRidge::new(&matrix, &weights, (&flat, outputs), context).unwrap();
+            ridge.solve(alpha, 1e-14, 200, context).unwrap()
+        };
+        assert_gives(&expected.concat(), |context| solved(1.0, context).solution);
+        assert!(unwatched(1, |it| solved(1.0, it).converged && !solved(1e-14, it).converged));
+    }
+}
+
+#[test]
+fn a_factor_in_a_file_solves_as_one_in_memory() {
+    let (size, path) = (650, std::env::temp_dir().join(format!("kernml-{}", std::process::id())));
+    let (table, right) = (definite(size), drawn(size, 3, 1.0).concat());
+    let results = |factor: Cholesky, context: Context| {
+        let mut values = right.clone();
+        factor.solve_columns(&mut values, 3, context).unwrap();
+        [values, factor.inverse_diagonal(context).unwrap().unwrap()].concat()
+    };
+    let expected = unwatched(1, |context| results(factored(&table, context), context));
+    let fill = |panels: &mut [&mut [Slice]], rows: std::ops::Range<usize>, _: Context| {
+        for (at, row) in rows.enumerate() {
+            panels[at / SIDE].iter_mut().zip(&table[row]).for_each(|(slice, &x)| slice[at % SIDE] = x);
+        }
+        Ok(())
+    };
+    for memory in [0, 3 << 20] {
+        assert_gives(&expected, |context| {
+            let file = std::fs::File::options().read(true).write(true).create_new(true).open(&path);
+            std::fs::remove_file(&path).unwrap();
+            let context = context.with_memory(memory);
+            results(Cholesky::spilled(size, file.unwrap(), PLAIN, context, fill).unwrap().unwrap(), context)
+        });
+    }
+}
+
+#[test]
+fn moments_survive_a_misleading_sample() {
+    // The sample takes every hundredth row.
+    let value = |row: usize, rare: f64, usual: f64| if row.is_multiple_of(100) { rare } else { usual };
+    let wave = |row: usize| (row % 2) as f64;
+    for (rare, size, offset) in [(0.0, 1e200, 0.0), (0.0, 1e-200, 0.0), (1e9, 1.0, 0.0), (0.0, 1.0, 1e6)] {
+        let rows: Table = (0..6400).map(|row| vec![value(row, rare, size * wave(row) + offset)]).collect();
+        let weights: Vec<f64> = (0..6400).map(|row| value(row, 1e-40, 1.0)).collect();
+        let matrix = stored(&rows, 1, false);
+        let share: f64 = 3200.0 / 6336.0;
+        assert_gives(&[(share * (1.0 - share)).sqrt()], |context| {
+            vec![Moments::of(&matrix, &weights, context).unwrap().deviation[0] / size]
+        });
+    }
+}
+
 #[test]
 fn solves_undo_products() {
     for size in SIZES {
@@ -169,8 +293,8 @@ fn quadratic_forms_agree_with_solves() {
         assert_gives(&diagonal, |context| factor.inverse_diagonal(context).unwrap().unwrap());
         let centred = |row: &Vec<f64>| row.iter().map(|x| x - 0.25).collect();
         let leverages: Vec<f64> = rows.iter().map(centred).map(form).collect();
-        let (rows, centre) = (stored(&rows, size, false), vec![0.25; size]);
-        assert_gives(&leverages, |it| factor.leverages(&rows, &centre, it).unwrap().unwrap());
+        let (rows, centre) = (stored(&rows, size, false), vec![0.125; size]);
+        assert_gives(&leverages, |it| factor.leverages(&rows, [&centre; 2], it).unwrap().unwrap());
     }
 }
 

@@ -4,7 +4,8 @@
 //! order (Goto and van de Geijn, 2008). No sum's order depends on where its entry lies in a tile.
 
 use crate::dispatch;
-use crate::simd::{Lanes, Simd};
+use crate::simd::{Lanes, Real, Simd};
+use bytemuck::{cast_slice, cast_slice_mut};
 use std::ops::Range;
 
 pub const SIDE: usize = 24;
@@ -13,6 +14,11 @@ pub const DEPTH: usize = 96;
 
 /// A panel's values in one column.
 pub type Slice = [f64; SIDE];
+
+/// How many values of a type a slice holds.
+pub const fn side<T>() -> usize {
+    size_of::<Slice>() / size_of::<T>()
+}
 
 /// `range` in consecutive pieces of at most `length`.
 pub fn pieces(
@@ -37,32 +43,94 @@ dispatch! {
         let (count, (height, is_diagonal)) = (blocks.len().div_ceil(SIDE), wanted);
         for (number, (block, other)) in blocks.chunks_mut(SIDE).zip(others).enumerate() {
             let is_diagonal = is_diagonal && number + 1 == count;
-            add_block::<S>(block, height.min(SIDE), is_diagonal, sign, own, &other[first..]);
+            let other = InPanel(&other[first..], 0);
+            add_block::<S, f64>(block, height.min(SIDE), is_diagonal, sign, own, other);
         }
     }
 }
 
+dispatch! {
+    /// Adds `own · row` to the first `height` values of one of `sums` for each of `rows`, which are
+    /// padded to whole panels. In f32, a slice holds twice as many values.
+    pub fn add_row_products<S, T: Real>(
+        sums: &mut [Slice],
+        height: usize,
+        own: &[Slice],
+        rows: &[[T; DEPTH]],
+    ) {
+        for (block, rows) in sums.chunks_mut(SIDE).zip(rows.as_chunks::<SIDE>().0) {
+            add_block::<S, T>(block, height, false, 1.0, own, &rows[..]);
+        }
+    }
+}
+
+/// The factor whose values are broadcast, in either of its layouts.
+trait Factors<T>: Copy {
+    /// That many of its rows, from `left` on.
+    fn part(self, left: usize, count: usize) -> Self;
+    fn depth(self) -> usize;
+    fn at(self, row: usize, column: usize) -> T;
+}
+
+/// A panel, and the first row in use.
+#[derive(Clone, Copy)]
+struct InPanel<'a>(&'a [Slice], usize);
+
+impl Factors<f64> for InPanel<'_> {
+    #[inline(always)]
+    fn part(self, left: usize, count: usize) -> Self {
+        Self(self.0, left.min(SIDE - count))
+    }
+
+    #[inline(always)]
+    fn depth(self) -> usize {
+        self.0.len()
+    }
+
+    #[inline(always)]
+    fn at(self, row: usize, column: usize) -> f64 {
+        self.0[column][self.1 + row]
+    }
+}
+
+impl<T: Real> Factors<T> for &[[T; DEPTH]] {
+    #[inline(always)]
+    fn part(self, left: usize, count: usize) -> Self {
+        &self[left..][..count]
+    }
+
+    #[inline(always)]
+    fn depth(self) -> usize {
+        DEPTH
+    }
+
+    #[inline(always)]
+    fn at(self, row: usize, column: usize) -> T {
+        self[row][column]
+    }
+}
+
 #[inline(always)]
-fn add_block<S: Simd>(
+fn add_block<S: Simd, T: Real>(
     block: &mut [Slice],
     height: usize,
     is_diagonal: bool,
     sign: f64,
     own: &[Slice],
-    other: &[Slice],
+    other: impl Factors<T>,
 ) {
-    let (lanes, wide) = (S::F64::LANES, if S::REGISTERS >= 32 { 8 } else { 6 });
+    let (lanes, wide) = (T::Vector::<S>::LANES, if S::REGISTERS >= 32 { 8 } else { 6 });
     for (number, out) in block.chunks_mut(wide).enumerate() {
         let left = number * wide;
         let mut top = if is_diagonal { left / lanes * lanes } else { 0 };
         while top < height {
             let at = (top, left);
             top += match ((height - top).div_ceil(lanes), wide) {
-                (1, 8) => add_tile::<S, 1, 8>(out, at, sign, own, other),
-                (2, 8) => add_tile::<S, 2, 8>(out, at, sign, own, other),
-                (_, 8) => add_tile::<S, 3, 8>(out, at, sign, own, other),
-                (1, _) => add_tile::<S, 1, 6>(out, at, sign, own, other),
-                _ => add_tile::<S, 2, 6>(out, at, sign, own, other),
+                (1, 8) => add_tile::<S, T, 1, 8>(out, at, sign, own, other),
+                (2, 8) => add_tile::<S, T, 2, 8>(out, at, sign, own, other),
+                (_, 8) => add_tile::<S, T, 3, 8>(out, at, sign, own, other),
+                (1, _) => add_tile::<S, T, 1, 6>(out, at, sign, own, other),
+                _ => add_tile::<S, T, 2, 6>(out, at, sign, own, other),
             };
         }
     }
@@ -70,33 +138,34 @@ fn add_block<S: Simd>(
 
 /// The sums, `TALL` vectors by `WIDE` columns, stay in registers. Returns the rows covered.
 #[inline(always)]
-fn add_tile<S: Simd, const TALL: usize, const WIDE: usize>(
+fn add_tile<S: Simd, T: Real, const TALL: usize, const WIDE: usize>(
     out: &mut [Slice],
     (top, left): (usize, usize),
     sign: f64,
     own: &[Slice],
-    other: &[Slice],
+    other: impl Factors<T>,
 ) -> usize {
-    let lanes = S::F64::LANES;
+    let lanes = T::Vector::<S>::LANES;
     // These change nothing, but let the compiler drop the loop's bounds checks.
-    let (top, left) = (top.min(SIDE - TALL * lanes), left.min(SIDE - WIDE));
-    let mut sums = [[S::F64::zero(); TALL]; WIDE];
-    for (own, other) in own.iter().zip(other) {
-        let mut rows = [S::F64::zero(); TALL];
+    let (top, other) = (top.min(side::<T>() - TALL * lanes), other.part(left, WIDE));
+    let mut sums = [[T::Vector::<S>::zero(); TALL]; WIDE];
+    for (own, at) in own.iter().zip(0..other.depth()) {
+        let (own, mut rows) = (cast_slice::<f64, T>(own), [T::Vector::<S>::zero(); TALL]);
         for (part, row) in rows.iter_mut().enumerate() {
-            *row = S::F64::load(&own[top + part * lanes..]);
+            *row = Lanes::load(&own[top + part * lanes..]);
         }
-        for (sums, &factor) in sums.iter_mut().zip(&other[left..left + WIDE]) {
+        for (column, sums) in sums.iter_mut().enumerate() {
+            let factor = Lanes::splat(other.at(column, at));
             for (sum, row) in sums.iter_mut().zip(rows) {
-                *sum = row.mul_add(S::F64::splat(factor), *sum);
+                *sum = row.mul_add(factor, *sum);
             }
         }
     }
     for (column, sums) in sums.into_iter().enumerate() {
         let Some(slice) = out.get_mut(column) else { continue };
         for (part, sum) in sums.into_iter().enumerate() {
-            let out = &mut slice[top + part * lanes..];
-            sum.mul_add(S::F64::splat(sign), S::F64::load(out)).store(out);
+            let out = &mut cast_slice_mut::<f64, T>(slice)[top + part * lanes..];
+            sum.mul_add(Lanes::of(sign), Lanes::load(out)).store(out);
         }
     }
     TALL * lanes

@@ -11,6 +11,21 @@ pub trait Simd: Copy + 'static {
 
     /// Loads the first `F64::LANES` values.
     fn widen(values: &[f32]) -> Self::F64;
+
+    /// Loads up to `F64::LANES` values as f64, with zeros after the last.
+    #[inline(always)]
+    fn load_first<T: Real>(values: &[T]) -> Self::F64 {
+        if values.len() >= Self::F64::LANES {
+            return T::load_wide::<Self>(values);
+        }
+        Self::F64::load(&std::array::from_fn::<_, 8, _>(|at| values.get(at).map_or(0.0, |x| x.wide())))
+    }
+
+    /// Writes as many lanes as `out` has room for.
+    #[inline(always)]
+    fn store_first(register: Self::F64, out: &mut [f64]) {
+        super::store_clipped(register, out, 0);
+    }
 }
 
 /// One register of floats.

@@ -1,9 +1,10 @@
 //! AVX2 and AVX-512 registers.
 //!
 //! SAFETY, for every block here: `select` alone names [`Avx2`] and [`Avx512`], after detecting
-//! their features; and each load or store first slices its argument to a whole register.
+//! their features; and each load or store first slices its argument to a whole register,
+//! or masks the lanes past its end.
 
-use super::{Lanes, Simd};
+use super::{Lanes, Real, Simd};
 use std::arch::x86_64::*;
 use std::ops::{Add, Div, Mul, Sub};
 
@@ -33,6 +34,26 @@ impl Simd for Avx512 {
     fn widen(values: &[f32]) -> F64x8 {
         F64x8(unsafe { _mm512_cvtps_pd(_mm256_loadu_ps(values[..8].as_ptr())) })
     }
+
+    #[inline(always)]
+    fn load_first<T: Real>(values: &[T]) -> F64x8 {
+        let (mask, start) = (first_lanes(values.len()), values.as_ptr());
+        F64x8(match size_of::<T>() {
+            8 => unsafe { _mm512_maskz_loadu_pd(mask, start.cast()) },
+            4 => unsafe { _mm512_cvtps_pd(_mm256_maskz_loadu_ps(mask, start.cast())) },
+            _ => unreachable!(),
+        })
+    }
+
+    #[inline(always)]
+    fn store_first(register: F64x8, out: &mut [f64]) {
+        unsafe { _mm512_mask_storeu_pd(out.as_mut_ptr(), first_lanes(out.len()), register.0) }
+    }
+}
+
+#[inline(always)]
+fn first_lanes(count: usize) -> __mmask8 {
+    ((1u32 << count.min(8)) - 1) as __mmask8
 }
 
 const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;

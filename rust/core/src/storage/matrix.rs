@@ -150,6 +150,12 @@ impl Matrix {
         Self::new(rows, width, Values::Dense(values))
     }
 
+    /// For values that were checked as they were written.
+    pub(crate) fn known_finite(self, is_finite: bool) -> Self {
+        self.storage.all_finite.get_or_init(|| is_finite);
+        self
+    }
+
     /// From compressed rows: row `i` holds the entries `starts[i]..starts[i + 1]`.
     pub fn sparse(
         width: usize,

@@ -10,7 +10,7 @@ pub use callback::{BlockFunction, Callback};
 pub use combined::{Combined, Operator};
 pub use normalized::{Form, WithDiagonals};
 pub use pairs::{Pairing, Pairs};
-pub use precomputed::{Precomputed, symmetrised};
+pub use precomputed::{Precomputed, Symmetrised, symmetrised};
 
 use super::source::flushed;
 

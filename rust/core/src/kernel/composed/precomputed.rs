@@ -4,9 +4,10 @@ use super::{flushed, gathered};
 use crate::kernel::{
     Bounds, Columns, PANEL, Prepared, Profile, Source, in_either_precision, stride,
 };
+use crate::linalg::pieces;
 use crate::simd::Real;
 use crate::storage::Matrix;
-use crate::{Context, Result, ensure};
+use crate::{Buffer, Context, Result, dispatch, ensure};
 use std::ops::Range;
 
 /// Mirrored values may differ by this share of their scale: f32 sums and printed digits do.
@@ -68,67 +69,91 @@ impl Source for Precomputed {
     in_either_precision!();
 }
 
-/// A square matrix made exactly symmetric, and a digest of its values; or an error if it is not
-/// symmetric up to rounding.
-pub fn symmetrised(matrix: &Matrix, context: Context) -> Result<(Matrix, u64)> {
-    let size = matrix.len();
-    ensure!(!matrix.is_sparse() && matrix.width() == size, "the matrix must be dense and square");
-    let context = context.sized_for((size * size) as f64);
-    let rows: Vec<&[f64]> = matrix.rows().map(|row| row.values()).collect();
-    let bands = context.map(size.div_ceil(BLOCK), |band, _| {
-        let band = band * BLOCK..size.min((band + 1) * BLOCK);
-        Ok((compare_with_mirror(&rows, band.clone()), digest(&rows[band])))
-    })?;
-    if let Some((i, j)) = bands.iter().find_map(|(mirror, _)| mirror.err()) {
-        let (a, b) = (rows[i][j], rows[j][i]);
-        ensure!(false, "the matrix is not symmetric: [{i}, {j}] is {a} but [{j}, {i}] is {b}");
-    }
-    let digest = bands.iter().fold(0, |hash, band| mixed(hash, band.1));
-    if bands.iter().all(|(mirror, _)| *mirror == Ok(true)) {
-        return Ok((matrix.clone(), digest));
-    }
-    let mean = Matrix::dense_from_rows(size, size, context, |i, out| {
-        for (j, out) in out.iter_mut().enumerate() {
-            *out = 0.5 * rows[i][j] + 0.5 * rows[j][i];
-        }
-    })?;
-    Ok((mean, digest))
+pub struct Symmetrised {
+    pub matrix: Matrix,
+    /// Of the values as they were given.
+    pub digest: u64,
+    /// The largest magnitude, which is not finite unless all values are.
+    pub largest: f64,
 }
 
-/// Whether a band of rows equals its mirror image exactly, or a place where it is not even close.
-fn compare_with_mirror(
-    rows: &[&[f64]],
-    band: Range<usize>,
-) -> std::result::Result<bool, (usize, usize)> {
-    let mut equal = true;
-    for start in (band.start..rows.len()).step_by(BLOCK) {
-        for i in band.clone() {
-            for j in start..rows.len().min(start + BLOCK) {
-                let (a, b) = (rows[i][j], rows[j][i]);
-                if a != b {
-                    let scale = (rows[i][i].abs().sqrt() * rows[j][j].abs().sqrt()).max(a.abs());
-                    if (a - b).abs() > ASYMMETRY * scale {
-                        return Err((i, j));
-                    }
-                    equal = false;
+/// Square row-major values made exactly symmetric; or an error if they are finite, and not
+/// symmetric up to rounding.
+pub fn symmetrised<T: Real>(values: &[T], context: Context) -> Result<Symmetrised> {
+    let size = values.len().isqrt();
+    ensure!(size * size == values.len(), "the matrix must be square");
+    let rows: Vec<&[T]> = values.chunks(size.max(1)).collect();
+    let roots: Vec<f64> = (0..size).map(|at| rows[at][at].wide().abs().sqrt()).collect();
+    let mut means = Buffer::zeroed(values.len())?;
+    let mut found = vec![(0, 0, None); size.div_ceil(BLOCK)];
+    let bands = means.chunks_mut(BLOCK * size.max(1)).zip(pieces(0..size, BLOCK)).zip(&mut found);
+    context.sized_for(values.len() as f64).for_each(bands, |((out, band), found), _| {
+        let digest = digest(&rows[band.clone()]);
+        let (largest, is_close) = write_means(&rows, &roots, band.clone(), out);
+        let places = band.flat_map(|i| (i..size).map(move |j| (i, j)));
+        let mut places = places.take_while(|_| !is_close);
+        let apart = places.find(|&(i, j)| differ(rows[i][j].wide(), rows[j][i].wide(), roots[i] * roots[j]));
+        *found = (digest, largest, apart);
+        Ok(())
+    })?;
+    let largest = f64::from_bits(found.iter().fold(0, |most, band| band.1.max(most)));
+    if let Some((i, j)) = found.iter().find_map(|band| band.2).filter(|_| largest.is_finite()) {
+        let (a, b) = (rows[i][j].wide(), rows[j][i].wide());
+        ensure!(false, "the matrix is not symmetric: [{i}, {j}] is {a} but [{j}, {i}] is {b}");
+    }
+    let digest = found.iter().fold(0, |hash, band| mixed(hash, band.0));
+    Ok(Symmetrised { matrix: Matrix::dense(size, size, means)?, digest, largest })
+}
+
+#[inline(always)]
+fn differ(a: f64, b: f64, scale: f64) -> bool {
+    ((a - b).abs() > ASYMMETRY * scale) & ((a - b).abs() > ASYMMETRY * a.abs())
+}
+
+dispatch! {
+    /// Writes the mean of a band of rows and its mirror image. Returns the bits of the largest
+    /// magnitude, which order as magnitudes do, and whether the two are close.
+    fn write_means<S, T: Real>(
+        rows: &[&[T]],
+        roots: &[f64],
+        band: Range<usize>,
+        out: &mut [f64],
+    ) -> (u64, bool) {
+        let (mut largest, mut is_apart, mut mirror) = (0, false, [[T::ZERO; BLOCK]; BLOCK]);
+        for columns in pieces(0..rows.len(), BLOCK) {
+            for (at, row) in rows[columns.clone()].iter().enumerate().take(BLOCK) {
+                mirror.iter_mut().zip(&row[band.clone()]).for_each(|(mirror, &x)| mirror[at] = x);
+            }
+            for ((row, out), mirror) in band.clone().zip(out.chunks_mut(rows.len())).zip(&mirror) {
+                let pairs = rows[row][columns.clone()].iter().zip(mirror);
+                let (places, own) = (out[columns.clone()].iter_mut().zip(&roots[columns.clone()]), roots[row]);
+                for ((a, b), (out, root)) in pairs.zip(places) {
+                    let (a, b) = (a.wide(), b.wide());
+                    *out = if a == b { a } else { 0.5 * a + 0.5 * b };
+                    largest = a.abs().to_bits().max(largest);
+                    is_apart |= differ(a, b, own * root);
                 }
             }
         }
+        (largest, !is_apart)
     }
-    Ok(equal)
 }
 
 fn mixed(hash: u64, word: u64) -> u64 {
     (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
 }
 
-fn digest(rows: &[&[f64]]) -> u64 {
+fn digest<T: Real>(rows: &[&[T]]) -> u64 {
     // Four chains hide the multiplier's latency. Adding zero makes -0 and 0 one value.
     let mut chains = [1, 2, 3, 4];
-    for values in rows.iter().flat_map(|row| row.chunks(4)) {
+    let mut add = |values: &[T]| {
         for (chain, value) in chains.iter_mut().zip(values) {
-            *chain = mixed(*chain, (value + 0.0).to_bits());
+            *chain = mixed(*chain, (value.wide() + 0.0).to_bits());
         }
+    };
+    for (quads, rest) in rows.iter().map(|row| row.as_chunks::<4>()) {
+        quads.iter().for_each(|quad| add(quad));
+        add(rest);
     }
     chains.into_iter().fold(0, mixed)
 }

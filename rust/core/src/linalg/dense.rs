@@ -1,0 +1,130 @@
+//! Borrowed dense matrices, which are widened and centred a block at a time as they are packed.
+
+use super::tiles::{DEPTH, Slice, side};
+use crate::dispatch;
+use crate::simd::{Lanes, Real, Simd};
+use crate::storage::Matrix;
+use bytemuck::cast_slice_mut;
+use std::ops::Range;
+
+/// A row x stands for (x − `centre`) · `factor`. Past its end, `centre` is zero.
+#[derive(Clone, Copy)]
+pub struct Centring<'a> {
+    pub centre: &'a [f64],
+    pub factor: f64,
+}
+
+impl Centring<'_> {
+    pub const NONE: Self = Self { centre: &[], factor: 1.0 };
+
+    /// Writes what `values`, the columns from `first` on, stand for. The last register that it
+    /// writes to `out` is padded with zeros.
+    #[inline(always)]
+    pub(super) fn write<S: Simd, T: Real, U: Real>(self, values: &[T], first: usize, out: &mut [U]) {
+        let (lanes, factor) = (S::F64::LANES, S::F64::splat(self.factor));
+        let centre = self.centre.get(first..first + values.len()).unwrap_or_default();
+        for (number, out) in out.chunks_exact_mut(lanes).enumerate() {
+            if number * lanes >= values.len() {
+                break;
+            }
+            let centre = S::load_first(centre.get(number * lanes..).unwrap_or_default());
+            let mut wide = [0.0; 8];
+            ((S::load_first(&values[number * lanes..]) - centre) * factor).store(&mut wide);
+            for (out, value) in out.iter_mut().zip(wide) {
+                *out = U::of(value);
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Lines<'a, T> {
+    Flat(&'a [T]),
+    Rows(&'a Matrix<T>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Dense<'a, T = f64> {
+    lines: Lines<'a, T>,
+    count: usize,
+    length: usize,
+    /// Of each line.
+    centring: Centring<'a>,
+    /// Whether the lines are its columns, not its rows.
+    pub(super) is_transposed: bool,
+}
+
+impl<'a, T: Real> Dense<'a, T> {
+    /// From row-major values.
+    pub fn new(values: &'a [T], count: usize, length: usize) -> Self {
+        let lines = Lines::Flat(values);
+        Self { lines, count, length, centring: Centring::NONE, is_transposed: false }
+    }
+
+    pub fn of(matrix: &'a Matrix<T>) -> Self {
+        Self { lines: Lines::Rows(matrix), ..Self::new(&[], matrix.len(), matrix.width()) }
+    }
+
+    pub fn centred(self, centring: Centring<'a>) -> Self {
+        Self { centring, ..self }
+    }
+
+    pub fn transposed_if(self, condition: bool) -> Self {
+        Self { is_transposed: self.is_transposed != condition, ..self }
+    }
+
+    pub fn shape(&self) -> (usize, usize) {
+        if self.is_transposed { (self.length, self.count) } else { (self.count, self.length) }
+    }
+
+    #[inline(always)]
+    fn line(&self, index: usize) -> &'a [T] {
+        match self.lines {
+            Lines::Flat(values) => &values[index * self.length..][..self.length],
+            Lines::Rows(matrix) => matrix.row(index).values(),
+        }
+    }
+}
+
+dispatch! {
+    /// Copies part of a matrix into panels of [`DEPTH`] slices of `U`.
+    pub(super) fn pack_panels<S, T: Real, U: Real>(
+        matrix: &Dense<T>,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        panels: &mut [Slice],
+    ) {
+        let side = side::<U>();
+        if matrix.is_transposed {
+            for (at, line) in columns.enumerate() {
+                for (number, values) in matrix.line(line)[rows.clone()].chunks(side).enumerate() {
+                    let out = cast_slice_mut(&mut panels[number * DEPTH + at]);
+                    matrix.centring.write::<S, T, U>(values, rows.start + number * side, out);
+                }
+            }
+        } else {
+            let mut line = [U::ZERO; DEPTH];
+            for (at, row) in rows.enumerate() {
+                let values = &matrix.line(row)[columns.clone()];
+                matrix.centring.write::<S, T, U>(values, columns.start, &mut line);
+                for (slice, &x) in panels[at / side * DEPTH..].iter_mut().zip(&line[..values.len()]) {
+                    cast_slice_mut(slice)[at % side] = x;
+                }
+            }
+        }
+    }
+}
+
+dispatch! {
+    /// The same into rows, for a matrix that is not transposed.
+    pub(super) fn pack_rows<S, T: Real, U: Real>(
+        matrix: &Dense<T>,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        packed: &mut [[U; DEPTH]],
+    ) {
+        for (row, out) in rows.zip(packed) {
+            matrix.centring.write::<S, T, U>(&matrix.line(row)[columns.clone()], columns.start, out);
+        }
+    }
+}
