@@ -7,7 +7,7 @@ use crate::storage::Matrix;
 use bytemuck::cast_slice_mut;
 use std::ops::Range;
 
-/// A row x stands for (x − `centre`) · `factor`. Past its end, `centre` is zero.
+/// A row x stands for (x − `centre`) · `factor`. An empty `centre` is zero.
 #[derive(Clone, Copy)]
 pub struct Centring<'a> {
     pub centre: &'a [f64],
@@ -22,30 +22,42 @@ impl Centring<'_> {
     #[inline(always)]
     pub(super) fn write<S: Simd, T: Real, U: Real>(self, values: &[T], first: usize, out: &mut [U]) {
         let (lanes, factor) = (S::F64::LANES, S::F64::splat(self.factor));
-        let centre = self.centre.get(first..first + values.len()).unwrap_or_default();
-        for (number, out) in out.chunks_exact_mut(lanes).enumerate() {
-            if number * lanes >= values.len() {
-                break;
+        let (whole, out) = (values.len() / lanes * lanes, &mut out[..values.len().next_multiple_of(lanes)]);
+        let (out, last) = out.split_at_mut(whole);
+        let pairs = out.chunks_exact_mut(lanes).zip(values.chunks_exact(lanes));
+        let mut rest = S::F64::zero();
+        if let Some(centre) = self.centre.get(first..first + values.len()) {
+            for ((out, values), centre) in pairs.zip(centre.chunks_exact(lanes)) {
+                store::<S, U>((T::load_wide::<S>(values) - S::F64::load(centre)) * factor, out);
             }
-            let centre = S::load_first(centre.get(number * lanes..).unwrap_or_default());
-            let mut wide = [0.0; 8];
-            ((S::load_first(&values[number * lanes..]) - centre) * factor).store(&mut wide);
-            for (out, value) in out.iter_mut().zip(wide) {
-                *out = U::of(value);
+            if !last.is_empty() {
+                rest = S::load_first(&centre[whole..]);
             }
+        } else {
+            for (out, values) in pairs {
+                store::<S, U>(T::load_wide::<S>(values) * factor, out);
+            }
+        }
+        if !last.is_empty() {
+            store::<S, U>((S::load_first(&values[whole..]) - rest) * factor, last);
         }
     }
 }
 
-#[derive(Clone, Copy)]
-enum Lines<'a, T> {
-    Flat(&'a [T]),
-    Rows(&'a Matrix<T>),
+#[inline(always)]
+fn store<S: Simd, U: Real>(register: S::F64, out: &mut [U]) {
+    let mut wide = [0.0; 8];
+    register.store(&mut wide);
+    for (out, value) in out[..S::F64::LANES].iter_mut().zip(wide) {
+        *out = U::of(value);
+    }
 }
 
 #[derive(Clone, Copy)]
 pub struct Dense<'a, T = f64> {
-    lines: Lines<'a, T>,
+    values: &'a [T],
+    /// Which of the lines in `values` these are, unless all.
+    view: Option<&'a [u32]>,
     count: usize,
     length: usize,
     /// Of each line.
@@ -57,12 +69,12 @@ pub struct Dense<'a, T = f64> {
 impl<'a, T: Real> Dense<'a, T> {
     /// From row-major values.
     pub fn new(values: &'a [T], count: usize, length: usize) -> Self {
-        let lines = Lines::Flat(values);
-        Self { lines, count, length, centring: Centring::NONE, is_transposed: false }
+        Self { values, view: None, count, length, centring: Centring::NONE, is_transposed: false }
     }
 
     pub fn of(matrix: &'a Matrix<T>) -> Self {
-        Self { lines: Lines::Rows(matrix), ..Self::new(&[], matrix.len(), matrix.width()) }
+        let (values, view) = matrix.dense_parts();
+        Self { view, ..Self::new(values, matrix.len(), matrix.width()) }
     }
 
     pub fn centred(self, centring: Centring<'a>) -> Self {
@@ -78,11 +90,9 @@ impl<'a, T: Real> Dense<'a, T> {
     }
 
     #[inline(always)]
-    fn line(&self, index: usize) -> &'a [T] {
-        match self.lines {
-            Lines::Flat(values) => &values[index * self.length..][..self.length],
-            Lines::Rows(matrix) => matrix.row(index).values(),
-        }
+    pub(super) fn line(&self, index: usize) -> &'a [T] {
+        let index = self.view.map_or(index, |view| view[index] as usize);
+        &self.values[index * self.length..][..self.length]
     }
 }
 

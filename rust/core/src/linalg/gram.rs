@@ -1,7 +1,7 @@
 //! The Gram product XᵀWX.
 
 use super::BRIEF;
-use super::dense::Centring;
+use super::dense::{Centring, Dense};
 use super::rows::add_multiple;
 use super::symmetric::{Symmetric, row_start};
 use super::tiles::{DEPTH, SIDE, Slice, add_products, pieces};
@@ -144,10 +144,12 @@ impl<T: Real> Regression<'_, T> {
 
     fn scatter(self, out: &mut [f64], rows: Range<usize>, sign: f64) {
         let (mut starts, width) = (Vec::new(), self.gram.rows.width());
+        let later: Vec<usize> = (self.gram.size()..).take(self.outputs).map(row_start).collect();
         let (last, bias) = (row_start(width), self.gram.bias);
         for index in rows {
             let Row::Sparse(columns, values) = self.gram.rows.row(index) else { continue };
             let weight = sign * self.gram.weights[index];
+            let targets = self.targets_of(index);
             starts.clear();
             starts.extend(columns.iter().map(|&column| row_start(column as usize)));
             for (place, (&column, &x)) in columns.iter().zip(values).enumerate() {
@@ -156,8 +158,8 @@ impl<T: Real> Regression<'_, T> {
                     out[start] += factor * y.wide();
                 }
                 bias.inspect(|bias| out[last] += factor * bias);
-                for (row, target) in (self.gram.size()..).zip(self.targets_of(index)) {
-                    out[row_start(row)] += factor * target;
+                for (&start, target) in later.iter().zip(targets) {
+                    out[start] += factor * target;
                 }
             }
             bias.inspect(|bias| out[last + width * SIDE] += weight * bias * bias);
@@ -201,18 +203,17 @@ dispatch! {
     /// Writes some rows, each times the root of its weight, as the columns of panels.
     fn pack<S, T: Real>(all: Regression<T>, rows: Range<usize>, block: &mut [Slice]) {
         let (depth, width, size) = (rows.len(), all.gram.rows.width(), all.gram.size());
-        let is_sparse = all.gram.rows.is_sparse();
+        let (is_sparse, dense) = (all.gram.rows.is_sparse(), Dense::of(all.gram.rows));
         let mut line = vec![0.0; if is_sparse { width } else { 0 }];
         block[width / SIDE * depth..].fill([0.0; SIDE]);
         for (at, index) in rows.enumerate() {
             let (root, block) = (all.gram.weights[index].sqrt(), &mut block[at..]);
             let centring = Centring { factor: root * all.centring.factor, ..all.centring };
-            match all.gram.rows.row(index) {
-                Row::Dense(values) => pack_row::<S, T>(values, centring, block, depth),
-                sparse => {
-                    sparse.write_dense(&mut line);
-                    pack_row::<S, f64>(&line, centring, block, depth);
-                }
+            if is_sparse {
+                all.gram.rows.row(index).write_dense(&mut line);
+                pack_row::<S, f64>(&line, centring, block, depth);
+            } else {
+                pack_row::<S, T>(dense.line(index), centring, block, depth);
             }
             if let Some(bias) = all.gram.bias {
                 block[width / SIDE * depth][width % SIDE] = root * bias;

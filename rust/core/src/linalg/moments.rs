@@ -2,6 +2,7 @@
 //! two-pass algorithm (Chan, Golub and LeVeque, 1983). For many dense rows, a sample stands in for the
 //! first pass.
 
+use super::dense::Dense;
 use super::tiles::pieces;
 use crate::memory::{filled, require};
 use crate::simd::{Lanes, Real};
@@ -150,10 +151,11 @@ dispatch! {
         reference: &Reference,
         tally: &mut Tally<5>,
     ) {
+        let dense = Dense::of(matrix);
         for rows in pieces(rows, GROUP) {
             let (mut group, mut count) = ([(&[][..], 0.0); GROUP], 0);
             for row in rows {
-                group[count] = (matrix.row(row).values(), shares.of(row));
+                group[count] = (dense.line(row), shares.of(row));
                 count += usize::from(group[count].1 > 0.0);
             }
             for columns in pieces(0..matrix.width(), S::F64::LANES) {

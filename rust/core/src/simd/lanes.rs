@@ -12,7 +12,8 @@ pub trait Simd: Copy + 'static {
     /// Loads the first `F64::LANES` values.
     fn widen(values: &[f32]) -> Self::F64;
 
-    /// Loads up to `F64::LANES` values as f64, with zeros after the last.
+    /// Loads up to `F64::LANES` values as f64, with zeros after the last. An empty slice can be
+    /// very slow.
     #[inline(always)]
     fn load_first<T: Real>(values: &[T]) -> Self::F64 {
         if values.len() >= Self::F64::LANES {

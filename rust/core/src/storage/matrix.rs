@@ -231,6 +231,12 @@ impl<T: Real> Matrix<T> {
         }
     }
 
+    /// A dense matrix's storage, and which of its rows these are unless all.
+    pub(crate) fn dense_parts(&self) -> (&[T], Option<&[u32]>) {
+        let (Values::Dense(values) | Values::Sparse { values, .. }) = &self.storage.values;
+        (values, self.view.as_deref())
+    }
+
     /// [`Self::row`] for many rows, which looks at the storage's form just once.
     pub fn rows_at(&self, indices: &[u32]) -> Vec<Row<'_, T>> {
         let (view, width) = (self.view.as_deref(), self.width());

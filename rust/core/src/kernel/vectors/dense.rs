@@ -123,6 +123,8 @@ impl<U: Real> Dense<U> {
         let shape = match width {
             ..=FEW_FEATURES if T::IS_F64 => (12, 4 * PANEL),
             ..=FEW_FEATURES => (24, 4 * PANEL),
+            // f64 rows are encoded anew for each tile, which a wide one pays off.
+            ..=STRETCH if T::IS_F64 => (48, if width > 64 { 8 } else { 4 } * PANEL),
             _ => (48, ((1 << 19) / (PANEL * width * size_of::<T>())).clamp(1, 4) * PANEL),
         };
         Ok(Columns::new(shape, move |left, columns, out, context| {

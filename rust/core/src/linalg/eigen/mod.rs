@@ -7,7 +7,7 @@
 mod divide;
 
 use crate::memory::require;
-use crate::simd::{Lanes, Simd};
+use crate::simd::{Lanes, add_scaled, dot};
 use crate::{Context, Result, dispatch, ensure};
 use faer::linalg::matmul::matmul;
 use faer::linalg::triangular_solve::solve_unit_upper_triangular_in_place;
@@ -155,50 +155,22 @@ dispatch! {
     /// Adds what four columns of a lower triangle and their mirror images give to a product.
     fn add_four_columns<S>(a: &[f64], first: usize, v: &[f64], out: &mut [f64]) {
         let (size, lanes) = (v.len(), S::F64::LANES);
-        let body = size.min(first + 4);
-        for (at, column) in (first..body).zip(a.chunks(size)) {
-            out[at] += column[at] * v[at];
-            for row in at + 1..body {
-                out[at] += column[row] * v[row];
-                out[row] += column[row] * v[at];
+        let body = size - size.saturating_sub(first + 4) / lanes * lanes;
+        let mut sums = [S::F64::zero(); 4];
+        for row in (body..size).step_by(lanes) {
+            let (along, mut total) = (S::F64::load(&v[row..]), S::F64::load(&out[row..]));
+            for (k, sum) in sums.iter_mut().enumerate() {
+                let values = S::F64::load(&a[k * size + row..]);
+                *sum = values.mul_add(along, *sum);
+                total = values.mul_add(S::F64::splat(v[first + k]), total);
             }
+            total.store(&mut out[row..]);
         }
-        if body == size {
-            return;
-        }
-        let [a, b, c, d] = [0, 1, 2, 3].map(|k| &a[k * size..][body..size]);
-        let (mut sums, factors) = ([S::F64::zero(); 4], [v[first], v[first + 1], v[first + 2], v[first + 3]]);
-        let ((own, out), v) = (out[first..size].split_at_mut(4), &v[body..]);
-        let whole = v.len() / lanes * lanes;
-        let pairs = a.chunks_exact(lanes).zip(b.chunks_exact(lanes));
-        let quads = pairs.zip(c.chunks_exact(lanes).zip(d.chunks_exact(lanes)));
-        for (((a, b), (c, d)), (v, out)) in quads.zip(v.chunks_exact(lanes).zip(out.chunks_exact_mut(lanes))) {
-            add_rows::<S>([a, b, c, d], factors, v, &mut sums, out);
-        }
-        let rest = [&a[whole..], &b[whole..], &c[whole..], &d[whole..]];
-        add_rows::<S>(rest, factors, &v[whole..], &mut sums, &mut out[whole..]);
-        for (total, sum) in own.iter_mut().zip(sums) {
-            *total += sum.sum();
+        for ((at, column), sum) in (first..size).zip(a.chunks(size)).zip(sums) {
+            out[at] += sum.sum() + dot::<S, f64>(&column[at..body], &v[at..]);
+            add_scaled::<S, f64>(&mut out[at + 1..body], v[at], &column[at + 1..]);
         }
     }
-}
-
-/// The same for one register of rows below the diagonal.
-#[inline(always)]
-fn add_rows<S: Simd>(
-    columns: [&[f64]; 4],
-    factors: [f64; 4],
-    v: &[f64],
-    sums: &mut [S::F64; 4],
-    out: &mut [f64],
-) {
-    let (along, mut total) = (S::load_first(v), S::load_first(out));
-    for ((sum, column), factor) in sums.iter_mut().zip(columns).zip(factors) {
-        let values = S::load_first(column);
-        *sum = values.mul_add(along, *sum);
-        total = values.mul_add(S::F64::splat(factor), total);
-    }
-    S::store_first(total, out);
 }
 
 #[cfg(test)]
