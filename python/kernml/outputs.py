@@ -7,8 +7,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from kernml import forks
 from kernml.data.labels import Classes, require_table
 from kernml.values import Floats, Ints, Value, record
+
+_TURNED_FROM, _COLUMNS_PER_ROW = 50, 6
+"""With so many columns, and so many more for each row, polars' `transpose` is the quicker."""
 
 
 @record
@@ -108,30 +112,37 @@ class Outputs(Value):
 
     def to_frame(self) -> pl.DataFrame:
         """The frame that `predict` returns."""
-        columns = []
-        labels = () if self.classes is None else self.classes.labels
+        names: list[str] = []
+        parts = [np.empty((0, len(self)))]
         for name, values in (("score", self.score), ("probability", self.probability)):
             if values is not None and values.ndim == 1:
-                columns.append(_series(name, values))
-            elif values is not None:
-                require_table(len(values), len(labels), 8, "predict")
-                named = zip(labels, values.T.copy(), strict=True)
-                columns += [pl.Series(f"{name}_{label}", column) for label, column in named]
-        # The constructor's own checks would be a tenth of one row's prediction.
-        return self._prediction_series().to_frame().hstack(columns, in_place=True)
+                names, parts = [*names, name], [*parts, values[None]]
+            elif values is not None and self.classes is not None:
+                require_table(len(values), len(self.classes), 8, "predict")
+                names, parts = names + self.classes.names(name), [*parts, values.T]
+        columns = np.concatenate(parts, out=np.empty((len(names), len(self))))
+        return frame_of(self._prediction_series(), names, columns)
 
     def _prediction_series(self) -> pl.Series:
         if isinstance(self.prediction, tuple):
             return pl.Series("prediction", self.prediction, dtype=pl.Object)
         if self.classes is None:
-            return _series("prediction", self.prediction)
+            return pl.Series("prediction", self.prediction.copy())
         return self.classes.series("prediction", self.prediction)
 
 
-def _series(name: str, values: NDArray[Any]) -> pl.Series:
-    if len(values) < 16 and values.dtype == np.float64:
-        return pl.Series(name, values.tolist(), pl.Float64)
-    return pl.Series(name, values.copy())
+def frame_of(prediction: pl.Series, names: Sequence[str], columns: Floats) -> pl.DataFrame:
+    """A frame that takes `columns` over, which are one for each name. A Series costs microseconds
+    to make, and that is most of a small prediction."""
+    frame, count = prediction.to_frame(), columns.shape[1]
+    if not names:
+        return frame
+    if 0 < count <= (len(names) - _TURNED_FROM) // _COLUMNS_PER_ROW and forks.polars_has_threads():
+        rows = frame_of(pl.Series("", columns[:, 0]), [*map(str, range(1, count))], columns.T[1:])
+        return rows.transpose(column_names=names).insert_column(0, prediction)
+    whole = pl.Series(columns.ravel())
+    others = [whole.slice(at * count, count).alias(name) for at, name in enumerate(names)]
+    return frame.hstack(others, in_place=True)
 
 
 def same_output(a: Any, b: Any) -> bool:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import html
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, TypeAlias, TypeVar, cast, dataclass_transform
 
 import numpy as np
@@ -35,6 +35,19 @@ def frozen(array: A) -> A:
     if array.nbytes > SURELY_FITS:
         require_memory(array.nbytes, f"keeping an array of shape {array.shape}")
     return cast(A, np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape))
+
+
+class prepared(Generic[T]):
+    """What a value makes of its fields once, on first use. Unlike `functools.cached_property` it
+    holds no lock, so two threads may both make it, but neither can block the other."""
+
+    def __init__(self, make: Callable[[Any], T]) -> None:
+        self._make, self.__doc__ = make, make.__doc__
+
+    def __get__(self, value: object, kind: type | None = None) -> T:
+        if value is None:
+            return cast(T, self)
+        return cast(T, vars(value).setdefault(self._make.__name__, self._make(value)))
 
 
 class FrozenMap(Mapping[K, V], Generic[K, V]):

@@ -5,6 +5,7 @@ from . import linalg as linalg
 from . import linear as linear
 from . import neighbours as neighbours
 from . import parse as parse
+from . import predict as predict
 from . import storage as storage
 from . import strings as strings
 from . import structured as structured

@@ -24,8 +24,8 @@ from kernml.values import FrozenMap
 _PARALLEL_VALUES = 1 << 19
 _BLOCK_ROWS, _BLOCK_VALUES = 1 << 13, 1 << 22
 """A block has at least this many of each, which repays the calls for each column."""
-_READ_IN_PLACE = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8}
-_READ_IN_PLACE |= {pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8, pl.Boolean}
+READ_IN_PLACE = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8}
+READ_IN_PLACE |= {pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8, pl.Boolean}
 
 
 def named_features(names: Sequence[str]) -> Features:
@@ -203,7 +203,7 @@ def blocks_of(
 def _numbers(series: pl.Series) -> NDArray[Any]:
     if series.has_nulls():
         return np.where(series.is_null().to_numpy(), NULL, series.cast(pl.Float64).to_numpy())
-    is_plain = type(series.dtype) in _READ_IN_PLACE
+    is_plain = type(series.dtype) in READ_IN_PLACE
     return readable((series if is_plain else series.cast(pl.Float64)).to_numpy())
 
 

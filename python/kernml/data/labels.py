@@ -12,7 +12,7 @@ from kernml._core import require_memory
 from kernml.checks import listed
 from kernml.data.per_row import MOST_WEIGHT, as_list
 from kernml.run import with_checkpoints
-from kernml.values import SURELY_FITS, Floats, Ints, Label, Value, record
+from kernml.values import SURELY_FITS, Floats, Ints, Label, Value, prepared, record
 
 _FEW_ROWS = 2000
 _DTYPES = {bool: pl.Boolean, int: pl.Int64, float: pl.Float64, str: pl.String}
@@ -61,17 +61,31 @@ class Classes(Value):
         last = self.labels[-1]
         return pl.UInt64 if type(last) is int and last >= 2**63 else _DTYPES[type(last)]
 
+    @prepared
+    def _series(self) -> pl.Series:
+        return pl.Series("prediction", self.labels, self._dtype)
+
+    @prepared
+    def _numbers(self) -> NDArray[Any] | None:
+        return None if self._dtype == pl.String else self._series.to_numpy()
+
+    def names(self, prefix: str) -> list[str]:
+        """Those of a column for each class."""
+        return [f"{prefix}_{label}" for label in self.labels]
+
     def series(self, name: str, codes: NDArray[Any]) -> pl.Series:
         """The labels at `codes`; a list of labels for each row of a Boolean matrix."""
-        # `gather` has a fixed cost that is most of a small prediction's.
-        if codes.ndim == 1 and 0 < len(codes) <= _FEW_ROWS:
-            return pl.Series(name, [self.labels[code] for code in codes.tolist()], self._dtype)
-        labels = pl.Series(name, self.labels, self._dtype)
-        if codes.ndim == 1 and labels.dtype != pl.String:
+        labels = self._series
+        if codes.shape == (1,):
+            return labels.slice(codes.item(), 1).alias(name)
+        if codes.ndim == 1 and (numbers := self._numbers) is not None:
             # polars would use its own threads.
-            return pl.Series(name, labels.to_numpy().take(codes))
+            return pl.Series(name, numbers.take(codes))
+        # `gather` has a fixed cost that is most of a small prediction's.
+        if codes.ndim == 1 and len(codes) <= _FEW_ROWS:
+            return pl.Series(name, [self.labels[code] for code in codes.tolist()], pl.String)
         if codes.ndim == 1:
-            return labels.gather(codes)
+            return labels.gather(codes).alias(name)
         rows = [
             [self.labels[code] for code in np.flatnonzero(row)] for row in with_checkpoints(codes)
         ]

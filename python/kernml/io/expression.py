@@ -7,10 +7,11 @@ import polars as pl
 
 from kernml import forks
 from kernml.checks import listed
+from kernml.data.in_place import in_batches
 from kernml.data.rows import RowError
 from kernml.protocol import Model
-from kernml.protocol.learner import inner_models
-from kernml.run import RunOptions
+from kernml.protocol.learner import inner_models, predicted
+from kernml.run import Run, RunOptions, running
 
 
 def expr(
@@ -35,37 +36,47 @@ def expr(
             raise ValueError(f"expr: the model has no {column!r}, only {listed(frame.columns, 12)}")
         return frame.get_column(column)
 
-    def predicted(rows: pl.Series) -> pl.Series:
-        if not len(rows) and dtype is not None:
-            return pl.Series(column, [], dtype)
-        frame, kept = rows.struct.unnest(), np.arange(len(rows))
+    def of_batch(frame: pl.DataFrame, run: Run) -> pl.Series:
+        count, kept = len(frame), np.arange(len(frame))
         # polars merges filters, so the model also sees rows that an earlier one drops.
         while True:
             try:
-                outputs = chosen(model(frame, **options))
+                outputs = chosen(predicted(model, frame, run, column))
                 break
             except RowError as error:
                 if error.gaps is None or not len(error.gaps):
                     raise
-                kept = np.delete(kept, error.gaps)
-                frame = rows.gather(kept).struct.unnest()
+                others = np.delete(np.arange(len(kept)), error.gaps)
+                kept, frame = kept[others], frame[others]
         if outputs.dtype.is_numeric() and dtype == pl.Float64:
             outputs = outputs.cast(pl.Float64)
-        if len(kept) == len(rows):
+        if len(kept) == count:
             return outputs
-        places = pl.Series([None] * len(rows), dtype=pl.Int64)
+        places = pl.Series([None] * count, dtype=pl.Int64)
         return outputs.gather(places.scatter(kept, np.arange(len(kept))) if len(kept) else places)
+
+    def of_rows(rows: pl.Series) -> pl.Series:
+        if not len(rows) and dtype is not None:
+            return pl.Series(column, [], dtype)
+        frame = rows.struct.unnest()
+        with running("predict", **options) as run:
+            predictor = model._predictor
+            if predictor and (whole := predictor.frame(frame, run, column)) is not None:
+                return chosen(whole)
+            parts = in_batches(of_batch, frame, run)
+        return parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=False)
 
     # Left to find the type itself, polars would show the model made-up rows.
     blank = _of_no_rows(model, options)
     dtype = _usual_type(model, column, options) if blank is None else chosen(blank).dtype
     rows = pl.struct(pl.all() if features is None else features)
-    return rows.map_batches(predicted, dtype, is_elementwise=True).alias(column)
+    return rows.map_batches(of_rows, dtype, is_elementwise=True).alias(column)
 
 
 def _of_no_rows(model: Model[Any], options: RunOptions) -> pl.DataFrame | None:
     try:
-        return model(np.empty((0, 0)), **options)
+        width = model._predictor.features.width if model._predictor else 0
+        return model(np.empty((0, width)), **options)
     except (MemoryError, TimeoutError):
         raise
     except Exception:

@@ -268,3 +268,23 @@ class Laplacian(_Exponential):
 
     def parts(self) -> tuple[Kernel, ...]:
         return (ManhattanDistance(),)
+
+
+def formula_of(kernel: Kernel) -> tuple[str, str, float, float, int] | None:
+    """A fitted kernel on vectors as a measure, and a map with its gamma, offset and degree. None
+    for a kernel that is made of others."""
+    if type(kernel).__module__ != __name__ or any(
+        type(it) is not Linear for it in kernel.operands()
+    ):
+        return None
+    match kernel:
+        case Linear():
+            return "product", "polynomial", 1.0, 0.0, 1
+        case Polynomial():
+            return "product", "polynomial", kernel.gamma, kernel.offset, kernel.degree
+        case Sigmoid():
+            return "product", "sigmoid", kernel.gamma, kernel.offset, 1
+        case Gaussian() | Laplacian() if kernel.gamma is not None:
+            measure = "l1_distance" if isinstance(kernel, Laplacian) else "squared_distance"
+            return measure, "exponential", kernel.gamma, 0.0, 1
+    return None

@@ -1,5 +1,6 @@
 """Learners, their models, and the loop that fits them on folds."""
 
+import functools
 import itertools
 import time
 from abc import ABC, abstractmethod
@@ -14,12 +15,14 @@ from typing_extensions import TypeVar
 
 from kernml.convergence import Convergence
 from kernml.data import Dataset, as_dataset
+from kernml.data.in_place import in_batches
 from kernml.data.rows import RowError, numbered_as, renumbered
 from kernml.outputs import Outputs
+from kernml.predictor import Predictor
 from kernml.protocol.step import Fitted, Step, Task
 from kernml.run import Run, RunOptions, running
 from kernml.splits import Splits
-from kernml.values import Floats, FrozenMap, Ints, Value, record
+from kernml.values import Floats, FrozenMap, Ints, Value, prepared, record
 
 S = TypeVar("S", covariant=True, default=Any)
 """The type of a result's `scores`."""
@@ -49,7 +52,27 @@ class Model(Fitted, ABC, Generic[S]):
     def __call__(self, rows: object, **options: Unpack[RunOptions]) -> pl.DataFrame:
         """The same as `predict(model, rows)`."""
         with running("predict", **options) as run:
-            return self.outputs(as_dataset(rows), run).to_frame()
+            return predicted(self, rows, run)
+
+    @prepared
+    def _predictor(self) -> Predictor | None:
+        """A form that gives the answers of `outputs` straight from the caller's rows."""
+        return None
+
+
+def predicted(model: Model[Any], rows: Any, run: Run, column: str | None = None) -> pl.DataFrame:
+    """`predict`'s frame, or at least its `column`. Of a large array or frame, only a stretch at a
+    time is a dataset."""
+    predictor = model._predictor
+    if predictor is not None and (frame := predictor.frame(rows, run, column)) is not None:
+        return frame
+
+    def of_batch(batch: Any, run: Run) -> pl.DataFrame:
+        return model.outputs(as_dataset(batch), run).to_frame()
+
+    if model.task == "structured":
+        return of_batch(rows, run)
+    return functools.reduce(pl.DataFrame.vstack, in_batches(of_batch, rows, run))
 
 
 def inner_models(model: Model[Any]) -> Iterator[Model[Any]]:

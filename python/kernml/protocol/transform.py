@@ -9,6 +9,7 @@ from typing import Any, Generic, Unpack
 from typing_extensions import TypeVar
 
 from kernml import checks
+from kernml.affine import Affine
 from kernml.convergence import Convergence
 from kernml.data import Dataset, as_dataset, lineage
 from kernml.data.dataset import of_rows
@@ -36,6 +37,10 @@ class FittedTransform(Fitted, ABC):
         """The same as `transform(fitted, rows)`."""
         with running("transform", **options) as run:
             return self.apply(as_dataset(rows), run)
+
+    def _affine(self) -> Affine | None:
+        """What `apply` does to vectors, if that is linear."""
+        return None
 
 
 class Transform(Step, ABC, Generic[F]):

@@ -10,6 +10,7 @@ from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.lineage import plain
 from kernml.outputs import Outputs
+from kernml.predictor import Predictor
 from kernml.protocol import Fitted, FittedTransform, Learner, M, Model, Outcome, S, Task, Transform
 from kernml.run import Run
 from kernml.selection import planner
@@ -22,7 +23,7 @@ from kernml.selection.prefixes import (
 )
 from kernml.selection.refits import fit_steps
 from kernml.splits import Splits
-from kernml.values import Floats, Ints, record, spec
+from kernml.values import Floats, Ints, prepared, record, spec
 
 _FittedStep = TypeVar("_FittedStep", bound=FittedTransform)
 _FinalStep = TypeVar("_FinalStep", bound=Model[Any])
@@ -88,9 +89,27 @@ class ChainModel(_Steps, Model[S], Generic[M, S]):
     def task(self) -> Task:
         return self.final.task
 
+    @prepared
+    def _folded(self) -> list[Predictor | None]:
+        """For each step, one form for all from there on, if those before the model are linear."""
+        folded = [self.final._predictor]
+        for step in reversed(self.steps[:-1]):
+            later = folded[0]
+            folded.insert(0, later and (affine := step._affine()) and later.behind(affine))
+        return folded
+
+    @prepared
+    def _predictor(self) -> Predictor | None:
+        return self._folded[0]
+
     def outputs(self, data: Dataset, run: Run) -> Outputs:
-        transformed = _apply(self.steps[:-1], data, run.part(0, TRANSFORMS_SHARE))
-        return self.final.outputs(transformed, run.part(TRANSFORMS_SHARE, 1))
+        *earlier, _ = zip(self.steps, self._folded, strict=True)
+        first, rest = run.part(0, TRANSFORMS_SHARE), run.part(TRANSFORMS_SHARE, 1)
+        for number, (step, folded) in enumerate(earlier):
+            if folded and (outputs := folded.aligned_outputs(data, rest)) is not None:
+                return outputs
+            data = step.apply(data, first.step(number, len(earlier)))
+        return self.final.outputs(data, rest)
 
     def pair_scores(self, data: Dataset, run: Run) -> Floats | None:
         transformed = _apply(self.steps[:-1], data, run.part(0, TRANSFORMS_SHARE))

@@ -15,6 +15,7 @@ from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.rows import renumbered
 from kernml.outputs import Outputs
+from kernml.predictor import Predictor
 from kernml.protocol import Learner, M, Model, Outcome, S, Task
 from kernml.results.held_out import HeldOut
 from kernml.results.metrics import definition
@@ -26,7 +27,7 @@ from kernml.selection.folds import FoldsLike, HasFolds, trainable_splits
 from kernml.selection.prefixes import Outcomes
 from kernml.selection.trials import Trials, default_metric
 from kernml.splits import Splits
-from kernml.values import Floats, Ints, record, spec
+from kernml.values import Floats, Ints, prepared, record, spec
 
 _MOST_CANDIDATES = 100_000
 _TRIALS_SHOWN = 5
@@ -79,6 +80,10 @@ class SearchModel(Model[S], Generic[M, S]):
 
     def facts(self) -> Mapping[str, Any]:
         return {**_choice(self.tried), **self.model.facts()}
+
+    @prepared
+    def _predictor(self) -> Predictor | None:
+        return self.model._predictor
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         return self.model.outputs(data, run)

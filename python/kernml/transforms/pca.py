@@ -8,6 +8,7 @@ import numpy as np
 
 from kernml import checks
 from kernml._core.storage import Matrix
+from kernml.affine import Affine
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.packing import without_unused_columns
@@ -71,6 +72,15 @@ class Projection(FittedTransform):
 
     def facts(self) -> Mapping[str, Any]:
         return {"components": len(self.deviations)}
+
+    def _affine(self) -> Affine | None:
+        if not isinstance(self.basis, Features):
+            return None
+        units = np.where((self.deviations > 0) & self.whiten, self.deviations, 1.0)
+        made = Features(width=len(units), names=tuple(f"pc{at + 1}" for at in range(len(units))))
+        with np.errstate(over="ignore"):
+            factors = self.directions / units
+        return Affine(self.basis, self.center, factors, np.zeros(len(units)), made)
 
     def _places(self, data: Dataset, run: Run) -> Floats:
         if isinstance(self.basis, Features):

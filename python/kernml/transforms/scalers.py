@@ -8,6 +8,7 @@ import numpy as np
 from kernml import checks
 from kernml._core import features as core
 from kernml._core.storage import Matrix
+from kernml.affine import Affine
 from kernml.data import Dataset
 from kernml.data.packing import for_column_statistics
 from kernml.data.rows import RowError
@@ -16,6 +17,9 @@ from kernml.kernels.rounding import after_scaling_rows, had_32_bits, remembering
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
 from kernml.values import Floats, record, spec
+
+_NEAR = 100
+"""A centre within so many of its scales can be subtracted after the division, at no real loss."""
 
 
 @record
@@ -48,6 +52,16 @@ class Scaling(FittedTransform):
                 f"{who}: row", row, f" of {self.features.quoted(column)} {fault}", len(data)
             )
         return data.with_rows(Vectors(matrix=scaled, features=self.features))
+
+    def _affine(self) -> Affine:
+        zeros, varying = np.zeros(len(self.scale)), self.scale != 0
+        with np.errstate(all="ignore"):
+            factors = np.where(varying, self.span / self.scale, 0.0)
+            shift = np.where(
+                varying & (np.abs(self.center) > _NEAR * self.scale), self.center, zeros
+            )
+            offsets = np.where(varying, self.low - (self.center - shift) * factors, zeros)
+        return Affine(self.features, shift, factors, offsets, self.features)
 
     def _refuse_if_too_dense(self, matrix: Matrix, who: str, run: Run) -> None:
         size = 8 * len(matrix) * matrix.width

@@ -10,12 +10,13 @@ import numpy as np
 import polars as pl
 
 from kernml import checks
+from kernml.affine import Affine
 from kernml.data import Dataset
 from kernml.data.packing import for_column_statistics
 from kernml.data.vectors import Features, columnar, numeric
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
-from kernml.values import Floats, Ints, record, spec
+from kernml.values import Floats, Ints, prepared, record, spec
 
 _NAMES_SHOWN = 8
 
@@ -86,11 +87,18 @@ class Selection(FittedTransform):
     def facts(self) -> Mapping[str, Any]:
         return {"features": self.count, "kept": self.kept}
 
-    def apply(self, data: Dataset, run: Run) -> Dataset:
+    @prepared
+    def _chosen(self) -> tuple[Ints, Features]:
         columns = np.sort(self.order[: self.count])
-        kept, rows = self.features.take(columns), columnar(data.rows, self.by)
-        if self.features.by_position:
-            kept = replace(kept, numbers=None)
+        kept = self.features.take(columns)
+        return columns, replace(kept, numbers=None) if self.features.by_position else kept
+
+    def _affine(self) -> Affine:
+        (columns, kept), zeros = self._chosen, np.zeros(self.count)
+        return Affine(self.features, zeros, np.ones(self.count), zeros, kept, columns)
+
+    def apply(self, data: Dataset, run: Run) -> Dataset:
+        (columns, kept), rows = self._chosen, columnar(data.rows, self.by)
         if rows.features is self.features or rows.features.by_position or kept.by_position:
             chosen = self.features.arrange(rows, self.by).select(columns, kept)
         else:

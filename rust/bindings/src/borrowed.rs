@@ -4,6 +4,7 @@ use crate::convert::Strided;
 use kernml_core::dispatch;
 use kernml_core::linalg::pieces;
 use kernml_core::simd::Real;
+use kernml_core::storage::{Block, Input, Row, Scratch};
 use numpy::ndarray::{ArrayView2, Axis};
 use numpy::prelude::*;
 use numpy::{PyUntypedArray, dtype};
@@ -129,12 +130,75 @@ impl<'a> Borrowed<'a> {
     /// Writes whole rows, one after another.
     pub fn write<T: Real>(&self, rows: Range<usize>, out: &mut [T]) {
         let width = self.shape.1;
-        for (rows, out) in pieces(rows, STRETCH).zip(out.chunks_mut(STRETCH * width.max(1))) {
+        let stretch = STRETCH.max(STRETCH * STRETCH / width.max(1));
+        for (rows, out) in pieces(rows, stretch).zip(out.chunks_mut(stretch * width.max(1))) {
             let mut first = 0;
             for view in &self.views {
                 view.write(rows.clone(), &mut out[first..], width);
                 first += view.shape().1;
             }
         }
+    }
+}
+
+impl Input for Borrowed<'_> {
+    fn shape(&self) -> (usize, usize) {
+        self.shape
+    }
+
+    fn read<'a>(&'a self, rows: Range<usize>, scratch: &'a mut Scratch) -> Option<Block<'a>> {
+        let width = self.shape.1;
+        if let [View::F64(whole)] = &self.views[..]
+            && let Some(values) = whole.as_slice()
+        {
+            return Some(Block::Dense(&values[rows.start * width..rows.end * width], width));
+        }
+        scratch.values.resize(rows.len() * width, 0.0);
+        self.write(rows, &mut scratch.values);
+        Some(Block::Dense(&scratch.values, width))
+    }
+}
+
+/// The caller's compressed rows, of which nothing has been checked.
+pub struct BorrowedSparse<'a> {
+    pub width: usize,
+    pub starts: &'a [i32],
+    pub columns: &'a [i32],
+    /// One column.
+    pub values: Borrowed<'a>,
+}
+
+dispatch! {
+    /// Whether the columns increase and are below `width`.
+    fn are_in_order<S>(columns: &[u32], width: usize) -> bool {
+        let later = columns.get(1..).unwrap_or_default();
+        columns.iter().zip(later).fold(true, |all, (a, b)| all & (a < b))
+            && columns.last().is_none_or(|&last| (last as usize) < width.min(1 << 31))
+    }
+}
+
+impl Input for BorrowedSparse<'_> {
+    fn shape(&self) -> (usize, usize) {
+        (self.starts.len().saturating_sub(1), self.width)
+    }
+
+    fn entries(&self) -> usize {
+        self.columns.len()
+    }
+
+    fn read<'a>(&'a self, rows: Range<usize>, scratch: &'a mut Scratch) -> Option<Block<'a>> {
+        let starts = &self.starts[rows.start..=rows.end];
+        let span = starts[0] as usize..starts[rows.len()] as usize;
+        let columns: &[u32] = bytemuck::cast_slice(self.columns.get(span.clone())?);
+        if self.values.shape != (self.columns.len(), 1) {
+            return None;
+        }
+        let Block::Dense(values, _) = self.values.read(span.clone(), scratch)? else { return None };
+        let row = |ends: &[i32]| {
+            let [start, end] = [ends[0], ends[1]].map(|at| (at as usize).wrapping_sub(span.start));
+            let columns = columns.get(start..end).filter(|it| are_in_order(it, self.width))?;
+            Some(Row::Sparse(columns, &values[start..end]))
+        };
+        starts.windows(2).map(row).collect::<Option<_>>().map(Block::Sparse)
     }
 }

@@ -100,6 +100,15 @@ impl Source {
     }
 }
 
+pub fn measure_named(name: &str) -> kernml_core::Result<Measure> {
+    match name {
+        "product" => Ok(Measure::Product),
+        "squared_distance" => Ok(Measure::SquaredDistance),
+        "l1_distance" => Ok(Measure::L1Distance),
+        other => Err(Error::Value(format!("there is no measure {other:?}"))),
+    }
+}
+
 #[pyfunction]
 fn between_vectors(
     measure: &str,
@@ -107,12 +116,7 @@ fn between_vectors(
     right: Option<&Matrix>,
     run: &Bound<'_, PyAny>,
 ) -> PyResult<Source> {
-    let measure = match measure {
-        "product" => Measure::Product,
-        "squared_distance" => Measure::SquaredDistance,
-        "l1_distance" => Measure::L1Distance,
-        other => return Err(to_python(Error::Value(format!("there is no measure {other:?}")))),
-    };
+    let measure = measure_named(measure).map_err(to_python)?;
     let (left, right) = (&left.0, right.map(|right| &right.0));
     execute(run, |context| kernel::between_any(measure, left, right, context)).map(Source)
 }

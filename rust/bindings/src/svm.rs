@@ -109,7 +109,7 @@ fn class_scores<'py>(
     let (pairs, mut out) = (decisions.shape()[1].max(1), scores.readwrite());
     let rows =
         decisions.as_slice()?.chunks(pairs).zip(out.as_slice_mut()?.chunks_mut(classes.max(1)));
-    rows.for_each(|(decisions, out)| svm::class_scores(decisions.iter().copied(), out));
+    rows.for_each(|(decisions, out)| svm::class_scores(decisions, out));
     Ok(scores)
 }
 

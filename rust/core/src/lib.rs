@@ -13,6 +13,7 @@ pub mod memory;
 pub mod neighbours;
 pub mod parse;
 mod pool;
+pub mod predict;
 mod random;
 pub mod simd;
 pub mod storage;

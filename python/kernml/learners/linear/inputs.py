@@ -25,10 +25,3 @@ Inputs: TypeAlias = Vectors | Streamed
 
 def inputs_of(rows: Rows, who: str) -> Inputs:
     return rows if isinstance(rows, Streamed) else numeric(rows, who)
-
-
-def aligned_design(features: Features, rows: Rows, who: str, run: Run) -> Design:
-    """New rows in the columns of `features`."""
-    if isinstance(rows, Streamed) and rows.features == features:
-        return rows.design(run)
-    return Design(features.align(rows, who))

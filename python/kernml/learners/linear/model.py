@@ -1,25 +1,29 @@
 """Models whose scores are weighted sums of features."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 
+from kernml._core.linear import Design
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.data.rows import RowError
-from kernml.data.vectors import Features, Vectors
-from kernml.learners.linear.inputs import aligned_design
+from kernml.data.vectors import Features
+from kernml.learners.linear.inputs import Streamed
 from kernml.learners.linear.summary import Inference
 from kernml.outputs import Outputs
+from kernml.predictor import Predictor
 from kernml.protocol import Model, S, Task
 from kernml.run import Run
 from kernml.scores import ClassScores
-from kernml.values import Floats, frozen, record
+from kernml.values import Floats, frozen, prepared, record
 
 AGAINST_REST = Classes(labels=(False, True))
+_MOST_UNPACKED = 1 << 22
 
 
 @record
@@ -35,6 +39,8 @@ class LinearModel(Model[S]):
     """None for regression."""
     fits: tuple[Convergence, ...] = (Convergence(),)
     """How each separate problem ended: one, or one a class."""
+
+    _has_probabilities: ClassVar[bool] = False
 
     def validate(self) -> None:
         count = 1 if self.classes is None or len(self.classes) == 2 else len(self.classes)
@@ -86,32 +92,43 @@ class LinearModel(Model[S]):
     def facts(self) -> Mapping[str, Any]:
         return {"nonzero_weights": int(self.parameters[:, :-1].any(axis=0).sum())}
 
-    def scores(self, data: Dataset, run: Run) -> Floats:
-        """One a row, or rows by classes."""
-        count, features, parameters = len(self.parameters), self.features, self.parameters
-        if features.packed and isinstance(rows := data.rows, Vectors):
-            whole = features.unpacked()
-            # For many rows, unpacking the weights is quicker than packing the rows.
-            if rows.features == whole and 8 * rows.matrix.entries > count * whole.width:
-                places = np.append(features.all_numbers() - (whole.first or 0), whole.width)
-                features, parameters = whole, np.zeros((count, whole.width + 1))
-                parameters[:, places] = self.parameters
-        design = aligned_design(features, data.rows, self.learner, run)
-        scores = design.scores(parameters.ravel(), count, run)
+    def _predicting(self, features: Features, weights: Floats) -> Predictor:
+        sums = Predictor.linear(features, weights.T, self.parameters[:, -1])
+        return replace(sums, classes=self.classes, has_probabilities=self._has_probabilities)
+
+    @prepared
+    def _in_own_columns(self) -> Predictor:
+        return self._predicting(self.features, self.parameters[:, :-1])
+
+    @prepared
+    def _predictor(self) -> Predictor:
+        whole = self.features.unpacked()
+        if not self.features.packed or whole.width * len(self.parameters) > _MOST_UNPACKED:
+            return self._in_own_columns
+        # Unpacking the weights once is quicker than packing all rows.
+        return self._predicting(whole, self.features.unpack(self.parameters[:, :-1]))
+
+    def outputs(self, data: Dataset, run: Run) -> Outputs:
+        if (outputs := self._predictor.outputs(data, run)) is not None:
+            return outputs
+        if isinstance(data.rows, Streamed) and data.rows.features == self.features:
+            design = data.rows.design(run)
+        else:
+            matrix = self.features.align(data.rows, self.learner)
+            if (outputs := self._in_own_columns.outputs(matrix, run)) is not None:
+                return outputs
+            design = Design(matrix)
+        count = len(self.parameters)
+        scores = design.scores(self.parameters.ravel(), count, run)
         if not (finite := np.isfinite(scores)).all():
             row = int(finite.argmin()) // count
             before = f"{self.learner}: the score of row"
             raise RowError(before, row, " overflows 64-bit floats", len(data))
-        return scores if count == 1 else scores.reshape(-1, count)
-
-    def outputs(self, data: Dataset, run: Run) -> Outputs:
-        scores = self.scores(data, run)
         if self.classes is None:
             return Outputs(prediction=scores)
-        return Outputs.from_scores(self.classes, scores, self._probabilities(scores))
-
-    def _probabilities(self, scores: Floats) -> Floats | None:
-        return None
+        scores = scores if count == 1 else scores.reshape(-1, count)
+        found = probabilities(scores, self.classes) if self._has_probabilities else None
+        return Outputs.from_scores(self.classes, scores, found)
 
     def __repr__(self) -> str:
         task = "regression" if self.classes is None else f"{len(self.classes)} classes"
@@ -136,6 +153,8 @@ class LogisticModel(LinearModel[ClassScores]):
     inference: Inference | None = None
     """Only without a penalty."""
 
+    _has_probabilities = True
+
     def validate(self) -> None:
         super().validate()
         if self.classes is None:
@@ -155,7 +174,3 @@ class LogisticModel(LinearModel[ClassScores]):
             )
         assert self.classes is not None
         return self.inference.frame(self.parameters, self.features, self.classes)
-
-    def _probabilities(self, scores: Floats) -> Floats:
-        assert self.classes is not None
-        return probabilities(scores, self.classes)

@@ -12,10 +12,11 @@ from kernml.data.labels import Classes
 from kernml.kernels.base import Kernel
 from kernml.learners.expansion import Expansion
 from kernml.outputs import Outputs
+from kernml.predictor import Predictor
 from kernml.protocol import Model, S, Task
 from kernml.run import Run
 from kernml.scores import ClassScores
-from kernml.values import Floats, Ints, frozen, record
+from kernml.values import Floats, Ints, frozen, prepared, record
 
 
 @record
@@ -92,6 +93,11 @@ class RidgeModel(Model[S]):
             )
             for number in range(count)
         )
+
+    @prepared
+    def _predictor(self) -> Predictor | None:
+        sums = None if self.multi_label else self.expansion.predictor
+        return sums and replace(sums, classes=self.classes)
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         return self.outputs_of(self.expansion.values(data.rows, self._who, run))

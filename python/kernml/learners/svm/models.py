@@ -1,6 +1,5 @@
 """What the kernel machines learn."""
 
-import functools
 import itertools
 from dataclasses import replace
 from typing import Any, Generic
@@ -15,10 +14,11 @@ from kernml.data.labels import Classes
 from kernml.kernels import Kernel
 from kernml.learners.expansion import Expansion
 from kernml.outputs import Outputs
+from kernml.predictor import Predictor
 from kernml.protocol import Model, S
 from kernml.run import Run
 from kernml.scores import ClassScores, RegressionScores
-from kernml.values import Floats, Ints, record
+from kernml.values import Floats, Ints, prepared, record
 
 
 @record
@@ -78,6 +78,10 @@ class KernelModel(Model[S], Generic[S]):
     def _scores(self, data: Dataset, who: str, run: Run) -> Floats:
         return self.expansion.values(data.rows, who, run)[:, 0]
 
+    def _deciding(self, **decision: Any) -> Predictor | None:
+        sums = self.expansion.predictor
+        return sums and replace(sums, **decision)
+
     def _subject(self) -> str:
         return ""
 
@@ -104,7 +108,13 @@ class SVMModel(KernelModel[ClassScores]):
         if self.member_statistics.shape != (self._machine_count(), 4):
             raise ValueError("SVMModel: its parts do not fit together")
 
+    @prepared
+    def _predictor(self) -> Predictor | None:
+        return self._deciding(classes=self.classes, votes=len(self.classes) > 2)
+
     def outputs(self, data: Dataset, run: Run) -> Outputs:
+        if self._predictor and (outputs := self._predictor.outputs(data, run)) is not None:
+            return outputs
         if len(self.classes) == 2:
             return Outputs.from_scores(self.classes, self._scores(data, "SVM", run))
         batches = self.expansion.batches(data.rows, "SVM", run)
@@ -121,7 +131,7 @@ class SVMModel(KernelModel[ClassScores]):
             raise AttributeError("a model of two classes is one machine, and has no members")
         return self._members
 
-    @functools.cached_property
+    @prepared
     def _members(self) -> tuple["SVMModel", ...]:
         whole, members = self.expansion, []
         parts = zip(itertools.combinations(self.classes.labels, 2), whole.terms(), strict=True)
@@ -160,6 +170,10 @@ class SVRModel(KernelModel[RegressionScores]):
 
     task = "regression"
 
+    @prepared
+    def _predictor(self) -> Predictor | None:
+        return self.expansion.predictor
+
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         return Outputs(prediction=self._scores(data, "SVR", run))
 
@@ -172,6 +186,10 @@ class OneClassModel(KernelModel[ClassScores]):
     """The tolerance that it was solved to, in the units of its scores."""
 
     task = "one_class"
+
+    @prepared
+    def _predictor(self) -> Predictor | None:
+        return self._deciding(least_inlier=-self.tol)
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         return inlier_outputs(self._scores(data, "OneClassSVM", run), self.tol)

@@ -15,14 +15,16 @@ from kernml.data.labels import Classes, require_table
 from kernml.data.rows import Rows, numbered_as
 from kernml.learners.expansion import Expansion
 from kernml.learners.knn import against_rest, untied
+from kernml.learners.linear.model import AGAINST_REST, probabilities
 from kernml.learners.svm.models import SVMModel
 from kernml.meta.wrappers.base import Form, class_scores
 from kernml.meta.wrappers.probabilities import of_labels, of_pairs
 from kernml.outputs import Outputs
+from kernml.predictor import Predictor
 from kernml.protocol import M, Model
 from kernml.run import Run
 from kernml.scores import ClassScores
-from kernml.values import Floats, record
+from kernml.values import Floats, prepared, record
 
 _BATCH_VALUES = 1 << 22
 
@@ -74,9 +76,38 @@ class MembersModel(Model[ClassScores], Generic[M]):
             return self.members[0].facts()
         return {} if self.shared is None else {"support_vectors": len(self.shared.rows)}
 
+    @prepared
+    def _stacked(self) -> tuple[Predictor, bool] | None:
+        """Linear members' scores as one product, and whether those are log-odds."""
+        if self.shared is not None or (first := self.members[0]._predictor) is None:
+            return None
+        steps = []
+        for one in (member._predictor for member in self.members):
+            if one is None or one.affine is None or one.machines or one.features != first.features:
+                return None
+            is_plain = one.affine.sources is None and not one.affine.shift.any()
+            is_plain &= one.classes is not None and one.classes.positive_code == 1
+            if not is_plain or one.has_probabilities != first.has_probabilities:
+                return None
+            steps.append(one.affine)
+        weights = np.hstack([step.factors for step in steps])
+        intercepts = np.concatenate([step.offsets for step in steps])
+        return Predictor.linear(first.features, weights, intercepts), first.has_probabilities
+
+    @prepared
+    def _predictor(self) -> Predictor | None:
+        if self.form == "two":
+            return self.members[0]._predictor
+        sums, are_odds = self._stacked or (self.shared and self.shared.predictor, False)
+        if not sums or are_odds or self.form == "labels":
+            return None
+        return replace(sums, classes=self.classes, votes=self.form == "pairs")
+
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         if self.form == "two":
             return self.members[0].outputs(data, run)
+        if self._predictor and (outputs := self._predictor.outputs(data, run)) is not None:
+            return outputs
         if self.form == "classes" and (vote := against_rest(self.members, self.classes)):
             # The members' scores cannot tell which of two tied classes is nearer.
             outputs = vote.outputs(data, run)
@@ -104,6 +135,11 @@ class MembersModel(Model[ClassScores], Generic[M]):
         if self.shared is not None:
             return self.shared.values(data.rows, "SVM", run), None
         require_table(len(data), len(self.members), 24, "predict")
+        if self._stacked and (found := self._stacked[0].outputs(data, run)) is not None:
+            scores = np.asarray(found.prediction).reshape(len(data), len(self.members))
+            if not self._stacked[1]:
+                return scores, None
+            return scores, probabilities(scores.ravel(), AGAINST_REST)[:, 1].reshape(scores.shape)
         steps = (run.step(number, len(self.members)) for number in range(len(self.members)))
         return decision_values([member.outputs(data, next(steps)) for member in self.members])
 

@@ -20,10 +20,10 @@ pub struct Mapped {
     profile: Profile,
 }
 
-impl Mapped {
-    pub fn new(base: Arc<dyn Source>, map: Map) -> Self {
-        let (given, rounding) = (base.profile(), f32::ROUNDING);
-        let inner = given.bounds;
+impl Map {
+    /// Those of the mapped values, from those of the inner ones.
+    pub(super) fn bounds(self, inner: Bounds) -> Bounds {
+        let (map, rounding) = (self, f32::ROUNDING);
         let (Map::Exponential { gamma }
         | Map::Polynomial { gamma, .. }
         | Map::Sigmoid { gamma, .. }) = map;
@@ -52,6 +52,18 @@ impl Mapped {
         if !(inner.error().is_finite() && (1e-25..1e25).contains(&gamma.abs())) {
             bounds.absolute = f64::INFINITY;
         }
+        bounds
+    }
+
+    pub(super) fn apply<T: Real>(self, values: &mut [T]) {
+        apply(self, values);
+    }
+}
+
+impl Mapped {
+    pub fn new(base: Arc<dyn Source>, map: Map) -> Self {
+        let given = base.profile();
+        let bounds = map.bounds(given.bounds);
         Self { base, map, profile: Profile { cost: given.cost + 0.08, bounds, ..given } }
     }
 

@@ -85,7 +85,7 @@ impl<'a, T: Real> Row<'a, T> {
 }
 
 dispatch! {
-    fn all_finite<S, T: Real>(values: &[T]) -> bool {
+    pub fn all_finite<S, T: Real>(values: &[T]) -> bool {
         values.iter().fold(true, |finite, &value| finite & (value * T::ZERO == T::ZERO))
     }
 }
@@ -274,6 +274,14 @@ impl<T: Real> Matrix<T> {
             self.width
         );
         Ok(Self { width, ..self.clone() })
+    }
+
+    /// All values of a dense matrix, row after row, unless it is a view.
+    pub fn contiguous(&self) -> Option<&[T]> {
+        match (&self.storage.values, &self.view) {
+            (Values::Dense(values), None) => Some(values),
+            _ => None,
+        }
     }
 
     /// Whether these are some rows of another matrix, whose storage they keep alive.

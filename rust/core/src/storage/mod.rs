@@ -3,8 +3,10 @@
 mod any;
 mod columns;
 mod dictionary;
+mod input;
 mod matrix;
 
 pub use any::AnyMatrix;
 pub use dictionary::Dictionary;
-pub use matrix::{Filling, Matrix, Row};
+pub use input::{Block, Input, Scratch};
+pub use matrix::{Filling, Matrix, Row, all_finite};

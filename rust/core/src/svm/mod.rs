@@ -27,4 +27,4 @@ mod votes;
 pub use coefficients::{add_primal_weights, terms_by_machine};
 pub use formulation::{Examples, Formulation, Setting};
 pub use training::{Fit, Request, train};
-pub use votes::class_scores;
+pub use votes::{class_scores, pairs};

@@ -321,9 +321,9 @@ fn the_tolerance_tightens_where_fitted_values_are_small() {
 #[test]
 fn votes_come_first_and_decisions_break_their_ties() {
     let mut scores = [0.0; 3];
-    class_scores([1e308, -0.1, -0.1].into_iter(), &mut scores);
+    class_scores(&[1e308, -0.1, -0.1], &mut scores);
     assert_eq!(scores.map(f64::round), [1.0, 2.0, 0.0]);
-    class_scores([1.0, -3.0, 1.0].into_iter(), &mut scores);
+    class_scores(&[1.0, -3.0, 1.0], &mut scores);
     assert_eq!(scores, [1.0 + 2.0 / 9.0, 1.0, 1.0 - 2.0 / 9.0]);
 }
 
@@ -341,7 +341,9 @@ fn many_classes_are_scored_by_the_machines_that_are_returned() {
             for (row, found) in (0..).zip(fit.scores.chunks(classes)) {
                 let sums = machines.iter().map(|terms| data.sum(terms.iter().copied(), row));
                 let mut wanted = vec![0.0; classes];
-                class_scores(sums.zip(&fit.intercepts).map(|(sum, b)| sum + b), &mut wanted);
+                let decisions: Vec<f64> =
+                    sums.zip(&fit.intercepts).map(|(sum, b)| sum + b).collect();
+                class_scores(&decisions, &mut wanted);
                 found
                     .iter()
                     .zip(wanted)

@@ -195,7 +195,10 @@ impl<'a> Plan<'a> {
             }
             for (setting, out) in out.chunks_mut(width).enumerate() {
                 let own = decisions[setting..].iter().copied().step_by(settings.len());
-                if width == 1 { out[0] = decisions[setting] } else { class_scores(own, out) }
+                match width {
+                    1 => out[0] = decisions[setting],
+                    _ => class_scores(&own.collect::<Vec<_>>(), out),
+                }
             }
         };
         if let Some(rows) = vectors {

@@ -43,7 +43,7 @@ impl Source for Binary {
     fn profile(&self) -> Profile {
         let rows = &self.0;
         let (cost, memory) = (0.04 + 0.003 * rows.entries_per_row, rows.width * rows.norms.len());
-        let bounds = Bounds::absolute(rows.rows.largest_value(rows.largest_norm), 0.0);
+        let bounds = Bounds::absolute(rows.rows.measure.largest_value(rows.largest_norm), 0.0);
         Profile { shape: rows.rows.shape(), cost, memory: rows.memory() + memory, bounds }
     }
 

@@ -80,7 +80,7 @@ impl Compressed {
             let mut pace = context.pace();
             batch.starts.push(0);
             for (row, norm) in (number * BATCH..).zip(norms) {
-                *norm = rows.norm(batch.push(rows.row(row)));
+                *norm = rows.measure.norm(batch.push(rows.row(row)));
                 pace.count(rows.row(row).values().len())?;
             }
             batch.features.shrink_to_fit();

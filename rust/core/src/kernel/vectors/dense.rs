@@ -14,31 +14,63 @@ use std::ops::Range;
 const FEW_FEATURES: usize = 16;
 const TILE_ROWS: usize = 6;
 /// The features that are packed or multiplied between two checkpoints.
-const STRETCH: usize = 1024;
+pub const STRETCH: usize = 1024;
 
 pub fn cost(measure: Measure, width: usize) -> f64 {
     let passes = if measure == Measure::L1Distance { 2.0 } else { 1.0 };
     0.04 + 0.009 * passes * width as f64
 }
 
+/// What the tiles add up: the measure itself, or products that distances are made from.
+pub fn summed(measure: Measure, width: usize) -> Measure {
+    match measure {
+        Measure::SquaredDistance if width > FEW_FEATURES => Measure::Product,
+        measure => measure,
+    }
+}
+
+pub fn tile_shape<T: Real>(width: usize) -> (usize, usize) {
+    match width {
+        ..=FEW_FEATURES if T::IS_F64 => (12, 4 * PANEL),
+        ..=FEW_FEATURES => (24, 4 * PANEL),
+        _ => (48, ((1 << 19) / (PANEL * width * size_of::<T>())).clamp(1, 4) * PANEL),
+    }
+}
+
+/// For centred rows whose norms are at most `norm`.
+pub fn bounds(measure: Measure, width: usize, norm: f64) -> Bounds {
+    let rounding = f32::ROUNDING;
+    // The roundings of a long sum grow as the root of its length.
+    let of_sum = rounding * (4.0 + (width as f64).sqrt());
+    let exact = Bounds::rounded(measure.largest_value(norm));
+    match measure {
+        Measure::Product => Bounds { absolute: of_sum * norm, ..exact },
+        Measure::L1Distance => {
+            Bounds { absolute: 2.0 * rounding * norm, relative: of_sum, ..exact }
+        }
+        Measure::SquaredDistance if summed(measure, width) != measure => {
+            Bounds { absolute: 2.0 * of_sum * norm, ..exact }
+        }
+        Measure::SquaredDistance => {
+            Bounds { root: 4.0 * rounding * norm.sqrt(), relative: of_sum, ..exact }
+        }
+    }
+}
+
 pub struct Dense<U> {
     rows: Direct<U>,
-    /// What the tiles add up: the measure itself, or products that distances are made from.
     summed: Measure,
     /// Subtracted from every row, so that a distant origin costs distances no digits.
-    centre: Vec<f64>,
+    pub centre: Vec<f64>,
     centred: Buffer<f32>,
-    norms: Vec<f64>,
+    pub norms: Vec<f64>,
     largest_norm: f64,
 }
 
 impl<U: Real> Dense<U> {
     pub fn new(rows: Direct<U>, context: Context) -> Result<Self> {
         let width = rows.width();
-        let summed = match rows.measure {
-            Measure::SquaredDistance if width > FEW_FEATURES => Measure::Product,
-            measure => measure,
-        };
+        let summed = summed(rows.measure, width);
         let mut centre = vec![0.0; width];
         if rows.measure != Measure::Product {
             let share = 1.0 / rows.sample().len() as f64;
@@ -53,7 +85,7 @@ impl<U: Real> Dense<U> {
             for (at, (out, norm)) in centred.chunks_mut(width).zip(norms).enumerate() {
                 rows.row(number * batch + at).write_dense(&mut values);
                 subtract_and_round(&mut values, &centre, out);
-                *norm = rows.norm(&values);
+                *norm = rows.measure.norm(&values);
             }
             Ok(())
         })?;
@@ -91,7 +123,7 @@ impl<U: Real> Dense<U> {
     }
 
     /// For each panel of `right` and each feature, the values of the panel's rows.
-    fn panels<T: Real>(&self, right: &[usize], context: Context) -> Result<Buffer<T>> {
+    pub fn panels<T: Real>(&self, right: &[usize], context: Context) -> Result<Buffer<T>> {
         let width = self.centre.len();
         let mut panels = Buffer::<T>::zeroed(right.len().next_multiple_of(PANEL) * width)?;
         let context = context.sized_for(0.5 * panels.len() as f64);
@@ -120,12 +152,7 @@ impl<U: Real> Dense<U> {
         let (width, right) = (self.centre.len(), self.rows.right_numbers(right));
         let panels = self.panels(&right, context)?;
         let norms = if self.needs_norms() { padded_norms(&self.norms, &right) } else { Vec::new() };
-        let shape = match width {
-            ..=FEW_FEATURES if T::IS_F64 => (12, 4 * PANEL),
-            ..=FEW_FEATURES => (24, 4 * PANEL),
-            _ => (48, ((1 << 19) / (PANEL * width * size_of::<T>())).clamp(1, 4) * PANEL),
-        };
-        Ok(Columns::new(shape, move |left, columns, out, context| {
+        Ok(Columns::new(tile_shape::<T>(width), move |left, columns, out, context| {
             let (stride, mut scratch, mut pace) = (stride(&columns), Vec::new(), context.pace());
             let panels = &panels[columns.start * width..][..stride * width];
             for features in pieces(0..width, STRETCH) {
@@ -147,32 +174,17 @@ impl<U: Real> Dense<U> {
 }
 
 dispatch! {
-    fn subtract_and_round<S>(values: &mut [f64], centre: &[f64], rounded: &mut [f32]) {
+    pub fn subtract_and_round<S, T: Real>(values: &mut [f64], centre: &[f64], rounded: &mut [T]) {
         for ((value, centre), rounded) in values.iter_mut().zip(centre).zip(rounded) {
             *value -= centre;
-            *rounded = *value as f32;
+            *rounded = T::of(*value);
         }
     }
 }
 
 impl<U: Real> Source for Dense<U> {
     fn profile(&self) -> Profile {
-        let (rounding, norm) = (f32::ROUNDING, self.largest_norm);
-        // The roundings of a long sum grow as the root of its length.
-        let of_sum = rounding * (4.0 + (self.centre.len() as f64).sqrt());
-        let exact = Bounds::rounded(self.rows.largest_value(norm));
-        let bounds = match self.rows.measure {
-            Measure::Product => Bounds { absolute: of_sum * norm, ..exact },
-            Measure::L1Distance => {
-                Bounds { absolute: 2.0 * rounding * norm, relative: of_sum, ..exact }
-            }
-            Measure::SquaredDistance if self.needs_norms() => {
-                Bounds { absolute: 2.0 * of_sum * norm, ..exact }
-            }
-            Measure::SquaredDistance => {
-                Bounds { root: 4.0 * rounding * norm.sqrt(), relative: of_sum, ..exact }
-            }
-        };
+        let bounds = bounds(self.rows.measure, self.centre.len(), self.largest_norm);
         let cost = cost(self.rows.measure, self.centre.len());
         let memory = 2 * size_of_val(&self.centred[..]);
         Profile { shape: self.rows.shape(), cost, memory, bounds }
@@ -183,10 +195,10 @@ impl<U: Real> Source for Dense<U> {
 
 /// Neighbouring panels of `width` features each, to be read from the feature `first` on.
 #[derive(Clone, Copy)]
-struct Panels<'a, T> {
-    values: &'a [T],
-    width: usize,
-    first: usize,
+pub struct Panels<'a, T> {
+    pub values: &'a [T],
+    pub width: usize,
+    pub first: usize,
 }
 
 /// `ROWS` rows against one panel, with every running total in a register. If it `resumes`, the
@@ -273,7 +285,7 @@ fn by_measure<S: Simd, T: Real>(summed: Measure, rows: &[&[T]], panels: Panels<T
 }
 
 dispatch! {
-    fn fill_tile<S, T: Real>(summed: Measure, rows: &[&[T]], panels: Panels<T>, out: &mut [T]) {
+    pub fn fill_tile<S, T: Real>(summed: Measure, rows: &[&[T]], panels: Panels<T>, out: &mut [T]) {
         match panels.first {
             // Compiled apart, since a few features would feel the test for earlier totals.
             0 => by_measure::<S, T>(summed, rows, Panels { first: 0, ..panels }, out),

@@ -32,7 +32,7 @@ impl<U: Real> Direct<U> {
     pub fn measured(self, context: Context) -> Result<Self> {
         let (mut largest_norm, mut pace) = (0.0, context.pace());
         for values in (0..self.count()).map(|row| self.row(row).values()) {
-            largest_norm = self.norm(values).max(largest_norm);
+            largest_norm = self.measure.norm(values).max(largest_norm);
             pace.count(values.len())?;
         }
         if self.measure == Measure::Product {
@@ -81,54 +81,14 @@ impl<U: Real> Direct<U> {
         counts.sum::<usize>() as f64 / self.sample().len().max(1) as f64
     }
 
-    /// What the measure's distances are reckoned from: Σ|x| for L1, else Σx².
-    pub fn norm<T: Real>(&self, values: &[T]) -> f64 {
-        match self.measure {
-            Measure::L1Distance => values.iter().map(|x| x.wide().abs()).sum(),
-            _ => between_dense(Measure::Product, values, values),
-        }
-    }
-
-    /// The size of the values between rows whose norms are at most `norm`.
-    pub fn largest_value(&self, norm: f64) -> f64 {
-        match self.measure {
-            Measure::Product => norm,
-            Measure::SquaredDistance => 4.0 * norm,
-            Measure::L1Distance => 2.0 * norm,
-        }
-    }
-
     /// The value between the rows of these numbers.
     fn value(&self, a: usize, b: usize, pace: &mut Pace) -> Result<f64> {
         let (a, b) = (self.row(a), self.row(b));
         pace.count(a.values().len() + b.values().len())?;
-        if let (Row::Dense(a), Row::Dense(b)) = (a, b) {
-            let shared = a.len().min(b.len());
-            let rest =
-                a[shared..].iter().chain(&b[shared..]).map(|x| term(self.measure, x.wide(), 0.0));
-            return Ok(between_dense(self.measure, &a[..shared], &b[..shared]) + rest.sum::<f64>());
-        }
-        let entry = |row: Row<U>, at: usize| match row {
-            Row::Dense(values) => values.get(at).map(|x| (at, x.wide())),
-            Row::Sparse(columns, values) => {
-                columns.get(at).map(|&c| (c as usize, values[at].wide()))
-            }
-        };
-        let (mut i, mut j, mut total) = (0, 0, 0.0);
-        loop {
-            let (a_column, x) = entry(a, i).unwrap_or((usize::MAX, 0.0));
-            let (b_column, y) = entry(b, j).unwrap_or((usize::MAX, 0.0));
-            if a_column.min(b_column) == usize::MAX {
-                return Ok(total);
-            }
-            let (in_a, in_b) = (a_column <= b_column, b_column <= a_column);
-            total += term(self.measure, if in_a { x } else { 0.0 }, if in_b { y } else { 0.0 });
-            (i, j) = (i + usize::from(in_a), j + usize::from(in_b));
-        }
+        Ok(between(self.measure, a, b))
     }
 
-    /// Turns one left row's overlaps with the rows `right` into its distances from them, each
-    /// `left_norm + right_norm − 2 · overlap`. `right_norms` and `values` are padded to panels.
+    /// [`overlaps_to_distances`] between one left row and the rows `right`.
     pub fn overlaps_to_distances<T: Real>(
         &self,
         (left, left_norm): (u32, f64),
@@ -136,15 +96,71 @@ impl<U: Real> Direct<U> {
         values: &mut [T],
         pace: &mut Pace,
     ) -> Result<()> {
-        if subtract_from_norms(T::of(left_norm), right_norms, values) {
-            for ((value, &right), norm) in values.iter_mut().zip(right).zip(right_norms) {
-                if value.wide() < CANCELLED * (left_norm + norm.wide()) {
-                    *value = T::of(self.value(left as usize, right, pace)?);
-                }
+        let again = |at: usize| self.value(left as usize, right[at], pace);
+        overlaps_to_distances(left_norm, right_norms, values, right.len(), again)
+    }
+}
+
+impl Measure {
+    /// What distances are reckoned from: Σ|x| for L1, else Σx².
+    pub(super) fn norm<T: Real>(self, values: &[T]) -> f64 {
+        match self {
+            Measure::L1Distance => values.iter().map(|x| x.wide().abs()).sum(),
+            _ => between_dense(Measure::Product, values, values),
+        }
+    }
+
+    /// The size of the values between rows whose norms are at most `norm`.
+    pub(super) fn largest_value(self, norm: f64) -> f64 {
+        match self {
+            Measure::Product => norm,
+            Measure::SquaredDistance => 4.0 * norm,
+            Measure::L1Distance => 2.0 * norm,
+        }
+    }
+}
+
+pub fn between<U: Real>(measure: Measure, a: Row<U>, b: Row<U>) -> f64 {
+    if let (Row::Dense(a), Row::Dense(b)) = (a, b) {
+        let shared = a.len().min(b.len());
+        let rest = a[shared..].iter().chain(&b[shared..]).map(|x| term(measure, x.wide(), 0.0));
+        return between_dense(measure, &a[..shared], &b[..shared]) + rest.sum::<f64>();
+    }
+    let entry = |row: Row<U>, at: usize| match row {
+        Row::Dense(values) => values.get(at).map(|x| (at, x.wide())),
+        Row::Sparse(columns, values) => columns.get(at).map(|&c| (c as usize, values[at].wide())),
+    };
+    let (mut i, mut j, mut total) = (0, 0, 0.0);
+    loop {
+        let (a_column, x) = entry(a, i).unwrap_or((usize::MAX, 0.0));
+        let (b_column, y) = entry(b, j).unwrap_or((usize::MAX, 0.0));
+        if a_column.min(b_column) == usize::MAX {
+            return total;
+        }
+        let (in_a, in_b) = (a_column <= b_column, b_column <= a_column);
+        total += term(measure, if in_a { x } else { 0.0 }, if in_b { y } else { 0.0 });
+        (i, j) = (i + usize::from(in_a), j + usize::from(in_b));
+    }
+}
+
+/// Turns one left row's overlaps with `count` right rows into its distances from them, each
+/// `left_norm + right_norm − 2 · overlap`. `right_norms` and `values` are padded to panels. `again`
+/// gives the distance at a place where that has cancelled.
+pub fn overlaps_to_distances<T: Real>(
+    left_norm: f64,
+    right_norms: &[T],
+    values: &mut [T],
+    count: usize,
+    mut again: impl FnMut(usize) -> Result<f64>,
+) -> Result<()> {
+    if subtract_from_norms(T::of(left_norm), right_norms, values) {
+        for (at, (value, norm)) in values[..count].iter_mut().zip(right_norms).enumerate() {
+            if value.wide() < CANCELLED * (left_norm + norm.wide()) {
+                *value = T::of(again(at)?);
             }
         }
-        Ok(())
     }
+    Ok(())
 }
 
 pub fn check_norm(norm: f64) -> Result<()> {
@@ -222,7 +238,7 @@ dispatch! {
 impl<U: Real> Source for Direct<U> {
     fn profile(&self) -> Profile {
         let shape = (self.left.len(), self.right.as_ref().unwrap_or(&self.left).len());
-        let bounds = Bounds::rounded(self.largest_value(self.largest_norm));
+        let bounds = Bounds::rounded(self.measure.largest_value(self.largest_norm));
         Profile { shape, cost: 5.0 + 0.1 * self.width().min(1000) as f64, memory: 0, bounds }
     }
 

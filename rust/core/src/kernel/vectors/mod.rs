@@ -7,6 +7,7 @@ mod direct;
 #[cfg(target_arch = "x86_64")]
 mod quantised;
 mod sparse;
+mod support;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ use crate::{Context, Result};
 use compressed::Compressed;
 use direct::Direct;
 use std::sync::Arc;
+pub use support::{Packed, Support};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {

@@ -149,7 +149,7 @@ impl Quantised {
         let words: usize = batches.iter().map(|batch| batch.entries.len()).sum();
         let cost = cost(2.0 * words as f64 / count as f64);
         let memory = size_of::<Entry>() * words + size_of::<u32>() * lines * count;
-        let rounded = Bounds::rounded(rows.largest_value(largest_norm));
+        let rounded = Bounds::rounded(rows.measure.largest_value(largest_norm));
         let bounds = Bounds { relative: 3.0 * f32::ROUNDING, ..rounded };
         let profile = Profile { shape: rows.shape(), cost, memory, bounds };
         Ok(Some(Self { rows: rows.clone(), products, step, lines, batches, profile }))

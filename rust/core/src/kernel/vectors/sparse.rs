@@ -23,6 +23,10 @@ pub fn cost(measure: Measure, entries: f64, width: usize) -> f64 {
     if uses_panels(measure, entries, width) {
         return 0.06 + 0.018 * entries;
     }
+    index_cost(entries, width)
+}
+
+pub fn index_cost(entries: f64, width: usize) -> f64 {
     // Features of real data are far from equally common, so rows overlap more than by chance.
     0.2 + entries * (entries / width as f64).max(0.02)
 }
@@ -81,7 +85,7 @@ impl Source for Sparse {
         let (direct, norm) = (&self.0.rows, self.0.largest_norm);
         let of_sum = f32::ROUNDING * (4.0 + (self.0.longest as f64).sqrt());
         let sums = if direct.measure == Measure::Product { 1.0 } else { 2.0 };
-        let rounded = Bounds::rounded(direct.largest_value(norm));
+        let rounded = Bounds::rounded(direct.measure.largest_value(norm));
         let bounds = Bounds { absolute: sums * of_sum * norm, ..rounded };
         let cost = cost(direct.measure, self.0.entries_per_row, self.0.width.max(1));
         Profile { shape: direct.shape(), cost, memory: 3 * self.0.memory(), bounds }
@@ -142,7 +146,7 @@ enum Layout<T> {
 }
 
 /// Half of what sharing a feature takes off an L1 distance.
-fn l1_overlap<T: Real>(a: T, b: T) -> T {
+pub fn l1_overlap<T: Real>(a: T, b: T) -> T {
     let (a, b) = (a.wide(), b.wide());
     T::of(if (a < 0.0) == (b < 0.0) { a.abs().min(b.abs()) } else { 0.0 })
 }

@@ -1,0 +1,166 @@
+//! A dense matrix of weights, packed once for products with any number of rows.
+
+use crate::linalg::{pieces, row_dot};
+use crate::simd::{Lanes, Real, Simd, dot};
+use crate::storage::Row;
+use crate::{Buffer, Result, dispatch};
+use std::ops::Range;
+
+/// The outputs lie in strips of this many, and the last is padded to whole lines.
+const STRIP: usize = 32;
+const LINE: usize = 8;
+pub const TILE_ROWS: usize = 6;
+
+pub struct Weights {
+    values: Buffer<f64>,
+    pub inputs: usize,
+    /// The distance between two rows of sums.
+    pub stride: usize,
+}
+
+impl Weights {
+    pub fn zeros(inputs: usize, outputs: usize) -> Result<Self> {
+        let stride = if outputs == 1 { 1 } else { outputs.next_multiple_of(LINE) };
+        Ok(Self { values: Buffer::zeroed(inputs.saturating_mul(stride))?, inputs, stride })
+    }
+
+    pub fn set(&mut self, input: usize, output: usize, weight: f64) {
+        let first = output / STRIP * STRIP;
+        let width = (self.stride - first).min(STRIP);
+        self.values[first * self.inputs + input * width + output - first] = weight;
+    }
+
+    #[inline(always)]
+    fn strip(&self, outputs: &Range<usize>) -> &[f64] {
+        &self.values[outputs.start * self.inputs..outputs.end * self.inputs]
+    }
+}
+
+/// Adds the products of `ROWS` rows with `VECTORS` registers of weights to `sums`. A term is some
+/// weights, and each row's factor for them.
+#[inline(always)]
+fn add_registers<'a, S: Simd, const ROWS: usize, const VECTORS: usize>(
+    terms: impl Iterator<Item = (&'a [f64], [f64; ROWS])>,
+    first: usize,
+    sums: &mut [f64],
+    stride: usize,
+) {
+    let lanes = S::F64::LANES;
+    let mut totals = [[S::F64::zero(); VECTORS]; ROWS];
+    for (weights, factors) in terms {
+        let (weights, mut line) = (&weights[first..][..VECTORS * lanes], [S::F64::zero(); VECTORS]);
+        for (k, line) in line.iter_mut().enumerate() {
+            *line = S::F64::load(&weights[k * lanes..]);
+        }
+        for (totals, factor) in totals.iter_mut().zip(factors) {
+            for (total, line) in totals.iter_mut().zip(line) {
+                *total = line.mul_add(S::F64::splat(factor), *total);
+            }
+        }
+    }
+    for (row, totals) in totals.into_iter().enumerate() {
+        let sums = &mut sums[row * stride + first..][..VECTORS * lanes];
+        for (k, total) in totals.into_iter().enumerate() {
+            (S::F64::load(&sums[k * lanes..]) + total).store(&mut sums[k * lanes..]);
+        }
+    }
+}
+
+#[inline(always)]
+fn add_strip<'a, S: Simd, const ROWS: usize>(
+    terms: impl Iterator<Item = (&'a [f64], [f64; ROWS])> + Clone,
+    width: usize,
+    sums: &mut [f64],
+    stride: usize,
+) {
+    match (S::F64::LANES == LINE).then_some(width / LINE) {
+        Some(1) => add_registers::<S, ROWS, 1>(terms, 0, sums, stride),
+        Some(2) => add_registers::<S, ROWS, 2>(terms, 0, sums, stride),
+        Some(3) => add_registers::<S, ROWS, 3>(terms, 0, sums, stride),
+        Some(_) => add_registers::<S, ROWS, 4>(terms, 0, sums, stride),
+        None => {
+            for first in (0..width).step_by(2 * S::F64::LANES) {
+                add_registers::<S, ROWS, 2>(terms.clone(), first, sums, stride);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn add_rows<S: Simd, T: Real, const ROWS: usize>(
+    (strip, width): (&[f64], usize),
+    (values, step): (&[T], usize),
+    sums: &mut [f64],
+    stride: usize,
+) {
+    let count = strip.len() / width;
+    let rows: [&[T]; ROWS] = std::array::from_fn(|row| &values[row * step..][..count]);
+    let terms = (0..count).zip(strip.chunks_exact(width)).map(
+        #[inline(always)]
+        |(at, weights)| {
+            let mut factors = [0.0; ROWS];
+            factors.iter_mut().zip(rows).for_each(|(factor, row)| *factor = row[at].wide());
+            (weights, factors)
+        },
+    );
+    add_strip::<S, ROWS>(terms, width, sums, stride);
+}
+
+dispatch! {
+    /// Adds to each row of `sums` its row of `values` times the weights of `inputs`. The rows of
+    /// `values` are `step` apart. No sum's bits depend on the other rows.
+    pub fn add_dense<S, T: Real>(
+        weights: &Weights,
+        inputs: Range<usize>,
+        values: &[T],
+        step: usize,
+        sums: &mut [f64],
+    ) {
+        let stride = weights.stride;
+        if stride == 1 {
+            let weights = &weights.values[inputs];
+            for (sum, values) in sums.iter_mut().zip(values.chunks(step)) {
+                *sum += dot::<S, T>(&values[..weights.len()], weights);
+            }
+            return;
+        }
+        let count = sums.len() / stride;
+        for outputs in pieces(0..stride, STRIP) {
+            let width = outputs.len();
+            let strip = (&weights.strip(&outputs)[inputs.start * width..inputs.end * width], width);
+            let mut row = 0;
+            while row < count {
+                let (values, sums) = ((&values[row * step..], step), &mut sums[row * stride + outputs.start..]);
+                if count - row >= TILE_ROWS {
+                    add_rows::<S, T, TILE_ROWS>(strip, values, sums, stride);
+                    row += TILE_ROWS;
+                } else {
+                    add_rows::<S, T, 1>(strip, values, sums, stride);
+                    row += 1;
+                }
+            }
+        }
+    }
+}
+
+dispatch! {
+    /// [`add_dense`] for whole sparse rows.
+    pub fn add_sparse<S>(weights: &Weights, rows: &[Row], sums: &mut [f64]) {
+        let stride = weights.stride;
+        if stride == 1 {
+            let weights = &weights.values[..];
+            for (sum, &row) in sums.iter_mut().zip(rows) {
+                *sum += row_dot::<S>(row, weights);
+            }
+            return;
+        }
+        for outputs in pieces(0..stride, STRIP) {
+            let (strip, width) = (weights.strip(&outputs), outputs.len());
+            for (sums, row) in sums.chunks_mut(stride).zip(rows) {
+                let Row::Sparse(columns, values) = row else { continue };
+                let terms = columns.iter().zip(*values).map(|(&at, &x)| (&strip[at as usize * width..], [x]));
+                add_strip::<S, 1>(terms, width, &mut sums[outputs.start..], stride);
+            }
+        }
+    }
+}
