@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ from kernml.values import Floats
 Centring = tuple[Floats, float]
 """A centre to subtract from each row of a dense `Matrix`, then a factor. Neither takes a copy."""
 
+_READ_IN_PLACE = (np.dtype(np.float64), np.dtype(np.float32))
 _NUMBERS_PER_BLOCK = 1 << 21
 _MOST_FOR_LAPACK = 160
 """Rows. Up to here it is quicker, and is done within the time between two checkpoints."""
@@ -27,6 +29,13 @@ def blocks(count: int, length: int, run: Run) -> Iterator[slice]:
     for first in range(0, count, step):
         run.check(first / count)
         yield slice(first, min(first + step, count))
+
+
+def is_row_major(rows: object) -> TypeGuard[Floats]:
+    """Whether it is a plain matrix of f32 or f64, which products can read where it lies."""
+    if type(rows) is not np.ndarray:
+        return False
+    return rows.ndim == 2 and rows.flags.c_contiguous and rows.dtype in _READ_IN_PLACE
 
 
 def as_matrix(rows: Floats, run: Run) -> Matrix:

@@ -33,8 +33,8 @@ def product(
 ) -> Floats:
     """`left @ right`, or `left.T @ right`, for contiguous arrays of two dimensions."""
 
-def projected(rows: Matrix, centring: Centring, right: Floats, run: Run) -> Matrix:
-    """The product for dense rows, as a matrix."""
+def projected(rows: Matrix | Floats, centring: Centring, right: Floats, run: Run) -> Matrix:
+    """The product for dense rows, which may be an array of f32, as a matrix."""
 
 def extremes(rows: Matrix, centring: Centring, right: Floats, in_f32: bool, run: Run) -> Floats:
     """For each column of that product, its least and greatest value; NaN if any is not finite."""

@@ -129,13 +129,20 @@ def _from_scipy(x: Any) -> Vectors:
         raise ValueError(
             f"dataset: {x.shape[1]:,} features are past the limit of {LARGEST_FEATURE:,}"
         )
-    # scipy sorts in place and caches what it finds, so it works on a copy.
-    x = x.tocsr(copy=True)
-    x.check_format()
-    x.has_sorted_indices = x.has_canonical_format = False
-    x.sum_duplicates()
-    starts, columns = x.indptr.astype(np.int64), x.indices.astype(np.int64)
-    matrix = Matrix.sparse(x.shape[1], starts, columns, x.data.astype(np.float64, copy=False))
+
+    def stored(x: Any) -> Matrix:
+        starts, columns = x.indptr.astype(np.int64), x.indices.astype(np.int64)
+        return Matrix.sparse(x.shape[1], starts, columns, x.data.astype(np.float64, copy=False))
+
+    try:
+        matrix = stored(x := x.tocsr())
+    except ValueError:
+        # scipy sorts in place and caches what it finds, so it works on a copy.
+        x = x.copy()
+        x.check_format()
+        x.has_sorted_indices = x.has_canonical_format = False
+        x.sum_duplicates()
+        matrix = stored(x)
     return Vectors(matrix=matrix, features=Features(width=matrix.width))
 
 

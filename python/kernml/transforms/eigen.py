@@ -108,22 +108,23 @@ def _block_lanczos(matrix: Symmetric, count: int, block: int, run: Run) -> Itera
         small[:used, new] = product(basis[:used], image, quiet)
         small[new, :used] = small[:used, new].T
         values, rotation = eigenpairs(small[:used, :used].copy(), quiet)
-        best = np.ascontiguousarray(rotation[:, :block].T)
-        vectors, residuals = (product(best, rows[:used], quiet) for rows in (basis, images))
-        residuals -= vectors * values[:block, None]
-        errors = np.sqrt(np.einsum("ij,ij->i", residuals, residuals))
+        best = np.ascontiguousarray(rotation[:, :block])
+        vectors = product(basis[:used].T, best, quiet)
+        residuals = product(images[:used].T, best, quiet)
+        residuals -= vectors * values[:block]
+        errors = np.sqrt(product(residuals.T, residuals, quiet).diagonal())
         largest = max(float(np.abs(values).max()), np.finfo(np.float64).tiny)
         active = errors > max(_TOLERANCE * largest, matrix.noise)
         stop = "time_limit" if run.out_of_time else "iteration_limit"
         stop = stop if active[:count].any() else "converged"
         gap = float(errors[:count].max()) / largest
         ending = Convergence(stop=stop, gap=gap, iterations=iteration)
-        yield Eigenpairs(values[:count], vectors[:count].T, ending)
+        yield Eigenpairs(values[:count], vectors[:, :count], ending)
         if stop != "iteration_limit":
             return
         done = max(done, np.log(gap) / np.log(_TOLERANCE))
         run.report(done)
-        fresh = (residuals[active] / errors[active, None]).T
+        fresh = np.compress(active, residuals, axis=1) / errors[active]
         if used + fresh.shape[1] > most:
             best, used = rotation[:, : most // 2].T, most // 2
             for rows in (basis, images):
@@ -140,7 +141,7 @@ def _orthonormal(columns: Floats, basis: Floats, run: Run) -> Floats:
             columns -= product(basis.T, product(basis, columns, run), run)
         products = product(columns.T, columns, run)
         squares, rotation = eigenpairs(products, run, lambda x: x > 1e-12 * x[0])
-        columns = product(columns, rotation / np.sqrt(squares), run)
+        columns = product(columns, np.divide(rotation, np.sqrt(squares), order="C"), run)
         if turn and squares.min(initial=1) > 0.25:
             break
     return columns

@@ -181,7 +181,9 @@ def _drawn(weights: Floats, count: int, seed: int) -> Ints:
     """Without replacement: the rows whose exponential clocks, run at their weights, ring first."""
     if count >= len(weights):
         return np.arange(len(weights))
-    clocks = np.log(np.random.default_rng(seed).exponential(size=len(weights))) - np.log(weights)
+    clocks = np.random.default_rng(seed).exponential(size=len(weights))
+    if weights.min() < weights.max():
+        clocks = np.log(clocks) - np.log(weights)
     return np.sort(np.argpartition(clocks, count)[:count])
 
 

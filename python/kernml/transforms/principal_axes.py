@@ -54,13 +54,14 @@ class Axes:
     convergence: Convergence
 
 
-def projected(matrix: Matrix, centring: Centring, directions: Floats, run: Run) -> Matrix:
+def projected(matrix: Matrix | Floats, centring: Centring, directions: Floats, run: Run) -> Matrix:
     """The centred rows times `directions`, without holding those rows."""
-    if not matrix.is_sparse:
+    if not (isinstance(matrix, Matrix) and matrix.is_sparse):
         return linalg.projected(matrix, centring, np.ascontiguousarray(directions), run)
     places = product(matrix, directions, run)
-    places -= product(centring[0], directions, run)
-    places *= centring[1]
+    places -= product(centring[0], directions, run.part(1, 1))
+    if centring[1] != 1:
+        places *= centring[1]
     return as_matrix(places, run.part(1, 1))
 
 

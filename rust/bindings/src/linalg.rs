@@ -8,7 +8,7 @@ use kernml_core::linalg::{self, Centring, Dense, Gram, Iterated, Regression, Reg
 use kernml_core::simd::Real;
 use kernml_core::{Context, Result, either, kernel};
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyReadwriteArray2};
+use numpy::{Element, PyArray1, PyArray2, PyReadwriteArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use std::fs::File;
@@ -48,12 +48,16 @@ fn borrowed<'a>(array: &'a Strided<f64>) -> PyResult<Dense<'a>> {
 /// A centre and a factor.
 type Given<'py> = Option<(Array1<'py, f64>, f64)>;
 
-fn centring_of<'a>(given: &'a Given, rows: &Matrix) -> PyResult<Centring<'a>> {
+fn centring_of<'a>(given: &'a Given, dense_width: Option<usize>) -> PyResult<Centring<'a>> {
     let Some((centre, factor)) = given else { return Ok(Centring::NONE) };
-    if rows.0.is_sparse() || centre.len() != rows.0.width() {
+    if Some(centre.len()) != dense_width {
         return Err(PyValueError::new_err("only dense rows are centred, by a value a column"));
     }
     Ok(Centring { centre: centre.as_slice()?, factor: *factor })
+}
+
+fn dense_width(rows: &Matrix) -> Option<usize> {
+    (!rows.0.is_sparse()).then(|| rows.0.width())
 }
 
 #[pyfunction]
@@ -74,7 +78,7 @@ fn product<'py>(
         let (left, right) = (left.extract()?, right.extract()?);
         return of(borrowed(&left)?.transposed_if(transposed), borrowed(&right)?, run);
     };
-    let centring = centring_of(&centring, matrix)?;
+    let centring = centring_of(&centring, dense_width(matrix))?;
     if !matrix.0.is_sparse() {
         let right = right.extract()?;
         return either!(&matrix.0, |it| {
@@ -90,13 +94,23 @@ fn product<'py>(
 }
 
 #[pyfunction]
-fn projected(rows: &Matrix, centring: (Array1<f64>, f64), right: Strided<f64>, run: &Run) -> PyResult<Matrix> {
-    let (centring, right) = (Some(centring), borrowed(&right)?);
-    let centring = centring_of(&centring, rows)?;
-    let matrix = execute(run, |context| {
-        either!(&rows.0, |it| linalg::product_matrix(Dense::of(it).centred(centring), right, context))
-    });
-    matrix.map(Matrix::of)
+fn projected(rows: &Bound<'_, PyAny>, centring: (Array1<f64>, f64), right: Strided<f64>, run: &Run) -> PyResult<Matrix> {
+    fn of<T: Real>(left: Dense<T>, centring: &Given, right: Dense, run: &Run) -> PyResult<Matrix> {
+        let left = left.centred(centring_of(centring, Some(left.shape().1))?);
+        execute(run, |context| linalg::product_matrix(left, right, context)).map(Matrix::of)
+    }
+    fn whole<'a, T: Real + Element>(rows: &'a Array2<T>) -> PyResult<Dense<'a, T>> {
+        Ok(Dense::new(rows.as_slice()?, rows.shape()[0], rows.shape()[1]))
+    }
+    let (centring, right) = (&Some(centring), borrowed(&right)?);
+    if let Ok(rows) = rows.cast::<Matrix>().map(Bound::get) {
+        centring_of(centring, dense_width(rows))?;
+        return either!(&rows.0, |it| of(Dense::of(it), centring, right, run));
+    }
+    match rows.cast::<PyArray2<f32>>() {
+        Ok(_) => of(whole::<f32>(&rows.extract()?)?, centring, right, run),
+        Err(_) => of(whole::<f64>(&rows.extract()?)?, centring, right, run),
+    }
 }
 
 #[pyfunction]
@@ -108,7 +122,7 @@ fn extremes<'py>(
     run: &Run<'py>,
 ) -> PyResult<Table<'py>> {
     let (centring, right) = (Some(centring), borrowed(&right)?);
-    let centring = centring_of(&centring, rows)?;
+    let centring = centring_of(&centring, dense_width(rows))?;
     written((right.shape().1, 2), run, |out, context| {
         let ends = either!(&rows.0, |it| match Dense::of(it).centred(centring) {
             left if in_f32 => linalg::extremes::<_, f32>(left, right, context),
@@ -201,7 +215,7 @@ impl Symmetric {
         centring: Given,
         targets: Option<Array2<f64>>,
     ) -> PyResult<Option<(Self, Vector<'py>)>> {
-        let (weights, centring) = (weights.as_slice()?, centring_of(&centring, rows)?);
+        let (weights, centring) = (weights.as_slice()?, centring_of(&centring, dense_width(rows))?);
         let (bias, is_optional) = (targets.as_ref().map(|_| 1.0), targets.is_some());
         let (targets, outputs) = match &targets {
             Some(targets) => (targets.as_slice()?, targets.shape()[1]),

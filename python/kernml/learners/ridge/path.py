@@ -26,6 +26,8 @@ _ROWS_PER_SOLVE = 70
 """A factorisation costs about as much as one solve for every this many rows."""
 _USUAL_STEPS = 100
 _FEWEST_STEPS = 40
+_WELL_CONDITIONED = 1e-6
+"""The least eigenvalue, as a share of the trace, that rounding leaves ten digits."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ def solve_path(
     path, distinct = _Path(system, run), sorted(set(alphas))
     # Leave-one-out has no other closed form, so its factor goes to a file if it must.
     if leave_one_out or fits_in_memory(system.size, run):
+        if leave_one_out and isinstance(system, Primal):
+            path.along_axes(system, distinct)
         for group in _groups(distinct):
             if isinstance(system, Dual) and not leave_one_out:
                 path.around_one_factor(group, len(distinct))
@@ -111,6 +115,29 @@ class _Path:
         with until_cutoff(run):
             if (matrix := system.gather(run)) is not None:
                 self.record(alpha, _by_eigenvectors(matrix.to_dense(run), alpha, system, run))
+
+    def along_axes(self, system: Primal, alphas: list[float]) -> None:
+        """Leaves one out for every alpha from one eigendecomposition, where that is cheaper than a
+        factor for each and loses no digits that count."""
+        size, rows, run = system.size, len(system.weights), self.run
+        is_cheaper = len(alphas) * (rows + size) > 2 * rows + 30 * size
+        if not (0 < size <= _MOST_SPECTRAL and is_cheaper and fits_in_memory(size, run, copies=8)):
+            return
+        with until_cutoff(run):
+            if (matrix := system.gather(run.part(0, 0.2))) is None or run.out_of_time:
+                return
+            self._matrix = matrix
+            values, axes = eigenpairs(matrix.to_dense(run.part(0, 0)), run.part(0.2, 0.4))
+            if values[-1] + alphas[0] <= _WELL_CONDITIONED * system.diagonal.sum():
+                return
+            inverses, quiet = 1 / (values[:, None] + alphas), run.part(0, 0)
+            along = product(axes.T, system.right, quiet)
+            scaled = (along[:, None] * inverses[:, :, None]).reshape(size, -1)
+            solutions = product(axes, scaled, quiet)
+            leverages = system.leverages(np.ascontiguousarray(axes), inverses, run.part(0.4, 1))
+            left_out = system.left_out_by(leverages, solutions, quiet)
+            for alpha, own, residuals in zip(alphas, np.hsplit(solutions, len(alphas)), left_out, strict=True):
+                self.record(alpha, own, left_out=residuals)
 
     def around_one_factor(self, alphas: list[float], count: int) -> None:
         """Iterates with the inverse at a middle alpha, while that is cheaper than factoring."""

@@ -179,7 +179,7 @@ class _Ridge(Learner[RidgeModel[S], S], Generic[S]):
                 alone = splits.part(fold, fold + 1)
                 pieces.append(fold_by_fold(fit_all, data, alone, run.part(1, 1), False))
             done = fold + 1
-        return [Outcome.joined(parts) for parts in zip(*pieces, strict=True)]
+        return pieces[0] if len(pieces) == 1 else [Outcome.joined(parts) for parts in zip(*pieces, strict=True)]
 
     @property
     def _changes_with_rows(self) -> bool:

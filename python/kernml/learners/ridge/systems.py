@@ -19,7 +19,7 @@ from kernml._core.kernel import Source, between_vectors, squared_norms
 from kernml._core.linalg import Cholesky, Symmetric, far_origin, shifted
 from kernml._core.storage import Matrix
 from kernml.kernels.rounding import EPSILON_32
-from kernml.linalg import Centring, product, total
+from kernml.linalg import Centring, blocks, product, total
 from kernml.run import Run
 from kernml.values import Floats
 
@@ -149,13 +149,32 @@ class Primal(System):
         return solution, self.design.mean_score(self.means, solution)
 
     def left_out(self, factor: Cholesky, solution: Floats, alpha: float, run: Run) -> Floats | None:
-        design, quiet = self.design, run.part(0, 0)
-        if (leverages := factor.leverages(design.matrix, [design.origin, self.means], run)) is None:
+        leverages = factor.leverages(self.design.matrix, [self.design.origin, self.means], run)
+        if leverages is None:
             return None
-        fitted = product(design.matrix, solution, quiet, centring=design.centring)
-        fitted -= total(self.means, solution)
+        return np.asarray(self.left_out_by(leverages[None], solution, run.part(0, 0))[0])
+
+    def leverages(self, axes: Floats, inverses: Floats, run: Run) -> Floats:
+        """Alphas by rows, from A's eigenvectors and each alpha's column of inverse eigenvalues."""
+        rows, quiet = self.design.matrix, run.part(0, 0)
+        found, mean_place = np.empty((inverses.shape[1], len(rows))), total(self.means, axes)
+        for span in blocks(len(rows), 4 * self.size, run):
+            batch = rows.take(np.arange(span.start, span.stop))
+            places = product(batch, axes, quiet, centring=self.design.centring)
+            places -= mean_place
+            found[:, span] = product(np.square(places, out=places), inverses, quiet).T
+        return found
+
+    def left_out_by(self, leverages: Floats, solutions: Floats, run: Run) -> Floats:
+        """`left_out` for each row of `leverages`, whose solutions lie side by side."""
+        fitted = product(self.design.matrix, solutions, run, centring=self.design.centring)
+        errors = np.subtract(total(self.means, solutions)[:, None], fitted.T, order="C")
+        errors = errors.reshape(len(leverages), -1, len(fitted))
+        errors += self.targets.T
         rest = 1 - self.weights * (1 / self.weights.sum() + leverages)
-        return np.asarray((self.targets - fitted) / np.where(rest > 1e-6, rest, np.nan)[:, None])
+        rest[~(rest > 1e-6)] = np.nan
+        errors /= rest[:, None]
+        return errors.transpose(0, 2, 1)
 
 
 class Dual(System):

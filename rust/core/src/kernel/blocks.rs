@@ -2,7 +2,7 @@
 
 use super::{Columns, PANEL, Source, stride};
 use crate::linalg::pieces;
-use crate::simd::Real;
+use crate::simd::{Real, prefetch};
 use crate::{Buffer, Context, Result};
 
 /// A kernel of a lower cost computes a value sooner than it is copied across the diagonal.
@@ -69,9 +69,12 @@ pub fn write_symmetric(source: &dyn Source, out: &mut [f64], context: Context) -
     context.for_each(bands.rev(), |(left, out), context| fill_rows(&columns, left, out, context))?;
     context.for_each(upper.chunks_mut(band).enumerate(), |(number, upper), _| {
         let later = lower.get((number + 1) * band..).unwrap_or_default();
-        for (at, later) in later.chunks(8).enumerate() {
+        for (at, group) in later.chunks(8).enumerate() {
+            for next in later.iter().skip(8 * at + 8).take(8) {
+                prefetch(&next[number * band..][..band]);
+            }
             for (row, upper) in (number * band..).zip(upper.iter_mut()) {
-                upper[8 * at..].iter_mut().zip(later).for_each(|(out, later)| *out = later[row]);
+                upper[8 * at..].iter_mut().zip(group).for_each(|(out, later)| *out = later[row]);
             }
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use super::tiles::{DEPTH, Slice, side};
 use crate::dispatch;
-use crate::simd::{Lanes, Real, Simd};
+use crate::simd::{Lanes, Real, Simd, prefetch};
 use crate::storage::Matrix;
 use bytemuck::cast_slice_mut;
 use std::ops::Range;
@@ -89,6 +89,20 @@ impl<'a, T: Real> Dense<'a, T> {
         if self.is_transposed { (self.length, self.count) } else { (self.count, self.length) }
     }
 
+    /// Starts `columns` of a later line on their way from memory, since packing is too uneven for
+    /// the processor to foresee.
+    #[inline(always)]
+    pub(super) fn fetch_after(&self, index: usize, columns: Range<usize>) {
+        let later = index + if columns.len() > 64 { 8 } else { 32 };
+        if later < self.count && columns.len() <= 512 {
+            prefetch(&self.line(later)[columns]);
+        }
+    }
+
+    pub(super) fn is_centred(&self) -> bool {
+        !self.centring.centre.is_empty() || self.centring.factor != 1.0
+    }
+
     #[inline(always)]
     pub(super) fn line(&self, index: usize) -> &'a [T] {
         let index = self.view.map_or(index, |view| view[index] as usize);
@@ -134,6 +148,7 @@ dispatch! {
         packed: &mut [[U; DEPTH]],
     ) {
         for (row, out) in rows.zip(packed) {
+            matrix.fetch_after(row, columns.clone());
             matrix.centring.write::<S, T, U>(&matrix.line(row)[columns.clone()], columns.start, out);
         }
     }

@@ -205,7 +205,11 @@ dispatch! {
         let (depth, width, size) = (rows.len(), all.gram.rows.width(), all.gram.size());
         let (is_sparse, dense) = (all.gram.rows.is_sparse(), Dense::of(all.gram.rows));
         let mut line = vec![0.0; if is_sparse { width } else { 0 }];
-        block[width / SIDE * depth..].fill([0.0; SIDE]);
+        // The tile reads whole registers, and the rows past the matrix's size must stay zero.
+        if let Some(last) = block.rchunks_mut(depth).next() {
+            let first = (size + all.outputs - 1) % SIDE / 8 * 8;
+            last.iter_mut().for_each(|slice| slice[first..][..8].fill(0.0));
+        }
         for (at, index) in rows.enumerate() {
             let (root, block) = (all.gram.weights[index].sqrt(), &mut block[at..]);
             let centring = Centring { factor: root * all.centring.factor, ..all.centring };
@@ -213,6 +217,7 @@ dispatch! {
                 all.gram.rows.row(index).write_dense(&mut line);
                 pack_row::<S, f64>(&line, centring, block, depth);
             } else {
+                dense.fetch_after(index, 0..width);
                 pack_row::<S, T>(dense.line(index), centring, block, depth);
             }
             if let Some(bias) = all.gram.bias {

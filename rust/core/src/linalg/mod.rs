@@ -18,6 +18,7 @@ mod spilled;
 mod symmetric;
 #[cfg(test)]
 mod tests;
+mod thin;
 mod tiles;
 
 pub use cholesky::{Cholesky, Regularisation};

@@ -155,6 +155,7 @@ dispatch! {
         for rows in pieces(rows, GROUP) {
             let (mut group, mut count) = ([(&[][..], 0.0); GROUP], 0);
             for row in rows {
+                dense.fetch_after(row, 0..matrix.width());
                 group[count] = (dense.line(row), shares.of(row));
                 count += usize::from(group[count].1 > 0.0);
             }

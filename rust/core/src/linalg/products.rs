@@ -2,6 +2,7 @@
 
 use super::dense::{Dense, pack_panels, pack_rows};
 use super::rows::{accumulate, multiply};
+use super::thin;
 use super::tiles::{DEPTH, SIDE, Slice, add_products, add_row_products, pieces, side};
 use crate::memory::filled;
 use crate::simd::{Lanes, Real};
@@ -23,7 +24,13 @@ pub fn dense_product<T: Real>(
     out: &mut [f64],
     context: Context,
 ) -> Result<()> {
-    write_product(left, right, out, context).map(drop)
+    if !thin::suits(&left, &right) {
+        return write_product(left, right, out, context).map(drop);
+    }
+    ensure_shapes(left.shape(), right.shape(), out)?;
+    let (share, context) = shared_out(&left, &right, context);
+    let shares = out.chunks_mut(share * right.shape().1).zip(pieces(0..left.shape().0, share));
+    context.for_each(shares, |(out, rows), context| thin::write(left, right, rows, out, context))
 }
 
 /// `left · right` as a new matrix.

@@ -5,7 +5,7 @@ use crate::kernel::{
     Bounds, Columns, PANEL, Prepared, Profile, Source, in_either_precision, stride,
 };
 use crate::linalg::pieces;
-use crate::simd::Real;
+use crate::simd::{Real, prefetch};
 use crate::storage::Matrix;
 use crate::{Buffer, Context, Result, dispatch, ensure};
 use std::ops::Range;
@@ -122,9 +122,11 @@ dispatch! {
         let (mut largest, mut is_apart, mut mirror) = (0, false, [[T::ZERO; BLOCK]; BLOCK]);
         for columns in pieces(0..rows.len(), BLOCK) {
             for (at, row) in rows[columns.clone()].iter().enumerate().take(BLOCK) {
+                rows.get(columns.start + at + 24).inspect(|later| prefetch(&later[band.clone()]));
                 mirror.iter_mut().zip(&row[band.clone()]).for_each(|(mirror, &x)| mirror[at] = x);
             }
             for ((row, out), mirror) in band.clone().zip(out.chunks_mut(rows.len())).zip(&mirror) {
+                rows[row].get(columns.end..columns.end + BLOCK).inspect(|later| prefetch(later));
                 let pairs = rows[row][columns.clone()].iter().zip(mirror);
                 let (places, own) = (out[columns.clone()].iter_mut().zip(&roots[columns.clone()]), roots[row]);
                 for ((a, b), (out, root)) in pairs.zip(places) {
@@ -139,6 +141,7 @@ dispatch! {
     }
 }
 
+#[inline(always)]
 fn mixed(hash: u64, word: u64) -> u64 {
     (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
 }
