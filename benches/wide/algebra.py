@@ -143,7 +143,9 @@ def nystroem(work: str, components: int, x: Any, _: np.ndarray) -> Contest:
     if work == "fit":
         return Contest(lambda: km.fit(spec, x), fits(x, None, sklearn=peer))
     if work == "transform":
-        return Contest(partial(km.fit(spec, x), x), {"sklearn": partial(peer().fit(x).transform, x)})
+        return Contest(
+            partial(km.fit(spec, x), x), {"sklearn": partial(peer().fit(x).transform, x)}
+        )
     return Contest(lambda: km.fit(spec, x)(x), {"sklearn": lambda: peer().fit_transform(x)})
 
 
@@ -220,4 +222,6 @@ def cases() -> Iterator[Case]:
 
                 is_cliff = work.endswith("memory_mb")
                 name = f"{work}, leave-one-out" if is_cliff else work
-                yield Case(name, f"{rows:,} × {width:,}", via, prepare, "cliff" if is_cliff else "other")
+                yield Case(
+                    name, f"{rows:,} × {width:,}", via, prepare, "cliff" if is_cliff else "other"
+                )

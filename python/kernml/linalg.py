@@ -53,7 +53,13 @@ def dot(left: Floats, right: Floats) -> float:
     return float(total(left, right))
 
 
-def product(left: Matrix | Floats, right: Floats, run: Run, transposed: bool = False, centring: Centring | None = None) -> Floats:
+def product(
+    left: Matrix | Floats,
+    right: Floats,
+    run: Run,
+    transposed: bool = False,
+    centring: Centring | None = None,
+) -> Floats:
     """`left @ right`, or `left.T @ right`. `left` may be a vector."""
     if not isinstance(left, Matrix) and left.ndim == 1:
         return np.asarray(product(left[None], right, run)[0])
@@ -62,7 +68,9 @@ def product(left: Matrix | Floats, right: Floats, run: Run, transposed: bool = F
     return core.product(left, right, run, transposed=transposed, centring=centring)
 
 
-def gram(rows: Matrix | Floats, run: Run, weights: Floats | None = None, centring: Centring | None = None) -> Floats:
+def gram(
+    rows: Matrix | Floats, run: Run, weights: Floats | None = None, centring: Centring | None = None
+) -> Floats:
     """XᵀWX."""
     rows = rows if isinstance(rows, Matrix) else as_matrix(rows, run.part(0, 0))
     weights = np.ones(len(rows)) if weights is None else weights

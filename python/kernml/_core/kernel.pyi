@@ -24,7 +24,14 @@ class Source:
     def stored(self, run: Run, order: Ints | None = None) -> Source:
         """This symmetric source with all its values kept in f32, at 4 bytes each, and laid out in
         `order`. Its f64 values are still computed on demand."""
-    def matrix(self, run: Run, left: Ints | None = None, right: Ints | None = None, *, symmetric: bool = False) -> Floats:
+    def matrix(
+        self,
+        run: Run,
+        left: Ints | None = None,
+        right: Ints | None = None,
+        *,
+        symmetric: bool = False,
+    ) -> Floats:
         """The f64 values between the given rows, by default all. If those are known to be
         `symmetric`, half may be copied from the other half."""
     def weighted_sums(self, coefficients: Matrix, run: Run, error: float = 0.0) -> Floats:

@@ -29,7 +29,12 @@ def shifted(matrix: Matrix, origin: Floats, run: Run) -> Matrix:
 
 def transposed(matrix: Matrix, run: Run) -> Matrix: ...
 def product(
-    left: Matrix | Floats, right: Floats, run: Run, *, transposed: bool = False, centring: Centring | None = None
+    left: Matrix | Floats,
+    right: Floats,
+    run: Run,
+    *,
+    transposed: bool = False,
+    centring: Centring | None = None,
 ) -> Floats:
     """`left @ right`, or `left.T @ right`, for contiguous arrays of two dimensions."""
 
@@ -40,7 +45,12 @@ def extremes(rows: Matrix, centring: Centring, right: Floats, in_f32: bool, run:
     """For each column of that product, its least and greatest value; NaN if any is not finite."""
 
 def sparse_ridge(
-    rows: Matrix, weights: Floats, targets: Floats, alphas: list[float], ending: tuple[float, int], run: Run
+    rows: Matrix,
+    weights: Floats,
+    targets: Floats,
+    alphas: list[float],
+    ending: tuple[float, int],
+    run: Run,
 ) -> tuple[list[Floats], list[tuple[Floats, float, int, bool]]]:
     """Conjugate gradients, to a tolerance or a number of steps. Gives the columns' means, sums of
     squares and products with each target; and for each alpha, up to the first that fails in time,
@@ -61,7 +71,12 @@ class Symmetric:
         """A kernel matrix, each row and column times its `scale`. None if the time ran out."""
     @staticmethod
     def of_columns(
-        rows: Matrix, weights: Floats, run: Run, *, centring: Centring | None = None, targets: Floats | None = None
+        rows: Matrix,
+        weights: Floats,
+        run: Run,
+        *,
+        centring: Centring | None = None,
+        targets: Floats | None = None,
     ) -> tuple[Symmetric, Floats] | None:
         """XᵀWX. With `targets` also XᵀW1 and XᵀWy for each, end to end; or None if the time ran
         out."""
@@ -77,7 +92,9 @@ class Symmetric:
 @final
 class Cholesky:
     @staticmethod
-    def spilled(source: Source, vectors: list[Floats], shift: float, path: str, run: Run) -> Cholesky | None:
+    def spilled(
+        source: Source, vectors: list[Floats], shift: float, path: str, run: Run
+    ) -> Cholesky | None:
         """`Symmetric.of_source`, `subtract_outer` and `factor` with those three `vectors`, within
         `memory_mb`. It takes over and removes the empty file at `path`."""
     def solve(self, values: Floats, run: Run) -> Floats:

@@ -1,6 +1,5 @@
 """The directions in which weighted rows vary most: among vectors, or in a kernel's space."""
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -59,7 +58,7 @@ def projected(matrix: Matrix | Floats, centring: Centring, directions: Floats, r
     if not (isinstance(matrix, Matrix) and matrix.is_sparse):
         return linalg.projected(matrix, centring, np.ascontiguousarray(directions), run)
     places = product(matrix, directions, run)
-    places -= product(centring[0], directions, run.part(1, 1))
+    places -= total(centring[0], directions)
     if centring[1] != 1:
         places *= centring[1]
     return as_matrix(places, run.part(1, 1))
@@ -70,12 +69,12 @@ class _Centred:
     """Centred rows, each times the root of its share."""
 
     matrix: Matrix
-    center: Floats | None
-    """What is yet to be subtracted, in each product, so that sparse rows stay sparse."""
+    transposed: Matrix | None
+    """Of sparse rows, which are centred in each product, so that they stay sparse."""
     shares: Floats
     run: Run
     centring: Centring | None = None
-    """The same for dense rows, which are centred as they are read."""
+    """For dense rows that are centred as they are read."""
 
     @property
     def is_wide(self) -> bool:
@@ -83,22 +82,18 @@ class _Centred:
 
     def times(self, columns: Floats) -> Floats:
         sums = product(self.matrix, columns, self.run, centring=self.centring)
-        if self.center is not None:
-            sums -= product(self.center, columns, self.run)
+        if self.transposed is not None:
+            sums -= total(self.shares, sums)
         sums *= np.sqrt(self.shares)[:, None]
         return sums
 
     def transposed_times(self, columns: Floats) -> Floats:
         weighted = np.sqrt(self.shares)[:, None] * columns
-        if self.center is None:
+        if self.transposed is None:
             return product(self.matrix, weighted, self.run, transposed=True, centring=self.centring)
         # Sums of the centred rows are those of the rows, by factors that sum to zero.
         weighted -= self.shares[:, None] * np.einsum("ij->j", weighted)
-        return product(self._transposed, weighted, self.run)
-
-    @functools.cached_property
-    def _transposed(self) -> Matrix:
-        return linalg.transposed(self.matrix, self.run)
+        return product(self.transposed, weighted, self.run)
 
     @property
     def factors(self) -> tuple[Callable[[Floats], Floats], ...]:
@@ -109,11 +104,12 @@ class _Centred:
         (inner, outer), long_side = self.factors, max(len(self.matrix), self.matrix.width)
         batch = max(_NUMBERS_PER_BATCH // long_side, 1)
         firsts = range(0, columns.shape[1], batch)
-        return np.hstack([outer(inner(columns[:, first : first + batch])) for first in firsts])
+        parts = [outer(inner(columns[:, first : first + batch])) for first in firsts]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     def whole(self) -> Floats:
         size = min(len(self.matrix), self.matrix.width)
-        if self.center is not None:
+        if self.transposed is not None:
             return self.square_times(np.eye(size))
         if not self.is_wide:
             return gram(self.matrix, self.run, self.shares, self.centring)
@@ -126,7 +122,7 @@ class _Centred:
     def square(self, trace: float, noise: float) -> Symmetric:
         size, long_side = sorted((len(self.matrix), self.matrix.width))
         # One product of the rows with themselves costs less than a few passes over them.
-        if self.center is None and long_side > 4 * size and size <= 4096:
+        if self.transposed is None and long_side > 4 * size and size <= 4096:
             held = self.whole()
             return Symmetric(size, lambda x: product(held, x, self.run), held.copy, trace, noise)
         return Symmetric(size, self.square_times, self.whole, trace, noise)
@@ -149,7 +145,7 @@ def among_vectors(vectors: Vectors, shares: Floats, components: float | None, ru
     else:
         scale = np.where(deviation > 0, unit, 0.0)
         scaled = core.scaled(matrix, center * dense, scale, 0.0, 1.0, quiet)
-        rows = _Centred(scaled, None if dense else means, shares, quiet)
+        rows = _Centred(scaled, None if dense else linalg.transposed(scaled, quiet), shares, quiet)
     wide = rows.is_wide
     pairs = leading(rows.square(trace, noise), components, run.part(0, 0.9))
     count = count_for(components, pairs.values, trace, noise)
@@ -265,7 +261,11 @@ def in_kernel_space(
     """The same for the rows of a symmetric kernel (Schölkopf, Smola and Müller, 1998).
     `rounded` is the share of the rows' variance that is known to be rounding."""
     size, roots, quiet = len(shares), np.sqrt(shares)[:, None], run.part(0, 0)
-    stored = source.matrix(run.part(0, 0.2), symmetric=True) if 16 * size * size <= run.memory_bytes else None
+    stored = (
+        source.matrix(run.part(0, 0.2), symmetric=True)
+        if 16 * size * size <= run.memory_bytes
+        else None
+    )
 
     def kernel_times(columns: Floats) -> Floats:
         if stored is None:

@@ -6,7 +6,8 @@ use crate::kernel::Source;
 use crate::storage::Matrix;
 use kernml_core::kernel;
 use kernml_core::kernel::composed::{
-    self, Callback, Combined, Form, Operator, Pairing, Pairs, Precomputed, Symmetrised, WithDiagonals,
+    self, Callback, Combined, Form, Operator, Pairing, Pairs, Precomputed, Symmetrised,
+    WithDiagonals,
 };
 use kernml_core::simd::Real;
 use numpy::{Element, PyArray1, PyArray2};

@@ -4,7 +4,9 @@ use crate::convert::{Array1, Array2, Strided, copied, zeros};
 use crate::job::execute;
 use crate::kernel::Source;
 use crate::storage::Matrix;
-use kernml_core::linalg::{self, Centring, Dense, Gram, Iterated, Regression, Regularisation, SparseRidge, eigen};
+use kernml_core::linalg::{
+    self, Centring, Dense, Gram, Iterated, Regression, Regularisation, SparseRidge, eigen,
+};
 use kernml_core::simd::Real;
 use kernml_core::{Context, Result, either, kernel};
 use numpy::prelude::*;
@@ -94,7 +96,12 @@ fn product<'py>(
 }
 
 #[pyfunction]
-fn projected(rows: &Bound<'_, PyAny>, centring: (Array1<f64>, f64), right: Strided<f64>, run: &Run) -> PyResult<Matrix> {
+fn projected(
+    rows: &Bound<'_, PyAny>,
+    centring: (Array1<f64>, f64),
+    right: Strided<f64>,
+    run: &Run,
+) -> PyResult<Matrix> {
     fn of<T: Real>(left: Dense<T>, centring: &Given, right: Dense, run: &Run) -> PyResult<Matrix> {
         let left = left.centred(centring_of(centring, Some(left.shape().1))?);
         execute(run, |context| linalg::product_matrix(left, right, context)).map(Matrix::of)
@@ -144,7 +151,8 @@ fn far_origin<'py>(
     run: &Run<'py>,
 ) -> PyResult<Option<Vector<'py>>> {
     let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
-    let far = execute(run, |context| either!(&matrix.0, |it| linalg::far_columns(it, weights, context)))?;
+    let far =
+        execute(run, |context| either!(&matrix.0, |it| linalg::far_columns(it, weights, context)))?;
     Ok(linalg::origin_of(&far, matrix.0.width()).map(|origin| origin.into_pyarray(run.py())))
 }
 
@@ -282,7 +290,9 @@ impl Cholesky {
         std::fs::remove_file(&path)?;
         let [scale, a, b] = vectors.each_ref().map(copied);
         let shift = Regularisation::Shift { shift, least_pivot: LEAST_PIVOT };
-        let factor = execute(run, |it| kernel::spilled_factor(&*source.0, [&scale, &a, &b], file, shift, it));
+        let factor = execute(run, |it| {
+            kernel::spilled_factor(&*source.0, [&scale, &a, &b], file, shift, it)
+        });
         Ok(factor?.map(Self))
     }
 
@@ -306,7 +316,8 @@ impl Cholesky {
         run: &Run<'py>,
     ) -> PyResult<Option<Vector<'py>>> {
         let centre = [centre[0].as_slice()?, centre[1].as_slice()?];
-        let leverages = execute(run, |context| either!(&rows.0, |it| self.0.leverages(it, centre, context)))?;
+        let leverages =
+            execute(run, |context| either!(&rows.0, |it| self.0.leverages(it, centre, context)))?;
         Ok(leverages.map(|values| values.into_pyarray(run.py())))
     }
 }

@@ -136,7 +136,9 @@ class _Path:
             solutions = product(axes, scaled, quiet)
             leverages = system.leverages(np.ascontiguousarray(axes), inverses, run.part(0.4, 1))
             left_out = system.left_out_by(leverages, solutions, quiet)
-            for alpha, own, residuals in zip(alphas, np.hsplit(solutions, len(alphas)), left_out, strict=True):
+            for alpha, own, residuals in zip(
+                alphas, np.hsplit(solutions, len(alphas)), left_out, strict=True
+            ):
                 self.record(alpha, own, left_out=residuals)
 
     def around_one_factor(self, alphas: list[float], count: int) -> None:

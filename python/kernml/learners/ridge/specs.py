@@ -61,7 +61,10 @@ class _Problem:
         self.targets, rows = targets, data.rows.validated(who)
         self.rows, weights, self.kept = without_zero_weights(rows, targets.weights)
         kept = slice(None) if len(weights) == len(rows) else self.kept
-        values, given = targets.values[kept], data.row_weights(who)[kept] if kernel.learns else weights
+        values, given = (
+            targets.values[kept],
+            data.row_weights(who)[kept] if kernel.learns else weights,
+        )
         self.kernel = kernel.fitted(self.rows, given, run)
         # Only the weights over alpha matter, and products with tiny weights would vanish.
         self.weight_unit = unit_for(weights)
@@ -76,22 +79,32 @@ class _Problem:
             self.system = Primal(Design.of(self.rows.matrix, weights, run), weights, values)
         else:
             source = functools.cache(lambda: self.kernel.source(Sides(self.rows, None, run)))
-            self.system = Dual(source, lambda: self.kernel.diagonal(self.rows, run), weights, values)
+            self.system = Dual(
+                source, lambda: self.kernel.diagonal(self.rows, run), weights, values
+            )
             if isinstance(self.kernel, Linear) and isinstance(self.rows, Precomputed):
                 self.system.narrow = all_had_32_bits(self.kernel.diagonal(self.rows, run))
 
-    def solved(self, alphas: Sequence[float], run: Run, leave_one_out: bool = False) -> list[Solved]:
+    def solved(
+        self, alphas: Sequence[float], run: Run, leave_one_out: bool = False
+    ) -> list[Solved]:
         """The solutions, of the form of `system` that this finds the quickest."""
         if self.weight_unit != 1:
             alphas = [float(np.clip(alpha / self.weight_unit, *_ALPHAS)) for alpha in alphas]
         if isinstance(primal := self.system, Primal):
             rows = primal.design.matrix
-            if rows.is_sparse and not leave_one_out and (found := solve_sparse(primal, alphas, run)):
+            if (
+                rows.is_sparse
+                and not leave_one_out
+                and (found := solve_sparse(primal, alphas, run))
+            ):
                 return found
             # Leave-one-out needs a factor, and this one is at most the size of the rows.
             is_needed = leave_one_out and rows.width**2 <= rows.entries
             if rows.width > len(rows) or not (is_needed or fits_in_memory(rows.width, run)):
-                self.system = LinearDual(primal.design, primal.weights, primal.targets, run.part(0, 0))
+                self.system = LinearDual(
+                    primal.design, primal.weights, primal.targets, run.part(0, 0)
+                )
         return solve_path(self.system, alphas, run, leave_one_out)
 
     def expansion(self, solutions: Sequence[Solved], run: Run) -> Expansion:
@@ -179,7 +192,11 @@ class _Ridge(Learner[RidgeModel[S], S], Generic[S]):
                 alone = splits.part(fold, fold + 1)
                 pieces.append(fold_by_fold(fit_all, data, alone, run.part(1, 1), False))
             done = fold + 1
-        return pieces[0] if len(pieces) == 1 else [Outcome.joined(parts) for parts in zip(*pieces, strict=True)]
+        return (
+            pieces[0]
+            if len(pieces) == 1
+            else [Outcome.joined(parts) for parts in zip(*pieces, strict=True)]
+        )
 
     @property
     def _changes_with_rows(self) -> bool:

@@ -64,7 +64,7 @@ class System(ABC):
     """Of A before centring, which is the scale of its rounding errors."""
 
     def __init__(self, weights: Floats, targets: Floats) -> None:
-        self.weights, self.targets = weights, targets
+        self.weights, self.targets, self.weight = weights, targets, float(weights.sum())
         self.squares = float(np.einsum("i,ij,ij->", weights, targets, targets))
 
     @property
@@ -103,7 +103,7 @@ class System(ABC):
 
     def left_out_of_mean(self) -> Floats:
         """The same for the model that only takes the mean, which is all there is without time."""
-        rest = 1 - self.weights / self.weights.sum()
+        rest = 1 - self.weights / self.weight
         return np.asarray(self.targets / np.where(rest > 1e-6, rest, np.nan)[:, None])
 
     def _note_diagonal(self, diagonal: Floats) -> Floats:
@@ -131,11 +131,13 @@ class Primal(System):
 
     def gather(self, run: Run) -> Symmetric | None:
         rows, centring = self.design.matrix, self.design.centring
-        found = Symmetric.of_columns(rows, self.weights, run, centring=centring, targets=self.targets)
+        found = Symmetric.of_columns(
+            rows, self.weights, run, centring=centring, targets=self.targets
+        )
         if found is None:
             return None
         matrix, sums, right = found[0], found[1][: self.size], found[1][self.size :]
-        self.note_sums(sums / self.weights.sum(), matrix.diagonal(), right)
+        self.note_sums(sums / self.weight, matrix.diagonal(), right)
         matrix.subtract_outer(self.means, sums / 2, run.part(1, 1))
         return matrix
 
@@ -171,7 +173,7 @@ class Primal(System):
         errors = np.subtract(total(self.means, solutions)[:, None], fitted.T, order="C")
         errors = errors.reshape(len(leverages), -1, len(fitted))
         errors += self.targets.T
-        rest = 1 - self.weights * (1 / self.weights.sum() + leverages)
+        rest = 1 - self.weights * (1 / self.weight + leverages)
         rest[~(rest > 1e-6)] = np.nan
         errors /= rest[:, None]
         return errors.transpose(0, 2, 1)
@@ -185,12 +187,16 @@ class Dual(System):
     """
 
     def __init__(
-        self, source: Callable[[], Source], norms: Callable[[], Floats], weights: Floats, targets: Floats
+        self,
+        source: Callable[[], Source],
+        norms: Callable[[], Floats],
+        weights: Floats,
+        targets: Floats,
     ) -> None:
         """`norms` gives the kernel's diagonal."""
         super().__init__(weights, targets)
         self._source, self._norms, self.roots = source, norms, np.sqrt(weights)
-        self.unit = self.roots / np.sqrt(weights.sum())
+        self.unit = self.roots / np.sqrt(self.weight)
         self.right = self.roots[:, None] * targets
         self._mean_row: Floats | None = None
         self._eigenvalue = 0.0
@@ -251,7 +257,7 @@ class Dual(System):
     def linear_part(self, solution: Floats, run: Run) -> tuple[Floats, Floats]:
         solution = self.centred(solution)
         mean_row = np.zeros(self.size) if self._mean_row is None else self._mean_row
-        mean_score = total(mean_row, solution) / np.sqrt(self.weights.sum())
+        mean_score = total(mean_row, solution) / np.sqrt(self.weight)
         return self.roots[:, None] * solution, mean_score
 
     def left_out(self, factor: Cholesky, solution: Floats, alpha: float, run: Run) -> Floats | None:
@@ -278,6 +284,8 @@ class LinearDual(Dual):
         return product(self.design.matrix, block, run, transposed=True)
 
     def linear_part(self, solution: Floats, run: Run) -> tuple[Floats, Floats]:
-        shares = self.weights[:, None] / self.weights.sum()
-        sums = self._combined(np.hstack([shares, self.roots[:, None] * self.centred(solution)]), run)
+        shares = self.weights[:, None] / self.weight
+        sums = self._combined(
+            np.hstack([shares, self.roots[:, None] * self.centred(solution)]), run
+        )
         return sums[:, 1:], self.design.mean_score(sums[:, 0], sums[:, 1:])

@@ -2,11 +2,11 @@
 
 use super::{Columns, PANEL, Source, stride};
 use crate::linalg::pieces;
-use crate::simd::{Real, prefetch};
-use crate::{Buffer, Context, Result};
+use crate::simd::{Lanes, Real, columns_of, prefetch};
+use crate::{Buffer, Context, Result, dispatch};
 
 /// A kernel of a lower cost computes a value sooner than it is copied across the diagonal.
-const MIRROR_COST: f64 = 0.5;
+const MIRROR_COST: f64 = 0.3;
 
 /// Fills each of `out`, which are equally long, with the leading values of one of `left`.
 pub fn fill_rows<T: Real>(
@@ -66,17 +66,28 @@ pub fn write_symmetric(source: &dyn Source, out: &mut [f64], context: Context) -
         .map(|(row, values)| values.split_at_mut((row + 1).next_multiple_of(band).min(size)))
         .unzip();
     let bands = rows.chunks(band).zip(lower.chunks_mut(band));
-    context.for_each(bands.rev(), |(left, out), context| fill_rows(&columns, left, out, context))?;
+    context
+        .for_each(bands.rev(), |(left, out), context| fill_rows(&columns, left, out, context))?;
     context.for_each(upper.chunks_mut(band).enumerate(), |(number, upper), _| {
-        let later = lower.get((number + 1) * band..).unwrap_or_default();
-        for (at, group) in later.chunks(8).enumerate() {
-            for next in later.iter().skip(8 * at + 8).take(8) {
-                prefetch(&next[number * band..][..band]);
-            }
-            for (row, upper) in (number * band..).zip(upper.iter_mut()) {
-                upper[8 * at..].iter_mut().zip(group).for_each(|(out, later)| *out = later[row]);
-            }
-        }
+        mirror(lower.get((number + 1) * band..).unwrap_or_default(), number * band, upper);
         Ok(())
     })
+}
+
+dispatch! {
+    /// Writes the columns of `later` from `first` on to the rows of `upper`.
+    fn mirror<S>(later: &[&mut [f64]], first: usize, upper: &mut [&mut [f64]]) {
+        for (at, group) in later.chunks(8).enumerate() {
+            for next in later.iter().skip(8 * at + 8).take(8) {
+                next[first..][..upper.len()].chunks(PANEL).for_each(prefetch);
+            }
+            for (upper, first) in upper.chunks_mut(8).zip((first..).step_by(8)) {
+                for (out, values) in upper.iter_mut().zip(columns_of::<S, f64>(group, first)) {
+                    for (out, values) in out[8 * at..].chunks_mut(S::F64::LANES).zip(values.chunks(S::F64::LANES)) {
+                        S::store_first(S::F64::load(values), out);
+                    }
+                }
+            }
+        }
+    }
 }

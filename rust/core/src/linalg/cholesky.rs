@@ -55,7 +55,13 @@ impl Cholesky {
         let context = context.sized_for((size as f64).powi(3) / 2000.0);
         let mut reciprocals = vec![[0.0; SIDE]; count];
         let diagonal = regularise(&mut matrix.panels_mut(), 0..size, regularisation);
-        if !factor_band(&mut matrix.panels_mut(), &diagonal, &mut reciprocals, regularisation, context)? {
+        if !factor_band(
+            &mut matrix.panels_mut(),
+            &diagonal,
+            &mut reciprocals,
+            regularisation,
+            context,
+        )? {
             return Ok(None);
         }
         let damping = if let Regularisation::Damping(share) = regularisation { share } else { 0.0 };

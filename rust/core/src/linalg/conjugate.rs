@@ -76,7 +76,8 @@ impl<'a> SparseRidge<'a> {
             let mut sums = filled(0.0, width * outputs, "the sums of an iteration")?;
             let (mut values, mut pace) = (vec![0.0; BATCH * outputs], context.pace());
             for batch in pieces(shard * count / shards..(shard + 1) * count / shards, BATCH) {
-                let (rows, values) = (&self.rows[batch.clone()], &mut values[..batch.len() * outputs]);
+                let (rows, values) =
+                    (&self.rows[batch.clone()], &mut values[..batch.len() * outputs]);
                 write(batch.start, rows, values);
                 for (values, weight) in values.chunks_mut(outputs).zip(&self.weights[batch]) {
                     values.iter_mut().for_each(|value| *value *= weight);
@@ -103,9 +104,16 @@ impl<'a> SparseRidge<'a> {
     }
 
     /// Stops after `limit` steps, or at the deadline.
-    pub fn solve(&self, alpha: f64, tolerance: f64, limit: usize, context: Context) -> Result<Iterated> {
+    pub fn solve(
+        &self,
+        alpha: f64,
+        tolerance: f64,
+        limit: usize,
+        context: Context,
+    ) -> Result<Iterated> {
         let (width, total) = (self.means.len(), self.weights.iter().sum::<f64>());
-        let centred = self.squares.iter().zip(&self.means).map(|(square, mean)| square - total * mean * mean);
+        let centred =
+            self.squares.iter().zip(&self.means).map(|(square, mean)| square - total * mean * mean);
         let scales: Vec<f64> = centred.map(|square| (square.max(0.0) + alpha).recip()).collect();
         let (mut residual, mut scaled) = (self.right.clone(), vec![0.0; width]);
         let (mut solution, mut direction) = (vec![0.0; residual.len()], vec![0.0; residual.len()]);

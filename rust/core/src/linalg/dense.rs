@@ -1,8 +1,8 @@
 //! Borrowed dense matrices, which are widened and centred a block at a time as they are packed.
 
-use super::tiles::{DEPTH, Slice, side};
+use super::tiles::{DEPTH, Slice, pieces, side};
 use crate::dispatch;
-use crate::simd::{Lanes, Real, Simd, prefetch};
+use crate::simd::{Lanes, Real, Simd, columns_of, prefetch};
 use crate::storage::Matrix;
 use bytemuck::cast_slice_mut;
 use std::ops::Range;
@@ -20,9 +20,10 @@ impl Centring<'_> {
     /// Writes what `values`, the columns from `first` on, stand for. The last register that it
     /// writes to `out` is padded with zeros.
     #[inline(always)]
-    pub(super) fn write<S: Simd, T: Real, U: Real>(self, values: &[T], first: usize, out: &mut [U]) {
+    fn write<S: Simd, T: Real, U: Real>(self, values: &[T], first: usize, out: &mut [U]) {
         let (lanes, factor) = (S::F64::LANES, S::F64::splat(self.factor));
-        let (whole, out) = (values.len() / lanes * lanes, &mut out[..values.len().next_multiple_of(lanes)]);
+        let (whole, out) =
+            (values.len() / lanes * lanes, &mut out[..values.len().next_multiple_of(lanes)]);
         let (out, last) = out.split_at_mut(whole);
         let pairs = out.chunks_exact_mut(lanes).zip(values.chunks_exact(lanes));
         let mut rest = S::F64::zero();
@@ -127,12 +128,17 @@ dispatch! {
                 }
             }
         } else {
-            let mut line = [U::ZERO; DEPTH];
-            for (at, row) in rows.enumerate() {
-                let values = &matrix.line(row)[columns.clone()];
-                matrix.centring.write::<S, T, U>(values, columns.start, &mut line);
-                for (slice, &x) in panels[at / side * DEPTH..].iter_mut().zip(&line[..values.len()]) {
-                    cast_slice_mut(slice)[at % side] = x;
+            let mut lines = [[0.0; DEPTH]; 8];
+            for (number, group) in pieces(rows, 8).enumerate() {
+                for (row, line) in group.zip(&mut lines) {
+                    matrix.centring.write::<S, T, f64>(&matrix.line(row)[columns.clone()], columns.start, line);
+                }
+                let panel = &mut panels[8 * number / side * DEPTH..][..columns.len().next_multiple_of(8)];
+                for (at, slices) in panel.chunks_exact_mut(8).enumerate() {
+                    for (slice, values) in slices.iter_mut().zip(columns_of::<S, f64>(&lines, 8 * at)) {
+                        let out = &mut cast_slice_mut::<f64, U>(slice)[8 * number % side..][..8];
+                        out.iter_mut().zip(values).for_each(|(out, x)| *out = U::of(x));
+                    }
                 }
             }
         }

@@ -5,13 +5,15 @@ use super::dense::{Centring, Dense};
 use super::rows::add_multiple;
 use super::symmetric::{Symmetric, row_start};
 use super::tiles::{DEPTH, SIDE, Slice, add_products, pieces};
-use crate::simd::{Real, Simd};
+use crate::simd::{Lanes, Real};
 use crate::storage::{Matrix, Row};
 use crate::{Buffer, Context, Result, dispatch, ensure};
 use std::ops::Range;
 
 /// Up to this size threads share out the rows, and above it the panels of the result.
 const SMALL: usize = 512;
+/// The rows that are packed together, a register of columns at a time.
+const GROUP: usize = 8;
 /// The most values in the partial sums of all shards.
 const SHARD_VALUES: usize = 1 << 25;
 
@@ -123,7 +125,11 @@ impl<T: Real> Regression<'_, T> {
         };
         let values = matrix.values.len().max(1);
         let worth = (nanoseconds / (30.0 * values as f64).max(1e5)) as usize;
-        let shards = 1 << worth.min(SHARD_VALUES / values).clamp(1, if size > SMALL / 4 { 8 } else { 32 }).ilog2();
+        let shards = 1
+            << worth
+                .min(SHARD_VALUES / values)
+                .clamp(1, if size > SMALL / 4 { 8 } else { 32 })
+                .ilog2();
         if size > 0 && (shards == 1 || (size > SMALL && tiled <= scattered)) {
             add(matrix, 0..count, context)?;
         } else if size > 0 {
@@ -137,11 +143,6 @@ impl<T: Real> Regression<'_, T> {
         Ok(!is_late())
     }
 
-    #[inline(always)]
-    fn targets_of(&self, row: usize) -> &[f64] {
-        &self.targets[row * self.outputs..][..self.outputs]
-    }
-
     fn scatter(self, out: &mut [f64], rows: Range<usize>, sign: f64) {
         let (mut starts, width) = (Vec::new(), self.gram.rows.width());
         let later: Vec<usize> = (self.gram.size()..).take(self.outputs).map(row_start).collect();
@@ -149,7 +150,7 @@ impl<T: Real> Regression<'_, T> {
         for index in rows {
             let Row::Sparse(columns, values) = self.gram.rows.row(index) else { continue };
             let weight = sign * self.gram.weights[index];
-            let targets = self.targets_of(index);
+            let targets = &self.targets[index * self.outputs..][..self.outputs];
             starts.clear();
             starts.extend(columns.iter().map(|&column| row_start(column as usize)));
             for (place, (&column, &x)) in columns.iter().zip(values).enumerate() {
@@ -203,40 +204,48 @@ dispatch! {
     /// Writes some rows, each times the root of its weight, as the columns of panels.
     fn pack<S, T: Real>(all: Regression<T>, rows: Range<usize>, block: &mut [Slice]) {
         let (depth, width, size) = (rows.len(), all.gram.rows.width(), all.gram.size());
-        let (is_sparse, dense) = (all.gram.rows.is_sparse(), Dense::of(all.gram.rows));
-        let mut line = vec![0.0; if is_sparse { width } else { 0 }];
-        // The tile reads whole registers, and the rows past the matrix's size must stay zero.
-        if let Some(last) = block.rchunks_mut(depth).next() {
+        let (Gram { rows: matrix, weights, bias, .. }, lanes) = (all.gram, S::F64::LANES);
+        if matrix.is_sparse() {
+            block.fill([0.0; SIDE]);
+        } else if let Some(last) = block.rchunks_mut(depth).next() {
+            // The tile reads whole registers, and the rows past the matrix's size must stay zero.
             let first = (size + all.outputs - 1) % SIDE / 8 * 8;
             last.iter_mut().for_each(|slice| slice[first..][..8].fill(0.0));
         }
-        for (at, index) in rows.enumerate() {
-            let (root, block) = (all.gram.weights[index].sqrt(), &mut block[at..]);
-            let centring = Centring { factor: root * all.centring.factor, ..all.centring };
-            if is_sparse {
-                all.gram.rows.row(index).write_dense(&mut line);
-                pack_row::<S, f64>(&line, centring, block, depth);
+        let dense = Dense::of(matrix);
+        for group in pieces(rows.clone(), GROUP) {
+            let (block, mut roots) = (&mut block[group.start - rows.start..], [0.0; GROUP]);
+            let roots = &mut roots[..group.len()];
+            roots.iter_mut().zip(&weights[group.clone()]).for_each(|(root, it)| *root = it.sqrt());
+            if matrix.is_sparse() {
+                for (at, (row, root)) in group.clone().zip(&*roots).enumerate() {
+                    matrix.row(row).for_each(|column, x| block[column / SIDE * depth + at][column % SIDE] = root * x);
+                }
             } else {
-                dense.fetch_after(index, 0..width);
-                pack_row::<S, T>(dense.line(index), centring, block, depth);
+                let mut lines = [(&[][..], 0.0); GROUP];
+                for ((line, row), root) in lines.iter_mut().zip(group.clone()).zip(&*roots) {
+                    dense.fetch_after(row, 0..width);
+                    *line = (dense.line(row), root * all.centring.factor);
+                }
+                for first in (0..width).step_by(lanes) {
+                    let centre = match all.centring.centre {
+                        [] => S::F64::zero(),
+                        centre => S::load_first(&centre[first..width]),
+                    };
+                    let slices = &mut block[first / SIDE * depth..][..group.len()];
+                    for (slice, &(line, factor)) in slices.iter_mut().zip(&lines) {
+                        let values = (S::load_first(&line[first..width]) - centre) * S::F64::splat(factor);
+                        values.store(&mut slice[first % SIDE..]);
+                    }
+                }
             }
-            if let Some(bias) = all.gram.bias {
-                block[width / SIDE * depth][width % SIDE] = root * bias;
-            }
-            for (column, target) in (size..).zip(all.targets_of(index)) {
-                block[column / SIDE * depth][column % SIDE] = root * target;
+            for column in width..size + all.outputs {
+                let slices = block[column / SIDE * depth..].iter_mut().zip(&*roots);
+                for ((slice, root), row) in slices.zip(group.clone()) {
+                    let target = || all.targets[row * all.outputs + column - size];
+                    slice[column % SIDE] = root * bias.filter(|_| column == width).unwrap_or_else(target);
+                }
             }
         }
-    }
-}
-
-#[inline(always)]
-fn pack_row<S: Simd, T: Real>(values: &[T], centring: Centring, block: &mut [Slice], depth: usize) {
-    let (whole, rest) = values.as_chunks::<SIDE>();
-    for (number, values) in whole.iter().enumerate() {
-        centring.write::<S, T, f64>(values, number * SIDE, &mut block[number * depth]);
-    }
-    if !rest.is_empty() {
-        centring.write::<S, T, f64>(rest, whole.len() * SIDE, &mut block[whole.len() * depth]);
     }
 }

@@ -211,7 +211,8 @@ fn of_sparse<T: Real>(
     shares: Shares,
     context: Context,
 ) -> Result<(Reference, Tally<5>)> {
-    let counted = |rows: Range<usize>| rows.map(|row| (row, shares.of(row))).filter(|it| it.1 > 0.0);
+    let counted =
+        |rows: Range<usize>| rows.map(|row| (row, shares.of(row))).filter(|it| it.1 > 0.0);
     let [mut min, mut max, mean, stored] =
         tally(matrix, [MIN, MAX, SUM, SUM], context, |rows, [min, max, sum, stored]| {
             for (row, share) in counted(rows) {

@@ -51,9 +51,9 @@ pub fn far_columns<T: Real>(
             for own in &mut far {
                 let x = match row {
                     Row::Dense(values) => values[own.column].wide(),
-                    Row::Sparse(columns, values) => {
-                        columns.binary_search(&(own.column as u32)).map_or(0.0, |at| values[at].wide())
-                    }
+                    Row::Sparse(columns, values) => columns
+                        .binary_search(&(own.column as u32))
+                        .map_or(0.0, |at| values[at].wide()),
                 };
                 own.scatter += share * ((x - own.value) / own.value).powi(2);
             }

@@ -92,7 +92,11 @@ pub fn extremes<T: Real, U: Real>(
 }
 
 /// The rows that a thread takes at a time, and the threads that are worth waking.
-fn shared_out<'a, T: Real>(left: &Dense<T>, right: &Dense, context: Context<'a>) -> (usize, Context<'a>) {
+fn shared_out<'a, T: Real>(
+    left: &Dense<T>,
+    right: &Dense,
+    context: Context<'a>,
+) -> (usize, Context<'a>) {
     let ((height, depth), width) = (left.shape(), right.shape().1);
     let context = context.sized_for(height as f64 * depth as f64 * (width as f64 / 40.0 + 0.3));
     let turns = height.div_ceil(BAND * SIDE * context.threads()).clamp(1, 16);

@@ -36,7 +36,13 @@ impl Cholesky {
     }
 
     /// Solves with the triangle of some panels, for `count` interleaved vectors that start there.
-    fn forward_within<'a>(&self, panels: Range<usize>, panel: impl Fn(usize) -> &'a [Slice], vectors: &mut [Slice], count: usize) {
+    fn forward_within<'a>(
+        &self,
+        panels: Range<usize>,
+        panel: impl Fn(usize) -> &'a [Slice],
+        vectors: &mut [Slice],
+        count: usize,
+    ) {
         for (done, number) in panels.clone().enumerate() {
             let (before, triangle) = panel(number).split_at(number * SIDE);
             let (solved, own) = vectors[..(done + 1) * count].split_at_mut(done * count);
@@ -53,7 +59,13 @@ impl Cholesky {
     }
 
     /// The same with the triangle's transpose.
-    fn backward_within<'a>(&self, panels: Range<usize>, panel: impl Fn(usize) -> &'a [Slice], vectors: &mut [Slice], count: usize) {
+    fn backward_within<'a>(
+        &self,
+        panels: Range<usize>,
+        panel: impl Fn(usize) -> &'a [Slice],
+        vectors: &mut [Slice],
+        count: usize,
+    ) {
         for (left, number) in panels.clone().enumerate().rev() {
             let (before, triangle) = panel(number).split_at(number * SIDE);
             let (earlier, own) = vectors[..(left + 1) * count].split_at_mut(left * count);
@@ -98,7 +110,12 @@ impl Cholesky {
             for step in pieces(0..panel_count, STEP).rev() {
                 let (earlier, own) = vectors[..step.end * count].split_at_mut(step.start * count);
                 let panels = self.panels(step.clone(), &mut read, context)?;
-                self.backward_within(step.clone(), |number| panels[number - step.start], own, count);
+                self.backward_within(
+                    step.clone(),
+                    |number| panels[number - step.start],
+                    own,
+                    count,
+                );
                 let blocks = step.start.div_ceil(2 * context.threads()).max(1);
                 context.for_each(
                     earlier.chunks_mut(blocks * count).enumerate(),
@@ -124,7 +141,9 @@ impl Cholesky {
         context: Context,
     ) -> Result<()> {
         let skipped = start.saturating_sub(step.start);
-        let Some(factored) = factored.get(skipped..).filter(|it| !it.is_empty()) else { return Ok(()) };
+        let Some(factored) = factored.get(skipped..).filter(|it| !it.is_empty()) else {
+            return Ok(());
+        };
         let (step, first) = (step.start + skipped..step.end, (step.start + skipped) * SIDE);
         eliminate(panels, Some(factored), start * SIDE..first, step.len(), context.part(0.0))?;
         for panel in panels {
@@ -147,12 +166,15 @@ impl Cholesky {
         context: Context,
     ) -> Result<Option<Vec<f64>>> {
         let size = self.size();
-        ensure!(rows.width() == size && centre.map(<[f64]>::len) == [size; 2], "expected {size} columns");
+        ensure!(
+            rows.width() == size && centre.map(<[f64]>::len) == [size; 2],
+            "expected {size} columns"
+        );
         let write = |row: usize, out: &mut [f64]| {
             rows.row(row).write_dense(out);
             for part in centre {
- out.iter_mut().zip(part).for_each(|(value, part)| *value -= part);
-}
+                out.iter_mut().zip(part).for_each(|(value, part)| *value -= part);
+            }
         };
         self.quadratic_forms(rows.len(), |_| 0, context, write)
     }
@@ -176,39 +198,58 @@ impl Cholesky {
             None => (context.threads(), GROUP * SIDE),
         };
         let batches = forms.chunks_mut(batch).zip((0..count).step_by(batch));
-        context.sized_for(nanoseconds).for_each_on(workers, batches, |(forms, index), context| {
-            if is_late() {
-                return Ok(());
-            }
-            let mut vector = vec![0.0; panel_count * SIDE];
-            let mut packed = Buffer::zeroed(vector.len() * forms.len().next_multiple_of(SIDE))?;
-            let mut panels: Vec<&mut [Slice]> =
-                packed.as_chunks_mut().0.chunks_mut(vector.len().max(1)).collect();
-            let mut pace = context.pace();
-            for at in 0..forms.len().min(panels.len() * SIDE) {
-                write(index + at, &mut vector);
-                // Writing only what is not zero leaves most pages of the identity untouched.
-                for (slice, value) in panels[at / SIDE].iter_mut().zip(&mut vector).filter(|it| *it.1 != 0.0) {
-                    slice[at % SIDE] = std::mem::take(value);
+        context.sized_for(nanoseconds).for_each_on(
+            workers,
+            batches,
+            |(forms, index), context| {
+                if is_late() {
+                    return Ok(());
                 }
-                pace.count(vector.len())?;
-            }
-            let (start, mut read) = (|at: usize| first_entry(index + at * SIDE) / SIDE, Vec::new());
-            for step in pieces(start(0)..panel_count, STEP).take_while(|_| !is_late()) {
-                let factored = self.panels(step.clone(), &mut read, context)?;
-                context.for_each(panels.chunks_mut(GROUP).enumerate(), |(number, panels), context| {
-                    self.forward_step(panels, start(number * GROUP), step.clone(), &factored, context)
-                })?;
-            }
-            for (at, (forms, panel)) in forms.chunks_mut(SIDE).zip(&panels).enumerate() {
-                for slice in &panel[start(at) * SIDE..] {
-                    forms.iter_mut().zip(slice).for_each(|(form, value)| *form += value * value);
+                let mut vector = vec![0.0; panel_count * SIDE];
+                let mut packed = Buffer::zeroed(vector.len() * forms.len().next_multiple_of(SIDE))?;
+                let mut panels: Vec<&mut [Slice]> =
+                    packed.as_chunks_mut().0.chunks_mut(vector.len().max(1)).collect();
+                let mut pace = context.pace();
+                for at in 0..forms.len().min(panels.len() * SIDE) {
+                    write(index + at, &mut vector);
+                    // Writing only what is not zero leaves most pages of the identity untouched.
+                    for (slice, value) in
+                        panels[at / SIDE].iter_mut().zip(&mut vector).filter(|it| *it.1 != 0.0)
+                    {
+                        slice[at % SIDE] = std::mem::take(value);
+                    }
+                    pace.count(vector.len())?;
                 }
-                pace.count(panel.len())?;
-            }
-            context.advance(1.0);
-            Ok(())
-        })?;
+                let (start, mut read) =
+                    (|at: usize| first_entry(index + at * SIDE) / SIDE, Vec::new());
+                for step in pieces(start(0)..panel_count, STEP).take_while(|_| !is_late()) {
+                    let factored = self.panels(step.clone(), &mut read, context)?;
+                    context.for_each(
+                        panels.chunks_mut(GROUP).enumerate(),
+                        |(number, panels), context| {
+                            self.forward_step(
+                                panels,
+                                start(number * GROUP),
+                                step.clone(),
+                                &factored,
+                                context,
+                            )
+                        },
+                    )?;
+                }
+                for (at, (forms, panel)) in forms.chunks_mut(SIDE).zip(&panels).enumerate() {
+                    for slice in &panel[start(at) * SIDE..] {
+                        forms
+                            .iter_mut()
+                            .zip(slice)
+                            .for_each(|(form, value)| *form += value * value);
+                    }
+                    pace.count(panel.len())?;
+                }
+                context.advance(1.0);
+                Ok(())
+            },
+        )?;
         Ok((!is_late()).then_some(forms))
     }
 }

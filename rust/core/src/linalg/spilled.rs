@@ -35,9 +35,12 @@ impl Cholesky {
             let ends = pieces(band.end..count, STEP).map(|step| step.end);
             let fitting = ends.take_while(|&end| panel_start(end) - panel_start(band.end) <= room);
             band = band.end..fitting.last().unwrap_or(count);
-            let slices = &mut values.as_chunks_mut().0[..panel_start(band.end) - panel_start(band.start)];
+            let slices =
+                &mut values.as_chunks_mut().0[..panel_start(band.end) - panel_start(band.start)];
             if band.start > 0 {
-                slices.chunks_mut(TRANSFER).try_for_each(|it| quiet.check().map(|()| it.fill([0.0; SIDE])))?;
+                slices
+                    .chunks_mut(TRANSFER)
+                    .try_for_each(|it| quiet.check().map(|()| it.fill([0.0; SIDE])))?;
             }
             let rows = band.start * SIDE..size.min(band.end * SIDE);
             let mut panels = split_into_panels(slices, band.clone());
@@ -50,10 +53,14 @@ impl Cholesky {
                 })?;
             }
             let reciprocals = &mut factor.reciprocals[band.clone()];
-            if context.out_of_time() || !factor_band(&mut panels, &diagonal, reciprocals, regularisation, quiet)? {
+            if context.out_of_time()
+                || !factor_band(&mut panels, &diagonal, reciprocals, regularisation, quiet)?
+            {
                 return Ok(None);
             }
-            factor.transfer(band.start, slices, quiet, |file, part| file.write_all(cast_slice(part)))?;
+            factor.transfer(band.start, slices, quiet, |file, part| {
+                file.write_all(cast_slice(part))
+            })?;
             meter.reach((band.end as f64 / count as f64).powi(3));
         }
         Ok(Some(factor))
@@ -79,7 +86,9 @@ impl Cholesky {
         reserve(read, length - read.len(), "a part of a factor")?;
         read.resize(length, [0.0; SIDE]);
         let slices = &mut read[..panel_start(numbers.end) - panel_start(numbers.start)];
-        self.transfer(numbers.start, slices, context, |file, it| file.read_exact(cast_slice_mut(it)))?;
+        self.transfer(numbers.start, slices, context, |file, it| {
+            file.read_exact(cast_slice_mut(it))
+        })?;
         Ok(split_into_panels(slices, numbers).into_iter().map(|panel| &*panel).collect())
     }
 

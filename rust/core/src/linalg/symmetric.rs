@@ -24,7 +24,10 @@ pub(super) fn row_start(row: usize) -> usize {
     panel * (panel + 1) / 2 * SIDE * SIDE + row % SIDE
 }
 
-pub(super) fn split_into_panels(mut slices: &mut [Slice], numbers: Range<usize>) -> Vec<&mut [Slice]> {
+pub(super) fn split_into_panels(
+    mut slices: &mut [Slice],
+    numbers: Range<usize>,
+) -> Vec<&mut [Slice]> {
     numbers.filter_map(|number| slices.split_off_mut(..(number + 1) * SIDE)).collect()
 }
 

@@ -139,26 +139,33 @@ fn narrowed(rows: &Table, centre: &[f64]) -> (Matrix<f32>, Table) {
     let write = |row: usize, out: &mut [f32]| {
         out.iter_mut().zip(&rows[row]).for_each(|(out, &x)| *out = x as f32);
     };
-    let centred = |row: &Vec<f64>| row.iter().zip(centre).map(|(&x, by)| 2.0 * (x as f32 as f64 - by)).collect();
+    let centred = |row: &Vec<f64>| {
+        row.iter().zip(centre).map(|(&x, by)| 2.0 * (x as f32 as f64 - by)).collect()
+    };
     let matrix = unwatched(1, |it| Matrix::dense_from_rows(rows.len(), centre.len(), it, write));
     (matrix.unwrap(), rows.iter().map(centred).collect())
 }
 
 #[test]
 fn f32_rows_are_centred_as_they_are_read() {
-    for (count, width, outputs) in [(1, 1, 1), (700, 7, 3), (300, 23, 30), (270, 101, 53), (30, 24, 500)] {
+    for (count, width, outputs) in
+        [(1, 1, 1), (700, 7, 3), (300, 23, 30), (270, 101, 53), (30, 24, 500)]
+    {
         let centre = drawn(1, width, 1.0).remove(0);
         let (matrix, rows) = narrowed(&drawn(count, width, 1.0), &centre);
         let centring = Centring { centre: &centre, factor: 2.0 };
         let (right, targets) = (drawn(width, outputs, 1.0), drawn(count, outputs, 1.0));
-        let (left, values, flat) = (Dense::of(&matrix).centred(centring), right.concat(), targets.concat());
+        let (left, values, flat) =
+            (Dense::of(&matrix).centred(centring), right.concat(), targets.concat());
         let places = plain_product(&rows, &flipped(&right, outputs));
         let right = Dense::new(&values, width, outputs);
         assert_gives(&places.concat(), |context| {
             let found = product_matrix(left, right, context).unwrap();
             found.rows().flat_map(|row| row.values().to_vec()).collect()
         });
-        let ends = |column: Vec<f64>| [f64::min, f64::max].map(|pick| column.iter().copied().reduce(pick).unwrap());
+        let ends = |column: Vec<f64>| {
+            [f64::min, f64::max].map(|pick| column.iter().copied().reduce(pick).unwrap())
+        };
         let ends: Vec<f64> = flipped(&places, outputs).into_iter().flat_map(ends).collect();
         assert_gives(&ends, |context| extremes::<_, f64>(left, right, context).unwrap().concat());
         at_every_level(|| {
@@ -199,7 +206,8 @@ fn conjugate_gradients_solve_the_centred_equations() {
         let (mut rows, weights) = (drawn(count, width, 0.2), vec![0.5; count]);
         let (matrix, mut targets) = (stored(&rows, width, true), drawn(count, outputs, 1.0));
         for table in [&mut rows, &mut targets] {
-            let sums = plain_product(&vec![vec![1.0; count]], &flipped(table, table[0].len())).remove(0);
+            let sums =
+                plain_product(&vec![vec![1.0; count]], &flipped(table, table[0].len())).remove(0);
             table.iter_mut().for_each(|row| add_multiple(row, -1.0 / count as f64, &sums));
         }
         let (columns, flat) = (flipped(&rows, width), targets.concat());
@@ -228,7 +236,10 @@ fn a_factor_in_a_file_solves_as_one_in_memory() {
     let expected = unwatched(1, |context| results(factored(&table, context), context));
     let fill = |panels: &mut [&mut [Slice]], rows: std::ops::Range<usize>, _: Context| {
         for (at, row) in rows.enumerate() {
-            panels[at / SIDE].iter_mut().zip(&table[row]).for_each(|(slice, &x)| slice[at % SIDE] = x);
+            panels[at / SIDE]
+                .iter_mut()
+                .zip(&table[row])
+                .for_each(|(slice, &x)| slice[at % SIDE] = x);
         }
         Ok(())
     };
@@ -237,7 +248,10 @@ fn a_factor_in_a_file_solves_as_one_in_memory() {
             let file = std::fs::File::options().read(true).write(true).create_new(true).open(&path);
             std::fs::remove_file(&path).unwrap();
             let context = context.with_memory(memory);
-            results(Cholesky::spilled(size, file.unwrap(), PLAIN, context, fill).unwrap().unwrap(), context)
+            results(
+                Cholesky::spilled(size, file.unwrap(), PLAIN, context, fill).unwrap().unwrap(),
+                context,
+            )
         });
     }
 }
@@ -245,10 +259,14 @@ fn a_factor_in_a_file_solves_as_one_in_memory() {
 #[test]
 fn moments_survive_a_misleading_sample() {
     // The sample takes every hundredth row.
-    let value = |row: usize, rare: f64, usual: f64| if row.is_multiple_of(100) { rare } else { usual };
+    let value =
+        |row: usize, rare: f64, usual: f64| if row.is_multiple_of(100) { rare } else { usual };
     let wave = |row: usize| (row % 2) as f64;
-    for (rare, size, offset) in [(0.0, 1e200, 0.0), (0.0, 1e-200, 0.0), (1e9, 1.0, 0.0), (0.0, 1.0, 1e6)] {
-        let rows: Table = (0..6400).map(|row| vec![value(row, rare, size * wave(row) + offset)]).collect();
+    for (rare, size, offset) in
+        [(0.0, 1e200, 0.0), (0.0, 1e-200, 0.0), (1e9, 1.0, 0.0), (0.0, 1.0, 1e6)]
+    {
+        let rows: Table =
+            (0..6400).map(|row| vec![value(row, rare, size * wave(row) + offset)]).collect();
         let weights: Vec<f64> = (0..6400).map(|row| value(row, 1e-40, 1.0)).collect();
         let matrix = stored(&rows, 1, false);
         let share: f64 = 3200.0 / 6336.0;

@@ -59,7 +59,7 @@ dispatch! {
                 let (first, mut sums) = (own.start.min(height - ROWS), [S::F64::zero(); ROWS]);
                 if left.is_transposed {
                     for (&register, line) in packed.iter().zip(&*lines) {
-                        line.get(first + 4 * ROWS..=first + 4 * ROWS).inspect(|later| prefetch(later));
+                        prefetch(line.get(first + 4 * ROWS..=first + 4 * ROWS).unwrap_or_default());
                         for (sum, x) in sums.iter_mut().zip(&line[first..][..ROWS]) {
                             *sum = register.mul_add(S::F64::splat(x.wide()), *sum);
                         }

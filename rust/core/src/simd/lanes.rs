@@ -19,7 +19,14 @@ pub trait Simd: Copy + 'static {
         if values.len() >= Self::F64::LANES {
             return T::load_wide::<Self>(values);
         }
-        Self::F64::load(&std::array::from_fn::<_, 8, _>(|at| values.get(at).map_or(0.0, |x| x.wide())))
+        Self::F64::load(&std::array::from_fn::<_, 8, _>(|at| {
+            values.get(at).map_or(0.0, |x| x.wide())
+        }))
+    }
+
+    #[inline(always)]
+    fn transposed(block: &[[f64; 8]; 8]) -> [[f64; 8]; 8] {
+        std::array::from_fn(|row| std::array::from_fn(|column| block[column][row]))
     }
 
     /// Writes as many lanes as `out` has room for.

@@ -24,6 +24,22 @@ pub fn store_clipped<V: Lanes<Scalar = f64>>(register: V, out: &mut [f64], at: u
     rest.copy_from_slice(&padded[..rest.len()]);
 }
 
+/// Eight columns of up to eight `rows`, from `first` on, each as a row. Zeros fill the gaps.
+#[inline(always)]
+pub fn columns_of<S: Simd, T: Real>(rows: &[impl AsRef<[T]>], first: usize) -> [[f64; 8]; 8] {
+    let mut block = [[0.0; 8]; 8];
+    for (at, out) in block.iter_mut().enumerate() {
+        let Some(row) = rows.get(at) else { continue };
+        for at in (0..8).step_by(S::F64::LANES) {
+            let values = row.as_ref().get(first + at..).unwrap_or_default();
+            if !values.is_empty() {
+                S::load_first(values).store(&mut out[at..]);
+            }
+        }
+    }
+    S::transposed(&block)
+}
+
 /// The inner product of two slices of one length, summed in f64.
 #[inline(always)]
 pub fn dot<S: Simd, T: Real>(a: &[T], b: &[f64]) -> f64 {
@@ -85,6 +101,28 @@ mod tests {
             }
             (greatest.largest(), S::F64::LANES)
         }
+    }
+
+    crate::dispatch! {
+        fn flipped<S>(rows: &[Vec<f32>], first: usize) -> [[f64; 8]; 8] {
+            columns_of::<S, f32>(rows, first)
+        }
+    }
+
+    #[test]
+    fn columns_become_rows_at_every_size() {
+        at_every_level(|| {
+            for (height, width) in (0..=9).flat_map(|height| (1..=11).map(move |it| (height, it))) {
+                let value = |row: usize, column: usize| (1 + 20 * row + column) as f32;
+                let row = |row: usize| (0..width).map(|column| value(row, column)).collect();
+                let found = flipped(&(0..height).map(row).collect::<Vec<_>>(), 2);
+                for (at, &x) in found.as_flattened().iter().enumerate() {
+                    let (row, column) = (at % 8, 2 + at / 8);
+                    let is_inside = row < height && column < width;
+                    assert_eq!(x as f32, if is_inside { value(row, column) } else { 0.0 });
+                }
+            }
+        });
     }
 
     #[test]

@@ -46,6 +46,28 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn transposed(block: &[[f64; 8]; 8]) -> [[f64; 8]; 8] {
+        // Interleaving the first half of the rows with the second, three times over, transposes.
+        let low = unsafe { _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11) };
+        let high = unsafe { _mm512_setr_epi64(4, 12, 5, 13, 6, 14, 7, 15) };
+        let (mut rows, mut out) = ([F64x8::zero().0; 8], [[0.0; 8]; 8]);
+        for (row, values) in rows.iter_mut().zip(block) {
+            *row = F64x8::load(values).0;
+        }
+        for _ in 0..3 {
+            let old = rows;
+            for at in 0..4 {
+                rows[2 * at] = unsafe { _mm512_permutex2var_pd(old[at], low, old[at + 4]) };
+                rows[2 * at + 1] = unsafe { _mm512_permutex2var_pd(old[at], high, old[at + 4]) };
+            }
+        }
+        for (row, out) in rows.into_iter().zip(&mut out) {
+            F64x8(row).store(out);
+        }
+        out
+    }
+
+    #[inline(always)]
     fn store_first(register: F64x8, out: &mut [f64]) {
         unsafe { _mm512_mask_storeu_pd(out.as_mut_ptr(), first_lanes(out.len()), register.0) }
     }

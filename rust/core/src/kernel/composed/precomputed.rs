@@ -5,7 +5,7 @@ use crate::kernel::{
     Bounds, Columns, PANEL, Prepared, Profile, Source, in_either_precision, stride,
 };
 use crate::linalg::pieces;
-use crate::simd::{Real, prefetch};
+use crate::simd::{Real, columns_of, prefetch};
 use crate::storage::Matrix;
 use crate::{Buffer, Context, Result, dispatch, ensure};
 use std::ops::Range;
@@ -92,7 +92,8 @@ pub fn symmetrised<T: Real>(values: &[T], context: Context) -> Result<Symmetrise
         let (largest, is_close) = write_means(&rows, &roots, band.clone(), out);
         let places = band.flat_map(|i| (i..size).map(move |j| (i, j)));
         let mut places = places.take_while(|_| !is_close);
-        let apart = places.find(|&(i, j)| differ(rows[i][j].wide(), rows[j][i].wide(), roots[i] * roots[j]));
+        let apart = places
+            .find(|&(i, j)| differ(rows[i][j].wide(), rows[j][i].wide(), roots[i] * roots[j]));
         *found = (digest, largest, apart);
         Ok(())
     })?;
@@ -119,18 +120,27 @@ dispatch! {
         band: Range<usize>,
         out: &mut [f64],
     ) -> (u64, bool) {
-        let (mut largest, mut is_apart, mut mirror) = (0, false, [[T::ZERO; BLOCK]; BLOCK]);
+        let (mut largest, mut is_apart, mut mirror) = (0, false, [[0.0; BLOCK]; BLOCK]);
         for columns in pieces(0..rows.len(), BLOCK) {
-            for (at, row) in rows[columns.clone()].iter().enumerate().take(BLOCK) {
-                rows.get(columns.start + at + 24).inspect(|later| prefetch(&later[band.clone()]));
-                mirror.iter_mut().zip(&row[band.clone()]).for_each(|(mirror, &x)| mirror[at] = x);
+            for (group, own) in pieces(columns.clone(), 8).enumerate() {
+                for later in rows.iter().skip(own.end + 8).take(8) {
+                    prefetch(&later[band.clone()]);
+                }
+                for (mirror, first) in mirror.chunks_exact_mut(8).zip(band.clone().step_by(8)) {
+                    for (mirror, values) in mirror.iter_mut().zip(columns_of::<S, T>(&rows[own.clone()], first)) {
+                        mirror[8 * group..][..8].copy_from_slice(&values);
+                    }
+                }
             }
             for ((row, out), mirror) in band.clone().zip(out.chunks_mut(rows.len())).zip(&mirror) {
-                rows[row].get(columns.end..columns.end + BLOCK).inspect(|later| prefetch(later));
+                if let Some(later) = rows[row].get(columns.end..columns.end + BLOCK) {
+                    prefetch(later);
+                    prefetch(&out[columns.end..][..BLOCK]);
+                }
                 let pairs = rows[row][columns.clone()].iter().zip(mirror);
                 let (places, own) = (out[columns.clone()].iter_mut().zip(&roots[columns.clone()]), roots[row]);
-                for ((a, b), (out, root)) in pairs.zip(places) {
-                    let (a, b) = (a.wide(), b.wide());
+                for ((a, &b), (out, root)) in pairs.zip(places) {
+                    let a = a.wide();
                     *out = if a == b { a } else { 0.5 * a + 0.5 * b };
                     largest = a.abs().to_bits().max(largest);
                     is_apart |= differ(a, b, own * root);

@@ -154,7 +154,10 @@ impl<U: Real> Dense<U> {
         let norms = if self.needs_norms() { padded_norms(&self.norms, &right) } else { Vec::new() };
         // f64 rows are encoded anew for each tile, which only a wide one pays off.
         let (height, span) = tile_shape::<T>(width);
-        let shape = (height, if T::IS_F64 && (256..=8 * STRETCH).contains(&width) { 4 * PANEL } else { span });
+        let shape = (
+            height,
+            if T::IS_F64 && (256..=8 * STRETCH).contains(&width) { 4 * PANEL } else { span },
+        );
         Ok(Columns::new(shape, move |left, columns, out, context| {
             let (stride, mut scratch, mut pace) = (stride(&columns), Vec::new(), context.pace());
             let panels = &panels[columns.start * width..][..stride * width];
