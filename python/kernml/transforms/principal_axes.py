@@ -148,8 +148,9 @@ def among_vectors(vectors: Vectors, shares: Floats, components: float | None, ru
         rows = _Centred(scaled, None if dense else linalg.transposed(scaled, quiet), shares, quiet)
     wide = rows.is_wide
     pairs = leading(rows.square(trace, noise), components, run.part(0, 0.9))
-    count = count_for(components, pairs.values, trace, noise)
-    last = pairs.values[min(count, len(pairs.values)) - 1] if components else 0.0
+    last = 0.0
+    if components:
+        last = pairs.values[: count_for(components, pairs.values, trace, noise)][-1]
     if dense and last < _WELL_CONDITIONED * pairs.values[0] and pairs.convergence.converged:
         # Squaring the rows lost the small directions, as it does when units differ greatly.
         written = math.sqrt((means**2).sum())
@@ -198,8 +199,11 @@ def _signs_of_rows(
             if not len(unsure := unsure[~(np.abs(high + low) > margin)]):
                 return signs
     for span in blocks(len(unsure), len(matrix), run):
-        places = projected(matrix, (center, 1.0), directions[:, unsure[span]], run)
-        signs[unsure[span]] = _signs(places.to_dense())
+        own = directions[:, unsure[span]]
+        if matrix.is_sparse:
+            signs[unsure[span]] = _signs(product(matrix, own, run) - total(center, own))
+        else:
+            signs[unsure[span]] = _signs(product(matrix, own, run, centring=(center, 1.0)))
     return signs
 
 

@@ -6,7 +6,7 @@ use crate::simd::{Lanes, Real, columns_of, prefetch};
 use crate::{Buffer, Context, Result, dispatch};
 
 /// A kernel of a lower cost computes a value sooner than it is copied across the diagonal.
-const MIRROR_COST: f64 = 0.3;
+const MIRROR_COST: f64 = 0.5;
 
 /// Fills each of `out`, which are equally long, with the leading values of one of `left`.
 pub fn fill_rows<T: Real>(

@@ -96,7 +96,7 @@ impl<'a, T: Real> Dense<'a, T> {
     pub(super) fn fetch_after(&self, index: usize, columns: Range<usize>) {
         let later = index + if columns.len() > 64 { 8 } else { 32 };
         if later < self.count && columns.len() <= 512 {
-            prefetch(&self.line(later)[columns]);
+            self.line(later)[columns].chunks(128).for_each(prefetch);
         }
     }
 
@@ -122,6 +122,7 @@ dispatch! {
         let side = side::<U>();
         if matrix.is_transposed {
             for (at, line) in columns.enumerate() {
+                matrix.fetch_after(line, rows.clone());
                 for (number, values) in matrix.line(line)[rows.clone()].chunks(side).enumerate() {
                     let out = cast_slice_mut(&mut panels[number * DEPTH + at]);
                     matrix.centring.write::<S, T, U>(values, rows.start + number * side, out);
@@ -131,6 +132,7 @@ dispatch! {
             let mut lines = [[0.0; DEPTH]; 8];
             for (number, group) in pieces(rows, 8).enumerate() {
                 for (row, line) in group.zip(&mut lines) {
+                    matrix.fetch_after(row, columns.clone());
                     matrix.centring.write::<S, T, f64>(&matrix.line(row)[columns.clone()], columns.start, line);
                 }
                 let panel = &mut panels[8 * number / side * DEPTH..][..columns.len().next_multiple_of(8)];

@@ -107,6 +107,7 @@ impl<T: Real> Regression<'_, T> {
             let batch = match scattered < tiled {
                 true => (1e6 * count as f64 / (scattered + 10.0 * count as f64)) as usize + 1,
                 false if size > SMALL => 6 * DEPTH,
+                false if size > SMALL / 2 && context.threads() == 1 => DEPTH,
                 false => 2 * DEPTH,
             };
             let (mut meter, quiet) = (context.meter(), context.part(0.0));
