@@ -204,7 +204,7 @@ def fitted(model: Served, has_names: bool) -> tuple[Any, dict[str, Any]]:
 
 @functools.lru_cache(maxsize=1)
 def new_rows(model: Served, count: int) -> Any:
-    return model.rows(count, 1)[0]
+    return model.rows(count, 1)
 
 
 def seconds(peer: Any, rows: Any) -> float:
@@ -223,7 +223,8 @@ def in_query(peer: Any, rows: pl.DataFrame) -> pl.DataFrame:
 
 def contest(model: Served, count: int, way: str) -> Contest:
     ours, peers = fitted(model, way != "array")
-    rows = new_rows(model, count) if way == "array" else frame(new_rows(model, count))
+    rows, truth = new_rows(model, count)
+    rows = rows if way == "array" else frame(rows)
     share = count
     if count > 32:
         # The difference leaves out each peer's fixed cost.
@@ -237,8 +238,10 @@ def contest(model: Served, count: int, way: str) -> Contest:
     theirs = rows if share == count else rows[:share]
 
     def score(answer: Any) -> float:
+        """Accuracy, or the deviation of the errors."""
         answer = answer["prediction"].to_numpy() if isinstance(answer, pl.DataFrame) else answer
-        return float(answer[:share].mean())
+        errors = answer[:share] - truth[:share]
+        return float((errors == 0).mean() if truth.dtype.kind == "i" else errors.std())
 
     if way == "expr":
         calls = {name: functools.partial(in_query, it, theirs) for name, it in peers.items()}

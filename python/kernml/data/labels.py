@@ -69,6 +69,10 @@ class Classes(Value):
     def _numbers(self) -> NDArray[Any] | None:
         return None if self._dtype == pl.String else self._series.to_numpy()
 
+    @prepared
+    def _are_codes(self) -> bool:
+        return self._dtype == pl.Int64 and self.labels == tuple(range(len(self)))
+
     def names(self, prefix: str) -> list[str]:
         """Those of a column for each class."""
         return [f"{prefix}_{label}" for label in self.labels]
@@ -80,7 +84,12 @@ class Classes(Value):
             return labels.slice(codes.item(), 1).alias(name)
         if codes.ndim == 1 and (numbers := self._numbers) is not None:
             # polars would use its own threads.
-            return pl.Series(name, numbers.take(codes))
+            return pl.Series(
+                name,
+                codes
+                if self._are_codes and codes.flags.writeable and codes.dtype == np.int64
+                else numbers.take(codes),
+            )
         # `gather` has a fixed cost that is most of a small prediction's.
         if codes.ndim == 1 and len(codes) <= _FEW_ROWS:
             return pl.Series(name, [self.labels[code] for code in codes.tolist()], pl.String)

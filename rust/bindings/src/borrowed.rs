@@ -3,17 +3,18 @@
 use crate::convert::Strided;
 use kernml_core::dispatch;
 use kernml_core::linalg::pieces;
-use kernml_core::simd::Real;
+use kernml_core::simd::{Real, transpose};
 use kernml_core::storage::{Block, Input, Row, Scratch};
-use numpy::ndarray::{ArrayView2, Axis};
+use numpy::ndarray::{ArrayView1, ArrayView2, Axis};
 use numpy::prelude::*;
 use numpy::{PyUntypedArray, dtype};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use std::ops::Range;
 
-/// Columns are copied this many rows at a time, so that the rows being written stay in the cache.
-const STRETCH: usize = 64;
+/// Columns are read this many rows at a time, and turned into rows a cache line of them at a time.
+const STRETCH: usize = 512;
+const LINE: usize = 8;
 
 trait Number: Copy + Sync {
     fn wide(self) -> f64;
@@ -25,8 +26,14 @@ dispatch! {
     }
 }
 
+dispatch! {
+    fn turn<S, T: Real>(columns: &[f64], length: usize, out: &mut [T], width: usize) {
+        transpose::<S, T>((columns, length), (columns.len() / length, length), (out, width));
+    }
+}
+
 /// Writes some rows of `part` to the start of the rows of `out`, which are `width` apart.
-fn write_part<A: Number, T: Real>(
+fn write_rows<A: Number, T: Real>(
     part: &ArrayView2<A>,
     rows: Range<usize>,
     out: &mut [T],
@@ -36,18 +43,13 @@ fn write_part<A: Number, T: Real>(
     if let (Some(values), true) = (part.as_slice(), part.ncols() == width) {
         return convert(values, out);
     }
-    if part.ncols() > 1 && part.strides()[1] == 1 {
-        for (row, out) in part.rows().into_iter().zip(out.chunks_mut(width)) {
-            convert(row.as_slice().unwrap_or_default(), out);
-        }
-        return;
-    }
-    for (at, column) in part.columns().into_iter().enumerate() {
-        let places = out[at..].chunks_mut(width);
-        match column.as_slice() {
-            Some(values) => places.zip(values).for_each(|(out, x)| out[0] = T::of(x.wide())),
-            None => places.zip(column).for_each(|(out, x)| out[0] = T::of(x.wide())),
-        }
+    part.rows().into_iter().zip(out.chunks_mut(width)).for_each(|(row, out)| write_line(row, out));
+}
+
+fn write_line<A: Number, T: Real>(line: ArrayView1<A>, out: &mut [T]) {
+    match line.as_slice() {
+        Some(values) => convert(values, out),
+        None => out.iter_mut().zip(line).for_each(|(out, x)| *out = T::of(x.wide())),
     }
 }
 
@@ -90,8 +92,25 @@ macro_rules! parts {
                 match self { $(Self::$name(part) => part.dim()),* }
             }
 
-            fn write<T: Real>(&self, rows: Range<usize>, out: &mut [T], width: usize) {
-                match self { $(Self::$name(part) => write_part(part, rows, out, width)),* }
+            /// Whether a row's values are nearer to each other than a column's.
+            fn lies_in_rows(&self) -> bool {
+                match self {
+                    $(Self::$name(part) => {
+                        part.ncols() > 1 && part.strides()[1].abs() <= part.strides()[0].abs()
+                    })*
+                }
+            }
+
+            fn write_rows<T: Real>(&self, rows: Range<usize>, out: &mut [T], width: usize) {
+                match self { $(Self::$name(part) => write_rows(part, rows, out, width)),* }
+            }
+
+            fn write_column(&self, column: usize, rows: Range<usize>, out: &mut [f64]) {
+                match self {
+                    $(Self::$name(part) => {
+                        write_line(part.column(column).slice_axis_move(Axis(0), rows.into()), out)
+                    })*
+                }
             }
         }
     };
@@ -130,13 +149,35 @@ impl<'a> Borrowed<'a> {
     /// Writes whole rows, one after another.
     pub fn write<T: Real>(&self, rows: Range<usize>, out: &mut [T]) {
         let width = self.shape.1;
-        let stretch = STRETCH.max(STRETCH * STRETCH / width.max(1));
-        for (rows, out) in pieces(rows, stretch).zip(out.chunks_mut(stretch * width.max(1))) {
-            let mut first = 0;
+        if let [whole] = &self.views[..]
+            && (width == 1 || whole.lies_in_rows())
+        {
+            return whole.write_rows(rows, out, width);
+        }
+        let mut columns = vec![0.0; LINE * rows.len().min(STRETCH)];
+        for (rows, out) in pieces(rows, STRETCH).zip(out.chunks_mut(STRETCH * width.max(1))) {
+            let (length, mut first, mut held) = (rows.len(), 0, 0);
             for view in &self.views {
-                view.write(rows.clone(), &mut out[first..], width);
-                first += view.shape().1;
+                if view.lies_in_rows() {
+                    turn(&columns[..held * length], length, &mut out[first..], width);
+                    view.write_rows(rows.clone(), &mut out[first + held..], width);
+                    (first, held) = (first + held + view.shape().1, 0);
+                    continue;
+                }
+                for column in 0..view.shape().1 {
+                    view.write_column(
+                        column,
+                        rows.clone(),
+                        &mut columns[held * length..][..length],
+                    );
+                    held += 1;
+                    if held == LINE {
+                        turn(&columns[..held * length], length, &mut out[first..], width);
+                        (first, held) = (first + held, 0);
+                    }
+                }
             }
+            turn(&columns[..held * length], length, &mut out[first..], width);
         }
     }
 }
@@ -144,6 +185,11 @@ impl<'a> Borrowed<'a> {
 impl Input for Borrowed<'_> {
     fn shape(&self) -> (usize, usize) {
         self.shape
+    }
+
+    fn in_f32(&self, rows: Range<usize>) -> Option<&[f32]> {
+        let [View::F32(whole)] = &self.views[..] else { return None };
+        Some(&whole.as_slice()?[rows.start * self.shape.1..rows.end * self.shape.1])
     }
 
     fn read<'a>(&'a self, rows: Range<usize>, scratch: &'a mut Scratch) -> Option<Block<'a>> {

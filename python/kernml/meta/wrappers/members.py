@@ -135,7 +135,7 @@ class MembersModel(Model[ClassScores], Generic[M]):
         if self.shared is not None:
             return self.shared.values(data.rows, "SVM", run), None
         require_table(len(data), len(self.members), 24, "predict")
-        if self._stacked and (found := self._stacked[0].outputs(data, run)) is not None:
+        if self._stacked and (found := self._stacked[0].aligned_outputs(data, run)) is not None:
             scores = np.asarray(found.prediction).reshape(len(data), len(self.members))
             if not self._stacked[1]:
                 return scores, None

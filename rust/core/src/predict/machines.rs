@@ -1,27 +1,22 @@
 //! Weighted sums of a row's features, or of its kernel values with support vectors.
 
-use super::rounding::{Rounding, trusted_share};
+use super::kernel::{Kernel, once};
+use super::pairs::Pairs;
+use super::rounding::trusted_share;
 use super::weights::{TILE_ROWS, Weights, add_dense, add_sparse};
-use crate::kernel::{Bounds, Columns, Map, Measure, PANEL, Packed, Support, stride};
+use crate::kernel::{Map, Measure, Packed, Support, stride};
 use crate::linalg::pieces;
-use crate::memory::filled;
-use crate::simd::Real;
+use crate::simd::{Real, all_finite};
 use crate::storage::{AnyMatrix, Block, Input, Matrix, Scratch};
-use crate::svm::pairs;
+use crate::svm::class_scores;
 use crate::{Buffer, Context, Result, either, ensure};
 use std::ops::Range;
-use std::sync::OnceLock;
 
-/// The inputs lie in at most this many stripes, whose sums are taken apart and then added in
-/// order. So threads can share even one row, and change no bit.
-const STRIPES: usize = 16;
 /// The inputs whose weights stay in the cache while rows pass.
-const SPAN: usize = 4 * PANEL;
-const BLOCK_ROWS: usize = 16 * TILE_ROWS;
-const BLOCK_VALUES: usize = 1 << 19;
+const SPAN: usize = 256;
 /// Less work than this is done in f64 whatever error is allowed.
 const QUICK_NANOSECONDS: f64 = 2e5;
-/// Fewer rows than this take as long, since the support vectors must still be read.
+/// Fewer rows than this take as long, since the model must still be read.
 const MEMORY_BOUND_ROWS: usize = 12;
 /// Coefficients are made dense unless that leaves them this much emptier.
 const MOST_PER_ENTRY: usize = 32;
@@ -29,67 +24,39 @@ const MOST_PER_ENTRY: usize = 32;
 pub struct Machines {
     weights: Weights,
     intercepts: Vec<f64>,
-    /// The row of the coefficients that each input is.
+    pairs: Option<Pairs>,
+    /// With pairs, the row of the coefficients that each input is.
     pub order: Vec<u32>,
-    /// One against one, the inputs are grouped by class, and each has a weight against every class.
-    /// Otherwise there is one group.
-    groups: Vec<Range<usize>>,
-    /// Each group's inputs within each stripe, which have sums of their own.
-    slots: Vec<Range<usize>>,
-    /// The slots of each stripe.
-    stripes: Vec<Range<usize>>,
     kernel: Option<Kernel>,
 }
 
-struct Kernel {
-    support: Support,
-    /// What a sum may be off by.
-    error: f64,
-    rounding: Rounding,
-    exact: OnceLock<Packed<f64>>,
-    /// With the factor for its estimates; None if f32 will not do for this model.
-    fast: OnceLock<Option<(Packed<f32>, f64)>>,
+/// How the machines are used in one call.
+#[derive(Clone, Copy, Default)]
+pub struct Plan {
+    is_fast: bool,
+    /// If not 0, the outputs are the decisions of pairs of so many classes, which vote.
+    pub voters: usize,
 }
 
 /// A worker's room, which serves block after block.
 #[derive(Default)]
 pub struct Room {
-    /// Slots by rows by weights.
-    partial: Vec<f64>,
-    /// Stripes by rows.
-    squares: Vec<f64>,
-    across: Vec<f64>,
+    sums: Growing,
+    values: Growing,
 }
 
-/// No lock is held meanwhile, so a stopped or forked call blocks nobody. A race does the work twice.
-fn once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    match cell.get() {
-        Some(made) => Ok(made),
-        None => make().map(|made| cell.get_or_init(|| made)),
-    }
-}
+#[derive(Default)]
+pub struct Growing(Option<Buffer<f64>>);
 
-/// Each row's class, if the columns can be the machines of pairs of classes: a row then serves only
-/// its own class's pairs, with the sign of that class.
-fn classes_of(
-    coefficients: &Matrix,
-    pairs: &[(u32, u32)],
-    context: Context,
-) -> Result<Option<Vec<u32>>> {
-    let (mut classes, mut pace) = (Vec::new(), context.pace());
-    for row in coefficients.rows() {
-        let (mut own, mut agree) = (None, true);
-        row.for_each(|pair, value| {
-            let class = if value > 0.0 { pairs[pair].1 } else { pairs[pair].0 };
-            agree &= value == 0.0 || *own.get_or_insert(class) == class;
-        });
-        if !agree {
-            return Ok(None);
-        }
-        classes.push(own.unwrap_or(0));
-        pace.count(row.values().len())?;
+impl Growing {
+    /// So many values, with whatever was last written there.
+    pub fn take<T: Real>(&mut self, len: usize) -> Result<&mut [T]> {
+        let values = match self.0.take() {
+            Some(values) if values.len() >= len => values,
+            _ => Buffer::zeroed(len)?,
+        };
+        Ok(&mut bytemuck::cast_slice_mut(self.0.insert(values))[..len])
     }
-    Ok(Some(classes))
 }
 
 impl Machines {
@@ -101,87 +68,38 @@ impl Machines {
     ) -> Result<Option<Self>> {
         let (inputs, outputs) = (coefficients.len(), coefficients.width());
         ensure!(outputs > 0 && outputs == intercepts.len(), "each output needs one intercept");
-        let count = (2 * outputs).isqrt() + 1;
-        let (mut paired, mut classes) = (Vec::new(), None);
-        if coefficients.is_sparse() && count > 2 && count * (count - 1) == 2 * outputs {
-            paired = filled((0, 0), outputs, "the pairs of classes")?;
-            paired
-                .iter_mut()
-                .zip(pairs(count))
-                .for_each(|(out, it)| *out = (it.0 as u32, it.1 as u32));
-            classes = classes_of(coefficients, &paired, context)?;
+        if let Some((pairs, weights, order)) = Pairs::of(coefficients, context)? {
+            return Ok(Some(Self { weights, intercepts, pairs: Some(pairs), order, kernel: None }));
         }
-        let (mut order, mut groups) = (Vec::new(), vec![0..inputs; 1]);
-        if let Some(classes) = &classes {
-            order = (0..inputs as u32).collect();
-            order.sort_by_key(|&row| classes[row as usize]);
-            let start =
-                |class| order.partition_point(|&row| (classes[row as usize] as usize) < class);
-            groups = (0..count).map(|class| start(class)..start(class + 1)).collect();
-        } else if inputs * outputs > MOST_PER_ENTRY * coefficients.entries() + (1 << 20) {
+        if inputs * outputs > MOST_PER_ENTRY * coefficients.entries() + (1 << 20) {
             return Ok(None);
         }
-        let mut weights = Weights::zeros(inputs, if classes.is_some() { count } else { outputs })?;
-        let mut pace = context.pace();
-        for input in 0..inputs {
-            let row = coefficients.row(order.get(input).map_or(input, |&row| row as usize));
-            row.for_each(|output, value| match classes {
-                _ if value == 0.0 => {}
-                Some(_) if value > 0.0 => weights.set(input, paired[output].0 as usize, value),
-                Some(_) => weights.set(input, paired[output].1 as usize, value),
-                None => weights.set(input, output, value),
-            });
+        let (mut weights, mut pace) = (Weights::zeros(inputs, outputs)?, context.pace());
+        for (input, row) in coefficients.rows().enumerate() {
+            row.for_each(|output, value| weights.set(input, output, value));
             pace.count(row.values().len())?;
         }
-        let mut machines = Self {
-            weights,
-            intercepts,
-            order,
-            groups,
-            slots: vec![],
-            stripes: vec![],
-            kernel: None,
-        };
-        machines.cut_stripes(inputs + 1);
-        Ok(Some(machines))
+        Ok(Some(Self { weights, intercepts, pairs: None, order: Vec::new(), kernel: None }))
     }
 
     /// These machines over the kernel values with `rows`, one for each of `coefficients`. None if
     /// the rows have no prepared form.
     pub fn on_kernel(
-        mut self,
+        self,
         (measure, map): (Measure, Map),
         (rows, coefficients): (&AnyMatrix, &Matrix),
         error: f64,
     ) -> Result<Option<Self>> {
         ensure!(rows.len() == self.weights.inputs, "each support vector needs its coefficients");
         let (mut rows, mut coefficients) = (rows.clone(), coefficients.clone());
-        if !self.order.is_empty() {
+        if self.pairs.is_some() {
             rows = either!(&rows, |rows| rows.take(&self.order)?.into());
             coefficients = coefficients.take(&self.order)?;
         }
         let Some(support) = Support::new(measure, map, rows) else { return Ok(None) };
         let largest = |values: &[f64]| values.iter().fold(0.0, |most: f64, x| most.max(x.abs()));
         let largest: Vec<f64> = coefficients.rows().map(|row| largest(row.values())).collect();
-        let (rounding, exact, fast) = (Rounding::new(&largest), OnceLock::new(), OnceLock::new());
-        self.kernel = Some(Kernel { support, error, rounding, exact, fast });
-        self.cut_stripes(SPAN);
-        Ok(Some(self))
-    }
-
-    fn cut_stripes(&mut self, least: usize) {
-        let length = self.weights.inputs.div_ceil(STRIPES).max(1).next_multiple_of(least);
-        (self.slots, self.stripes) = (Vec::new(), Vec::new());
-        for group in &self.groups {
-            for stripe in
-                group.start / length..=group.end.saturating_sub(1).max(group.start) / length
-            {
-                let slot = group.start.max(stripe * length)..group.end.min((stripe + 1) * length);
-                self.stripes.resize(stripe + 1, self.slots.len()..self.slots.len());
-                self.stripes[stripe].end += 1;
-                self.slots.push(slot);
-            }
-        }
+        Ok(Some(Self { kernel: Some(Kernel::new(support, &largest, error)), ..self }))
     }
 
     /// The features that a row must have.
@@ -193,8 +111,14 @@ impl Machines {
         self.intercepts.len()
     }
 
+    /// Whether they take a row's features as they are, and so take f32 ones too.
+    pub fn is_linear(&self) -> bool {
+        self.kernel.is_none() && self.pairs.is_none()
+    }
+
+    /// How many threads can share one block.
     pub fn stripes(&self) -> usize {
-        self.stripes.len()
+        self.kernel.as_ref().map_or(1, |kernel| kernel.stripes().len())
     }
 
     /// From so many rows on, a kernel's source is quicker.
@@ -202,10 +126,16 @@ impl Machines {
         self.kernel.as_ref().map_or(usize::MAX, |kernel| kernel.support.most_rows)
     }
 
-    /// The most rows that go through at once.
-    pub fn block_rows(&self) -> usize {
-        let per_row = (self.slots.len() * self.weights.stride).max(self.outputs());
-        (BLOCK_VALUES / per_row / TILE_ROWS * TILE_ROWS).clamp(TILE_ROWS, BLOCK_ROWS)
+    /// The most rows of so many entries that go through at once. A linear model's stay in the
+    /// cache; a kernel's must also repay a pass over the support vectors.
+    pub fn block_rows(&self, plan: Plan, entries: usize) -> usize {
+        let held = if self.pairs.is_some() && plan.voters > 0 { 0 } else { self.outputs() };
+        let rows = match (&self.kernel, &self.pairs) {
+            (None, _) => ((1 << 14) / entries.max(held)).clamp(48, 512),
+            (_, None) => 96,
+            _ => ((1 << 17) / self.weights.inputs).clamp(48, 96),
+        };
+        rows.min((1 << 19) / (entries + self.stripes() * held)).max(1).next_multiple_of(TILE_ROWS)
     }
 
     /// Roughly the nanoseconds that so many rows take, of so many entries each.
@@ -215,12 +145,12 @@ impl Machines {
             Some(kernel) => self.weights.inputs as f64 * (kernel.support.cost + per_input),
             None => entries as f64 * (0.1 + per_input),
         };
-        rows.max(MEMORY_BOUND_ROWS) as f64 * per_row
+        rows.max(MEMORY_BOUND_ROWS) as f64 * (per_row + self.outputs() as f64)
     }
 
-    /// Makes whatever is not yet made for a call with so many rows, and tells whether that is f32.
-    pub fn prepare(&self, rows: usize, context: Context) -> Result<bool> {
-        let Some(kernel) = &self.kernel else { return Ok(false) };
+    /// For a call with so many rows. It makes whatever that needs and is not yet made.
+    pub fn plan(&self, rows: usize, voters: usize, context: Context) -> Result<Plan> {
+        let Some(kernel) = &self.kernel else { return Ok(Plan { is_fast: false, voters }) };
         let support = &kernel.support;
         let work = support.cost * (self.weights.inputs * rows.max(MEMORY_BOUND_ROWS)) as f64;
         let is_fast = kernel.error > 0.0
@@ -230,30 +160,31 @@ impl Machines {
         if !is_fast {
             once(&kernel.exact, || support.packed(context))?;
         }
-        Ok(is_fast)
+        Ok(Plan { is_fast, voters })
     }
 
+    /// Scores some support vectors in both precisions, to see how far f32 can be trusted.
     fn calibrated(&self, kernel: &Kernel, context: Context) -> Result<Option<(Packed<f32>, f64)>> {
-        let (support, all) = (&kernel.support, self.weights.inputs);
-        let count = all.min(self.block_rows()).min(8 * TILE_ROWS);
+        let (support, all, outputs) = (&kernel.support, self.weights.inputs, self.outputs());
+        let count = all.min(((1 << 21) / (outputs + self.width())).clamp(4, 48));
         let numbers: Vec<u32> = (0..count).map(|at| (at * all / count) as u32).collect();
         let sample: AnyMatrix = either!(support.rows(), |rows| rows.take(&numbers)?.into());
-        let (mut scratch, mut room) = (Scratch::default(), Room::default());
+        let (mut scratch, room) = (Scratch::default(), &mut Room::default());
         let Some(block) = sample.read(0..count, &mut scratch) else { return Ok(None) };
         let context = context.part(0.0).sized_for(self.work(count, 0));
         let (exact, fast) = (support.packed::<f64>(context)?, support.packed::<f32>(context)?);
-        let is_done = self.kernel_sums(kernel, &exact, &block, &mut room, context)?.is_some();
-        let exact_sums = room.partial.clone();
-        let estimates = self.kernel_sums(kernel, &fast, &block, &mut room, context)?;
-        let (true, Some(estimates)) = (is_done, estimates) else { return Ok(None) };
-        let (mut rounded, mut right) = (vec![0.0; self.outputs()], vec![0.0; self.outputs()]);
-        let mut other = Room { partial: exact_sums, ..Room::default() };
-        let share = trusted_share(estimates.iter().enumerate().map(|(row, &estimate)| {
-            self.write_row(&mut room, count, row, &mut rounded);
-            self.write_row(&mut other, count, row, &mut right);
-            let errors = rounded.iter().zip(&right).map(|(a, b)| (a - b).abs());
-            (errors.fold(0.0, f64::max), estimate)
-        }));
+        let mut both = Buffer::zeroed(2 * count * outputs)?;
+        let (right, rounded) = both.split_at_mut(count * outputs);
+        let (Some(_), Some(estimates)) = (
+            self.of_kernel(kernel, (&exact, &block), 0, room, right, context)?,
+            self.of_kernel(kernel, (&fast, &block), 0, room, rounded, context)?,
+        ) else {
+            return Ok(None);
+        };
+        let errors = right.chunks(outputs).zip(rounded.chunks(outputs)).map(|(right, rounded)| {
+            right.iter().zip(rounded).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max)
+        });
+        let share = trusted_share(errors.zip(estimates.iter().copied()));
         if estimates.iter().all(|estimate| share * estimate <= kernel.error) {
             return Ok(Some((fast, share)));
         }
@@ -261,202 +192,125 @@ impl Machines {
         Ok(None)
     }
 
-    /// Leaves the block's sums in `room`, for [`Self::write_row`]. False if a row is not finite.
-    pub fn sum(
+    /// Writes a block's scores, row by row. False if a row or a score is not finite.
+    pub fn write(
         &self,
         block: &Block,
-        is_fast: bool,
+        Plan { is_fast, voters }: Plan,
         room: &mut Room,
+        out: &mut [f64],
         context: Context,
     ) -> Result<bool> {
         let Some(kernel) = &self.kernel else {
-            return self.linear_sums(block, room, context).map(|()| true);
+            return match (block, &self.pairs) {
+                (Block::Dense(values, _), None) => {
+                    self.of_dense(values, voters, room, out, context)
+                }
+                (Block::Dense(values, width), Some(pairs)) => {
+                    let (machines, values) =
+                        ((&self.weights, &self.intercepts[..]), (*values, *width, block.count()));
+                    pairs.write(machines, values, voters > 0, out, context)
+                }
+                (Block::Sparse(rows), None) => {
+                    let sums = room.sums.take(rows.len() * self.weights.stride)?;
+                    sums.fill(0.0);
+                    add_sparse(&self.weights, rows, sums);
+                    Ok(self.finish(sums, voters, out))
+                }
+                (Block::Sparse(_), Some(_)) => Ok(false),
+            };
         };
         if let (true, Some(Some((packed, share)))) = (is_fast, kernel.fast.get())
-            && let Some(estimates) = self.kernel_sums(kernel, packed, block, room, context)?
+            && let Some(estimates) =
+                self.of_kernel(kernel, (packed, block), voters, room, out, context)?
             && estimates.iter().all(|estimate| share * estimate <= kernel.error)
         {
             return Ok(true);
         }
         let packed = once(&kernel.exact, || kernel.support.packed(context))?;
-        Ok(self.kernel_sums(kernel, packed, block, room, context)?.is_some())
+        Ok(self.of_kernel(kernel, (packed, block), voters, room, out, context)?.is_some())
     }
 
-    /// Calls `add` with each stripe's slots, their zeroed sums, and a zero for each row.
-    fn by_stripe(
+    /// [`Self::write`] for linear machines and whole dense rows.
+    pub fn of_dense<T: Real>(
         &self,
-        count: usize,
+        values: &[T],
+        voters: usize,
         room: &mut Room,
+        out: &mut [f64],
         context: Context,
-        add: impl Fn(&[Range<usize>], &mut [f64], &mut [f64], Context) -> Result<()> + Sync,
-    ) -> Result<()> {
-        let size = count * self.weights.stride;
-        if room.partial.len() < self.slots.len() * size {
-            room.partial = filled(0.0, self.slots.len() * size, "the sums of a prediction")?;
+    ) -> Result<bool> {
+        let (weights, width, mut pace) = (&self.weights, self.weights.inputs, context.pace());
+        let sums = room.sums.take(values.len() / width * weights.stride)?;
+        sums.fill(0.0);
+        for inputs in pieces(0..width, if weights.stride == 1 { width } else { SPAN }) {
+            pace.count(inputs.len() * sums.len() / 64)?;
+            add_dense(weights, inputs.clone(), &values[inputs.start..], width, sums);
         }
-        room.squares.clear();
-        room.squares.resize(self.stripes.len() * count, 0.0);
-        let mut rest = &mut room.partial[..];
-        let stripes =
-            self.stripes.iter().zip(room.squares.chunks_mut(count)).map(|(slots, squares)| {
-                let sums =
-                    rest.split_off_mut(..slots.len() * size).expect("there is room for all slots");
-                (&self.slots[slots.clone()], sums, squares)
-            });
-        let work = |(slots, sums, squares): (_, &mut [f64], _), context: Context| {
-            sums.fill(0.0);
-            add(slots, sums, squares, context)
-        };
-        match context.threads() {
-            1 => stripes.into_iter().try_for_each(|stripe| work(stripe, context)),
-            _ => context.for_each(stripes, work),
-        }
+        Ok(self.finish(sums, voters, out))
     }
 
-    fn linear_sums(&self, block: &Block, room: &mut Room, context: Context) -> Result<()> {
-        let (weights, size) = (&self.weights, block.count() * self.weights.stride);
-        let Block::Dense(values, width) = *block else {
-            ensure!(self.groups.len() == 1, "kernel values must be dense");
-            self.by_stripe(block.count(), room, context.with_threads(1), |_, _, _, _| Ok(()))?;
-            if let Block::Sparse(rows) = block {
-                add_sparse(weights, rows, &mut room.partial[..size]);
-            }
-            return Ok(());
-        };
-        let span = if weights.stride == 1 { width } else { SPAN };
-        self.by_stripe(block.count(), room, context, |slots, sums, _, context| {
-            let mut pace = context.pace();
-            for (slot, sums) in slots.iter().zip(sums.chunks_mut(size)) {
-                for inputs in pieces(slot.clone(), span) {
-                    pace.count(inputs.len() * size / 64)?;
-                    add_dense(weights, inputs.clone(), &values[inputs.start..], width, sums);
-                }
-            }
-            Ok(())
-        })
-    }
-
-    /// In f32, gives each row's estimate of its error. None if a row is out of the precision's reach.
-    fn kernel_sums<T: Real>(
+    /// Gives each row's estimate of its error in f32. None if a row is out of the precision's reach.
+    fn of_kernel<T: Real>(
         &self,
         kernel: &Kernel,
-        packed: &Packed<T>,
-        block: &Block,
+        sides: (&Packed<T>, &Block),
+        voters: usize,
         room: &mut Room,
+        out: &mut [f64],
         context: Context,
     ) -> Result<Option<Vec<f64>>> {
-        let Some((columns, bounds)) = kernel.support.against(packed, block) else {
-            return Ok(None);
+        let (weights, count) = (&self.weights, sides.1.count());
+        let Some(pairs) = &self.pairs else {
+            let size = count * weights.stride;
+            let sums = room.sums.take(self.stripes() * size)?;
+            sums.fill(0.0);
+            let add =
+                |sums: &mut &mut [f64], tile: &[T], rows: Range<usize>, span: Range<usize>| {
+                    let sums = &mut sums[rows.start * weights.stride..rows.end * weights.stride];
+                    add_dense(weights, span.clone(), tile, stride(&span), sums);
+                };
+            let estimates = kernel.visit(sides, sums.chunks_mut(size), &add, context)?;
+            let (total, later) = sums.split_at_mut(size);
+            for more in later.chunks(size) {
+                total.iter_mut().zip(more).for_each(|(total, more)| *total += more);
+            }
+            return Ok(estimates.filter(|_| self.finish(total, voters, out)));
         };
-        if !T::IS_F64 && !bounds.suits_f32() {
-            return Ok(None);
-        }
-        let count = block.count();
-        self.by_stripe(count, room, context, |slots, sums, squares, context| {
-            self.add_stripe((kernel, &columns, bounds), slots, sums, squares, context)
-        })?;
-        let total = |row: usize| room.squares[row..].iter().step_by(count).sum();
-        Ok(Some((0..count).map(|row| kernel.rounding.estimate(bounds, total(row))).collect()))
+        let values = room.values.take::<T>(count * weights.inputs)?;
+        let mut rest: Vec<&mut [T]> = values.chunks_mut(weights.inputs).collect();
+        let parts = kernel.stripes().map(|stripe| {
+            let rows = rest.iter_mut().filter_map(|row| row.split_off_mut(..stripe.len()));
+            (rows.collect(), stripe.start)
+        });
+        let keep = |(own, first): &mut (Vec<&mut [T]>, usize),
+                    tile: &[T],
+                    rows: Range<usize>,
+                    span: Range<usize>| {
+            for (out, values) in own[rows].iter_mut().zip(tile.chunks(stride(&span))) {
+                out[span.start - *first..][..span.len()].copy_from_slice(&values[..span.len()]);
+            }
+        };
+        let Some(estimates) = kernel.visit(sides, parts, &keep, context)? else { return Ok(None) };
+        let (machines, values) =
+            ((weights, &self.intercepts[..]), (&*values, weights.inputs, count));
+        Ok(pairs.write(machines, values, voters > 0, out, context)?.then_some(estimates))
     }
 
-    fn add_stripe<T: Real>(
-        &self,
-        (kernel, columns, bounds): (&Kernel, &Columns<T>, Bounds),
-        slots: &[Range<usize>],
-        sums: &mut [f64],
-        squares: &mut [f64],
-        context: Context,
-    ) -> Result<()> {
-        let (count, outputs) = (squares.len(), self.weights.stride);
-        let (inputs, (height, width)) =
-            (slots[0].start..slots[slots.len() - 1].end, columns.tile_shape());
-        let mut tile = Buffer::<T>::zeroed(height.min(count) * width.min(stride(&inputs)))?;
-        let (numbers, mut pace): (Vec<u32>, _) = ((0..count as u32).collect(), context.pace());
-        for span in pieces(inputs, width) {
-            let (step, first) =
-                (stride(&span), slots.partition_point(|slot| slot.end <= span.start));
-            for rows in pieces(0..count, height) {
-                let tile = &mut tile[..rows.len() * step];
-                columns.fill(&numbers[rows.clone()], span.clone(), tile, context)?;
-                let slots = slots.iter().zip(sums.chunks_mut(count * outputs)).skip(first);
-                for (slot, sums) in slots.take_while(|(slot, _)| slot.start < span.end) {
-                    let inputs = slot.start.max(span.start)..slot.end.min(span.end);
-                    let (values, sums) = (
-                        &tile[inputs.start - span.start..],
-                        &mut sums[rows.start * outputs..rows.end * outputs],
-                    );
-                    add_dense(&self.weights, inputs, values, step, sums);
-                }
-                if !T::IS_F64 {
-                    let tile = bytemuck::cast_slice(tile);
-                    kernel.rounding.add(bounds, tile, span.start, &mut squares[rows]);
-                }
-            }
-            pace.count(
-                count * span.len() * (1 + (kernel.support.cost as usize + outputs / 32)) / 16,
-            )?;
+    /// From each row's padded sums.
+    fn finish(&self, sums: &mut [f64], voters: usize, out: &mut [f64]) -> bool {
+        if let ([intercept], 0) = (&self.intercepts[..], voters) {
+            out.iter_mut().zip(sums).for_each(|(out, sum)| *out = *sum + intercept);
+            return all_finite(out);
         }
-        Ok(())
-    }
-
-    /// Writes every output of a block of `count` rows, if there is just one output.
-    pub fn write_column(&self, room: &Room, out: &mut [f64]) {
-        let count = out.len();
-        out.copy_from_slice(&room.partial[..count]);
-        for sums in room.partial[..self.slots.len() * count].chunks(count).skip(1) {
-            out.iter_mut().zip(sums).for_each(|(out, sum)| *out += sum);
-        }
-        out.iter_mut().for_each(|out| *out += self.intercepts[0]);
-    }
-
-    /// Writes the outputs of one of a block's `count` rows. It uses that row's sums up.
-    pub fn write_row(&self, room: &mut Room, count: usize, row: usize, out: &mut [f64]) {
-        let (stride, classes) = (self.weights.stride, self.groups.len());
-        let place = |slot: usize| (slot * count + row) * stride;
-        // Each group's slots are added up in its first.
-        let (mut firsts, mut slot) = (Vec::new(), 0);
-        for group in &self.groups {
-            let first = slot;
-            slot += 1;
-            while self.slots[slot - 1].end < group.end {
-                let (earlier, own) = room.partial.split_at_mut(place(slot));
-                earlier[place(first)..][..stride]
-                    .iter_mut()
-                    .zip(own)
-                    .for_each(|(sum, x)| *sum += *x);
-                slot += 1;
-            }
-            if classes > 1 {
-                firsts.push(place(first));
+        let outs = out.chunks_mut(if voters > 0 { voters } else { self.outputs() });
+        for (sums, out) in sums.chunks_mut(self.weights.stride).zip(outs) {
+            sums.iter_mut().zip(&self.intercepts).for_each(|(sum, intercept)| *sum += intercept);
+            match voters {
+                0 => out.copy_from_slice(&sums[..out.len()]),
+                _ => class_scores(&sums[..self.outputs()], out),
             }
         }
-        if classes == 1 {
-            let sums = room.partial[place(0)..].iter().zip(&self.intercepts);
-            return out
-                .iter_mut()
-                .zip(sums)
-                .for_each(|(out, (sum, intercept))| *out = sum + intercept);
-        }
-        // A pair's decision is its earlier class's sum against the later, and the later's against
-        // the earlier. The second kind are gathered a cache line at a time.
-        room.across.resize(16 * classes, 0.0);
-        let mut pair = 0;
-        for band in pieces(0..classes, 16) {
-            for later in band.start + 1..classes {
-                let sums = &room.partial[firsts[later]..][band.clone()];
-                room.across[later..]
-                    .chunks_mut(classes)
-                    .zip(sums)
-                    .for_each(|(out, &sum)| out[0] = sum);
-            }
-            for (earlier, across) in band.zip(room.across.chunks(classes)) {
-                let (later, length) = (earlier + 1..classes, classes - earlier - 1);
-                let sums =
-                    room.partial[firsts[earlier]..][later.clone()].iter().zip(&across[later]);
-                let outs = out[pair..][..length].iter_mut().zip(&self.intercepts[pair..]);
-                outs.zip(sums).for_each(|((out, intercept), (a, b))| *out = a + b + intercept);
-                pair += length;
-            }
-        }
+        all_finite(sums)
     }
 }

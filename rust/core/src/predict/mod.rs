@@ -2,7 +2,9 @@
 //! caller's memory to the columns of the answer.
 
 mod decide;
+mod kernel;
 mod machines;
+mod pairs;
 mod rounding;
 mod stream;
 #[cfg(test)]

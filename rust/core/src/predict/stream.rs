@@ -1,19 +1,15 @@
 //! The loop over blocks of rows.
 
 use super::decide::{Decision, softmax, write_codes};
-use super::machines::{Machines, Room};
+use super::machines::{Growing, Machines, Plan, Room};
 use super::weights::TILE_ROWS;
 use crate::linalg::pieces;
-use crate::memory::filled;
-use crate::storage::{Block, Input, Scratch, all_finite};
-use crate::svm::class_scores;
+use crate::simd::transpose;
+use crate::storage::{Block, Input, Scratch};
 use crate::{Context, Result, dispatch, ensure};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-/// A block's features stay below this many, unless one tile of rows has more.
-const BLOCK_ENTRIES: usize = 1 << 17;
 
 /// Column j becomes `(x[sources[j]] − shift[j]) · factors[j] + offsets[j]`.
 pub struct Columnwise {
@@ -66,17 +62,19 @@ impl<'a> Answer<'a> {
 struct Worker {
     scratch: Scratch,
     room: Room,
-    /// What the last stage gave, row by row.
-    values: Vec<f64>,
+    /// What a stage takes and what it gives, row by row.
+    values: [Growing; 2],
     /// The scores, class by class.
-    scores: Vec<f64>,
+    scores: Growing,
 }
 
-fn fit(values: &mut Vec<f64>, len: usize) -> Result<&mut [f64]> {
-    if values.len() < len {
-        *values = filled(0.0, len, "the scores of a prediction")?;
+dispatch! {
+    fn by_class<S>(scores: &[f64], classes: usize, out: &mut [f64], height: usize) {
+        match classes {
+            1 => out[..scores.len()].copy_from_slice(scores),
+            _ => transpose::<S, f64>((scores, classes), (scores.len() / classes, classes), (out, height)),
+        }
     }
-    Ok(&mut values[..len])
 }
 
 impl Pipeline {
@@ -131,10 +129,14 @@ impl Pipeline {
             return Ok(true);
         }
         let entries = input.entries() / count + 1;
-        let fast = self.stages.iter().map(|stage| stage.prepare(count, context));
-        let fast = fast.collect::<Result<Vec<bool>>>()?;
-        let most = self.stages.iter().map(|stage| stage.block_rows());
-        let most = most.fold((BLOCK_ENTRIES / entries).max(TILE_ROWS), usize::min);
+        let plans = self.stages.iter().enumerate().map(|(number, stage)| {
+            let is_last = number + 1 == self.stages.len();
+            stage.plan(count, if is_last { self.decision.voters } else { 0 }, context)
+        });
+        let plans = plans.collect::<Result<Vec<Plan>>>()?;
+        let most =
+            self.stages.iter().zip(&plans).map(|(stage, &plan)| stage.block_rows(plan, entries));
+        let most = most.min().unwrap_or(TILE_ROWS);
         let block = count.div_ceil(count.div_ceil(most)).next_multiple_of(TILE_ROWS);
         let work: f64 = self.stages.iter().map(|stage| stage.work(count, entries)).sum();
         let context = context.sized_for((work + (count * (scores + probabilities)) as f64) / 4.0);
@@ -150,10 +152,9 @@ impl Pipeline {
             let (mut worker, mut pace) = (Worker::default(), context.pace());
             for rows in pieces(share.clone(), block).take_while(|_| is_whole.load(Relaxed)) {
                 let (first, len) = (rows.start - share.start, rows.len());
-                if self.score(input, rows, &fast, &mut worker, context.part(0.0))? {
-                    self.write(&mut worker.scores, first..first + len, &mut answer);
-                } else {
-                    is_whole.store(false, Relaxed);
+                match self.score(input, rows, &plans, &mut worker, context.part(0.0))? {
+                    Some(scores) => self.write(scores, first..first + len, &mut answer),
+                    None => is_whole.store(false, Relaxed),
                 }
                 context.advance(len as f64 / share.len() as f64);
                 pace.count((work * len as f64 / count as f64) as usize / 16)?;
@@ -163,57 +164,60 @@ impl Pipeline {
         Ok(is_whole.into_inner())
     }
 
-    /// Leaves a block's scores in `worker`.
-    fn score(
+    /// A block's scores class by class, with room for its probabilities.
+    fn score<'a>(
         &self,
         input: &dyn Input,
         rows: Range<usize>,
-        fast: &[bool],
-        Worker { scratch, room, values, scores }: &mut Worker,
+        plans: &[Plan],
+        Worker { scratch, room, values, scores }: &'a mut Worker,
         context: Context,
-    ) -> Result<bool> {
-        let count = rows.len();
-        let Some(mut block) = input.read(rows, scratch) else { return Ok(false) };
-        if let Some(map) = &self.columnwise {
-            let Block::Dense(given, _) = block else { return Ok(false) };
-            if map.sources.is_some() && !all_finite(given) {
-                return Ok(false);
+    ) -> Result<Option<&'a mut [f64]>> {
+        let (count, (classes, probabilities)) = (rows.len(), self.columns());
+        let ([given, made], mut width) = (values, 0);
+        for (number, (stage, &plan)) in self.stages.iter().zip(plans).enumerate() {
+            let (is_last, taken) = (number + 1 == self.stages.len(), width);
+            width = if is_last { classes } else { stage.outputs() };
+            let out = made.take(count * width)?;
+            let is_finite = if number > 0 {
+                stage.write(
+                    &Block::Dense(given.take(count * taken)?, taken),
+                    plan,
+                    room,
+                    out,
+                    context,
+                )?
+            } else if let (None, true, Some(values)) =
+                (&self.columnwise, stage.is_linear(), input.in_f32(rows.clone()))
+            {
+                stage.of_dense(values, plan.voters, room, out, context)?
+            } else {
+                let block = input.read(rows.clone(), scratch);
+                let Some(block) = self.mapped(block, given)? else { return Ok(None) };
+                stage.write(&block, plan, room, out, context)?
+            };
+            if !is_finite {
+                return Ok(None);
             }
-            map_columns(map, given, fit(values, count * map.shift.len())?);
-            block = Block::Dense(&values[..count * map.shift.len()], map.shift.len());
+            std::mem::swap(given, made);
         }
-        for (number, (stage, &is_fast)) in self.stages.iter().zip(fast).enumerate() {
-            if !stage.sum(&block, is_fast, room, context)? {
-                return Ok(false);
-            }
-            if number + 1 == self.stages.len() {
-                break;
-            }
-            let outs = fit(values, count * stage.outputs())?.chunks_mut(stage.outputs());
-            outs.enumerate().for_each(|(row, out)| stage.write_row(room, count, row, out));
-            block = Block::Dense(&values[..count * stage.outputs()], stage.outputs());
-        }
-        let (last, (classes, probabilities)) = (self.last(), self.columns());
         let height = count.next_multiple_of(8);
-        let scores = fit(scores, classes.max(probabilities) * height)?;
-        if last.outputs() == 1 && classes == 1 {
-            last.write_column(room, &mut scores[..count]);
-            return Ok(all_finite(&scores[..count]));
-        }
-        let (outputs, votes) = fit(values, last.outputs() + classes)?.split_at_mut(last.outputs());
-        for row in 0..count {
-            last.write_row(room, count, row, outputs);
-            if !all_finite(outputs) {
-                return Ok(false);
-            }
-            let mut own = &*outputs;
-            if self.decision.voters > 0 {
-                class_scores(outputs, votes);
-                own = votes;
-            }
-            scores[row..].chunks_mut(height).zip(own).for_each(|(out, &score)| out[0] = score);
-        }
-        Ok(true)
+        let scores = scores.take(classes.max(probabilities) * height)?;
+        by_class(given.take(count * classes)?, classes, scores, height);
+        Ok(Some(scores))
+    }
+
+    /// The block after the columnwise step, which sparse rows cannot take.
+    fn mapped<'a>(
+        &self,
+        block: Option<Block<'a>>,
+        room: &'a mut Growing,
+    ) -> Result<Option<Block<'a>>> {
+        let Some(map) = &self.columnwise else { return Ok(block) };
+        let Some(Block::Dense(values, width)) = block else { return Ok(None) };
+        let out = room.take(values.len() / width * map.shift.len())?;
+        map_columns(map, values, out);
+        Ok(Some(Block::Dense(out, map.shift.len())))
     }
 
     fn write(&self, scores: &mut [f64], rows: Range<usize>, answer: &mut Answer) {

@@ -7,7 +7,7 @@ use crate::{Buffer, Result, dispatch};
 use std::ops::Range;
 
 /// The outputs lie in strips of this many, and the last is padded to whole lines.
-const STRIP: usize = 32;
+pub const STRIP: usize = 32;
 const LINE: usize = 8;
 pub const TILE_ROWS: usize = 6;
 
@@ -106,6 +106,31 @@ fn add_rows<S: Simd, T: Real, const ROWS: usize>(
     add_strip::<S, ROWS>(terms, width, sums, stride);
 }
 
+/// Adds the products for the strip of outputs from `first` on. The values come with the distance of
+/// their rows and their count, and the sums with the distance of theirs.
+#[inline(always)]
+pub fn add_to_strip<S: Simd, T: Real>(
+    weights: &Weights,
+    inputs: Range<usize>,
+    first: usize,
+    (values, step, count): (&[T], usize, usize),
+    (sums, stride): (&mut [f64], usize),
+) {
+    let width = (weights.stride - first).min(STRIP);
+    let strip = &weights.strip(&(first..first + width))[inputs.start * width..inputs.end * width];
+    let mut row = 0;
+    while row < count {
+        let (values, sums) = ((&values[row * step..], step), &mut sums[row * stride..]);
+        if count - row >= TILE_ROWS {
+            add_rows::<S, T, TILE_ROWS>((strip, width), values, sums, stride);
+            row += TILE_ROWS;
+        } else {
+            add_rows::<S, T, 1>((strip, width), values, sums, stride);
+            row += 1;
+        }
+    }
+}
+
 dispatch! {
     /// Adds to each row of `sums` its row of `values` times the weights of `inputs`. The rows of
     /// `values` are `step` apart. No sum's bits depend on the other rows.
@@ -124,21 +149,9 @@ dispatch! {
             }
             return;
         }
-        let count = sums.len() / stride;
-        for outputs in pieces(0..stride, STRIP) {
-            let width = outputs.len();
-            let strip = (&weights.strip(&outputs)[inputs.start * width..inputs.end * width], width);
-            let mut row = 0;
-            while row < count {
-                let (values, sums) = ((&values[row * step..], step), &mut sums[row * stride + outputs.start..]);
-                if count - row >= TILE_ROWS {
-                    add_rows::<S, T, TILE_ROWS>(strip, values, sums, stride);
-                    row += TILE_ROWS;
-                } else {
-                    add_rows::<S, T, 1>(strip, values, sums, stride);
-                    row += 1;
-                }
-            }
+        let values = (values, step, sums.len() / stride);
+        for first in (0..stride).step_by(STRIP) {
+            add_to_strip::<S, T>(weights, inputs.clone(), first, values, (&mut sums[first..], stride));
         }
     }
 }

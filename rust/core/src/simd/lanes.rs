@@ -11,6 +11,17 @@ pub trait Simd: Copy + 'static {
 
     /// Loads the first `F64::LANES` values.
     fn widen(values: &[f32]) -> Self::F64;
+
+    /// Transposes the square in the first `F64::LANES` registers.
+    #[inline(always)]
+    fn transposed(mut square: [Self::F64; 8]) -> [Self::F64; 8] {
+        let mut values = [[0.0; 8]; 8];
+        square.iter().zip(&mut values).for_each(|(line, out)| line.store(out));
+        for (at, line) in square.iter_mut().enumerate().take(Self::F64::LANES) {
+            *line = Lanes::load(&values.map(|row| row[at]));
+        }
+        square
+    }
 }
 
 /// One register of floats.

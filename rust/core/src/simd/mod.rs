@@ -19,7 +19,7 @@ mod x86;
 pub use bytes::{ByteProducts, Entry};
 pub use exp::{exp, exp2, exp2_each, power};
 pub use lanes::{Lanes, Real, Simd};
-pub use slices::{add_scaled, dot, load_padded, store_clipped};
+pub use slices::{add_scaled, all_finite, dot, load_padded, store_clipped, transpose};
 
 use std::sync::LazyLock;
 

@@ -61,6 +61,41 @@ pub fn add_scaled<S: Simd, T: Real>(out: &mut [f64], factor: f64, values: &[T]) 
     }
 }
 
+/// Writes a matrix of this shape column by column. Each side comes with the distance of its rows.
+#[inline(always)]
+pub fn transpose<S: Simd, T: Real>(
+    (values, step): (&[f64], usize),
+    (rows, width): (usize, usize),
+    (out, stride): (&mut [T], usize),
+) {
+    let lanes = S::F64::LANES;
+    let (whole_rows, whole_width) = (rows / lanes * lanes, width / lanes * lanes);
+    for column in (0..whole_width).step_by(lanes) {
+        for row in (0..whole_rows).step_by(lanes) {
+            let mut square = [S::F64::zero(); 8];
+            for (at, line) in square.iter_mut().enumerate().take(lanes) {
+                *line = S::F64::load(&values[(row + at) * step + column..]);
+            }
+            for (at, line) in S::transposed(square).into_iter().enumerate().take(lanes) {
+                let (mut wide, out) = ([0.0; 8], &mut out[(column + at) * stride + row..][..lanes]);
+                line.store(&mut wide);
+                out.iter_mut().zip(wide).for_each(|(out, x)| *out = T::of(x));
+            }
+        }
+    }
+    for row in if whole_width < width { 0..rows } else { whole_rows..rows } {
+        for column in if row < whole_rows { whole_width..width } else { 0..width } {
+            out[column * stride + row] = T::of(values[row * step + column]);
+        }
+    }
+}
+
+crate::dispatch! {
+    pub fn all_finite<S, T: Real>(values: &[T]) -> bool {
+        values.iter().fold(true, |finite, &value| finite & (value * T::ZERO == T::ZERO))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -85,6 +120,29 @@ mod tests {
             }
             (greatest.largest(), S::F64::LANES)
         }
+    }
+
+    crate::dispatch! {
+        fn turned<S>(values: &[f64], shape: (usize, usize), out: &mut [f32]) {
+            transpose::<S, f32>((values, 20), shape, (out, 21));
+        }
+    }
+
+    #[test]
+    fn a_transpose_of_any_shape_writes_just_its_own_places() {
+        at_every_level(|| {
+            let values: Vec<f64> = (1..=400).map(f64::from).collect();
+            for (rows, width) in (0..19).flat_map(|rows| (0..19).map(move |width| (rows, width))) {
+                let mut out = [0.0; 21 * 20];
+                turned(&values, (rows, width), &mut out);
+                for (at, found) in out.into_iter().enumerate() {
+                    let (row, column) = (at % 21, at / 21);
+                    let wanted =
+                        if row < rows && column < width { 20 * row + column + 1 } else { 0 };
+                    assert_eq!(found, wanted as f32);
+                }
+            }
+        });
     }
 
     #[test]

@@ -22,6 +22,20 @@ impl Simd for Avx2 {
     fn widen(values: &[f32]) -> F64x4 {
         F64x4(unsafe { _mm256_cvtps_pd(_mm_loadu_ps(values[..4].as_ptr())) })
     }
+
+    #[inline(always)]
+    fn transposed(mut square: [F64x4; 8]) -> [F64x4; 8] {
+        let [F64x4(a), F64x4(b), F64x4(c), F64x4(d), ..] = square;
+        unsafe {
+            let even = (_mm256_unpacklo_pd(a, b), _mm256_unpacklo_pd(c, d));
+            let odd = (_mm256_unpackhi_pd(a, b), _mm256_unpackhi_pd(c, d));
+            for (at, (upper, lower)) in [even, odd].into_iter().enumerate() {
+                square[at] = F64x4(_mm256_permute2f128_pd::<0x20>(upper, lower));
+                square[at + 2] = F64x4(_mm256_permute2f128_pd::<0x31>(upper, lower));
+            }
+        }
+        square
+    }
 }
 
 impl Simd for Avx512 {
@@ -32,6 +46,24 @@ impl Simd for Avx512 {
     #[inline(always)]
     fn widen(values: &[f32]) -> F64x8 {
         F64x8(unsafe { _mm512_cvtps_pd(_mm256_loadu_ps(values[..8].as_ptr())) })
+    }
+
+    #[inline(always)]
+    fn transposed(mut square: [F64x8; 8]) -> [F64x8; 8] {
+        // Interleaving the upper half with the lower, three times over, is a transpose.
+        unsafe {
+            let low = _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11);
+            let high = _mm512_setr_epi64(4, 12, 5, 13, 6, 14, 7, 15);
+            for _ in 0..3 {
+                let before = square;
+                for at in 0..4 {
+                    let (upper, lower) = (before[at].0, before[at + 4].0);
+                    square[2 * at] = F64x8(_mm512_permutex2var_pd(upper, low, lower));
+                    square[2 * at + 1] = F64x8(_mm512_permutex2var_pd(upper, high, lower));
+                }
+            }
+        }
+        square
     }
 }
 

@@ -14,6 +14,11 @@ pub trait Input: Sync {
 
     /// Some rows, at least one; None if they are malformed.
     fn read<'a>(&'a self, rows: Range<usize>, scratch: &'a mut Scratch) -> Option<Block<'a>>;
+
+    /// Some dense rows, if they lie one after another in f32.
+    fn in_f32(&self, _rows: Range<usize>) -> Option<&[f32]> {
+        None
+    }
 }
 
 /// Room for rows that cannot be read where they lie.
@@ -51,6 +56,11 @@ impl Input for AnyMatrix {
 
     fn entries(&self) -> usize {
         self.entries()
+    }
+
+    fn in_f32(&self, rows: Range<usize>) -> Option<&[f32]> {
+        let Self::F32(matrix) = self else { return None };
+        Some(&matrix.contiguous()?[rows.start * self.width()..rows.end * self.width()])
     }
 
     fn read<'a>(&'a self, rows: Range<usize>, scratch: &'a mut Scratch) -> Option<Block<'a>> {

@@ -1,8 +1,8 @@
 //! An immutable matrix of rows, shared between its index views.
 
 use crate::linalg::pieces;
-use crate::simd::Real;
-use crate::{Buffer, Context, Error, Result, dispatch, ensure};
+use crate::simd::{Real, all_finite};
+use crate::{Buffer, Context, Error, Result, ensure};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -84,12 +84,6 @@ impl<'a, T: Real> Row<'a, T> {
     }
 }
 
-dispatch! {
-    pub fn all_finite<S, T: Real>(values: &[T]) -> bool {
-        values.iter().fold(true, |finite, &value| finite & (value * T::ZERO == T::ZERO))
-    }
-}
-
 /// A dense matrix that is being written, a block of rows after another.
 pub struct Filling<T> {
     values: Buffer<T>,
@@ -114,8 +108,8 @@ impl<T: Real> Filling<T> {
         let ((rows, width), first) = (self.shape, self.written);
         ensure!(count <= rows - first, "the blocks have more than {rows} rows");
         self.written += count;
-        let batch =
-            BATCH.div_ceil(width.max(1)).next_multiple_of(if width < BATCH { 8 } else { 1 });
+        // Enough rows that a frame's columns are read in long runs.
+        let batch = (BATCH / width.max(1)).max((8 * BATCH / width.max(1)).min(128)).max(1);
         // A worker takes whole huge pages where it can, since two would wait for each other's.
         let share = batch * (count / batch / (8 * context.threads())).clamp(4, 64);
         let values = self.values[first * width..][..count * width].chunks_mut(share * width.max(1));

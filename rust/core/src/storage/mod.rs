@@ -9,4 +9,4 @@ mod matrix;
 pub use any::AnyMatrix;
 pub use dictionary::Dictionary;
 pub use input::{Block, Input, Scratch};
-pub use matrix::{Filling, Matrix, Row, all_finite};
+pub use matrix::{Filling, Matrix, Row};

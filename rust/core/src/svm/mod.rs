@@ -22,9 +22,9 @@ mod tests;
 mod tightening;
 mod training;
 mod units;
-mod votes;
+pub(crate) mod votes;
 
 pub use coefficients::{add_primal_weights, terms_by_machine};
 pub use formulation::{Examples, Formulation, Setting};
 pub use training::{Fit, Request, train};
-pub use votes::{class_scores, pairs};
+pub use votes::class_scores;

@@ -16,6 +16,11 @@ pub fn seems_to_suit<U: Real>(rows: &Direct<U>) -> bool {
     rows.sample().flat_map(|row| row.values()).all(|value| [0.0, 1.0].contains(&value.wide()))
 }
 
+/// A guess at [`suits`], from a sample.
+pub fn may_suit<U: Real>(rows: &Direct<U>) -> bool {
+    rows.width() as f64 <= MOST_WIDTH_PER_ENTRY * rows.nonzeros_per_row() && seems_to_suit(rows)
+}
+
 pub fn suits(rows: &Compressed) -> bool {
     rows.all_ones
         && rows.longest <= u8::MAX as usize

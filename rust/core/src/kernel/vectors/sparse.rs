@@ -39,7 +39,11 @@ impl Sparse {
         let right = rows.rows.right_numbers(right);
         let layout = match uses_panels(rows.rows.measure, rows.entries_per_row, rows.width) {
             true => Layout::Panels(rows.panels(&right, T::of, context)?),
-            false => Layout::Index(Index::new(rows, &right, context)?),
+            false => Layout::Index(Index::new(
+                rows.width,
+                right.iter().map(|&it| rows.row(it)),
+                context,
+            )?),
         };
         let shape = match layout {
             // Very long rows come a few at a time, which keeps a tile short.
@@ -64,10 +68,7 @@ impl Sparse {
                 if let Layout::Index(index) = &layout {
                     let row = rows.row(number as usize);
                     out.fill(T::ZERO);
-                    match rows.rows.measure {
-                        Measure::L1Distance => index.add(row, columns.start, out, l1_overlap),
-                        _ => index.add(row, columns.start, out, |a, b| a * b),
-                    }
+                    index.add_overlaps(rows.rows.measure, row, columns.start, out);
                     pace.count(row.0.len() * columns.len() / PANEL)?;
                 }
                 if rows.rows.measure != Measure::Product {
@@ -95,24 +96,27 @@ impl Source for Sparse {
 }
 
 /// For each feature, the columns that have it, in order, and their values.
-struct Index<T> {
+pub struct Index<T> {
     starts: Vec<usize>,
     entries: Vec<(u32, T)>,
 }
 
 impl<T: Real> Index<T> {
-    fn new(rows: &Compressed, right: &[usize], context: Context) -> Result<Self> {
-        let (mut starts, mut pace) = (filled(0, rows.width + 2, INDEX)?, context.pace());
-        for features in right.iter().map(|&number| rows.row(number).0) {
+    pub fn new<'a>(
+        width: usize,
+        rows: impl Iterator<Item = (&'a [u32], &'a [f64])> + Clone,
+        context: Context,
+    ) -> Result<Self> {
+        let (mut starts, mut pace) = (filled(0, width + 2, INDEX)?, context.pace());
+        for (features, _) in rows.clone() {
             features.iter().for_each(|&feature| starts[feature as usize + 2] += 1);
             pace.count(features.len())?;
         }
         for feature in 2..starts.len() {
             starts[feature] += starts[feature - 1];
         }
-        let mut entries = filled((0, T::ZERO), starts[rows.width + 1], INDEX)?;
-        for (&number, column) in right.iter().zip(0..) {
-            let (features, values) = rows.row(number);
+        let mut entries = filled((0, T::ZERO), starts[width + 1], INDEX)?;
+        for ((features, values), column) in rows.zip(0..) {
             for (&feature, &value) in features.iter().zip(values) {
                 let next = &mut starts[feature as usize + 1];
                 entries[*next] = (column, T::of(value));
@@ -123,12 +127,29 @@ impl<T: Real> Index<T> {
         Ok(Self { starts, entries })
     }
 
-    /// Adds `overlap` of each feature that the row shares with a column from `first` on.
+    /// The columns that have the feature, and their values.
+    pub fn entries(&self, feature: usize) -> &[(u32, T)] {
+        &self.entries[self.starts[feature]..self.starts[feature + 1]]
+    }
+
+    /// Adds the overlap of each feature that the row shares with a column from `first` on.
+    pub fn add_overlaps(
+        &self,
+        measure: Measure,
+        row: (&[u32], &[f64]),
+        first: usize,
+        out: &mut [T],
+    ) {
+        match measure {
+            Measure::L1Distance => self.add(row, first, out, l1_overlap),
+            _ => self.add(row, first, out, |a, b| a * b),
+        }
+    }
+
     #[inline(always)]
     fn add(&self, row: (&[u32], &[f64]), first: usize, out: &mut [T], overlap: impl Fn(T, T) -> T) {
         for (&feature, &value) in row.0.iter().zip(row.1) {
-            let feature = feature as usize;
-            let mut entries = &self.entries[self.starts[feature]..self.starts[feature + 1]];
+            let mut entries = self.entries(feature as usize);
             if first > 0 {
                 entries = &entries[entries.partition_point(|entry| (entry.0 as usize) < first)..];
             }
@@ -146,7 +167,7 @@ enum Layout<T> {
 }
 
 /// Half of what sharing a feature takes off an L1 distance.
-pub fn l1_overlap<T: Real>(a: T, b: T) -> T {
+fn l1_overlap<T: Real>(a: T, b: T) -> T {
     let (a, b) = (a.wide(), b.wide());
     T::of(if (a < 0.0) == (b < 0.0) { a.abs().min(b.abs()) } else { 0.0 })
 }

@@ -1,15 +1,19 @@
 //! A model's support vectors, encoded once for a kernel against any new rows.
 
 use super::direct::{Direct, between, overlaps_to_distances, padded_norms};
-use super::{Measure, dense, is_plainly_dense, sparse};
-use crate::kernel::{Bounds, Columns, Map, PANEL, stride};
-use crate::linalg::{pieces, transposed};
+use super::{Measure, binary, dense, is_plainly_dense, sparse};
+use crate::kernel::{Bounds, Columns, Map, PANEL, Term, add_rows, stride};
+use crate::linalg::pieces;
 use crate::simd::Real;
 use crate::storage::{AnyMatrix, Block, Matrix, Row};
 use crate::{Buffer, Context, Result, either};
 
 /// Past this many features for each entry, sparse rows get an inverted index and not panels.
 const MOST_WIDTH_PER_ENTRY: f64 = 16.0;
+/// A feature is common if more than one support vector in this many has it.
+const COMMON: usize = 10;
+/// An index is searched again for each span of columns.
+const INDEX_SPAN: usize = 64 * PANEL;
 /// Norms past this are left to the sources, which say whether a kernel overflows.
 const LARGEST_NORM: f64 = 1e300;
 
@@ -37,8 +41,8 @@ enum Layout<T> {
         centre: Vec<f64>,
         panels: Buffer<T>,
     },
-    /// A row for each feature.
-    Index(Matrix),
+    /// Only in f64.
+    Index(Inverted),
 }
 
 impl Support {
@@ -48,9 +52,9 @@ impl Support {
         if count == 0 || width == 0 || width > 64 * stored + (1 << 20) {
             return None;
         }
-        let (entries, is_dense) = either!(&rows, |rows| {
+        let (entries, is_dense, is_binary) = either!(&rows, |rows| {
             let rows = Direct::new(measure, rows.clone(), None);
-            (rows.nonzeros_per_row(), is_plainly_dense(&rows))
+            (rows.nonzeros_per_row(), is_plainly_dense(&rows), binary::may_suit(&rows))
         });
         let is_indexed = rows.is_sparse() && width as f64 > MOST_WIDTH_PER_ENTRY * entries;
         let cost = match is_indexed {
@@ -59,7 +63,9 @@ impl Support {
         };
         let saving = cost - sparse::cost(measure, entries, width).min(cost / 2.0);
         let encoding = 20.0 + 0.5 * (stored / count) as f64 + 3.0 * entries;
-        let most_rows = if is_dense { usize::MAX } else { (encoding / saving) as usize };
+        let is_best =
+            is_dense || (is_indexed && !sparse::uses_panels(measure, entries, width) && !is_binary);
+        let most_rows = if is_best { usize::MAX } else { (encoding / saving) as usize };
         Some(Self { rows, measure, map, is_indexed, cost, most_rows })
     }
 
@@ -72,13 +78,18 @@ impl Support {
         !self.is_indexed
     }
 
+    /// The fewest support vectors that are worth taking apart from the others.
+    pub fn least_span(&self) -> usize {
+        if self.is_indexed { INDEX_SPAN } else { PANEL }
+    }
+
     pub fn packed<T: Real>(&self, context: Context) -> Result<Packed<T>> {
         let all: Vec<usize> = (0..self.rows.len()).collect();
         let context = context.part(0.0).sized_for(self.rows.entries() as f64);
         let (layout, norms) = match &self.rows {
             AnyMatrix::F64(rows) if self.is_indexed => {
                 let norms = rows.rows().map(|row| self.measure.norm(row.values())).collect();
-                (Layout::Index(transposed(rows, context)?), norms)
+                (Layout::Index(Inverted::new(self.measure, rows, context)?), norms)
             }
             rows => either!(rows, |rows| {
                 let dense =
@@ -113,7 +124,10 @@ impl Support {
                     block.row(number).write_dense(bytemuck::cast_slice_mut(out));
                 }
             }
-        } else {
+        }
+        let mut parted = Vec::new();
+        if let Layout::Index(index) = &packed.layout {
+            parted.extend((0..count).map(|number| index.parted(block.row(number))));
             norms.extend((0..count).map(|number| measure.norm(block.row(number).values())));
         }
         if !norms.iter().chain([&packed.largest_norm]).all(|&norm| norm < LARGEST_NORM) {
@@ -122,7 +136,7 @@ impl Support {
         let largest_norm = norms.iter().copied().fold(packed.largest_norm, f64::max);
         let bounds = self.map.bounds(dense::bounds(measure, width, largest_norm));
         let (height, span) = dense::tile_shape::<T>(width);
-        let shape = if self.is_indexed { (1, 128 * PANEL) } else { (height, span) };
+        let shape = if self.is_indexed { (1, INDEX_SPAN) } else { (height, span) };
         let columns = Columns::new(shape, move |left, columns, out: &mut [T], context| {
             let (stride, mut pace) = (stride(&columns), context.pace());
             match &packed.layout {
@@ -142,8 +156,8 @@ impl Support {
                 }
                 Layout::Index(index) => {
                     for (&number, out) in left.iter().zip(out.chunks_mut(stride)) {
-                        let row = block.row(number as usize);
-                        add_overlaps(measure, row, index, columns.start, out);
+                        let out = bytemuck::cast_slice_mut(out);
+                        index.write(measure, &parted[number as usize], columns.start, out);
                     }
                 }
             }
@@ -174,20 +188,64 @@ impl Support {
     }
 }
 
-/// Writes the row's overlaps with the support vectors from `first` on.
-fn add_overlaps<T: Real>(measure: Measure, row: Row, index: &Matrix, first: usize, out: &mut [T]) {
-    out.fill(T::ZERO);
-    row.for_each(|feature, x| {
-        let (Row::Sparse(numbers, values), true) = (index.row(feature), x != 0.0) else { return };
-        let start =
-            if first == 0 { 0 } else { numbers.partition_point(|&at| (at as usize) < first) };
-        for (&number, &y) in numbers[start..].iter().zip(&values[start..]) {
-            let Some(out) = out.get_mut(number as usize - first) else { break };
-            *out += T::of(if measure == Measure::L1Distance {
-                sparse::l1_overlap(x, y)
-            } else {
-                x * y
-            });
+/// An inverted index, whose common features are also held dense, where vectors add them quicker.
+struct Inverted {
+    index: sparse::Index<f64>,
+    /// For each feature, its place among the common ones, counted from 1.
+    places: Buffer<u32>,
+    /// A padded row of values for each common feature.
+    common: Buffer<f64>,
+    stride: usize,
+}
+
+/// A row's rare features with their values, and its terms of the common ones.
+type Parted = (Vec<u32>, Vec<f64>, Vec<Term>);
+
+impl Inverted {
+    fn new(measure: Measure, rows: &Matrix, context: Context) -> Result<Self> {
+        let entries = (0..rows.len()).map(|number| match rows.row(number) {
+            Row::Sparse(features, values) => (features, values),
+            Row::Dense(_) => (&[][..], &[][..]),
+        });
+        let (index, stride) =
+            (sparse::Index::new(rows.width(), entries, context)?, stride(&(0..rows.len())));
+        let is_common = |&feature: &usize| COMMON * index.entries(feature).len() > stride;
+        let features = 0..if measure == Measure::L1Distance { 0 } else { rows.width() };
+        let features: Vec<usize> = features.filter(is_common).collect();
+        let (mut places, mut common) =
+            (Buffer::zeroed(rows.width())?, Buffer::zeroed(features.len() * stride)?);
+        for ((&feature, out), place) in features.iter().zip(common.chunks_mut(stride)).zip(1..) {
+            places[feature] = place;
+            index.entries(feature).iter().for_each(|&(number, value)| out[number as usize] = value);
         }
-    });
+        Ok(Self { index, places, common, stride })
+    }
+
+    fn parted(&self, row: Row) -> Parted {
+        let (mut parted, places) = (Parted::default(), &self.places[..]);
+        row.for_each(|feature, value| match places[feature].checked_sub(1) {
+            _ if value == 0.0 => {}
+            Some(place) => parted.2.push((place, value)),
+            None => {
+                parted.0.push(feature as u32);
+                parted.1.push(value);
+            }
+        });
+        parted
+    }
+
+    /// Writes the row's overlaps with the support vectors from `first` on.
+    fn write(
+        &self,
+        measure: Measure,
+        (rare, values, terms): &Parted,
+        first: usize,
+        out: &mut [f64],
+    ) {
+        out.fill(0.0);
+        if !terms.is_empty() {
+            add_rows(out, terms, &self.common[first..], self.stride);
+        }
+        self.index.add_overlaps(measure, (rare, values), first, out);
+    }
 }
