@@ -24,15 +24,21 @@ pub trait Simd: Copy + 'static {
         }))
     }
 
-    #[inline(always)]
-    fn transposed(block: &[[f64; 8]; 8]) -> [[f64; 8]; 8] {
-        std::array::from_fn(|row| std::array::from_fn(|column| block[column][row]))
-    }
-
     /// Writes as many lanes as `out` has room for.
     #[inline(always)]
     fn store_first(register: Self::F64, out: &mut [f64]) {
         super::store_clipped(register, out, 0);
+    }
+
+    /// Transposes the square in the first `F64::LANES` registers.
+    #[inline(always)]
+    fn transposed(mut square: [Self::F64; 8]) -> [Self::F64; 8] {
+        let mut values = [[0.0; 8]; 8];
+        square.iter().zip(&mut values).for_each(|(line, out)| line.store(out));
+        for (at, line) in square.iter_mut().enumerate().take(Self::F64::LANES) {
+            *line = Lanes::load(&values.map(|row| row[at]));
+        }
+        square
     }
 }
 

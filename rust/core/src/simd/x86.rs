@@ -23,6 +23,20 @@ impl Simd for Avx2 {
     fn widen(values: &[f32]) -> F64x4 {
         F64x4(unsafe { _mm256_cvtps_pd(_mm_loadu_ps(values[..4].as_ptr())) })
     }
+
+    #[inline(always)]
+    fn transposed(mut square: [F64x4; 8]) -> [F64x4; 8] {
+        let [F64x4(a), F64x4(b), F64x4(c), F64x4(d), ..] = square;
+        unsafe {
+            let even = (_mm256_unpacklo_pd(a, b), _mm256_unpacklo_pd(c, d));
+            let odd = (_mm256_unpackhi_pd(a, b), _mm256_unpackhi_pd(c, d));
+            for (at, (upper, lower)) in [even, odd].into_iter().enumerate() {
+                square[at] = F64x4(_mm256_permute2f128_pd::<0x20>(upper, lower));
+                square[at + 2] = F64x4(_mm256_permute2f128_pd::<0x31>(upper, lower));
+            }
+        }
+        square
+    }
 }
 
 impl Simd for Avx512 {
@@ -46,30 +60,26 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn transposed(block: &[[f64; 8]; 8]) -> [[f64; 8]; 8] {
-        // Interleaving the first half of the rows with the second, three times over, transposes.
-        let low = unsafe { _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11) };
-        let high = unsafe { _mm512_setr_epi64(4, 12, 5, 13, 6, 14, 7, 15) };
-        let (mut rows, mut out) = ([F64x8::zero().0; 8], [[0.0; 8]; 8]);
-        for (row, values) in rows.iter_mut().zip(block) {
-            *row = F64x8::load(values).0;
-        }
-        for _ in 0..3 {
-            let old = rows;
-            for at in 0..4 {
-                rows[2 * at] = unsafe { _mm512_permutex2var_pd(old[at], low, old[at + 4]) };
-                rows[2 * at + 1] = unsafe { _mm512_permutex2var_pd(old[at], high, old[at + 4]) };
-            }
-        }
-        for (row, out) in rows.into_iter().zip(&mut out) {
-            F64x8(row).store(out);
-        }
-        out
+    fn store_first(register: F64x8, out: &mut [f64]) {
+        unsafe { _mm512_mask_storeu_pd(out.as_mut_ptr(), first_lanes(out.len()), register.0) }
     }
 
     #[inline(always)]
-    fn store_first(register: F64x8, out: &mut [f64]) {
-        unsafe { _mm512_mask_storeu_pd(out.as_mut_ptr(), first_lanes(out.len()), register.0) }
+    fn transposed(mut square: [F64x8; 8]) -> [F64x8; 8] {
+        // Interleaving the upper half with the lower, three times over, is a transpose.
+        unsafe {
+            let low = _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11);
+            let high = _mm512_setr_epi64(4, 12, 5, 13, 6, 14, 7, 15);
+            for _ in 0..3 {
+                let before = square;
+                for at in 0..4 {
+                    let (upper, lower) = (before[at].0, before[at + 4].0);
+                    square[2 * at] = F64x8(_mm512_permutex2var_pd(upper, low, lower));
+                    square[2 * at + 1] = F64x8(_mm512_permutex2var_pd(upper, high, lower));
+                }
+            }
+        }
+        square
     }
 }
 
