@@ -84,6 +84,14 @@ class Predictor:
         names = ["score"] if scores == 1 else self.classes.names("score")
         return names + (self.classes.names("probability") if probabilities else [])
 
+    def dtype(self, column: str) -> pl.DataType | None:
+        """The type of one of `predict`'s columns, if there is such a column."""
+        if column != "prediction":
+            return pl.Float64() if column in self._names else None
+        if self.classes is not None:
+            return self.classes.dtype()
+        return pl.Float64() if self.least_inlier is None else pl.Boolean()
+
     def _answer(self, given: Blocks | None, width: int, run: Run) -> tuple[Ints, Floats] | None:
         """Each row's class if there are classes, and the first `width` columns by rows."""
         if given is None or not self.features.width:

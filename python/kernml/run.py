@@ -205,7 +205,7 @@ def running(verb: str, **options: Unpack[RunOptions]) -> Iterator[Run]:
     """The run of one call of a verb, from its keywords. A call inside another has that one's
     threads and memory by default."""
     if options:
-        _check(verb, options)
+        check_options(verb, options)
     limit, progress, outer = options.get("time_limit"), options.get("progress"), _CURRENT.get()
     deadline = None if limit is None else time.monotonic() + limit
     reporter = None if progress is False else Reporter(verb, progress, limit)
@@ -236,7 +236,7 @@ def _is_dask_client(value: Any) -> bool:
     return not value.asynchronous
 
 
-def _check(verb: str, options: RunOptions) -> None:
+def check_options(verb: str, options: RunOptions) -> None:
     for name, value in options.items():
         if name not in RunOptions.__annotations__:
             known = ", ".join(RunOptions.__annotations__)

@@ -70,6 +70,9 @@ def _plain(values: Any) -> NDArray[Any] | None:
 
 
 def _equal(column: pl.Series, values: NDArray[Any]) -> bool:
+    first, other = column[0], values[0]
+    if type(first) in (int, float) and type(other) is np.float64 and abs(first - float(other)) > 0:
+        return False
     for rows in (_FIRST_ROWS, len(values)):
         own, given = _plain(column.slice(0, rows)), values[:rows]
         if own is None or not ((own == given) | (_is_gap(own) & _is_gap(given))).all():

@@ -1,5 +1,6 @@
 """A frame's columns as a dataset's features, target and other parts."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,8 +25,9 @@ from kernml.values import FrozenMap
 _PARALLEL_VALUES = 1 << 19
 _BLOCK_ROWS, _BLOCK_VALUES = 1 << 13, 1 << 22
 """A block has at least this many of each, which repays the calls for each column."""
-READ_IN_PLACE = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8}
-READ_IN_PLACE |= {pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8, pl.Boolean}
+_VIEWED = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8}
+_VIEWED |= {pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8}
+READ_IN_PLACE = {*_VIEWED, pl.Boolean}
 
 
 def named_features(names: Sequence[str]) -> Features:
@@ -140,7 +142,9 @@ def _chosen(frame: Frame, names: list[str], features: Any, used: Mapping[str, st
 
 
 def _is_number(dtype: Any) -> bool:
-    return bool(dtype.is_numeric() or dtype in (pl.Boolean, pl.Null))
+    return type(dtype) in READ_IN_PLACE or bool(
+        dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)
+    )
 
 
 def columns_of(
@@ -185,7 +189,7 @@ def readable(array: NDArray[Any]) -> NDArray[Any]:
 
 def _is_f32(part: pl.Series | NDArray[Any]) -> bool:
     if isinstance(part, pl.Series):
-        return part.dtype == pl.Float32 and not part.has_nulls()
+        return type(part.dtype) is pl.Float32 and not part.has_nulls()
     return bool(part.dtype == np.float32)
 
 
@@ -194,17 +198,29 @@ def blocks_of(
 ) -> Iterator[list[NDArray[Any]]]:
     """The rows, some at a time, as arrays side by side. Most columns need no copy for that."""
     size = max(_BLOCK_VALUES // max(width, 1), _BLOCK_ROWS)
-    for start in range(0, height, size):
+    lengths = (height > size and _chunk_lengths(parts)) or [size] * -(-height // size)
+    for start, length in zip(itertools.accumulate(lengths, initial=0), lengths, strict=False):
         checkpoint()
-        pieces = parts if height <= size else [part[start : start + size] for part in parts]
+        pieces = parts if length >= height else [part[start : start + length] for part in parts]
         yield [_numbers(it)[:, None] if isinstance(it, pl.Series) else it for it in pieces]
+
+
+def _chunk_lengths(parts: Sequence[pl.Series | NDArray[Any]]) -> list[int] | None:
+    """Those that all columns share, if the chunks are long and can be read where they lie."""
+    series = [part for part in parts if isinstance(part, pl.Series)]
+    if not series or any(it.has_nulls() or type(it.dtype) not in _VIEWED for it in series):
+        return None
+    first, *others = (it.chunk_lengths() for it in series)
+    are_long = len(first) * _BLOCK_ROWS <= 4 * sum(first)
+    return first if are_long and all(it == first for it in others) else None
 
 
 def _numbers(series: pl.Series) -> NDArray[Any]:
     if series.has_nulls():
         return np.where(series.is_null().to_numpy(), NULL, series.cast(pl.Float64).to_numpy())
-    is_plain = type(series.dtype) in READ_IN_PLACE
-    return readable((series if is_plain else series.cast(pl.Float64)).to_numpy())
+    if type(series.dtype) in _VIEWED:
+        return series.to_numpy()
+    return readable((series if series.dtype == pl.Boolean else series.cast(pl.Float64)).to_numpy())
 
 
 def _embedding(series: pl.Series) -> NDArray[Any] | None:
@@ -231,7 +247,9 @@ def _embedding(series: pl.Series) -> NDArray[Any] | None:
 
 def _encoded(series: pl.Series) -> tuple[pl.Series | NDArray[Any], pl.Series | None]:
     """A column as numbers, or an embedding's features; and what the numbers stand for, if codes."""
-    series, dtype = nameless(series), series.dtype
+    if type(dtype := series.dtype) in _VIEWED and not series.has_nulls():
+        return series, None
+    series = nameless(series)
     if _is_number(dtype):
         return series, None
     if dtype.is_nested() and (block := _embedding(series)) is not None:

@@ -57,21 +57,21 @@ class Classes(Value):
         return 0 if self.positive is not None and self.positive == self.labels[0] else 1
 
     @property
-    def _dtype(self) -> type[pl.DataType]:
+    def dtype(self) -> type[pl.DataType]:
         last = self.labels[-1]
         return pl.UInt64 if type(last) is int and last >= 2**63 else _DTYPES[type(last)]
 
     @prepared
     def _series(self) -> pl.Series:
-        return pl.Series("prediction", self.labels, self._dtype)
+        return pl.Series("prediction", self.labels, self.dtype)
 
     @prepared
     def _numbers(self) -> NDArray[Any] | None:
-        return None if self._dtype == pl.String else self._series.to_numpy()
+        return None if self.dtype == pl.String else self._series.to_numpy()
 
     @prepared
     def _are_codes(self) -> bool:
-        return self._dtype == pl.Int64 and self.labels == tuple(range(len(self)))
+        return self.dtype == pl.Int64 and self.labels == tuple(range(len(self)))
 
     def names(self, prefix: str) -> list[str]:
         """Those of a column for each class."""

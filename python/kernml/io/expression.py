@@ -11,7 +11,7 @@ from kernml.data.in_place import in_batches
 from kernml.data.rows import RowError
 from kernml.protocol import Model
 from kernml.protocol.learner import inner_models, predicted
-from kernml.run import Run, RunOptions, running
+from kernml.run import Run, RunOptions, check_options, running
 
 
 def expr(
@@ -30,6 +30,7 @@ def expr(
         raise TypeError(f"expr: expected a model from fit(learner, data), got {model!r:.60}")
     forks.require_polars("expr")
     options.setdefault("progress", False)
+    check_options("predict", options)
 
     def chosen(frame: pl.DataFrame) -> pl.Series:
         if column not in frame.columns:
@@ -67,16 +68,16 @@ def expr(
         return parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=False)
 
     # Left to find the type itself, polars would show the model made-up rows.
-    blank = _of_no_rows(model, options)
-    dtype = _usual_type(model, column, options) if blank is None else chosen(blank).dtype
+    if (dtype := model._predictor and model._predictor.dtype(column)) is None:
+        blank = _of_no_rows(model, options)
+        dtype = _usual_type(model, column, options) if blank is None else chosen(blank).dtype
     rows = pl.struct(pl.all() if features is None else features)
     return rows.map_batches(of_rows, dtype, is_elementwise=True).alias(column)
 
 
 def _of_no_rows(model: Model[Any], options: RunOptions) -> pl.DataFrame | None:
     try:
-        width = model._predictor.features.width if model._predictor else 0
-        return model(np.empty((0, width)), **options)
+        return model(np.empty((0, 0)), **options)
     except (MemoryError, TimeoutError):
         raise
     except Exception:

@@ -132,6 +132,9 @@ parts!(
 /// Parts side by side.
 pub struct Borrowed<'a> {
     views: Vec<View<'a>>,
+    /// Where each view's columns end.
+    ends: Vec<usize>,
+    lies_in_columns: bool,
     pub shape: (usize, usize),
 }
 
@@ -143,7 +146,17 @@ impl<'a> Borrowed<'a> {
             return Err(PyValueError::new_err("the columns differ in length"));
         }
         views.retain(|view| view.shape().1 > 0);
-        Ok(Self { shape: (rows, views.iter().map(|view| view.shape().1).sum()), views })
+        let mut width = 0;
+        let ends = views
+            .iter()
+            .map(|view| view.shape().1)
+            .map(|more| {
+                width += more;
+                width
+            })
+            .collect();
+        let lies_in_columns = !views.iter().any(View::lies_in_rows);
+        Ok(Self { shape: (rows, width), views, ends, lies_in_columns })
     }
 
     /// Writes whole rows, one after another.
@@ -185,6 +198,24 @@ impl<'a> Borrowed<'a> {
 impl Input for Borrowed<'_> {
     fn shape(&self) -> (usize, usize) {
         self.shape
+    }
+
+    fn lies_in_columns(&self) -> bool {
+        self.lies_in_columns
+    }
+
+    fn column<'a>(&'a self, at: usize, rows: Range<usize>, scratch: &'a mut Vec<f64>) -> &'a [f64] {
+        let number = self.ends.partition_point(|&end| end <= at);
+        let view = &self.views[number];
+        let column = at + view.shape().1 - self.ends[number];
+        if let View::F64(part) = view
+            && let Some(values) = part.column(column).to_slice()
+        {
+            return &values[rows];
+        }
+        scratch.resize(rows.len(), 0.0);
+        view.write_column(column, rows, scratch);
+        scratch
     }
 
     fn in_f32(&self, rows: Range<usize>) -> Option<&[f32]> {

@@ -3,7 +3,7 @@
 use super::kernel::{Kernel, once};
 use super::pairs::Pairs;
 use super::rounding::trusted_share;
-use super::weights::{TILE_ROWS, Weights, add_dense, add_sparse};
+use super::weights::{TILE_ROWS, Weights, add_columns, add_dense, add_sparse};
 use crate::kernel::{Map, Measure, Packed, Support, stride};
 use crate::linalg::pieces;
 use crate::simd::{Real, all_finite};
@@ -131,7 +131,7 @@ impl Machines {
     pub fn block_rows(&self, plan: Plan, entries: usize) -> usize {
         let held = if self.pairs.is_some() && plan.voters > 0 { 0 } else { self.outputs() };
         let rows = match (&self.kernel, &self.pairs) {
-            (None, _) => ((1 << 14) / entries.max(held)).clamp(48, 512),
+            (None, _) => ((1 << 14) / entries.max(held)).clamp(96, 512),
             (_, None) => 96,
             _ => ((1 << 17) / self.weights.inputs).clamp(48, 96),
         };
@@ -248,6 +248,20 @@ impl Machines {
             add_dense(weights, inputs.clone(), &values[inputs.start..], width, sums);
         }
         Ok(self.finish(sums, voters, out))
+    }
+
+    /// [`Self::write`] for one linear machine and an input that lies in columns.
+    pub fn of_columns(
+        &self,
+        input: &dyn Input,
+        rows: Range<usize>,
+        room: &mut Room,
+        out: &mut [f64],
+    ) -> Result<bool> {
+        let sums = room.sums.take(rows.len())?;
+        sums.fill(0.0);
+        add_columns(&self.weights, input, rows, sums);
+        Ok(self.finish(sums, 0, out))
     }
 
     /// Gives each row's estimate of its error in f32. None if a row is out of the precision's reach.

@@ -11,6 +11,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+/// A column is read in runs this long, which the processor fetches ahead.
+const COLUMN_ROWS: usize = 2048;
+
 /// Column j becomes `(x[sources[j]] − shift[j]) · factors[j] + offsets[j]`.
 pub struct Columnwise {
     pub width: usize,
@@ -108,6 +111,15 @@ impl Pipeline {
         &self.stages[self.stages.len() - 1]
     }
 
+    fn reads_columns(&self, input: &dyn Input) -> bool {
+        let is_one_sum =
+            matches!(&self.stages[..], [only] if only.is_linear() && only.outputs() == 1);
+        is_one_sum
+            && self.columnwise.is_none()
+            && self.decision.voters == 0
+            && input.lies_in_columns()
+    }
+
     /// How many scores and probabilities a row has.
     pub fn columns(&self) -> (usize, usize) {
         self.decision.columns(self.last().outputs())
@@ -136,7 +148,10 @@ impl Pipeline {
         let plans = plans.collect::<Result<Vec<Plan>>>()?;
         let most =
             self.stages.iter().zip(&plans).map(|(stage, &plan)| stage.block_rows(plan, entries));
-        let most = most.min().unwrap_or(TILE_ROWS);
+        let most = match self.reads_columns(input) {
+            true => COLUMN_ROWS.min((1 << 24) / entries).max(TILE_ROWS),
+            false => most.min().unwrap_or(TILE_ROWS),
+        };
         let block = count.div_ceil(count.div_ceil(most)).next_multiple_of(TILE_ROWS);
         let work: f64 = self.stages.iter().map(|stage| stage.work(count, entries)).sum();
         let context = context.sized_for((work + (count * (scores + probabilities)) as f64) / 4.0);
@@ -187,6 +202,8 @@ impl Pipeline {
                     out,
                     context,
                 )?
+            } else if self.reads_columns(input) {
+                stage.of_columns(input, rows.clone(), room, out)?
             } else if let (None, true, Some(values)) =
                 (&self.columnwise, stage.is_linear(), input.in_f32(rows.clone()))
             {

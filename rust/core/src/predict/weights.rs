@@ -1,8 +1,8 @@
 //! A dense matrix of weights, packed once for products with any number of rows.
 
 use crate::linalg::{pieces, row_dot};
-use crate::simd::{Lanes, Real, Simd, dot};
-use crate::storage::Row;
+use crate::simd::{Lanes, Real, Simd, load_padded, store_clipped};
+use crate::storage::{Input, Row};
 use crate::{Buffer, Result, dispatch};
 use std::ops::Range;
 
@@ -106,6 +106,60 @@ fn add_rows<S: Simd, T: Real, const ROWS: usize>(
     add_strip::<S, ROWS>(terms, width, sums, stride);
 }
 
+/// For one output. Each lane sums its own inputs, and then the lanes are added in order, which
+/// [`add_columns`] can do to the same bits.
+#[inline(always)]
+fn add_dots<S: Simd, T: Real>(weights: &[f64], (values, step): (&[T], usize), sums: &mut [f64]) {
+    let lanes = S::F64::LANES;
+    let whole = weights.len() / lanes * lanes;
+    for first in (0..sums.len()).step_by(lanes) {
+        let (mut totals, mut rows) = ([S::F64::zero(); 8], [&values[..0]; 8]);
+        for (at, row) in rows.iter_mut().enumerate().take(lanes) {
+            *row = &values[(first + at).min(sums.len() - 1) * step..];
+        }
+        for at in (0..whole).step_by(lanes) {
+            let factors = S::F64::load(&weights[at..]);
+            for (total, row) in totals.iter_mut().zip(rows).take(lanes) {
+                *total = T::load_wide::<S>(&row[at..]).mul_add(factors, *total);
+            }
+        }
+        if whole < weights.len() {
+            let factors = load_padded::<S>(weights, whole, 0.0);
+            for (total, row) in totals.iter_mut().zip(rows).take(lanes) {
+                // What follows a row has no weight, and is cheaper to read than to leave out.
+                let mut padded = [T::ZERO; 8];
+                let rest = row.get(whole..whole + lanes).unwrap_or_else(|| {
+                    padded[..row.len() - whole].copy_from_slice(&row[whole..]);
+                    &padded
+                });
+                *total = T::load_wide::<S>(rest).mul_add(factors, *total);
+            }
+        }
+        let mut total = load_padded::<S>(sums, first, 0.0);
+        for lane in S::transposed(totals).into_iter().take(lanes) {
+            total = total + lane;
+        }
+        store_clipped(total, sums, first);
+    }
+}
+
+dispatch! {
+    /// [`add_dense`] for one output, from some rows of an input that lies in columns.
+    pub fn add_columns<S>(weights: &Weights, input: &dyn Input, rows: Range<usize>, sums: &mut [f64]) {
+        let (lanes, mut scratch) = (S::F64::LANES, Vec::new());
+        let mut totals = vec![0.0; sums.len().next_multiple_of(lanes)];
+        for lane in 0..lanes {
+            for (at, &weight) in weights.values.iter().enumerate().skip(lane).step_by(lanes) {
+                let (values, factor) = (input.column(at, rows.clone(), &mut scratch), S::F64::splat(weight));
+                for (number, total) in totals.chunks_exact_mut(lanes).enumerate() {
+                    load_padded::<S>(values, number * lanes, 0.0).mul_add(factor, S::F64::load(total)).store(total);
+                }
+            }
+            sums.iter_mut().zip(&mut totals).for_each(|(sum, total)| *sum += std::mem::take(total));
+        }
+    }
+}
+
 /// Adds the products for the strip of outputs from `first` on. The values come with the distance of
 /// their rows and their count, and the sums with the distance of theirs.
 #[inline(always)]
@@ -143,11 +197,7 @@ dispatch! {
     ) {
         let stride = weights.stride;
         if stride == 1 {
-            let weights = &weights.values[inputs];
-            for (sum, values) in sums.iter_mut().zip(values.chunks(step)) {
-                *sum += dot::<S, T>(&values[..weights.len()], weights);
-            }
-            return;
+            return add_dots::<S, T>(&weights.values[inputs], (values, step), sums);
         }
         let values = (values, step, sums.len() / stride);
         for first in (0..stride).step_by(STRIP) {

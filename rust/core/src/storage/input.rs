@@ -19,6 +19,21 @@ pub trait Input: Sync {
     fn in_f32(&self, _rows: Range<usize>) -> Option<&[f32]> {
         None
     }
+
+    /// Whether columns are quicker to read than rows.
+    fn lies_in_columns(&self) -> bool {
+        false
+    }
+
+    /// Some rows of one column, for an input that lies in columns.
+    fn column<'a>(
+        &'a self,
+        _at: usize,
+        _rows: Range<usize>,
+        _scratch: &'a mut Vec<f64>,
+    ) -> &'a [f64] {
+        unreachable!("the input lies in rows")
+    }
 }
 
 /// Room for rows that cannot be read where they lie.
