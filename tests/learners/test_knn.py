@@ -1,11 +1,15 @@
 import itertools
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from polars.testing import assert_frame_equal
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import KNeighborsClassifier
 
 import kernml as km
+from kernml.run import running
 
 RANDOM = np.random.default_rng(0)
 X, NEW = RANDOM.normal(size=(400, 6)), RANDOM.normal(size=(333, 6))
@@ -157,3 +161,52 @@ def test_bad_settings_are_refused():
         km.KNN(k=0)
     with pytest.raises(ValueError, match="KNN: rule must be"):
         km.KNN(rule="nearest")
+
+
+@pytest.mark.parametrize("kernel", [km.Linear(), km.Laplacian()], ids=repr)
+@pytest.mark.parametrize("width", [1, 3, 9, 70])
+@pytest.mark.parametrize("digits", [0, 9])
+def test_an_index_finds_what_a_pass_over_the_kernel_does(kernel, width, digits):
+    random = np.random.default_rng(width)
+    x, new = (random.normal(size=(rows, width)).round(digits) for rows in (5000, 200))
+    data = km.dataset(x, target=random.integers(4, size=5000), weights=random.random(5000))
+    model, new = km.fit(km.KNN(k=4, kernel=kernel), data), km.dataset(new)
+    with running("test") as run:
+        indexed, plain = (model.outputs_for((2, 90), new, run, indexed=it) for it in (True, False))
+    for found, expected in zip(indexed, plain, strict=True):
+        np.testing.assert_array_equal(found.prediction, expected.prediction)
+        np.testing.assert_allclose(found.probability, expected.probability, atol=1e-12)
+
+
+@pytest.mark.parametrize("width", [2, 6])
+def test_what_a_model_prepares_is_no_part_of_its_value(width):
+    data = km.dataset(X[:, :width], target=Y)
+    used, fresh = km.fit(km.KNN(), data), km.fit(km.KNN(), data)
+    with ThreadPoolExecutor(4) as pool:
+        found = [*pool.map(used, [NEW[:, :width]] * 8)]
+    assert used == fresh and pickle.dumps(used) == pickle.dumps(fresh)
+    assert all(map(fresh(NEW[:, :width], threads=1).equals, found))
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [km.KNN(k=2), km.KNN(kernel=km.Polynomial()), km.KNN(k=2, rule="similarity")],
+    ids=repr,
+)
+@pytest.mark.parametrize("rows", [X[:70], np.rint(X[:70, :2]), np.ones((70, 1))])
+@pytest.mark.parametrize(
+    "extras", [{}, {"groups": np.arange(70) // 3}, {"weights": np.arange(70) % 4 / 2}]
+)
+def test_leave_one_out_equals_a_fit_for_each_fold(learner, rows, extras):
+    labels = np.where(np.arange(70) == 9, 7, Y[:70])
+    data = km.dataset(rows, target=labels, **extras)
+    shared, alone = (
+        km.cross_validate(learner, data, folds=km.LeaveOneOut(), keep_models=it).predictions
+        for it in (False, True)
+    )
+    assert_frame_equal(shared, alone, abs_tol=1e-12)
+
+
+def test_leave_one_out_needs_k_other_rows():
+    with pytest.raises(ValueError, match="k must be at most"):
+        km.cross_validate(km.KNN(k=20), km.dataset(X[:20], target=Y[:20]), folds=km.LeaveOneOut())

@@ -1,13 +1,19 @@
 """Nearest neighbours in a kernel's space."""
 
+import time
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import field, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kernml import checks
 from kernml._core import neighbours
+from kernml._core.kernel import Source
+from kernml._core.storage import Matrix
+from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.data.packing import without_unused_columns
@@ -18,13 +24,18 @@ from kernml.kernels.standard import Gaussian, Laplacian, Linear, ManhattanDistan
 from kernml.kernels.underflow import divided, refuse_if_all_vanished, unit_for
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, Model, Outcome, Task, fold_by_fold
-from kernml.run import Run
+from kernml.protocol.learner import with_refits
+from kernml.run import Run, current_run
 from kernml.scores import ClassScores
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, record, spec
 
 _TIE = 1e-8
 """Coupling the pairs' shares leaves equal scores this far apart."""
+_INDEXED_QUERIES = 32
+"""A model that serves fewer rows, and is then dropped, does not repay an index."""
+_MANY_FOLDS = 8
+"""From here on, one search among all rows is quicker than one among each fold's."""
 _RULES = ("vote", "similarity")
 
 
@@ -69,29 +80,55 @@ class KNNModel(Model[ClassScores]):
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         return self.outputs_for((self.k,), data, run)[0]
 
-    def outputs_for(self, ks: Sequence[int], data: Dataset, run: Run) -> list[Outputs]:
-        """The outputs with each of several k, from one pass over the training rows."""
-        new = self.rows.align(data.rows, "KNN")
-        sides = Sides(divided(self.rows, self.unit, run), divided(new, self.unit, run), run)
-        if self.rule == "similarity":
-            measure, factor = self.kernel, -1.0
-        else:
-            measure = _ranking(self.kernel, self.rows)
-            factor = 1.0 if self.offsets is None else -2.0
-        found, winners = neighbours.scores(
-            measure.source(sides),
-            offsets=np.zeros(len(self.rows)) if self.offsets is None else self.offsets,
+    @cached_property
+    def _measure(self) -> Kernel:
+        return self.kernel if self.rule == "similarity" else _ranking(self.kernel, self.rows)
+
+    @cached_property
+    def _voters(self) -> neighbours.Voters:
+        factor = -1.0 if self.rule == "similarity" else 1.0 if self.offsets is None else -2.0
+        return neighbours.Voters(
+            offsets=self.offsets,
             factor=factor,
             rounding=1e-10 if factor == 1 else 1e-14,
             weights=self.row_weights,
             codes=self.codes,
             classes=len(self.classes),
             by_class=self.rule == "similarity",
-            ks=[float(k) for k in ks],
-            run=run,
         )
-        each = zip(np.hsplit(found, len(ks)), winners.reshape(-1, len(ks)).T, strict=True)
-        return [self._outputs(scores, codes) for scores, codes in each]
+
+    @cached_property
+    def _index(self) -> neighbours.Index | None:
+        """For plain distances between vectors."""
+        is_plain = self._measure in (SquaredDistance(base=Linear()), ManhattanDistance())
+        if not is_plain or self.rule != "vote" or self.offsets is not None:
+            return None
+        rows = divided(self.rows, self.unit, current_run().without_cutoff())
+        is_l1 = isinstance(self._measure, ManhattanDistance)
+        return neighbours.Index(rows.matrix, is_l1, self.k) if isinstance(rows, Vectors) else None
+
+    def outputs_for(
+        self,
+        ks: Sequence[int],
+        data: Dataset,
+        run: Run,
+        folds: tuple[Ints, Ints] | None = None,
+        indexed: bool = True,
+    ) -> list[Outputs]:
+        """The outputs with each of several k, from one search. With `folds`, of the training rows
+        and of `data`, no row votes within its own."""
+        new = divided(self.rows.align(data.rows, "KNN"), self.unit, run)
+        queries: tuple[neighbours.Index, Matrix] | Source
+        if indexed and self._index is not None and isinstance(new, Vectors):
+            queries = self._index, new.matrix
+        else:
+            queries = self._measure.source(Sides(divided(self.rows, self.unit, run), new, run))
+        found, winners = self._voters.scores(queries, ks, folds, run)
+        width = len(self.classes)
+        return [
+            self._outputs(found[:, at * width : (at + 1) * width], winners[at :: len(ks)])
+            for at in range(len(ks))
+        ]
 
     def _outputs(self, scores: Floats, winners: Ints) -> Outputs:
         shares = None
@@ -233,9 +270,37 @@ class KNN(Learner[KNNModel, ClassScores]):
 
         def fit_all(train: Dataset, test: Dataset, run: Run) -> Iterator[tuple[KNNModel, Outputs]]:
             model = replace(learners[0], k=max(ks))._attached(train, run.part(0, 0))
-            outputs = model.outputs_for(ks, test, run)
+            outputs = model.outputs_for(ks, test, run, indexed=len(test) >= _INDEXED_QUERIES)
             if keep_models:
                 model = replace(model, rows=model.rows.detached(run.part(1, 1)))
             return zip((replace(model, k=k) for k in ks), outputs, strict=True)
 
-        return fold_by_fold(fit_all, data, splits, run, keep_models)
+        first = replace(learners[0], k=max(ks))
+        measure = first.kernel if first.rule == "similarity" else _ranking(first.kernel, data.rows)
+        is_shared = len(splits) >= _MANY_FOLDS and not (keep_models or measure.learns)
+        if not is_shared or splits.trains is not None or np.bincount(splits.test_rows).max() > 1:
+            return fold_by_fold(fit_all, data, splits, run, keep_models)
+        return with_refits(*first._left_out(ks, data, splits, run), fit_all, data, splits, run)
+
+    def _left_out(
+        self, ks: Sequence[int], data: Dataset, splits: Splits, run: Run
+    ) -> tuple[list[Outcome], NDArray[np.bool_]]:
+        """All folds from one search among all rows, and which of them need a fit after all."""
+        started, count = time.perf_counter(), len(splits)
+        model = self._attached(data, run.part(0, 0))
+        tested = np.repeat(np.arange(count), np.diff(splits.starts))
+        folds = np.full(len(data), count)
+        folds[splits.test_rows] = tested
+        folds = without_zero_weights(folds, data.row_weights("KNN"))[0]
+        # Without such a fold there are fewer classes, or there may be too little weight for k.
+        last = np.empty(len(model.classes), np.int64)
+        last[model.codes] = folds
+        elsewhere = np.bincount(model.codes, folds != last[model.codes])
+        weights = np.bincount(folds, model.row_weights, count + 1)
+        unsure = (weights.sum() * (1 - 1e-9) - weights < self.k) & (self.rule == "vote")
+        unsure[last[elsewhere == 0]] = True
+        with np.errstate(invalid="ignore"):
+            found = model.outputs_for(ks, data.take(splits.test_rows), run, (folds, tested))
+        seconds = ((time.perf_counter() - started) / count / len(ks),) * count
+        outcomes = [Outcome(outputs=it, convergence=Convergence(), seconds=seconds) for it in found]
+        return outcomes, unsure[:count]

@@ -232,3 +232,26 @@ def fold_by_fold(
 
     folds = [fold(*sides, run.step(number, len(splits))) for number, sides in enumerate(splits)]
     return [Outcome.joined(parts) for parts in zip(*folds, strict=True)]
+
+
+def with_refits(
+    shared: Sequence[Outcome],
+    unsure: NDArray[np.bool_],
+    fit_all: Callable[[Dataset, Dataset, Run], Iterable[tuple[Model[Any], Outputs]]],
+    data: Dataset,
+    splits: Splits,
+    run: Run,
+) -> list[Outcome]:
+    """Outcomes that came from one fit for all folds, with the `unsure` folds fitted alone."""
+    if not unsure.any():
+        return [*shared]
+    pieces, done = [], 0
+    for fold in [*np.flatnonzero(unsure), len(splits)]:
+        if done < fold:
+            rows = slice(splits.starts[done], splits.starts[fold])
+            pieces.append([outcome.part(slice(done, fold), rows) for outcome in shared])
+        if fold < len(splits):
+            alone = splits.part(fold, fold + 1)
+            pieces.append(fold_by_fold(fit_all, data, alone, run.part(1, 1), False))
+        done = fold + 1
+    return [Outcome.joined(parts) for parts in zip(*pieces, strict=True)]

@@ -1,9 +1,11 @@
 //! `kernml._core.neighbours`.
 
-use crate::convert::{Array1, copied, positions, zeros};
+use crate::convert::{Array1, copied, positions, to_python, zeros};
 use crate::job::execute;
 use crate::kernel::Source;
-use kernml_core::neighbours::{Rule, Voters};
+use crate::storage::Matrix;
+use kernml_core::kernel::Measure;
+use kernml_core::neighbours::{self, Folds, Ranks, Rule, Scan, Search};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyArray2};
 use pyo3::prelude::*;
@@ -11,37 +13,76 @@ use pyo3::prelude::*;
 /// Scores, and the winning classes.
 type Votes<'py> = (Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<i64>>);
 
-#[pyfunction]
-#[pyo3(signature = (source, *, offsets, factor, rounding, weights, codes, classes, by_class, ks, run))]
-#[allow(clippy::too_many_arguments)]
-fn scores<'py>(
-    source: &Source,
-    offsets: Array1<f64>,
-    factor: f64,
-    rounding: f64,
-    weights: Array1<f64>,
-    codes: Array1<i64>,
-    classes: usize,
-    by_class: bool,
-    ks: Vec<f64>,
-    run: &Bound<'py, PyAny>,
-) -> PyResult<Votes<'py>> {
-    let voters = Voters {
-        offsets: &copied(&offsets),
-        factor,
-        rounding,
-        weights: &copied(&weights),
-        codes: &positions(&codes, classes)?,
-        classes,
-        rule: if by_class { Rule::Similarity } else { Rule::Vote },
-    };
-    let scores = zeros(run.py(), (source.0.shape().1, ks.len() * classes))?;
-    let mut writable = scores.readwrite();
-    let out = writable.as_slice_mut()?;
-    let winners = execute(run, |context| voters.score(&*source.0, &ks, out, context))?;
-    Ok((scores, PyArray1::from_iter(run.py(), winners.into_iter().map(i64::from))))
+#[pyclass(frozen, module = "kernml._core.neighbours")]
+struct Index(neighbours::Index);
+
+#[pymethods]
+impl Index {
+    #[new]
+    fn new(matrix: &Matrix, is_l1: bool, k: f64) -> Self {
+        let measure = if is_l1 { Measure::L1Distance } else { Measure::SquaredDistance };
+        Self(neighbours::Index::new(matrix.0.clone(), measure, k))
+    }
+}
+
+#[derive(FromPyObject)]
+enum Queries {
+    Indexed(Py<Index>, Py<Matrix>),
+    Scanned(Py<Source>),
+}
+
+#[pyclass(frozen, module = "kernml._core.neighbours")]
+struct Voters(neighbours::Voters);
+
+#[pymethods]
+impl Voters {
+    #[new]
+    #[pyo3(signature = (*, offsets, factor, rounding, weights, codes, classes, by_class))]
+    fn new(
+        offsets: Option<Array1<f64>>,
+        factor: f64,
+        rounding: f64,
+        weights: Array1<f64>,
+        codes: Array1<i64>,
+        classes: usize,
+        by_class: bool,
+    ) -> PyResult<Self> {
+        let ranks = Ranks { offsets: offsets.as_ref().map(copied).unwrap_or_default(), factor, rounding };
+        let rule = if by_class { Rule::Similarity } else { Rule::Vote };
+        neighbours::Voters::new(ranks, copied(&weights), positions(&codes, classes)?, classes, rule)
+            .map(Self)
+            .map_err(to_python)
+    }
+
+    fn scores<'py>(
+        &self,
+        queries: Queries,
+        ks: Vec<f64>,
+        folds: Option<[Array1<i64>; 2]>,
+        run: &Bound<'py, PyAny>,
+    ) -> PyResult<Votes<'py>> {
+        let count = match &queries {
+            Queries::Indexed(_, matrix) => matrix.get().0.len(),
+            Queries::Scanned(source) => source.get().0.shape().1,
+        };
+        let folds = folds.iter().flatten().map(|it| positions(it, u32::MAX as usize));
+        let folds = folds.collect::<PyResult<Vec<_>>>()?;
+        let folds = folds.first_chunk().map(|[rows, queries]| Folds { rows, queries });
+        let scores = zeros(run.py(), (count, ks.len() * self.0.classes()))?;
+        let mut writable = scores.readwrite();
+        let out = writable.as_slice_mut()?;
+        let winners = execute(run, |context| {
+            let search: Box<dyn Search> = match &queries {
+                Queries::Indexed(index, matrix) => index.get().0.search(&matrix.get().0, context)?,
+                Queries::Scanned(source) => Box::new(Scan(source.get().0.clone())),
+            };
+            self.0.score(&*search, folds, &ks, out, context)
+        })?;
+        Ok((scores, PyArray1::from_iter(run.py(), winners.into_iter().map(i64::from))))
+    }
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(scores, module)?)
+    module.add_class::<Index>()?;
+    module.add_class::<Voters>()
 }

@@ -21,4 +21,4 @@ pub use source::{Bounds, Columns, PANEL, Precision, Prepared, Profile, Source, s
 pub use stored::Stored;
 pub use sums::{Term, add_rows, add_weighted};
 pub use symmetric::symmetric;
-pub use vectors::{Measure, between_vectors};
+pub use vectors::{Measure, between_dense, between_vectors};

@@ -10,6 +10,7 @@
 mod bytes;
 mod exp;
 mod lanes;
+mod pairs;
 mod portable;
 mod slices;
 #[cfg(target_arch = "x86_64")]
@@ -19,6 +20,7 @@ mod x86;
 pub use bytes::{ByteProducts, Entry};
 pub use exp::{exp, exp2, exp2_each, power};
 pub use lanes::{Lanes, Real, Simd};
+pub use pairs::{Pair, pair_cost, pair_products};
 pub use slices::{add_scaled, dot, load_padded, store_clipped};
 
 use std::sync::LazyLock;

@@ -197,7 +197,7 @@ pub fn accumulated<V: Lanes>(measure: Measure, a: V, b: V, total: V) -> V {
 }
 
 dispatch! {
-    fn between_dense<S>(measure: Measure, a: &[f64], b: &[f64]) -> f64 {
+    pub fn between_dense<S>(measure: Measure, a: &[f64], b: &[f64]) -> f64 {
         let lanes = S::F64::LANES;
         let mut totals = [S::F64::zero(); 2];
         let (a, b) = (a.chunks_exact(2 * lanes), b.chunks_exact(2 * lanes));

@@ -15,6 +15,7 @@ use crate::storage::Matrix;
 use crate::{Context, Result};
 use compressed::Compressed;
 use direct::Direct;
+pub use direct::between_dense;
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
