@@ -1,7 +1,7 @@
 """Folds as row numbers."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -61,12 +61,3 @@ class Splits(Value):
 
     def __iter__(self) -> Iterator[tuple[Ints, Ints]]:
         return ((self.train(fold), self.test(fold)) for fold in range(len(self)))
-
-
-def by_first_appearance(values: Any) -> Ints:
-    """Numbers the distinct values in the order that they come."""
-    if isinstance(values, tuple):
-        seen: dict[Any, int] = {}
-        return np.array([seen.setdefault(value, len(seen)) for value in values], np.int64)
-    _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[codes]

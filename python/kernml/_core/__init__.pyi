@@ -5,6 +5,7 @@ from . import linalg as linalg
 from . import linear as linear
 from . import neighbours as neighbours
 from . import parse as parse
+from . import statistics as statistics
 from . import storage as storage
 from . import strings as strings
 from . import structured as structured
@@ -22,6 +23,7 @@ __all__ = [
     "require_memory",
     "set_memory_ceiling",
     "simd_level",
+    "statistics",
     "storage",
     "strings",
     "structured",

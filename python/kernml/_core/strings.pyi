@@ -6,7 +6,13 @@ from kernml._core.storage import Matrix
 from kernml.run import Run
 from kernml.values import Floats
 
-__all__ = ["Counter", "compared", "diagonal", "letter_counts", "shared_neighbours"]
+__all__ = ["Counter", "Vocabulary", "compared", "diagonal", "letter_counts", "shared_neighbours"]
+
+@final
+class Vocabulary:
+    """Which column each k-mer is."""
+
+    def __new__(cls, names: Sequence[str]) -> Vocabulary: ...
 
 @final
 class Counter:
@@ -22,8 +28,10 @@ class Counter:
         skip: str = "",
         unit_norm: bool = False,
     ) -> Counter: ...
-    def features(self, sequences: Sequence[str], names: Sequence[str] | None, run: Run) -> Matrix:
-        """Sparse, with a column for each of `names` or else for each feature that occurs."""
+    def features(self, sequences: Sequence[str], names: Vocabulary, run: Run) -> Matrix:
+        """Sparse, with a column for each of `names`."""
+    def all_features(self, sequences: Sequence[str], run: Run) -> tuple[Matrix, Vocabulary]:
+        """Sparse, with a column for each feature that occurs."""
     def vocabulary(self, sequences: Sequence[str], run: Run) -> list[str]: ...
     def squared_norms(self, sequences: Sequence[str], run: Run) -> Floats: ...
 

@@ -9,6 +9,7 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
+from kernml.codes import factorized
 from kernml._core.storage import Matrix
 from kernml.checks import listed
 from kernml.data.provenance import Provenance
@@ -17,6 +18,9 @@ from kernml.data.table import levels_of, with_levels
 from kernml.data.vectors import NULL, Columns, Features, is_null
 from kernml.run import with_checkpoints
 from kernml.values import Floats, FrozenMap, Ints
+
+_FEW_LEVELS = 1000
+"""Listing so many that are not needed is quicker than a call of `gather`."""
 
 
 class Categories:
@@ -119,21 +123,31 @@ def _is_inexact(text: str) -> bool:
 
 def distinct(values: Floats, levels: pl.Series | None) -> tuple[list[str], Ints]:
     """A column's different values as text, and each row's position among them: -1 for none."""
-    known = ~np.isnan(values)
-    codes = np.full(len(values), -1)
-    found, codes[known] = np.unique(values[known], return_inverse=True)
-    items = found.tolist() if levels is None else levels.gather(found.astype(np.int64)).to_list()
-    return _merged([*map(spelled, with_checkpoints(items))], codes)
+    found, codes = factorized(values)
+    return _merged(_spelled(found, levels), codes)
+
+
+def _spelled(found: Floats, levels: pl.Series | None) -> list[str]:
+    found = found[~np.isnan(found)]
+    if levels is None:
+        items = found.tolist()
+    elif levels.dtype == pl.String and len(levels) < len(found) + _FEW_LEVELS:
+        return [*map(levels.to_list().__getitem__, found.astype(np.int64).tolist())]
+    else:
+        items = levels.gather(found.astype(np.int64)).to_list()
+    return [*map(spelled, with_checkpoints(items))]
 
 
 def categories_in(values: Floats, levels: pl.Series | None) -> tuple[str, ...]:
     """A training column's categories, sorted. A blank is none, as a file makes a null of it."""
-    return tuple(sorted(filter(str.strip, distinct(values, levels)[0])))
+    return tuple(sorted(filter(str.strip, {*_spelled(factorized(values)[0], levels)})))
 
 
 def _merged(texts: list[str], codes: Ints) -> tuple[list[str], Ints]:
     places: dict[str, int] = {}
     merged = [places.setdefault(text, len(places)) for text in with_checkpoints(texts)]
+    if len(places) == len(texts) and codes.max(initial=-1) < len(texts):
+        return texts, codes
     return list(places), np.array([*merged, -1])[codes]
 
 

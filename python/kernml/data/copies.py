@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kernml.data import foreign
 from kernml.data.per_row import as_list, per_row
-from kernml.splits import by_first_appearance
+from kernml.codes import by_first_appearance
 
 _BEYOND_CHANCE = 8
 """Nameless numbers are a column's copy only if this many rows differ from the commonest value."""

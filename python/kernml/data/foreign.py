@@ -14,6 +14,8 @@ import numpy as np
 import polars as pl
 
 from kernml import forks
+from kernml.codes import by_bits
+from kernml import forks
 from kernml.checks import listed
 from kernml.data.spellings import spelled
 
@@ -22,7 +24,7 @@ Typed: TypeAlias = dict[str, tuple[str, ...]]
 """For a column of text, by its name, the categories that came as something else."""
 
 _UNNAMED_INDEX = re.compile(r"__index_level_[0-9]+__")
-_SAMPLED_ROWS = 2000
+_FEW_ROWS = 10_000
 _NULL_TYPES = ("NAType", "NaTType", "MaskedConstant")
 _ARFF_NULL = b"?"
 """scipy's `loadarff` gives text as bytes, and leaves its missing values so."""
@@ -194,20 +196,20 @@ def as_codes(text: pl.Series) -> tuple[pl.Series, pl.Series]:
         if np.bincount(known.drop_nulls().to_numpy(), minlength=len(levels)).all():
             return known, levels.alias(text.name)
     text = text.cast(pl.String)
-
-    def different(part: pl.Series) -> pl.Series:
-        return part.unique(maintain_order=True).drop_nulls()
-
-    def codes(levels: pl.Series) -> pl.Series:
-        return text.cast(pl.Enum(levels), strict=False).to_physical()
-
-    # A sample usually has every category, and then one pass over the column will do.
-    if len(text) > _SAMPLED_ROWS:
-        levels = different(text.gather_every(len(text) // _SAMPLED_ROWS))
-        if 8 * len(levels) < _SAMPLED_ROWS and (found := codes(levels)).count() == text.count():
-            return found, levels
-    levels = different(text)
-    return pl.Series(np.arange(len(text))) if len(levels) == len(text) else codes(levels), levels
+    if len(text) > _FEW_ROWS and forks.polars_has_threads():
+        # Numbering the hashes and checking the outcome is several times quicker than a cast.
+        firsts, codes = by_bits(text.hash().to_numpy())
+        levels, rows = text.gather(firsts), pl.Series(text.name, codes)
+        if levels.gather(rows).equals(text):
+            if not levels.has_nulls():
+                return rows, levels
+            is_known = levels.is_not_null()
+            places = (is_known.cum_sum() - 1).scatter((~is_known).arg_true(), None)
+            return places.gather(rows), levels.drop_nulls()
+    levels = text.unique(maintain_order=True).drop_nulls()
+    if len(levels) == len(text):
+        return pl.Series(np.arange(len(text))), levels
+    return text.cast(pl.Enum(levels), strict=False).to_physical(), levels
 
 
 def _from_objects(name: str, values: Any, typed: Typed) -> pl.Series:

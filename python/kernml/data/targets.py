@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kernml.codes import factorized
 from kernml.checks import listed
 from kernml.data.categories import Categories
 from kernml.data.labels import Classes, Labels, LabelSets, require_table
@@ -86,7 +87,9 @@ def as_labels(
     whole_target: PerRow | None = None,
 ) -> Labels:
     column = _plain(target, who)
-    labels = _distinct(column if weights is None else column[weights > 0])
+    labels, codes = factorized(column)
+    if weights is not None and not (has_weight := np.bincount(codes, weights) > 0).all():
+        labels, codes = labels[has_weight], np.where(has_weight, has_weight.cumsum() - 1, -1)[codes]
     if column.dtype.kind == "f":
         _finite(column, who)
         if len(labels) > max(_MOST_FRACTIONAL_CLASSES, len(column) // 20) and (labels % 1).any():
@@ -102,18 +105,8 @@ def as_labels(
             f"{'one class' if len(labels) == 1 else len(labels)}: {listed(labels.tolist())}"
             + ("" if weights is None else " (among the rows of positive weight)")
         )
-    codes = labels.searchsorted(column)
-    if weights is not None:
-        codes = np.where(labels.take(codes, mode="clip") == column, codes, -1)
     classes = Classes(labels=tuple(labels.tolist()), positive=positive)
     return Labels(classes=classes, codes=codes, whole_target=whole_target)
-
-
-def _distinct(column: NDArray[Any]) -> NDArray[Any]:
-    # Several times quicker than `np.unique` on the few rows of a tiny fit.
-    if len(column) <= 200:
-        return np.array(sorted(set(column.tolist())), column.dtype)
-    return np.unique(column)
 
 
 def as_label_sets(
@@ -147,7 +140,7 @@ def classes_of(target: PerRow | None) -> tuple[Label, ...] | None:
     if target is None:
         return None
     if isinstance(target, np.ndarray):
-        return tuple(_distinct(target[target == target]).tolist())
+        return tuple(it for it in factorized(target)[0].tolist() if it == it)
     items = [item for item in target if item is not None]
     if is_multi_label(target):
         items = [label for labels in items for label in labels]

@@ -16,6 +16,7 @@ from kernml.data.rows import RowError, Rows
 from kernml.run import Run, with_checkpoints
 from kernml.values import Floats, FrozenMap, Ints, Value, record
 
+_CACHED_VALUES = 1 << 15
 _NULL_BITS = 0x7FF8_0000_6E75_6C6C
 NULL = float(np.array(_NULL_BITS).view(np.float64))
 """The NaN that stands for a null, so that messages and frames can tell the two apart."""
@@ -318,9 +319,15 @@ class Columns(Rows):
     def to_frame(self) -> pl.DataFrame:
         what = f"a frame of {len(self):,} rows by {self.matrix.width:,} columns"
         require_memory(16 * len(self) * self.matrix.width, what)
-        named = zip(self.features.all_names(), self.matrix.to_dense().T, strict=True)
+        columns = np.empty((self.matrix.width, len(self)))
+        # A block at a time, which stays in the cache while it is transposed.
+        step = max(_CACHED_VALUES // max(self.matrix.width, 1), 64)
+        for start in with_checkpoints(range(0, len(self), step), 16):
+            rows = np.arange(start, min(start + step, len(self)))
+            columns[:, start : start + step] = self.matrix.take(rows).to_dense().T
+        named = zip(self.features.all_names(), columns, strict=True)
         return pl.DataFrame(
-            [number_series(name, values) for name, values in with_checkpoints(named, 1)]
+            [_number_series(name, values) for name, values in with_checkpoints(named, 1)]
         )
 
 
@@ -351,8 +358,8 @@ def rows_with_gaps(matrix: Matrix) -> Ints:
     return np.unique(starts.searchsorted(np.flatnonzero(np.isnan(values)), "right") - 1)
 
 
-def number_series(name: str, values: Floats) -> pl.Series:
-    series, nulls = pl.Series(name, values.copy()), np.flatnonzero(is_null(values))
+def _number_series(name: str, values: Floats) -> pl.Series:
+    series, nulls = pl.Series(name, values), np.flatnonzero(is_null(values))
     return series.scatter(nulls, None) if len(nulls) else series
 
 

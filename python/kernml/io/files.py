@@ -112,9 +112,9 @@ def write_atomically(path: Path, pieces: Iterable[bytes]) -> None:
 
 def _descriptor(path: Path) -> int | None:
     """The open file of this process that the path names, through any links."""
-    own = {os.path.realpath(it) for it in ("/dev/fd", "/proc/self/fd", "/proc/thread-self/fd")}
+    folders = ("/dev/fd", "/proc/self/fd", "/proc/thread-self/fd")
     for _ in range(_MOST_LINKS):
-        if path.name.isdecimal() and os.path.realpath(path.parent) in own:
+        if path.name.isdecimal() and os.path.realpath(path.parent) in map(os.path.realpath, folders):
             return int(path.name)
         if not path.is_symlink():
             return None

@@ -104,7 +104,8 @@ def read_libsvm_model(
 
 
 def parsed_model(text: str, probability: bool, run: Run) -> LibsvmModel:
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     top, *rest = re.split(r"(?m)^SV[ \t]*\n", text, maxsplit=1)
     header = _Header(top)
     if not rest or not text.rstrip(" \t").endswith("\n"):
@@ -180,20 +181,22 @@ def _constant(kind: type, settings: dict[str, Any]) -> float | None:
 def _support_vectors(text: str, leading: int, first_line: int, run: Run) -> tuple[Vectors, Floats]:
     """The vectors, and the `leading` coefficients of each."""
     # Joined by commas, a line's coefficients are what the sparse parser takes for its labels.
-    lines = (line.split(None, leading) for line in text.split("\n"))
-    joined = "\n".join(" ".join([",".join(it[:leading]), *it[leading:]]) for it in lines)
+    if leading > 1:
+        lines = (line.split(None, leading) for line in text.split("\n"))
+        text = "\n".join(" ".join([",".join(it[:leading]), *it[leading:]]) for it in lines)
     matrix, names, heads, queries, extras = parse.read_sparse(
-        b" " + joined.encode(), run, True, first_line
+        b" " + text.encode(), run, True, first_line
     )
     if isinstance(names, list) or queries is not None or any(extras):
         raise ValueError("expected the support vectors' features to be numbers")
-    lists = pl.Series(heads[0].split("\n")[:-1], dtype=pl.String).str.split(",")
-    values = lists.cast(pl.List(pl.Float64), strict=False)
-    good = values.list.eval(pl.element().is_finite().fill_null(False)).list.sum() == leading
-    if not (good := good & (lists.list.len() == leading)).all():
-        line = heads[1][good.arg_min() or 0]
+    listed = np.full((len(matrix), leading), np.nan)
+    cells = pl.Series(heads[0].replace("\n", ",").split(",")[:-1], dtype=pl.String)
+    counts = [head.count(",") + 1 for head in heads[0].split("\n")[:-1]]
+    whole = next((row for row, count in enumerate(counts) if count != leading), len(counts))
+    listed[:whole].flat = cells[: whole * leading].cast(pl.Float64, strict=False).to_numpy()
+    if not (good := np.isfinite(listed).all(axis=1)).all():
+        line = heads[1][good.argmin()]
         raise ValueError(f"line {line}: expected {leading} finite coefficients before the features")
-    listed = values.list.to_array(leading).to_numpy().reshape(len(matrix), leading)
     return numbered(matrix, names), listed
 
 

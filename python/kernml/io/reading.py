@@ -1,5 +1,6 @@
 """`read`: any data file as a dataset."""
 
+import functools
 import inspect
 import os
 import re
@@ -49,6 +50,7 @@ _NOT_DATA = {
     b"\x93NUMPY": "a numpy file; give dataset() the array from numpy.load()",
     b"svm_type ": "a LIBSVM model; use read_libsvm_model()",
 }
+_arguments_of = functools.cache(inspect.getfullargspec)
 _SAMPLE_BYTES = 1 << 16
 _SPARSE_ENTRY = re.compile(r"[0-9]+:|[^:]+:(?:[^,;:]+|[-+.0-9]+,[0-9]+)|[^,;]+:[-+.0-9e]+")
 _COMMENT = re.compile(r"\s#|(?<=[0-9])#(?![^\s,]*,[-+.0-9])")
@@ -165,7 +167,7 @@ def _paths(given: Any) -> tuple[list[Path], list[Any] | None]:
 
 
 def _own_keywords(format: str, given: dict[str, Any]) -> dict[str, Any]:
-    reader = inspect.getfullargspec(READERS[format])
+    reader = _arguments_of(READERS[format])
     accepted = [*(roles.NAMES if reader.varkw else ()), *reader.kwonlyargs]
     for name, value in given.items():
         names_a_column = name in roles.NAMES and isinstance(value, str | int)

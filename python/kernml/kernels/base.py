@@ -1,7 +1,7 @@
 """`Kernel`, and the kernels that its operators and methods give."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import ClassVar, Literal, TypeAlias, TypeVar, get_args
@@ -21,6 +21,7 @@ from kernml.run import Run
 from kernml.values import Floats, Value, spec
 
 Normalization: TypeAlias = Literal["cosine", "tanimoto", "dice"]
+Sums: TypeAlias = Callable[[Rows, Run], Floats]
 R = TypeVar("R", bound=Rows)
 T = TypeVar("T")
 
@@ -80,6 +81,11 @@ class Kernel(Value, ABC):
     @abstractmethod
     def diagonal(self, rows: Rows, run: Run) -> Floats:
         """Each row's value with itself, for a fitted kernel."""
+
+    def summed(self, rows: Rows, coefficients: Matrix, run: Run) -> Sums | None:
+        """A function that gives new rows' values against `rows`, times `coefficients`, if there is
+        a quicker one than through `source`."""
+        return None
 
     def on(self, view: str) -> "Kernel":
         """This kernel, for one view of a dataset made by `views`."""

@@ -3,10 +3,14 @@
 import math
 import sys
 from dataclasses import replace
-from typing import TypeAlias
+from collections.abc import Iterable
+from typing import Literal, TypeAlias
 
 import numpy as np
 
+from kernml._core.linalg import product
+from kernml._core.storage import Matrix
+from kernml._core.svm import primal_weights
 from kernml import checks
 from kernml._core import composed
 from kernml._core import strings as core
@@ -14,7 +18,7 @@ from kernml._core.kernel import Source, between_vectors
 from kernml.data.rows import Rows
 from kernml.data.sequences import Sequences
 from kernml.kernels import kmers
-from kernml.kernels.base import Kernel, Sides, in_turn, of_kind
+from kernml.kernels.base import Kernel, Sides, Sums, in_turn, of_kind
 from kernml.run import Run
 from kernml.values import Floats, spec
 
@@ -23,6 +27,8 @@ _MOST_DENSE_KMERS = 4096
 _BYTES_PER_ENTRY = 100
 """Of the budget: a count, with its index, takes about a third of this. The rest is the solver's."""
 _NANOSECONDS_PER_ENTRY = 80
+_NANOSECONDS_PER_PAIR = 0.04
+"""For two windows, and each distance between them that counts."""
 
 _Counts: TypeAlias = list[tuple[float, core.Counter]]
 _Windows: TypeAlias = list[tuple[int, int, str, bool]]
@@ -73,7 +79,7 @@ class Spectrum(Kernel):
         counts, windows = self._plan(both, values, run)
         parts = []
         for _, counter in in_turn(counts, run):
-            left, right = counter.features(strings, None, run), None
+            left, right = counter.all_features(strings, run)[0], None
             if split is not None:
                 left, right = left.take(np.arange(split)), left.take(np.arange(split, rows))
             parts.append(between_vectors("product", left, right, run))
@@ -92,14 +98,41 @@ class Spectrum(Kernel):
             total += core.diagonal(rows.strings, settings, run)
         return total
 
+    def summed(self, rows: Rows, coefficients: Matrix, run: Run) -> Sums | None:
+        """The sums as a weight for each k-mer, unless a window counts for too many of them."""
+        own, lengths = _sequences(self, rows), kmers.lengths_of(self.k)
+        letters, windows = len(set(self.alphabet or "")), sum(map(len, own.strings))
+        near = [kmers.neighbour_count(k, self.mismatches, letters) for k in lengths]
+        entries = windows * sum(near)
+        names = min(entries, sum(letters**k for k in lengths)) if letters else entries
+        size = _BYTES_PER_ENTRY / 3 * entries + 8 * names * coefficients.width
+        # For each window of a new row: counting its neighbours, against comparing it with all.
+        compared = windows * len(lengths) * (2 * self.mismatches + 1) * _NANOSECONDS_PER_PAIR
+        is_slow = sum(near) * _NANOSECONDS_PER_ENTRY > compared
+        if size > run.memory_bytes or (self.mismatches and is_slow):
+            return None
+        counter = self._counter(own, lengths)
+        counts, vocabulary = counter.all_features(own.strings, run)
+        weights = primal_weights(counts, coefficients, run)
+
+        def sums(new: Rows, run: Run) -> Floats:
+            found = counter.features(_sequences(self, new).strings, vocabulary, run)
+            return product(found, weights, run.part(1, 1))
+
+        return sums
+
+    def _counter(self, given: Sequences, lengths: Iterable[int]) -> core.Counter:
+        """For the counts whose inner product is this kernel, at some of its lengths."""
+        skip = (given.unknown or "") if self.alphabet is None else ""
+        form: Literal["plain", "neighbours"] = "neighbours" if self.mismatches else "plain"
+        return core.Counter([(k, 1.0) for k in lengths], form, self.mismatches, self.alphabet, skip)
+
     def _plan(self, given: Sequences, values: float, run: Run) -> tuple[_Counts, _Windows]:
         """The quickest way to this many values that fits in memory: a weighted sum of products
         of counts, plus comparisons of windows. All ways give equal values."""
         lengths = kmers.lengths_of(self.k)
         if not self.mismatches:
-            skip = (given.unknown or "") if self.alphabet is None else ""
-            counter = core.Counter([(k, 1.0) for k in lengths], alphabet=self.alphabet, skip=skip)
-            return [(1.0, counter)], []
+            return [(1.0, self._counter(given, lengths))], []
         assert self.alphabet is not None
         alphabet, mismatches, strings = self.alphabet, self.mismatches, given.strings
         counts: _Counts = []
@@ -112,11 +145,11 @@ class Spectrum(Kernel):
             gaps = range(min(k, 2 * mismatches) + 1)
             near = mean * kmers.neighbour_count(k, mismatches, letters)
             if letters**k <= _MOST_DENSE_KMERS and min(letters**k, near) <= room:
-                counts.append((1.0, core.Counter([(k, 1.0)], "neighbours", mismatches, alphabet)))
+                counts.append((1.0, self._counter(given, [k])))
                 continue
             entries = mean * sum(math.comb(k, count) for count in gaps)
             hits = sum(math.comb(k, count) * max(letters, 1) ** (count - k) for count in gaps)
-            saved = values * mean**2 * (0.04 * len(gaps) - 2 * hits)
+            saved = values * mean**2 * (_NANOSECONDS_PER_PAIR * len(gaps) - 2 * hits)
             counted = entries <= room and rows * entries * _NANOSECONDS_PER_ENTRY < saved
             if counted:
                 for count, weight in enumerate(_gap_weights(k, mismatches, letters)):

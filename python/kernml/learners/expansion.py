@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from kernml._core.storage import Matrix
 from kernml.data.rows import Rows
 from kernml.data.vectors import Vectors
 from kernml.kernels import Kernel, Linear
-from kernml.kernels.base import Sides
+from kernml.kernels.base import Sides, Sums
 from kernml.run import Run, current_run
 from kernml.values import Floats, Ints, Value, record
 
@@ -70,6 +71,8 @@ class Expansion(Value):
                     # Features that training never saw have no weight.
                     matrix = matrix.columns(np.arange(len(weights)))
                 sums = product(matrix, weights, step)
+            elif self._summed is not None:
+                sums = self._summed(batch, step)
             else:
                 source = self.kernel.source(Sides(self.rows, batch, step))
                 sums = source.weighted_sums(self.coefficients, step, self.error)
@@ -101,6 +104,10 @@ class Expansion(Value):
         moved = replace(self, origin=origin)
         shifts = (origin[:, None] * moved._weights(run)).sum(axis=0)
         return replace(moved, intercepts=self.intercepts - shifts)
+
+    @cached_property
+    def _summed(self) -> Sums | None:
+        return self.kernel.summed(self.rows, self.coefficients, current_run().part(0, 0))
 
     def _weights(self, run: Run) -> Floats:
         assert isinstance(self.rows, Vectors)

@@ -134,8 +134,8 @@ class KNNModel(Model[ClassScores]):
         shares = None
         if self.rule == "vote":
             # Rounding keeps a tied vote a tie, whatever order its weights were added in.
-            scores /= scores.sum(axis=1, keepdims=True)
-            shares = np.round(scores, 13, out=scores)
+            scores /= np.einsum("ij->i", scores)[:, None]
+            shares = scores.round(13, out=scores)
         else:
             scores = scores * self.unit * self.unit
         if len(self.classes) == 2:

@@ -22,7 +22,6 @@ from kernml.results.result import Result
 from kernml.results.truth import bare, plain_positive, truth_of
 from kernml.run import RunOptions, running
 from kernml.scores import ClassScores, RegressionScores
-from kernml.splits import Splits
 from kernml.values import Floats, Label
 
 Column = ArrayLike | Collection[Any]
@@ -35,14 +34,14 @@ def evaluate(model: Model[S], data: Dataset, **options: Unpack[RunOptions]) -> R
     checks.expect(model, Model, "evaluate", "a model from fit(learner, data)")
     with running("evaluate", **options) as run:
         data = as_dataset(data)
-        held_out = HeldOut.of(data, model.task, _one_fold(len(data)), "evaluate")
+        held_out = HeldOut.of(data, model.task, None, "evaluate")
         started = time.perf_counter()
         outputs = model.outputs(data, run)
         seconds = time.perf_counter() - started
     aligned = data if outputs.classes is None else data.aligned_target(outputs.classes, "evaluate")
     if aligned is not data:
         data = aligned
-        held_out = HeldOut.of(data, model.task, _one_fold(len(data)), "evaluate")
+        held_out = HeldOut.of(data, model.task, None, "evaluate")
     outcome = Outcome.of_model(model, data, outputs, seconds, keep=False)
     result: Result[S] = checked(Result(held_out=held_out, outcome=outcome))
     if outputs.classes is not None:
@@ -102,14 +101,16 @@ def assess(
     if len(guessed) != len(actual):
         raise ValueError(f"assess: {len(actual)} targets but {len(guessed)} predictions")
     about_classes = score is not None or probability is not None or positive is not None
+    is_guess = False
     if task is None:
         fractions = _has_fractions(actual) or _has_fractions(guessed)
         task = "regression" if fractions and not about_classes else "classification"
-        if task == "classification" and not about_classes:
-            _check_not_quantities(actual)
+        is_guess = task == "classification" and not about_classes
     if task == "regression" and about_classes:
         raise ValueError("assess: score, probability and positive are for classes, not regression")
-    held_out = HeldOut.of(actual, task, _one_fold(len(actual)), "assess")
+    held_out = HeldOut.of(actual, task, None, "assess")
+    if is_guess:
+        _check_not_quantities(actual, held_out.truth)
     outputs = truth_of(guessed, task, "assess")
     if task == "classification":
         outputs = _classified(held_out.truth, outputs, score, probability, positive)
@@ -169,10 +170,6 @@ def _spelling(label: Label) -> Label:
     return label
 
 
-def _one_fold(count: int) -> Splits:
-    return Splits.of(count, [np.arange(count)])
-
-
 def _column(name: str, values: Any, weights: Any = None) -> Dataset:
     """Values read as any dataset's target is."""
     if isinstance(values, str) or not hasattr(values, "__len__"):
@@ -188,12 +185,14 @@ def _column(name: str, values: Any, weights: Any = None) -> Dataset:
 
 def _has_fractions(data: Dataset) -> bool:
     values = data.target
-    return getattr(values, "dtype", None) == np.float64 and bool((values != np.rint(values)).any())
+    if getattr(values, "dtype", None) != np.float64:
+        return False
+    return any((part != np.rint(part)).any() for part in (values[:100], values))
 
 
-def _check_not_quantities(data: Dataset) -> None:
+def _check_not_quantities(data: Dataset, truth: Outputs) -> None:
     if isinstance(data.target, np.ndarray) and data.target.dtype.kind in "iuf":
-        count = len(np.unique(data.target))
+        count = len(truth.classes or ())
         if count > max(_MOST_LONE_CLASSES, len(data) // 2):
             raise ValueError(
                 f"assess: the target has {count:,} different whole numbers in {len(data):,} rows; "

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kernml._core.statistics import errors
 from kernml.data.labels import Classes, require_table
 from kernml.outputs import Outputs, same_output
 from kernml.results.ranking import Ranked
 from kernml.results.truth import plain_positive
 from kernml.values import Floats, Ints, Label
 
+AREAS = ("roc_auc", "roc50", "average_precision")
 LEAST_UNITS = 10
 """A fold with fewer rows or groups has too little variance of its own: the mean of such folds turns
 RMSE into MAE, and sets R² against a variance that may be near 0."""
@@ -48,18 +50,22 @@ class Counts:
 class FoldPredictions:
     """The rows of positive weight, in fold order."""
 
-    fold: Ints
-    fold_count: int
+    starts: Ints
+    """Where each fold's rows start, and where the last one's end."""
     repeat_starts: tuple[int, ...]
     """The first fold of each repeat."""
     small_folds: bool
-    weights: Floats
+    weights: Floats | None
     truth: NDArray[Any]
     """As `outputs.prediction` is; Python objects for structured outputs."""
     outputs: Outputs
     """Over the classes of both the models and the truth."""
     named_positive: Label | None = None
     losses: Floats | None = None
+
+    @property
+    def fold_count(self) -> int:
+        return len(self.starts) - 1
 
     def pooled(self) -> "FoldPredictions":
         """All rows as one fold."""
@@ -71,8 +77,8 @@ class FoldPredictions:
         return self._merged(self.repeat_starts)
 
     def _merged(self, starts: tuple[int, ...]) -> "FoldPredictions":
-        fold, count = np.searchsorted(starts, self.fold, "right") - 1, len(starts)
-        return replace(self, fold=fold, fold_count=count, repeat_starts=(0,), small_folds=False)
+        merged = self.starts[[*starts, -1]]
+        return replace(self, starts=merged, repeat_starts=(0,), small_folds=False)
 
     @property
     def needs_pooling(self) -> bool:
@@ -91,15 +97,18 @@ class FoldPredictions:
 
     @cached_property
     def sizes(self) -> Ints:
-        return np.bincount(self.fold, minlength=self.fold_count)
+        return np.diff(self.starts)
 
     @cached_property
     def totals(self) -> Floats:
-        return self.sums(1.0)
+        return self.sizes.astype(float) if self.weights is None else self.sums(1.0)
 
     def sums(self, values: NDArray[Any] | float) -> Floats:
         """Each fold's weighted sum."""
-        return np.asarray(np.bincount(self.fold, self.weights * values, self.fold_count), float)
+        sums, filled = np.zeros(self.fold_count), self.sizes > 0
+        terms = values if self.weights is None else self.weights * values
+        sums[filled] = np.add.reduceat(terms, self.starts[:-1][filled], dtype=float)
+        return sums
 
     def means(self, values: NDArray[Any]) -> Floats:
         return ratio(self.sums(values), self.totals)
@@ -153,13 +162,21 @@ class FoldPredictions:
         width = len(self.classes)
         require_table(self.fold_count, width, 96, "the scores of each fold")
 
-        def tally(codes: Ints, weights: Floats) -> Floats:
-            cells = np.bincount(self.fold * width + codes, weights, self.fold_count * width)
-            return np.asarray(cells.reshape(-1, width), float)
+        cells = self.fold_count * width
 
-        actual, predicted = tally(truth, self.weights), tally(guess, self.weights)
+        def tally(codes: Ints, weights: NDArray[Any] | None, depth: int = 1) -> Floats:
+            if self.fold_count > 1:
+                codes = codes + np.repeat(np.arange(0, cells, width) * depth, self.sizes)
+            return np.bincount(codes, weights, cells * depth).astype(float).reshape(-1, width)
+
+        if cells * width <= len(truth):
+            table = tally(truth * width + guess, self.weights, width).reshape(-1, width, width)
+            hits, actual, predicted = table.diagonal(0, 1, 2), table.sum(axis=2), table.sum(axis=1)
+        else:
+            hits = tally(truth, (truth == guess) * (1 if self.weights is None else self.weights))
+            actual, predicted = tally(truth, self.weights), tally(guess, self.weights)
         return Counts(
-            tally(truth, self.weights * (truth == guess)),
+            hits,
             actual,
             predicted,
             actual.sum(axis=1, keepdims=True) - actual,
@@ -175,14 +192,33 @@ class FoldPredictions:
             return score[:, code]
         return score if code == self.classes.positive_code else -score
 
+    @cached_property
+    def errors(self) -> Floats:
+        """The folds' RMSE, their MAE and their targets' deviation, as three rows."""
+        numbers = (np.asarray(it, np.float64) for it in (self.truth, self.prediction))
+        return errors(next(numbers), next(numbers), self.weights, self.starts).reshape(-1, 3).T
+
     def rankings(self, code: int) -> Iterator[tuple[int, Ranked]]:
         """Each fold that has rows in and out of a class, ranked for that class."""
         score, members = self.score_for(code), self.members(code)
-        mixed = (self.counts.actual[:, code] > 0) & (self.counts.not_actual[:, code] > 0)
-        ends = np.cumsum(self.sizes)
+        mixed = (self.sums(members) > 0) & (self.sums(~members) > 0)
         for fold in np.flatnonzero(mixed).tolist():
-            rows = slice(ends[fold] - self.sizes[fold], ends[fold])
-            yield fold, Ranked.of(score[rows], members[rows], self.weights[rows])
+            rows = slice(self.starts[fold], self.starts[fold + 1])
+            weights = None if self.weights is None else self.weights[rows]
+            yield fold, Ranked.of(score[rows], members[rows], weights)
+
+    def areas(self, code: int) -> Floats:
+        """For each of `AREAS`, a class's area in each fold. One ranking serves them all."""
+        if code not in self._areas:
+            found = np.full((len(AREAS), self.fold_count), np.nan)
+            for fold, ranked in self.rankings(code):
+                found[:, fold] = ranked.roc_area(), ranked.roc_area(50), ranked.average_precision()
+            self._areas[code] = found
+        return self._areas[code]
+
+    @cached_property
+    def _areas(self) -> dict[int, Floats]:
+        return {}
 
 
 def ratio(above: Floats, below: Floats) -> Floats:

@@ -15,7 +15,8 @@ from kernml.outputs import Outputs
 from kernml.protocol import Outcome, Task
 from kernml.results.fold_predictions import LEAST_UNITS, FoldPredictions
 from kernml.results.truth import bare, truth_of
-from kernml.splits import Splits, by_first_appearance
+from kernml.codes import by_first_appearance
+from kernml.splits import Splits
 from kernml.values import Floats, Ints, Value, record
 
 _LEAST_EFFECTIVE_UNITS = 4
@@ -45,19 +46,21 @@ class HeldOut(Value):
             raise ValueError("Result: its targets, weights and ids are not one a row")
 
     @classmethod
-    def of(cls, data: Dataset, task: Task, splits: Splits, who: str) -> Self:
-        rows = splits.test_rows
+    def of(cls, data: Dataset, task: Task, splits: Splits | None, who: str) -> Self:
+        """Without `splits`, all rows are one fold."""
+        rows = np.arange(len(data)) if splits is None else splits.test_rows
         weights = None if data.weights is None else data.weights[rows]
         if not len(rows) or (weights is not None and not weights.any()):
             raise ValueError(f"{who}: there is no row of positive weight to score")
+        truth = truth_of(data, task, who)
         return cls(
             task=task,
             rows=rows,
-            starts=splits.starts,
-            truth=truth_of(data, task, who)[rows],
+            starts=np.array([0, len(rows)]) if splits is None else splits.starts,
+            truth=truth if splits is None else truth[rows],
             weights=weights,
             ids=None if data.ids is None else taken(data.ids, rows),
-            small_folds=len(splits) > 1 and _has_small_fold(data, splits),
+            small_folds=splits is not None and len(splits) > 1 and _has_small_fold(data, splits),
         )
 
     @property
@@ -85,6 +88,8 @@ class HeldOut(Value):
     def repeat_starts(self) -> tuple[int, ...]:
         """The first fold of each repeat: a run of folds that tests each of the rows once. Folds
         that form no such runs count as one repeat."""
+        if self.fold_count == 1:
+            return (0,)
         size = np.count_nonzero(np.bincount(self.rows))
         if size == len(self.rows) or len(self.rows) % size:
             return (0,)
@@ -99,10 +104,8 @@ class HeldOut(Value):
 
     def predicted(self, outcome: Outcome) -> FoldPredictions:
         """The outcome's predictions beside the truth."""
-        counted, fold, weights, truth = self._counted
-        predicted = partial(
-            FoldPredictions, fold, self.fold_count, self.repeat_starts, self.small_folds, weights
-        )
+        counted, starts, weights, truth = self._counted
+        predicted = partial(FoldPredictions, starts, self.repeat_starts, self.small_folds, weights)
         outputs = outcome.outputs if counted is None else outcome.outputs[counted]
         if self.task == "structured":
             losses = outcome.losses
@@ -134,14 +137,13 @@ class HeldOut(Value):
         return replace(self, task="classification", truth=truth)
 
     @cached_property
-    def _counted(self) -> tuple[Ints | None, Ints, Floats, Outputs]:
-        """The rows of positive weight (None if all), with their folds, weights and truth."""
-        fold = self.folds_of_rows()
+    def _counted(self) -> tuple[Ints | None, Ints, Floats | None, Outputs]:
+        """The rows of positive weight (None if all), with their folds' starts, weights and truth."""
         if self.weights is None or self.weights.all():
-            weights = np.ones(len(fold)) if self.weights is None else self.weights
-            return None, fold, weights, _without_absent_classes(self.truth)
+            return None, self.starts, self.weights, _without_absent_classes(self.truth)
         rows = np.flatnonzero(self.weights)
-        return rows, fold[rows], self.weights[rows], _without_absent_classes(self.truth[rows])
+        truth = _without_absent_classes(self.truth[rows])
+        return rows, rows.searchsorted(self.starts), self.weights[rows], truth
 
 
 def _has_small_fold(data: Dataset, splits: Splits) -> bool:
@@ -165,9 +167,10 @@ def _without_absent_classes(truth: Outputs) -> Outputs:
     if truth.classes is None or not len(truth) or np.ndim(truth.prediction) == 2:
         return truth
     codes, labels = np.asarray(truth.prediction), truth.classes.labels
-    occurs = np.bincount(codes, minlength=len(labels)) > 0
-    if occurs.all():
-        return truth
+    # The first rows usually have every class.
+    for part in (codes[:1000], codes):
+        if (occurs := np.bincount(part, minlength=len(labels)) > 0).all():
+            return truth
     classes = replace(truth.classes, labels=tuple(compress(labels, occurs)))
     return Outputs(prediction=(np.cumsum(occurs) - 1)[codes], classes=classes)
 

@@ -7,16 +7,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from kernml.data.magnitude import mean_and_deviation, unit_of
+from kernml.data.magnitude import mean_and_deviation
 from kernml.protocol import Task
 from kernml.results.fold_predictions import (
+    AREAS,
     Counts,
     FoldPredictions,
     Undefined,
     mean_of_defined,
     ratio,
 )
-from kernml.results.ranking import Ranked
 from kernml.scores import ClassScores, RegressionScores, StructuredScores
 from kernml.values import Floats
 
@@ -146,15 +146,10 @@ def _mcc(predicted: FoldPredictions) -> Floats:
     return mean_of_defined(np.clip(ratio(parts[0], np.sqrt(parts[1] * parts[2])), -1.0, 1.0))
 
 
-def by_rank(
-    area: Callable[[Ranked], float], codes: list[int], predicted: FoldPredictions
-) -> Floats:
+def by_rank(name: str, codes: list[int], predicted: FoldPredictions) -> Floats:
     """Folds by `codes`: an area under each class's ranking against the rest."""
-    areas = np.full((predicted.fold_count, len(codes)), np.nan)
-    for column, code in enumerate(codes):
-        for fold, ranked in predicted.rankings(code):
-            areas[fold, column] = area(ranked)
-    return areas
+    areas = [predicted.areas(code)[AREAS.index(name)] for code in codes]
+    return np.reshape(areas, (len(codes), predicted.fold_count)).T
 
 
 def ranked_classes(predicted: FoldPredictions) -> list[int]:
@@ -163,10 +158,10 @@ def ranked_classes(predicted: FoldPredictions) -> list[int]:
     return list(range(len(predicted.classes)))
 
 
-def _ranking(area: Callable[[Ranked], float], predicted: FoldPredictions) -> Floats:
+def _ranking(name: str, predicted: FoldPredictions) -> Floats:
     # The whole ROC area is the same whichever of two classes is positive.
-    either = predicted.two_classes and area is Ranked.roc_area
-    return mean_of_defined(by_rank(area, [1] if either else ranked_classes(predicted), predicted))
+    either = predicted.two_classes and name == "roc_auc"
+    return mean_of_defined(by_rank(name, [1] if either else ranked_classes(predicted), predicted))
 
 
 def _log_loss(predicted: FoldPredictions) -> Floats:
@@ -180,28 +175,10 @@ def _log_loss(predicted: FoldPredictions) -> Floats:
     return predicted.means(-np.log(np.maximum(given, _LEAST_PROBABILITY)).mean(axis=1))
 
 
-def _root_mean_square(predicted: FoldPredictions, values: Floats) -> Floats:
-    unit = unit_of(values)
-    return np.sqrt(predicted.means((values / unit) ** 2)) * unit
-
-
-def _rmse(predicted: FoldPredictions) -> Floats:
-    return _root_mean_square(predicted, predicted.truth - predicted.prediction)
-
-
-def _mae(predicted: FoldPredictions) -> Floats:
-    unit = unit_of(errors := predicted.truth - predicted.prediction)
-    return predicted.means(np.abs(errors) / unit) * unit
-
-
 def _r2(predicted: FoldPredictions) -> Floats:
-    # Measured from each fold's first value, a constant target has a variance of exactly 0.
-    firsts = np.searchsorted(predicted.fold, predicted.fold)
-    truth = predicted.truth / (unit := unit_of(predicted.truth))
-    shifted = truth - truth[firsts]
-    deviation = _root_mean_square(predicted, shifted - predicted.means(shifted)[predicted.fold])
+    rmse, _, deviation = predicted.errors
     with np.errstate(over="ignore"):
-        return 1 - ratio(_rmse(predicted) / unit, deviation) ** 2
+        return 1 - ratio(rmse, deviation) ** 2
 
 
 _FOR_CLASSES = {
@@ -213,10 +190,10 @@ _FOR_CLASSES = {
     "npv": Definition(partial(_by_class, "npv"), "every prediction is the same class"),
     "f1": Definition(partial(_by_class, "f1"), "no row is positive or predicted so"),
     "mcc": Definition(_mcc, "the targets, or the predictions, are all of one class"),
-    "roc_auc": Definition(partial(_ranking, Ranked.roc_area), ranks=True),
-    "roc50": Definition(partial(_ranking, lambda ranked: ranked.roc_area(50)), ranks=True),
+    "roc_auc": Definition(partial(_ranking, "roc_auc"), ranks=True),
+    "roc50": Definition(partial(_ranking, "roc50"), ranks=True),
     "average_precision": Definition(
-        partial(_ranking, Ranked.average_precision), ranks=True, needs_rows=True
+        partial(_ranking, "average_precision"), ranks=True, needs_rows=True
     ),
     "log_loss": Definition(_log_loss, best="min"),
 }
@@ -226,8 +203,8 @@ DEFINITIONS: Mapping[Task, Mapping[str, Definition]] = {
     "classification": _FOR_CLASSES,
     "one_class": _FOR_CLASSES,
     "regression": {
-        "rmse": Definition(_rmse, _NOT_NUMBERS, "min"),
-        "mae": Definition(_mae, _NOT_NUMBERS, "min"),
+        "rmse": Definition(lambda predicted: predicted.errors[0], _NOT_NUMBERS, "min"),
+        "mae": Definition(lambda predicted: predicted.errors[1], _NOT_NUMBERS, "min"),
         "r2": Definition(_r2, "the target is constant"),
     },
     "structured": {

@@ -22,7 +22,9 @@ class Ranked:
     negatives: Floats
 
     @classmethod
-    def of(cls, score: Floats, members: NDArray[np.bool_], weights: Floats) -> "Ranked":
+    def of(cls, score: Floats, members: NDArray[np.bool_], weights: Floats | None) -> "Ranked":
+        if weights is None:
+            return cls._counted(score, members)
         order = np.argsort(-score)
         score, members, weights = score[order], members[order], weights[order]
         ends = np.flatnonzero(np.append(score[1:] != score[:-1], True))
@@ -32,13 +34,32 @@ class Ranked:
             np.append(0.0, np.cumsum(weights * ~members)[ends]),
         )
 
+    @classmethod
+    def _counted(cls, score: Floats, members: NDArray[np.bool_]) -> "Ranked":
+        """Without weights the scores alone are sorted, which is several times quicker."""
+        lows = np.empty(len(score) + 1)
+        np.negative(score, out=lows[1:])
+        lows[1:].sort()
+        own = np.negative(score.compress(members))
+        own.sort()
+        rows = np.flatnonzero(np.concatenate([[True], lows[1:-1] != lows[2:], [True]]))
+        lows = lows if len(rows) == len(lows) else lows[rows]
+        lows[0] = -np.inf
+        positives = np.bincount(lows[1:].searchsorted(own) + 1, minlength=len(rows))
+        positives = positives.cumsum(out=positives).astype(float)
+        return cls(np.negative(lows, out=lows), positives, rows - positives)
+
     def roc_area(self, negatives: float = math.inf) -> float:
         """The mean share of positives above each of the top `negatives`. A tie earns half."""
+        end = int(self.negatives.searchsorted(negatives)) + 1
+        counted, positives = np.minimum(self.negatives[:end], negatives), self.positives[:end]
         # Rescaled, since a product of two tiny weights would vanish.
-        counted = np.minimum(self.negatives, negatives)
-        counted, positives = (sums / unit_of(sums) for sums in (counted, self.positives))
-        above = (positives[1:] + positives[:-1]) / 2
-        return min(float((np.diff(counted) * above).sum() / counted[-1] / positives[-1]), 1.0)
+        unit, own_unit = unit_of(counted[-1:]), unit_of(self.positives[-1:])
+        areas = np.add(positives[1:], positives[:-1])
+        areas /= 2 * own_unit
+        counted /= unit
+        areas *= np.diff(counted)
+        return min(float(areas.sum() / counted[-1] / (self.positives[-1] / own_unit)), 1.0)
 
     @property
     def recall(self) -> Floats:
@@ -50,4 +71,7 @@ class Ranked:
         return np.append(1.0, self.positives[1:] / (self.positives[1:] + self.negatives[1:]))
 
     def average_precision(self) -> float:
-        return min(float((np.diff(self.recall) * self.precision[1:]).sum()), 1.0)
+        terms = self.positives[1:] + self.negatives[1:]
+        np.divide(self.positives[1:], terms, out=terms)
+        terms *= np.diff(self.recall)
+        return min(float(terms.sum()), 1.0)

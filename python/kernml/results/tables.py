@@ -14,7 +14,6 @@ from kernml.results import metrics
 from kernml.results.fold_predictions import FoldPredictions, Undefined, mean_of_defined
 from kernml.results.held_out import HeldOut
 from kernml.results.metrics import Measure
-from kernml.results.ranking import Ranked
 from kernml.values import Floats
 
 
@@ -100,7 +99,7 @@ def report(predicted: FoldPredictions) -> pl.DataFrame:
     rates = {name: rate(counts)[0] for name, rate in metrics.RATES.items()}
     rates["roc_auc"] = np.full(len(labels), np.nan)
     with contextlib.suppress(Undefined):
-        areas = metrics.by_rank(Ranked.roc_area, list(range(len(labels))), predicted)
+        areas = metrics.by_rank("roc_auc", list(range(len(labels))), predicted)
         if predicted.hold_half(~np.isnan(mean_of_defined(areas))):
             rates["roc_auc"] = mean_of_defined(areas.T)
     support = counts.actual[0]
@@ -114,5 +113,5 @@ def report(predicted: FoldPredictions) -> pl.DataFrame:
             averages = [rate[counted].mean(), np.average(rate[present], weights=support[present])]
         columns.append(numbers(name, np.append(rate, averages)))
     totals = np.append(support, [support.sum()] * 2)
-    whole = bool((predicted.weights == 1).all())
+    whole = predicted.weights is None or bool((predicted.weights == 1).all())
     return pl.DataFrame([*columns, pl.Series("support", totals.astype(int) if whole else totals)])

@@ -4,12 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from kernml.data import Dataset, dataset
+from kernml._core.storage import Matrix
+from kernml.data import Dataset
+from kernml.data.dataset import of_rows
+from kernml.data.vectors import Features, Vectors
 from kernml.data.labels import Classes
 from kernml.outputs import Outputs
 from kernml.protocol import Task
 from kernml.values import Label
 
+_NO_FEATURES = Features(width=0)
 _INLIER = Classes(labels=(False, True))
 _PLAIN_PAIRS = (
     ("no", "yes"),
@@ -43,7 +47,8 @@ def truth_of(data: Dataset, task: Task, who: str) -> Outputs:
 
 def bare(target: Any, weights: Any = None) -> Dataset:
     """A dataset that is only a target."""
-    return dataset(np.zeros((len(target), 1)), target=target, weights=weights)
+    rows = Vectors(matrix=Matrix.dense(np.empty((len(target), 0))), features=_NO_FEATURES)
+    return of_rows(rows, target=target, weights=weights)
 
 
 def plain_positive(classes: Classes) -> Label | None:

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from kernml.run import checkpoint
-from kernml.splits import by_first_appearance
+from kernml.codes import by_first_appearance, stable_order
 from kernml.values import Ints
 
 _GROUPS_PLACED_SINGLY = 2000
@@ -17,14 +17,21 @@ def assign_rows(strata: Ints, k: int, random: np.random.Generator | None) -> Int
     `random`, each stratum is cut into consecutive blocks."""
     count = len(strata)
     order = np.arange(count) if random is None else random.permutation(count)
-    if random is not None:
+    sizes = np.bincount(strata)
+    if random is not None and sizes.min() < k:
         # Strata too small to reach every fold would otherwise meet the same ones in every draw.
-        rare = order[np.bincount(strata)[strata[order]] < k]
+        rare = order[sizes[strata[order]] < k]
         strata = strata.copy()
-        strata[rare] = count + by_first_appearance(strata[rare])
-    order = order[np.argsort(strata[order], kind="stable")]
-    folds = np.empty(count, np.int64)
-    folds[order] = np.sort(strata[order] * k + np.arange(count) % k) % k
+        strata[rare] = len(sizes) + by_first_appearance(strata[rare])
+        sizes = np.bincount(strata)
+    order = order[stable_order(strata[order])]
+    folds, turns = np.empty(count, np.int64), np.tile(np.arange(k), -(-count // k))[:count]
+    if len(sizes) * k > count:
+        folds[order] = np.sort(strata[order] * k + turns) % k
+        return folds
+    # The same, by counting how many of each stratum's turns fall to each fold.
+    dealt = (np.append(0, sizes.cumsum())[:, None] + np.arange(k)[::-1]) // k
+    folds[order] = np.repeat(turns[: len(sizes) * k], np.diff(dealt, axis=0).ravel())
     return folds
 
 
@@ -34,7 +41,7 @@ def draw_rows(strata: Ints, count: int, random: np.random.Generator) -> Ints:
     sizes = np.bincount(strata)
     turns = np.argsort(random.random(len(sizes)))
     order = random.permutation(len(strata))
-    order = order[np.argsort(strata[order], kind="stable")]
+    order = order[stable_order(strata[order])]
     quotas = np.empty_like(sizes)
     quotas[turns] = _systematic(sizes[turns], Fraction(count, len(strata)), random)
     places = np.arange(len(strata)) - np.repeat(np.cumsum(sizes) - sizes, sizes)

@@ -15,7 +15,8 @@ from kernml.protocol import Task
 from kernml.results.truth import truth_of
 from kernml.run import checkpoint, with_checkpoints
 from kernml.selection import assignment
-from kernml.splits import Splits, by_first_appearance
+from kernml.codes import by_first_appearance, stable_order
+from kernml.splits import Splits
 from kernml.values import Ints, Value, record, spec
 
 _MOST_REPEATS = 10_000
@@ -67,7 +68,7 @@ class Folds(Value):
                 folds = assignment.assign_groups(units.groups, units.strata, self.k, random)
             # The first fold gets the spare rows and the largest group, so folds take turns.
             turn = (self.seed + repeat) % self.k if self.shuffle else 0
-            assigned.append(units.by_row((folds + turn) % self.k))
+            assigned.append(units.by_row(np.roll(np.arange(self.k), -turn)[folds]))
         return _partitions(assigned, self.k)
 
     def _by_items(
@@ -268,7 +269,7 @@ class _Units:
         self.counted = np.arange(self.size) if data.weights is None else data.weights.nonzero()[0]
         self.strata = np.zeros(len(self.counted), np.int64)
         if classes is not None:
-            self.strata = by_first_appearance(classes[self.counted])
+            self.strata = by_first_appearance(classes if self.size == len(self.counted) else classes[self.counted])
         self.groups: Ints | None = None
         """Those of the counted rows."""
         self.noun, self.count = "rows", len(self.counted)
@@ -282,6 +283,8 @@ class _Units:
 
     def by_row(self, assigned: Ints) -> Ints:
         """Each row's fold, from that of each unit."""
+        if self.groups is None and self.count == self.size:
+            return assigned
         folds = np.zeros(self.size, np.int64)
         if self.groups is None:
             folds[self.counted] = assigned
@@ -292,7 +295,7 @@ class _Units:
 
 def _partitions(assigned: list[Ints], k: int) -> Splits:
     sizes = np.concatenate([[0], *(np.bincount(folds, minlength=k) for folds in assigned)])
-    rows = np.concatenate([np.argsort(it, kind="stable") for it in with_checkpoints(assigned, 1)])
+    rows = np.concatenate([stable_order(it) for it in with_checkpoints(assigned, 1)])
     return Splits(row_count=len(assigned[0]), test_rows=rows, starts=np.cumsum(sizes))
 
 

@@ -24,7 +24,7 @@ from kernml.data.table import Table
 from kernml.data.vectors import Columns, Features, Vectors, columnar
 from kernml.protocol import Task
 from kernml.sklearn import quirks
-from kernml.splits import by_first_appearance
+from kernml.codes import by_first_appearance
 from kernml.values import Ints, Value, record, spec
 
 _TASKS: dict[str, Task] = {

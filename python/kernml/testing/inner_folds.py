@@ -8,7 +8,7 @@ import numpy as np
 
 import kernml as km
 from kernml.data.vectors import Vectors
-from kernml.splits import by_first_appearance
+from kernml.codes import by_first_appearance
 from kernml.testing import parts
 from kernml.testing.fits import Inapplicable, Seen, Spec, close, first_fit, fit, require, stretched
 from kernml.values import Floats, fields_of

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from kernml import checks
@@ -31,12 +32,16 @@ class KmerFeatures(FittedTransform):
         checks.instance(self, "by", (Kmers, PositionalKmers), "a Kmers or a PositionalKmers")
         checks.instance(self.features, "names", tuple, "the k-mers")
 
+    @cached_property
+    def _vocabulary(self) -> core.Vocabulary:
+        return core.Vocabulary(self.features.names or ())
+
     def apply(self, data: Dataset, run: Run) -> Dataset:
         names = self.features.names or ()
         # Where the training rows' case is not on record, their k-mers show it.
         like = self.like if self.like.case else replace(self.like, strings=names)
         rows = like.align(data.rows, type(self.by).__name__)
-        matrix = self.by.counter(rows).features(rows.strings, names, run)
+        matrix = self.by.counter(rows).features(rows.strings, self._vocabulary, run)
         return data.with_rows(Vectors(matrix=matrix, features=self.features))
 
     def __repr__(self) -> str:

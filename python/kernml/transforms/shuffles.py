@@ -7,7 +7,7 @@ import numpy as np
 from kernml.data import Dataset
 from kernml.data.per_row import taken
 from kernml.run import Run
-from kernml.splits import by_first_appearance
+from kernml.codes import by_first_appearance
 from kernml.values import Ints
 
 

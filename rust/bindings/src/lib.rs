@@ -11,6 +11,7 @@ mod linalg;
 mod linear;
 mod neighbours;
 mod parse;
+mod statistics;
 mod storage;
 mod strings;
 mod structured;
@@ -27,13 +28,14 @@ fn _core(core: &Bound<'_, PyModule>) -> PyResult<()> {
     core.add("simd_level", kernml_core::simd::level().name())?;
     core.add_function(wrap_pyfunction!(job::require_memory, core)?)?;
     core.add_function(wrap_pyfunction!(job::set_memory_ceiling, core)?)?;
-    let submodules: [(&str, Register); 11] = [
+    let submodules: [(&str, Register); 12] = [
         ("composed", composed::register),
         ("features", features::register),
         ("kernel", kernel::register),
         ("linear", linear::register),
         ("neighbours", neighbours::register),
         ("parse", parse::register),
+        ("statistics", statistics::register),
         ("storage", storage::register),
         ("strings", strings::register),
         ("structured", structured::register),

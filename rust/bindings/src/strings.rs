@@ -29,6 +29,21 @@ fn letters(text: &str) -> Vec<char> {
 }
 
 #[pyclass(frozen, module = "kernml._core.strings")]
+struct Vocabulary(Dictionary);
+
+#[pymethods]
+impl Vocabulary {
+    #[new]
+    fn new(py: Python<'_>, names: Vec<PyBackedStr>) -> PyResult<Self> {
+        in_one_pass(py, 16 * names.len(), |context| {
+            let (mut all, mut pace) = (Dictionary::with_capacity(names.len())?, context.pace());
+            names.iter().try_for_each(|name| all.insert(name.as_bytes(), &mut pace).map(drop))?;
+            Ok(Self(all))
+        })
+    }
+}
+
+#[pyclass(frozen, module = "kernml._core.strings")]
 struct Counter(strings::Kmers);
 
 #[pymethods]
@@ -61,12 +76,21 @@ impl Counter {
     fn features(
         &self,
         sequences: Vec<PyBackedStr>,
-        names: Option<Vec<PyBackedStr>>,
+        names: &Vocabulary,
         run: &Bound<'_, PyAny>,
     ) -> PyResult<Matrix> {
-        let (sequences, names) = (borrowed(&sequences), names.as_deref().map(borrowed));
-        execute(run, |context| strings::features(&self.0, &sequences, names.as_deref(), context))
-            .map(Matrix)
+        let sequences = borrowed(&sequences);
+        execute(run, |context| strings::features(&self.0, &sequences, Some(&names.0), context))
+            .map(|(matrix, _)| Matrix(matrix.into()))
+    }
+
+    fn all_features(
+        &self,
+        sequences: Vec<PyBackedStr>,
+        run: &Bound<'_, PyAny>,
+    ) -> PyResult<(Matrix, Vocabulary)> {
+        execute(run, |context| strings::features(&self.0, &borrowed(&sequences), None, context))
+            .map(|(matrix, names)| (Matrix(matrix.into()), Vocabulary(names)))
     }
 
     fn vocabulary<'py>(
@@ -174,6 +198,7 @@ fn diagonal<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Counter>()?;
+    module.add_class::<Vocabulary>()?;
     module.add_function(wrap_pyfunction!(letter_counts, module)?)?;
     module.add_function(wrap_pyfunction!(shared_neighbours, module)?)?;
     module.add_function(wrap_pyfunction!(compared, module)?)?;

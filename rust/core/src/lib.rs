@@ -15,6 +15,7 @@ pub mod parse;
 mod pool;
 mod random;
 pub mod simd;
+pub mod statistics;
 pub mod storage;
 pub mod structured;
 pub mod svm;

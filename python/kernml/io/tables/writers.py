@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from kernml.data.foreign import as_codes
 from kernml import forks
 from kernml.checks import listed
 from kernml.data.dataset import Dataset
@@ -19,7 +20,7 @@ from kernml.io.tables.column_types import NULL_TEXT
 from kernml.io.tables.delimited import read_delimited
 from kernml.io.tables.formulas import escaped
 from kernml.io.tables.parquet import METADATA_KEY
-from kernml.run import Run, in_threads
+from kernml.run import Run, in_threads, with_checkpoints
 
 _CELLS_PER_PIECE = 1 << 20
 
@@ -91,18 +92,21 @@ def write_delimited(data: Dataset, run: Run, separator: str = ",") -> Iterator[b
     void = [it.dtype not in (pl.Float64, pl.Null) and not it.count() for it in columns]
     header = separator.join(_quoted(pl.Series([*frame.columns, *empty]))).encode() + b"\n"
 
+    # Text is quoted and nothing else is, which tells a reader that "1" and "NA" are text.
+    for at, it in enumerate(with_checkpoints(columns, 1)):
+        if void[at]:
+            columns[at] = it.cast(pl.String).fill_null(NULL_TEXT)
+        elif it.dtype == pl.String:
+            codes, texts = as_codes(it)
+            columns[at] = _quoted(texts).gather(codes).alias(it.name)
+    cells = pl.DataFrame(columns)
+
     def lines(rows: Any) -> bytes:
-        # Text is quoted and nothing else is, which tells a reader that "1" and "NA" are text.
-        cells = [it[rows] for it in columns]
-        for at, it in enumerate(cells):
-            if void[at]:
-                cells[at] = it.cast(pl.String).fill_null(NULL_TEXT)
-            elif it.dtype == pl.String:
-                cells[at] = _quoted(it)
-        text = pl.DataFrame(cells).write_csv(
-            include_header=False, separator=separator, quote_style="never", null_value="NA"
+        text = io.BytesIO()
+        cells[rows].write_csv(
+            text, include_header=False, separator=separator, quote_style="never", null_value="NA"
         )
-        return text.encode()
+        return text.getvalue()
 
     step = max(1, _CELLS_PER_PIECE // len(columns))
     # A reader goes by the first rows, and by what each column holds where it holds anything.

@@ -15,8 +15,10 @@ mod tree;
 pub use index::Index;
 pub use scan::Scan;
 
+use crate::memory::filled;
 use crate::{Context, Error, Result, ensure};
 use shortlist::{Candidate, Shortlist, argmax_all};
+use std::sync::Mutex;
 
 /// What a batch's shortlists should stay within. With a huge k, it has fewer queries.
 const BATCH_BYTES: usize = 256 << 20;
@@ -54,6 +56,11 @@ pub trait Search: Sync {
     /// One thread best takes a multiple of the first number of queries, up to the second.
     fn batch(&self) -> (usize, usize);
 
+    /// The queries in the order that is quickest to search in.
+    fn order(&self, _context: Context) -> Result<Vec<u32>> {
+        Ok((0..self.shape().1 as u32).collect())
+    }
+
     /// A sorted shortlist for each query; under the similarity rule, that many for each class.
     fn shortlists(
         &self,
@@ -76,6 +83,7 @@ pub struct Ranks {
 /// The training rows' weights and classes.
 pub struct Voters {
     ranks: Ranks,
+    /// Empty if each is 1, which spares a search the cache misses.
     weights: Vec<f64>,
     total_weight: f64,
     codes: Vec<u32>,
@@ -108,7 +116,7 @@ impl Poll<'_> {
     fn candidate(&self, query: u32, row: u32, rank: f64) -> Option<Candidate> {
         let Voters { ranks, weights, codes, .. } = self.voters;
         let slack = ranks.rounding * (rank.abs() + self.voters.offset(row).abs());
-        let (weight, code) = (weights[row as usize], codes[row as usize]);
+        let (weight, code) = (weights.get(row as usize).copied().unwrap_or(1.0), codes[row as usize]);
         self.may_vote(query, row as usize).then_some(Candidate { rank, slack, weight, code, row })
     }
 }
@@ -141,6 +149,7 @@ impl Voters {
             "the neighbours' weights and classes do not match"
         );
         let (total_weight, first_rows) = (weights.iter().sum(), first_rows(&codes, classes, None));
+        let weights = if weights.iter().all(|&it| it == 1.0) { Vec::new() } else { weights };
         Ok(Self { ranks, weights, total_weight, codes, classes, rule, first_rows })
     }
 
@@ -157,7 +166,7 @@ impl Voters {
         if self.rule == Rule::Similarity { self.classes } else { 1 }
     }
 
-    /// Adds to `scores`, which is queries by `ks` by classes, and gives the winning class for each
+    /// Writes `scores`, which is queries by `ks` by classes, and gives the winning class for each
     /// query and k.
     pub fn score(
         &self,
@@ -180,24 +189,30 @@ impl Voters {
         // A list grows to twice the rows that weigh k before it is pruned, in a vector that doubles.
         let share = 2.0 * most * self.lists() as f64 / self.total_weight;
         let bytes = 4 * size_of::<Candidate>() * (share.min(1.0) * rows as f64 + 1.0) as usize;
+        let bytes = bytes + size_of::<f64>() * per_query;
         let room = BATCH_BYTES.min(context.memory() / context.threads());
         let (step, largest) = search.batch();
         let turns = queries.div_ceil(largest * context.threads()).max(1) * context.threads();
         let batch = queries.div_ceil(turns).next_multiple_of(step).min(room / bytes).max(1);
         let in_folds = folds.map(|it| first_rows(&self.codes, self.classes, Some(it.rows)));
         let (firsts, poll) = (in_folds.as_ref().unwrap_or(&self.first_rows), Poll { voters: self, folds });
-        let mut winners = vec![0; queries * ks.len()];
-        let batches =
-            scores.chunks_mut(batch * per_query).zip(winners.chunks_mut(batch * ks.len()));
-        context.for_each(batches.enumerate(), |(at, (scores, winners)), context| {
-            let count = scores.len() / per_query;
-            let right: Vec<u32> = (at * batch..at * batch + count).map(|row| row as u32).collect();
-            let tied = self.score_batch((search, poll), &right, ks, scores, context.part(0.0))?;
-            for (place, (winner, tied)) in winners.iter_mut().zip(tied).enumerate() {
-                // Only the rows' order is left to tell these apart without the classes' names.
-                let votes = |row| row >= rows || poll.may_vote(right[place / ks.len()], row);
-                let first = |&code: &u32| firsts[code as usize].into_iter().find(|&row| votes(row));
-                *winner = tied.into_iter().min_by_key(first).unwrap_or(0);
+        let (mut winners, order) = (vec![0; queries * ks.len()], search.order(context.part(0.0))?);
+        let out = Mutex::new((scores, &mut winners));
+        context.for_each(order.chunks(batch), |right, context| {
+            let mut own = filled(0.0, right.len() * per_query, "KNN's scores")?;
+            let tied = self.score_batch((search, poll), right, ks, &mut own, context.part(0.0))?;
+            let (scores, winners) = &mut *out.lock().map_err(|_| Error::Cancelled)?;
+            for ((&query, own), tied) in right.iter().zip(own.chunks(per_query)).zip(tied.chunks(ks.len())) {
+                scores[query as usize * per_query..][..per_query].copy_from_slice(own);
+                // Only the rows' order is left to tell tied classes apart without their names.
+                let votes = |&row: &usize| row >= rows || poll.may_vote(query, row);
+                let first = |&code: &u32| firsts[code as usize].into_iter().find(votes);
+                for (winner, tied) in winners[query as usize * ks.len()..].iter_mut().zip(tied) {
+                    *winner = match tied[..] {
+                        [alone] => alone,
+                        _ => tied.iter().copied().min_by_key(first).unwrap_or(0),
+                    };
+                }
             }
             context.advance(1.0);
             Ok(())

@@ -9,6 +9,7 @@ use crate::memory::filled;
 use crate::simd::Lanes;
 use crate::storage::Matrix;
 use crate::{Buffer, Context, Result, dispatch};
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 const LEAF: usize = 32;
@@ -210,6 +211,36 @@ impl Search for (&Tree, &Matrix) {
 
     fn batch(&self) -> (usize, usize) {
         (1, 256)
+    }
+
+    /// By their leaves, so that each finds in the cache what the one before it read.
+    fn order(&self, context: Context) -> Result<Vec<u32>> {
+        const TOGETHER: usize = 64;
+        let (Tree { splits, width, .. }, mut keys) = (self.0, vec![0; self.1.len()]);
+        let context = context.sized_for(50.0 * keys.len() as f64);
+        context.for_each(keys.chunks_mut(64 * TOGETHER).enumerate(), |(part, keys), _| {
+            let mut points = vec![0.0; TOGETHER * width];
+            for (group, keys) in keys.chunks_mut(TOGETHER).enumerate() {
+                let first = (64 * part + group) * TOGETHER;
+                let rows = points.chunks_mut(*width).take(keys.len()).zip(first..);
+                rows.for_each(|(point, query)| self.1.row(query).write_dense(point));
+                // Level by level, so that the queries' loads overlap.
+                let mut nodes = [(0, splits.len()); TOGETHER];
+                for _ in 0..splits.len().ilog2() {
+                    for (node, point) in nodes[..keys.len()].iter_mut().zip(points.chunks(*width)) {
+                        let middle = (node.0 + node.1) / 2;
+                        let is_left = point[splits[middle].0] < splits[middle].1;
+                        *node = select_unpredictable(is_left, (node.0, middle), (middle, node.1));
+                    }
+                }
+                for ((key, node), query) in keys.iter_mut().zip(nodes).zip(first..) {
+                    *key = (node.0 as u64) << 32 | query as u64;
+                }
+            }
+            Ok(())
+        })?;
+        context.sort_by(&mut keys, u64::cmp)?;
+        Ok(keys.into_iter().map(|key| key as u32).collect())
     }
 
     fn shortlists(

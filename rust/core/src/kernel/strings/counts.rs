@@ -134,17 +134,14 @@ pub fn vocabulary<'a>(
 }
 
 /// A row for each sequence, and a column for each of `names` or else for each feature that occurs.
+/// In that case it gives the columns' names too.
 pub fn features(
     kmers: &Kmers,
     sequences: &[&str],
-    names: Option<&[&str]>,
+    names: Option<&Dictionary>,
     context: Context,
-) -> Result<Matrix> {
-    let mut all = Dictionary::with_capacity(names.map_or(0, <[_]>::len))?;
-    let mut pace = context.pace();
-    for name in names.unwrap_or_default() {
-        all.insert(name.as_bytes(), &mut pace)?;
-    }
+) -> Result<(Matrix, Dictionary)> {
+    let (mut all, mut pace) = (Dictionary::default(), context.pace());
     let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
     in_batches(kmers, sequences, context, |mut batches, context| {
         // Threads can look names up at once, but new names must be numbered in order.
@@ -157,8 +154,10 @@ pub fn features(
         }
         context.for_each(batches.iter_mut().zip(numbers), |(batch, mut numbers), context| {
             let mut pace = context.pace();
-            for name in batch.names.keys().take_while(|_| names.is_some()) {
-                numbers.push(all.find(name, &mut pace)?.unwrap_or(ABSENT));
+            if let Some(names) = names {
+                for name in batch.names.keys() {
+                    numbers.push(names.find(name, &mut pace)?.unwrap_or(ABSENT));
+                }
             }
             batch.renumber(&numbers, context)
         })?;
@@ -170,7 +169,7 @@ pub fn features(
         }
         Ok(())
     })?;
-    Matrix::sparse(all.len(), starts, columns, values)
+    Ok((Matrix::sparse(names.unwrap_or(&all).len(), starts, columns, values)?, all))
 }
 
 fn with_advice(error: Error) -> Error {
