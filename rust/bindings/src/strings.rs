@@ -81,7 +81,7 @@ impl Counter {
     ) -> PyResult<Matrix> {
         let sequences = borrowed(&sequences);
         execute(run, |context| strings::features(&self.0, &sequences, Some(&names.0), context))
-            .map(|(matrix, _)| Matrix(matrix.into()))
+            .map(|(matrix, _)| Matrix(matrix))
     }
 
     fn all_features(
@@ -90,7 +90,7 @@ impl Counter {
         run: &Bound<'_, PyAny>,
     ) -> PyResult<(Matrix, Vocabulary)> {
         execute(run, |context| strings::features(&self.0, &borrowed(&sequences), None, context))
-            .map(|(matrix, names)| (Matrix(matrix.into()), Vocabulary(names)))
+            .map(|(matrix, names)| (Matrix(matrix), Vocabulary(names)))
     }
 
     fn vocabulary<'py>(
