@@ -32,6 +32,10 @@ class Counter:
         """Sparse, with a column for each of `names`."""
     def all_features(self, sequences: Sequence[str], run: Run) -> tuple[Matrix, Vocabulary]:
         """Sparse, with a column for each feature that occurs."""
+    def weighted_sums(
+        self, sequences: Sequence[str], names: Vocabulary, weights: Floats, run: Run
+    ) -> Floats:
+        """The plain counts of `names`, times `weights`."""
     def vocabulary(self, sequences: Sequence[str], run: Run) -> list[str]: ...
     def squared_norms(self, sequences: Sequence[str], run: Run) -> Floats: ...
 

@@ -8,7 +8,6 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from kernml._core.linalg import product
 from kernml._core.storage import Matrix
 from kernml._core.svm import primal_weights
 from kernml import checks
@@ -116,8 +115,7 @@ class Spectrum(Kernel):
         weights = primal_weights(counts, coefficients, run)
 
         def sums(new: Rows, run: Run) -> Floats:
-            found = counter.features(_sequences(self, new).strings, vocabulary, run)
-            return product(found, weights, run.part(1, 1))
+            return counter.weighted_sums(_sequences(self, new).strings, vocabulary, weights, run)
 
         return sums
 

@@ -1,14 +1,15 @@
 //! `kernml._core.strings`.
 
 use crate::composed::wrapped;
-use crate::convert::to_python;
+use crate::convert::{Array2, to_python, zeros};
 use crate::job::{execute, in_one_pass, list_of};
 use crate::kernel::Source;
 use crate::storage::Matrix;
 use kernml_core::kernel::strings::{self, Coded, Compared, Comparison, Form};
 use kernml_core::storage::Dictionary;
 use kernml_core::{Context, Result};
-use numpy::{IntoPyArray, PyArray1};
+use numpy::prelude::*;
+use numpy::{PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
@@ -91,6 +92,20 @@ impl Counter {
     ) -> PyResult<(Matrix, Vocabulary)> {
         execute(run, |context| strings::features(&self.0, &borrowed(&sequences), None, context))
             .map(|(matrix, names)| (Matrix(matrix), Vocabulary(names)))
+    }
+
+    fn weighted_sums<'py>(
+        &self,
+        sequences: Vec<PyBackedStr>,
+        names: &Vocabulary,
+        weights: Array2<f64>,
+        run: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let sums = zeros(run.py(), (sequences.len(), weights.shape()[1]))?;
+        let (mut values, weights) = (sums.readwrite(), (&names.0, weights.as_slice()?));
+        let (sequences, out) = (borrowed(&sequences), values.as_slice_mut()?);
+        execute(run, |context| strings::add_weights(&self.0, &sequences, weights, out, context))?;
+        Ok(sums)
     }
 
     fn vocabulary<'py>(

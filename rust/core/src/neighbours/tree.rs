@@ -152,16 +152,15 @@ impl<'a> Walk<'a> {
     }
 
     fn read(&mut self, leaf: usize, voter: &impl Fn(u32, f64) -> Option<Candidate>) -> Result<()> {
-        let (tree, mut ranks) = (self.tree, [0.0; LEAF]);
+        let (tree, mut ranks, mut order) = (self.tree, [0.0; LEAF], [0; LEAF]);
         let (lines, rows) = (&tree.lines[leaf * tree.width..], &tree.rows[leaf * LEAF..]);
-        let mut within = distances(tree.is_l1, &self.point, lines, self.limit, &mut ranks);
-        within &= u32::MAX >> LEAF.saturating_sub(rows.len());
-        while within != 0 {
-            let at = within.trailing_zeros() as usize;
-            within &= within - 1;
-            if ranks[at] <= self.limit
-                && let Some(new) = voter(rows[at], ranks[at])
-            {
+        let leaf = (lines, u32::MAX >> LEAF.saturating_sub(rows.len()));
+        let count = distances(tree.is_l1, &self.point, leaf, self.limit, &mut ranks, &mut order);
+        for at in order[..count].iter().map(|&at| usize::from(at)) {
+            if ranks[at] > self.limit {
+                break;
+            }
+            if let Some(new) = voter(rows[at], ranks[at]) {
                 if !new.rank.is_finite() {
                     return Err(overflow());
                 }
@@ -174,18 +173,20 @@ impl<'a> Walk<'a> {
 }
 
 dispatch! {
-    /// Writes the distances to a leaf's rows, and gives a bit for each that is within `limit`.
+    /// Writes the distances to a leaf's rows, and the places of those within `limit`, nearest
+    /// first. Gives their count. A leaf is its lines, and a bit for each place that has a row.
     fn distances<S>(
         is_l1: bool,
         point: &[f64],
-        lines: &[[f64; LEAF]],
+        leaf: (&[[f64; LEAF]], u32),
         limit: f64,
         out: &mut [f64; LEAF],
-    ) -> u32 {
+        order: &mut [u8; LEAF],
+    ) -> usize {
         let (lanes, mut beyond) = (S::F64::LANES, 0);
         let mut totals = [S::F64::zero(); LEAF / 2];
         let totals = &mut totals[..LEAF / lanes];
-        for (&x, line) in point.iter().zip(lines) {
+        for (&x, line) in point.iter().zip(leaf.0) {
             for (at, total) in totals.iter_mut().enumerate() {
                 let gap = S::F64::load(&line[at * lanes..]) - S::F64::splat(x);
                 *total = if is_l1 { *total + gap.abs() } else { gap.mul_add(gap, *total) };
@@ -195,7 +196,20 @@ dispatch! {
             total.store(&mut out[at * lanes..]);
             beyond |= total.greater_bits(S::F64::splat(limit)) << (at * lanes);
         }
-        !beyond
+        // Each row's place is the count of nearer ones, which takes no branch to mispredict.
+        let (within, mut taken) = (leaf.1 & !beyond, [0u8; LEAF]);
+        let mut rest = within;
+        while rest != 0 {
+            let (own, mut nearer) = (rest.trailing_zeros() as usize, 0);
+            rest &= rest - 1;
+            for (at, &total) in totals.iter().enumerate() {
+                nearer |= S::F64::splat(out[own]).greater_bits(total) << (at * lanes);
+            }
+            let place = (nearer & within).count_ones() as usize % LEAF;
+            order[(place + usize::from(taken[place])) % LEAF] = own as u8;
+            taken[place] += 1;
+        }
+        within.count_ones() as usize
     }
 }
 

@@ -4,7 +4,7 @@
 use super::kmers::{Kmers, Walker};
 use crate::memory::{extend, reserve};
 use crate::storage::{Dictionary, Matrix};
-use crate::{Context, Error, Result};
+use crate::{Context, Error, Result, ensure};
 
 const BATCH_BYTES: usize = 8192;
 const BATCHES_PER_THREAD: usize = 12;
@@ -170,6 +170,38 @@ pub fn features(
         Ok(())
     })?;
     Ok((Matrix::sparse(names.unwrap_or(&all).len(), starts, columns, values)?, all))
+}
+
+/// Adds the weights of each feature of each sequence to `sums`, which is sequences by outputs.
+/// `weights` is `names` by outputs. Every occurrence counts as 1.
+pub fn add_weights(
+    kmers: &Kmers,
+    sequences: &[&str],
+    (names, weights): (&Dictionary, &[f64]),
+    sums: &mut [f64],
+    context: Context,
+) -> Result<()> {
+    let outputs = (sums.len() / sequences.len().max(1)).max(1);
+    ensure!(sums.is_empty() || weights.len() == names.len() * outputs, "expected a weight for each k-mer");
+    let letters = sequences.iter().map(|it| it.len() + 1).sum::<usize>();
+    let batch = (BATCH_BYTES * sequences.len() / letters.max(1) / 8).max(1);
+    let context = context.sized_for(letters as f64 * NANOSECONDS_PER_LETTER);
+    context.for_each(sequences.chunks(batch).zip(sums.chunks_mut(batch * outputs)), |(sequences, sums), context| {
+        let (mut walker, mut pace) = (Walker::new(kmers), context.pace());
+        for (sequence, sums) in sequences.iter().zip(sums.chunks_mut(outputs)) {
+            for &(length, _) in &kmers.lengths {
+                walker.walk(sequence, length, context, |name| {
+                    if let Some(number) = names.find(name, &mut pace)? {
+                        let weights = &weights[number as usize * outputs..];
+                        sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += weight);
+                    }
+                    Ok(())
+                })?;
+            }
+        }
+        context.advance(1.0);
+        Ok(())
+    })
 }
 
 fn with_advice(error: Error) -> Error {

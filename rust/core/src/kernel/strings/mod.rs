@@ -9,7 +9,7 @@ mod tests;
 mod weighted_degree;
 
 pub use coded::{Coded, Compared, Comparison};
-pub use counts::{features, squared_norms, vocabulary};
+pub use counts::{add_weights, features, squared_norms, vocabulary};
 pub use kmers::{Form, Kmers};
 pub use mismatch::{Mismatch, shared_neighbours};
 pub use weighted_degree::WeightedDegree;
