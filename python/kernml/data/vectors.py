@@ -13,7 +13,7 @@ from kernml._core.storage import Matrix
 from kernml.checks import listed
 from kernml.data.provenance import Provenance
 from kernml.data.rows import RowError, Rows
-from kernml.run import Run, with_checkpoints
+from kernml.run import Run, checkpoint, with_checkpoints
 from kernml.values import Floats, FrozenMap, Ints, Value, record
 
 _CACHED_VALUES = 1 << 15
@@ -319,13 +319,7 @@ class Columns(Rows):
     def to_frame(self) -> pl.DataFrame:
         what = f"a frame of {len(self):,} rows by {self.matrix.width:,} columns"
         require_memory(16 * len(self) * self.matrix.width, what)
-        columns = np.empty((self.matrix.width, len(self)))
-        # A block at a time, which stays in the cache while it is transposed.
-        step = max(_CACHED_VALUES // max(self.matrix.width, 1), 64)
-        for start in with_checkpoints(range(0, len(self), step), 16):
-            rows = np.arange(start, min(start + step, len(self)))
-            columns[:, start : start + step] = self.matrix.take(rows).to_dense().T
-        named = zip(self.features.all_names(), columns, strict=True)
+        named = zip(self.features.all_names(), by_columns(self.matrix), strict=True)
         return pl.DataFrame(
             [_number_series(name, values) for name, values in with_checkpoints(named, 1)]
         )
@@ -356,6 +350,18 @@ def rows_with_gaps(matrix: Matrix) -> Ints:
         return np.flatnonzero(np.isnan(matrix.to_dense()).any(axis=1))
     starts, _, values = matrix.to_sparse()
     return np.unique(starts.searchsorted(np.flatnonzero(np.isnan(values)), "right") - 1)
+
+
+def by_columns(matrix: Matrix) -> Floats:
+    """The dense transpose, made a block at a time so that each stays in the cache."""
+    require_memory(8 * len(matrix) * matrix.width, f"{matrix.width:,} columns of {len(matrix):,} rows")
+    columns = np.empty((matrix.width, len(matrix)))
+    step = max(_CACHED_VALUES // max(matrix.width, 1), 64)
+    for start in range(0, len(matrix), step):
+        checkpoint()
+        rows = np.arange(start, min(start + step, len(matrix)))
+        columns[:, start : start + step] = matrix.take(rows).to_dense().T
+    return columns
 
 
 def _number_series(name: str, values: Floats) -> pl.Series:

@@ -82,7 +82,7 @@ impl Counter {
     ) -> PyResult<Matrix> {
         let sequences = borrowed(&sequences);
         execute(run, |context| strings::features(&self.0, &sequences, Some(&names.0), context))
-            .map(|(matrix, _)| Matrix(matrix))
+            .map(|(matrix, _)| Matrix::of(matrix))
     }
 
     fn all_features(
@@ -91,7 +91,7 @@ impl Counter {
         run: &Bound<'_, PyAny>,
     ) -> PyResult<(Matrix, Vocabulary)> {
         execute(run, |context| strings::features(&self.0, &borrowed(&sequences), None, context))
-            .map(|(matrix, names)| (Matrix(matrix), Vocabulary(names)))
+            .map(|(matrix, names)| (Matrix::of(matrix), Vocabulary(names)))
     }
 
     fn weighted_sums<'py>(

@@ -2,12 +2,14 @@
 
 mod columns;
 mod elimination;
+mod fill;
 mod filter;
 mod influence;
 mod scale;
 
 pub use columns::ensure_room_for_columns;
 pub use elimination::{ShrinkingGram, split_worst};
+pub use fill::{imputed, known_means, with_indicators};
 pub use filter::{Contrast, Score, Targets, filter_scores};
 pub use influence::{Additive, influence};
 pub use scale::{Norm, Scaling, normalized};

@@ -3,9 +3,9 @@
 use super::quantised::{self, Quantised};
 use super::tree::Tree;
 use super::{Scan, Search};
-use crate::kernel::{Measure, between_vectors};
-use crate::storage::Matrix;
-use crate::{Context, Result};
+use crate::kernel::{Measure, between_any, between_vectors};
+use crate::storage::{AnyMatrix, Matrix};
+use crate::{Context, Result, either};
 use std::sync::OnceLock;
 
 const SAMPLED_ROWS: usize = 64;
@@ -16,7 +16,7 @@ const ENCODING_NANOSECONDS: f64 = 0.5;
 
 /// Training rows that are ranked by a distance. Each form of them is made when first needed.
 pub struct Index {
-    matrix: Matrix,
+    matrix: AnyMatrix,
     measure: Measure,
     k: f64,
     /// What one distance costs a [`Scan`], and a tree if that beats every scan.
@@ -34,7 +34,7 @@ fn made<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
 
 impl Index {
     /// `k` is about how many neighbours will be asked for.
-    pub fn new(matrix: Matrix, measure: Measure, k: f64) -> Self {
+    pub fn new(matrix: AnyMatrix, measure: Measure, k: f64) -> Self {
         Self { matrix, measure, k, plan: OnceLock::new(), quantised: OnceLock::new() }
     }
 
@@ -46,9 +46,10 @@ impl Index {
         self.matrix.is_empty()
     }
 
-    fn sample(&self) -> Result<Matrix> {
+    fn sample(&self, context: Context) -> Result<Matrix> {
         let count = self.len().min(SAMPLED_ROWS);
-        self.matrix.take(&Vec::from_iter((0..count).map(|at| (at * self.len() / count) as u32)))
+        let rows = Vec::from_iter((0..count).map(|at| (at * self.len() / count) as u32));
+        either!(&self.matrix, |it| AnyMatrix::from(it.take(&rows)?)).wide(context)
     }
 
     fn quantised_cost(&self) -> f64 {
@@ -60,10 +61,10 @@ impl Index {
 
     fn planned(&self, context: Context) -> Result<(f64, Option<Tree>)> {
         let (rows, width) = (self.len(), self.matrix.width());
-        let sample = self.sample()?;
+        let sample = self.sample(context)?;
         let scan = between_vectors(self.measure, &sample, None, context)?.cost() + 0.3;
         // A tree with fewer levels than features rules out hardly any leaf.
-        if width + 3 > rows.ilog2() as usize || self.matrix.first_non_finite().is_some() {
+        if width + 3 > rows.ilog2() as usize || either!(&self.matrix, |it| it.first_non_finite().is_some()) {
             return Ok((scan, None));
         }
         let tree = Tree::new(&self.matrix, self.measure, self.k, context)?;
@@ -71,7 +72,7 @@ impl Index {
         Ok((scan, is_quickest.then_some(tree)))
     }
 
-    pub fn search<'a>(&'a self, queries: &'a Matrix, context: Context) -> Result<Box<dyn Search + 'a>> {
+    pub fn search<'a>(&'a self, queries: &'a AnyMatrix, context: Context) -> Result<Box<dyn Search + 'a>> {
         let (context, width) = (context.part(0.0), self.matrix.width());
         let cells = self.len().saturating_mul(width);
         let is_dense = || cells / MOST_WIDTH_PER_ENTRY <= self.matrix.entries();
@@ -82,10 +83,10 @@ impl Index {
             }
             let encoding = ENCODING_NANOSECONDS * width as f64 / queries.len().max(1) as f64;
             if self.quantised_cost() < scan + encoding {
-                let make = || Quantised::new(&self.matrix, &self.sample()?, context);
+                let make = || Quantised::new(&self.matrix, &self.sample(context)?, context);
                 return Ok(Box::new((made(&self.quantised, make)?, queries)));
             }
         }
-        Ok(Box::new(Scan(between_vectors(self.measure, &self.matrix, Some(queries), context)?)))
+        Ok(Box::new(Scan(between_any(self.measure, &self.matrix, Some(queries), context)?)))
     }
 }

@@ -16,7 +16,8 @@ pub use index::Index;
 pub use scan::Scan;
 
 use crate::memory::filled;
-use crate::{Context, Error, Result, ensure};
+use crate::storage::AnyMatrix;
+use crate::{Context, Error, Result, either, ensure};
 use shortlist::{Candidate, Shortlist, argmax_all};
 use std::sync::Mutex;
 
@@ -31,6 +32,11 @@ fn tie_depth(k: f64) -> f64 {
 /// Past this length, a list of rows with inexact ranks tells too few of them apart.
 fn longest_list(k: f64) -> usize {
     (8.0 * k + 64.0) as usize
+}
+
+#[inline]
+fn write_row(matrix: &AnyMatrix, row: usize, out: &mut [f64]) {
+    either!(matrix, |matrix| matrix.row(row).write_dense(out));
 }
 
 fn overflow() -> Error {

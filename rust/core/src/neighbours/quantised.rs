@@ -6,13 +6,13 @@
 //! E = 2 (1 + 1/δ) (r² + r′²) has one term for each row.
 
 use super::shortlist::Shortlist;
-use super::{Poll, Search, longest_list, overflow};
+use super::{Poll, Search, longest_list, overflow, write_row};
 use crate::job::Pace;
 use crate::kernel::{Measure, PANEL, between_dense};
 use crate::linalg::{Moments, unit_for};
 use crate::memory::filled;
 use crate::simd::{Lanes, Pair, Real, dot, pair_cost, pair_products};
-use crate::storage::{Matrix, Row};
+use crate::storage::{AnyMatrix, Matrix};
 use crate::{Buffer, Context, Result, dispatch};
 
 const DELTA: f64 = 1.0 / 256.0;
@@ -77,7 +77,7 @@ struct Terms {
 }
 
 pub struct Quantised {
-    matrix: Matrix,
+    matrix: AnyMatrix,
     grid: Grid,
     /// For each panel and each pair of features, the values of the panel's rows.
     lines: Buffer<Pair>,
@@ -86,7 +86,7 @@ pub struct Quantised {
 
 impl Quantised {
     /// `sample` has some of the rows.
-    pub fn new(matrix: &Matrix, sample: &Matrix, context: Context) -> Result<Self> {
+    pub fn new(matrix: &AnyMatrix, sample: &Matrix, context: Context) -> Result<Self> {
         let Moments { mean, deviation, .. } = Moments::of(sample, &vec![1.0; sample.len()], context)?;
         let spread = deviation.into_iter().fold(0.0, f64::max);
         let grid = Grid { centre: mean, unit: if spread > 1e-150 { unit_for(spread) } else { 1.0 } };
@@ -100,7 +100,7 @@ impl Quantised {
             let (mut values, mut own) = (vec![0.0; 2 * pairs], vec![[0; 2]; pairs]);
             let (lines, mut pace) = (lines.as_chunks_mut::<PANEL>().0, context.pace());
             for (at, row) in (number * PANEL..matrix.len()).take(PANEL).enumerate() {
-                matrix.row(row).write_dense(&mut values);
+                write_row(matrix, row, &mut values);
                 let Rounded { step, square, error } = round(&grid, &mut values, &mut own);
                 lines.iter_mut().zip(&own).for_each(|(line, &pair)| line[at] = pair);
                 (terms.steps[at], terms.errors[at]) = (step, error as f32);
@@ -161,23 +161,15 @@ impl Query {
     }
 }
 
-/// A row's values, through `scratch` if it is sparse.
-fn dense<'a>(row: Row<'a>, width: usize, scratch: &'a mut Vec<f64>) -> &'a [f64] {
-    let Row::Dense(values) = row else {
-        scratch.resize(width, 0.0);
-        row.write_dense(scratch);
-        return scratch;
-    };
-    values
-}
-
 impl Quantised {
     /// Ranks the pending rows that may still count.
-    fn rank(&self, query: &mut Query, point: Row, poll: Poll, k: f64, pace: &mut Pace) -> Result<()> {
-        let (width, mut scratch) = (self.matrix.width(), (Vec::new(), Vec::new()));
-        let (point, bar) = (dense(point, width, &mut scratch.0), query.bar());
+    fn rank(&self, query: &mut Query, points: &AnyMatrix, poll: Poll, k: f64, pace: &mut Pace) -> Result<()> {
+        let (width, bar) = (self.matrix.width(), query.bar());
+        let mut both = vec![0.0; 2 * width];
+        let (point, values) = both.split_at_mut(width);
+        write_row(points, query.number as usize, point);
         for (_, row) in query.pending.drain(..).filter(|entry| entry.0 <= bar) {
-            let values = dense(self.matrix.row(row as usize), width, &mut scratch.1);
+            write_row(&self.matrix, row as usize, values);
             let rank = between_dense(Measure::SquaredDistance, values, point);
             if rank <= query.exact_limit
                 && let Some(new) = poll.candidate(query.number, row, rank)
@@ -195,7 +187,7 @@ impl Quantised {
 }
 
 /// Rounded rows, and queries of their width.
-impl Search for (&Quantised, &Matrix) {
+impl Search for (&Quantised, &AnyMatrix) {
     fn shape(&self) -> (usize, usize) {
         (self.0.matrix.len(), self.1.len())
     }
@@ -220,7 +212,7 @@ impl Search for (&Quantised, &Matrix) {
         let mut integers = filled([0; 2], numbers.len() * pairs, "KNN's rounded rows")?;
         let (mut values, mut queries) = (vec![0.0; 2 * pairs], Vec::new());
         for (&number, out) in numbers.iter().zip(integers.chunks_mut(pairs)) {
-            points.row(number as usize).write_dense(&mut values);
+            write_row(points, number as usize, &mut values);
             let (rounded, pending) = (round(&own.grid, &mut values, out), Vec::with_capacity(64));
             let ((bounds, exact), limit) = (<_>::default(), f64::INFINITY);
             queries.push(Query { number, rounded, bounds, limit, pending, exact, exact_limit: limit });
@@ -259,8 +251,7 @@ impl Search for (&Quantised, &Matrix) {
                             query.bounds.offer(new, k, &mut query.limit, &mut pace)?;
                         }
                         if query.pending.len() > longest {
-                            let point = points.row(query.number as usize);
-own.rank(query, point, poll, k, &mut pace)?;
+                            own.rank(query, points, poll, k, &mut pace)?;
                         }
                         *bar = query.bar();
                     }
@@ -268,8 +259,7 @@ own.rank(query, point, poll, k, &mut pace)?;
             }
         }
         let finished = |mut query: Query| {
-            let point = points.row(query.number as usize);
-            own.rank(&mut query, point, poll, k, &mut pace)?;
+                        own.rank(&mut query, points, poll, k, &mut pace)?;
             query.exact.finish(k, &mut pace).map(|()| query.exact)
         };
         queries.into_iter().map(finished).collect()

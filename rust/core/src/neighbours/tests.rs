@@ -34,10 +34,11 @@ fn check(train: &Matrix, new: &Matrix, measure: Measure, context: Context) {
     let codes: Vec<u32> = (0..train.len()).map(|row| (row % CLASSES) as u32).collect();
     let ranks = Ranks { offsets: Vec::new(), factor: 1.0, rounding: 1e-10 };
     let voters = Voters::new(ranks, weights.clone(), codes.clone(), CLASSES, Rule::Vote).unwrap();
-    let tree = Tree::new(train, measure, 3.0, context).unwrap();
-    let rounded = Quantised::new(train, &train.take(&[1, 2, 3, 4]).unwrap(), context).unwrap();
+    let (any_train, any_new) = (&AnyMatrix::from(train.clone()), &AnyMatrix::from(new.clone()));
+    let tree = Tree::new(any_train, measure, 3.0, context).unwrap();
+    let rounded = Quantised::new(any_train, &train.take(&[1, 2, 3, 4]).unwrap(), context).unwrap();
     let scan = Scan(between_vectors(measure, train, Some(new), context).unwrap());
-    let searches: [&dyn Search; 3] = [&scan, &(&tree, new), &(&rounded, new)];
+    let searches: [&dyn Search; 3] = [&scan, &(&tree, any_new), &(&rounded, any_new)];
     let searches = &searches[..if measure == Measure::L1Distance { 2 } else { 3 }];
     let fold_of: Vec<u32> = (0..train.len() as u32).map(|row| row % 5).collect();
     let folds = Folds { rows: &fold_of, queries: &fold_of[..new.len()] };
@@ -85,8 +86,8 @@ fn every_search_finds_the_same_rows() {
 fn a_tree_serves_few_features_and_a_scan_many() {
     let batch = |width: usize| {
         let (train, new) = (matrix(20_000, width, 0, |_, x| x), matrix(9, width, 1, |_, x| x));
-        let index = Index::new(train, Measure::SquaredDistance, 3.0);
-        unwatched(1, |context| index.search(&new, context).unwrap().batch())
+        let index = Index::new(train.into(), Measure::SquaredDistance, 3.0);
+        unwatched(1, |context| index.search(&new.into(), context).unwrap().batch())
     };
     assert_eq!((batch(2).0, batch(40).0), (1, 6));
 }

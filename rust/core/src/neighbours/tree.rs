@@ -2,12 +2,12 @@
 //! and Mount (1993). Distances are summed in f64 from differences, so they need no second look.
 
 use super::shortlist::{Candidate, Shortlist};
-use super::{Poll, Search, overflow};
+use super::{Poll, Search, overflow, write_row};
 use crate::job::Pace;
 use crate::kernel::Measure;
 use crate::memory::filled;
 use crate::simd::Lanes;
-use crate::storage::Matrix;
+use crate::storage::AnyMatrix;
 use crate::{Buffer, Context, Result, dispatch};
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -66,12 +66,12 @@ fn partition(
 
 impl Tree {
     /// For finite rows of at least one feature. The cost is that of finding `k` rows.
-    pub fn new(matrix: &Matrix, measure: Measure, k: f64, context: Context) -> Result<Self> {
+    pub fn new(matrix: &AnyMatrix, measure: Measure, k: f64, context: Context) -> Result<Self> {
         let (count, width, leaves) = (matrix.len(), matrix.width(), matrix.len().div_ceil(LEAF));
         let (mut values, mut pace) = (Buffer::zeroed(count.saturating_mul(width))?, context.pace());
         let mut keyed = filled((0.0, 0), count, "KNN's tree")?;
         for (row, (out, entry)) in values.chunks_mut(width).zip(&mut keyed).enumerate() {
-            matrix.row(row).write_dense(out);
+            write_row(matrix, row, out);
             entry.1 = row as u32;
             pace.count(width)?;
         }
@@ -93,7 +93,7 @@ impl Tree {
         let mut tree = Self { is_l1, width, splits, lines, rows, cost: 0.0 };
         let mut walk = Walk::new(&tree, k + 1.0, context);
         for probe in 0..PROBES {
-            matrix.row(probe * count / PROBES).write_dense(&mut walk.point);
+            write_row(matrix, probe * count / PROBES, &mut walk.point);
             walk.nearest(&|row, rank| Some(Candidate { rank, slack: 0.0, weight: 1.0, code: 0, row }))?;
         }
         tree.cost = 500.0 + walk.leaves as f64 / PROBES as f64 * (30.0 + 2.5 * width as f64);
@@ -214,7 +214,7 @@ dispatch! {
 }
 
 /// A tree, and queries of its width.
-impl Search for (&Tree, &Matrix) {
+impl Search for (&Tree, &AnyMatrix) {
     fn shape(&self) -> (usize, usize) {
         (self.0.rows.len(), self.1.len())
     }
@@ -237,7 +237,7 @@ impl Search for (&Tree, &Matrix) {
             for (group, keys) in keys.chunks_mut(TOGETHER).enumerate() {
                 let first = (64 * part + group) * TOGETHER;
                 let rows = points.chunks_mut(*width).take(keys.len()).zip(first..);
-                rows.for_each(|(point, query)| self.1.row(query).write_dense(point));
+                rows.for_each(|(point, query)| write_row(self.1, query, point));
                 // Level by level, so that the queries' loads overlap.
                 let mut nodes = [(0, splits.len()); TOGETHER];
                 for _ in 0..splits.len().ilog2() {
@@ -266,7 +266,7 @@ impl Search for (&Tree, &Matrix) {
     ) -> Result<Vec<Shortlist>> {
         let mut walk = Walk::new(self.0, k, context);
         let nearest = |&query: &u32| {
-            self.1.row(query as usize).write_dense(&mut walk.point);
+            write_row(self.1, query as usize, &mut walk.point);
             walk.nearest(&|row, rank| poll.candidate(query, row, rank))
         };
         queries.iter().map(nearest).collect()
