@@ -1,6 +1,7 @@
 """Routes that must take about as long as kernml's own other way to the same answer."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,39 +13,20 @@ from benches import public
 from benches.wide.case import Case, Contest, clusters, varied
 
 
-def _dense(data: km.Dataset) -> km.Dataset:
-    return km.dataset(data.to_numpy(), target=data.target)
-
-
-@km.record
-class _Densified(km.FittedTransform):
-    def apply(self, data: km.Dataset, run: km.Run) -> km.Dataset:
-        return data.with_rows(_dense(data).rows)
-
-
-@km.spec
-class _Densify(km.Transform[_Densified]):
-    reads_target = False
-
-    def fit(self, data: km.Dataset, run: km.Run, start: Any = None) -> _Densified:
-        return _Densified()
-
-
 def _search_behind_one_hot(scaler: Any) -> Contest:
+    """The shift makes the columns dense, and changes no distance."""
     table = pl.read_parquet(public.path("tables/ames.numbers.parquet"))
     table = table.with_columns(pl.col("target").log())
-    grid = [
-        km.SVR(C=c, epsilon=0.05, kernel=km.Gaussian(gamma=gamma))
-        for c in (0.3, 3)
-        for gamma in (3e-4, 1e-3)
-    ]
+    unit = 1e-3 if isinstance(scaler, km.Standardize) else 1e-2
+    kernels = [km.Gaussian(gamma=unit * it) for it in (0.3, 1)]
+    grid = [km.SVR(C=c, epsilon=0.05, kernel=it) for c in (0.3, 3) for it in kernels]
 
-    def search(*steps: Any) -> Any:
-        chains = [km.chain(km.OneHot(), *steps, scaler, it) for it in grid]
+    def search(scaler: Any) -> Any:
+        chains = [km.chain(km.OneHot(), scaler, it) for it in grid]
         return km.select(chains, km.dataset(table, target="target"), folds=3)
 
-    dense = {"dense columns": partial(search, _Densify())}
-    return Contest(search, dense, lambda found: found.trials["mean"].min())
+    sparse, dense = partial(search, replace(scaler, shift=False)), partial(search, scaler)
+    return Contest(sparse, {"dense columns": dense}, lambda found: found.trials["mean"].min())
 
 
 def _dna(rows: int, length: int, seed: int) -> tuple[list[str], np.ndarray]:
@@ -81,9 +63,9 @@ def _leave_one_out(rows: int, width: int) -> Contest:
 
 
 def cases() -> Iterator[Case]:
-    for scaler in (km.Standardize(), km.Standardize(shift=False)):
+    for scaler in (km.Standardize(), km.Rescale(low=0)):
         prepare = partial(_search_behind_one_hot, scaler)
-        yield Case(f"A search behind OneHot and {scaler!r}", "ames", "frame", prepare, "cliff")
+        yield Case(f"A search behind sparse OneHot and {type(scaler).__name__}", "ames", "frame", prepare, "cliff")
     for queries in (1, varied(2000)):
         shape = f"{queries:,} sequences against {(rows := varied(1000)):,}"
         prepare = partial(_mismatch_prediction, rows, queries)

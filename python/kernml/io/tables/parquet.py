@@ -3,7 +3,7 @@
 import io
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import polars as pl
 
@@ -20,17 +20,27 @@ _MOST_CELLS_PER_BYTE = 1000
 
 def read_parquet(path: Path, run: Run, *, features: Any = None, **given: Any) -> Dataset:
     forks.require_polars("read")
+    with path.open("rb") as file:
+        # polars maps an open file, which spares a copy of it.
+        if file.read(4) == b"PAR1":
+            return _read(file, path.stat().st_size, features, given)
     content = files.read_bytes(path, run)
+    return _read(io.BytesIO(content), len(content), features, given)
+
+
+def _read(file: BinaryIO, size: int, features: Any, given: dict[str, Any]) -> Dataset:
     try:
-        frame = pl.scan_parquet(io.BytesIO(content))
+        file.seek(0)
+        frame = pl.scan_parquet(file)
         names = frame.collect_schema().names()
         count = frame.select(pl.len()).collect().item() * len(names)
-        if count > max(_ALWAYS_ALLOWED_CELLS, _MOST_CELLS_PER_BYTE * len(content)):
+        if count > max(_ALWAYS_ALLOWED_CELLS, _MOST_CELLS_PER_BYTE * size):
             raise ValueError(
                 f"{count:,} cells are past the limit of {_MOST_CELLS_PER_BYTE} for each byte; "
                 "if that is meant, give dataset() the frame from polars.scan_parquet()"
             )
-        stored = pl.read_parquet_metadata(io.BytesIO(content))
+        file.seek(0)
+        stored = pl.read_parquet_metadata(file)
         notes, pandas = (json.loads(stored.get(it, "{}")) for it in (METADATA_KEY, "pandas"))
         usual = notes.get("roles", roles.usual(names, features))
         attributes = {

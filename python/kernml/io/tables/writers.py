@@ -22,7 +22,8 @@ from kernml.io.tables.formulas import escaped
 from kernml.io.tables.parquet import METADATA_KEY
 from kernml.run import Run, in_threads, with_checkpoints
 
-_CELLS_PER_PIECE = 1 << 20
+_CELLS_PER_PIECE = 1 << 19
+_MOST_THREADS = 8
 
 
 def _frame(data: Dataset) -> tuple[pl.DataFrame, dict[str, Any]]:
@@ -114,9 +115,11 @@ def write_delimited(data: Dataset, run: Run, separator: str = ",") -> Iterator[b
     probe = np.union1d(np.arange(min(step, len(frame), 1000)), np.array(firsts, np.int64))
     _refuse_losses(data.take(probe), header + lines(probe), run.part(0, 0))
     yield header
-    for start in range(0, len(frame), step):
-        run.check(start / len(frame))
-        yield lines(slice(start, start + step))
+    # polars gives so short a piece one thread, so several are written at once.
+    pieces = [slice(start, start + step) for start in range(0, len(frame), step)]
+    for first in range(0, len(pieces), together := 2 * min(run.threads, _MOST_THREADS)):
+        run.check(first / len(pieces))
+        yield from in_threads(lines, pieces[first : first + together], together // 2)
 
 
 def _quoted(texts: pl.Series) -> pl.Series:

@@ -5,7 +5,7 @@ use crate::job::Pace;
 use crate::linalg::{is_constant, unit_for};
 use crate::memory::require;
 use crate::storage::AnyMatrix;
-use crate::{Context, Result, ensure};
+use crate::{Context, Result, dispatch, ensure};
 use std::array::from_fn;
 
 /// Added to each count of the odds, so that a feature absent from a class has a finite score.
@@ -116,6 +116,13 @@ fn in_strips<const N: usize>(
         }
         Ok(())
     })
+}
+
+dispatch! {
+    /// Runs a closure that is always inlined, in the widest registers.
+    fn vectorised<S, F: FnOnce()>(work: F) {
+        work();
+    }
 }
 
 /// What brings each column near 1. No score depends on it, and squares of 1e300 would overflow.
@@ -233,6 +240,11 @@ impl<'a> Labeling<'a> {
 
     /// Leaves the sums of each class, in the columns' `units`.
     fn summarise<const N: usize>(&self, strip: &[Entry<N>], units: [f64; N], sums: &mut Vec<Sums<N>>) {
+        vectorised(#[inline(always)] || self.add_up(strip, units, sums));
+    }
+
+    #[inline(always)]
+    fn add_up<const N: usize>(&self, strip: &[Entry<N>], units: [f64; N], sums: &mut Vec<Sums<N>>) {
         let (zeros, min, max) = ([0.0; N], [f64::INFINITY; N], [f64::NEG_INFINITY; N]);
         let empty = Sums { rows: zeros, non_zero: zeros, min, max, mean: zeros, squares: zeros };
         refill(sums, self.class_rows.len(), empty);

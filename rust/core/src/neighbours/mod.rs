@@ -110,9 +110,16 @@ pub struct Folds<'a> {
 pub struct Poll<'a> {
     voters: &'a Voters,
     folds: Option<Folds<'a>>,
+    first_rows: &'a [[usize; 2]],
 }
 
 impl Poll<'_> {
+    /// Where a class first comes among the rows that vote on a query.
+    fn first_row(&self, query: u32, code: u32) -> usize {
+        let [first, other] = self.first_rows[code as usize];
+        if first == usize::MAX || self.may_vote(query, first) { first } else { other }
+    }
+
     #[inline]
     fn may_vote(&self, query: u32, row: usize) -> bool {
         self.folds.is_none_or(|folds| folds.rows[row] != folds.queries[query as usize])
@@ -138,6 +145,14 @@ fn first_rows(codes: &[u32], classes: usize, folds: Option<&[u32]>) -> Vec<[usiz
         }
     }
     firsts
+}
+
+/// Copies the rows of `own` to their `places` among the rows of `all`.
+fn scatter<T: Copy>(own: &[T], places: &[u32], all: &mut [T]) {
+    let width = own.len() / places.len();
+    for (row, &place) in own.chunks(width).zip(places) {
+        all[place as usize * width..][..width].copy_from_slice(row);
+    }
 }
 
 impl Voters {
@@ -201,32 +216,22 @@ impl Voters {
         let turns = queries.div_ceil(largest * context.threads()).max(1) * context.threads();
         let batch = queries.div_ceil(turns).next_multiple_of(step).min(room / bytes).max(1);
         let in_folds = folds.map(|it| first_rows(&self.codes, self.classes, Some(it.rows)));
-        let (firsts, poll) = (in_folds.as_ref().unwrap_or(&self.first_rows), Poll { voters: self, folds });
+        let poll = Poll { voters: self, folds, first_rows: in_folds.as_ref().unwrap_or(&self.first_rows) };
         let (mut winners, order) = (vec![0; queries * ks.len()], search.order(context.part(0.0))?);
         let out = Mutex::new((scores, &mut winners));
         context.for_each(order.chunks(batch), |right, context| {
             let mut own = filled(0.0, right.len() * per_query, "KNN's scores")?;
-            let tied = self.score_batch((search, poll), right, ks, &mut own, context.part(0.0))?;
+            let found = self.score_batch((search, poll), right, ks, &mut own, context.part(0.0))?;
             let (scores, winners) = &mut *out.lock().map_err(|_| Error::Cancelled)?;
-            for ((&query, own), tied) in right.iter().zip(own.chunks(per_query)).zip(tied.chunks(ks.len())) {
-                scores[query as usize * per_query..][..per_query].copy_from_slice(own);
-                // Only the rows' order is left to tell tied classes apart without their names.
-                let votes = |&row: &usize| row >= rows || poll.may_vote(query, row);
-                let first = |&code: &u32| firsts[code as usize].into_iter().find(votes);
-                for (winner, tied) in winners[query as usize * ks.len()..].iter_mut().zip(tied) {
-                    *winner = match tied[..] {
-                        [alone] => alone,
-                        _ => tied.iter().copied().min_by_key(first).unwrap_or(0),
-                    };
-                }
-            }
+            scatter(&own, right, scores);
+            scatter(&found, right, winners);
             context.advance(1.0);
             Ok(())
         })?;
         Ok(winners)
     }
 
-    /// Adds to `scores`, and gives for each query and k the classes that nothing sets behind.
+    /// Adds to `scores`, and gives the winning class for each query and k.
     fn score_batch(
         &self,
         (search, poll): (&dyn Search, Poll),
@@ -234,40 +239,50 @@ impl Voters {
         ks: &[f64],
         scores: &mut [f64],
         context: Context,
-    ) -> Result<Vec<Vec<u32>>> {
+    ) -> Result<Vec<u32>> {
         let most = ks.iter().copied().fold(0.0, f64::max);
         let lists = search.shortlists(poll, right, most, context)?;
-        let (mut tied, mut open, mut pace) = (Vec::new(), Vec::new(), context.pace());
+        let own = |query: usize| lists[query..].iter().step_by(right.len());
+        let (mut winners, mut open, mut tied, mut pace) = (Vec::new(), Vec::new(), Vec::new(), context.pace());
         for (query, scores) in scores.chunks_mut(ks.len() * self.classes).enumerate() {
-            let mut nearest = None;
+            let mut joined = None;
             for (&k, scores) in ks.iter().zip(scores.chunks_mut(self.classes)) {
-                for list in lists[query..].iter().step_by(right.len()) {
+                for list in own(query) {
                     list.add_scores(k, self.rule, scores);
                     pace.count(list.candidates.len())?;
                 }
-                let mut classes = argmax_all(scores);
+                tied.clear();
+                tied.extend(argmax_all(scores));
                 pace.count(scores.len())?;
-                if classes.len() > 1 {
-                    let nearest = nearest.get_or_insert_with(|| Shortlist::joined(lists[query..].iter().step_by(right.len())));
-                    nearest.narrow(most.min(tie_depth(k)), &mut classes, &mut pace)?;
+                if tied.len() > 1 {
+                    let nearest = match self.lists() {
+                        1 => &lists[query],
+                        _ => joined.get_or_insert_with(|| Shortlist::joined(own(query))),
+                    };
+                    nearest.narrow(most.min(tie_depth(k)), &mut tied, &mut pace)?;
                 }
-                if classes.len() > 1 && open.last() != Some(&query) {
-                    open.push(query);
+                if tied.len() > 1 {
+                    open.push((right[query], winners.len(), tied.clone()));
                 }
-                tied.push(classes);
+                winners.push(tied.first().copied().unwrap_or(0));
             }
         }
-        if !open.is_empty() {
-            let again: Vec<u32> = open.iter().map(|&query| right[query]).collect();
-            let lists = search.shortlists(poll, &again, tie_depth(most), context)?;
-            for (place, &query) in open.iter().enumerate() {
-                let nearest = Shortlist::joined(lists[place..].iter().step_by(again.len()));
-                pace.count(nearest.candidates.len())?;
-                for (&k, classes) in ks.iter().zip(&mut tied[query * ks.len()..]) {
-                    nearest.narrow(tie_depth(k), classes, &mut pace)?;
-                }
+        let mut again: Vec<u32> = open.iter().map(|it| it.0).collect();
+        again.dedup();
+        if again.is_empty() {
+            return Ok(winners);
+        }
+        let lists = search.shortlists(poll, &again, tie_depth(most), context)?;
+        for (place, ties) in open.chunk_by_mut(|a, b| a.0 == b.0).enumerate() {
+            let nearest = Shortlist::joined(lists[place..].iter().step_by(again.len()));
+            pace.count(nearest.candidates.len())?;
+            for (query, at, tied) in ties {
+                nearest.narrow(tie_depth(ks[*at % ks.len()]), tied, &mut pace)?;
+                // Only the rows' order is left to tell these apart without the classes' names.
+                let first = tied.iter().min_by_key(|&&code| poll.first_row(*query, code));
+                winners[*at] = first.copied().unwrap_or(0);
             }
         }
-        Ok(tied)
+        Ok(winners)
     }
 }

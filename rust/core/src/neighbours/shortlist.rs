@@ -135,6 +135,14 @@ impl Shortlist {
             let limit = rest[0].rank + rest[0].slack;
             let level;
             (level, rest) = rest.split_at(rest.partition_point(|at| at.rank <= limit));
+            if let [alone] = level {
+                seen += alone.weight;
+                if tied.binary_search(&alone.code).is_ok() {
+                    tied.retain(|&code| code == alone.code);
+                }
+                pace.count(0)?;
+                continue;
+            }
             let mut weights = vec![0.0; tied.len()];
             for candidate in level {
                 seen += candidate.weight;
@@ -142,7 +150,7 @@ impl Shortlist {
                     weights[place] += candidate.weight;
                 }
             }
-            *tied = argmax_all(&mut weights).iter().map(|&place| tied[place as usize]).collect();
+            *tied = argmax_all(&mut weights).map(|place| tied[place as usize]).collect();
             pace.count(level.len() + weights.len())?;
         }
         Ok(())
@@ -150,11 +158,9 @@ impl Shortlist {
 }
 
 /// The places of the values that are the largest up to rounding, which it makes equal.
-pub fn argmax_all(values: &mut [f64]) -> Vec<u32> {
+pub fn argmax_all(values: &mut [f64]) -> impl Iterator<Item = u32> {
     let top = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    let leads = |value: f64| value == top || value >= top - SHORTFALL * top.abs();
-    let places: Vec<u32> =
-        (0..values.len() as u32).filter(|&at| leads(values[at as usize])).collect();
-    places.iter().for_each(|&at| values[at as usize] = top);
-    places
+    let leads = move |value: f64| value == top || value >= top - SHORTFALL * top.abs();
+    values.iter_mut().for_each(|value| *value = if leads(*value) { top } else { *value });
+    (0..).zip(values).filter(move |(_, value)| **value == top).map(|(at, _)| at)
 }

@@ -8,8 +8,8 @@ use crate::kernel::Measure;
 use crate::memory::filled;
 use crate::simd::Lanes;
 use crate::storage::AnyMatrix;
-use crate::{Buffer, Context, Result, dispatch};
-use std::hint::select_unpredictable;
+use crate::{Buffer, Context, Result, dispatch, either};
+use std::hint::{black_box, select_unpredictable};
 use std::ops::Range;
 
 const LEAF: usize = 32;
@@ -138,19 +138,26 @@ impl<'a> Walk<'a> {
         }
         let middle = leaves.start + leaves.len() / 2;
         let (feature, value) = self.tree.splits[middle];
-        let (gap, sides) = (self.point[feature] - value, [leaves.start..middle, middle..leaves.end]);
-        let near = usize::from(gap >= 0.0);
-        self.visit(sides[near].clone(), distance, voter)?;
+        let (gap, left, right) = (self.point[feature] - value, leaves.start..middle, middle..leaves.end);
+        // Two branches, which queries in the order of their leaves make predictable.
+        let far = if gap < 0.0 {
+            self.visit(left, distance, voter)?;
+            right
+        } else {
+            self.visit(black_box(right), distance, voter)?;
+            left
+        };
         let (gap, before) = (if self.tree.is_l1 { gap.abs() } else { gap * gap }, self.gaps[feature]);
         let distance = distance + (gap - before);
         if distance <= self.limit {
             self.gaps[feature] = gap;
-            self.visit(sides[1 - near].clone(), distance, voter)?;
+            self.visit(far, distance, voter)?;
             self.gaps[feature] = before;
         }
         Ok(())
     }
 
+    #[inline(never)]
     fn read(&mut self, leaf: usize, voter: &impl Fn(u32, f64) -> Option<Candidate>) -> Result<()> {
         let (tree, mut ranks, mut order) = (self.tree, [0.0; LEAF], [0; LEAF]);
         let (lines, rows) = (&tree.lines[leaf * tree.width..], &tree.rows[leaf * LEAF..]);
@@ -197,17 +204,22 @@ dispatch! {
             beyond |= total.greater_bits(S::F64::splat(limit)) << (at * lanes);
         }
         // Each row's place is the count of nearer ones, which takes no branch to mispredict.
-        let (within, mut taken) = (leaf.1 & !beyond, [0u8; LEAF]);
+        let (within, mut keys) = (leaf.1 & !beyond, [0.0; LEAF]);
+        if within == 0 {
+            return 0;
+        }
+        for at in 0..LEAF {
+            // The last bits make the keys distinct, and are far below what counts as a tie.
+            keys[at] = f64::from_bits(out[at].to_bits().min(f64::MAX.to_bits()) & !31 | at as u64);
+        }
         let mut rest = within;
         while rest != 0 {
             let (own, mut nearer) = (rest.trailing_zeros() as usize, 0);
             rest &= rest - 1;
-            for (at, &total) in totals.iter().enumerate() {
-                nearer |= S::F64::splat(out[own]).greater_bits(total) << (at * lanes);
+            for at in (0..LEAF).step_by(lanes) {
+                nearer |= S::F64::splat(keys[own]).greater_bits(S::F64::load(&keys[at..])) << at;
             }
-            let place = (nearer & within).count_ones() as usize % LEAF;
-            order[(place + usize::from(taken[place])) % LEAF] = own as u8;
-            taken[place] += 1;
+            order[(nearer & within).count_ones() as usize % LEAF] = own as u8;
         }
         within.count_ones() as usize
     }
@@ -264,11 +276,16 @@ impl Search for (&Tree, &AnyMatrix) {
         k: f64,
         context: Context,
     ) -> Result<Vec<Shortlist>> {
-        let mut walk = Walk::new(self.0, k, context);
-        let nearest = |&query: &u32| {
-            write_row(self.1, query as usize, &mut walk.point);
+        // Gathered first, so that their cache misses overlap.
+        let (mut walk, width) = (Walk::new(self.0, k, context), self.0.width);
+        let mut points = vec![0.0; queries.len() * width];
+        for (&query, point) in queries.iter().zip(points.chunks_mut(width)) {
+            either!(self.1, |it| it.row(query as usize).for_each(|at, x| point[at] = x));
+        }
+        let nearest = |(&query, point): (&u32, &[f64])| {
+            walk.point.copy_from_slice(point);
             walk.nearest(&|row, rank| poll.candidate(query, row, rank))
         };
-        queries.iter().map(nearest).collect()
+        queries.iter().zip(points.chunks(width)).map(nearest).collect()
     }
 }

@@ -11,6 +11,7 @@ mod sparse;
 mod tests;
 
 use super::Source;
+use crate::linalg::{far_columns, origin_of, shifted};
 use crate::simd::Real;
 use crate::storage::{AnyMatrix, Matrix};
 use crate::{Context, Result};
@@ -73,6 +74,23 @@ fn are_few<U: Real>(rows: &Direct<U>) -> bool {
     left.min(right) <= FEW_ROWS || rows.width() == 0
 }
 
+/// Both sides with their far columns moved near 0, if distances have any. Such a column has no
+/// zeros to keep, and in a sparse form would make every distance cancel.
+fn about_origin(
+    measure: Measure,
+    left: &Matrix,
+    right: Option<&Matrix>,
+    context: Context,
+) -> Result<Option<Direct>> {
+    let width = left.width();
+    if measure == Measure::Product || right.is_some_and(|it| it.width() != width) {
+        return Ok(None);
+    }
+    let Some(origin) = origin_of(&far_columns(left, None, context)?, width) else { return Ok(None) };
+    let right = right.map(|it| shifted(it, &origin, context)).transpose()?;
+    Ok(Some(Direct::new(measure, shifted(left, &origin, context)?, right)))
+}
+
 /// `right` is `left` if absent. Columns that the narrower matrix lacks count as zeros.
 pub fn between_vectors(
     measure: Measure,
@@ -104,6 +122,7 @@ pub fn between_vectors(
     }
     // Only the dense form centres the data, which keeps more of it in f32's reach.
     if 2.0 * sparse_cost < dense_cost {
+        let rows = about_origin(measure, left, right, context)?.unwrap_or(rows);
         return Ok(Arc::new(sparse::Sparse(Compressed::new(rows, entries, context)?)));
     }
     Ok(Arc::new(dense::Dense::new(rows, context)?))
