@@ -13,6 +13,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernml as km
+from kernml._core.storage import Matrix
+from kernml.kernels.base import Sides
+from kernml.run import running
 
 
 def texts(letters, longest=12):
@@ -231,3 +234,25 @@ def test_new_rows_follow_the_training_column_and_case():
 def test_bad_input_names_its_cause(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        km.Spectrum(k=range(2, 5)),
+        km.Spectrum(k=8, mismatches=1),
+        km.Spectrum(k=4, mismatches=2, alphabet="ACGT"),
+    ],
+    ids=repr,
+)
+def test_weights_of_k_mers_give_the_sums_of_kernel_values(kernel):
+    random = np.random.default_rng(0)
+    letters = random.choice([*"ACGTN"], (2030, 90), p=[0.24] * 4 + [0.04])
+    strings = ["".join(row[:length]) for length, row in enumerate(letters)]
+    rows, coefficients = km.sequences(strings[30:]).rows, random.normal(size=(2000, 3))
+    with running("test") as run:
+        kernel = kernel.fitted(rows, np.ones(2000), run)
+        new = rows.align(km.sequences(strings[:30]).rows, "test")
+        found = kernel.summed(rows, Matrix.dense(coefficients), run)(new, run)
+        values = kernel.source(Sides(rows, new, run)).matrix(run)
+    np.testing.assert_allclose(found, values.T @ coefficients, rtol=1e-9, atol=1e-6)

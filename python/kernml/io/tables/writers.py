@@ -2,7 +2,10 @@
 
 import io
 import json
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -113,13 +116,20 @@ def write_delimited(data: Dataset, run: Run, separator: str = ",") -> Iterator[b
     # A reader goes by the first rows, and by what each column holds where it holds anything.
     firsts = [it.is_not_null().arg_max() or 0 for it in columns if it.has_nulls()]
     probe = np.union1d(np.arange(min(step, len(frame), 1000)), np.array(firsts, np.int64))
-    _refuse_losses(data.take(probe), header + lines(probe), run.part(0, 0))
-    yield header
-    # polars gives so short a piece one thread, so several are written at once.
-    pieces = [slice(start, start + step) for start in range(0, len(frame), step)]
-    for first in range(0, len(pieces), together := 2 * min(run.threads, _MOST_THREADS)):
-        run.check(first / len(pieces))
-        yield from in_threads(lines, pieces[first : first + together], together // 2)
+    probed, threads = header + lines(probe), min(run.threads, _MOST_THREADS)
+    # polars gives so short a piece one thread. Later ones are spelt while this thread writes.
+    pool, starts = ThreadPoolExecutor(threads), range(0, len(frame), step)
+    try:
+        pieces = (pool.submit(lines, slice(start, start + step)) for start in starts)
+        ahead = deque(islice(pieces, 3 * threads))
+        _refuse_losses(data.take(probe), probed, run.part(0, 0))
+        yield header
+        for start in starts:
+            run.check(start / len(frame))
+            ahead.extend(islice(pieces, 1))
+            yield ahead.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _quoted(texts: pl.Series) -> pl.Series:

@@ -85,7 +85,7 @@ impl Shortlist {
 
     /// Takes a row, and lowers `limit` to the highest rank that may still count. A short list stays
     /// sorted, so that its limit never lags.
-    #[inline]
+    #[inline(always)]
     pub fn offer(&mut self, new: Candidate, k: f64, limit: &mut f64, pace: &mut Pace) -> Result<()> {
         let mut place = self.candidates.len();
         if self.prune_at > 0 || place >= SHORT {

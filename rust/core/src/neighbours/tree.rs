@@ -1,31 +1,48 @@
-//! A k-d tree (Friedman, Bentley and Finkel, 1977) with the incremental distances to cells of Arya
-//! and Mount (1993). Distances are summed in f64 from differences, so they need no second look.
+//! Rows in the order of a k-d tree (Friedman, Bentley and Finkel, 1977), under bounding boxes. A
+//! node measures all of its 32 boxes or rows at once, and visits the nearest first. Distances are
+//! summed in f64 from differences, so they need no second look.
 
 use super::shortlist::{Candidate, Shortlist};
 use super::{Poll, Search, overflow, write_row};
 use crate::job::Pace;
 use crate::kernel::Measure;
 use crate::memory::filled;
-use crate::simd::Lanes;
+use crate::simd::{Lanes, Simd};
 use crate::storage::AnyMatrix;
 use crate::{Buffer, Context, Result, dispatch, either};
-use std::hint::{black_box, select_unpredictable};
-use std::ops::Range;
+use std::hint::select_unpredictable;
 
-const LEAF: usize = 32;
+/// The rows of a leaf, and the children of any other node.
+const FAN: usize = 32;
+const PLACE: u64 = FAN as u64 - 1;
+/// Enough for 2³² rows.
+const MOST_LEVELS: usize = 7;
 /// The rows of a node that decide which feature it splits.
 const SAMPLED: usize = 16;
 /// The rows whose neighbours are looked for, to learn how much of the tree a query visits.
 const PROBES: usize = 16;
 
-/// The node over the leaves `a..b` has its split at `(a + b) / 2`, so it needs no pointers.
+type Line = [f64; FAN];
+
+/// The nodes of one height.
+struct Level {
+    /// For each node and feature: a leaf's values, or the children's least and then their greatest.
+    lines: Buffer<Line>,
+    children: usize,
+}
+
+/// How many of some leaves go to the left. A power of two keeps each node's leaves together.
+fn half(leaves: usize) -> usize {
+    leaves.next_power_of_two() / 2
+}
+
 pub struct Tree {
     is_l1: bool,
     width: usize,
-    /// A feature, and a value with no greater one on its left and no less one on its right.
+    /// The feature and the value that part each leaf from the one before it.
     splits: Vec<(usize, f64)>,
-    /// For each leaf and feature, the values of the leaf's rows.
-    lines: Buffer<[f64; LEAF]>,
+    /// From the leaves to the root.
+    levels: Vec<Level>,
     /// The training rows in the order of the leaves.
     rows: Vec<u32>,
     /// Roughly the nanoseconds that one query takes.
@@ -54,11 +71,11 @@ fn partition(
         part.iter_mut().for_each(|(key, row)| *key = value(*row, feature));
         pace.count(part.len())?;
     }
-    let middle = splits.len() / 2;
+    let middle = half(splits.len());
     let order = |a: &(f64, u32), b: &(f64, u32)| a.0.total_cmp(&b.0);
-    splits[middle] = (feature, keyed.select_nth_unstable_by(middle * LEAF, order).1.0);
+    splits[middle] = (feature, keyed.select_nth_unstable_by(middle * FAN, order).1.0);
     let context = context.sized_for(10.0 * keyed.len() as f64);
-    let ((low, high), (left, right)) = (keyed.split_at_mut(middle * LEAF), splits.split_at_mut(middle));
+    let ((low, high), (left, right)) = (keyed.split_at_mut(middle * FAN), splits.split_at_mut(middle));
     context.for_each([(low, left), (high, right)].into_iter(), |(keyed, splits), context| {
         partition((values, width), keyed, splits, context)
     })
@@ -67,7 +84,7 @@ fn partition(
 impl Tree {
     /// For finite rows of at least one feature. The cost is that of finding `k` rows.
     pub fn new(matrix: &AnyMatrix, measure: Measure, k: f64, context: Context) -> Result<Self> {
-        let (count, width, leaves) = (matrix.len(), matrix.width(), matrix.len().div_ceil(LEAF));
+        let (count, width, leaves) = (matrix.len(), matrix.width(), matrix.len().div_ceil(FAN));
         let (mut values, mut pace) = (Buffer::zeroed(count.saturating_mul(width))?, context.pace());
         let mut keyed = filled((0.0, 0), count, "KNN's tree")?;
         for (row, (out, entry)) in values.chunks_mut(width).zip(&mut keyed).enumerate() {
@@ -77,10 +94,10 @@ impl Tree {
         }
         let (values, mut splits) = (&values[..], vec![(0, 0.0); leaves]);
         partition((values, width), &mut keyed, &mut splits, context)?;
-        let mut lines = Buffer::<[f64; LEAF]>::zeroed(leaves * width)?;
-        let parts = lines.chunks_mut(256 * width).zip(keyed.chunks(256 * LEAF));
+        let mut lines = Buffer::<Line>::zeroed(leaves * width)?;
+        let parts = lines.chunks_mut(256 * width).zip(keyed.chunks(256 * FAN));
         context.for_each(parts, |(lines, keyed), _| {
-            for (lines, keyed) in lines.chunks_mut(width).zip(keyed.chunks(LEAF)) {
+            for (lines, keyed) in lines.chunks_mut(width).zip(keyed.chunks(FAN)) {
                 for (at, &(_, row)) in keyed.iter().enumerate() {
                     let row = &values[row as usize * width..];
                     lines.iter_mut().zip(row).for_each(|(line, &x)| line[at] = x);
@@ -88,140 +105,125 @@ impl Tree {
             }
             Ok(())
         })?;
+        let mut levels = vec![Level { lines, children: count }];
+        while let Some(below) = levels.last().filter(|it| it.children > FAN) {
+            levels.push(below.boxed(width, &mut pace)?);
+        }
         let rows = keyed.iter().map(|entry| entry.1).collect();
         let is_l1 = measure == Measure::L1Distance;
-        let mut tree = Self { is_l1, width, splits, lines, rows, cost: 0.0 };
-        let mut walk = Walk::new(&tree, k + 1.0, context);
+        let mut tree = Self { is_l1, width, splits, levels, rows, cost: 0.0 };
+        let (mut point, mut nodes) = (vec![0.0; width], 0);
         for probe in 0..PROBES {
-            write_row(matrix, probe * count / PROBES, &mut walk.point);
-            walk.nearest(&|row, rank| Some(Candidate { rank, slack: 0.0, weight: 1.0, code: 0, row }))?;
+            write_row(matrix, probe * count / PROBES, &mut point);
+            nodes += nearest(&tree, &point, None, k + 1.0, &mut pace)?.1;
         }
-        tree.cost = 500.0 + walk.leaves as f64 / PROBES as f64 * (30.0 + 2.5 * width as f64);
+        tree.cost = 400.0 + nodes as f64 / PROBES as f64 * (25.0 + 2.5 * width as f64);
         Ok(tree)
     }
 }
 
-/// The state of a search.
-struct Walk<'a> {
-    tree: &'a Tree,
-    k: f64,
-    point: Vec<f64>,
-    /// Each feature's part of the distance to the current cell.
-    gaps: Vec<f64>,
-    list: Shortlist,
-    limit: f64,
-    leaves: usize,
-    pace: Pace<'a>,
+impl Level {
+    /// The level above.
+    fn boxed(&self, width: usize, pace: &mut Pace) -> Result<Self> {
+        let children = self.children.div_ceil(FAN);
+        let mut lines = Buffer::<Line>::zeroed(children.div_ceil(FAN) * 2 * width)?;
+        for (node, own) in self.lines.chunks(self.lines.len() / children).enumerate() {
+            let filled = FAN.min(self.children - node * FAN);
+            let out = lines[node / FAN * 2 * width..].as_chunks_mut::<2>().0;
+            for (own, [least, greatest]) in own.chunks(own.len() / width).zip(out) {
+                least[node % FAN] = own[0][..filled].iter().copied().fold(f64::INFINITY, f64::min);
+                let ends = own[own.len() - 1][..filled].iter().copied();
+                greatest[node % FAN] = ends.fold(f64::NEG_INFINITY, f64::max);
+            }
+            pace.count(FAN * width)?;
+        }
+        Ok(Self { lines, children })
+    }
 }
 
-impl<'a> Walk<'a> {
-    fn new(tree: &'a Tree, k: f64, context: Context<'a>) -> Self {
-        let (point, gaps, list) = (vec![0.0; tree.width], vec![0.0; tree.width], <_>::default());
-        Self { tree, k, point, gaps, list, limit: 0.0, leaves: 0, pace: context.pace() }
-    }
-
-    fn nearest(&mut self, voter: &impl Fn(u32, f64) -> Option<Candidate>) -> Result<Shortlist> {
-        self.limit = f64::INFINITY;
-        self.visit(0..self.tree.splits.len(), 0.0, voter)?;
-        self.list.finish(self.k, &mut self.pace)?;
-        Ok(std::mem::take(&mut self.list))
-    }
-
-    fn visit(
-        &mut self,
-        leaves: Range<usize>,
-        distance: f64,
-        voter: &impl Fn(u32, f64) -> Option<Candidate>,
-    ) -> Result<()> {
-        if leaves.len() == 1 {
-            return self.read(leaves.start, voter);
-        }
-        let middle = leaves.start + leaves.len() / 2;
-        let (feature, value) = self.tree.splits[middle];
-        let (gap, left, right) = (self.point[feature] - value, leaves.start..middle, middle..leaves.end);
-        // Two branches, which queries in the order of their leaves make predictable.
-        let far = if gap < 0.0 {
-            self.visit(left, distance, voter)?;
-            right
-        } else {
-            self.visit(black_box(right), distance, voter)?;
-            left
-        };
-        let (gap, before) = (if self.tree.is_l1 { gap.abs() } else { gap * gap }, self.gaps[feature]);
-        let distance = distance + (gap - before);
-        if distance <= self.limit {
-            self.gaps[feature] = gap;
-            self.visit(far, distance, voter)?;
-            self.gaps[feature] = before;
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn read(&mut self, leaf: usize, voter: &impl Fn(u32, f64) -> Option<Candidate>) -> Result<()> {
-        let (tree, mut ranks, mut order) = (self.tree, [0.0; LEAF], [0; LEAF]);
-        let (lines, rows) = (&tree.lines[leaf * tree.width..], &tree.rows[leaf * LEAF..]);
-        let leaf = (lines, u32::MAX >> LEAF.saturating_sub(rows.len()));
-        let count = distances(tree.is_l1, &self.point, leaf, self.limit, &mut ranks, &mut order);
-        for at in order[..count].iter().map(|&at| usize::from(at)) {
-            if ranks[at] > self.limit {
-                break;
-            }
-            if let Some(new) = voter(rows[at], ranks[at]) {
-                if !new.rank.is_finite() {
-                    return Err(overflow());
-                }
-                self.list.offer(new, self.k, &mut self.limit, &mut self.pace)?;
+/// Minus each child's distance, with its place in the last five bits. Those are far below what
+/// counts as a tie, and let one maximum find both the nearest child and its place.
+#[inline(always)]
+fn keys_of<S: Simd>(tree: &Tree, height: usize, node: usize, point: &[f64]) -> Line {
+    let (lanes, lines) = (S::F64::LANES, &tree.levels[height].lines);
+    let mut totals = [S::F64::zero(); FAN / 2];
+    let totals = &mut totals[..FAN / lanes];
+    if height == 0 {
+        for (&x, line) in point.iter().zip(&lines[node * point.len()..]) {
+            for (at, total) in totals.iter_mut().enumerate() {
+                *total = added(tree.is_l1, *total, S::F64::load(&line[at * lanes..]) - S::F64::splat(x));
             }
         }
-        self.leaves += 1;
-        self.pace.count(LEAF)
+    } else {
+        for (&x, [least, greatest]) in point.iter().zip(lines[2 * node * point.len()..].as_chunks().0) {
+            for (at, total) in totals.iter_mut().enumerate() {
+                let inside = S::F64::splat(x).max(Lanes::load(&least[at * lanes..])).min(Lanes::load(&greatest[at * lanes..]));
+                *total = added(tree.is_l1, *total, inside - S::F64::splat(x));
+            }
+        }
     }
+    let mut keys = [0.0; FAN];
+    for (at, total) in totals.iter().enumerate() {
+        total.min(S::F64::splat(f64::MAX)).store(&mut keys[at * lanes..]);
+    }
+    for (at, key) in keys.iter_mut().enumerate() {
+        *key = -f64::from_bits(key.to_bits() & !PLACE | at as u64);
+    }
+    keys
+}
+
+#[inline(always)]
+fn added<V: Lanes>(is_l1: bool, total: V, gap: V) -> V {
+    if is_l1 { total + gap.abs() } else { gap.mul_add(gap, total) }
 }
 
 dispatch! {
-    /// Writes the distances to a leaf's rows, and the places of those within `limit`, nearest
-    /// first. Gives their count. A leaf is its lines, and a bit for each place that has a row.
-    fn distances<S>(
-        is_l1: bool,
+    /// A point's shortlist, and how many nodes it took. Without a poll and the query's number in
+    /// it, every row weighs 1.
+    fn nearest<S>(
+        tree: &Tree,
         point: &[f64],
-        leaf: (&[[f64; LEAF]], u32),
-        limit: f64,
-        out: &mut [f64; LEAF],
-        order: &mut [u8; LEAF],
-    ) -> usize {
-        let (lanes, mut beyond) = (S::F64::LANES, 0);
-        let mut totals = [S::F64::zero(); LEAF / 2];
-        let totals = &mut totals[..LEAF / lanes];
-        for (&x, line) in point.iter().zip(leaf.0) {
-            for (at, total) in totals.iter_mut().enumerate() {
-                let gap = S::F64::load(&line[at * lanes..]) - S::F64::splat(x);
-                *total = if is_l1 { *total + gap.abs() } else { gap.mul_add(gap, *total) };
+        poll: Option<(&Poll, u32)>,
+        k: f64,
+        pace: &mut Pace,
+    ) -> Result<(Shortlist, usize)> {
+        let (mut list, mut limit, mut nodes) = (Shortlist::default(), f64::INFINITY, 1);
+        let mut height = tree.levels.len() - 1;
+        // For each height: the node, the key of its last child to be visited, and all its keys.
+        let (mut path, mut keys) = ([(0, 1.0); MOST_LEVELS], [[0.0; FAN]; MOST_LEVELS]);
+        keys[height] = keys_of::<S>(tree, height, 0, point);
+        while let Some(level) = tree.levels.get(height) {
+            let ((node, last), none) = (path[height], S::F64::splat(f64::NEG_INFINITY));
+            let mut best = none;
+            for keys in keys[height].chunks_exact(S::F64::LANES) {
+                best = best.max(S::F64::splat(last).select_greater(Lanes::load(keys), Lanes::load(keys), none));
+            }
+            let key = best.largest();
+            let rank = f64::from_bits((-key).to_bits() & !PLACE);
+            if rank > limit.min(f64::MAX) {
+                height += 1;
+                continue;
+            }
+            path[height].1 = key;
+            let child = node * FAN + (key.to_bits() & PLACE) as usize;
+            if child >= level.children {
+                continue;
+            }
+            if height > 0 {
+                (height, nodes) = (height - 1, nodes + 1);
+                (path[height], keys[height]) = ((child, 1.0), keys_of::<S>(tree, height, child, point));
+                pace.count(FAN)?;
+                continue;
+            }
+            let (row, alike) = (tree.rows[child], Candidate { rank, slack: 0.0, weight: 1.0, code: 0, row: 0 });
+            if let Some(new) = poll.map_or(Some(alike), |(poll, query)| poll.candidate(query, row, rank)) {
+                if rank > 1e308 {
+                    return Err(overflow());
+                }
+                list.offer(new, k, &mut limit, pace)?;
             }
         }
-        for (at, total) in totals.iter().enumerate() {
-            total.store(&mut out[at * lanes..]);
-            beyond |= total.greater_bits(S::F64::splat(limit)) << (at * lanes);
-        }
-        // Each row's place is the count of nearer ones, which takes no branch to mispredict.
-        let (within, mut keys) = (leaf.1 & !beyond, [0.0; LEAF]);
-        if within == 0 {
-            return 0;
-        }
-        for at in 0..LEAF {
-            // The last bits make the keys distinct, and are far below what counts as a tie.
-            keys[at] = f64::from_bits(out[at].to_bits().min(f64::MAX.to_bits()) & !31 | at as u64);
-        }
-        let mut rest = within;
-        while rest != 0 {
-            let (own, mut nearer) = (rest.trailing_zeros() as usize, 0);
-            rest &= rest - 1;
-            for at in (0..LEAF).step_by(lanes) {
-                nearer |= S::F64::splat(keys[own]).greater_bits(S::F64::load(&keys[at..])) << at;
-            }
-            order[(nearer & within).count_ones() as usize % LEAF] = own as u8;
-        }
-        within.count_ones() as usize
+        list.finish(k, pace).map(|()| (list, nodes))
     }
 }
 
@@ -254,7 +256,7 @@ impl Search for (&Tree, &AnyMatrix) {
                 let mut nodes = [(0, splits.len()); TOGETHER];
                 for _ in 0..splits.len().ilog2() {
                     for (node, point) in nodes[..keys.len()].iter_mut().zip(points.chunks(*width)) {
-                        let middle = (node.0 + node.1) / 2;
+                        let middle = node.0 + half(node.1 - node.0);
                         let is_left = point[splits[middle].0] < splits[middle].1;
                         *node = select_unpredictable(is_left, (node.0, middle), (middle, node.1));
                     }
@@ -277,15 +279,14 @@ impl Search for (&Tree, &AnyMatrix) {
         context: Context,
     ) -> Result<Vec<Shortlist>> {
         // Gathered first, so that their cache misses overlap.
-        let (mut walk, width) = (Walk::new(self.0, k, context), self.0.width);
+        let (width, mut pace) = (self.0.width, context.pace());
         let mut points = vec![0.0; queries.len() * width];
         for (&query, point) in queries.iter().zip(points.chunks_mut(width)) {
             either!(self.1, |it| it.row(query as usize).for_each(|at, x| point[at] = x));
         }
-        let nearest = |(&query, point): (&u32, &[f64])| {
-            walk.point.copy_from_slice(point);
-            walk.nearest(&|row, rank| poll.candidate(query, row, rank))
+        let list = |(&query, point): (&u32, &[f64])| {
+            nearest(self.0, point, Some((&poll, query)), k, &mut pace).map(|found| found.0)
         };
-        queries.iter().zip(points.chunks(width)).map(nearest).collect()
+        queries.iter().zip(points.chunks(width)).map(list).collect()
     }
 }
