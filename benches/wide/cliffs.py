@@ -65,7 +65,13 @@ def _leave_one_out(rows: int, width: int) -> Contest:
 def cases() -> Iterator[Case]:
     for scaler in (km.Standardize(), km.Rescale(low=0)):
         prepare = partial(_search_behind_one_hot, scaler)
-        yield Case(f"A search behind sparse OneHot and {type(scaler).__name__}", "ames", "frame", prepare, "cliff")
+        yield Case(
+            f"A search behind sparse OneHot and {type(scaler).__name__}",
+            "ames",
+            "frame",
+            prepare,
+            "cliff",
+        )
     for queries in (1, varied(2000)):
         shape = f"{queries:,} sequences against {(rows := varied(1000)):,}"
         prepare = partial(_mismatch_prediction, rows, queries)

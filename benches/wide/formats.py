@@ -33,7 +33,9 @@ def _path(name: str) -> str:
 def _table(rows: int, texts: int) -> pl.DataFrame:
     """Numbers of 3 decimals, of which so many columns are turned into words."""
     x, value = table(rows, WIDTH)
-    words = (pl.format("w{}", (pl.nth(at).abs() * 9).cast(int)).alias(f"x{at}") for at in range(texts))
+    words = (
+        pl.format("w{}", (pl.nth(at).abs() * 9).cast(int)).alias(f"x{at}") for at in range(texts)
+    )
     return frame(x.round(3)).with_columns(*words, target=(value > 0).astype(np.int64))
 
 

@@ -53,7 +53,9 @@ def _roc_auc(rows: int, via: str) -> Contest:
 def _accuracy(rows: int, via: str) -> Contest:
     target, guess, _ = _two_classes(rows)
     peer = partial(metrics.accuracy_score, target, guess)
-    return Contest(lambda: km.assess(target, guess).score("accuracy"), {"scikit-learn": peer}, float)
+    return Contest(
+        lambda: km.assess(target, guess).score("accuracy"), {"scikit-learn": peer}, float
+    )
 
 
 def _curve(ours: Callable[..., Any], theirs: Callable[..., Any], rows: int, via: str) -> Contest:

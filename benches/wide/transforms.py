@@ -106,7 +106,11 @@ WORKS: dict[str, tuple[Prepare, int, tuple[str, ...]]] = {
         ARRAYS_AND_FRAMES,
     ),
     "Apply(np.tanh)": (
-        partial(_of_numbers, km.Apply(np.tanh), preprocessing.FunctionTransformer(np.tanh, None, validate=True)),
+        partial(
+            _of_numbers,
+            km.Apply(np.tanh),
+            preprocessing.FunctionTransformer(np.tanh, None, validate=True),
+        ),
         50_000,
         ("float64",),
     ),

@@ -12,7 +12,7 @@ _FEW_ROWS = 200
 
 
 def by_bits(values: NDArray[Any]) -> tuple[Ints, Ints]:
-    """The row where each different pattern of bits first comes, and each row's place among those."""
+    """The first row of each different pattern of bits, and each row's place among those."""
     codes = np.empty(len(values), np.int64)
     if values.itemsize < 8 and values.dtype.kind in "biu":
         values = values.astype(np.int64)

@@ -241,6 +241,7 @@ def test_bad_input_names_its_cause(call, error, message):
     [
         km.Spectrum(k=range(2, 5)),
         km.Spectrum(k=8, mismatches=1),
+        km.Spectrum(k=5, mismatches=1).normalized(),
         km.Spectrum(k=4, mismatches=2, alphabet="ACGT"),
     ],
     ids=repr,

@@ -9,9 +9,9 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
-from kernml.codes import factorized
 from kernml._core.storage import Matrix
 from kernml.checks import listed
+from kernml.codes import factorized
 from kernml.data.provenance import Provenance
 from kernml.data.spellings import LARGEST_EXACT, number_in, readings, spelled
 from kernml.data.table import levels_of, with_levels

@@ -14,9 +14,8 @@ import numpy as np
 import polars as pl
 
 from kernml import forks
-from kernml.codes import by_bits
-from kernml import forks
 from kernml.checks import listed
+from kernml.codes import by_bits
 from kernml.data.spellings import spelled
 
 Frame: TypeAlias = pl.DataFrame | pl.LazyFrame

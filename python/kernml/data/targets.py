@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernml.codes import factorized
 from kernml.checks import listed
+from kernml.codes import factorized
 from kernml.data.categories import Categories
 from kernml.data.labels import Classes, Labels, LabelSets, require_table
 from kernml.data.per_row import PerRow, first_missing, per_row

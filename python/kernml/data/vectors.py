@@ -354,7 +354,9 @@ def rows_with_gaps(matrix: Matrix) -> Ints:
 
 def by_columns(matrix: Matrix) -> Floats:
     """The dense transpose, made a block at a time so that each stays in the cache."""
-    require_memory(8 * len(matrix) * matrix.width, f"{matrix.width:,} columns of {len(matrix):,} rows")
+    require_memory(
+        8 * len(matrix) * matrix.width, f"{matrix.width:,} columns of {len(matrix):,} rows"
+    )
     columns = np.empty((matrix.width, len(matrix)))
     step = max(_CACHED_VALUES // max(matrix.width, 1), 64)
     for start in range(0, len(matrix), step):

@@ -293,6 +293,21 @@ class NormalizedKernel(Kernel):
         diagonal = self._checked(self.kernel.diagonal(rows, run))
         return ((diagonal > 0) | underflowed(rows, diagonal)).astype(np.float64)
 
+    def summed(self, rows: Rows, coefficients: Matrix, run: Run) -> Sums | None:
+        if self.how != "cosine" or rows.kind != "sequences" or self.kernel.operands():
+            return None
+
+        def factors(rows: Rows, run: Run) -> Floats:
+            lengths = np.sqrt(self.kernel.diagonal(rows, run))
+            return np.asarray(np.divide(1, lengths, out=lengths, where=lengths > 0))
+
+        starts, columns, values = coefficients.to_sparse()
+        values *= np.repeat(factors(rows, run), np.diff(starts))
+        sums = self.kernel.summed(
+            rows, Matrix.sparse(coefficients.width, starts, columns, values), run
+        )
+        return sums and (lambda new, run: sums(new, run) * factors(new, run)[:, None])
+
     def _within_view(self, kernel: "KernelOnView") -> Kernel:
         return kernel.kernel.normalized(self.how).on(kernel.view)
 

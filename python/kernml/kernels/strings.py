@@ -2,18 +2,18 @@
 
 import math
 import sys
-from dataclasses import replace
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from kernml._core.storage import Matrix
-from kernml._core.svm import primal_weights
 from kernml import checks
 from kernml._core import composed
 from kernml._core import strings as core
 from kernml._core.kernel import Source, between_vectors
+from kernml._core.storage import Matrix
+from kernml._core.svm import primal_weights
 from kernml.data.rows import Rows
 from kernml.data.sequences import Sequences
 from kernml.kernels import kmers

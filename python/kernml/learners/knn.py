@@ -3,7 +3,6 @@
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import field, replace
-from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -23,12 +22,13 @@ from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.standard import Gaussian, Laplacian, Linear, ManhattanDistance, SquaredDistance
 from kernml.kernels.underflow import divided, refuse_if_all_vanished, unit_for
 from kernml.outputs import Outputs
+from kernml.predictor import preparing
 from kernml.protocol import Learner, Model, Outcome, Task, fold_by_fold
 from kernml.protocol.learner import with_refits
-from kernml.run import Run, current_run
+from kernml.run import Run
 from kernml.scores import ClassScores
 from kernml.splits import Splits
-from kernml.values import Floats, Ints, record, spec
+from kernml.values import Floats, Ints, prepared, record, spec
 
 _TIE = 1e-8
 """Coupling the pairs' shares leaves equal scores this far apart."""
@@ -80,11 +80,11 @@ class KNNModel(Model[ClassScores]):
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         return self.outputs_for((self.k,), data, run)[0]
 
-    @cached_property
+    @prepared
     def _measure(self) -> Kernel:
         return self.kernel if self.rule == "similarity" else _ranking(self.kernel, self.rows)
 
-    @cached_property
+    @prepared
     def _voters(self) -> neighbours.Voters:
         factor = -1.0 if self.rule == "similarity" else 1.0 if self.offsets is None else -2.0
         return neighbours.Voters(
@@ -97,13 +97,13 @@ class KNNModel(Model[ClassScores]):
             by_class=self.rule == "similarity",
         )
 
-    @cached_property
+    @prepared
     def _index(self) -> neighbours.Index | None:
         """For plain distances between vectors."""
         is_plain = self._measure in (SquaredDistance(base=Linear()), ManhattanDistance())
         if not is_plain or self.rule != "vote" or self.offsets is not None:
             return None
-        rows = divided(self.rows, self.unit, current_run().without_cutoff())
+        rows = divided(self.rows, self.unit, preparing())
         is_l1 = isinstance(self._measure, ManhattanDistance)
         return neighbours.Index(rows.matrix, is_l1, self.k) if isinstance(rows, Vectors) else None
 

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from kernml.codes import by_first_appearance
 from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.data.per_row import PerRow, taken
@@ -15,7 +16,6 @@ from kernml.outputs import Outputs
 from kernml.protocol import Outcome, Task
 from kernml.results.fold_predictions import LEAST_UNITS, FoldPredictions
 from kernml.results.truth import bare, truth_of
-from kernml.codes import by_first_appearance
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, Value, record
 
@@ -138,7 +138,7 @@ class HeldOut(Value):
 
     @cached_property
     def _counted(self) -> tuple[Ints | None, Ints, Floats | None, Outputs]:
-        """The rows of positive weight (None if all), with their folds' starts, weights and truth."""
+        """The rows of positive weight (None if all), with their fold starts, weights and truth."""
         if self.weights is None or self.weights.all():
             return None, self.starts, self.weights, _without_absent_classes(self.truth)
         rows = np.flatnonzero(self.weights)

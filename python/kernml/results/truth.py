@@ -7,8 +7,8 @@ import numpy as np
 from kernml._core.storage import Matrix
 from kernml.data import Dataset
 from kernml.data.dataset import of_rows
-from kernml.data.vectors import Features, Vectors
 from kernml.data.labels import Classes
+from kernml.data.vectors import Features, Vectors
 from kernml.outputs import Outputs
 from kernml.protocol import Task
 from kernml.values import Label

@@ -4,8 +4,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from kernml.run import checkpoint
 from kernml.codes import by_first_appearance, stable_order
+from kernml.run import checkpoint
 from kernml.values import Ints
 
 _GROUPS_PLACED_SINGLY = 2000

@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kernml import checks
+from kernml.codes import by_first_appearance, stable_order
 from kernml.data import Dataset, as_dataset
 from kernml.data.per_row import as_list, first_missing
 from kernml.protocol import Task
 from kernml.results.truth import truth_of
 from kernml.run import checkpoint, with_checkpoints
 from kernml.selection import assignment
-from kernml.codes import by_first_appearance, stable_order
 from kernml.splits import Splits
 from kernml.values import Ints, Value, record, spec
 
@@ -269,7 +269,9 @@ class _Units:
         self.counted = np.arange(self.size) if data.weights is None else data.weights.nonzero()[0]
         self.strata = np.zeros(len(self.counted), np.int64)
         if classes is not None:
-            self.strata = by_first_appearance(classes if self.size == len(self.counted) else classes[self.counted])
+            self.strata = by_first_appearance(
+                classes if self.size == len(self.counted) else classes[self.counted]
+            )
         self.groups: Ints | None = None
         """Those of the counted rows."""
         self.noun, self.count = "rows", len(self.counted)

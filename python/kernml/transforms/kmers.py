@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from kernml import checks
@@ -13,7 +12,7 @@ from kernml.data.vectors import Features, Vectors
 from kernml.kernels import kmers
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
-from kernml.values import record, spec
+from kernml.values import prepared, record, spec
 
 _MOST_ENTRIES = 10**9
 _MOST_NEIGHBOURS = 10**6
@@ -32,7 +31,7 @@ class KmerFeatures(FittedTransform):
         checks.instance(self, "by", (Kmers, PositionalKmers), "a Kmers or a PositionalKmers")
         checks.instance(self.features, "names", tuple, "the k-mers")
 
-    @cached_property
+    @prepared
     def _vocabulary(self) -> core.Vocabulary:
         return core.Vocabulary(self.features.names or ())
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from kernml._core.features import with_indicators
 from kernml._core import require_memory
+from kernml._core.features import with_indicators
 from kernml._core.storage import Matrix
 from kernml.data import Dataset
 from kernml.data.categories import Categories, aligned, categories_in, is_text

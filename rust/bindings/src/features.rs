@@ -43,7 +43,11 @@ fn normalized(matrix: &Matrix, norm: &str, run: &Bound<'_, PyAny>) -> PyResult<M
 }
 
 #[pyfunction]
-fn known_means<'py>(matrix: &Matrix, weights: Array1<f64>, run: &Bound<'py, PyAny>) -> PyResult<Floats<'py>> {
+fn known_means<'py>(
+    matrix: &Matrix,
+    weights: Array1<f64>,
+    run: &Bound<'py, PyAny>,
+) -> PyResult<Floats<'py>> {
     let weights = weights.as_slice()?;
     execute(run, |context| either!(&matrix.0, |it| features::known_means(it, weights, context)))
         .map(|means| means.into_pyarray(run.py()))
@@ -52,7 +56,8 @@ fn known_means<'py>(matrix: &Matrix, weights: Array1<f64>, run: &Bound<'py, PyAn
 #[pyfunction]
 fn imputed(matrix: &Matrix, fills: Array1<f64>, run: &Bound<'_, PyAny>) -> PyResult<Matrix> {
     let fills = fills.as_slice()?;
-    execute(run, |context| either!(&matrix.0, |it| features::imputed(it, fills, context))).map(Matrix::of)
+    execute(run, |context| either!(&matrix.0, |it| features::imputed(it, fills, context)))
+        .map(Matrix::of)
 }
 
 #[pyfunction]
@@ -92,10 +97,8 @@ fn filter_scores<'py>(
         _ => return Err(unknown("score", score)),
     };
     let weights = copied(&weights);
-    execute(run, |context| {
-        features::filter_scores(&matrix.0, targets, &weights, score, context)
-    })
-    .map(|scores| scores.into_pyarray(run.py()))
+    execute(run, |context| features::filter_scores(&matrix.0, targets, &weights, score, context))
+        .map(|scores| scores.into_pyarray(run.py()))
 }
 
 #[pyfunction]

@@ -47,7 +47,8 @@ impl Voters {
         classes: usize,
         by_class: bool,
     ) -> PyResult<Self> {
-        let ranks = Ranks { offsets: offsets.as_ref().map(copied).unwrap_or_default(), factor, rounding };
+        let ranks =
+            Ranks { offsets: offsets.as_ref().map(copied).unwrap_or_default(), factor, rounding };
         let rule = if by_class { Rule::Similarity } else { Rule::Vote };
         neighbours::Voters::new(ranks, copied(&weights), positions(&codes, classes)?, classes, rule)
             .map(Self)
@@ -73,7 +74,9 @@ impl Voters {
         let out = writable.as_slice_mut()?;
         let winners = execute(run, |context| {
             let search: Box<dyn Search> = match &queries {
-                Queries::Indexed(index, matrix) => index.get().0.search(&matrix.get().0, context)?,
+                Queries::Indexed(index, matrix) => {
+                    index.get().0.search(&matrix.get().0, context)?
+                }
                 Queries::Scanned(source) => Box::new(Scan(source.get().0.clone())),
             };
             self.0.score(&*search, folds, &ks, out, context)

@@ -55,7 +55,10 @@ fn reduced<const N: usize>(
         (0..LANES).for_each(|at| add(at, terms(targets[at], predictions[at], weights[at])));
     }
     for row in targets.len() / LANES * LANES..targets.len() {
-        add(row % LANES, terms(targets[row], predictions[row], weights.map_or(1.0, |all| all[row])));
+        add(
+            row % LANES,
+            terms(targets[row], predictions[row], weights.map_or(1.0, |all| all[row])),
+        );
     }
     totals.map(|lanes| lanes.into_iter().fold(0.0, &merge))
 }
@@ -65,7 +68,8 @@ fn reduced<const N: usize>(
 pub fn errors(targets: &[f64], predictions: &[f64], weights: Option<&[f64]>) -> [f64; 3] {
     let (rows, sum) = ((targets, predictions, weights), |a, b| a + b);
     let larger = |a: f64, b: f64| if b > a { b } else { a };
-    let [unit, target_unit] = reduced(rows, |y, p, _| [(y - p).abs(), y.abs()], larger).map(unit_for);
+    let [unit, target_unit] =
+        reduced(rows, |y, p, _| [(y - p).abs(), y.abs()], larger).map(unit_for);
     // Measured from its first value, a constant target has a deviation of exactly 0.
     let first = targets.first().map_or(0.0, |y| y * target_unit);
     let terms = |y: f64, prediction: f64, weight: f64| {
@@ -88,7 +92,8 @@ mod tests {
     fn keys_of_any_width_are_numbered_as_they_come() {
         let values: Vec<u64> = (0..9000).map(|at| u64::MAX - at * 7 % 3000).collect();
         for width in [2, 8] {
-            let keys: Vec<u8> = values.iter().flat_map(|it| it.to_le_bytes()[..width].to_vec()).collect();
+            let keys: Vec<u8> =
+                values.iter().flat_map(|it| it.to_le_bytes()[..width].to_vec()).collect();
             let mut codes = vec![0; values.len()];
             let firsts = unwatched(1, |it| first_appearances(&keys, width, &mut codes, it));
             assert!(firsts.unwrap().into_iter().eq(0..3000));

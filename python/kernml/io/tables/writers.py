@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from kernml.data.foreign import as_codes
 from kernml import forks
 from kernml.checks import listed
 from kernml.data.dataset import Dataset
+from kernml.data.foreign import as_codes
 from kernml.data.per_row import as_series
 from kernml.data.vectors import Columns, Vectors
 from kernml.data.views import Views

@@ -48,7 +48,8 @@ pub fn map_columns<T, const N: usize>(
     either!(matrix, |matrix| ensure_room_for_columns(matrix, context))?;
     let what = format_args!("{depth} scores for each of {} columns", matrix.width());
     let mut result = filled(0.0, matrix.width().saturating_mul(depth), what)?;
-    let transpose = matrix.is_sparse().then(|| transposed(&matrix.wide(context)?, context)).transpose()?;
+    let transpose =
+        matrix.is_sparse().then(|| transposed(&matrix.wide(context)?, context)).transpose()?;
     let batch = match transpose {
         Some(_) => SPARSE_BATCH,
         None => DENSE_BATCH.max(N) * (1024 / matrix.len().max(1)).max(1),

@@ -33,11 +33,16 @@ dispatch! {
 
 /// Each dense column's weighted mean without its NaNs. It is not finite if the column has no value
 /// or an infinite one, or if its sum overflows.
-pub fn known_means<T: Real>(matrix: &Matrix<T>, weights: &[f64], context: Context) -> Result<Vec<f64>> {
+pub fn known_means<T: Real>(
+    matrix: &Matrix<T>,
+    weights: &[f64],
+    context: Context,
+) -> Result<Vec<f64>> {
     let (rows, width) = (matrix.len(), matrix.width());
     ensure!(weights.len() == rows && !matrix.is_sparse(), "expected dense rows and their weights");
     // Summed about a value of its own, a constant column has exactly that mean.
-    let (mut pivots, mut open, mut pace) = (vec![f64::NAN; width], Vec::from_iter(0..width), context.pace());
+    let (mut pivots, mut open, mut pace) =
+        (vec![f64::NAN; width], Vec::from_iter(0..width), context.pace());
     for row in (0..rows).filter(|&row| weights[row] > 0.0) {
         open.iter().for_each(|&at| pivots[at] = matrix.row(row).values()[at].wide());
         open.retain(|&at| pivots[at].is_nan());
@@ -70,7 +75,9 @@ pub fn imputed<T: Real>(matrix: &Matrix<T>, fills: &[f64], context: Context) -> 
         match row {
             Row::Dense(_) => pairs.zip(fills).for_each(|((out, &x), &it)| *out = filled(x, it)),
             Row::Sparse(columns, _) => {
-                pairs.zip(columns).for_each(|((out, &x), &at)| *out = filled(x, fills[at as usize]));
+                pairs
+                    .zip(columns)
+                    .for_each(|((out, &x), &at)| *out = filled(x, fills[at as usize]));
             }
         }
     })

@@ -90,32 +90,44 @@ fn in_strips<const N: usize>(
         "Filter: {count} classes are too many to compare in pairs (the limit is \
          {MOST_PAIRED_CLASSES}); use multiclass=\"rest\""
     );
-    require((24 * depth + size_of::<Sums<N>>() * context.threads()) * count, "Filter's tables of the classes")?;
+    require(
+        (24 * depth + size_of::<Sums<N>>() * context.threads()) * count,
+        "Filter's tables of the classes",
+    )?;
     let labelings: Vec<_> =
         codes.chunks(rows).map(|codes| Labeling::new(codes, count, weights, paired)).collect();
     let steps = if paired { count * count } else { count };
     let start = || (Scratch::default(), Vec::new(), context.pace());
-    map_columns(matrix, weights, depth, context, start, |own, strip: &mut [Entry<N>], out, context| {
-        let (scratch, sums, pace) = own;
-        if score == Score::Roc {
-            context.sort_by(strip, |a, b| a.values[0].total_cmp(&b.values[0]))?;
-        }
-        let units = units_of(strip);
-        for (target, labeling) in labelings.iter().enumerate() {
-            pace.count(strip.len() + N * steps)?;
+    map_columns(
+        matrix,
+        weights,
+        depth,
+        context,
+        start,
+        |own, strip: &mut [Entry<N>], out, context| {
+            let (scratch, sums, pace) = own;
             if score == Score::Roc {
-                out[target] = labeling.best_auc(strip, scratch, pace)?;
-            } else if !strip.is_empty() {
-                labeling.summarise(strip, units, sums);
-                for (lane, out) in out.chunks_mut(depth).enumerate() {
-                    scratch.groups.clear();
-                    scratch.groups.extend(labeling.present.iter().map(|&it| labeling.group(sums, it, lane)));
-                    out[target] = labeling.best_by_moments(score, scratch);
+                context.sort_by(strip, |a, b| a.values[0].total_cmp(&b.values[0]))?;
+            }
+            let units = units_of(strip);
+            for (target, labeling) in labelings.iter().enumerate() {
+                pace.count(strip.len() + N * steps)?;
+                if score == Score::Roc {
+                    out[target] = labeling.best_auc(strip, scratch, pace)?;
+                } else if !strip.is_empty() {
+                    labeling.summarise(strip, units, sums);
+                    for (lane, out) in out.chunks_mut(depth).enumerate() {
+                        scratch.groups.clear();
+                        scratch.groups.extend(
+                            labeling.present.iter().map(|&it| labeling.group(sums, it, lane)),
+                        );
+                        out[target] = labeling.best_by_moments(score, scratch);
+                    }
                 }
             }
-        }
-        Ok(())
-    })
+            Ok(())
+        },
+    )
 }
 
 dispatch! {
@@ -127,7 +139,8 @@ dispatch! {
 
 /// What brings each column near 1. No score depends on it, and squares of 1e300 would overflow.
 fn units_of<const N: usize>(strip: &[Entry<N>]) -> [f64; N] {
-    let larger = |most: [f64; N], entry: &Entry<N>| from_fn(|at| greater(entry.values[at].abs(), most[at]));
+    let larger =
+        |most: [f64; N], entry: &Entry<N>| from_fn(|at| greater(entry.values[at].abs(), most[at]));
     strip.iter().fold([0.0; N], larger).map(unit_for)
 }
 
@@ -239,8 +252,16 @@ impl<'a> Labeling<'a> {
     }
 
     /// Leaves the sums of each class, in the columns' `units`.
-    fn summarise<const N: usize>(&self, strip: &[Entry<N>], units: [f64; N], sums: &mut Vec<Sums<N>>) {
-        vectorised(#[inline(always)] || self.add_up(strip, units, sums));
+    fn summarise<const N: usize>(
+        &self,
+        strip: &[Entry<N>],
+        units: [f64; N],
+        sums: &mut Vec<Sums<N>>,
+    ) {
+        vectorised(
+            #[inline(always)]
+            || self.add_up(strip, units, sums),
+        );
     }
 
     #[inline(always)]
@@ -252,7 +273,8 @@ impl<'a> Labeling<'a> {
             let (class, weight) = self.class_and_weight(entry);
             let (own, values) = (&mut sums[class], entry.values);
             for at in 0..N {
-                let (x, counts) = (values[at] * units[at], if values[at] != 0.0 { 1.0 } else { 0.0 });
+                let (x, counts) =
+                    (values[at] * units[at], if values[at] != 0.0 { 1.0 } else { 0.0 });
                 own.rows[at] += counts;
                 own.non_zero[at] += counts * weight;
                 own.mean[at] += weight * x;
@@ -269,7 +291,8 @@ impl<'a> Labeling<'a> {
                     // A class with one value then has exactly that mean, and no deviation.
                     own.mean[at] = own.mean[at].max(own.min[at]).min(own.max[at]);
                 } else {
-                    own.squares[at] = (weight - own.non_zero[at]).max(0.0) * own.mean[at] * own.mean[at];
+                    own.squares[at] =
+                        (weight - own.non_zero[at]).max(0.0) * own.mean[at] * own.mean[at];
                 }
             }
         }
@@ -284,7 +307,8 @@ impl<'a> Labeling<'a> {
     }
 
     fn group<const N: usize>(&self, sums: &[Sums<N>], class: usize, lane: usize) -> Group {
-        let (Sums { non_zero, mean, squares, .. }, weight) = (&sums[class], self.class_weights[class]);
+        let (Sums { non_zero, mean, squares, .. }, weight) =
+            (&sums[class], self.class_weights[class]);
         Group { weight, non_zero: non_zero[lane], mean: mean[lane], squares: squares[lane] }
     }
 
@@ -318,7 +342,12 @@ impl<'a> Labeling<'a> {
     }
 
     /// The largest max(AUC, 1 − AUC) of a sorted column. Ties earn half.
-    fn best_auc<const N: usize>(&self, column: &[Entry<N>], scratch: &mut Scratch, pace: &mut Pace) -> Result<f64> {
+    fn best_auc<const N: usize>(
+        &self,
+        column: &[Entry<N>],
+        scratch: &mut Scratch,
+        pace: &mut Pace,
+    ) -> Result<f64> {
         let count = self.class_weights.len();
         // Each class meets every class, or else all classes as one.
         let rivals = if self.paired { count } else { 1 };
@@ -410,42 +439,55 @@ fn correlations<const N: usize>(
     let total = all.class_weights[0];
     ensure!(total > 0.0, "there are no rows of positive weight");
     let count = all.class_rows[0] as f64;
-    let varies = |rows: f64, min: f64, max: f64| rows > 0.0 && !(rows == count && is_constant(min, max));
+    let varies =
+        |rows: f64, min: f64, max: f64| rows > 0.0 && !(rows == count && is_constant(min, max));
     // Each target as weight · deviation / its norm, which sums to zero.
     let directions: Vec<Vec<f64>> = (targets.chunks(matrix.len()))
         .map(|values| {
             let entries = values.iter().enumerate().map(|(row, &it)| Entry { values: [it], row });
             let entries: Vec<_> = entries.filter(|entry| weights[entry.row] > 0.0).collect();
-            let (mut direction, mut sums, [unit]) = (vec![0.0; values.len()], Vec::new(), units_of(&entries));
+            let (mut direction, mut sums, [unit]) =
+                (vec![0.0; values.len()], Vec::new(), units_of(&entries));
             all.summarise(&entries, [unit], &mut sums);
-            let Sums { rows: [rows], min: [min], max: [max], mean: [mean], squares: [squares], .. } = sums[0];
-            for Entry { values: [value], row } in entries.into_iter().filter(|_| varies(rows, min, max)) {
+            let Sums {
+                rows: [rows], min: [min], max: [max], mean: [mean], squares: [squares], ..
+            } = sums[0];
+            for Entry { values: [value], row } in
+                entries.into_iter().filter(|_| varies(rows, min, max))
+            {
                 direction[row] = weights[row] * (value * unit - mean) / squares.sqrt();
             }
             direction
         })
         .collect();
     let (start, depth) = (|| (Vec::new(), context.pace()), directions.len());
-    map_columns(matrix, weights, depth, context, start, |(sums, pace), strip: &mut [Entry<N>], out, _| {
-        let units = units_of(strip);
-        all.summarise(strip, units, sums);
-        let Sums { rows, min, max, mean, squares, .. } = sums[0];
-        let pivots: [f64; N] = from_fn(|at| if rows[at] == count { mean[at] } else { 0.0 });
-        for (target, direction) in directions.iter().enumerate() {
-            pace.count(strip.len())?;
-            let add = |sums: [f64; N], Entry { values, row }: &Entry<N>| {
-                from_fn(|at| sums[at] + (values[at] * units[at] - pivots[at]) * direction[*row])
-            };
-            let products = strip.iter().fold([0.0; N], add);
-            for (at, out) in out.chunks_mut(depth).enumerate() {
-                let r = (products[at].abs() / squares[at].sqrt()).min(1.0);
-                out[target] = match score {
-                    _ if !varies(rows[at], min[at], max[at]) => 0.0,
-                    Score::F => r * r / (1.0 - r * r) * (total - 2.0).max(1.0),
-                    _ => r,
+    map_columns(
+        matrix,
+        weights,
+        depth,
+        context,
+        start,
+        |(sums, pace), strip: &mut [Entry<N>], out, _| {
+            let units = units_of(strip);
+            all.summarise(strip, units, sums);
+            let Sums { rows, min, max, mean, squares, .. } = sums[0];
+            let pivots: [f64; N] = from_fn(|at| if rows[at] == count { mean[at] } else { 0.0 });
+            for (target, direction) in directions.iter().enumerate() {
+                pace.count(strip.len())?;
+                let add = |sums: [f64; N], Entry { values, row }: &Entry<N>| {
+                    from_fn(|at| sums[at] + (values[at] * units[at] - pivots[at]) * direction[*row])
                 };
+                let products = strip.iter().fold([0.0; N], add);
+                for (at, out) in out.chunks_mut(depth).enumerate() {
+                    let r = (products[at].abs() / squares[at].sqrt()).min(1.0);
+                    out[target] = match score {
+                        _ if !varies(rows[at], min[at], max[at]) => 0.0,
+                        Score::F => r * r / (1.0 - r * r) * (total - 2.0).max(1.0),
+                        _ => r,
+                    };
+                }
             }
-        }
-        Ok(())
-    })
+            Ok(())
+        },
+    )
 }

@@ -50,9 +50,14 @@ impl Scaling<'_> {
             });
         }
         // Short rows are scaled several as one, which leaves no register part empty.
-        let [center, scale] = [self.center, self.scale].map(|it| it.repeat(if width < 256 { 16 } else { 1 }));
-        let (repeated, mut filling) = (Scaling { center: &center, scale: &scale, ..*self }, Filling::new(matrix.len(), width)?);
-        filling.push(matrix.len(), context, |rows, out| scale_rows(&repeated, matrix, rows, out))?;
+        let [center, scale] =
+            [self.center, self.scale].map(|it| it.repeat(if width < 256 { 16 } else { 1 }));
+        let (repeated, mut filling) = (
+            Scaling { center: &center, scale: &scale, ..*self },
+            Filling::new(matrix.len(), width)?,
+        );
+        filling
+            .push(matrix.len(), context, |rows, out| scale_rows(&repeated, matrix, rows, out))?;
         filling.finished()
     }
 }

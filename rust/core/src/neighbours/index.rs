@@ -64,7 +64,9 @@ impl Index {
         let sample = self.sample(context)?;
         let scan = between_vectors(self.measure, &sample, None, context)?.cost() + 0.3;
         // A tree with fewer levels than features rules out hardly any leaf.
-        if width + 3 > rows.ilog2() as usize || either!(&self.matrix, |it| it.first_non_finite().is_some()) {
+        if width + 3 > rows.ilog2() as usize
+            || either!(&self.matrix, |it| it.first_non_finite().is_some())
+        {
             return Ok((scan, None));
         }
         let tree = Tree::new(&self.matrix, self.measure, self.k, context)?;
@@ -72,7 +74,11 @@ impl Index {
         Ok((scan, is_quickest.then_some(tree)))
     }
 
-    pub fn search<'a>(&'a self, queries: &'a AnyMatrix, context: Context) -> Result<Box<dyn Search + 'a>> {
+    pub fn search<'a>(
+        &'a self,
+        queries: &'a AnyMatrix,
+        context: Context,
+    ) -> Result<Box<dyn Search + 'a>> {
         let (context, width) = (context.part(0.0), self.matrix.width());
         let cells = self.len().saturating_mul(width);
         let is_dense = || cells / MOST_WIDTH_PER_ENTRY <= self.matrix.entries();

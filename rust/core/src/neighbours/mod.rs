@@ -129,7 +129,8 @@ impl Poll<'_> {
     fn candidate(&self, query: u32, row: u32, rank: f64) -> Option<Candidate> {
         let Voters { ranks, weights, codes, .. } = self.voters;
         let slack = ranks.rounding * (rank.abs() + self.voters.offset(row).abs());
-        let (weight, code) = (weights.get(row as usize).copied().unwrap_or(1.0), codes[row as usize]);
+        let (weight, code) =
+            (weights.get(row as usize).copied().unwrap_or(1.0), codes[row as usize]);
         self.may_vote(query, row as usize).then_some(Candidate { rank, slack, weight, code, row })
     }
 }
@@ -216,7 +217,8 @@ impl Voters {
         let turns = queries.div_ceil(largest * context.threads()).max(1) * context.threads();
         let batch = queries.div_ceil(turns).next_multiple_of(step).min(room / bytes).max(1);
         let in_folds = folds.map(|it| first_rows(&self.codes, self.classes, Some(it.rows)));
-        let poll = Poll { voters: self, folds, first_rows: in_folds.as_ref().unwrap_or(&self.first_rows) };
+        let poll =
+            Poll { voters: self, folds, first_rows: in_folds.as_ref().unwrap_or(&self.first_rows) };
         let (mut winners, order) = (vec![0; queries * ks.len()], search.order(context.part(0.0))?);
         let out = Mutex::new((scores, &mut winners));
         context.for_each(order.chunks(batch), |right, context| {
@@ -243,7 +245,8 @@ impl Voters {
         let most = ks.iter().copied().fold(0.0, f64::max);
         let lists = search.shortlists(poll, right, most, context)?;
         let own = |query: usize| lists[query..].iter().step_by(right.len());
-        let (mut winners, mut open, mut tied, mut pace) = (Vec::new(), Vec::new(), Vec::new(), context.pace());
+        let (mut winners, mut open, mut tied, mut pace) =
+            (Vec::new(), Vec::new(), Vec::new(), context.pace());
         for (query, scores) in scores.chunks_mut(ks.len() * self.classes).enumerate() {
             let mut joined = None;
             for (&k, scores) in ks.iter().zip(scores.chunks_mut(self.classes)) {

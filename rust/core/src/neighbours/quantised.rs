@@ -87,9 +87,11 @@ pub struct Quantised {
 impl Quantised {
     /// `sample` has some of the rows.
     pub fn new(matrix: &AnyMatrix, sample: &Matrix, context: Context) -> Result<Self> {
-        let Moments { mean, deviation, .. } = Moments::of(sample, &vec![1.0; sample.len()], context)?;
+        let Moments { mean, deviation, .. } =
+            Moments::of(sample, &vec![1.0; sample.len()], context)?;
         let spread = deviation.into_iter().fold(0.0, f64::max);
-        let grid = Grid { centre: mean, unit: if spread > 1e-150 { unit_for(spread) } else { 1.0 } };
+        let grid =
+            Grid { centre: mean, unit: if spread > 1e-150 { unit_for(spread) } else { 1.0 } };
         let (pairs, panels) = (matrix.width().div_ceil(2), matrix.len().div_ceil(PANEL));
         let mut lines = Buffer::zeroed((panels * PANEL).saturating_mul(pairs))?;
         let empty = Terms { steps: [0.0; PANEL], offsets: [0.0; PANEL], errors: [0.0; PANEL] };
@@ -163,7 +165,14 @@ impl Query {
 
 impl Quantised {
     /// Ranks the pending rows that may still count.
-    fn rank(&self, query: &mut Query, points: &AnyMatrix, poll: Poll, k: f64, pace: &mut Pace) -> Result<()> {
+    fn rank(
+        &self,
+        query: &mut Query,
+        points: &AnyMatrix,
+        poll: Poll,
+        k: f64,
+        pace: &mut Pace,
+    ) -> Result<()> {
         let (width, bar) = (self.matrix.width(), query.bar());
         let mut both = vec![0.0; 2 * width];
         let (point, values) = both.split_at_mut(width);
@@ -215,7 +224,15 @@ impl Search for (&Quantised, &AnyMatrix) {
             write_row(points, number as usize, &mut values);
             let (rounded, pending) = (round(&own.grid, &mut values, out), Vec::with_capacity(64));
             let ((bounds, exact), limit) = (<_>::default(), f64::INFINITY);
-            queries.push(Query { number, rounded, bounds, limit, pending, exact, exact_limit: limit });
+            queries.push(Query {
+                number,
+                rounded,
+                bounds,
+                limit,
+                pending,
+                exact,
+                exact_limit: limit,
+            });
         }
         let mut bars: Vec<_> = queries.iter().map(|it| (it.rounded.step, it.bar())).collect();
         let (mut products, mut within) = (Buffer::<i32>::zeroed(GROUP * PANEL)?, [0; GROUP]);
@@ -246,7 +263,8 @@ impl Search for (&Quantised, &AnyMatrix) {
                         let Rounded { square, error, .. } = query.rounded;
                         let most = part.wide() + 2.0 * terms.errors[at].wide() + square + error;
                         if (1.0 + DELTA) * most < query.limit
-                            && let Some(new) = poll.candidate(query.number, row, (1.0 + DELTA) * most)
+                            && let Some(new) =
+                                poll.candidate(query.number, row, (1.0 + DELTA) * most)
                         {
                             query.bounds.offer(new, k, &mut query.limit, &mut pace)?;
                         }
@@ -259,7 +277,7 @@ impl Search for (&Quantised, &AnyMatrix) {
             }
         }
         let finished = |mut query: Query| {
-                        own.rank(&mut query, points, poll, k, &mut pace)?;
+            own.rank(&mut query, points, poll, k, &mut pace)?;
             query.exact.finish(k, &mut pace).map(|()| query.exact)
         };
         queries.into_iter().map(finished).collect()

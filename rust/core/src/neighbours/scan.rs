@@ -44,13 +44,7 @@ impl Search for Scan {
 impl Scan {
     /// The rows that may be among some query's nearest, judged by f32 values and their error
     /// bound. That is all of them if the bound tells too few apart.
-    fn contenders(
-        &self,
-        poll: Poll,
-        right: &[u32],
-        k: f64,
-        context: Context,
-    ) -> Result<Vec<u32>> {
+    fn contenders(&self, poll: Poll, right: &[u32], k: f64, context: Context) -> Result<Vec<u32>> {
         let (voters, all) = (poll.voters, Vec::from_iter(0..self.shape().0 as u32));
         let margin = 2.0 * voters.ranks.factor.abs() * self.0.bounds().error();
         let wanted = k * (voters.lists() * right.len()) as f64;
@@ -93,9 +87,12 @@ impl Scan {
                     let (offset, code) = (voters.offset(row), voters.codes[row as usize]);
                     let base = code as usize % voters.lists() * right.len() + queries.start;
                     let (values, mut at) = (&values[..queries.len()], 0);
-                    while let Some(skipped) =
-                        first_within(offset, voters.ranks.factor, &values[at..], &limits[base + at..])
-                    {
+                    while let Some(skipped) = first_within(
+                        offset,
+                        voters.ranks.factor,
+                        &values[at..],
+                        &limits[base + at..],
+                    ) {
                         at += skipped;
                         let rank = offset + voters.ranks.factor * values[at].wide();
                         let list = &mut lists[base + at];

@@ -73,7 +73,8 @@ fn every_search_finds_the_same_rows() {
         |row, x| if row % 2 == 0 { x * 1e-60 } else { 0.0 },
     ];
     at_every_level(|| {
-        for (shape, (rows, width)) in shapes.iter().flat_map(|it| [(it, (333, 2)), (it, (200, 19))]) {
+        for (shape, (rows, width)) in shapes.iter().flat_map(|it| [(it, (333, 2)), (it, (200, 19))])
+        {
             let (train, new) = (matrix(rows, width, 0, *shape), matrix(31, width, 1, *shape));
             for measure in [Measure::SquaredDistance, Measure::L1Distance] {
                 unwatched(1, |context| check(&train, &new, measure, context));

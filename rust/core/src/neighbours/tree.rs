@@ -75,7 +75,8 @@ fn partition(
     let order = |a: &(f64, u32), b: &(f64, u32)| a.0.total_cmp(&b.0);
     splits[middle] = (feature, keyed.select_nth_unstable_by(middle * FAN, order).1.0);
     let context = context.sized_for(10.0 * keyed.len() as f64);
-    let ((low, high), (left, right)) = (keyed.split_at_mut(middle * FAN), splits.split_at_mut(middle));
+    let ((low, high), (left, right)) =
+        (keyed.split_at_mut(middle * FAN), splits.split_at_mut(middle));
     context.for_each([(low, left), (high, right)].into_iter(), |(keyed, splits), context| {
         partition((values, width), keyed, splits, context)
     })
@@ -151,13 +152,18 @@ fn keys_of<S: Simd>(tree: &Tree, height: usize, node: usize, point: &[f64]) -> L
     if height == 0 {
         for (&x, line) in point.iter().zip(&lines[node * point.len()..]) {
             for (at, total) in totals.iter_mut().enumerate() {
-                *total = added(tree.is_l1, *total, S::F64::load(&line[at * lanes..]) - S::F64::splat(x));
+                *total =
+                    added(tree.is_l1, *total, S::F64::load(&line[at * lanes..]) - S::F64::splat(x));
             }
         }
     } else {
-        for (&x, [least, greatest]) in point.iter().zip(lines[2 * node * point.len()..].as_chunks().0) {
+        for (&x, [least, greatest]) in
+            point.iter().zip(lines[2 * node * point.len()..].as_chunks().0)
+        {
             for (at, total) in totals.iter_mut().enumerate() {
-                let inside = S::F64::splat(x).max(Lanes::load(&least[at * lanes..])).min(Lanes::load(&greatest[at * lanes..]));
+                let inside = S::F64::splat(x)
+                    .max(Lanes::load(&least[at * lanes..]))
+                    .min(Lanes::load(&greatest[at * lanes..]));
                 *total = added(tree.is_l1, *total, inside - S::F64::splat(x));
             }
         }

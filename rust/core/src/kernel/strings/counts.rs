@@ -182,26 +182,32 @@ pub fn add_weights(
     context: Context,
 ) -> Result<()> {
     let outputs = (sums.len() / sequences.len().max(1)).max(1);
-    ensure!(sums.is_empty() || weights.len() == names.len() * outputs, "expected a weight for each k-mer");
+    ensure!(
+        sums.is_empty() || weights.len() == names.len() * outputs,
+        "expected a weight for each k-mer"
+    );
     let letters = sequences.iter().map(|it| it.len() + 1).sum::<usize>();
     let batch = (BATCH_BYTES * sequences.len() / letters.max(1) / 8).max(1);
     let context = context.sized_for(letters as f64 * NANOSECONDS_PER_LETTER);
-    context.for_each(sequences.chunks(batch).zip(sums.chunks_mut(batch * outputs)), |(sequences, sums), context| {
-        let (mut walker, mut pace) = (Walker::new(kmers), context.pace());
-        for (sequence, sums) in sequences.iter().zip(sums.chunks_mut(outputs)) {
-            for &(length, _) in &kmers.lengths {
-                walker.walk(sequence, length, context, |name| {
-                    if let Some(number) = names.find(name, &mut pace)? {
-                        let weights = &weights[number as usize * outputs..];
-                        sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += weight);
-                    }
-                    Ok(())
-                })?;
+    context.for_each(
+        sequences.chunks(batch).zip(sums.chunks_mut(batch * outputs)),
+        |(sequences, sums), context| {
+            let (mut walker, mut pace) = (Walker::new(kmers), context.pace());
+            for (sequence, sums) in sequences.iter().zip(sums.chunks_mut(outputs)) {
+                for &(length, _) in &kmers.lengths {
+                    walker.walk(sequence, length, context, |name| {
+                        if let Some(number) = names.find(name, &mut pace)? {
+                            let weights = &weights[number as usize * outputs..];
+                            sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += weight);
+                        }
+                        Ok(())
+                    })?;
+                }
             }
-        }
-        context.advance(1.0);
-        Ok(())
-    })
+            context.advance(1.0);
+            Ok(())
+        },
+    )
 }
 
 fn with_advice(error: Error) -> Error {

@@ -7,6 +7,7 @@ mod direct;
 #[cfg(target_arch = "x86_64")]
 mod quantised;
 mod sparse;
+mod support;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +20,7 @@ use compressed::Compressed;
 use direct::Direct;
 pub use direct::between_dense;
 use std::sync::Arc;
+pub use support::{Packed, Support};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
@@ -86,7 +88,9 @@ fn about_origin(
     if measure == Measure::Product || right.is_some_and(|it| it.width() != width) {
         return Ok(None);
     }
-    let Some(origin) = origin_of(&far_columns(left, None, context)?, width) else { return Ok(None) };
+    let Some(origin) = origin_of(&far_columns(left, None, context)?, width) else {
+        return Ok(None);
+    };
     let right = right.map(|it| shifted(it, &origin, context)).transpose()?;
     Ok(Some(Direct::new(measure, shifted(left, &origin, context)?, right)))
 }
