@@ -136,3 +136,14 @@ def test_ridge_with_weights_of_almost_nothing_predicts_their_mean(kernel):
     data = km.dataset(X, target=Y, weights=WEIGHTS * 2.0**-1070)
     found = km.fit(km.Ridge(kernel=kernel), data)(X)["prediction"]
     np.testing.assert_allclose(found, np.average(Y, weights=WEIGHTS))
+
+
+@pytest.mark.parametrize("kernel", [km.Gaussian(gamma=0.1), km.Laplacian(gamma=0.1)], ids=repr)
+def test_a_far_column_among_sparse_ones_changes_no_distance(kernel):
+    random = np.random.default_rng(0)
+    near = random.normal(size=(60, 2000)) * (random.random((60, 2000)) < 0.003)
+    near[:, 7] = random.integers(5, size=60)
+    far = near + 1e9 * (np.arange(2000) == 7)
+    for others in (slice(None), slice(40, None)):
+        found, expected = (km.gram(kernel, it[:50], it[others]) for it in (far, near))
+        np.testing.assert_allclose(found, expected, rtol=1e-12)

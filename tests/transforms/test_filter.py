@@ -186,3 +186,17 @@ def test_whole_prices_are_not_taken_for_classes():
     with pytest.raises(ValueError, match="give task='classification'"):
         km.fit(km.Filter(), data)
     assert km.fit(km.chain(km.Filter(keep=1), km.KNN()), data).step(km.Filter).count == 1
+
+
+@pytest.mark.parametrize("score", ["golub", "f", "correlation", "log_odds", "predictivity"])
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_dense_columns_taken_together_have_the_bits_of_sparse_ones(score, kind):
+    random = np.random.default_rng(0)
+    x = (random.normal(size=(90, 37)) * (random.random((90, 37)) < np.arange(37) / 30)).astype(kind)
+    targets = [np.arange(90) % 3] + [random.normal(size=90)] * (score in ("f", "correlation"))
+    for target in targets:
+        dense = km.dataset(x, target=target, weights=np.arange(90) % 4)
+        sparse = km.dataset(dense.to_scipy(), target=target, weights=dense.weights)
+        found = [km.fit(km.Filter(score=score, sigma=1), it) for it in (dense, sparse)]
+        np.testing.assert_array_equal(found[0].scores, found[1].scores)
+        np.testing.assert_allclose(found[0].details["cutoff"], found[1].details["cutoff"])

@@ -114,9 +114,8 @@ def _descriptor(path: Path) -> int | None:
     """The open file of this process that the path names, through any links."""
     folders = ("/dev/fd", "/proc/self/fd", "/proc/thread-self/fd")
     for _ in range(_MOST_LINKS):
-        if path.name.isdecimal() and os.path.realpath(path.parent) in map(
-            os.path.realpath, folders
-        ):
+        own = map(os.path.realpath, folders)
+        if path.name.isdecimal() and os.path.realpath(path.parent) in own:
             return int(path.name)
         if not path.is_symlink():
             return None

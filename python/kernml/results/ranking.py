@@ -45,8 +45,8 @@ class Ranked:
         rows = np.flatnonzero(np.concatenate([[True], lows[1:-1] != lows[2:], [True]]))
         lows = lows if len(rows) == len(lows) else lows[rows]
         lows[0] = -np.inf
-        positives = np.bincount(lows[1:].searchsorted(own) + 1, minlength=len(rows))
-        positives = positives.cumsum(out=positives).astype(float)
+        counts = np.bincount(lows[1:].searchsorted(own) + 1, minlength=len(rows))
+        positives = counts.cumsum(out=counts).astype(float)
         return cls(np.negative(lows, out=lows), positives, rows - positives)
 
     def roc_area(self, negatives: float = math.inf) -> float:
