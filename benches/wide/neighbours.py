@@ -31,8 +31,10 @@ def _peers(width: int) -> dict[str, tuple[Callable[[], Any], str | None]]:
     return peers | {"intelex": (intelex, None), "intelex f32": (intelex, "float32")}
 
 
-def _share_of_first(found: Any) -> float:
-    return float(np.mean(np.asarray(found)[:PEER_ROWS] == 0))
+def _accuracy(found: Any) -> float:
+    """The peers give a tied vote to the first class, and kernml to the nearest."""
+    found = np.asarray(found)[:PEER_ROWS]
+    return float(np.mean(found == np.arange(len(found)) % CLASSES))
 
 
 @cache
@@ -54,7 +56,7 @@ def _prediction(rows: int, width: int, queries: int, via: str) -> Contest:
         del calls["scikit-learn"]
     for call in (partial(model, given[:1]), *(calls.values() if queries < 100 else ())):
         call()
-    return Contest(lambda: model(given)["prediction"], calls, _share_of_first, queries / len(part))
+    return Contest(lambda: model(given)["prediction"], calls, _accuracy, queries / len(part))
 
 
 def _fit_and_predict(rows: int, width: int, queries: int, via: str) -> Contest:
@@ -73,7 +75,7 @@ def _fit_and_predict(rows: int, width: int, queries: int, via: str) -> Contest:
     return Contest(
         lambda: km.fit(km.KNN(k=K), km.dataset(x, target=y))(new)["prediction"],
         peers,
-        _share_of_first,
+        _accuracy,
     )
 
 
