@@ -46,7 +46,7 @@ def _mismatch_prediction(rows: int, queries: int) -> Contest:
     def scores(model: Any) -> Any:
         return model(km.sequences(new))["score"]
 
-    return Contest(partial(scores, by_kernel), {"Kmers": partial(scores, by_counts)}, pl.Series.std)
+    return Contest(partial(scores, by_kernel), {"Kmers": partial(scores, by_counts)}, pl.Series.max)
 
 
 def _leave_one_out(rows: int, width: int) -> Contest:

@@ -21,6 +21,7 @@ __all__ = [
     "linear",
     "neighbours",
     "parse",
+    "predict",
     "require_memory",
     "set_memory_ceiling",
     "simd_level",

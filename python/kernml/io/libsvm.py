@@ -193,7 +193,8 @@ def _support_vectors(text: str, leading: int, first_line: int, run: Run) -> tupl
     cells = pl.Series(heads[0].replace("\n", ",").split(",")[:-1], dtype=pl.String)
     counts = [head.count(",") + 1 for head in heads[0].split("\n")[:-1]]
     whole = next((row for row, count in enumerate(counts) if count != leading), len(counts))
-    listed.ravel()[: whole * leading] = cells[: whole * leading].cast(pl.Float64, strict=False).to_numpy()
+    numbers = cells[: whole * leading].cast(pl.Float64, strict=False).to_numpy()
+    listed[:whole] = numbers.reshape(whole, leading)
     if not (good := np.isfinite(listed).all(axis=1)).all():
         line = heads[1][good.argmin()]
         raise ValueError(f"line {line}: expected {leading} finite coefficients before the features")

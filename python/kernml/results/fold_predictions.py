@@ -1,6 +1,6 @@
 """Predictions lined up with the truth, fold by fold: what every metric reads."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,11 @@ from kernml.results.ranking import Ranked
 from kernml.results.truth import plain_positive
 from kernml.values import Floats, Ints, Label
 
-AREAS = ("roc_auc", "roc50", "average_precision")
+AREAS: dict[str, Callable[[Ranked], float]] = {
+    "roc_auc": Ranked.roc_area,
+    "roc50": lambda ranked: ranked.roc_area(50),
+    "average_precision": Ranked.average_precision,
+}
 LEAST_UNITS = 10
 """A fold with fewer rows or groups has too little variance of its own: the mean of such folds turns
 RMSE into MAE, and sets R² against a variance that may be near 0."""
@@ -207,17 +211,18 @@ class FoldPredictions:
             weights = None if self.weights is None else self.weights[rows]
             yield fold, Ranked.of(score[rows], members[rows], weights)
 
-    def areas(self, code: int) -> Floats:
-        """For each of `AREAS`, a class's area in each fold. One ranking serves them all."""
-        if code not in self._areas:
-            found = np.full((len(AREAS), self.fold_count), np.nan)
+    def areas(self, name: str, code: int) -> Floats:
+        """A class's area in each fold. Its ranking serves the earlier of `AREAS` too."""
+        if (name, code) not in self._areas:
+            names = [*AREAS][: [*AREAS].index(name) + 1]
+            found = np.full((len(names), self.fold_count), np.nan)
             for fold, ranked in self.rankings(code):
-                found[:, fold] = ranked.roc_area(), ranked.roc_area(50), ranked.average_precision()
-            self._areas[code] = found
-        return self._areas[code]
+                found[:, fold] = [AREAS[it](ranked) for it in names]
+            self._areas.update({(it, code): own for it, own in zip(names, found, strict=True)})
+        return self._areas[name, code]
 
     @cached_property
-    def _areas(self) -> dict[int, Floats]:
+    def _areas(self) -> dict[tuple[str, int], Floats]:
         return {}
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from kernml.data.magnitude import mean_and_deviation
 from kernml.protocol import Task
 from kernml.results.fold_predictions import (
-    AREAS,
     Counts,
     FoldPredictions,
     Undefined,
@@ -148,7 +147,7 @@ def _mcc(predicted: FoldPredictions) -> Floats:
 
 def by_rank(name: str, codes: list[int], predicted: FoldPredictions) -> Floats:
     """Folds by `codes`: an area under each class's ranking against the rest."""
-    areas = [predicted.areas(code)[AREAS.index(name)] for code in codes]
+    areas = [predicted.areas(name, code) for code in codes]
     return np.reshape(areas, (len(codes), predicted.fold_count)).T
 
 

@@ -152,7 +152,9 @@ class Result(Value, Generic[S]):
     @cached_property
     def _measures(self) -> dict[str, Measure]:
         known = DEFINITIONS[self.held_out.task]
-        return {name: metric.measure(self._predicted) for name, metric in known.items()}
+        # Backwards, so that the ranking for the last area serves the others.
+        found = {name: known[name].measure(self._predicted) for name in reversed([*known])}
+        return {name: found[name] for name in known}
 
 
 def class_predictions(result: Result[Any], who: str) -> FoldPredictions:

@@ -17,6 +17,7 @@ from kernml.run import Run
 from kernml.values import Floats, Ints, record, spec
 
 _NUMBERS_PER_BATCH = 1 << 22
+_ENOUGH_ROWS = 4096
 _PROBED_ROWS = 64
 _WIDEST_DENSE = 1 << 24
 
@@ -57,7 +58,9 @@ class Application(FittedTransform):
         return result
 
     def _batch_rows(self, matrix: Matrix) -> int:
-        return max(_NUMBERS_PER_BATCH // max(matrix.width, self.made.width, 1), 1)
+        most = max(_NUMBERS_PER_BATCH // max(matrix.width, self.made.width, 1), 1)
+        # Fewer rows' copies stay in the cache, and need no fresh pages.
+        return min(most, max(most // 16, _ENOUGH_ROWS))
 
     def _batches(self, matrix: Matrix, run: Run) -> Iterator[Matrix]:
         size = self._batch_rows(matrix)
