@@ -8,11 +8,14 @@ __all__ = [
     "ShrinkingGram",
     "class_scores",
     "ensure_room_for_columns",
+    "imputed",
     "influence",
+    "known_means",
     "normalized",
     "number_scores",
     "scaled",
     "split_worst",
+    "with_indicators",
 ]
 
 def ensure_room_for_columns(matrix: Matrix, run: Run) -> None:
@@ -23,6 +26,17 @@ def scaled(
 ) -> Matrix:
     """`low + span * (x - center) / scale`, or 0 where `scale` is 0. A sparse matrix stays sparse
     if its zeros stay zeros."""
+
+def known_means(matrix: Matrix, weights: Floats, run: Run) -> Floats:
+    """Each dense column's mean without its NaNs. It is not finite if the column has no value or an
+    infinite one, or if its sum overflows."""
+
+def imputed(matrix: Matrix, fills: Floats, run: Run) -> Matrix:
+    """Each NaN becomes its column's fill, unless that is NaN too."""
+
+def with_indicators(rest: Matrix, places: Ints, ones: Ints, width: int, run: Run) -> Matrix:
+    """Dense rows with the columns of `rest` at `places`. `ones` is columns of categories by rows:
+    the column that is 1, or -1 for none."""
 
 def normalized(matrix: Matrix, norm: Literal["l1", "l2", "max"], run: Run) -> Matrix: ...
 def class_scores(

@@ -14,7 +14,7 @@ from kernml.data.per_row import PerRow, as_list
 from kernml.data.rows import without_zero_weights
 from kernml.data.table import coded_columns
 from kernml.data.targets import classes_of, is_multi_label
-from kernml.data.vectors import Columns
+from kernml.data.vectors import Columns, by_columns
 from kernml.run import running
 from kernml.values import Floats, Label, Value, walk
 
@@ -26,7 +26,7 @@ class KnownValues:
 
     def __init__(self, matrix: Matrix, weights: Floats) -> None:
         matrix, self._weights, _ = without_zero_weights(matrix, weights)
-        self._dense = None if matrix.is_sparse else matrix.to_dense()
+        self._dense = None if matrix.is_sparse else by_columns(matrix)
         if matrix.is_sparse:
             starts, columns, values = matrix.to_sparse()
             order = np.argsort(columns, kind="stable")
@@ -37,7 +37,7 @@ class KnownValues:
     def column(self, column: int) -> tuple[Floats, Floats, int]:
         """The values, their weights, and how many are missing. Absent entries are one zero."""
         if self._dense is not None:
-            values, weights = self._dense[:, column], self._weights
+            values, weights = self._dense[column], self._weights
         else:
             span = slice(self._starts[column], self._starts[column + 1])
             values, weights = self._values[span], self._weights[self._rows[span]]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kernml._core import require_memory
+from kernml._core.features import with_indicators
 from kernml._core.storage import Matrix
 from kernml.data import Dataset
 from kernml.data.categories import Categories, aligned, categories_in, is_text
@@ -13,7 +14,7 @@ from kernml.data.editing import columns_named
 from kernml.data.rows import without_zero_weights
 from kernml.data.spellings import LARGEST_EXACT
 from kernml.data.table import Table, coded_columns, levels_of, with_levels
-from kernml.data.vectors import Columns, Features, Vectors, columnar
+from kernml.data.vectors import Columns, Features, Vectors, by_columns, columnar
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run, with_checkpoints
 from kernml.values import FrozenMap, Ints, record, spec
@@ -70,31 +71,37 @@ class Encoding(FittedTransform):
             return data.with_rows(rows.as_numbers())
         others, order, features = self._layout
         rest = rows.select(others, Features(width=len(others))).as_numbers()
-        indicators = self._indicators(rows)
-        if isinstance(rest, Table) or (
-            indicators.width <= _MOST_DENSE_COLUMNS and not rest.matrix.is_sparse
-        ):
-            what = f"OneHot: {len(rows):,} dense rows of {indicators.width:,} categories"
-            require_memory(32 * len(rows) * len(order), what)
-            indicators = Matrix.dense(indicators.to_dense())
-        both = Vectors(matrix=rest.matrix.beside(indicators), features=Features(width=len(order)))
-        levels = [*levels_of(rest), *[None] * indicators.width]
-        return data.with_rows(with_levels(both, levels).select(order, features))
+        ones, count = self._ones(rows), len(order) - len(others)
+        levels = [*levels_of(rest), *[None] * count]
+        if isinstance(rest, Table) or (count <= _MOST_DENSE_COLUMNS and not rest.matrix.is_sparse):
+            what = f"OneHot: {len(rows):,} dense rows of {count:,} categories"
+            require_memory(8 * len(rows) * len(order), what)
+            places = np.flatnonzero(order < len(others))
+            matrix = with_indicators(rest.matrix, places, ones, len(order), run)
+            made = Vectors(matrix=matrix, features=features)
+            return data.with_rows(with_levels(made, [levels[at] for at in order.tolist()]))
+        is_one = ones >= 0
+        columns, starts = ones.T[is_one.T], np.append(0, is_one.sum(axis=0).cumsum())
+        matrix = Matrix.sparse(len(order), starts, columns, np.ones(len(columns)))
+        if len(others):
+            sources = np.where(order < len(others), order, np.arange(len(order)) + len(others))
+            matrix = rest.matrix.beside(matrix).columns(sources)
+        return data.with_rows(Vectors(matrix=matrix, features=features))
 
-    def _indicators(self, rows: Columns) -> Matrix:
-        values = rows.matrix.columns(np.array([*self._known])).to_dense()
-        codes, width = np.empty(values.shape, np.int64), 0
+    def _ones(self, rows: Columns) -> Ints:
+        """Encoded columns by rows: the output that is 1, or -1."""
+        values = by_columns(rows.matrix.columns(np.array([*self._known])))
+        ones, count = np.empty(values.shape, np.int64), 0
         for at, (column, known) in enumerate(self._known.items()):
-            texts, found = aligned(rows, column, known, "OneHot", values[:, at])
+            texts, found = aligned(rows, column, known, "OneHot", values[at])
+            first = count + column - at
             places = (
-                width + known.places[it] if it in known.places else -1
+                first + known.places[it] if it in known.places else -1
                 for it in with_checkpoints(texts)
             )
-            codes[:, at] = np.array([*places, -1])[found]
-            width += len(known.texts)
-        ones = codes[codes >= 0]
-        starts = np.append(0, (codes >= 0).sum(axis=1).cumsum())
-        return Matrix.sparse(width, starts, ones, np.ones(len(ones)))
+            np.array([*places, -1]).take(found, out=ones[at], mode="wrap")
+            count += len(known.texts)
+        return ones
 
     def __repr__(self) -> str:
         count = sum(map(len, self.categories.values()))
@@ -133,8 +140,8 @@ class OneHot(Transform[Encoding]):
             encoded.update(named[named >= 0].tolist())
         categories, levels = {}, coded_columns(rows)
         columns = np.array(sorted(encoded), np.int64)
-        values = without_zero_weights(rows.matrix, weights)[0].columns(columns).to_dense()
-        for column, cells in zip(columns.tolist(), values.T, strict=True):
+        values = by_columns(without_zero_weights(rows.matrix, weights)[0].columns(columns))
+        for column, cells in zip(columns.tolist(), values, strict=True):
             if column not in levels and (abs(cells[np.isfinite(cells)]) >= LARGEST_EXACT).any():
                 raise ValueError(
                     f"OneHot: {rows.features.quoted(column)} has numbers past 2^53, which cannot "

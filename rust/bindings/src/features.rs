@@ -1,6 +1,6 @@
 //! `kernml._core.features`.
 
-use crate::convert::{Array1, copied, positions, to_python};
+use crate::convert::{Array1, Array2, copied, positions, to_python};
 use crate::job::execute;
 use crate::storage::Matrix;
 use kernml_core::either;
@@ -27,7 +27,7 @@ fn scaled(
     run: &Bound<'_, PyAny>,
 ) -> PyResult<Matrix> {
     let scaling = Scaling { center: &copied(&center), scale: &copied(&scale), low, span };
-    execute(run, |context| scaling.apply(&matrix.0.wide(context)?, context)).map(Matrix::of)
+    execute(run, |context| either!(&matrix.0, |it| scaling.apply(it, context))).map(Matrix::of)
 }
 
 #[pyfunction]
@@ -38,8 +38,42 @@ fn normalized(matrix: &Matrix, norm: &str, run: &Bound<'_, PyAny>) -> PyResult<M
         "max" => Norm::Max,
         _ => return Err(unknown("norm", norm)),
     };
-    execute(run, |context| features::normalized(&matrix.0.wide(context)?, norm, context))
+    execute(run, |context| either!(&matrix.0, |it| features::normalized(it, norm, context)))
         .map(Matrix::of)
+}
+
+#[pyfunction]
+fn known_means<'py>(
+    matrix: &Matrix,
+    weights: Array1<f64>,
+    run: &Bound<'py, PyAny>,
+) -> PyResult<Floats<'py>> {
+    let weights = weights.as_slice()?;
+    execute(run, |context| either!(&matrix.0, |it| features::known_means(it, weights, context)))
+        .map(|means| means.into_pyarray(run.py()))
+}
+
+#[pyfunction]
+fn imputed(matrix: &Matrix, fills: Array1<f64>, run: &Bound<'_, PyAny>) -> PyResult<Matrix> {
+    let fills = fills.as_slice()?;
+    execute(run, |context| either!(&matrix.0, |it| features::imputed(it, fills, context)))
+        .map(Matrix::of)
+}
+
+#[pyfunction]
+fn with_indicators(
+    rest: &Matrix,
+    places: Array1<i64>,
+    ones: Array2<i64>,
+    width: usize,
+    run: &Bound<'_, PyAny>,
+) -> PyResult<Matrix> {
+    let places = &positions(&places, width)?[..];
+    let ones: Vec<_> = ones.as_slice()?.chunks(ones.shape()[1].max(1)).collect();
+    execute(run, |context| {
+        either!(&rest.0, |it| features::with_indicators((it, places), &ones, width, context))
+    })
+    .map(Matrix::of)
 }
 
 fn unknown(kind: &str, name: &str) -> PyErr {
@@ -63,10 +97,8 @@ fn filter_scores<'py>(
         _ => return Err(unknown("score", score)),
     };
     let weights = copied(&weights);
-    execute(run, |context| {
-        features::filter_scores(&matrix.0.wide(context)?, targets, &weights, score, context)
-    })
-    .map(|scores| scores.into_pyarray(run.py()))
+    execute(run, |context| features::filter_scores(&matrix.0, targets, &weights, score, context))
+        .map(|scores| scores.into_pyarray(run.py()))
 }
 
 #[pyfunction]
@@ -170,6 +202,9 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(ensure_room_for_columns, module)?)?;
     module.add_function(wrap_pyfunction!(scaled, module)?)?;
     module.add_function(wrap_pyfunction!(normalized, module)?)?;
+    module.add_function(wrap_pyfunction!(known_means, module)?)?;
+    module.add_function(wrap_pyfunction!(imputed, module)?)?;
+    module.add_function(wrap_pyfunction!(with_indicators, module)?)?;
     module.add_function(wrap_pyfunction!(class_scores, module)?)?;
     module.add_function(wrap_pyfunction!(number_scores, module)?)?;
     module.add_function(wrap_pyfunction!(influence, module)?)?;

@@ -1,14 +1,15 @@
 //! `kernml._core.strings`.
 
 use crate::composed::wrapped;
-use crate::convert::to_python;
+use crate::convert::{Array2, to_python, zeros};
 use crate::job::{execute, in_one_pass, list_of};
 use crate::kernel::Source;
 use crate::storage::Matrix;
 use kernml_core::kernel::strings::{self, Coded, Compared, Comparison, Form};
 use kernml_core::storage::Dictionary;
 use kernml_core::{Context, Result};
-use numpy::{IntoPyArray, PyArray1};
+use numpy::prelude::*;
+use numpy::{PyArray1, PyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
@@ -26,6 +27,21 @@ fn letters(text: &str) -> Vec<char> {
     letters.sort_unstable();
     letters.dedup();
     letters
+}
+
+#[pyclass(frozen, module = "kernml._core.strings")]
+struct Vocabulary(Dictionary);
+
+#[pymethods]
+impl Vocabulary {
+    #[new]
+    fn new(py: Python<'_>, names: Vec<PyBackedStr>) -> PyResult<Self> {
+        in_one_pass(py, 16 * names.len(), |context| {
+            let (mut all, mut pace) = (Dictionary::with_capacity(names.len())?, context.pace());
+            names.iter().try_for_each(|name| all.insert(name.as_bytes(), &mut pace).map(drop))?;
+            Ok(Self(all))
+        })
+    }
 }
 
 #[pyclass(frozen, module = "kernml._core.strings")]
@@ -61,12 +77,35 @@ impl Counter {
     fn features(
         &self,
         sequences: Vec<PyBackedStr>,
-        names: Option<Vec<PyBackedStr>>,
+        names: &Vocabulary,
         run: &Bound<'_, PyAny>,
     ) -> PyResult<Matrix> {
-        let (sequences, names) = (borrowed(&sequences), names.as_deref().map(borrowed));
-        execute(run, |context| strings::features(&self.0, &sequences, names.as_deref(), context))
-            .map(Matrix::of)
+        let sequences = borrowed(&sequences);
+        execute(run, |context| strings::features(&self.0, &sequences, Some(&names.0), context))
+            .map(|(matrix, _)| Matrix::of(matrix))
+    }
+
+    fn all_features(
+        &self,
+        sequences: Vec<PyBackedStr>,
+        run: &Bound<'_, PyAny>,
+    ) -> PyResult<(Matrix, Vocabulary)> {
+        execute(run, |context| strings::features(&self.0, &borrowed(&sequences), None, context))
+            .map(|(matrix, names)| (Matrix::of(matrix), Vocabulary(names)))
+    }
+
+    fn weighted_sums<'py>(
+        &self,
+        sequences: Vec<PyBackedStr>,
+        names: &Vocabulary,
+        weights: Array2<f64>,
+        run: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let sums = zeros(run.py(), (sequences.len(), weights.shape()[1]))?;
+        let (mut values, weights) = (sums.readwrite(), (&names.0, weights.as_slice()?));
+        let (sequences, out) = (borrowed(&sequences), values.as_slice_mut()?);
+        execute(run, |context| strings::add_weights(&self.0, &sequences, weights, out, context))?;
+        Ok(sums)
     }
 
     fn vocabulary<'py>(
@@ -174,6 +213,7 @@ fn diagonal<'py>(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Counter>()?;
+    module.add_class::<Vocabulary>()?;
     module.add_function(wrap_pyfunction!(letter_counts, module)?)?;
     module.add_function(wrap_pyfunction!(shared_neighbours, module)?)?;
     module.add_function(wrap_pyfunction!(compared, module)?)?;

@@ -1,8 +1,10 @@
 //! Scaling columns and rows.
 
-use crate::linalg::unit_for;
-use crate::storage::{Matrix, Row};
+use crate::linalg::{pieces, unit_for};
+use crate::simd::{Real, Simd, dot};
+use crate::storage::{Filling, Matrix, Row};
 use crate::{Buffer, Context, Result, dispatch, ensure};
+use std::ops::Range;
 
 const ROWS_PER_BATCH: usize = 1024;
 
@@ -22,7 +24,7 @@ impl Scaling<'_> {
     }
 
     /// The result is sparse if the matrix is, and zeros stay zeros.
-    pub fn apply(&self, matrix: &Matrix, context: Context) -> Result<Matrix> {
+    pub fn apply<T: Real>(&self, matrix: &Matrix<T>, context: Context) -> Result<Matrix> {
         let width = matrix.width();
         ensure!(
             self.center.len() == width && self.scale.len() == width,
@@ -41,30 +43,45 @@ impl Scaling<'_> {
             });
         }
         let context = context.sized_for((matrix.len() * width) as f64 / 4.0);
-        Matrix::dense_from_rows(matrix.len(), width, context, |row, out| match matrix.row(row) {
-            Row::Dense(values) => scale_row(self, values, out),
-            sparse => {
+        if matrix.is_sparse() {
+            return Matrix::dense_from_rows(matrix.len(), width, context, |row, out| {
                 out.copy_from_slice(&zeros);
-                sparse.for_each(|column, x| out[column] = at(column, x));
-            }
-        })
+                matrix.row(row).for_each(|column, x| out[column] = at(column, x));
+            });
+        }
+        // Short rows are scaled several as one, which leaves no register part empty.
+        let [center, scale] =
+            [self.center, self.scale].map(|it| it.repeat(if width < 256 { 16 } else { 1 }));
+        let (repeated, mut filling) = (
+            Scaling { center: &center, scale: &scale, ..*self },
+            Filling::new(matrix.len(), width)?,
+        );
+        filling
+            .push(matrix.len(), context, |rows, out| scale_rows(&repeated, matrix, rows, out))?;
+        filling.finished()
     }
 }
 
 dispatch! {
-    fn scale_row<S>(scaling: &Scaling, values: &[f64], out: &mut [f64]) {
-        let columns = values.iter().zip(scaling.center).zip(scaling.scale);
-        for (out, ((&x, &center), &scale)) in out.iter_mut().zip(columns) {
-            *out = scaling.of(x, center, scale);
+    /// `scaling` covers a whole number of rows.
+    fn scale_rows<S, T: Real>(scaling: &Scaling, matrix: &Matrix<T>, rows: Range<usize>, out: &mut [f64]) {
+        let together = scaling.scale.len() / matrix.width();
+        for (rows, out) in pieces(rows, together).zip(out.chunks_mut(scaling.scale.len())) {
+            for (row, out) in rows.zip(out.chunks_mut(matrix.width())) {
+                out.iter_mut().zip(matrix.row(row).values()).for_each(|(out, x)| *out = x.wide());
+            }
+            for ((x, &center), &scale) in out.iter_mut().zip(scaling.center).zip(scaling.scale) {
+                *x = scaling.of(*x, center, scale);
+            }
         }
     }
 }
 
 /// A matrix of the same form, whose stored values `write` makes from each row.
-fn map_stored(
-    matrix: &Matrix,
+pub(super) fn map_stored<T: Real>(
+    matrix: &Matrix<T>,
     context: Context,
-    write: impl Fn(Row, &mut [f64]) + Sync,
+    write: impl Fn(Row<T>, &mut [f64]) + Sync,
 ) -> Result<Matrix> {
     let (rows, entries) = (matrix.len(), matrix.entries());
     let context = context.sized_for(entries as f64);
@@ -105,24 +122,31 @@ pub enum Norm {
 }
 
 /// Each row over its norm. A row of zeros stays as it is.
-pub fn normalized(matrix: &Matrix, norm: Norm, context: Context) -> Result<Matrix> {
+pub fn normalized<T: Real>(matrix: &Matrix<T>, norm: Norm, context: Context) -> Result<Matrix> {
     map_stored(matrix, context, |row, out| normalize_row(row.values(), norm, out))
 }
 
 dispatch! {
-    fn normalize_row<S>(values: &[f64], norm: Norm, out: &mut [f64]) {
-        // The bits of finite magnitudes order as they do, and an integer maximum vectorises.
-        let largest = f64::from_bits(values.iter().fold(0, |most, x| x.abs().to_bits().max(most)));
-        if largest == 0.0 {
-            return;
+    fn normalize_row<S, T: Real>(values: &[T], norm: Norm, out: &mut [f64]) {
+        out.iter_mut().zip(values).for_each(|(out, x)| *out = x.wide());
+        let mut size = size_of_row::<S>(out, norm);
+        if !(1e-100..1e100).contains(&size) {
+            let unit = unit_for(size_of_row::<S>(out, Norm::Max));
+            out.iter_mut().for_each(|x| *x *= unit);
+            size = size_of_row::<S>(out, norm);
         }
-        let unit = unit_for(largest);
-        out.iter_mut().zip(values).for_each(|(out, x)| *out = x * unit);
-        let size = match norm {
-            Norm::L1 => out.iter().map(|x| x.abs()).sum(),
-            Norm::L2 => crate::simd::dot::<S, f64>(out, out).sqrt(),
-            Norm::Max => largest * unit,
-        };
-        out.iter_mut().for_each(|x| *x /= size);
+        if size != 0.0 {
+            out.iter_mut().for_each(|x| *x /= size);
+        }
+    }
+}
+
+#[inline(always)]
+fn size_of_row<S: Simd>(values: &[f64], norm: Norm) -> f64 {
+    match norm {
+        Norm::L1 => values.iter().map(|x| x.abs()).sum(),
+        Norm::L2 => dot::<S, f64>(values, values).sqrt(),
+        // The bits of finite magnitudes order as they do, and an integer maximum vectorises.
+        Norm::Max => f64::from_bits(values.iter().fold(0, |most, x| x.abs().to_bits().max(most))),
     }
 }
