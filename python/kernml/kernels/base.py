@@ -1,7 +1,7 @@
 """`Kernel`, and the kernels that its operators and methods give."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import ClassVar, Literal, TypeAlias, TypeVar, get_args
@@ -21,6 +21,7 @@ from kernml.run import Run
 from kernml.values import Floats, Value, spec
 
 Normalization: TypeAlias = Literal["cosine", "tanimoto", "dice"]
+Sums: TypeAlias = Callable[[Rows, Run], Floats]
 R = TypeVar("R", bound=Rows)
 T = TypeVar("T")
 
@@ -80,6 +81,11 @@ class Kernel(Value, ABC):
     @abstractmethod
     def diagonal(self, rows: Rows, run: Run) -> Floats:
         """Each row's value with itself, for a fitted kernel."""
+
+    def summed(self, rows: Rows, coefficients: Matrix, run: Run) -> Sums | None:
+        """A function that gives new rows' values against `rows`, times `coefficients`, if there is
+        a quicker one than through `source`."""
+        return None
 
     def on(self, view: str) -> "Kernel":
         """This kernel, for one view of a dataset made by `views`."""
@@ -286,6 +292,21 @@ class NormalizedKernel(Kernel):
             return self._within_view(self.kernel).diagonal(rows, run)
         diagonal = self._checked(self.kernel.diagonal(rows, run))
         return ((diagonal > 0) | underflowed(rows, diagonal)).astype(np.float64)
+
+    def summed(self, rows: Rows, coefficients: Matrix, run: Run) -> Sums | None:
+        if self.how != "cosine" or rows.kind != "sequences" or self.kernel.operands():
+            return None
+
+        def factors(rows: Rows, run: Run) -> Floats:
+            lengths = np.sqrt(self.kernel.diagonal(rows, run))
+            return np.asarray(np.divide(1, lengths, out=lengths, where=lengths > 0))
+
+        starts, columns, values = coefficients.to_sparse()
+        values *= np.repeat(factors(rows, run), np.diff(starts))
+        sums = self.kernel.summed(
+            rows, Matrix.sparse(coefficients.width, starts, columns, values), run
+        )
+        return sums and (lambda new, run: sums(new, run) * factors(new, run)[:, None])
 
     def _within_view(self, kernel: "KernelOnView") -> Kernel:
         return kernel.kernel.normalized(self.how).on(kernel.view)

@@ -15,6 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 import kernml as km
 from kernml._core.storage import Matrix
+from kernml.codes import by_first_appearance
 from kernml.data import as_dataset
 from kernml.data.labels import Classes
 from kernml.data.per_row import taken
@@ -24,7 +25,6 @@ from kernml.data.table import Table
 from kernml.data.vectors import Columns, Features, Vectors, columnar
 from kernml.protocol import Task
 from kernml.sklearn import quirks
-from kernml.splits import by_first_appearance
 from kernml.values import Ints, Value, record, spec
 
 _TASKS: dict[str, Task] = {

@@ -16,6 +16,7 @@ mod pool;
 pub mod predict;
 mod random;
 pub mod simd;
+pub mod statistics;
 pub mod storage;
 pub mod structured;
 pub mod svm;

@@ -2,7 +2,10 @@
 
 import io
 import json
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,7 @@ import polars as pl
 from kernml import forks
 from kernml.checks import listed
 from kernml.data.dataset import Dataset
+from kernml.data.foreign import as_codes
 from kernml.data.per_row import as_series
 from kernml.data.vectors import Columns, Vectors
 from kernml.data.views import Views
@@ -19,9 +23,10 @@ from kernml.io.tables.column_types import NULL_TEXT
 from kernml.io.tables.delimited import read_delimited
 from kernml.io.tables.formulas import escaped
 from kernml.io.tables.parquet import METADATA_KEY
-from kernml.run import Run, in_threads
+from kernml.run import Run, in_threads, with_checkpoints
 
-_CELLS_PER_PIECE = 1 << 20
+_CELLS_PER_PIECE = 1 << 19
+_MOST_THREADS = 8
 
 
 def _frame(data: Dataset) -> tuple[pl.DataFrame, dict[str, Any]]:
@@ -91,28 +96,40 @@ def write_delimited(data: Dataset, run: Run, separator: str = ",") -> Iterator[b
     void = [it.dtype not in (pl.Float64, pl.Null) and not it.count() for it in columns]
     header = separator.join(_quoted(pl.Series([*frame.columns, *empty]))).encode() + b"\n"
 
+    # Text is quoted and nothing else is, which tells a reader that "1" and "NA" are text.
+    for at, it in enumerate(with_checkpoints(columns, 1)):
+        if void[at]:
+            columns[at] = it.cast(pl.String).fill_null(NULL_TEXT)
+        elif it.dtype == pl.String:
+            codes, texts = as_codes(it)
+            columns[at] = _quoted(texts).gather(codes).alias(it.name)
+    cells = pl.DataFrame(columns)
+
     def lines(rows: Any) -> bytes:
-        # Text is quoted and nothing else is, which tells a reader that "1" and "NA" are text.
-        cells = [it[rows] for it in columns]
-        for at, it in enumerate(cells):
-            if void[at]:
-                cells[at] = it.cast(pl.String).fill_null(NULL_TEXT)
-            elif it.dtype == pl.String:
-                cells[at] = _quoted(it)
-        text = pl.DataFrame(cells).write_csv(
-            include_header=False, separator=separator, quote_style="never", null_value="NA"
+        text = io.BytesIO()
+        cells[rows].write_csv(
+            text, include_header=False, separator=separator, quote_style="never", null_value="NA"
         )
-        return text.encode()
+        return text.getvalue()
 
     step = max(1, _CELLS_PER_PIECE // len(columns))
     # A reader goes by the first rows, and by what each column holds where it holds anything.
     firsts = [it.is_not_null().arg_max() or 0 for it in columns if it.has_nulls()]
     probe = np.union1d(np.arange(min(step, len(frame), 1000)), np.array(firsts, np.int64))
-    _refuse_losses(data.take(probe), header + lines(probe), run.part(0, 0))
-    yield header
-    for start in range(0, len(frame), step):
-        run.check(start / len(frame))
-        yield lines(slice(start, start + step))
+    probed, threads = header + lines(probe), min(run.threads, _MOST_THREADS)
+    # polars gives so short a piece one thread. Later ones are spelt while this thread writes.
+    pool, starts = ThreadPoolExecutor(threads), range(0, len(frame), step)
+    try:
+        pieces = (pool.submit(lines, slice(start, start + step)) for start in starts)
+        ahead = deque(islice(pieces, 3 * threads))
+        _refuse_losses(data.take(probe), probed, run.part(0, 0))
+        yield header
+        for start in starts:
+            run.check(start / len(frame))
+            ahead.extend(islice(pieces, 1))
+            yield ahead.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _quoted(texts: pl.Series) -> pl.Series:

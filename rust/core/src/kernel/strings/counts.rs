@@ -4,7 +4,7 @@
 use super::kmers::{Kmers, Walker};
 use crate::memory::{extend, reserve};
 use crate::storage::{Dictionary, Matrix};
-use crate::{Context, Error, Result};
+use crate::{Context, Error, Result, ensure};
 
 const BATCH_BYTES: usize = 8192;
 const BATCHES_PER_THREAD: usize = 12;
@@ -134,17 +134,14 @@ pub fn vocabulary<'a>(
 }
 
 /// A row for each sequence, and a column for each of `names` or else for each feature that occurs.
+/// In that case it gives the columns' names too.
 pub fn features(
     kmers: &Kmers,
     sequences: &[&str],
-    names: Option<&[&str]>,
+    names: Option<&Dictionary>,
     context: Context,
-) -> Result<Matrix> {
-    let mut all = Dictionary::with_capacity(names.map_or(0, <[_]>::len))?;
-    let mut pace = context.pace();
-    for name in names.unwrap_or_default() {
-        all.insert(name.as_bytes(), &mut pace)?;
-    }
+) -> Result<(Matrix, Dictionary)> {
+    let (mut all, mut pace) = (Dictionary::default(), context.pace());
     let (mut starts, mut columns, mut values) = (vec![0], Vec::new(), Vec::new());
     in_batches(kmers, sequences, context, |mut batches, context| {
         // Threads can look names up at once, but new names must be numbered in order.
@@ -157,8 +154,10 @@ pub fn features(
         }
         context.for_each(batches.iter_mut().zip(numbers), |(batch, mut numbers), context| {
             let mut pace = context.pace();
-            for name in batch.names.keys().take_while(|_| names.is_some()) {
-                numbers.push(all.find(name, &mut pace)?.unwrap_or(ABSENT));
+            if let Some(names) = names {
+                for name in batch.names.keys() {
+                    numbers.push(names.find(name, &mut pace)?.unwrap_or(ABSENT));
+                }
             }
             batch.renumber(&numbers, context)
         })?;
@@ -170,7 +169,45 @@ pub fn features(
         }
         Ok(())
     })?;
-    Matrix::sparse(all.len(), starts, columns, values)
+    Ok((Matrix::sparse(names.unwrap_or(&all).len(), starts, columns, values)?, all))
+}
+
+/// Adds the weights of each feature of each sequence to `sums`, which is sequences by outputs.
+/// `weights` is `names` by outputs. Every occurrence counts as 1.
+pub fn add_weights(
+    kmers: &Kmers,
+    sequences: &[&str],
+    (names, weights): (&Dictionary, &[f64]),
+    sums: &mut [f64],
+    context: Context,
+) -> Result<()> {
+    let outputs = (sums.len() / sequences.len().max(1)).max(1);
+    ensure!(
+        sums.is_empty() || weights.len() == names.len() * outputs,
+        "expected a weight for each k-mer"
+    );
+    let letters = sequences.iter().map(|it| it.len() + 1).sum::<usize>();
+    let batch = (BATCH_BYTES * sequences.len() / letters.max(1) / 8).max(1);
+    let context = context.sized_for(letters as f64 * NANOSECONDS_PER_LETTER);
+    context.for_each(
+        sequences.chunks(batch).zip(sums.chunks_mut(batch * outputs)),
+        |(sequences, sums), context| {
+            let (mut walker, mut pace) = (Walker::new(kmers), context.pace());
+            for (sequence, sums) in sequences.iter().zip(sums.chunks_mut(outputs)) {
+                for &(length, _) in &kmers.lengths {
+                    walker.walk(sequence, length, context, |name| {
+                        if let Some(number) = names.find(name, &mut pace)? {
+                            let weights = &weights[number as usize * outputs..];
+                            sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += weight);
+                        }
+                        Ok(())
+                    })?;
+                }
+            }
+            context.advance(1.0);
+            Ok(())
+        },
+    )
 }
 
 fn with_advice(error: Error) -> Error {
