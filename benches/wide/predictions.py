@@ -61,6 +61,12 @@ def words(count: int, seed: int) -> tuple[Any, np.ndarray]:
     return x, (x @ np.random.default_rng(0).standard_normal(width) > 0).astype(np.int64)
 
 
+def pixels(count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Bytes, of which about half are 0."""
+    x, value = embeddings(count, varied(784), seed)
+    return (x * 3000).clip(0, 255).astype(np.uint8), (value > 0).astype(np.int64)
+
+
 class Adopted:
     """scikit-learn's SVC with what intelex learned, since its own fit would take minutes."""
 
@@ -108,6 +114,7 @@ def served() -> list[Served]:
         gaussian("SVM, 2 classes", binary(table, 12), 5000, 1, 0.1),
         gaussian("SVM, 2 classes", binary(table, 100), 500, 1, 0.01, ways=array),
         gaussian("SVM, 2 classes", binary(embeddings, 768), 10_000, 3, 1, own=Adopted),
+        gaussian("SVM, 2 classes", pixels, 2000, 3, 2e-7, ways=array),
         gaussian("SVM, 2 classes", words, 3000, 3, 1, ways=array),
         gaussian("SVM, 10 classes", classes(64, 10), 4000, 1, 0.01),
         gaussian("SVM, 100 classes", classes(128, 100), 4000, 1, 0.005, intelex=False),
@@ -253,7 +260,7 @@ def contest(model: Served, count: int, way: str) -> Contest:
 def cases() -> Iterator[Case]:
     for model in served():
         sample = model.rows(1, 0)[0]
-        kind = "sparse" if scipy.sparse.issparse(sample) else f"f{8 * sample.itemsize}"
+        kind = "sparse" if scipy.sparse.issparse(sample) else f"{sample.dtype.kind}{8 * sample.itemsize}"
         for way in model.ways:
             for count in (it if it <= 32 else varied(it) for it in model.counts):
                 goal = "prediction" if way != "expr" else "expr" if count > 32 else "small expr"

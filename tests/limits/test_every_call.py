@@ -52,6 +52,9 @@ class Case:
 
     @functools.cached_property
     def unlimited(self):
+        # A model's first prediction also makes its prepared form.
+        if self.entry.subject in (km.predict, km.evaluate, km.expr):
+            self.call()
         return counted(self.call)
 
 

@@ -163,6 +163,19 @@ def test_memory_keeps_to_its_budget():
     assert search < 30 + 30
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_an_array_of_bytes_is_predicted_without_a_whole_copy():
+    program = """
+    pixels = random.integers(0, 256, (100_000, 800), np.uint8)
+    data = km.dataset(pixels[:100], target=np.arange(100) % 2)
+    smooth = km.SVM(kernel=km.Gaussian())
+    for learner in km.Logistic(), smooth, km.chain(km.Normalize(), smooth), km.KNN():
+        model = km.fit(learner, data)
+        print(peak_mb(lambda: model(pixels, threads=2)))
+    """
+    assert max(map(float, script(SET_UP + program).split())) < 100
+
+
 @pytest.mark.parametrize("level", ["portable", "avx2"])
 def test_lower_instruction_sets_reach_the_same_optimum(level):
     program = """

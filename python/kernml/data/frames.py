@@ -25,7 +25,7 @@ from kernml.values import FrozenMap
 _PARALLEL_VALUES = 1 << 19
 _BLOCK_ROWS, _BLOCK_VALUES = 1 << 13, 1 << 22
 """A block has at least this many of each, which repays the calls for each column."""
-_VIEWED = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8}
+_VIEWED: set[type] = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8}
 _VIEWED |= {pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8}
 READ_IN_PLACE = {*_VIEWED, pl.Boolean}
 

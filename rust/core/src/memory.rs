@@ -6,6 +6,7 @@ use bytemuck::Pod;
 use memmap2::MmapMut;
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const CACHE_LINE: usize = 64;
@@ -14,6 +15,11 @@ const HUGE_PAGE: usize = 2 << 20;
 /// Left over after a large allocation, for the small ones that are not checked.
 const HEADROOM: usize = 128 << 20;
 
+/// Clearing fresh pages costs more than filling a matrix, so freed ones are kept up to this many
+/// bytes, as `malloc` keeps those of small arrays. The lock is only tried, since a fork may copy it held.
+const MOST_SPARE: usize = 64 << 20;
+static SPARE: Mutex<Vec<MmapMut>> = Mutex::new(Vec::new());
+
 /// The machine's or container's memory, past which the system kills instead of refusing.
 pub static CEILING: AtomicUsize = AtomicUsize::new(usize::MAX);
 
@@ -21,11 +27,17 @@ pub static CEILING: AtomicUsize = AtomicUsize::new(usize::MAX);
 pub fn require(bytes: usize, what: impl Display) -> Result<()> {
     let wanted = bytes.saturating_add(HEADROOM);
     let fits = || wanted.saturating_add(resident().unwrap_or(0)) <= CEILING.load(Relaxed);
-    if bytes < HUGE_PAGE || (fits() && MmapMut::map_anon(wanted).is_ok()) {
+    let is_there = || fits() && MmapMut::map_anon(wanted).is_ok();
+    if bytes < HUGE_PAGE || is_there() || (free_spare() && is_there()) {
         return Ok(());
     }
     let megabytes = bytes >> 20;
     Err(Error::Memory(format!("{what} would take {megabytes} MB, more than this process can get")))
+}
+
+/// Tells whether there was any.
+fn free_spare() -> bool {
+    SPARE.try_lock().is_ok_and(|mut spare| spare.drain(..).count() > 0)
 }
 
 /// The bytes in use that no file backs, where the system tells.
@@ -82,7 +94,20 @@ pub struct Buffer<T>(Memory<T>);
 
 enum Memory<T> {
     Heap { padded: Vec<T>, skip: usize },
-    Mapped { map: MmapMut, bytes: usize },
+    Mapped { map: MmapMut, bytes: usize, is_recycled: bool },
+}
+
+impl<T> Drop for Buffer<T> {
+    fn drop(&mut self) {
+        let nothing = Memory::Heap { padded: Vec::new(), skip: 0 };
+        if let Memory::Mapped { map, is_recycled: true, .. } =
+            std::mem::replace(&mut self.0, nothing)
+            && let Ok(mut spare) = SPARE.try_lock()
+            && spare.iter().map(|it| it.len()).sum::<usize>() + map.len() <= MOST_SPARE
+        {
+            spare.push(map);
+        }
+    }
 }
 
 impl<T: Pod> Buffer<T> {
@@ -100,7 +125,32 @@ impl<T: Pod> Buffer<T> {
             .map_err(|error| Error::Memory(error.to_string()))?;
         #[cfg(target_os = "linux")]
         let _only_a_hint = map.advise(memmap2::Advice::HugePage);
-        Ok(Self(Memory::Mapped { map, bytes }))
+        Ok(Self(Memory::Mapped { map, bytes, is_recycled: false }))
+    }
+
+    /// For values that will all be written: they start as whatever an earlier such buffer held.
+    pub fn recycled(len: usize) -> Result<Self> {
+        let bytes = len.saturating_mul(size_of::<T>());
+        if bytes >= HUGE_PAGE
+            && let Ok(mut spare) = SPARE.try_lock()
+        {
+            let suits = |map: &MmapMut| map.len() >= bytes && map.len() - bytes < HUGE_PAGE;
+            match spare.iter().position(suits) {
+                Some(at) => {
+                    return Ok(Self(Memory::Mapped {
+                        map: spare.remove(at),
+                        bytes,
+                        is_recycled: true,
+                    }));
+                }
+                None => spare.clear(),
+            }
+        }
+        let mut fresh = Self::zeroed(len)?;
+        if let Memory::Mapped { is_recycled, .. } = &mut fresh.0 {
+            *is_recycled = true;
+        }
+        Ok(fresh)
     }
 
     /// Keeps at most the first `len` values.
@@ -126,7 +176,7 @@ impl<T: Pod> Deref for Buffer<T> {
     fn deref(&self) -> &[T] {
         match &self.0 {
             Memory::Heap { padded, skip } => &padded[*skip..],
-            Memory::Mapped { map, bytes } => bytemuck::cast_slice(&map[..*bytes]),
+            Memory::Mapped { map, bytes, .. } => bytemuck::cast_slice(&map[..*bytes]),
         }
     }
 }
@@ -136,7 +186,7 @@ impl<T: Pod> DerefMut for Buffer<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         match &mut self.0 {
             Memory::Heap { padded, skip } => &mut padded[*skip..],
-            Memory::Mapped { map, bytes } => bytemuck::cast_slice_mut(&mut map[..*bytes]),
+            Memory::Mapped { map, bytes, .. } => bytemuck::cast_slice_mut(&mut map[..*bytes]),
         }
     }
 }

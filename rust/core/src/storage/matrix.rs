@@ -94,11 +94,11 @@ pub struct Filling<T> {
 
 impl<T: Real> Filling<T> {
     pub fn new(rows: usize, width: usize) -> Result<Self> {
-        let values = Buffer::zeroed(rows.saturating_mul(width))?;
+        let values = Buffer::recycled(rows.saturating_mul(width))?;
         Ok(Self { values, shape: (rows, width), written: 0, finite: AtomicBool::new(true) })
     }
 
-    /// Adds `count` rows in parallel. `write` is given a stretch of those, and its zeros.
+    /// Adds `count` rows in parallel. `write` is given a stretch of those, and must write all of it.
     pub fn push(
         &mut self,
         count: usize,
@@ -192,6 +192,7 @@ impl<T: Real> Matrix<T> {
     ) -> Result<Self> {
         let mut filling = Filling::new(rows, width)?;
         filling.push(rows, context, |rows, values| {
+            values.fill(T::ZERO);
             rows.zip(values.chunks_mut(width)).for_each(|(row, out)| write(row, out));
         })?;
         filling.finished()
