@@ -46,6 +46,8 @@ dist: .venv/built
 	$(BIN)/pip install --quiet --group test
 	touch $@
 
+# LIBLINEAR's multi-core build takes liblinear-official's import name, so it has a folder of its own.
 .venv/bench: .venv/made pyproject.toml
 	VIRTUAL_ENV=$(abspath .venv) $(BIN)/maturin develop --release --extras bench,dask
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/liblinear-multicore liblinear-multicore
 	touch $@

@@ -1,18 +1,38 @@
-"""Linear solvers beside LIBLINEAR, and the linear kernel on unscaled data beside scikit-learn."""
+"""Linear solvers beside LIBLINEAR's multi-core build, and the linear kernel on unscaled data."""
 
 import functools
 import multiprocessing
+import os
 import statistics
+import sys
+import time
 from collections.abc import Callable
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from benches import public, table
-from benches.timing import ROUNDS, Task, measured, race
+from benches.timing import CORES, ROUNDS, Task, measured, race
 
-SOLVERS = {"squared hinge": (2, 1), "hinge": (3,), "logistic": (0, 7)}
-"""LIBLINEAR's numbers for each loss's solvers."""
+MULTICORE = Path(os.environ.get("KERNML_LIBLINEAR", Path(sys.prefix, "liblinear-multicore")))
+"""Where `make bench` installs it, apart from liblinear-official, whose import name it takes."""
+SERIAL_SOLVERS = (7,)
+PAUSE_SECONDS = 0.05
+"""OpenMP's threads spin after a call, and would slow the next contender."""
+
+
+class Form(NamedTuple):
+    loss: str
+    solvers: tuple[int, ...]
+    """LIBLINEAR's numbers for them."""
+    penalty: str = "l2"
+    C: float = 1.0
+
+
+L2 = Form("squared hinge", (2, 1)), Form("hinge", (3,)), Form("logistic", (0, 7))
+L1 = Form("squared hinge", (5,), "l1"), Form("logistic", (6,), "l1", 10.0)
 
 
 def news20() -> list[Any]:
@@ -27,84 +47,112 @@ def fashion() -> list[Any]:
     return [x, y % 2]
 
 
-DATA: dict[str, Callable[[], list[Any]]] = {
-    "news20": news20,
-    "a9a": lambda: public.svmlight("a9a/a9a.gz", dense=False),
-    "cod-rna": lambda: public.svmlight("cod-rna/cod-rna.scale.gz"),
-    "fashion": fashion,
+def news20_halves() -> list[Any]:
+    x, y = news20()
+    return [x, (y > np.median(np.unique(y))).astype(np.int64)]
+
+
+DATA: dict[str, tuple[Callable[[], list[Any]], tuple[Form, ...]]] = {
+    "news20": (news20, L2),
+    "news20, two halves": (news20_halves, L1),
+    "a9a": (lambda: public.svmlight("a9a/a9a.gz", dense=False), L2),
+    "cod-rna": (lambda: public.svmlight("cod-rna/cod-rna.scale.gz"), L2),
+    "fashion": (fashion, L2),
 }
 
 
-def objective(loss: str, x: Any, y: Any, weights: Any, positives: Any) -> float:
-    """Over all classes against the rest, at C 1. Each row of `weights` ends in its intercept."""
+def objective(form: Form, x: Any, y: Any, weights: Any, positives: Any) -> float:
+    """Over all classes against the rest. Each row of `weights` ends in its intercept."""
     scores = x @ weights[:, :-1].T + weights[:, -1]
     margins = np.where(y[:, None] == positives, scores, -scores)
-    losses = np.logaddexp(0, -margins) if loss == "logistic" else np.maximum(1 - margins, 0)
-    return float((losses ** (2 if loss == "squared hinge" else 1)).sum() + (weights**2).sum() / 2)
+    losses = np.logaddexp(0, -margins) if form.loss == "logistic" else np.maximum(1 - margins, 0)
+    penalty = np.abs(weights).sum() if form.penalty == "l1" else (weights**2).sum() / 2
+    return float(form.C * (losses ** (2 if form.loss == "squared hinge" else 1)).sum() + penalty)
 
 
-def peer_objective(loss: str, x: Any, y: Any, model: Any) -> float:
+def peer_objective(form: Form, x: Any, y: Any, model: Any) -> float:
     labels = model.get_labels()
     count = 1 if len(labels) == 2 else len(labels)
     weights = np.ctypeslib.as_array(model.w, (x.shape[1] + 1, count)).T
-    return objective(loss, x, y, weights, labels[:count])
+    return objective(form, x, y, weights, labels[:count])
 
 
-def our_objective(loss: str, x: Any, y: Any, model: Any) -> float:
+def our_objective(form: Form, x: Any, y: Any, model: Any) -> float:
     members = model.members if len(np.unique(y)) > 2 else [model]
     weights = np.array([[*member.weights, member.intercept] for member in members])
-    return objective(loss, x, y, weights, np.unique(y)[-len(members) :])
+    return objective(form, x, y, weights, np.unique(y)[-len(members) :])
 
 
-def fastest(runs: dict[int, Callable[[], Any]]) -> int:
+def fastest(runs: dict[str, Callable[[], Any]]) -> str:
     """Tries each in a child process, which is stopped once it is clearly not the fastest."""
+
+    def send(run: Callable[[], Any], pipe: Any) -> None:
+        for _ in range(ROUNDS):
+            pipe.send(measured(run)[1])
+
     best, least = next(iter(runs)), None
-    for solver, run in runs.items() if len(runs) > 1 else ():
+    for options, run in runs.items():
         reader, writer = multiprocessing.Pipe()
-        send = functools.partial(lambda run, pipe: pipe.send(measured(run)[1]), run, writer)
-        child = multiprocessing.get_context("fork").Process(target=send)
+        child = multiprocessing.get_context("fork").Process(target=send, args=(run, writer))
         child.start()
-        if reader.poll(least and 1.2 * least + 0.1):
-            seconds = reader.recv()
-            if least is None or seconds < least:
-                best, least = solver, seconds
+        times: list[float] = []
+        while len(times) < ROUNDS and sum(times) < 1 and reader.poll(least and 1.2 * least + 0.1):
+            times.append(reader.recv())
+        if times and (least is None or min(times) < least):
+            best, least = options, min(times)
         child.kill()
         child.join()
     return best
 
 
-def fit(loss: str, x: Any, y: Any, intercept: Any = "penalized") -> Callable[[], Any]:
+def fit(form: Form, x: Any, y: Any, intercept: Any = "penalized") -> Callable[[], Any]:
     """kernml's fit at its default `tol`. A penalised intercept makes it LIBLINEAR's problem."""
     import kernml as km
 
-    if loss != "logistic":
-        learner: Any = km.LinearSVM(loss=loss.replace(" ", "_"), intercept=intercept)
+    fields: dict[str, Any] = {"C": form.C, "penalty": form.penalty, "intercept": intercept}
+    if form.loss != "logistic":
+        learner: Any = km.LinearSVM(loss=form.loss.replace(" ", "_"), **fields)
     elif len(np.unique(y)) > 2:
-        learner = km.OneVsRest(km.Logistic(intercept=intercept))
+        learner = km.OneVsRest(km.Logistic(**fields))
     else:
-        learner = km.Logistic(intercept=intercept)
+        learner = km.Logistic(**fields)
     return lambda: km.fit(learner, km.dataset(x, target=y), progress=False)
 
 
-def compare(name: str, loss: str, x: Any, y: Any, problem: Any) -> float:
+def after_pause(run: Callable[[], Any]) -> tuple[Any, float, float]:
+    time.sleep(PAUSE_SECONDS)
+    return measured(run)
+
+
+def compare(name: str, form: Form, x: Any, y: Any, problem: Any) -> float:
     from liblinear.liblinearutil import parameter, train
 
+    choices = [
+        f"-s {solver}" + (f" -m {threads}" if threads > 1 else "")
+        for solver in form.solvers
+        for threads in dict.fromkeys((CORES, (CORES + 1) // 2, 1))
+        if threads == 1 or solver not in SERIAL_SOLVERS
+    ]
     peers = {
-        solver: functools.partial(train, problem, parameter(f"-s {solver} -c 1 -B 1 -q"))
-        for solver in SOLVERS[loss]
+        options: functools.partial(train, problem, parameter(f"{options} -c {form.C} -B 1 -q"))
+        for options in choices
     }
-    runs = peers[fastest(peers)], fit(loss, x, y), fit(loss, x, y, intercept=True)
-    rounds = [[measured(run) for run in runs] for _ in range(ROUNDS)]
+    # OpenMP hangs in the child of a thread that has used it.
+    with ThreadPoolExecutor(1) as fresh:
+        options = fresh.submit(fastest, peers).result()
+    runs = peers[options], fit(form, x, y), fit(form, x, y, intercept=True)
+    rounds = [[after_pause(run) for run in runs] for _ in range(ROUNDS)]
     peer, ours, free = np.median([[seconds for _, seconds, _ in it] for it in rounds], axis=0)
     (peer_model, _, _), (model, _, peak_mb), _ = rounds[0]
     table.row(
         name,
-        loss,
+        form.loss if form.penalty == "l2" else f"L1 {form.loss}, C {form.C:g}",
+        f"`{options}`",
         f"{peer:.3g}",
         f"{ours:.3g}",
         f"{peer / ours:.1f}",
-        f"{peer_objective(loss, x, y, peer_model):.2f}",
-        f"{our_objective(loss, x, y, model):.2f}",
+        f"{peer_objective(form, x, y, peer_model):.2f}",
+        f"{our_objective(form, x, y, model):.2f}",
         f"{free:.3g}",
         f"{peak_mb:.0f}",
     )
@@ -138,19 +186,23 @@ def raw_pima(library: str) -> Task:
 
 
 def main(only: str) -> None:
+    if not MULTICORE.is_dir():
+        raise SystemExit(f"liblinear-multicore is not in {MULTICORE}; `make bench` installs it")
+    sys.path.insert(0, str(MULTICORE))
     from liblinear.liblinearutil import problem
     from scipy.sparse import csr_matrix
 
     ratios = []
     table.header(
         "Linear solvers at their default tolerances, seconds",
-        *("Data", "Loss", "LIBLINEAR", "kernml", "Ratio", "LIBLINEAR's objective", "kernml's"),
-        *("kernml with a free intercept", "Peak MB"),
+        *("Data", "Loss", "Fastest options", "LIBLINEAR", "kernml", "Ratio"),
+        *("LIBLINEAR's objective", "kernml's", "kernml with a free intercept", "Peak MB"),
     )
     for name in (name for name in DATA if only in name):
-        x, y = DATA[name]()
+        load, forms = DATA[name]
+        x, y = load()
         loaded = problem(y.astype(np.float64), csr_matrix(x), bias=1)
-        ratios += [compare(name, loss, x, y, loaded) for loss in SOLVERS]
+        ratios += [compare(name, form, x, y, loaded) for form in forms]
     if ratios:
         print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.1f}")
     if only in "pima":
