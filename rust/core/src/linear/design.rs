@@ -8,7 +8,7 @@ use crate::kernel::{Columns, Source, stride};
 use crate::linalg::{self, Dense, accumulate, add_multiple, inner, multiply};
 use crate::memory::{filled, require};
 use crate::storage::{Matrix, Row};
-use crate::{Buffer, Context, Result, ensure};
+use crate::{Buffer, Context, Error, Result, ensure};
 use std::sync::{Mutex, OnceLock};
 
 /// How many rows the estimates of size are taken from.
@@ -27,7 +27,8 @@ pub struct Design<'a> {
     pub(super) entries: f64,
     /// Roughly the nanoseconds that a pass spends on a row.
     pub(super) row_cost: f64,
-    longest: OnceLock<f64>,
+    squared_lengths: OnceLock<Vec<f64>>,
+    columns: OnceLock<Matrix>,
 }
 
 enum Rows<'a> {
@@ -61,7 +62,12 @@ impl<'a> Design<'a> {
         let lengths = evenly_spaced(count, 8 * SAMPLE).map(|row| matrix.row(row).values().len());
         let entries = lengths.sum::<usize>() as f64 / count.clamp(1, 8 * SAMPLE) as f64;
         let row_cost = 3.0 + entries * if matrix.is_sparse() { 0.7 } else { 0.3 };
-        Self { rows: Rows::Stored(matrix), count, entries, row_cost, longest: OnceLock::new() }
+        Self::new(Rows::Stored(matrix), count, entries, row_cost)
+    }
+
+    fn new(rows: Rows<'a>, count: usize, entries: f64, row_cost: f64) -> Self {
+        let (squared_lengths, columns) = (OnceLock::new(), OnceLock::new());
+        Self { rows, count, entries, row_cost, squared_lengths, columns }
     }
 
     /// `source` has the rows on its left and the landmarks on its right; `basis` has a row for
@@ -74,13 +80,7 @@ impl<'a> Design<'a> {
         );
         let kernel = source.exact(&(0..landmarks as u32).collect::<Vec<_>>(), context)?;
         let (entries, row_cost) = (basis.len() as f64, landmarks as f64 * (0.5 + source.cost()));
-        Ok(Self {
-            rows: Rows::Expanded { kernel, basis },
-            count,
-            entries,
-            row_cost,
-            longest: OnceLock::new(),
-        })
+        Ok(Self::new(Rows::Expanded { kernel, basis }, count, entries, row_cost))
     }
 
     /// A copy about an origin near its far columns, if it has any.
@@ -116,6 +116,18 @@ impl<'a> Design<'a> {
         }
     }
 
+    /// A transposed copy, which all problems on these rows share.
+    pub(super) fn columns(&self, context: Context) -> Result<&Matrix> {
+        if let Some(columns) = self.columns.get() {
+            return Ok(columns);
+        }
+        let Some(matrix) = self.matrix() else {
+            return Err(Error::Value("the L1 penalty needs the features in memory; raise memory_mb".into()));
+        };
+        let columns = linalg::transposed(matrix, context)?;
+        Ok(self.columns.get_or_init(|| columns))
+    }
+
     pub(super) fn all_rows(&self) -> Vec<u32> {
         (0..self.count as u32).collect()
     }
@@ -131,18 +143,25 @@ impl<'a> Design<'a> {
 
     /// The length of the longest row; of a sample, if the rows are not stored.
     pub(super) fn longest(&self, context: Context) -> Result<f64> {
-        if let Some(&length) = self.longest.get() {
-            return Ok(length);
+        Ok(largest(self.squared_lengths(context)?).sqrt())
+    }
+
+    /// Of every row; of a sample, if the rows are not stored.
+    pub(super) fn squared_lengths(&self, context: Context) -> Result<&[f64]> {
+        if let Some(squares) = self.squared_lengths.get() {
+            return Ok(squares);
         }
         let sample: Vec<u32> =
             evenly_spaced(self.count, 8 * SAMPLE).map(|row| row as u32).collect();
         let matrix = self.matrix().cloned().map_or_else(|| self.gather(&sample, context), Ok)?;
         let context = context.sized_for(matrix.len() as f64 * self.row_cost);
-        let squares = context.map(matrix.len().div_ceil(BATCH), |batch, _| {
-            let rows = (batch * BATCH..matrix.len()).take(BATCH).map(|row| matrix.row(row));
-            Ok(rows.map(|row| inner(row.values(), row.values())).fold(0.0, f64::max))
+        let mut squares = vec![0.0; matrix.len()];
+        context.for_each(squares.chunks_mut(BATCH).enumerate(), |(batch, squares), _| {
+            let rows = (batch * BATCH..).map(|row| matrix.row(row).values());
+            squares.iter_mut().zip(rows).for_each(|(square, row)| *square = inner(row, row));
+            Ok(())
         })?;
-        Ok(*self.longest.get_or_init(|| largest(&squares).sqrt()))
+        Ok(self.squared_lengths.get_or_init(|| squares))
     }
 
     /// Every row's features, computed if they are not stored.

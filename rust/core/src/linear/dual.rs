@@ -9,7 +9,6 @@ use super::loss::{Loss, Term, Terms, clipped};
 use super::newton;
 use super::problem::{Intercept, Penalty, Problem, Space};
 use super::stopping::Tolerance;
-use crate::linalg::inner;
 use crate::storage::Matrix;
 use crate::{Context, Convergence, Result, Stop, ensure};
 
@@ -78,9 +77,7 @@ fn tighten(
         let (part, start) = (context.part(share), Start { weights: &weights, duals: &duals });
         let mut solution = match (wide_matrix(space), &mut point) {
             (Some(matrix), None) => {
-                let lane = [(&problem, start)];
-                let descended =
-                    coordinate::descend(matrix, &lane, to(gap), part.part(0.7))?.remove(0);
+                let descended = coordinate::descend(matrix, &problem, start, to(gap), part.part(0.7))?;
                 let is_slow = descended.convergence.stop == Stop::IterationLimit;
                 let solution = finish(&mut problem, descended, to(gap), part.part(0.3))?;
                 if is_slow {
@@ -115,7 +112,7 @@ fn tighten(
             stop => stop,
         };
         let objective = problem.terms.dual_value(&solution.duals, 1.0, context)?
-            - 0.5 * inner(&weights, &space.ridged(&weights));
+            - 0.5 * space.penalty_product(&weights, &weights);
 
         let convergence = Convergence { stop, gap: violation, iterations, objective };
         return Ok(Solution { weights, duals: solution.duals, convergence });

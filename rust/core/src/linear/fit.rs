@@ -1,6 +1,6 @@
 //! Sets up the problems of one fit, and picks their solvers.
 
-use super::coordinate::{self, GROUP, Solution};
+use super::coordinate::{self, Solution};
 use super::design::Design;
 use super::loss::{Loss, Term, Terms};
 use super::problem::{Intercept, Penalty, Point, Problem, Space};
@@ -127,42 +127,38 @@ pub fn fit(
     let is_tall = rows > 2 * design.width() && rows as f64 * design.entries > 4e6;
     let prefers_newton = outputs > 1 || (is_tall && count == 1 && loss != Loss::Absolute);
     let wide = wide_matrix(space).filter(|_| !prefers_newton);
-    let group = if wide.is_some() { GROUP } else { 1 };
-    // An even number of groups keeps two threads busy, with fewer rows active in each.
-    let groups = if wide.is_some() && count > GROUP {
-        count.div_ceil(2 * GROUP) * 2
-    } else {
-        count.div_ceil(group)
-    };
-    let bytes = group * 16 * size_of::<f64>() * (sizes.0 + sizes.1);
+    let bytes = 16 * size_of::<f64>() * (sizes.0 + sizes.1);
     let workers = (context.memory() / bytes).clamp(1, context.threads());
-    // Newton's method holds about 14 arrays like the weights and 8 like the duals.
-    let working = (12 + 2 * group) * sizes.0 + 8 * group * sizes.1;
+    // Newton's method holds about 14 arrays like the weights, and 8 like the duals.
+    let working = 14 * sizes.0 + 8 * (sizes.1 + rows);
     let results = 2 * count * (sizes.0 + usize::from(settings.keeps_duals) * sizes.1);
     let what =
         format_args!("{} scores on {rows} rows of {} features", count * outputs, design.width());
-    require(size_of::<f64>() * (workers.min(groups) * working + results), what)?;
+    require(size_of::<f64>() * (workers.min(count) * working + results), what)?;
     // From here on there is always a model to hand in.
     let context = context.without_cutoff();
     let context = context.sized_for(20.0 * (count * outputs * rows) as f64 * design.row_cost);
-    let solved = context.map_on(workers, groups, |number, context| {
-        let members = number * count / groups..(number + 1) * count / groups;
-        let problem = |at| (Problem::new(space, targets.terms(at, costs, settings)), start_of(at));
-        let mut problems: Vec<_> = members.map(problem).collect();
+    let solved = context.map_on(workers, count, |number, context| {
+        let mut problem = Problem::new(space, targets.terms(number, costs, settings));
         if number > 0 && start.weights.is_empty() && context.out_of_time() {
-            return problems.iter().map(|lane| unsolved(&lane.0, settings, context)).collect();
+            return unsolved(&problem, settings, context);
         }
-        let mut solutions = solve_group(&mut problems, wide, settings.tolerance, context)?;
-        for ((problem, _), solution) in problems.iter().zip(&mut solutions) {
-            intercept::settle(problem, solution, context)?;
-            if !settings.keeps_duals {
-                solution.duals = Vec::new();
+        let (start, tolerance) = (start_of(number), settings.tolerance);
+        let mut solution = match wide {
+            Some(matrix) => {
+                let descended = coordinate::descend(matrix, &problem, start, tolerance, context.part(0.7))?;
+                finish(&mut problem, descended, tolerance, context.part(0.3))?
             }
+            None => solve(&mut problem, start, tolerance, context)?,
+        };
+        intercept::settle(&problem, &mut solution, context)?;
+        if !settings.keeps_duals {
+            solution.duals = Vec::new();
         }
-        Ok(solutions)
+        Ok(solution)
     })?;
     let mut fitted = Fitted::default();
-    for solution in solved.into_iter().flatten() {
+    for solution in solved {
         fitted.weights.extend(solution.weights);
         fitted.duals.extend(solution.duals);
         fitted.convergence.push(solution.convergence);
@@ -186,24 +182,6 @@ pub(super) fn wide_matrix<'a>(space: Space<'a>) -> Option<&'a Matrix> {
     let pass = design.len() as f64 * design.row_cost;
     let is_wide = Cholesky::cost(space.size()) > 2.0 * pass + 2e4;
     design.matrix().filter(|_| is_wide && space.penalty == Penalty::L2)
-}
-
-fn solve_group(
-    problems: &mut [(Problem, Start)],
-    wide: Option<&Matrix>,
-    tolerance: Tolerance,
-    context: Context,
-) -> Result<Vec<Solution>> {
-    let Some(matrix) = wide else {
-        let solve =
-            |(problem, start): &mut (Problem, Start)| solve(problem, *start, tolerance, context);
-        return problems.iter_mut().map(solve).collect();
-    };
-    let lanes: Vec<_> = problems.iter().map(|(problem, start)| (problem, *start)).collect();
-    let descended = coordinate::descend(matrix, &lanes, tolerance, context.part(0.7))?;
-    let rest = context.part(0.3 / problems.len() as f64);
-    let pairs = problems.iter_mut().zip(descended);
-    pairs.map(|((problem, _), solution)| finish(problem, solution, tolerance, rest)).collect()
 }
 
 /// Hands a problem on which coordinate descent was too slow to Newton's method.

@@ -71,12 +71,13 @@ impl Space<'_> {
         (ridge, if self.intercept == Intercept::Free { 0.0 } else { ridge })
     }
 
-    /// The quadratic penalty's Hessian times `weights`.
-    pub fn ridged(&self, weights: &[f64]) -> Vec<f64> {
-        let (ridge, last) = self.ridges();
-        let mut product: Vec<f64> = weights.iter().map(|weight| ridge * weight).collect();
-        product.chunks_mut(self.size()).for_each(|own| own[own.len() - 1] *= last);
-        product
+    /// `a` times the quadratic penalty's Hessian times `b`.
+    pub fn penalty_product(&self, a: &[f64], b: &[f64]) -> f64 {
+        let ((ridge, last), width) = (self.ridges(), self.design.width());
+        let own = |(a, b): (&[f64], &[f64])| {
+            ridge * inner(&a[..width], b) + last * a[width] * b[width]
+        };
+        if ridge == 0.0 { 0.0 } else { a.chunks(width + 1).zip(b.chunks(width + 1)).map(own).sum() }
     }
 
     pub fn scores(&self, rows: &[u32], weights: &[f64], context: Context) -> Result<Vec<f64>> {
@@ -217,7 +218,7 @@ impl<'a> Problem<'a> {
 
     /// The loss and the quadratic penalty.
     pub fn objective(&self, point: &Point) -> f64 {
-        point.totals.loss + 0.5 * inner(&point.weights, &self.space.ridged(&point.weights))
+        point.totals.loss + 0.5 * self.space.penalty_product(&point.weights, &point.weights)
     }
 
     /// Minus the gradient of the smoothed objective.
@@ -226,7 +227,13 @@ impl<'a> Problem<'a> {
         if !self.set_aside.is_empty() {
             add_multiple(&mut descent, 1.0, &self.set_aside);
         }
-        add_multiple(&mut descent, -1.0, &self.space.ridged(&point.weights));
+        if self.space.penalty == Penalty::L2 {
+            let (last, ridge) = (self.space.size() - 1, self.space.ridges().1);
+            for (descent, weights) in descent.chunks_mut(last + 1).zip(point.weights.chunks(last + 1)) {
+                add_multiple(&mut descent[..last], -1.0, weights);
+                descent[last] -= ridge * weights[last];
+            }
+        }
         Ok(descent)
     }
 
@@ -259,9 +266,8 @@ impl<'a> Problem<'a> {
         context: Context,
     ) -> Result<f64> {
         let mut pace = context.pace();
-        let ridged = self.space.ridged(direction);
-        let bend = inner(&ridged, direction);
-        let slope = inner(&ridged, &point.weights) - inner(&self.set_aside, direction);
+        let bend = self.space.penalty_product(direction, direction);
+        let slope = self.space.penalty_product(direction, &point.weights) - inner(&self.set_aside, direction);
         let close = fall * if self.terms.loss == Loss::Absolute { 0.02 } else { 0.05 };
         let (mut low, mut high, mut length) = (0.0, f64::INFINITY, 1.0);
         for attempt in 0.. {

@@ -23,6 +23,18 @@ pub use slices::{add_scaled, dot, load_padded, store_clipped};
 
 use std::sync::LazyLock;
 
+/// Starts up to the first kilobyte of `values` on its way to the cache.
+#[inline(always)]
+#[allow(unused_variables)]
+pub fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of_val(values).min(1024)).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 processor has the instruction, which reads nothing.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().cast::<i8>().wrapping_add(offset)) };
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     /// What every processor of the architecture has: NEON on Arm, SSE2 on x86-64.

@@ -1,7 +1,7 @@
 //! The quadratic model through its Hessian, on which an active-set method is exact however
 //! correlated the features are.
 
-use super::columns::Model;
+use super::model::Model;
 use crate::linalg::{Cholesky, Regularisation, Symmetric, add_multiple, inner};
 use crate::linear::loss::soft_threshold;
 use crate::{Context, Result};
@@ -24,10 +24,7 @@ pub fn minimise(model: &mut Model, context: Context) -> Result<()> {
         hessian,
         penalties: own.iter().map(|own| own.penalty).collect(),
         values: own.iter().map(|own| own.value).collect(),
-        negative_gradients: own
-            .iter()
-            .map(|own| model.negative_gradient(own, &model.duals))
-            .collect(),
+        negative_gradients: model.negative_gradients(context)?,
     };
     let mut gained = 0.0;
     for _ in 0..MOST_ROUNDS {

@@ -3,35 +3,38 @@
 //!
 //! The penalty starts high and falls to its true price in stages, so that few weights enter that
 //! must leave again. Each step minimises a quadratic model, through the features' columns
-//! ([`columns`]) or, where that is slow, through the model's Hessian ([`explicit`]).
+//! ([`model`]) or, where that is slow, through the model's Hessian ([`explicit`]).
 
 mod columns;
 mod explicit;
+mod model;
 
 use super::coordinate::Solution;
 use super::loss::{Line, Terms};
-use super::problem::{Intercept, Point, Problem, ensure_finite};
+use super::problem::{Intercept, Point, Problem, ensure_finite, without_zeros};
 use super::stopping::{ScoreTolerance, Tolerance, largest_change};
-use crate::linalg::{add_multiple, inner, transposed};
+use crate::linalg::{add_multiple, inner};
 use crate::memory::require;
 use crate::storage::Row;
-use crate::{Context, Convergence, Error, Result, Stop};
-use columns::Model;
+use crate::{Context, Convergence, Result, Stop};
+use columns::{Column, Columns};
+use model::Model;
 
 const MOST_STEPS: u64 = 2000;
 /// The penalty falls by this factor from stage to stage.
 const STAGE: f64 = 5.0;
 /// Steps without progress, after which only rounding is left.
 const PATIENCE: u32 = 5;
+/// A Hessian that costs no more than a sweep over this many stored values is always made.
+const BRIEF: usize = 50_000;
 
 /// One weight of the working set.
-struct Coordinate<'a> {
+struct Coordinate {
     place: usize,
-    output: usize,
-    column: Row<'a>,
     /// Of a unit of its magnitude; 0 for a free intercept.
     penalty: f64,
-    curvature: f64,
+    /// Minus the loss's slope at the point.
+    descent: f64,
     value: f64,
 }
 
@@ -42,9 +45,6 @@ pub fn solve(
     tolerance: Tolerance,
     context: Context,
 ) -> Result<Solution> {
-    let matrix = problem.space.design.matrix().ok_or_else(|| {
-        Error::Value("the L1 penalty needs the features in memory; raise memory_mb".into())
-    })?;
     let (mut meter, context) = (context.meter(), context.part(0.0));
     let mut point = problem.origin(context)?;
     if !start.is_empty() {
@@ -53,22 +53,26 @@ pub fn solve(
             point = warm;
         }
     }
-    let (columns, ones) = (transposed(matrix, context)?, vec![1.0; matrix.len()]);
+    let (features, ones) = (problem.space.design.columns(context)?, vec![1.0; problem.rows.len()]);
     let (terms, size) = (&problem.terms, problem.space.size());
     let is_free = problem.space.intercept == Intercept::Free;
-    let penalty = |place: usize| f64::from(!is_free || place % size + 1 < size);
+    let mut penalties = vec![1.0; point.weights.len()];
+    penalties.chunks_mut(size).for_each(|own| own[size - 1] = f64::from(!is_free));
+    use super::knob; let t0 = std::time::Instant::now(); let mut total = 0;
     let (mut best, mut idle, mut gain) = (f64::INFINITY, 0, f64::INFINITY);
-    let (mut iterations, mut stage, mut sweeps) = (0, f64::INFINITY, 40);
+    let (mut iterations, mut stage, mut sweeps) = (0, f64::INFINITY, 0);
     // The most that a score was to move in the last step, if that was at the true price.
     let mut moved = f64::INFINITY;
+    let mut packed = Vec::new();
     loop {
         let descent = problem.descent(&point, context)?;
-        let sizes = point.weights.iter().enumerate().map(|(at, weight)| penalty(at) * weight.abs());
-        let objective = point.totals.loss + sizes.sum::<f64>();
+        let survey = Survey::of(&point.weights, &descent, &penalties);
+        let objective = point.totals.loss + survey.penalty;
         ensure_finite(objective + inner(&descent, &descent))?;
-        let pulls = descent.iter().enumerate().map(|(at, slope)| penalty(at) * slope.abs());
-        let steepest = pulls.fold(1.0, f64::max);
-        let gap = objective - lower_bound(terms, &point, &descent, steepest, &penalty, context)?;
+        let steepest = survey.steepest.max(1.0);
+        // Far from the end the bound is not worth its pass.
+        let is_early = steepest > 2.0 && gain > 1e-6 * objective && !context.out_of_time();
+        let gap = objective - if is_early { 0.0 } else { lower_bound(problem, &point, &descent, steepest, context)? };
         let enough = tolerance.objective * objective;
         let is_stuck = gain <= 1e-14 * objective;
         idle = if gap < 0.7 * best || !is_stuck || stage > 1.0 { 0 } else { idle + 1 };
@@ -95,80 +99,117 @@ pub fn solve(
             return Ok(Solution { weights: point.weights, duals: point.duals, convergence });
         }
         meter.reach(0.95 * gap.ln() / tolerance.objective.ln());
-        if steepest <= 2.0 * stage || is_stuck {
-            stage = (stage.min(steepest) / STAGE).max(1.0);
+        if survey.steepest_at_zero <= knob("NEXT", 2.0) * stage || is_stuck {
+            stage = (stage.min(survey.steepest_at_zero) / knob("STAGE", STAGE)).max(1.0);
         }
 
-        let mut pace = context.pace();
-        let coordinate = |place: usize| {
+        let room = (problem.rows.len() / knob("ROOM", 8.0) as usize).max(30);
+        let places = working_set(&point.weights, &descent, &penalties, stage, room);
+        let column = |&place: &usize| {
             let (output, feature) = (place / size, place % size);
-            let column = if feature + 1 < size { columns.row(feature) } else { Row::Dense(&ones) };
-            pace.count(column.values().len())?;
-            let (mut curvature, mut squares) = (0.0, 0.0);
-            column.for_each(|row, x| {
-                curvature += point.curvature[row * terms.outputs + output] * x * x;
-                squares += (terms.upper[row] - terms.lower[row]) * x * x;
-            });
-            let curvature = curvature.max(1e-30 * squares).max(1e-300);
-            let (penalty, value) = (stage * penalty(place), point.weights[place]);
-            Ok(Coordinate { place, output, column, penalty, curvature, value })
+            let values = if feature + 1 < size { features.row(feature) } else { Row::Dense(&ones) };
+            Column { values, output }
         };
-        let places = working_set(&point.weights, &descent, &|place| stage * penalty(place));
-        let coordinates = places.into_iter().map(coordinate).collect::<Result<_>>()?;
-        let mut model = Model::new(terms, &point, coordinates);
+        let whole = Columns::new(places.iter().map(column).collect(), ones.len(), terms.outputs);
+        let coordinate = |place: usize| {
+            let (penalty, value) = (stage * penalties[place], point.weights[place]);
+            Coordinate { place, penalty, descent: descent[place], value }
+        };
+        let coordinates = places.into_iter().map(coordinate).collect();
+        let may_pack = features.is_sparse() && terms.outputs == 1 && whole.entries > BRIEF;
+        let curved = may_pack.then(|| without_zeros(&problem.rows, &point.curvature)).flatten();
+        let fewer = match curved.filter(|(rows, _)| 4 * rows.len() < 3 * ones.len()) {
+            Some((rows, curvature)) => Some((whole.in_rows(&rows, &mut packed, context)?, curvature)),
+            None => None,
+        };
+        let (columns, curvature) = fewer.as_ref().map_or((&whole, &point.curvature), |(a, b)| (a, b));
+        let mut model = Model::new(terms, columns, (curvature, &point.duals), coordinates, context)?;
         // A Hessian costs about a sweep for every four of its rows, and its factor must pay too.
-        let count = model.coordinates.len();
-        let sweep =
-            model.coordinates.iter().map(|own| own.column.values().len() + 20).sum::<usize>();
-        let allowed = count / 4 + count.saturating_pow(3) / (30 * sweep.max(1));
+        let (count, sweep) = (model.coordinates.len(), columns.entries.max(1));
+        let allowed = count / 4 + count.saturating_pow(3) / (30 * sweep) + 2;
         let bytes = 24 * count * count;
         let fits = bytes <= context.memory().max(32 << 20) && require(bytes, "a Hessian").is_ok();
-        if !(fits && allowed <= sweeps) {
-            sweeps =
-                sweeps.max(model.minimise(if fits { 2 * allowed } else { usize::MAX }, context)?);
+        let is_explicit = |sweeps: usize| fits && allowed <= sweeps.max(BRIEF / sweep);
+        let mut took = 0;
+        if !is_explicit(sweeps) {
+            let accuracy = (gain / objective).powf(knob("POW", 0.5)).clamp(knob("LO", 1e-4), knob("HI", 0.1));
+            took = model.minimise((accuracy, knob("SL", 0.3) * tolerance.objective), if fits { 2 * allowed } else { usize::MAX }, context)?;
+            sweeps = sweeps.max(if took >= 2 * allowed { usize::MAX.min(took) } else { took / 2 });
+            total += took;
         }
-        if fits && allowed <= sweeps {
+        if is_explicit(sweeps) {
             explicit::minimise(&mut model, context)?;
         }
-        let step = model.step(context)?;
+        if knob("DEBUG", 0.0) > 0.0 { eprintln!("{iterations} stage {stage:.1} steep {:.1e} gap {gap:.1e} obj {objective:.4} moved {moved:.1e} ws {count} nz {} entries {sweep} took {took} total {total} expl {} {:?}", steepest - 1.0, model.coordinates.iter().filter(|it| it.value != 0.0).count(), is_explicit(sweeps), t0.elapsed()); }
         let Model { coordinates, .. } = model;
+        let change = |own: &Coordinate| own.value - point.weights[own.place];
+        let step = whole.scores(&coordinates.iter().map(change).collect::<Vec<_>>(), context)?;
         gain = backtrack(terms, &mut point, &coordinates, &step, objective, context)?;
         moved = if stage == 1.0 { largest_change(&step, terms.outputs) } else { f64::INFINITY };
         iterations += 1;
     }
 }
 
+/// What one pass over the weights finds.
+struct Survey {
+    penalty: f64,
+    /// The hardest pull on a penalised weight, and on one of those that are zero.
+    steepest: f64,
+    steepest_at_zero: f64,
+}
+
+impl Survey {
+    fn of(weights: &[f64], descent: &[f64], penalties: &[f64]) -> Self {
+        let mut found = Self { penalty: 0.0, steepest: 0.0, steepest_at_zero: 0.0 };
+        for ((&weight, slope), price) in weights.iter().zip(descent).zip(penalties) {
+            let pull = price * slope.abs();
+            if weight != 0.0 {
+                found.penalty += price * weight.abs();
+                found.steepest = found.steepest.max(pull);
+            } else if pull > found.steepest_at_zero {
+                found.steepest_at_zero = pull;
+            }
+        }
+        Self { steepest: found.steepest.max(found.steepest_at_zero), ..found }
+    }
+}
+
 /// The dual value at the duals, scaled down until none pulls a weight harder than its price.
 fn lower_bound(
-    terms: &Terms,
+    problem: &Problem,
     point: &Point,
     descent: &[f64],
     steepest: f64,
-    penalty: &dyn Fn(usize) -> f64,
     context: Context,
 ) -> Result<f64> {
-    let value = terms.dual_value(&point.duals, steepest.recip(), context)?;
+    let value = problem.terms.dual_value(&point.duals, steepest.recip(), context)?;
+    if problem.space.intercept != Intercept::Free {
+        return Ok(value);
+    }
     let sizes: f64 = point.duals.iter().map(|dual| dual.abs()).sum();
     // Duals that should sum to zero and do not are worth less, by about their share of the value.
     let discount = |at: usize| {
         descent[at] * point.weights[at] / steepest + (value * descent[at]).abs() / sizes.max(1e-300)
     };
-    Ok(value - (0..descent.len()).filter(|&at| penalty(at) == 0.0).map(discount).sum::<f64>())
+    let size = problem.space.size();
+    Ok(value - (size - 1..descent.len()).step_by(size).map(discount).sum::<f64>())
 }
 
-/// The weights that are not zero, and as many again of those that most want to leave zero.
-fn working_set(weights: &[f64], descent: &[f64], penalty: &dyn Fn(usize) -> f64) -> Vec<usize> {
-    let wanting =
-        (0..weights.len()).filter(|&at| weights[at] != 0.0 || descent[at].abs() > penalty(at));
+/// The weights that are not zero, and of those that most want to leave zero as many again, or
+/// `room`.
+fn working_set(weights: &[f64], descent: &[f64], penalties: &[f64], stage: f64, room: usize) -> Vec<usize> {
+    let wanting = (0..weights.len())
+        .filter(|&at| (weights[at] != 0.0) | (descent[at].abs() > stage * penalties[at]));
     let (mut set, mut entering): (Vec<_>, Vec<_>) =
-        wanting.partition(|&at| weights[at] != 0.0 || penalty(at) == 0.0);
-    let room = set.len().max(30);
+        wanting.partition(|&at| weights[at] != 0.0 || penalties[at] == 0.0);
+    let room = ((set.len() as f64 * super::knob("GROW", 1.0)) as usize).max(room);
     if entering.len() > room {
         entering
             .select_nth_unstable_by(room, |&a, &b| descent[b].abs().total_cmp(&descent[a].abs()));
         entering.truncate(room);
     }
     set.extend(entering);
+    set.sort_unstable();
     set
 }
 
@@ -200,6 +241,7 @@ fn backtrack(
         }
         length *= 0.5;
     }
+    if super::knob("DEBUG", 0.0) > 0.0 && length < 1.0 { eprintln!("  length {length}"); }
     let values: Vec<f64> = coordinates.iter().map(|own| between(own, length)).collect();
     coordinates.iter().zip(values).for_each(|(own, value)| weights[own.place] = value);
     add_multiple(residuals, -length, step);
