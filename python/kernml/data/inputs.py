@@ -122,6 +122,13 @@ def _unmasked(row: Any) -> Any:
     return row
 
 
+def _from_compressed_rows(x: Any) -> Matrix:
+    if len(x.indptr) != x.shape[0] + 1:
+        raise ValueError(f"dataset: {len(x.indptr)} row starts do not fit {x.shape[0]} rows")
+    starts, columns = x.indptr.astype(np.int64), x.indices.astype(np.int64)
+    return Matrix.sparse(x.shape[1], starts, columns, np.ascontiguousarray(x.data, np.float64))
+
+
 def _from_scipy(x: Any) -> Vectors:
     if x.ndim != 2 or x.dtype.kind not in "biuf":
         raise TypeError(f"dataset: expected a sparse matrix of real numbers, got {x!r:.80}")
@@ -129,13 +136,15 @@ def _from_scipy(x: Any) -> Vectors:
         raise ValueError(
             f"dataset: {x.shape[1]:,} features are past the limit of {LARGEST_FEATURE:,}"
         )
-    # scipy sorts in place and caches what it finds, so it works on a copy.
-    x = x.tocsr(copy=True)
-    x.check_format()
-    x.has_sorted_indices = x.has_canonical_format = False
-    x.sum_duplicates()
-    starts, columns = x.indptr.astype(np.int64), x.indices.astype(np.int64)
-    matrix = Matrix.sparse(x.shape[1], starts, columns, x.data.astype(np.float64, copy=False))
+    try:
+        matrix = _from_compressed_rows(x.tocsr())
+    except ValueError:
+        # scipy sorts in place and caches what it finds, so it works on a copy.
+        x = x.tocsr(copy=True)
+        x.check_format()
+        x.has_sorted_indices = x.has_canonical_format = False
+        x.sum_duplicates()
+        matrix = _from_compressed_rows(x)
     return Vectors(matrix=matrix, features=Features(width=matrix.width))
 
 

@@ -102,7 +102,8 @@ def as_labels(
             f"{'one class' if len(labels) == 1 else len(labels)}: {listed(labels.tolist())}"
             + ("" if weights is None else " (among the rows of positive weight)")
         )
-    codes = labels.searchsorted(column)
+    is_binary = len(labels) == 2 and column.dtype.kind in "biuf"
+    codes = (column > labels[0]).astype(np.int64) if is_binary else labels.searchsorted(column)
     if weights is not None:
         codes = np.where(labels.take(codes, mode="clip") == column, codes, -1)
     classes = Classes(labels=tuple(labels.tolist()), positive=positive)
@@ -113,6 +114,10 @@ def _distinct(column: NDArray[Any]) -> NDArray[Any]:
     # Several times quicker than `np.unique` on the few rows of a tiny fit.
     if len(column) <= 200:
         return np.array(sorted(set(column.tolist())), column.dtype)
+    if column.dtype.kind in "biuf":
+        low, high = column.min(), column.max()
+        if low < high and ((column == low) | (column == high)).all():
+            return np.array([low, high])
     return np.unique(column)
 
 

@@ -3,7 +3,7 @@
 
 use crate::job::Context;
 use crate::{Error, Result};
-use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use rayon_core::{ThreadPool, ThreadPoolBuilder, Yield};
 use std::cell::RefCell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -58,6 +58,14 @@ fn with_helpers(count: usize, work: impl FnOnce(&ThreadPool)) -> Result<()> {
         idle.push(Helpers { pool: Some(pool), process });
     });
     Ok(())
+}
+
+/// Keeps a helper awake for a next loop that follows soon.
+fn linger() {
+    let finished = Instant::now();
+    while rayon_core::yield_now() == Some(Yield::Idle) && finished.elapsed() < 2 * SPIN {
+        thread::yield_now();
+    }
 }
 
 /// Signs a helper off when dropped, so that its panic cannot leave the caller waiting.
@@ -166,6 +174,7 @@ impl Context<'_> {
                     scope.spawn(|_| {
                         let _shift = Shift { working: &working, caller: &caller };
                         note(work());
+                        rayon_core::spawn(linger);
                     });
                 }
                 note(work());

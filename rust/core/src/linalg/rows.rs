@@ -1,7 +1,7 @@
 //! The innermost loops: a block of rows times weights, and weighted sums of a block.
 
 use crate::dispatch;
-use crate::simd::{Lanes, Simd, add_scaled, dot};
+use crate::simd::{Lanes, Simd, add_scaled, dot, prefetch};
 use crate::storage::Row;
 
 /// Dense rows are taken this many at a time, so that each weight is loaded once for all.
@@ -59,6 +59,21 @@ fn tile<'a>(rows: &[Row<'a>], width: usize) -> [&'a [f64]; TILE] {
     [row(0), row(1), row(2), row(3)]
 }
 
+/// Ones in the last `count` lanes and zeros before, for a register that overlaps the one before it.
+#[inline(always)]
+fn last_lanes<S: Simd>(count: usize) -> S::F64 {
+    const STEP: [f64; 16] = [0., 0., 0., 0., 0., 0., 0., 0., 1., 1., 1., 1., 1., 1., 1., 1.];
+    S::F64::load(&STEP[8 - S::F64::LANES + count..])
+}
+
+/// Starts the rows of a later tile on their way from memory.
+#[inline(always)]
+fn fetch_ahead(rows: &[Row], tile: usize) {
+    for row in rows.iter().skip((tile + 3) * TILE).take(TILE) {
+        prefetch(row.values());
+    }
+}
+
 #[inline(always)]
 pub fn four_dots<S: Simd>(rows: [&[f64]; TILE], weights: &[f64]) -> [f64; TILE] {
     let lanes = S::F64::LANES;
@@ -72,8 +87,17 @@ pub fn four_dots<S: Simd>(rows: [&[f64]; TILE], weights: &[f64]) -> [f64; TILE] 
             *sum = S::F64::load(x).mul_add(weights, *sum);
         }
     }
+    let mut done = weights.len() / lanes * lanes;
+    if 0 < done && done < weights.len() {
+        let last = weights.len() - lanes;
+        let weights = S::F64::load(&weights[last..]) * last_lanes::<S>(weights.len() - done);
+        for (sum, x) in sums.iter_mut().zip(rows) {
+            *sum = S::F64::load(&x[last..]).mul_add(weights, *sum);
+        }
+        done = last + lanes;
+    }
     let mut dots = [sums[0].sum(), sums[1].sum(), sums[2].sum(), sums[3].sum()];
-    for at in weights.len() / lanes * lanes..weights.len() {
+    for at in done..weights.len() {
         for (dot, row) in dots.iter_mut().zip(rows) {
             *dot += row[at] * weights[at];
         }
@@ -81,22 +105,42 @@ pub fn four_dots<S: Simd>(rows: [&[f64]; TILE], weights: &[f64]) -> [f64; TILE] 
     dots
 }
 
+/// Adds the rows' values from the column `first` on, `N` registers of them, times their factors.
 #[inline(always)]
-fn add_tile<S: Simd>(out: &mut [f64], factors: [f64; TILE], rows: [&[f64]; TILE]) {
-    let lanes = S::F64::LANES;
-    let [a, b, c, d] = rows;
-    let pairs = a.chunks_exact(lanes).zip(b.chunks_exact(lanes));
-    let quads = pairs.zip(c.chunks_exact(lanes).zip(d.chunks_exact(lanes)));
-    for (((a, b), (c, d)), out) in quads.zip(out.chunks_exact_mut(lanes)) {
-        let mut sum = S::F64::load(out);
-        for (factor, x) in factors.into_iter().zip([a, b, c, d]) {
-            sum = S::F64::load(x).mul_add(S::F64::splat(factor), sum);
+fn weighted_registers<S: Simd, const N: usize>(
+    rows: &[Row],
+    factors: impl Iterator<Item = f64>,
+    starts: [usize; N],
+    fetches: bool,
+) -> [S::F64; N] {
+    let mut sums = [S::F64::zero(); N];
+    for (at, (row, factor)) in rows.iter().zip(factors).enumerate() {
+        if let Some(later) = rows.get(at + 3 * TILE).filter(|_| fetches) {
+            prefetch(later.values());
         }
-        sum.store(out);
+        for (sum, start) in sums.iter_mut().zip(starts) {
+            *sum = S::F64::load(&row.values()[start..]).mul_add(S::F64::splat(factor), *sum);
+        }
     }
-    for at in out.len() / lanes * lanes..out.len() {
-        out[at] +=
-            (factors[0] * a[at] + factors[1] * b[at]) + (factors[2] * c[at] + factors[3] * d[at]);
+    sums
+}
+
+/// Adds dense rows times their factors, `N` registers at a time. The last ones overlap.
+#[inline(always)]
+fn add_dense<S: Simd, const N: usize>(
+    out: &mut [f64],
+    rows: &[Row],
+    factors: impl Iterator<Item = f64> + Clone,
+    fetches: bool,
+) {
+    let (lanes, width) = (S::F64::LANES, out.len());
+    for first in (0..width).step_by(N * lanes) {
+        let starts: [usize; N] = std::array::from_fn(|k| (first + k * lanes).min(width - lanes));
+        let sums = weighted_registers::<S, N>(rows, factors.clone(), starts, fetches && first == 0);
+        for (k, (sum, start)) in sums.into_iter().zip(starts).enumerate() {
+            let fresh = last_lanes::<S>(width.saturating_sub(first + k * lanes).min(lanes));
+            sum.mul_add(fresh, S::F64::load(&out[start..])).store(&mut out[start..]);
+        }
     }
 }
 
@@ -108,7 +152,11 @@ dispatch! {
             let width = first.len();
             for output in 0..outputs {
                 let weights = &weights[output * width..][..width];
-                for (rows, out) in rows.chunks(TILE).zip(out.chunks_mut(TILE * outputs)) {
+                let (all, tiles) = (rows, rows.chunks(TILE).zip(out.chunks_mut(TILE * outputs)));
+                for (number, (rows, out)) in tiles.enumerate() {
+                    if output == 0 {
+                        fetch_ahead(all, number);
+                    }
                     let dots = four_dots::<S>(tile(rows, width), weights);
                     for (at, dot) in dots.into_iter().enumerate().take(rows.len()) {
                         out[at * outputs + output] = dot;
@@ -141,9 +189,16 @@ dispatch! {
             let width = first.len();
             for output in 0..outputs {
                 let sums = &mut sums[output * width..][..width];
-                for (rows, factors) in rows.chunks(TILE).zip(factors.chunks(TILE * outputs)) {
-                    let factor = |at: usize| factors.get(at * outputs + output).map_or(0.0, |&x| x);
-                    add_tile::<S>(sums, [factor(0), factor(1), factor(2), factor(3)], tile(rows, width));
+                let factors = factors[output..].iter().step_by(outputs).copied();
+                match width / S::F64::LANES {
+                    0 => {
+                        for (row, factor) in rows.iter().zip(factors) {
+                            add_scaled::<S, f64>(sums, factor, row.values());
+                        }
+                    }
+                    1 => add_dense::<S, 2>(sums, rows, factors, output == 0),
+                    2..8 => add_dense::<S, 4>(sums, rows, factors, output == 0),
+                    _ => add_dense::<S, 8>(sums, rows, factors, output == 0),
                 }
             }
         } else if outputs == 1 {

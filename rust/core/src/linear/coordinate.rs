@@ -77,7 +77,7 @@ impl<'a> State<'a> {
         let (space, terms, origin) = (problem.space, &problem.terms, problem.origin(context)?);
         let unit = if terms.loss == Loss::Absolute { problem.score_unit(&origin) } else { 1.0 };
         // Large enough that the duals can move the intercept, and no larger: it slows the rows.
-        let enough = (super::knob("REACH", 0.03) * space.radius.powi(2)).max(10.0 * unit / terms.costs().sum::<f64>());
+        let enough = (0.03 * space.radius.powi(2)).max(10.0 * unit / terms.costs().sum::<f64>());
         let reach = match space.intercept {
             Intercept::Free => enough.max(1e-100),
             Intercept::Penalized if terms.loss != Loss::Logistic => enough.min(1.0),
@@ -147,9 +147,9 @@ impl<'a> State<'a> {
         let mut active = problem.rows.clone();
         // An early survey pays only where it sets rows aside, or the start may be good enough.
         let is_cold = loss == Loss::Logistic && self.entries.iter().all(|entry| entry.dual == 0.0);
-        let mut aim = if is_cold { 1e-4 * problem.terms.costs().sum::<f64>() } else { f64::INFINITY };
+        let mut aim =
+            if is_cold { 1e-4 * problem.terms.costs().sum::<f64>() } else { f64::INFINITY };
         let mut stopping = DescentStopping::default();
-        let (debug, t0) = (super::knob("DEBUG", 0.0), std::time::Instant::now());
         loop {
             let (started, mut last_gap) = (passes, 0.0);
             while passes < started + 10.0 && !context.out_of_time() {
@@ -159,7 +159,6 @@ impl<'a> State<'a> {
                 let tally = self.pass(&mut active, context)?;
                 self.intercept += self.reach * (self.dual_sum - space.ridges().1 * self.intercept);
                 self.margin = 0.2 * tally.violation;
-                if debug > 1.0 { eprintln!("   active {} worst {} gap {:.2e} viol {:.2e} {:?}", active.len(), self.worst_rows.len(), tally.gap, tally.violation, t0.elapsed()); }
                 // The tally lags a pass behind, so the gap is lower by as much again as it fell.
                 if tally.gap * (1.2 * tally.gap / last_gap).min(1.0) <= aim {
                     break;
@@ -180,12 +179,16 @@ impl<'a> State<'a> {
             let (mut goal, mut near) = (tolerance.objective * objective, ScoreTolerance::ANY);
             if tolerance.scores.is_finite() {
                 let scores = scores.iter().copied();
-                near = ScoreTolerance::of(problem, scores.clone(), tally.dual_size / count, tolerance.scores);
+                near = ScoreTolerance::of(
+                    problem,
+                    scores.clone(),
+                    tally.dual_size / count,
+                    tolerance.scores,
+                );
                 let proving = near.proving_gap(space, loss, self.length, tally.curvature);
                 goal = goal.min(stopping.goal(scores, (gap, tally.violation), near, proving));
             }
-            aim = (super::knob("AIM", 0.003) * share * objective).max(goal);
-            if debug > 0.0 { eprintln!("epochs {epochs} passes {passes:.1} active {} gap {:.2e} goal {goal:.2e} obj {objective:.1} {:?}", active.len(), gap, t0.elapsed()); }
+            aim = (0.003 * share * objective).max(goal);
             let stop = match () {
                 _ if gap <= goal => near.stop(),
                 _ if context.out_of_time() => Stop::TimeLimit,
@@ -236,7 +239,8 @@ impl<'a> State<'a> {
             tally.loss += value;
             tally.dual_size += dual.abs();
             if loss == Loss::Logistic {
-                tally.gap += step.gap.max(value - dual * residual + term.conjugate(loss, 0.0, dual));
+                tally.gap +=
+                    step.gap.max(value - dual * residual + term.conjugate(loss, 0.0, dual));
                 tally.curvature += dual.abs() * (1.0 - dual / (term.upper + term.lower));
             } else {
                 tally.gap += step.gap;
@@ -335,7 +339,8 @@ impl Entry<'_> {
         if loss == Loss::Logistic {
             // Towards the dual that the residual asks for, as far as is sure to pay.
             let (signed, cost) = (term.upper + term.lower, term.upper - term.lower);
-            let (share, wanted) = (dual / signed, 1.0 / (1.0 + (-residual * signed.signum()).exp()));
+            let (share, wanted) =
+                (dual / signed, 1.0 / (1.0 + (-residual * signed.signum()).exp()));
             let nearest_half = clipped(0.5, share.min(wanted), share.max(wanted));
             let curvature = (nearest_half * (1.0 - nearest_half)).max(1e-300);
             let change = signed * (wanted - share) / (1.0 + length * cost * curvature);

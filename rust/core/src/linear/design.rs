@@ -122,7 +122,9 @@ impl<'a> Design<'a> {
             return Ok(columns);
         }
         let Some(matrix) = self.matrix() else {
-            return Err(Error::Value("the L1 penalty needs the features in memory; raise memory_mb".into()));
+            return Err(Error::Value(
+                "the L1 penalty needs the features in memory; raise memory_mb".into(),
+            ));
         };
         let columns = linalg::transposed(matrix, context)?;
         Ok(self.columns.get_or_init(|| columns))
@@ -275,7 +277,7 @@ impl<'a> Design<'a> {
     /// Few enough rows to stay in cache between their scores and their sum.
     fn block_rows(&self) -> usize {
         match &self.rows {
-            Rows::Stored(_) => ((4096.0 / self.entries) as usize).clamp(8, 256) / 4 * 4,
+            Rows::Stored(_) => ((8192.0 / self.entries) as usize).clamp(8, 256) / 4 * 4,
             Rows::Expanded { kernel, .. } => kernel.tile_shape().0,
         }
     }
@@ -357,10 +359,15 @@ pub(super) fn evenly_spaced(count: usize, wanted: usize) -> impl Iterator<Item =
     (0..taken).map(move |at| at * count / taken)
 }
 
+/// For rows too short to pay for choosing an instruction set.
+fn add_each(out: &mut [f64], addends: &[f64]) {
+    out.iter_mut().zip(addends).for_each(|(out, addend)| *out += addend);
+}
+
 fn add_to_each_row(values: &mut [f64], addends: &[f64]) {
     match addends {
         [addend] => values.iter_mut().for_each(|value| *value += addend),
-        _ => values.chunks_mut(addends.len()).for_each(|row| add_multiple(row, 1.0, addends)),
+        _ => values.chunks_mut(addends.len()).for_each(|row| add_each(row, addends)),
     }
 }
 
@@ -371,6 +378,6 @@ pub(super) fn add_rows(totals: &mut [f64], values: &[f64]) {
             let add = |sums: [f64; 4], quad: &[f64; 4]| std::array::from_fn(|k| sums[k] + quad[k]);
             *total += quads.iter().fold([0.0; 4], add).iter().chain(rest).sum::<f64>();
         }
-        _ => values.chunks(totals.len()).for_each(|row| add_multiple(totals, 1.0, row)),
+        _ => values.chunks(totals.len()).for_each(|row| add_each(totals, row)),
     }
 }

@@ -5,12 +5,14 @@
 //! features (from a sample of rows, if that is much cheaper) or over the curved rows (Woodbury's
 //! identity). A factor is made, or made again, once the iterations have cost as much as it would.
 
+use super::design::{add_rows, evenly_spaced};
 use super::loss::Loss;
 use super::problem::{Intercept, Penalty, Point, Problem, Space, without_zeros};
 use crate::linalg::{Cholesky, Gram, Regularisation, Symmetric, add_multiple, inner, transposed};
 use crate::memory::require;
 use crate::storage::Matrix;
 use crate::{Context, Random, Result};
+use std::borrow::Cow;
 
 const MOST_ITERATIONS: usize = 500;
 /// Factors this small are allowed under any memory budget.
@@ -56,8 +58,8 @@ pub struct Direction {
 struct Hessian<'a> {
     problem: &'a Problem<'a>,
     point: &'a Point,
-    rows: &'a [u32],
-    curvature: &'a [f64],
+    rows: Cow<'a, [u32]>,
+    curvature: Cow<'a, [f64]>,
     intercept_ridge: f64,
 }
 
@@ -71,24 +73,43 @@ impl NewtonEquations {
         accuracy: f64,
         context: Context,
     ) -> Result<Direction> {
-        let (space, outputs) = (problem.space, problem.terms.outputs);
-        let fewer =
-            if outputs == 1 { without_zeros(&problem.rows, &point.curvature) } else { None };
-        let all = (&problem.rows[..], &point.curvature[..]);
-        let (rows, curvature) = fewer.as_ref().map_or(all, |(rows, values)| (rows, values));
-        let intercept_ridge = match space.intercept {
-            Intercept::Absent => 1.0,
-            // Nothing else would bound the intercept's step.
-            Intercept::Free if rows.is_empty() => space.free_ridge(),
-            _ => space.ridges().1,
-        };
-        let hessian = Hessian { problem, point, rows, curvature, intercept_ridge };
+        let space = problem.space;
+        let hessian = Hessian::at(problem, point);
         let (weights, step) = self.solve(&hessian, descent, accuracy, context)?;
         let step = match step {
             Some(step) => step,
             None => space.scores(&problem.rows, &weights, context)?,
         };
         Ok(Direction { weights, step })
+    }
+
+    /// Makes a factor over the features for quasi-Newton steps: the first, or a new one if the old
+    /// `is_stale` and has had its price in passes. Returns whether it did; none if none would pay.
+    pub fn factorise(
+        &mut self,
+        problem: &Problem,
+        point: &Point,
+        is_stale: bool,
+        context: Context,
+    ) -> Result<Option<bool>> {
+        let first = self.factors.is_empty();
+        self.debt += 1.5 * problem.rows.len() as f64 * problem.space.design.row_cost;
+        if !first && !is_stale {
+            return Ok(Some(false));
+        }
+        let hessian = Hessian::at(problem, point);
+        let product = hessian.product_cost();
+        // No iterations make up for the sample's error, so it is twice the size.
+        let Some((plan @ Plan::Features { .. }, price)) =
+            hessian.plan(self.doublings + 1, product, context.memory())
+        else {
+            return Ok(None);
+        };
+        if price > if first { 60.0 * product } else { 2.0 * self.debt } {
+            return Ok((!first).then_some(false));
+        }
+        (self.factors, self.debt) = (hessian.factors(Some(plan), context)?, 0.0);
+        Ok(matches!(self.factors[0], Preconditioner::Features(_)).then_some(true))
     }
 
     fn solve(
@@ -99,8 +120,7 @@ impl NewtonEquations {
         context: Context,
     ) -> Result<(Vec<f64>, Option<Vec<f64>>)> {
         let (space, outputs) = (hessian.problem.space, hessian.problem.terms.outputs);
-        let pass = hessian.rows.len() as f64 * space.design.row_cost * outputs as f64;
-        let product = 1.5 * pass + 4.0 * descent.len() as f64 + 500.0;
+        let product = hessian.product_cost();
         let mut plan = hessian.plan(self.doublings, product, context.memory());
         let price = plan.map_or(f64::INFINITY, |(_, price)| price);
         let first = self.factors.is_empty();
@@ -184,7 +204,7 @@ impl NewtonEquations {
         Ok((solution, keeps_scores.then_some(step)))
     }
 
-    fn precondition(&self, space: Space, vector: &[f64], context: Context) -> Result<Vec<f64>> {
+    pub fn precondition(&self, space: Space, vector: &[f64], context: Context) -> Result<Vec<f64>> {
         let mut solved = vector.to_vec();
         for (factor, own) in self.factors.iter().zip(solved.chunks_mut(space.size())) {
             factor.solve(space, own, context)?;
@@ -246,14 +266,34 @@ impl Preconditioner {
     }
 }
 
-impl Hessian<'_> {
+impl<'a> Hessian<'a> {
+    fn at(problem: &'a Problem<'a>, point: &'a Point) -> Self {
+        let (space, is_single) = (problem.space, problem.terms.outputs == 1);
+        let fewer = is_single.then(|| without_zeros(&problem.rows, &point.curvature)).flatten();
+        let all = (Cow::from(&problem.rows), Cow::from(&point.curvature));
+        let (rows, curvature) = fewer.map_or(all, |(rows, values)| (rows.into(), values.into()));
+        let intercept_ridge = match space.intercept {
+            Intercept::Absent => 1.0,
+            // Nothing else would bound the intercept's step.
+            Intercept::Free if rows.is_empty() => space.free_ridge(),
+            _ => space.ridges().1,
+        };
+        Self { problem, point, rows, curvature, intercept_ridge }
+    }
+
+    /// Roughly the nanoseconds of [`Self::times`].
+    fn product_cost(&self) -> f64 {
+        let pass = self.curvature.len() as f64 * self.problem.space.design.row_cost;
+        1.5 * pass + 4.0 * self.point.weights.len() as f64 + 500.0
+    }
+
     fn times(&self, vector: &[f64], scores: &mut [f64], context: Context) -> Result<Vec<f64>> {
         let (space, terms) = (self.problem.space, &self.problem.terms);
         let bend = |first: usize, changes: &mut [f64]| {
-            terms.hessian_times(first, self.curvature, &self.point.duals, changes);
+            terms.hessian_times(first, &self.curvature, &self.point.duals, changes);
         };
         let mut product =
-            space.weighted_pass(self.rows, terms.outputs, Some(vector), scores, &bend, context)?;
+            space.weighted_pass(&self.rows, terms.outputs, Some(vector), scores, &bend, context)?;
         let last = space.size() - 1;
         for (product, vector) in product.chunks_mut(last + 1).zip(vector.chunks(last + 1)) {
             add_multiple(&mut product[..last], space.ridges().0, vector);
@@ -296,8 +336,11 @@ impl Hessian<'_> {
         cheaper.map(|(plan, price)| (plan, outputs * price))
     }
 
-    fn of_output(&self, output: usize) -> Vec<f64> {
-        self.curvature.iter().skip(output).step_by(self.problem.terms.outputs).copied().collect()
+    fn of_output(&self, output: usize) -> Cow<'_, [f64]> {
+        match self.problem.terms.outputs {
+            1 => Cow::from(&self.curvature[..]),
+            outputs => self.curvature.iter().skip(output).step_by(outputs).copied().collect(),
+        }
     }
 
     /// Diagonals, if there is no plan or no time for it.
@@ -326,7 +369,7 @@ impl Hessian<'_> {
         context: Context,
     ) -> Result<Option<Preconditioner>> {
         let (space, last) = (self.problem.space, self.problem.space.size() - 1);
-        let (rows, weights) = sampled(self.rows, self.of_output(output), sample);
+        let (rows, weights) = sampled(&self.rows, &self.of_output(output), sample);
         let mut matrix = Symmetric::zeroed(space.size())?;
         let batch = match space.design.matrix() {
             Some(_) => rows.len().max(1),
@@ -348,11 +391,11 @@ impl Hessian<'_> {
 
     fn over_rows(&self, output: usize, context: Context) -> Result<Option<Preconditioner>> {
         let (space, reach) = (self.problem.space, self.problem.space.intercept_reach());
-        let columns = transposed(&space.design.gather(self.rows, context)?, context)?;
+        let columns = transposed(&space.design.gather(&self.rows, context)?, context)?;
         let ones = vec![1.0; columns.len()];
         let gram = Gram { is_optional: true, ..Gram::of(&columns, &ones) };
         let Some(mut matrix) = gram.matrix(context)? else { return Ok(None) };
-        let roots: Vec<f64> = self.of_output(output).into_iter().map(f64::sqrt).collect();
+        let roots: Vec<f64> = self.of_output(output).iter().map(|it| it.sqrt()).collect();
         matrix.update([&roots; 2], context, |entry, [a, _], [b, _]| (entry + reach) * a * b)?;
         (0..roots.len()).for_each(|at| *matrix.diagonal_entry(at) += 1.0);
         let cholesky = Cholesky::of(matrix, Regularisation::Damping(4e-15), context)?;
@@ -386,14 +429,34 @@ impl Hessian<'_> {
 }
 
 /// About `wanted` rows, drawn in proportion to their curvature and weighted to stand for all.
-fn sampled(rows: &[u32], curvature: Vec<f64>, wanted: usize) -> (Vec<u32>, Vec<f64>) {
+fn sampled(rows: &[u32], curvature: &[f64], wanted: usize) -> (Vec<u32>, Vec<f64>) {
     if wanted >= rows.len() {
-        return (rows.to_vec(), curvature);
+        return (rows.to_vec(), curvature.to_vec());
     }
-    let mut least = curvature.iter().sum::<f64>() / wanted as f64;
+    let mut total = [0.0];
+    add_rows(&mut total, curvature);
+    let mut least = total[0] / wanted as f64;
     // Rows above `least` are taken just once, which leaves draws to spare for the others.
-    least *= curvature.iter().map(|weight| (weight / least).min(1.0)).sum::<f64>() / wanted as f64;
-    let mut random = Random::new(0);
-    let drawn = rows.iter().zip(curvature).filter(|(_, weight)| random.unit() * least < *weight);
-    drawn.map(|(&row, weight)| (row, weight.max(least))).unzip()
+    let some = evenly_spaced(rows.len(), 1024).map(|at| curvature[at]);
+    least *= (some.clone().map(|it| it.min(least)).sum::<f64>() / some.sum::<f64>()).max(0.1);
+    // One draw falls in each stretch of `least`, so the rows between cost only an addition.
+    let (mut random, mut drawn) = (Random::new(0), (Vec::new(), Vec::new()));
+    let mut place = random.unit();
+    let mut ahead = place * least;
+    for (&row, &weight) in rows.iter().zip(curvature) {
+        if weight >= least {
+            drawn.extend([(row, weight)]);
+            continue;
+        }
+        ahead -= weight;
+        let mut draws = 0.0;
+        while ahead < 0.0 {
+            let last = std::mem::replace(&mut place, random.unit());
+            (ahead, draws) = (ahead + (1.0 - last + place) * least, draws + 1.0);
+        }
+        if draws > 0.0 {
+            drawn.extend([(row, draws * least)]);
+        }
+    }
+    drawn
 }

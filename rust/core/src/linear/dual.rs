@@ -77,7 +77,8 @@ fn tighten(
         let (part, start) = (context.part(share), Start { weights: &weights, duals: &duals });
         let mut solution = match (wide_matrix(space), &mut point) {
             (Some(matrix), None) => {
-                let descended = coordinate::descend(matrix, &problem, start, to(gap), part.part(0.7))?;
+                let descended =
+                    coordinate::descend(matrix, &problem, start, to(gap), part.part(0.7))?;
                 let is_slow = descended.convergence.stop == Stop::IterationLimit;
                 let solution = finish(&mut problem, descended, to(gap), part.part(0.3))?;
                 if is_slow {

@@ -146,7 +146,8 @@ pub fn fit(
         let (start, tolerance) = (start_of(number), settings.tolerance);
         let mut solution = match wide {
             Some(matrix) => {
-                let descended = coordinate::descend(matrix, &problem, start, tolerance, context.part(0.7))?;
+                let descended =
+                    coordinate::descend(matrix, &problem, start, tolerance, context.part(0.7))?;
                 finish(&mut problem, descended, tolerance, context.part(0.3))?
             }
             None => solve(&mut problem, start, tolerance, context)?,

@@ -6,6 +6,9 @@
 use crate::simd::{Lanes, Simd, exp, load_padded, store_clipped};
 use crate::{Context, Result, dispatch};
 
+/// The scores that a thread evaluates at a time.
+const PIECE: usize = 4096;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Loss {
     /// Hinge or ε-insensitive: proportional to the residual's excess over ε.
@@ -183,10 +186,34 @@ impl Terms {
         curvature: &mut [f64],
         context: Context,
     ) -> Result<Totals> {
-        match self.outputs {
-            1 => Ok(evaluate_rows(self, line, duals, curvature)),
-            _ => evaluate_softmax(self, line, duals, curvature, context),
-        }
+        // The pieces depend on the data alone, so that the sums' bits do not follow the threads.
+        let (rows, outputs) = ((PIECE / self.outputs).max(1), self.outputs);
+        let mut parts = vec![Totals::default(); self.len().div_ceil(rows)];
+        let outs = duals.chunks_mut(rows * outputs).zip(curvature.chunks_mut(rows * outputs));
+        let context = context.part(0.0).sized_for(line.step.len() as f64);
+        context.for_each(
+            outs.zip(&mut parts).enumerate(),
+            |(at, ((duals, curvature), part)), _| {
+                let span = at * rows * outputs..at * rows * outputs + duals.len();
+                let line = Line {
+                    residuals: &line.residuals[span.clone()],
+                    step: &line.step[span],
+                    ..line
+                };
+                *part = match outputs {
+                    1 => evaluate_rows(self, at * rows, line, duals, curvature),
+                    _ => evaluate_softmax(self, at * rows, line, duals, curvature),
+                };
+                Ok(())
+            },
+        )?;
+        Ok(parts.into_iter().fold(Totals::default(), |sum, part| Totals {
+            loss: sum.loss + part.loss,
+            slack: sum.slack + part.slack,
+            strain: sum.strain + part.strain,
+            fall: sum.fall + part.fall,
+            bend: sum.bend + part.bend,
+        }))
     }
 
     /// Multiplies changes of scores, from row `first` on, by their rows' Hessians.
@@ -262,17 +289,21 @@ fn shrunk_lanes<V: Lanes>(value: V, amount: V) -> V {
 #[inline(always)]
 fn log_one_plus<V: Lanes>(x: V) -> V {
     let ratio = x / (V::of(2.0) + x);
-    let (square, mut series) = (ratio * ratio, V::zero());
-    for power in (0..16).rev() {
-        series = series.mul_add(square, V::of(2.0 / (2 * power + 1) as f64));
+    let square = ratio * ratio;
+    // Alternate terms are summed apart, which halves the chain of dependent steps.
+    let (fourth, mut even, mut odd) = (square * square, V::zero(), V::zero());
+    for pair in (0..8).rev() {
+        even = even.mul_add(fourth, V::of(2.0 / (4 * pair + 1) as f64));
+        odd = odd.mul_add(fourth, V::of(2.0 / (4 * pair + 3) as f64));
     }
-    ratio * series
+    ratio * odd.mul_add(square, even)
 }
 
 #[inline(always)]
 fn evaluate_as<S: Simd>(
     loss: Loss,
     terms: &Terms,
+    first: usize,
     line: Line,
     duals: &mut [f64],
     curvatures: &mut [f64],
@@ -282,16 +313,18 @@ fn evaluate_as<S: Simd>(
     // Each residual has a rounding of its own, so many rows cannot all lie exactly on the margin.
     let noise = S::F64::of(f64::EPSILON * (terms.epsilon + 4.0 * terms.unit));
     let [mut losses, mut slacks, mut strains, mut falls, mut bends] = [zero; 5];
-    for at in (0..terms.len()).step_by(S::F64::LANES) {
+    let [lower, upper, centre] = [&terms.lower, &terms.upper, &terms.centre]
+        .map(|values| values.get(first..first + duals.len()).unwrap_or_default());
+    for at in (0..duals.len()).step_by(S::F64::LANES) {
         let step = load_padded::<S>(line.step, at, 0.0);
         let residual = step.mul_add(back, load_padded::<S>(line.residuals, at, 0.0));
-        let lower = load_padded::<S>(&terms.lower, at, 0.0);
-        let upper = load_padded::<S>(&terms.upper, at, 0.0);
+        let lower = load_padded::<S>(lower, at, 0.0);
+        let upper = load_padded::<S>(upper, at, 0.0);
         let excess = shrunk_lanes(residual, epsilon);
         let (value, dual, curvature) = match loss {
             Loss::Absolute => {
                 let stiffness = (upper - lower) * per_band;
-                let centre = load_padded::<S>(&terms.centre, at, 0.0);
+                let centre = load_padded::<S>(centre, at, 0.0);
                 let pushed = stiffness.mul_add(residual, centre);
                 let dual = shrunk_lanes(pushed, stiffness * epsilon).max(lower).min(upper);
                 let inside = (upper - dual).min(dual - lower).select_greater(zero, stiffness, zero);
@@ -338,14 +371,12 @@ fn evaluate_as<S: Simd>(
 
 dispatch! {
     fn evaluate_softmax<S>(
-        terms: &Terms, line: Line, duals: &mut [f64], curvature: &mut [f64], context: Context,
-    ) -> Result<Totals> {
+        terms: &Terms, first: usize, line: Line, duals: &mut [f64], curvature: &mut [f64],
+    ) -> Totals {
         let (classes, mut totals) = (terms.outputs, Totals::default());
-        let mut pace = context.pace();
         let inputs = line.residuals.chunks(classes).zip(line.step.chunks(classes));
         let outputs = duals.chunks_mut(classes).zip(curvature.chunks_mut(classes));
-        for (row, ((residuals, step), (duals, curvature))) in inputs.zip(outputs).enumerate() {
-            pace.count(classes)?;
+        for (row, ((residuals, step), (duals, curvature))) in (first..).zip(inputs.zip(outputs)) {
             let (class, cost) = (terms.target[row] as usize, terms.upper[row]);
             let (step, curvature) = (&step[..duals.len()], &mut curvature[..duals.len()]);
             let mut top = f64::NEG_INFINITY;
@@ -375,16 +406,42 @@ dispatch! {
             totals.fall -= cost * mean;
             totals.bend += cost * (square - mean * mean);
         }
-        Ok(totals)
+        totals
     }
 }
 
 dispatch! {
-    fn evaluate_rows<S>(terms: &Terms, line: Line, duals: &mut [f64], bends: &mut [f64]) -> Totals {
-        match terms.loss {
-            Loss::Absolute => evaluate_as::<S>(Loss::Absolute, terms, line, duals, bends),
-            Loss::Squared => evaluate_as::<S>(Loss::Squared, terms, line, duals, bends),
-            Loss::Logistic => evaluate_as::<S>(Loss::Logistic, terms, line, duals, bends),
+    fn evaluate_rows<S>(
+        terms: &Terms, first: usize, line: Line, duals: &mut [f64], bends: &mut [f64],
+    ) -> Totals {
+        evaluate_single::<S>(terms, first, line, duals, bends)
+    }
+}
+
+#[inline(always)]
+fn evaluate_single<S: Simd>(
+    terms: &Terms,
+    first: usize,
+    line: Line,
+    duals: &mut [f64],
+    bends: &mut [f64],
+) -> Totals {
+    match terms.loss {
+        Loss::Absolute => evaluate_as::<S>(Loss::Absolute, terms, first, line, duals, bends),
+        Loss::Squared => evaluate_as::<S>(Loss::Squared, terms, first, line, duals, bends),
+        Loss::Logistic => evaluate_as::<S>(Loss::Logistic, terms, first, line, duals, bends),
+    }
+}
+
+dispatch! {
+    /// Replaces the changes of the scores, from row `first` on, by the duals that they lead to.
+    pub fn duals_after<S>(terms: &Terms, first: usize, residuals: &[f64], step: &mut [f64]) {
+        let [mut duals, mut bends] = [[0.0; 256]; 2];
+        for (at, step) in (0..).step_by(duals.len()).zip(step.chunks_mut(duals.len())) {
+            let line = Line { residuals: &residuals[at..][..step.len()], step, length: 1.0 };
+            let (duals, bends) = (&mut duals[..step.len()], &mut bends[..step.len()]);
+            evaluate_single::<S>(terms, first + at, line, duals, bends);
+            step.copy_from_slice(duals);
         }
     }
 }

@@ -14,11 +14,9 @@ mod lasso;
 mod loss;
 mod newton;
 mod problem;
+mod secant;
 mod stopping;
 
-pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
-}
 pub use coordinate::Solution;
 pub use design::Design;
 pub use dual::{Dual, solve_dual};

@@ -10,6 +10,7 @@ use super::direction::{Direction, NewtonEquations};
 use super::fit::Start;
 use super::loss::Loss;
 use super::problem::{Intercept, Penalty, Point, Problem, ensure_finite};
+use super::secant::Secants;
 use super::stopping::{NewtonStopping, Tolerance, largest, largest_change};
 use crate::linalg::{add_multiple, inner};
 use crate::{Context, Convergence, Random, Result, Stop};
@@ -156,9 +157,11 @@ fn iterate(
     let (mut best, mut idle, mut stalled, mut last_strain) = (f64::INFINITY, 0, 0, 0.0);
     let mut stopping =
         NewtonStopping::new(if is_penalised { tolerance.scores } else { f64::INFINITY });
+    let (mut secants, mut known_descent) = (Secants::of(problem), None);
     loop {
         context.check()?;
-        let mut descent = problem.descent(point, context)?;
+        let mut descent =
+            known_descent.take().map_or_else(|| problem.descent(point, context), Ok)?;
         let (objective, slack) = (problem.objective(point), point.totals.slack);
         ensure_finite(objective + inner(&descent, &descent))?;
         let enough = tolerance.objective * objective;
@@ -218,6 +221,17 @@ fn iterate(
             problem.refresh(point, context)?;
             descent = problem.descent(point, context)?;
         }
+        if let Some(own) = &mut secants
+            && let Some(stride) =
+                own.step(&mut solver.equations, problem, point, &descent, context)?
+        {
+            // Such a step tells the error less surely than Newton's, so it counts double.
+            stopping.record(gap, 2.0 * stride.length.max(1.0) * largest(&stride.direction.step));
+            (gain, known_descent) = (stride.gain, Some(stride.descent));
+            solver.steps += 1;
+            continue;
+        }
+        secants = None;
         let accuracy = match loss {
             Loss::Absolute => 1e-3,
             _ => (gain / scale).sqrt().clamp(1e-3, 0.1),

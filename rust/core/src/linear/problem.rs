@@ -1,7 +1,8 @@
 //! A penalised problem, a point in it, and the exact line search.
 
 use super::design::{Design, Factors, add_rows, evenly_spaced};
-use super::loss::{Line, Loss, Terms, Totals};
+use super::direction::Direction;
+use super::loss::{Line, Loss, Terms, Totals, duals_after};
 use crate::linalg::{add_multiple, inner};
 use crate::{Context, Result, ensure};
 
@@ -74,9 +75,8 @@ impl Space<'_> {
     /// `a` times the quadratic penalty's Hessian times `b`.
     pub fn penalty_product(&self, a: &[f64], b: &[f64]) -> f64 {
         let ((ridge, last), width) = (self.ridges(), self.design.width());
-        let own = |(a, b): (&[f64], &[f64])| {
-            ridge * inner(&a[..width], b) + last * a[width] * b[width]
-        };
+        let own =
+            |(a, b): (&[f64], &[f64])| ridge * inner(&a[..width], b) + last * a[width] * b[width];
         if ridge == 0.0 { 0.0 } else { a.chunks(width + 1).zip(b.chunks(width + 1)).map(own).sum() }
     }
 
@@ -223,18 +223,61 @@ impl<'a> Problem<'a> {
 
     /// Minus the gradient of the smoothed objective.
     pub fn descent(&self, point: &Point, context: Context) -> Result<Vec<f64>> {
-        let mut descent = self.space.sums(&self.rows, self.terms.outputs, &point.duals, context)?;
+        let sums = self.space.sums(&self.rows, self.terms.outputs, &point.duals, context)?;
+        Ok(self.descent_from(sums, &point.weights))
+    }
+
+    /// In one pass, what `direction` does to the scores and the descent at its end.
+    pub fn look_ahead(
+        &self,
+        point: &Point,
+        direction: &[f64],
+        context: Context,
+    ) -> Result<(Vec<f64>, Vec<f64>)> {
+        let (mut step, mut weights) = (vec![0.0; self.rows.len()], point.weights.clone());
+        let duals = |first: usize, step: &mut [f64]| {
+            duals_after(&self.terms, first, &point.residuals[first..], step)
+        };
+        let sums =
+            self.space.weighted_pass(&self.rows, 1, Some(direction), &mut step, &duals, context)?;
+        add_multiple(&mut weights, 1.0, direction);
+        Ok((step, self.descent_from(sums, &weights)))
+    }
+
+    /// Moves `point` the whole way if that lowers the objective. If not, a line search must follow.
+    pub fn take_whole(
+        &self,
+        point: &mut Point,
+        direction: &Direction,
+        context: Context,
+    ) -> Result<bool> {
+        let (before, mut weights) = (self.objective(point), point.weights.clone());
+        add_multiple(&mut weights, 1.0, &direction.weights);
+        let line = Line { residuals: &point.residuals, step: &direction.step, length: 1.0 };
+        point.totals =
+            self.terms.evaluate(line, &mut point.duals, &mut point.curvature, context)?;
+        let after = point.totals.loss + 0.5 * self.space.penalty_product(&weights, &weights);
+        if after <= before * (1.0 + 1e-13) {
+            point.weights = weights;
+            add_multiple(&mut point.residuals, -1.0, &direction.step);
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    /// The descent at `weights`, from the rows' sum with their duals as factors.
+    fn descent_from(&self, mut descent: Vec<f64>, weights: &[f64]) -> Vec<f64> {
         if !self.set_aside.is_empty() {
             add_multiple(&mut descent, 1.0, &self.set_aside);
         }
         if self.space.penalty == Penalty::L2 {
             let (last, ridge) = (self.space.size() - 1, self.space.ridges().1);
-            for (descent, weights) in descent.chunks_mut(last + 1).zip(point.weights.chunks(last + 1)) {
+            for (descent, weights) in descent.chunks_mut(last + 1).zip(weights.chunks(last + 1)) {
                 add_multiple(&mut descent[..last], -1.0, weights);
                 descent[last] -= ridge * weights[last];
             }
         }
-        Ok(descent)
+        descent
     }
 
     /// The part of an L2 problem's duality gap that is due to its gradient.
@@ -267,7 +310,8 @@ impl<'a> Problem<'a> {
     ) -> Result<f64> {
         let mut pace = context.pace();
         let bend = self.space.penalty_product(direction, direction);
-        let slope = self.space.penalty_product(direction, &point.weights) - inner(&self.set_aside, direction);
+        let slope = self.space.penalty_product(direction, &point.weights)
+            - inner(&self.set_aside, direction);
         let close = fall * if self.terms.loss == Loss::Absolute { 0.02 } else { 0.05 };
         let (mut low, mut high, mut length) = (0.0, f64::INFINITY, 1.0);
         for attempt in 0.. {

@@ -61,7 +61,7 @@ impl<'a> Columns<'a> {
         let entries: usize = sizes.clone().sum();
         // Each shard sums scores of its own.
         let least = SHARD_ENTRIES.0.max(8 * rows * outputs);
-        let count = 1 << (entries / least).clamp(1, super::super::knob("SH", 16.0) as usize).ilog2();
+        let count = 1 << (entries / least).clamp(1, 16).ilog2();
         let share = entries.div_ceil(count).min(SHARD_ENTRIES.1.max(least));
         let (mut shards, mut first, mut filled) = (Vec::new(), 0, 0);
         for (at, size) in sizes.enumerate() {

@@ -58,7 +58,6 @@ pub fn solve(
     let is_free = problem.space.intercept == Intercept::Free;
     let mut penalties = vec![1.0; point.weights.len()];
     penalties.chunks_mut(size).for_each(|own| own[size - 1] = f64::from(!is_free));
-    use super::knob; let t0 = std::time::Instant::now(); let mut total = 0;
     let (mut best, mut idle, mut gain) = (f64::INFINITY, 0, f64::INFINITY);
     let (mut iterations, mut stage, mut sweeps) = (0, f64::INFINITY, 0);
     // The most that a score was to move in the last step, if that was at the true price.
@@ -72,7 +71,12 @@ pub fn solve(
         let steepest = survey.steepest.max(1.0);
         // Far from the end the bound is not worth its pass.
         let is_early = steepest > 2.0 && gain > 1e-6 * objective && !context.out_of_time();
-        let gap = objective - if is_early { 0.0 } else { lower_bound(problem, &point, &descent, steepest, context)? };
+        let gap = objective
+            - if is_early {
+                0.0
+            } else {
+                lower_bound(problem, &point, &descent, steepest, context)?
+            };
         let enough = tolerance.objective * objective;
         let is_stuck = gain <= 1e-14 * objective;
         idle = if gap < 0.7 * best || !is_stuck || stage > 1.0 { 0 } else { idle + 1 };
@@ -99,11 +103,11 @@ pub fn solve(
             return Ok(Solution { weights: point.weights, duals: point.duals, convergence });
         }
         meter.reach(0.95 * gap.ln() / tolerance.objective.ln());
-        if survey.steepest_at_zero <= knob("NEXT", 2.0) * stage || is_stuck {
-            stage = (stage.min(survey.steepest_at_zero) / knob("STAGE", STAGE)).max(1.0);
+        if survey.steepest_at_zero <= 2.0 * stage || is_stuck {
+            stage = (stage.min(survey.steepest_at_zero) / STAGE).max(1.0);
         }
 
-        let room = (problem.rows.len() / knob("ROOM", 8.0) as usize).max(30);
+        let room = (problem.rows.len() / 8).max(30);
         let places = working_set(&point.weights, &descent, &penalties, stage, room);
         let column = |&place: &usize| {
             let (output, feature) = (place / size, place % size);
@@ -119,28 +123,31 @@ pub fn solve(
         let may_pack = features.is_sparse() && terms.outputs == 1 && whole.entries > BRIEF;
         let curved = may_pack.then(|| without_zeros(&problem.rows, &point.curvature)).flatten();
         let fewer = match curved.filter(|(rows, _)| 4 * rows.len() < 3 * ones.len()) {
-            Some((rows, curvature)) => Some((whole.in_rows(&rows, &mut packed, context)?, curvature)),
+            Some((rows, curvature)) => {
+                Some((whole.in_rows(&rows, &mut packed, context)?, curvature))
+            }
             None => None,
         };
-        let (columns, curvature) = fewer.as_ref().map_or((&whole, &point.curvature), |(a, b)| (a, b));
-        let mut model = Model::new(terms, columns, (curvature, &point.duals), coordinates, context)?;
+        let (columns, curvature) =
+            fewer.as_ref().map_or((&whole, &point.curvature), |(a, b)| (a, b));
+        let mut model =
+            Model::new(terms, columns, (curvature, &point.duals), coordinates, context)?;
         // A Hessian costs about a sweep for every four of its rows, and its factor must pay too.
         let (count, sweep) = (model.coordinates.len(), columns.entries.max(1));
         let allowed = count / 4 + count.saturating_pow(3) / (30 * sweep) + 2;
         let bytes = 24 * count * count;
         let fits = bytes <= context.memory().max(32 << 20) && require(bytes, "a Hessian").is_ok();
         let is_explicit = |sweeps: usize| fits && allowed <= sweeps.max(BRIEF / sweep);
-        let mut took = 0;
         if !is_explicit(sweeps) {
-            let accuracy = (gain / objective).powf(knob("POW", 0.5)).clamp(knob("LO", 1e-4), knob("HI", 0.1));
-            took = model.minimise((accuracy, knob("SL", 0.3) * tolerance.objective), if fits { 2 * allowed } else { usize::MAX }, context)?;
-            sweeps = sweeps.max(if took >= 2 * allowed { usize::MAX.min(took) } else { took / 2 });
-            total += took;
+            // A gradient this small closes the gap, which is about as large a share of the objective.
+            let goal = ((gain / objective).sqrt().clamp(1e-4, 0.1), 0.3 * tolerance.objective);
+            let took =
+                model.minimise(goal, if fits { 2 * allowed } else { usize::MAX }, context)?;
+            sweeps = sweeps.max(took);
         }
         if is_explicit(sweeps) {
             explicit::minimise(&mut model, context)?;
         }
-        if knob("DEBUG", 0.0) > 0.0 { eprintln!("{iterations} stage {stage:.1} steep {:.1e} gap {gap:.1e} obj {objective:.4} moved {moved:.1e} ws {count} nz {} entries {sweep} took {took} total {total} expl {} {:?}", steepest - 1.0, model.coordinates.iter().filter(|it| it.value != 0.0).count(), is_explicit(sweeps), t0.elapsed()); }
         let Model { coordinates, .. } = model;
         let change = |own: &Coordinate| own.value - point.weights[own.place];
         let step = whole.scores(&coordinates.iter().map(change).collect::<Vec<_>>(), context)?;
@@ -197,12 +204,18 @@ fn lower_bound(
 
 /// The weights that are not zero, and of those that most want to leave zero as many again, or
 /// `room`.
-fn working_set(weights: &[f64], descent: &[f64], penalties: &[f64], stage: f64, room: usize) -> Vec<usize> {
+fn working_set(
+    weights: &[f64],
+    descent: &[f64],
+    penalties: &[f64],
+    stage: f64,
+    room: usize,
+) -> Vec<usize> {
     let wanting = (0..weights.len())
         .filter(|&at| (weights[at] != 0.0) | (descent[at].abs() > stage * penalties[at]));
     let (mut set, mut entering): (Vec<_>, Vec<_>) =
         wanting.partition(|&at| weights[at] != 0.0 || penalties[at] == 0.0);
-    let room = ((set.len() as f64 * super::knob("GROW", 1.0)) as usize).max(room);
+    let room = set.len().max(room);
     if entering.len() > room {
         entering
             .select_nth_unstable_by(room, |&a, &b| descent[b].abs().total_cmp(&descent[a].abs()));
@@ -241,7 +254,6 @@ fn backtrack(
         }
         length *= 0.5;
     }
-    if super::knob("DEBUG", 0.0) > 0.0 && length < 1.0 { eprintln!("  length {length}"); }
     let values: Vec<f64> = coordinates.iter().map(|own| between(own, length)).collect();
     coordinates.iter().zip(values).for_each(|(own, value)| weights[own.place] = value);
     add_multiple(residuals, -length, step);

@@ -9,9 +9,9 @@ use crate::linear::loss::{Terms, soft_threshold};
 use crate::linear::stopping::largest;
 use crate::storage::Row;
 use crate::{Context, Random, Result};
-use crate::linear::knob;
 
 const MOST_ROUNDS: usize = 10;
+const SWEEPS: usize = 3;
 /// Of conjugate gradients, between sweeps of coordinate descent.
 const MOST_ITERATIONS: usize = 100;
 
@@ -53,12 +53,17 @@ impl<'a> Model<'a> {
 
     /// Goes on until the squared gradient has fallen to the share `accuracy` or no part of the
     /// gradient passes `slope`, or for about `most` sweeps' worth of work. Returns how many it took.
-    pub fn minimise(&mut self, (accuracy, slope): (f64, f64), most: usize, context: Context) -> Result<usize> {
+    pub fn minimise(
+        &mut self,
+        (accuracy, slope): (f64, f64),
+        most: usize,
+        context: Context,
+    ) -> Result<usize> {
         let (mut random, mut enough, mut sweeps) = (Random::new(3), None, 0);
         let mut order: Vec<usize> = (0..self.coordinates.len()).collect();
         for _ in 0..MOST_ROUNDS {
-            for _ in 0..knob("SWEEPS", 3.0) as usize {
-                if knob("SHUF", 1.0) > 0.0 { random.shuffle(&mut order); }
+            for _ in 0..SWEEPS {
+                random.shuffle(&mut order);
                 let squares = self.sweep(&order, context)?;
                 sweeps += 1;
                 if squares <= *enough.get_or_insert(accuracy * squares) {
@@ -66,7 +71,8 @@ impl<'a> Model<'a> {
                 }
             }
             let allowed = most.saturating_sub(sweeps).min(MOST_ITERATIONS);
-            let (iterations, is_done) = self.descend((enough.unwrap_or(0.0), slope), allowed, context)?;
+            let (iterations, is_done) =
+                self.descend((enough.unwrap_or(0.0), slope), allowed, context)?;
             sweeps += iterations;
             if is_done || sweeps >= most || context.out_of_time() {
                 break;
@@ -99,10 +105,8 @@ impl<'a> Model<'a> {
                 let of_output = |output: usize| hessian_product[output..].iter().step_by(outputs);
                 hessian_product = (0..outputs).flat_map(of_output).copied().collect();
             }
-            let of_output =
-                |output: usize| &hessian_product[output * rows..][..rows];
-            let earlier =
-                all[..at].iter().map(|&own| column_dot(own, 1, of_output(own.output)));
+            let of_output = |output: usize| &hessian_product[output * rows..][..rows];
+            let earlier = all[..at].iter().map(|&own| column_dot(own, 1, of_output(own.output)));
             Ok(earlier.chain([self.diagonal[at]]).collect::<Vec<f64>>())
         })?;
         if context.out_of_time() {
@@ -121,7 +125,8 @@ impl<'a> Model<'a> {
         let mut unit = vec![0.0; outputs];
         // With many classes one sweep can take minutes, and any part of it is a descent.
         for &at in order.iter().take_while(|_| !context.out_of_time()) {
-            let (own, column, bend) = (&mut self.coordinates[at], self.columns.all[at], self.diagonal[at]);
+            let (own, column, bend) =
+                (&mut self.coordinates[at], self.columns.all[at], self.diagonal[at]);
             let (duals, curvature) = (&mut self.dual_changes[..], self.curvature);
             pace.count(column.values.values().len() * outputs)?;
             let pushed = own.value * bend + own.descent + column_dot(column, outputs, duals);
@@ -136,7 +141,9 @@ impl<'a> Model<'a> {
                     let rows = duals.iter_mut().zip(curvature).zip(values);
                     rows.for_each(|((dual, bend), x)| *dual -= change * bend * x);
                 }
-                values if outputs == 1 => values.for_each(|row, x| duals[row] -= change * curvature[row] * x),
+                values if outputs == 1 => {
+                    values.for_each(|row, x| duals[row] -= change * curvature[row] * x)
+                }
                 values => values.for_each(|row, x| {
                     unit.fill(0.0);
                     unit[column.output] = change * x;
@@ -161,17 +168,24 @@ impl<'a> Model<'a> {
 
     /// Conjugate gradients in Polak and Ribière's form, which outlasts a change of the support.
     /// Returns the iterations, and whether the squared gradient fell to `enough`.
-    fn descend(&mut self, (enough, slope): (f64, f64), most: usize, context: Context) -> Result<(usize, bool)> {
+    fn descend(
+        &mut self,
+        (enough, slope): (f64, f64),
+        most: usize,
+        context: Context,
+    ) -> Result<(usize, bool)> {
         let count = self.coordinates.len();
         let (mut search, mut last_scaled) = (vec![0.0; count], vec![0.0; count]);
-        let (mut fall, mut last_squares, mut gained) = (vec![0.0; self.curvature.len()], f64::INFINITY, 0.0);
-        let (fade, enter) = (knob("FADE", 1.0), knob("ENTER", 1.0));
+        let (mut fall, mut last_squares, mut gained) =
+            (vec![0.0; self.curvature.len()], f64::INFINITY, 0.0);
         for iteration in 0..most {
             let mut descent = self.negative_gradients(context)?;
             let mut scaled = Vec::with_capacity(count);
-            for ((slope, own), bend) in descent.iter_mut().zip(&self.coordinates).zip(&self.diagonal) {
+            for ((slope, own), bend) in
+                descent.iter_mut().zip(&self.coordinates).zip(&self.diagonal)
+            {
                 *slope = match own.value {
-                    0.0 => enter * soft_threshold(*slope, own.penalty),
+                    0.0 => soft_threshold(*slope, own.penalty),
                     value => *slope - own.penalty.copysign(value),
                 };
                 scaled.push(*slope / bend);
@@ -188,7 +202,8 @@ impl<'a> Model<'a> {
             let gain = self.advance(&descent, &search, &mut fall, context)?;
             gained += gain;
             // A small gradient can hide much where the model is flat, so the gains must fade too.
-            let is_done = (squares <= enough || largest(&descent) <= slope) && gain * (iteration + 1) as f64 <= fade * gained;
+            let is_done = (squares <= enough || largest(&descent) <= slope)
+                && gain * (iteration + 1) as f64 <= 0.5 * gained;
             if is_done || gain == 0.0 || context.out_of_time() {
                 return Ok((iteration + 1, is_done));
             }
@@ -198,7 +213,13 @@ impl<'a> Model<'a> {
 
     /// Moves to the least value along `search`, but holds each weight at zero once it gets there.
     /// Returns the gain.
-    fn advance(&mut self, descent: &[f64], search: &[f64], fall: &mut [f64], context: Context) -> Result<f64> {
+    fn advance(
+        &mut self,
+        descent: &[f64],
+        search: &[f64],
+        fall: &mut [f64],
+        context: Context,
+    ) -> Result<f64> {
         let along = self.columns.scores(search, context)?;
         let slope = inner(descent, search);
         // Where more weights are in use than the rows can fix, the model is flat.
@@ -210,7 +231,9 @@ impl<'a> Model<'a> {
         for _ in 0..30 {
             let mut scores: Vec<f64> = along.iter().map(|score| length * score).collect();
             let mut changes: Vec<f64> = search.iter().map(|search| length * search).collect();
-            for ((own, change), &column) in self.coordinates.iter().zip(&mut changes).zip(&self.columns.all) {
+            for ((own, change), &column) in
+                self.coordinates.iter().zip(&mut changes).zip(&self.columns.all)
+            {
                 if own.penalty * own.value * (own.value + *change) < 0.0 {
                     add_column(&mut scores, -own.value - *change, column, self.terms.outputs);
                     *change = -own.value;
@@ -245,7 +268,8 @@ mod tests {
             let own = Coordinate { place: 0, penalty: 1.0, descent: 2.0, value: 0.0 };
             let limits = Limits { time, ..Limits::default() };
             limits.run(&|_| Ok(()), |context| {
-                let mut model = Model::new(&terms, &columns, (&[2.0], &[2.0]), vec![own], context).unwrap();
+                let mut model =
+                    Model::new(&terms, &columns, (&[2.0], &[2.0]), vec![own], context).unwrap();
                 model.minimise((0.1, 0.0), 10, context).unwrap();
                 assert_eq!(model.coordinates[0].value, expected);
             });
