@@ -63,7 +63,7 @@ def test_a_sample_of_the_sweep(case):
     assert end.converged and error <= 1 and origin == "zero"
 
 
-@pytest.mark.parametrize("form", ["hinge", "squared_hinge", "absolute", "squared", "logistic"])
+@pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("shape", [{"width": 30}, {"width": 3000, "density": 0.004}])
 def test_many_rows_have_the_scores_of_a_tight_fit(form, shape):
     x, y = problem(FORMS[form](), rows=3000, **shape)

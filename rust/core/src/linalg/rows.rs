@@ -105,41 +105,36 @@ pub fn four_dots<S: Simd>(rows: [&[f64]; TILE], weights: &[f64]) -> [f64; TILE] 
     dots
 }
 
-/// Adds the rows' values from the column `first` on, `N` registers of them, times their factors.
+/// Adds dense rows times their factors to the sums of `M` outputs from `first` on. It takes `N`
+/// registers of a row at a time, of which the last ones overlap.
 #[inline(always)]
-fn weighted_registers<S: Simd, const N: usize>(
-    rows: &[Row],
-    factors: impl Iterator<Item = f64>,
-    starts: [usize; N],
-    fetches: bool,
-) -> [S::F64; N] {
-    let mut sums = [S::F64::zero(); N];
-    for (at, (row, factor)) in rows.iter().zip(factors).enumerate() {
-        if let Some(later) = rows.get(at + 3 * TILE).filter(|_| fetches) {
-            prefetch(later.values());
-        }
-        for (sum, start) in sums.iter_mut().zip(starts) {
-            *sum = S::F64::load(&row.values()[start..]).mul_add(S::F64::splat(factor), *sum);
-        }
-    }
-    sums
-}
-
-/// Adds dense rows times their factors, `N` registers at a time. The last ones overlap.
-#[inline(always)]
-fn add_dense<S: Simd, const N: usize>(
+fn add_dense<S: Simd, const M: usize, const N: usize>(
     out: &mut [f64],
     rows: &[Row],
-    factors: impl Iterator<Item = f64> + Clone,
-    fetches: bool,
+    factors: &[f64],
+    (first, outputs): (usize, usize),
 ) {
-    let (lanes, width) = (S::F64::LANES, out.len());
-    for first in (0..width).step_by(N * lanes) {
-        let starts: [usize; N] = std::array::from_fn(|k| (first + k * lanes).min(width - lanes));
-        let sums = weighted_registers::<S, N>(rows, factors.clone(), starts, fetches && first == 0);
-        for (k, (sum, start)) in sums.into_iter().zip(starts).enumerate() {
-            let fresh = last_lanes::<S>(width.saturating_sub(first + k * lanes).min(lanes));
-            sum.mul_add(fresh, S::F64::load(&out[start..])).store(&mut out[start..]);
+    let (lanes, width) = (S::F64::LANES, out.len() / outputs);
+    for column in (0..width).step_by(N * lanes) {
+        let starts: [usize; N] = std::array::from_fn(|k| (column + k * lanes).min(width - lanes));
+        let mut sums = [[S::F64::zero(); N]; M];
+        for (at, row) in rows.iter().enumerate() {
+            if let Some(later) = rows.get(at + 3 * TILE).filter(|_| first + column == 0) {
+                prefetch(later.values());
+            }
+            let (row, factors) = (&row.values()[..width], &factors[at * outputs + first..][..M]);
+            for (k, start) in starts.into_iter().enumerate() {
+                let x = S::F64::load(&row[start..]);
+                for (sums, &factor) in sums.iter_mut().zip(factors) {
+                    sums[k] = x.mul_add(S::F64::splat(factor), sums[k]);
+                }
+            }
+        }
+        for (sums, out) in sums.into_iter().zip(out[first * width..].chunks_mut(width)) {
+            for (k, (sum, start)) in sums.into_iter().zip(starts).enumerate() {
+                let fresh = last_lanes::<S>(width.saturating_sub(column + k * lanes).min(lanes));
+                sum.mul_add(fresh, S::F64::load(&out[start..])).store(&mut out[start..]);
+            }
         }
     }
 }
@@ -187,19 +182,23 @@ dispatch! {
     ) {
         if let Some(Row::Dense(first)) = rows.first() {
             let width = first.len();
-            for output in 0..outputs {
-                let sums = &mut sums[output * width..][..width];
-                let factors = factors[output..].iter().step_by(outputs).copied();
-                match width / S::F64::LANES {
-                    0 => {
-                        for (row, factor) in rows.iter().zip(factors) {
-                            add_scaled::<S, f64>(sums, factor, row.values());
+            let (sums, mut done) = (&mut sums[..outputs * width], 0);
+            while done < outputs {
+                let span = (done, outputs);
+                let count = if outputs - done >= 4 && width >= S::F64::LANES { 4 } else { 1 };
+                match (count, width / S::F64::LANES) {
+                    (_, 0) => {
+                        for (row, factors) in rows.iter().zip(factors.chunks(outputs)) {
+                            add_scaled::<S, f64>(&mut sums[done * width..][..width], factors[done], row.values());
                         }
                     }
-                    1 => add_dense::<S, 2>(sums, rows, factors, output == 0),
-                    2..8 => add_dense::<S, 4>(sums, rows, factors, output == 0),
-                    _ => add_dense::<S, 8>(sums, rows, factors, output == 0),
+                    (4, 3..) if S::REGISTERS > 16 => add_dense::<S, 4, 4>(sums, rows, factors, span),
+                    (4, _) => add_dense::<S, 4, 2>(sums, rows, factors, span),
+                    (_, 1) => add_dense::<S, 1, 2>(sums, rows, factors, span),
+                    (_, 2..8) => add_dense::<S, 1, 4>(sums, rows, factors, span),
+                    _ => add_dense::<S, 1, 8>(sums, rows, factors, span),
                 }
+                done += count;
             }
         } else if outputs == 1 {
             for (&row, &factor) in rows.iter().zip(factors) {
@@ -214,5 +213,36 @@ dispatch! {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simd::at_every_level;
+
+    #[test]
+    fn dense_blocks_of_every_width_match_the_scalar_loops() {
+        let whole =
+            |count: usize| (0..count).map(|at| (at * at % 11) as f64 - 4.0).collect::<Vec<_>>();
+        at_every_level(|| {
+            for (width, outputs) in (1..75).flat_map(|width| [(width, 1), (width, 6)]) {
+                let (values, weights, factors) =
+                    (whole(17 * width), whole(outputs * width), whole(17 * outputs));
+                let rows: Vec<Row> = values.chunks(width).map(Row::Dense).collect();
+                let (mut scores, mut sums) = (vec![0.0; factors.len()], weights.clone());
+                multiply(&rows, &weights, outputs, &mut scores);
+                accumulate(&rows, &factors, outputs, 0, &mut sums);
+                for (at, x) in values.iter().enumerate() {
+                    for output in 0..outputs {
+                        let (score, sum) =
+                            (at / width * outputs + output, output * width + at % width);
+                        scores[score] -= x * weights[sum];
+                        sums[sum] -= x * factors[score];
+                    }
+                }
+                assert_eq!((scores, sums), (vec![0.0; factors.len()], weights));
+            }
+        });
     }
 }

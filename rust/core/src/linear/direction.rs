@@ -460,3 +460,20 @@ fn sampled(rows: &[u32], curvature: &[f64], wanted: usize) -> (Vec<u32>, Vec<f64
     }
     drawn
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sample_stands_for_all_rows_even_if_they_alternate() {
+        let rows: Vec<u32> = (0..40_000).collect();
+        let curvature: Vec<f64> =
+            rows.iter().map(|row| if row % 1000 == 1 { 500.0 } else { 1.0 }).collect();
+        let (drawn, weights) = sampled(&rows, &curvature, 2000);
+        assert!((1500..4000).contains(&drawn.len()) && drawn.contains(&1001));
+        let even: f64 = drawn.iter().zip(&weights).filter(|it| it.0 % 2 == 0).map(|it| it.1).sum();
+        assert!((even / 20_000.0 - 1.0).abs() < 0.1);
+        assert!((weights.iter().sum::<f64>() / curvature.iter().sum::<f64>() - 1.0).abs() < 0.01);
+    }
+}

@@ -138,9 +138,15 @@ pub struct Line<'a> {
 }
 
 impl Terms {
-    pub fn new(loss: Loss, epsilon: f64, outputs: usize, rows: impl Iterator<Item = Term>) -> Self {
-        let (target, (lower, upper)): (Vec<f64>, _) =
-            rows.map(|term| (term.target, (term.lower, term.upper))).unzip();
+    pub fn new(
+        loss: Loss,
+        epsilon: f64,
+        outputs: usize,
+        rows: impl Iterator<Item = Term> + Clone,
+    ) -> Self {
+        let target: Vec<f64> = rows.clone().map(|term| term.target).collect();
+        let lower = rows.clone().map(|term| term.lower).collect();
+        let upper = rows.map(|term| term.upper).collect();
         let centre = vec![0.0; if loss == Loss::Absolute { target.len() } else { 0 }];
         Self { loss, epsilon, outputs, target, lower, upper, centre, band: 1.0, unit: 1.0 }
     }

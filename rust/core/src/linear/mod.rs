@@ -1,8 +1,9 @@
 //! Solvers for linear models.
 //!
 //! Each minimises a penalty on the weights plus a loss for each row. Newton's method
-//! ([`newton`]) serves every loss and ignores the features' scales; dual coordinate descent
-//! ([`coordinate`]) goes first on wide data; the L1 penalty has a solver of its own ([`lasso`]).
+//! ([`newton`]) serves every loss and ignores the features' scales. Quasi-Newton steps
+//! ([`secant`]) go first on tall data, and dual coordinate descent ([`coordinate`]) on wide data.
+//! The L1 penalty has a solver of its own ([`lasso`]).
 
 mod coordinate;
 mod design;
@@ -16,6 +17,8 @@ mod newton;
 mod problem;
 mod secant;
 mod stopping;
+#[cfg(test)]
+mod tests;
 
 pub use coordinate::Solution;
 pub use design::Design;

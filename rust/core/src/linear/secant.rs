@@ -12,6 +12,8 @@ use crate::{Context, Result};
 const MEMORY: usize = 8;
 /// A pass of fewer nanoseconds is not worth saving.
 const BRIEF_PASS: f64 = 3e4;
+/// The nanoseconds of a row whose features cost far more than its loss.
+const LONG_ROW: f64 = 50.0;
 /// Steps that fail to halve the gain, after which Newton's method takes over.
 const MOST_SLOW_STEPS: u32 = 4;
 
@@ -58,8 +60,9 @@ impl Secants {
         context: Context,
     ) -> Result<Option<Stride>> {
         let curved = point.curvature.iter().filter(|&&bend| bend > 0.0).count();
-        // Where few rows are curved, Newton's passes are the short ones.
-        if self.slow_steps >= MOST_SLOW_STEPS || 3 * curved < problem.rows.len() {
+        // Newton's iterations read only the curved rows, which pays if those are few or rows long.
+        let least = if problem.space.design.row_cost > LONG_ROW { 2 } else { 1 };
+        if self.slow_steps >= MOST_SLOW_STEPS || 3 * curved < least * problem.rows.len() {
             return Ok(None);
         }
         // The Hessian drifts far from the end, and shortly before it a new factor comes too late.
