@@ -46,6 +46,8 @@ pub struct NewtonEquations {
     eager: u32,
     /// How often the sample has proved too small.
     doublings: u32,
+    /// The loss's Hessian over all rows, and the curvature at which it has each.
+    whole: Option<(Symmetric, Vec<f64>)>,
 }
 
 pub struct Direction {
@@ -73,8 +75,8 @@ impl NewtonEquations {
         accuracy: f64,
         context: Context,
     ) -> Result<Direction> {
-        let space = problem.space;
-        let hessian = Hessian::at(problem, point);
+        let (space, hessian) = (problem.space, Hessian::at(problem, point));
+        self.whole = None;
         let (weights, step) = self.solve(&hessian, descent, accuracy, context)?;
         let step = match step {
             Some(step) => step,
@@ -100,16 +102,45 @@ impl NewtonEquations {
         let hessian = Hessian::at(problem, point);
         let product = hessian.product_cost();
         // No iterations make up for the sample's error, so it is twice the size.
-        let Some((plan @ Plan::Features { .. }, price)) =
+        let Some((Plan::Features { sample }, price)) =
             hessian.plan(self.doublings + 1, product, context.memory())
         else {
             return Ok(None);
         };
-        if price > if first { 60.0 * product } else { 2.0 * self.debt } {
+        let space = problem.space;
+        let held = match self.whole.take() {
+            None if sample >= hessian.rows.len() && price <= 60.0 * product => {
+                Some((Symmetric::zeroed(space.size())?, vec![0.0; problem.rows.len()]))
+            }
+            held => held,
+        };
+        let factor = if let Some(held) = held {
+            let (matrix, curvature) = self.whole.insert(held);
+            // A preconditioner can do without the small changes, and those are most.
+            let changes: Vec<f64> = (point.curvature.iter().zip(curvature.iter()))
+                .map(|(&new, &old)| (new - old) * f64::from((new - old).abs() > 0.25 * old))
+                .collect();
+            let changed = changes.iter().filter(|&&change| change != 0.0).count();
+            let cholesky = Cholesky::cost(space.size());
+            if !first && cholesky + price * changed as f64 / hessian.rows.len() as f64 > 2.0 * self.debt {
+                return Ok(Some(false));
+            }
+            add_multiple(curvature, 1.0, &changes);
+            for sign in [1.0, -1.0] {
+                let part: Vec<f64> = changes.iter().map(|change| (sign * change).max(0.0)).collect();
+                let (rows, weights) = without_zeros(&problem.rows, &part).unwrap_or_else(|| (problem.rows.clone(), part));
+                if !space.add_outer_products(matrix, &rows, &weights, sign, context)? {
+                    return Ok(None);
+                }
+            }
+            hessian.factor(matrix.copied()?, context)?
+        } else if price <= if first { 60.0 * product } else { 2.0 * self.debt } {
+            hessian.over_features(0, sample, context)?
+        } else {
             return Ok((!first).then_some(false));
-        }
-        (self.factors, self.debt) = (hessian.factors(Some(plan), context)?, 0.0);
-        Ok(matches!(self.factors[0], Preconditioner::Features(_)).then_some(true))
+        };
+        (self.factors, self.debt) = (Vec::from_iter(factor), 0.0);
+        Ok((!self.factors.is_empty()).then_some(true))
     }
 
     fn solve(
@@ -221,6 +252,22 @@ impl NewtonEquations {
 }
 
 impl Space<'_> {
+    /// Adds `sign` times the rows' weighted outer products. Tells whether there was time to.
+    fn add_outer_products(&self, matrix: &mut Symmetric, rows: &[u32], weights: &[f64], sign: f64, context: Context) -> Result<bool> {
+        let batch = match self.design.matrix() {
+            Some(_) => rows.len().max(1),
+            None => (SMALL_BYTES / 8).div_ceil(self.size()),
+        };
+        for (rows, weights) in rows.chunks(batch).zip(weights.chunks(batch)) {
+            let rows = &self.design.gather(rows, context)?;
+            let gram = Gram { rows, weights, bias: Some(self.bias()), is_optional: true };
+            if !gram.add_to(matrix, sign, context)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// A stand-in for the penalty that a free intercept lacks, on the scale of the features'.
     fn free_ridge(&self) -> f64 {
         if self.radius > 0.0 { self.radius.powi(-2) } else { 1.0 }
@@ -368,20 +415,18 @@ impl<'a> Hessian<'a> {
         sample: usize,
         context: Context,
     ) -> Result<Option<Preconditioner>> {
-        let (space, last) = (self.problem.space, self.problem.space.size() - 1);
+        let space = self.problem.space;
         let (rows, weights) = sampled(&self.rows, &self.of_output(output), sample);
         let mut matrix = Symmetric::zeroed(space.size())?;
-        let batch = match space.design.matrix() {
-            Some(_) => rows.len().max(1),
-            None => (SMALL_BYTES / 8).div_ceil(space.size()),
-        };
-        for (rows, weights) in rows.chunks(batch).zip(weights.chunks(batch)) {
-            let rows = &space.design.gather(rows, context)?;
-            let gram = Gram { rows, weights, bias: Some(space.bias()), is_optional: true };
-            if !gram.add_to(&mut matrix, 1.0, context)? {
-                return Ok(None);
-            }
+        match space.add_outer_products(&mut matrix, &rows, &weights, 1.0, context)? {
+            true => self.factor(matrix, context),
+            false => Ok(None),
         }
+    }
+
+    /// Of the loss's Hessian plus the penalty's.
+    fn factor(&self, mut matrix: Symmetric, context: Context) -> Result<Option<Preconditioner>> {
+        let (space, last) = (self.problem.space, self.problem.space.size() - 1);
         (0..last).for_each(|at| *matrix.diagonal_entry(at) += space.ridges().0);
         *matrix.diagonal_entry(last) += self.intercept_ridge;
         let damping = if space.penalty == Penalty::L2 { 4e-15 } else { 1e-11 };
