@@ -94,7 +94,9 @@ def contest(learner: Any, peers: Mapping[str, Any], data: Data, rows: int, via: 
 
     def score(model: Any) -> float:
         if isinstance(learner, km.RFE):
-            chosen = model.get_support(True) if hasattr(model, "fit") else model.order[: model.count]
+            chosen = (
+                model.get_support(True) if hasattr(model, "fit") else model.order[: model.count]
+            )
             return float(np.mean(chosen))
         some, truth = given[:SCORED_ROWS], y[:SCORED_ROWS]
         if hasattr(model, "fit"):

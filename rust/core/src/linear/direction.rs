@@ -122,13 +122,17 @@ impl NewtonEquations {
                 .collect();
             let changed = changes.iter().filter(|&&change| change != 0.0).count();
             let cholesky = Cholesky::cost(space.size());
-            if !first && cholesky + price * changed as f64 / hessian.rows.len() as f64 > 2.0 * self.debt {
+            if !first
+                && cholesky + price * changed as f64 / hessian.rows.len() as f64 > 2.0 * self.debt
+            {
                 return Ok(Some(false));
             }
             add_multiple(curvature, 1.0, &changes);
             for sign in [1.0, -1.0] {
-                let part: Vec<f64> = changes.iter().map(|change| (sign * change).max(0.0)).collect();
-                let (rows, weights) = without_zeros(&problem.rows, &part).unwrap_or_else(|| (problem.rows.clone(), part));
+                let part: Vec<f64> =
+                    changes.iter().map(|change| (sign * change).max(0.0)).collect();
+                let (rows, weights) = without_zeros(&problem.rows, &part)
+                    .unwrap_or_else(|| (problem.rows.clone(), part));
                 if !space.add_outer_products(matrix, &rows, &weights, sign, context)? {
                     return Ok(None);
                 }
@@ -253,7 +257,14 @@ impl NewtonEquations {
 
 impl Space<'_> {
     /// Adds `sign` times the rows' weighted outer products. Tells whether there was time to.
-    fn add_outer_products(&self, matrix: &mut Symmetric, rows: &[u32], weights: &[f64], sign: f64, context: Context) -> Result<bool> {
+    fn add_outer_products(
+        &self,
+        matrix: &mut Symmetric,
+        rows: &[u32],
+        weights: &[f64],
+        sign: f64,
+        context: Context,
+    ) -> Result<bool> {
         let batch = match self.design.matrix() {
             Some(_) => rows.len().max(1),
             None => (SMALL_BYTES / 8).div_ceil(self.size()),
