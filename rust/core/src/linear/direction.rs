@@ -108,18 +108,18 @@ impl NewtonEquations {
             return Ok(None);
         };
         let space = problem.space;
+        // Under the squared loss few rows change their curvature, so a whole Hessian is updated.
+        let is_whole = problem.terms.loss == Loss::Squared && sample >= hessian.rows.len();
         let held = match self.whole.take() {
-            None if sample >= hessian.rows.len() && price <= 60.0 * product => {
+            None if is_whole && price <= 60.0 * product => {
                 Some((Symmetric::zeroed(space.size())?, vec![0.0; problem.rows.len()]))
             }
             held => held,
         };
         let factor = if let Some(held) = held {
             let (matrix, curvature) = self.whole.insert(held);
-            // A preconditioner can do without the small changes, and those are most.
-            let changes: Vec<f64> = (point.curvature.iter().zip(curvature.iter()))
-                .map(|(&new, &old)| (new - old) * f64::from((new - old).abs() > 0.25 * old))
-                .collect();
+            let mut changes = point.curvature.clone();
+            add_multiple(&mut changes, -1.0, curvature);
             let changed = changes.iter().filter(|&&change| change != 0.0).count();
             let cholesky = Cholesky::cost(space.size());
             if !first
@@ -127,7 +127,7 @@ impl NewtonEquations {
             {
                 return Ok(Some(false));
             }
-            add_multiple(curvature, 1.0, &changes);
+            curvature.clone_from(&point.curvature);
             for sign in [1.0, -1.0] {
                 let part: Vec<f64> =
                     changes.iter().map(|change| (sign * change).max(0.0)).collect();

@@ -197,22 +197,27 @@ impl Terms {
         let mut parts = vec![Totals::default(); self.len().div_ceil(rows)];
         let outs = duals.chunks_mut(rows * outputs).zip(curvature.chunks_mut(rows * outputs));
         let context = context.part(0.0).sized_for(line.step.len() as f64);
-        context.for_each(
-            outs.zip(&mut parts).enumerate(),
-            |(at, ((duals, curvature), part)), _| {
-                let span = at * rows * outputs..at * rows * outputs + duals.len();
-                let line = Line {
-                    residuals: &line.residuals[span.clone()],
-                    step: &line.step[span],
-                    ..line
-                };
-                *part = match outputs {
-                    1 => evaluate_rows(self, at * rows, line, duals, curvature),
-                    _ => evaluate_softmax(self, at * rows, line, duals, curvature),
-                };
-                Ok(())
-            },
-        )?;
+        let pieces = outs.zip(&mut parts).enumerate();
+        let work = |(at, ((duals, curvature), part)): (usize, ((&mut [f64], _), &mut Totals))| {
+            let (first, start) = (at * rows, at * rows * outputs);
+            let span = start..start + duals.len();
+            let (residuals, step) = (&line.residuals[span.clone()], &line.step[span]);
+            let line = Line { residuals, step, ..line };
+            *part = match outputs {
+                1 => evaluate_rows(self, first, line, duals, curvature),
+                _ => evaluate_softmax(self, first, line, duals, curvature),
+            };
+            Ok(())
+        };
+        if context.threads() > 1 {
+            context.for_each(pieces, |piece, _| work(piece))?;
+        } else {
+            // A piece is too brief for a checkpoint of its own.
+            let mut pace = context.pace();
+            for piece in pieces {
+                pace.count(rows * outputs).and_then(|()| work(piece))?;
+            }
+        }
         Ok(parts.into_iter().fold(Totals::default(), |sum, part| Totals {
             loss: sum.loss + part.loss,
             slack: sum.slack + part.slack,
