@@ -5,7 +5,7 @@
 //! features (from a sample of rows, if that is much cheaper) or over the curved rows (Woodbury's
 //! identity). A factor is made, or made again, once the iterations have cost as much as it would.
 
-use super::design::{add_rows, evenly_spaced};
+use super::design::add_rows;
 use super::loss::Loss;
 use super::problem::{Intercept, Penalty, Point, Problem, Space, without_zeros};
 use crate::linalg::{Cholesky, Gram, Regularisation, Symmetric, add_multiple, inner, transposed};
@@ -493,8 +493,7 @@ fn sampled(rows: &[u32], curvature: &[f64], wanted: usize) -> (Vec<u32>, Vec<f64
     add_rows(&mut total, curvature);
     let mut least = total[0] / wanted as f64;
     // Rows above `least` are taken just once, which leaves draws to spare for the others.
-    let some = evenly_spaced(rows.len(), 1024).map(|at| curvature[at]);
-    least *= (some.clone().map(|it| it.min(least)).sum::<f64>() / some.sum::<f64>()).max(0.1);
+    least = curvature.iter().map(|weight| weight.min(least)).sum::<f64>() / wanted as f64;
     // One draw falls in each stretch of `least`, so the rows between cost only an addition.
     let (mut random, mut drawn) = (Random::new(0), (Vec::new(), Vec::new()));
     let mut place = random.unit();
