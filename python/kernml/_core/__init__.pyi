@@ -6,6 +6,7 @@ from . import linear as linear
 from . import neighbours as neighbours
 from . import parse as parse
 from . import predict as predict
+from . import statistics as statistics
 from . import storage as storage
 from . import strings as strings
 from . import structured as structured
@@ -20,9 +21,11 @@ __all__ = [
     "linear",
     "neighbours",
     "parse",
+    "predict",
     "require_memory",
     "set_memory_ceiling",
     "simd_level",
+    "statistics",
     "storage",
     "strings",
     "structured",

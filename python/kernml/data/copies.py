@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from kernml.codes import by_first_appearance
 from kernml.data import foreign
 from kernml.data.per_row import as_list, per_row
-from kernml.splits import by_first_appearance
 
 _BEYOND_CHANCE = 8
 """Nameless numbers are a column's copy only if this many rows differ from the commonest value."""
@@ -70,6 +70,9 @@ def _plain(values: Any) -> NDArray[Any] | None:
 
 
 def _equal(column: pl.Series, values: NDArray[Any]) -> bool:
+    first, other = column[0], values[0]
+    if type(first) in (int, float) and type(other) is np.float64 and abs(first - float(other)) > 0:
+        return False
     for rows in (_FIRST_ROWS, len(values)):
         own, given = _plain(column.slice(0, rows)), values[:rows]
         if own is None or not ((own == given) | (_is_gap(own) & _is_gap(given))).all():

@@ -57,9 +57,9 @@ T = TypeVar("T", bound=_Takes)
 
 def without_zero_weights(rows: T, weights: Floats) -> tuple[T, Floats, Ints]:
     """The rows that count, their weights, and their numbers among all."""
-    kept = np.flatnonzero(weights)
-    if len(kept) == len(weights):
-        return rows, weights, kept
+    if (counts := weights != 0).all():
+        return rows, weights, np.arange(len(weights))
+    kept = np.flatnonzero(counts)
     return rows.take(kept), weights[kept], kept
 
 

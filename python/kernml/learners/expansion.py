@@ -12,7 +12,7 @@ from kernml._core.storage import Matrix
 from kernml.data.rows import Rows
 from kernml.data.vectors import Features, Vectors
 from kernml.kernels import Kernel, Linear
-from kernml.kernels.base import Sides
+from kernml.kernels.base import Sides, Sums
 from kernml.kernels.standard import formula_of
 from kernml.predictor import Predictor, preparing
 from kernml.run import Run
@@ -74,6 +74,10 @@ class Expansion(Value):
         machines = Machines.of(self.coefficients, self.intercepts, preparing())
         return machines and Predictor(Features(width=len(self.rows)), machines=machines)
 
+    @prepared
+    def _summed(self) -> Sums | None:
+        return self.kernel.summed(self.rows, self.coefficients, preparing())
+
     def values(self, rows: Rows, who: str, run: Run) -> Floats:
         """New rows by outputs."""
         first, *others = self.batches(rows, who, run)
@@ -102,6 +106,9 @@ class Expansion(Value):
             sums = predictor.values(matrix, run) if matrix.width == width else None
             if sums is not None or self._has_weights:
                 return sums
+        if self._summed is not None:
+            sums = self._summed(rows, run) + self.intercepts
+            return sums if np.isfinite(sums).all() else None
         source = self.kernel.source(Sides(self.rows, rows, run))
         if (of_values := self._of_values) is not None and of_values.machines is not None:
             values = source.matrix(run.part(0, 0.5), of_values.machines.order)

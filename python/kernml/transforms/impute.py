@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from kernml import checks
-from kernml._core.storage import Matrix
+from kernml._core import features as core
 from kernml.data import Dataset
 from kernml.data.categories import (
     Categories,
@@ -62,7 +62,7 @@ class Imputation(FittedTransform):
             return data.with_rows(rows)
         fills = self.numbers.copy()
         fills[list(coded_columns(rows))] = np.nan
-        return data.with_rows(replace(rows, matrix=_filled(rows.matrix, fills)))
+        return data.with_rows(replace(rows, matrix=core.imputed(rows.matrix, fills, run)))
 
     def _with_words(self, rows: Columns, fills: dict[int, str]) -> Columns:
         """The rows with these columns as text in the training's spelling, and without gaps."""
@@ -82,16 +82,6 @@ class Imputation(FittedTransform):
         return f"Impute fitted on {self.features.width:,} features"
 
 
-def _filled(matrix: Matrix, fills: Floats) -> Matrix:
-    if matrix.is_sparse:
-        starts, columns, values = matrix.to_sparse()
-        values = np.where(np.isnan(values), fills[columns], values)
-        return Matrix.sparse(matrix.width, starts, columns, values)
-    values = matrix.to_dense()
-    np.copyto(values, fills, where=np.isnan(values) & ~np.isnan(fills))
-    return Matrix.dense(values)
-
-
 @spec
 class Impute(Transform[Imputation]):
     """Fills each null or NaN with its column's weighted training mean, and a missing category with
@@ -108,10 +98,12 @@ class Impute(Transform[Imputation]):
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Imputation:
         rows, weights = columnar(data.rows, "Impute"), data.row_weights("Impute")
         coded, categories, seen = coded_columns(rows), {}, {}
-        if self.strategy == "mean":
+        if self.strategy != "mean":
+            numbers = np.full(rows.features.width, np.nan)
+        elif rows.matrix.is_sparse:
             numbers = rows.matrix.moments(weights, run)[0]
         else:
-            numbers = np.full(rows.features.width, np.nan)
+            numbers = core.known_means(rows.matrix, weights, run)
         numbers[list(coded)] = np.nan
         awkward = np.flatnonzero(~np.isfinite(numbers))
         numbers[awkward] = 0.0
@@ -141,6 +133,9 @@ class Impute(Transform[Imputation]):
             raise RowError("Impute: row", int(np.isinf(cells).argmax()), after, len(rows))
         if self.strategy == "mean":
             return dot(values, weights / weights.sum())
+        if self.strategy == "median" and (weights == weights[0]).all():
+            ordered = np.sort(values)
+            return float(ordered[(len(values) - 1) // 2] / 2 + ordered[len(values) // 2] / 2)
         different, places = np.unique(values, return_inverse=True)
         totals = np.bincount(places, weights)
         if self.strategy == "most_frequent":

@@ -156,7 +156,7 @@ class Nystroem(Transform[Landmarks]):
         drawn = _drawn(weights, self.components, self.seed)
         landmarks, size, quiet = rows.take(drawn), len(drawn), run.part(0, 0)
         require_memory(32 * size * size, f"Nystroem: {size:,} components (ask for fewer)")
-        gram = kernel.source(Sides(landmarks, None, quiet)).matrix(run.part(0, 0.1))
+        gram = kernel.source(Sides(landmarks, None, quiet)).matrix(run.part(0, 0.1), symmetric=True)
         if not all(np.isfinite(gram[span]).all() for span in linalg.blocks(size, size, quiet)):
             raise ValueError("Nystroem: kernel overflow; scale the features (Standardize)")
         refuse_if_all_vanished("Nystroem", landmarks, gram.diagonal())
@@ -181,7 +181,9 @@ def _drawn(weights: Floats, count: int, seed: int) -> Ints:
     """Without replacement: the rows whose exponential clocks, run at their weights, ring first."""
     if count >= len(weights):
         return np.arange(len(weights))
-    clocks = np.log(np.random.default_rng(seed).exponential(size=len(weights))) - np.log(weights)
+    clocks = np.random.default_rng(seed).exponential(size=len(weights))
+    if weights.min() < weights.max():
+        clocks = np.log(clocks) - np.log(weights)
     return np.sort(np.argpartition(clocks, count)[:count])
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import field, replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from kernml._core.storage import Matrix
 from kernml.affine import Affine
 from kernml.convergence import Convergence
 from kernml.data import Dataset
+from kernml.data.dataset import of_rows
 from kernml.data.packing import without_unused_columns
 from kernml.data.rows import RowError, Rows, without_zero_weights
 from kernml.data.vectors import Features, Vectors
@@ -18,11 +19,12 @@ from kernml.kernels.base import Kernel, Sides
 from kernml.kernels.rounding import rounded_share
 from kernml.kernels.standard import Linear
 from kernml.kernels.underflow import refuse_if_all_vanished
+from kernml.linalg import is_row_major
 from kernml.protocol import FittedTransform, Transform
-from kernml.run import Run
+from kernml.run import Run, RunOptions, running
 from kernml.transforms import principal_axes
 from kernml.transforms.selected import check_amount
-from kernml.values import Floats, record, spec
+from kernml.values import Floats, prepared, record, spec
 
 
 @record
@@ -76,32 +78,51 @@ class Projection(FittedTransform):
     def _affine(self) -> Affine | None:
         if not isinstance(self.basis, Features):
             return None
-        units = np.where((self.deviations > 0) & self.whiten, self.deviations, 1.0)
-        made = Features(width=len(units), names=tuple(f"pc{at + 1}" for at in range(len(units))))
         with np.errstate(over="ignore"):
-            factors = self.directions / units
-        return Affine(self.basis, self.center, factors, np.zeros(len(units)), made)
+            factors = self.directions / self._units
+        return Affine(self.basis, self.center, factors, np.zeros(len(self._units)), self._made)
 
-    def _places(self, data: Dataset, run: Run) -> Floats:
-        if isinstance(self.basis, Features):
-            matrix = self.basis.align(data.rows, "PCA")
-            places = principal_axes.projected(matrix, self.center, self.directions, run)
-        else:
-            source = self.kernel.source(Sides(self.basis, self.basis.align(data.rows, "PCA"), run))
-            places = source.weighted_sums(Matrix.dense(self.directions), run) - self.center
+    @prepared
+    def _units(self) -> Floats:
+        return np.where((self.deviations > 0) & self.whiten, self.deviations, 1.0)
+
+    @prepared
+    def _made(self) -> Features:
+        names = tuple(f"pc{number + 1}" for number in range(len(self.deviations)))
+        return Features(width=len(names), names=names)
+
+    def _places(self, rows: Matrix | Floats, run: Run) -> Matrix:
+        """Of rows in the features of `basis`."""
+        directions, unit = self.directions, 1.0
         if self.whiten:
-            places /= np.where(self.deviations > 0, self.deviations, 1.0)
-        return places
+            # The reciprocal of a tiny deviation would overflow, so it is applied in two parts.
+            unit = 1e-150 if self._units.min() < 1e-150 else 1.0
+            directions = directions * (unit / self._units)
+        return principal_axes.projected(rows, (self.center, 1 / unit), directions, run)
+
+    def __call__(self, rows: object, **options: Unpack[RunOptions]) -> Dataset:
+        basis = self.basis
+        is_plain = isinstance(basis, Features) and basis.by_position and not basis.packed
+        if is_plain and is_row_major(rows) and rows.shape[1] == len(self.center):
+            # The array is read where it lies. What is not finite shows, and `apply` names it.
+            with running("transform", **options) as run:
+                places = self._places(rows, run)
+            if not places.first_non_finite():
+                return of_rows(Vectors(matrix=places, features=self._made))
+        return super().__call__(rows, **options)
 
     def apply(self, data: Dataset, run: Run) -> Dataset:
         with np.errstate(over="ignore", invalid="ignore"):
-            places = self._places(data, run)
-        if not (finite := np.isfinite(places).all(axis=1)).all():
-            row = int(finite.argmin())
-            raise RowError("PCA: the components of row", row, " overflow 64-bit floats", len(data))
-        names = tuple(f"pc{number + 1}" for number in range(len(self.deviations)))
-        features = Features(width=len(names), names=names)
-        return data.with_rows(Vectors(matrix=Matrix.dense(places), features=features))
+            if isinstance(self.basis, Features):
+                places = self._places(self.basis.align(data.rows, "PCA"), run)
+            else:
+                sides = Sides(self.basis, self.basis.align(data.rows, "PCA"), run)
+                sums = self.kernel.source(sides).weighted_sums(Matrix.dense(self.directions), run)
+                places = Matrix.dense((sums - self.center) / self._units)
+        if found := places.first_non_finite():
+            after = " overflow 64-bit floats"
+            raise RowError("PCA: the components of row", found[0], after, len(data))
+        return data.with_rows(Vectors(matrix=places, features=self._made))
 
     def __repr__(self) -> str:
         count = len(self.deviations)

@@ -13,6 +13,7 @@ mod linear;
 mod neighbours;
 mod parse;
 mod predict;
+mod statistics;
 mod storage;
 mod strings;
 mod structured;
@@ -29,7 +30,7 @@ fn _core(core: &Bound<'_, PyModule>) -> PyResult<()> {
     core.add("simd_level", kernml_core::simd::level().name())?;
     core.add_function(wrap_pyfunction!(job::require_memory, core)?)?;
     core.add_function(wrap_pyfunction!(job::set_memory_ceiling, core)?)?;
-    let submodules: [(&str, Register); 12] = [
+    let submodules: [(&str, Register); 13] = [
         ("composed", composed::register),
         ("features", features::register),
         ("kernel", kernel::register),
@@ -37,6 +38,7 @@ fn _core(core: &Bound<'_, PyModule>) -> PyResult<()> {
         ("neighbours", neighbours::register),
         ("parse", parse::register),
         ("predict", predict::register),
+        ("statistics", statistics::register),
         ("storage", storage::register),
         ("strings", strings::register),
         ("structured", structured::register),

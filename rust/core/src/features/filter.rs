@@ -4,14 +4,17 @@ use super::columns::{Entry, map_columns};
 use crate::job::Pace;
 use crate::linalg::{is_constant, unit_for};
 use crate::memory::require;
-use crate::storage::Matrix;
-use crate::{Context, Result, ensure};
+use crate::storage::AnyMatrix;
+use crate::{Context, Result, dispatch, ensure};
+use std::array::from_fn;
 
 /// Added to each count of the odds, so that a feature absent from a class has a finite score.
 const PSEUDO_COUNT: f64 = 0.5;
 const MOST_PAIRED_CLASSES: usize = 1000;
 /// With more, one column's area under the curve can take long enough to need checkpoints.
 const MANY_CLASSES: usize = 16;
+/// Dense columns are summed this many at a time, each in the order that a sparse one is.
+const STRIP: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Score {
@@ -39,7 +42,20 @@ pub enum Targets<'a> {
 
 /// Columns by targets, row-major. Weight 2 is the row twice.
 pub fn filter_scores(
-    matrix: &Matrix,
+    matrix: &AnyMatrix,
+    targets: Targets,
+    weights: &[f64],
+    score: Score,
+    context: Context,
+) -> Result<Vec<f64>> {
+    match matrix.is_sparse() || score == Score::Roc {
+        true => in_strips::<1>(matrix, targets, weights, score, context),
+        false => in_strips::<STRIP>(matrix, targets, weights, score, context),
+    }
+}
+
+fn in_strips<const N: usize>(
+    matrix: &AnyMatrix,
     targets: Targets,
     weights: &[f64],
     score: Score,
@@ -58,13 +74,13 @@ pub fn filter_scores(
     let depth = length / rows;
     let context =
         context.sized_for(4.0 * (matrix.entries() + matrix.width()) as f64 * depth as f64);
-    // A sparse matrix is transposed whole, and a dense one 8 columns at a time by each thread.
-    let at_once = if matrix.is_sparse() { usize::MAX } else { 8 * rows * context.threads() };
+    // A sparse matrix is transposed whole, and a dense one a few columns at a time by each thread.
+    let at_once = if matrix.is_sparse() { usize::MAX } else { 9 * rows * context.threads() };
     require(size_of::<Entry>() * at_once.min(matrix.entries()), "Filter's copy of the columns")?;
     let (codes, count, contrast) = match targets {
         Targets::Classes { codes, count, contrast } => (codes, count, contrast),
         Targets::Numbers(values) => {
-            return correlations(matrix, values, weights, score, context);
+            return correlations::<N>(matrix, values, weights, score, context);
         }
     };
     ensure!(codes.iter().all(|&code| (code as usize) < count), "a class is outside 0..{count}");
@@ -74,32 +90,64 @@ pub fn filter_scores(
         "Filter: {count} classes are too many to compare in pairs (the limit is \
          {MOST_PAIRED_CLASSES}); use multiclass=\"rest\""
     );
-    require(24 * depth * count, "Filter's tables of the classes")?;
+    require(
+        (24 * depth + size_of::<Sums<N>>() * context.threads()) * count,
+        "Filter's tables of the classes",
+    )?;
     let labelings: Vec<_> =
         codes.chunks(rows).map(|codes| Labeling::new(codes, count, weights, paired)).collect();
     let steps = if paired { count * count } else { count };
-    let start = || (Scratch::default(), context.pace());
-    map_columns(matrix, weights, depth, context, start, |(scratch, pace), column, out, context| {
-        match score {
-            Score::Roc => context.sort_by(column, |a, b| a.value.total_cmp(&b.value))?,
-            _ => bring_near_one(column),
-        }
-        for (labeling, out) in labelings.iter().zip(out) {
-            pace.count(column.len() + steps)?;
-            *out = match score {
-                Score::Roc => labeling.best_auc(column, scratch, pace)?,
-                _ if column.is_empty() => 0.0,
-                _ => labeling.best_by_moments(column, score, scratch),
-            };
-        }
-        Ok(())
-    })
+    let start = || (Scratch::default(), Vec::new(), context.pace());
+    map_columns(
+        matrix,
+        weights,
+        depth,
+        context,
+        start,
+        |own, strip: &mut [Entry<N>], out, context| {
+            let (scratch, sums, pace) = own;
+            if score == Score::Roc {
+                context.sort_by(strip, |a, b| a.values[0].total_cmp(&b.values[0]))?;
+            }
+            let units = units_of(strip);
+            for (target, labeling) in labelings.iter().enumerate() {
+                pace.count(strip.len() + N * steps)?;
+                if score == Score::Roc {
+                    out[target] = labeling.best_auc(strip, scratch, pace)?;
+                } else if !strip.is_empty() {
+                    labeling.summarise(strip, units, sums);
+                    for (lane, out) in out.chunks_mut(depth).enumerate() {
+                        scratch.groups.clear();
+                        scratch.groups.extend(
+                            labeling.present.iter().map(|&it| labeling.group(sums, it, lane)),
+                        );
+                        out[target] = labeling.best_by_moments(score, scratch);
+                    }
+                }
+            }
+            Ok(())
+        },
+    )
 }
 
-/// No score depends on a column's unit, and squares of 1e300 would overflow.
-fn bring_near_one(column: &mut [Entry]) {
-    let unit = unit_for(column.iter().fold(0.0, |most, entry| entry.value.abs().max(most)));
-    column.iter_mut().for_each(|entry| entry.value *= unit);
+dispatch! {
+    /// Runs a closure that is always inlined, in the widest registers.
+    fn vectorised<S, F: FnOnce()>(work: F) {
+        work();
+    }
+}
+
+/// What brings each column near 1. No score depends on it, and squares of 1e300 would overflow.
+fn units_of<const N: usize>(strip: &[Entry<N>]) -> [f64; N] {
+    let larger =
+        |most: [f64; N], entry: &Entry<N>| from_fn(|at| greater(entry.values[at].abs(), most[at]));
+    strip.iter().fold([0.0; N], larger).map(unit_for)
+}
+
+/// Unlike `f64::max`, this is one vector instruction.
+#[inline(always)]
+fn greater(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
 }
 
 /// A column's values in some rows.
@@ -151,19 +199,21 @@ impl Group {
     }
 }
 
-/// What a pass over a column's entries finds for a class.
+/// What two passes over some columns find for a class. `rows` are those that are not zero.
 #[derive(Clone, Copy)]
-struct Seen {
-    rows: usize,
-    min: f64,
-    max: f64,
+struct Sums<const N: usize> {
+    rows: [f64; N],
+    non_zero: [f64; N],
+    min: [f64; N],
+    max: [f64; N],
+    mean: [f64; N],
+    squares: [f64; N],
 }
 
 #[derive(Default)]
 struct Scratch {
     groups: Vec<Group>,
     later: Vec<Group>,
-    seen: Vec<Seen>,
     zeros: Vec<f64>,
     below: Vec<f64>,
     tied: Vec<f64>,
@@ -197,45 +247,75 @@ impl<'a> Labeling<'a> {
         Self { codes, weights, paired, class_weights, class_rows, present }
     }
 
-    fn class_and_weight(&self, entry: &Entry) -> (usize, f64) {
+    fn class_and_weight<const N: usize>(&self, entry: &Entry<N>) -> (usize, f64) {
         (self.codes[entry.row] as usize, self.weights[entry.row])
     }
 
-    /// Leaves a group for each class that is present.
-    fn summarise(&self, column: &[Entry], groups: &mut Vec<Group>, seen: &mut Vec<Seen>) {
-        refill(groups, self.class_rows.len(), Group::default());
-        refill(seen, groups.len(), Seen { rows: 0, min: f64::INFINITY, max: f64::NEG_INFINITY });
-        for entry in column {
-            let (class, weight) = self.class_and_weight(entry);
-            let (group, seen) = (&mut groups[class], &mut seen[class]);
-            group.non_zero += weight;
-            group.mean += weight * entry.value;
-            seen.rows += 1;
-            seen.min = if entry.value < seen.min { entry.value } else { seen.min };
-            seen.max = if entry.value > seen.max { entry.value } else { seen.max };
-        }
-        for &class in &self.present {
-            let (group, seen) = (&mut groups[class], seen[class]);
-            group.weight = self.class_weights[class];
-            group.mean /= group.weight;
-            if seen.rows == self.class_rows[class] {
-                // A class with one value then has exactly that mean, and no deviation.
-                group.mean = group.mean.max(seen.min).min(seen.max);
-            } else {
-                group.squares = (group.weight - group.non_zero).max(0.0) * group.mean * group.mean;
-            }
-        }
-        for entry in column {
-            let (class, weight) = self.class_and_weight(entry);
-            groups[class].squares += weight * (entry.value - groups[class].mean).powi(2);
-        }
-        groups.retain(|group| group.weight > 0.0);
+    /// Leaves the sums of each class, in the columns' `units`.
+    fn summarise<const N: usize>(
+        &self,
+        strip: &[Entry<N>],
+        units: [f64; N],
+        sums: &mut Vec<Sums<N>>,
+    ) {
+        vectorised(
+            #[inline(always)]
+            || self.add_up(strip, units, sums),
+        );
     }
 
-    fn best_by_moments(&self, column: &[Entry], score: Score, scratch: &mut Scratch) -> f64 {
-        let Scratch { groups, later, seen, .. } = scratch;
-        self.summarise(column, groups, seen);
-        if groups.len() < 2 {
+    #[inline(always)]
+    fn add_up<const N: usize>(&self, strip: &[Entry<N>], units: [f64; N], sums: &mut Vec<Sums<N>>) {
+        let (zeros, min, max) = ([0.0; N], [f64::INFINITY; N], [f64::NEG_INFINITY; N]);
+        let empty = Sums { rows: zeros, non_zero: zeros, min, max, mean: zeros, squares: zeros };
+        refill(sums, self.class_rows.len(), empty);
+        for entry in strip {
+            let (class, weight) = self.class_and_weight(entry);
+            let (own, values) = (&mut sums[class], entry.values);
+            for at in 0..N {
+                let (x, counts) =
+                    (values[at] * units[at], if values[at] != 0.0 { 1.0 } else { 0.0 });
+                own.rows[at] += counts;
+                own.non_zero[at] += counts * weight;
+                own.mean[at] += weight * x;
+                // These are read only where no row is zero.
+                own.min[at] = if x < own.min[at] { x } else { own.min[at] };
+                own.max[at] = greater(x, own.max[at]);
+            }
+        }
+        for &class in &self.present {
+            let (own, weight) = (&mut sums[class], self.class_weights[class]);
+            for at in 0..N {
+                own.mean[at] /= weight;
+                if own.rows[at] == self.class_rows[class] as f64 {
+                    // A class with one value then has exactly that mean, and no deviation.
+                    own.mean[at] = own.mean[at].max(own.min[at]).min(own.max[at]);
+                } else {
+                    own.squares[at] =
+                        (weight - own.non_zero[at]).max(0.0) * own.mean[at] * own.mean[at];
+                }
+            }
+        }
+        for entry in strip {
+            let (class, weight) = self.class_and_weight(entry);
+            let (own, values) = (&mut sums[class], entry.values);
+            for at in 0..N {
+                let square = (values[at] * units[at] - own.mean[at]).powi(2);
+                own.squares[at] += if values[at] != 0.0 { weight * square } else { 0.0 };
+            }
+        }
+    }
+
+    fn group<const N: usize>(&self, sums: &[Sums<N>], class: usize, lane: usize) -> Group {
+        let (Sums { non_zero, mean, squares, .. }, weight) =
+            (&sums[class], self.class_weights[class]);
+        Group { weight, non_zero: non_zero[lane], mean: mean[lane], squares: squares[lane] }
+    }
+
+    /// From the scratch space's group for each class that is present.
+    fn best_by_moments(&self, score: Score, scratch: &mut Scratch) -> f64 {
+        let Scratch { groups, later, .. } = scratch;
+        if groups.len() < 2 || groups.iter().all(|group| group.non_zero == 0.0) {
             return 0.0;
         }
         if score == Score::F {
@@ -262,7 +342,12 @@ impl<'a> Labeling<'a> {
     }
 
     /// The largest max(AUC, 1 − AUC) of a sorted column. Ties earn half.
-    fn best_auc(&self, column: &[Entry], scratch: &mut Scratch, pace: &mut Pace) -> Result<f64> {
+    fn best_auc<const N: usize>(
+        &self,
+        column: &[Entry<N>],
+        scratch: &mut Scratch,
+        pace: &mut Pace,
+    ) -> Result<f64> {
         let count = self.class_weights.len();
         // Each class meets every class, or else all classes as one.
         let rivals = if self.paired { count } else { 1 };
@@ -294,9 +379,9 @@ impl<'a> Labeling<'a> {
                 below[rival(class)] += std::mem::take(&mut tied[class]) / 2.0;
             }
         };
-        let (negative, positive) = column.split_at(column.partition_point(|e| e.value < 0.0));
+        let (negative, positive) = column.split_at(column.partition_point(|e| e.values[0] < 0.0));
         for (side, zeros) in [(negative, &zeros[..]), (positive, &[])] {
-            for tie in side.chunk_by(|a, b| a.value == b.value) {
+            for tie in side.chunk_by(|a, b| a.values == b.values) {
                 settle(&mut tie.iter().map(|entry| self.class_and_weight(entry)));
                 if rivals > MANY_CLASSES {
                     pace.count(rivals)?;
@@ -341,8 +426,8 @@ fn variance_ratio(groups: &[Group]) -> f64 {
 }
 
 /// |r|, or its F statistic.
-fn correlations(
-    matrix: &Matrix,
+fn correlations<const N: usize>(
+    matrix: &AnyMatrix,
     targets: &[f64],
     weights: &[f64],
     score: Score,
@@ -353,41 +438,56 @@ fn correlations(
     let all = Labeling::new(&one_class, 1, weights, false);
     let total = all.class_weights[0];
     ensure!(total > 0.0, "there are no rows of positive weight");
-    let moments = |column: &mut [Entry], scratch: &mut Scratch| {
-        bring_near_one(column);
-        all.summarise(column, &mut scratch.groups, &mut scratch.seen);
-        let (Seen { rows, min, max }, group) = (scratch.seen[0], scratch.groups[0]);
-        let full = rows == all.class_rows[0];
-        (rows > 0 && !(full && is_constant(min, max))).then_some((group, full))
-    };
+    let count = all.class_rows[0] as f64;
+    let varies =
+        |rows: f64, min: f64, max: f64| rows > 0.0 && !(rows == count && is_constant(min, max));
     // Each target as weight · deviation / its norm, which sums to zero.
     let directions: Vec<Vec<f64>> = (targets.chunks(matrix.len()))
         .map(|values| {
-            let entries = values.iter().enumerate().map(|(row, &value)| Entry { value, row });
-            let mut entries: Vec<_> = entries.filter(|entry| weights[entry.row] > 0.0).collect();
-            let mut direction = vec![0.0; values.len()];
-            if let Some((Group { mean, squares, .. }, _)) =
-                moments(&mut entries, &mut Scratch::default())
+            let entries = values.iter().enumerate().map(|(row, &it)| Entry { values: [it], row });
+            let entries: Vec<_> = entries.filter(|entry| weights[entry.row] > 0.0).collect();
+            let (mut direction, mut sums, [unit]) =
+                (vec![0.0; values.len()], Vec::new(), units_of(&entries));
+            all.summarise(&entries, [unit], &mut sums);
+            let Sums {
+                rows: [rows], min: [min], max: [max], mean: [mean], squares: [squares], ..
+            } = sums[0];
+            for Entry { values: [value], row } in
+                entries.into_iter().filter(|_| varies(rows, min, max))
             {
-                for Entry { value, row } in entries {
-                    direction[row] = weights[row] * (value - mean) / squares.sqrt();
-                }
+                direction[row] = weights[row] * (value * unit - mean) / squares.sqrt();
             }
             direction
         })
         .collect();
-    let start = || (Scratch::default(), context.pace());
-    let depth = directions.len();
-    map_columns(matrix, weights, depth, context, start, |(scratch, pace), column, out, _| {
-        let Some((group, full)) = moments(column, scratch) else { return Ok(()) };
-        let pivot = if full { group.mean } else { 0.0 };
-        for (direction, out) in directions.iter().zip(out) {
-            pace.count(column.len())?;
-            let sum: f64 = column.iter().map(|e| (e.value - pivot) * direction[e.row]).sum();
-            let r = (sum.abs() / group.squares.sqrt()).min(1.0);
-            *out =
-                if score == Score::F { r * r / (1.0 - r * r) * (total - 2.0).max(1.0) } else { r };
-        }
-        Ok(())
-    })
+    let (start, depth) = (|| (Vec::new(), context.pace()), directions.len());
+    map_columns(
+        matrix,
+        weights,
+        depth,
+        context,
+        start,
+        |(sums, pace), strip: &mut [Entry<N>], out, _| {
+            let units = units_of(strip);
+            all.summarise(strip, units, sums);
+            let Sums { rows, min, max, mean, squares, .. } = sums[0];
+            let pivots: [f64; N] = from_fn(|at| if rows[at] == count { mean[at] } else { 0.0 });
+            for (target, direction) in directions.iter().enumerate() {
+                pace.count(strip.len())?;
+                let add = |sums: [f64; N], Entry { values, row }: &Entry<N>| {
+                    from_fn(|at| sums[at] + (values[at] * units[at] - pivots[at]) * direction[*row])
+                };
+                let products = strip.iter().fold([0.0; N], add);
+                for (at, out) in out.chunks_mut(depth).enumerate() {
+                    let r = (products[at].abs() / squares[at].sqrt()).min(1.0);
+                    out[target] = match score {
+                        _ if !varies(rows[at], min[at], max[at]) => 0.0,
+                        Score::F => r * r / (1.0 - r * r) * (total - 2.0).max(1.0),
+                        _ => r,
+                    };
+                }
+            }
+            Ok(())
+        },
+    )
 }

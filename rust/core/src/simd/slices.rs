@@ -24,6 +24,26 @@ pub fn store_clipped<V: Lanes<Scalar = f64>>(register: V, out: &mut [f64], at: u
     rest.copy_from_slice(&padded[..rest.len()]);
 }
 
+/// Eight columns of up to eight `rows`, from `first` on, each as a row. Zeros fill the gaps.
+#[inline(always)]
+pub fn columns_of<S: Simd, T: Real>(rows: &[impl AsRef<[T]>], first: usize) -> [[f64; 8]; 8] {
+    let (lanes, mut block) = (S::F64::LANES, [[0.0; 8]; 8]);
+    for part in 0..(8 / lanes).pow(2) {
+        let (top, left) = (part * lanes / 8 * lanes, part * lanes % 8);
+        let mut square = [S::F64::zero(); 8];
+        for (at, line) in square.iter_mut().enumerate().take(lanes) {
+            let values = rows.get(top + at).and_then(|row| row.as_ref().get(first + left..));
+            if let Some(values @ [_, ..]) = values {
+                *line = S::load_first(values);
+            }
+        }
+        for (at, line) in S::transposed(square).into_iter().enumerate().take(lanes) {
+            line.store(&mut block[left + at][top..]);
+        }
+    }
+    block
+}
+
 /// The inner product of two slices of one length, summed in f64.
 #[inline(always)]
 pub fn dot<S: Simd, T: Real>(a: &[T], b: &[f64]) -> f64 {
@@ -140,6 +160,28 @@ mod tests {
                     let wanted =
                         if row < rows && column < width { 20 * row + column + 1 } else { 0 };
                     assert_eq!(found, wanted as f32);
+                }
+            }
+        });
+    }
+
+    crate::dispatch! {
+        fn flipped<S>(rows: &[Vec<f32>], first: usize) -> [[f64; 8]; 8] {
+            columns_of::<S, f32>(rows, first)
+        }
+    }
+
+    #[test]
+    fn columns_become_rows_at_every_size() {
+        at_every_level(|| {
+            for (height, width) in (0..=9).flat_map(|height| (1..=11).map(move |it| (height, it))) {
+                let value = |row: usize, column: usize| (1 + 20 * row + column) as f32;
+                let row = |row: usize| (0..width).map(|column| value(row, column)).collect();
+                let found = flipped(&(0..height).map(row).collect::<Vec<_>>(), 2);
+                for (at, &x) in found.as_flattened().iter().enumerate() {
+                    let (row, column) = (at % 8, 2 + at / 8);
+                    let is_inside = row < height && column < width;
+                    assert_eq!(x as f32, if is_inside { value(row, column) } else { 0.0 });
                 }
             }
         });

@@ -144,6 +144,12 @@ impl Matrix {
         Self::new(rows, width, Values::Dense(values))
     }
 
+    /// For values that were checked as they were written.
+    pub(crate) fn known_finite(self, is_finite: bool) -> Self {
+        self.storage.all_finite.get_or_init(|| is_finite);
+        self
+    }
+
     /// From compressed rows: row `i` holds the entries `starts[i]..starts[i + 1]`.
     pub fn sparse(
         width: usize,
@@ -217,6 +223,12 @@ impl<T: Real> Matrix<T> {
                 Row::Sparse(&columns[span.clone()], &values[span])
             }
         }
+    }
+
+    /// A dense matrix's storage, and which of its rows these are unless all.
+    pub(crate) fn dense_parts(&self) -> (&[T], Option<&[u32]>) {
+        let (Values::Dense(values) | Values::Sparse { values, .. }) = &self.storage.values;
+        (values, self.view.as_deref())
     }
 
     /// [`Self::row`] for many rows, which looks at the storage's form just once.

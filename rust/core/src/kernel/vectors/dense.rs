@@ -152,7 +152,13 @@ impl<U: Real> Dense<U> {
         let (width, right) = (self.centre.len(), self.rows.right_numbers(right));
         let panels = self.panels(&right, context)?;
         let norms = if self.needs_norms() { padded_norms(&self.norms, &right) } else { Vec::new() };
-        Ok(Columns::new(tile_shape::<T>(width), move |left, columns, out, context| {
+        // f64 rows are encoded anew for each tile, which only a wide one pays off.
+        let (height, span) = tile_shape::<T>(width);
+        let shape = (
+            height,
+            if T::IS_F64 && (256..=8 * STRETCH).contains(&width) { 4 * PANEL } else { span },
+        );
+        Ok(Columns::new(shape, move |left, columns, out, context| {
             let (stride, mut scratch, mut pace) = (stride(&columns), Vec::new(), context.pace());
             let panels = &panels[columns.start * width..][..stride * width];
             for features in pieces(0..width, STRETCH) {
