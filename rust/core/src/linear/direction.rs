@@ -5,12 +5,14 @@
 //! features (from a sample of rows, if that is much cheaper) or over the curved rows (Woodbury's
 //! identity). A factor is made, or made again, once the iterations have cost as much as it would.
 
+use super::design::add_rows;
 use super::loss::Loss;
 use super::problem::{Intercept, Penalty, Point, Problem, Space, without_zeros};
 use crate::linalg::{Cholesky, Gram, Regularisation, Symmetric, add_multiple, inner, transposed};
 use crate::memory::require;
 use crate::storage::Matrix;
 use crate::{Context, Random, Result};
+use std::borrow::Cow;
 
 const MOST_ITERATIONS: usize = 500;
 /// Factors this small are allowed under any memory budget.
@@ -44,6 +46,8 @@ pub struct NewtonEquations {
     eager: u32,
     /// How often the sample has proved too small.
     doublings: u32,
+    /// The loss's Hessian over all rows, and the curvature at which it has each.
+    whole: Option<(Symmetric, Vec<f64>)>,
 }
 
 pub struct Direction {
@@ -56,8 +60,8 @@ pub struct Direction {
 struct Hessian<'a> {
     problem: &'a Problem<'a>,
     point: &'a Point,
-    rows: &'a [u32],
-    curvature: &'a [f64],
+    rows: Cow<'a, [u32]>,
+    curvature: Cow<'a, [f64]>,
     intercept_ridge: f64,
 }
 
@@ -71,24 +75,76 @@ impl NewtonEquations {
         accuracy: f64,
         context: Context,
     ) -> Result<Direction> {
-        let (space, outputs) = (problem.space, problem.terms.outputs);
-        let fewer =
-            if outputs == 1 { without_zeros(&problem.rows, &point.curvature) } else { None };
-        let all = (&problem.rows[..], &point.curvature[..]);
-        let (rows, curvature) = fewer.as_ref().map_or(all, |(rows, values)| (rows, values));
-        let intercept_ridge = match space.intercept {
-            Intercept::Absent => 1.0,
-            // Nothing else would bound the intercept's step.
-            Intercept::Free if rows.is_empty() => space.free_ridge(),
-            _ => space.ridges().1,
-        };
-        let hessian = Hessian { problem, point, rows, curvature, intercept_ridge };
+        let (space, hessian) = (problem.space, Hessian::at(problem, point));
+        self.whole = None;
         let (weights, step) = self.solve(&hessian, descent, accuracy, context)?;
         let step = match step {
             Some(step) => step,
             None => space.scores(&problem.rows, &weights, context)?,
         };
         Ok(Direction { weights, step })
+    }
+
+    /// Makes a factor over the features for quasi-Newton steps: the first, or a new one if the old
+    /// `is_stale` and has had its price in passes. Returns whether it did; none if none would pay.
+    pub fn factorise(
+        &mut self,
+        problem: &Problem,
+        point: &Point,
+        is_stale: bool,
+        context: Context,
+    ) -> Result<Option<bool>> {
+        let first = self.factors.is_empty();
+        self.debt += 1.5 * problem.rows.len() as f64 * problem.space.design.row_cost;
+        if !first && !is_stale {
+            return Ok(Some(false));
+        }
+        let hessian = Hessian::at(problem, point);
+        let product = hessian.product_cost();
+        // No iterations make up for the sample's error, so it is twice the size.
+        let Some((Plan::Features { sample }, price)) =
+            hessian.plan(self.doublings + 1, product, context.memory())
+        else {
+            return Ok(None);
+        };
+        let space = problem.space;
+        // Under the squared loss few rows change their curvature, so a whole Hessian is updated.
+        let is_whole = problem.terms.loss == Loss::Squared && sample >= hessian.rows.len();
+        let held = match self.whole.take() {
+            None if is_whole && price <= 60.0 * product => {
+                Some((Symmetric::zeroed(space.size())?, vec![0.0; problem.rows.len()]))
+            }
+            held => held,
+        };
+        let factor = if let Some(held) = held {
+            let (matrix, curvature) = self.whole.insert(held);
+            let mut changes = point.curvature.clone();
+            add_multiple(&mut changes, -1.0, curvature);
+            let changed = changes.iter().filter(|&&change| change != 0.0).count();
+            let cholesky = Cholesky::cost(space.size());
+            if !first
+                && cholesky + price * changed as f64 / hessian.rows.len() as f64 > 2.0 * self.debt
+            {
+                return Ok(Some(false));
+            }
+            curvature.clone_from(&point.curvature);
+            for sign in [1.0, -1.0] {
+                let part: Vec<f64> =
+                    changes.iter().map(|change| (sign * change).max(0.0)).collect();
+                let (rows, weights) = without_zeros(&problem.rows, &part)
+                    .unwrap_or_else(|| (problem.rows.clone(), part));
+                if !space.add_outer_products(matrix, &rows, &weights, sign, context)? {
+                    return Ok(None);
+                }
+            }
+            hessian.factor(matrix.copied()?, context)?
+        } else if price <= if first { 60.0 * product } else { 2.0 * self.debt } {
+            hessian.over_features(0, sample, context)?
+        } else {
+            return Ok((!first).then_some(false));
+        };
+        (self.factors, self.debt) = (Vec::from_iter(factor), 0.0);
+        Ok((!self.factors.is_empty()).then_some(true))
     }
 
     fn solve(
@@ -99,8 +155,7 @@ impl NewtonEquations {
         context: Context,
     ) -> Result<(Vec<f64>, Option<Vec<f64>>)> {
         let (space, outputs) = (hessian.problem.space, hessian.problem.terms.outputs);
-        let pass = hessian.rows.len() as f64 * space.design.row_cost * outputs as f64;
-        let product = 1.5 * pass + 4.0 * descent.len() as f64 + 500.0;
+        let product = hessian.product_cost();
         let mut plan = hessian.plan(self.doublings, product, context.memory());
         let price = plan.map_or(f64::INFINITY, |(_, price)| price);
         let first = self.factors.is_empty();
@@ -184,7 +239,7 @@ impl NewtonEquations {
         Ok((solution, keeps_scores.then_some(step)))
     }
 
-    fn precondition(&self, space: Space, vector: &[f64], context: Context) -> Result<Vec<f64>> {
+    pub fn precondition(&self, space: Space, vector: &[f64], context: Context) -> Result<Vec<f64>> {
         let mut solved = vector.to_vec();
         for (factor, own) in self.factors.iter().zip(solved.chunks_mut(space.size())) {
             factor.solve(space, own, context)?;
@@ -201,6 +256,29 @@ impl NewtonEquations {
 }
 
 impl Space<'_> {
+    /// Adds `sign` times the rows' weighted outer products. Tells whether there was time to.
+    fn add_outer_products(
+        &self,
+        matrix: &mut Symmetric,
+        rows: &[u32],
+        weights: &[f64],
+        sign: f64,
+        context: Context,
+    ) -> Result<bool> {
+        let batch = match self.design.matrix() {
+            Some(_) => rows.len().max(1),
+            None => (SMALL_BYTES / 8).div_ceil(self.size()),
+        };
+        for (rows, weights) in rows.chunks(batch).zip(weights.chunks(batch)) {
+            let rows = &self.design.gather(rows, context)?;
+            let gram = Gram { rows, weights, bias: Some(self.bias()), is_optional: true };
+            if !gram.add_to(matrix, sign, context)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// A stand-in for the penalty that a free intercept lacks, on the scale of the features'.
     fn free_ridge(&self) -> f64 {
         if self.radius > 0.0 { self.radius.powi(-2) } else { 1.0 }
@@ -246,14 +324,34 @@ impl Preconditioner {
     }
 }
 
-impl Hessian<'_> {
+impl<'a> Hessian<'a> {
+    fn at(problem: &'a Problem<'a>, point: &'a Point) -> Self {
+        let (space, is_single) = (problem.space, problem.terms.outputs == 1);
+        let fewer = is_single.then(|| without_zeros(&problem.rows, &point.curvature)).flatten();
+        let all = (Cow::from(&problem.rows), Cow::from(&point.curvature));
+        let (rows, curvature) = fewer.map_or(all, |(rows, values)| (rows.into(), values.into()));
+        let intercept_ridge = match space.intercept {
+            Intercept::Absent => 1.0,
+            // Nothing else would bound the intercept's step.
+            Intercept::Free if rows.is_empty() => space.free_ridge(),
+            _ => space.ridges().1,
+        };
+        Self { problem, point, rows, curvature, intercept_ridge }
+    }
+
+    /// Roughly the nanoseconds of [`Self::times`].
+    fn product_cost(&self) -> f64 {
+        let pass = self.curvature.len() as f64 * self.problem.space.design.row_cost;
+        1.5 * pass + 4.0 * self.point.weights.len() as f64 + 500.0
+    }
+
     fn times(&self, vector: &[f64], scores: &mut [f64], context: Context) -> Result<Vec<f64>> {
         let (space, terms) = (self.problem.space, &self.problem.terms);
         let bend = |first: usize, changes: &mut [f64]| {
-            terms.hessian_times(first, self.curvature, &self.point.duals, changes);
+            terms.hessian_times(first, &self.curvature, &self.point.duals, changes);
         };
         let mut product =
-            space.weighted_pass(self.rows, terms.outputs, Some(vector), scores, &bend, context)?;
+            space.weighted_pass(&self.rows, terms.outputs, Some(vector), scores, &bend, context)?;
         let last = space.size() - 1;
         for (product, vector) in product.chunks_mut(last + 1).zip(vector.chunks(last + 1)) {
             add_multiple(&mut product[..last], space.ridges().0, vector);
@@ -296,8 +394,11 @@ impl Hessian<'_> {
         cheaper.map(|(plan, price)| (plan, outputs * price))
     }
 
-    fn of_output(&self, output: usize) -> Vec<f64> {
-        self.curvature.iter().skip(output).step_by(self.problem.terms.outputs).copied().collect()
+    fn of_output(&self, output: usize) -> Cow<'_, [f64]> {
+        match self.problem.terms.outputs {
+            1 => Cow::from(&self.curvature[..]),
+            outputs => self.curvature.iter().skip(output).step_by(outputs).copied().collect(),
+        }
     }
 
     /// Diagonals, if there is no plan or no time for it.
@@ -325,20 +426,18 @@ impl Hessian<'_> {
         sample: usize,
         context: Context,
     ) -> Result<Option<Preconditioner>> {
-        let (space, last) = (self.problem.space, self.problem.space.size() - 1);
-        let (rows, weights) = sampled(self.rows, self.of_output(output), sample);
+        let space = self.problem.space;
+        let (rows, weights) = sampled(&self.rows, &self.of_output(output), sample);
         let mut matrix = Symmetric::zeroed(space.size())?;
-        let batch = match space.design.matrix() {
-            Some(_) => rows.len().max(1),
-            None => (SMALL_BYTES / 8).div_ceil(space.size()),
-        };
-        for (rows, weights) in rows.chunks(batch).zip(weights.chunks(batch)) {
-            let rows = &space.design.gather(rows, context)?;
-            let gram = Gram { rows, weights, bias: Some(space.bias()), is_optional: true };
-            if !gram.add_to(&mut matrix, 1.0, context)? {
-                return Ok(None);
-            }
+        match space.add_outer_products(&mut matrix, &rows, &weights, 1.0, context)? {
+            true => self.factor(matrix, context),
+            false => Ok(None),
         }
+    }
+
+    /// Of the loss's Hessian plus the penalty's.
+    fn factor(&self, mut matrix: Symmetric, context: Context) -> Result<Option<Preconditioner>> {
+        let (space, last) = (self.problem.space, self.problem.space.size() - 1);
         (0..last).for_each(|at| *matrix.diagonal_entry(at) += space.ridges().0);
         *matrix.diagonal_entry(last) += self.intercept_ridge;
         let damping = if space.penalty == Penalty::L2 { 4e-15 } else { 1e-11 };
@@ -348,11 +447,11 @@ impl Hessian<'_> {
 
     fn over_rows(&self, output: usize, context: Context) -> Result<Option<Preconditioner>> {
         let (space, reach) = (self.problem.space, self.problem.space.intercept_reach());
-        let columns = transposed(&space.design.gather(self.rows, context)?, context)?;
+        let columns = transposed(&space.design.gather(&self.rows, context)?, context)?;
         let ones = vec![1.0; columns.len()];
         let gram = Gram { is_optional: true, ..Gram::of(&columns, &ones) };
         let Some(mut matrix) = gram.matrix(context)? else { return Ok(None) };
-        let roots: Vec<f64> = self.of_output(output).into_iter().map(f64::sqrt).collect();
+        let roots: Vec<f64> = self.of_output(output).iter().map(|it| it.sqrt()).collect();
         matrix.update([&roots; 2], context, |entry, [a, _], [b, _]| (entry + reach) * a * b)?;
         (0..roots.len()).for_each(|at| *matrix.diagonal_entry(at) += 1.0);
         let cholesky = Cholesky::of(matrix, Regularisation::Damping(4e-15), context)?;
@@ -386,14 +485,50 @@ impl Hessian<'_> {
 }
 
 /// About `wanted` rows, drawn in proportion to their curvature and weighted to stand for all.
-fn sampled(rows: &[u32], curvature: Vec<f64>, wanted: usize) -> (Vec<u32>, Vec<f64>) {
+fn sampled(rows: &[u32], curvature: &[f64], wanted: usize) -> (Vec<u32>, Vec<f64>) {
     if wanted >= rows.len() {
-        return (rows.to_vec(), curvature);
+        return (rows.to_vec(), curvature.to_vec());
     }
-    let mut least = curvature.iter().sum::<f64>() / wanted as f64;
+    let mut total = [0.0];
+    add_rows(&mut total, curvature);
+    let mut least = total[0] / wanted as f64;
     // Rows above `least` are taken just once, which leaves draws to spare for the others.
-    least *= curvature.iter().map(|weight| (weight / least).min(1.0)).sum::<f64>() / wanted as f64;
-    let mut random = Random::new(0);
-    let drawn = rows.iter().zip(curvature).filter(|(_, weight)| random.unit() * least < *weight);
-    drawn.map(|(&row, weight)| (row, weight.max(least))).unzip()
+    least = curvature.iter().map(|weight| weight.min(least)).sum::<f64>() / wanted as f64;
+    // One draw falls in each stretch of `least`, so the rows between cost only an addition.
+    let (mut random, mut drawn) = (Random::new(0), (Vec::new(), Vec::new()));
+    let mut place = random.unit();
+    let mut ahead = place * least;
+    for (&row, &weight) in rows.iter().zip(curvature) {
+        if weight >= least {
+            drawn.extend([(row, weight)]);
+            continue;
+        }
+        ahead -= weight;
+        let mut draws = 0.0;
+        while ahead < 0.0 {
+            let last = std::mem::replace(&mut place, random.unit());
+            (ahead, draws) = (ahead + (1.0 - last + place) * least, draws + 1.0);
+        }
+        if draws > 0.0 {
+            drawn.extend([(row, draws * least)]);
+        }
+    }
+    drawn
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sample_stands_for_all_rows_even_if_they_alternate() {
+        let rows: Vec<u32> = (0..40_000).collect();
+        let curvature: Vec<f64> =
+            rows.iter().map(|row| if row % 1000 == 1 { 500.0 } else { 1.0 }).collect();
+        let (drawn, weights) = sampled(&rows, &curvature, 2000);
+        assert!((1500..4000).contains(&drawn.len()) && drawn.contains(&1001));
+        let even: f64 = drawn.iter().zip(&weights).filter(|it| it.0 % 2 == 0).map(|it| it.1).sum();
+        assert!((even / 20_000.0 - 1.0).abs() < 0.1);
+        assert!((weights.iter().sum::<f64>() / curvature.iter().sum::<f64>() - 1.0).abs() < 0.01);
+    }
 }
