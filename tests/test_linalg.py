@@ -60,7 +60,8 @@ def test_eigenpairs_agree_with_numpy(name, monkeypatch):
         expected = np.linalg.eigvalsh(matrix / unit)[::-1]
         np.testing.assert_allclose(values / unit, expected, rtol=0, atol=1e-14)
         assert np.abs(matrix / unit @ vectors - vectors * (values / unit)).max() < 1e-14
-        assert np.abs(vectors.T @ vectors - np.eye(size)).max() < 1e-14
+        # numpy's own product of 290 terms can round by 1e-14, depending on its BLAS kernel.
+        assert np.abs(vectors.T @ vectors - np.eye(size)).max() < 3e-14
 
 
 @pytest.mark.parametrize("most_for_lapack", [0, 500])

@@ -260,7 +260,11 @@ def contest(model: Served, count: int, way: str) -> Contest:
 def cases() -> Iterator[Case]:
     for model in served():
         sample = model.rows(1, 0)[0]
-        kind = "sparse" if scipy.sparse.issparse(sample) else f"{sample.dtype.kind}{8 * sample.itemsize}"
+        kind = (
+            "sparse"
+            if scipy.sparse.issparse(sample)
+            else f"{sample.dtype.kind}{8 * sample.itemsize}"
+        )
         for way in model.ways:
             for count in (it if it <= 32 else varied(it) for it in model.counts):
                 goal = "prediction" if way != "expr" else "expr" if count > 32 else "small expr"

@@ -131,6 +131,8 @@ def _from_scipy(x: Any) -> Vectors:
         )
 
     def stored(x: Any) -> Matrix:
+        if len(x.indptr) != x.shape[0] + 1:
+            raise ValueError(f"dataset: {len(x.indptr)} row starts do not fit {x.shape[0]} rows")
         starts, columns = x.indptr.astype(np.int64), x.indices.astype(np.int64)
         return Matrix.sparse(x.shape[1], starts, columns, x.data.astype(np.float64, copy=False))
 

@@ -31,7 +31,7 @@ from kernml.learners.ridge.systems import Design, Dual, LinearDual, Primal, Syst
 from kernml.linalg import total
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, Outcome, S, Task, fold_by_fold
-from kernml.protocol.learner import Subproblem, boolean_targets
+from kernml.protocol.learner import Subproblem, boolean_targets, with_refits
 from kernml.run import Run
 from kernml.scores import ClassScores, RegressionScores
 from kernml.splits import Splits
@@ -183,20 +183,7 @@ class _Ridge(Learner[RidgeModel[S], S], Generic[S]):
         if not single_rows or len(splits) < 3 or keep_models or first._changes_with_rows:
             return fold_by_fold(fit_all, data, splits, run, keep_models)
         closed, unsure = first._left_out(alphas, data, splits.test_rows, run)
-        pieces, done = [], 0
-        for fold in [*np.flatnonzero(unsure), len(splits)]:
-            if done < fold:
-                span = slice(done, fold)
-                pieces.append([outcome.part(span, span) for outcome in closed])
-            if fold < len(splits):
-                alone = splits.part(fold, fold + 1)
-                pieces.append(fold_by_fold(fit_all, data, alone, run.part(1, 1), False))
-            done = fold + 1
-        return (
-            pieces[0]
-            if len(pieces) == 1
-            else [Outcome.joined(parts) for parts in zip(*pieces, strict=True)]
-        )
+        return with_refits(closed, unsure, fit_all, data, splits, run)
 
     @property
     def _changes_with_rows(self) -> bool:
