@@ -30,9 +30,10 @@ def copied_columns(columns: Sequence[pl.Series], given: Mapping[str, Any]) -> di
                     found[name] = role
                 elif role == "target" and _follows_from(named[name], values):
                     found[name] = "source"
-            elif _is_telling(values, role):
+            elif len(values) and (values.dtype == object or role == "target"):
                 copies = [column.name for column in columns if _equal(column, values)]
-                found |= dict.fromkeys(copies if len(copies) < len(columns) else (), "source")
+                if 0 < len(copies) < len(columns) and _is_telling(values):
+                    found |= dict.fromkeys(copies, "source")
     return found
 
 
@@ -70,7 +71,7 @@ def _plain(values: Any) -> NDArray[Any] | None:
 
 
 def _equal(column: pl.Series, values: NDArray[Any]) -> bool:
-    first, other = column[0], values[0]
+    first, other = (column[0], values[0]) if len(values) else (None, None)
     if type(first) in (int, float) and type(other) is np.float64 and abs(first - float(other)) > 0:
         return False
     for rows in (_FIRST_ROWS, len(values)):
@@ -93,10 +94,8 @@ def _codes(values: NDArray[Any]) -> NDArray[Any]:
     return by_first_appearance(tuple(map(repr, values)))
 
 
-def _is_telling(values: NDArray[Any], role: str) -> bool:
+def _is_telling(values: NDArray[Any]) -> bool:
     """Whether a column that equals these nameless values is no coincidence."""
-    if not len(values) or (values.dtype != object and role != "target"):
-        return False
     others = len(values) - np.bincount(_codes(values)).max()
     return bool(others >= (1 if values.dtype == object else _BEYOND_CHANCE))
 

@@ -68,7 +68,8 @@ def expr(
         return parts[0] if len(parts) == 1 else pl.concat(parts, rechunk=False)
 
     # Left to find the type itself, polars would show the model made-up rows.
-    if (dtype := model._predictor and model._predictor.dtype(column)) is None:
+    dtype: pl.DataType | None = model._predictor.dtype(column) if model._predictor else None
+    if dtype is None:
         blank = _of_no_rows(model, options)
         dtype = _usual_type(model, column, options) if blank is None else chosen(blank).dtype
     rows = pl.struct(pl.all() if features is None else features)

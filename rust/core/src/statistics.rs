@@ -66,6 +66,12 @@ fn reduced<const N: usize>(
 /// The root mean square error, the mean absolute error and the targets' deviation, at any
 /// magnitude. The slices have one length; without rows, each is NaN.
 pub fn errors(targets: &[f64], predictions: &[f64], weights: Option<&[f64]>) -> [f64; 3] {
+    // Leave-one-out has a fold for each row.
+    if let ([target], [prediction], None) = (targets, predictions, weights)
+        && (target - prediction).is_finite()
+    {
+        return [(target - prediction).abs(), (target - prediction).abs(), 0.0];
+    }
     let (rows, sum) = ((targets, predictions, weights), |a, b| a + b);
     let larger = |a: f64, b: f64| if b > a { b } else { a };
     let [unit, target_unit] =
@@ -112,6 +118,7 @@ mod tests {
             }
         }
         assert_eq!(errors(&[0.1; 7], &[0.1; 7], None), [0.0; 3]);
+        assert_eq!(errors(&[1.0], &[4.0], None), errors(&[1.0], &[4.0], Some(&[1.0])));
         assert!(errors(&[], &[], None).iter().all(|x| x.is_nan()));
     }
 }

@@ -1,7 +1,7 @@
 //! A dense matrix of weights, packed once for products with any number of rows.
 
 use crate::linalg::{pieces, row_dot};
-use crate::simd::{Lanes, Real, Simd, load_padded, store_clipped};
+use crate::simd::{Lanes, Real, Simd, load_padded, prefetch, store_clipped};
 use crate::storage::{Input, Row};
 use crate::{Buffer, Result, dispatch};
 use std::ops::Range;
@@ -118,6 +118,11 @@ fn add_dots<S: Simd, T: Real>(weights: &[f64], (values, step): (&[T], usize), su
             *row = &values[(first + at).min(sums.len() - 1) * step..];
         }
         for at in (0..whole).step_by(lanes) {
+            // The processor does not foresee several short rows at once.
+            let ahead = (first + lanes) * step + at * lanes;
+            if let Some(later) = values.get(ahead..ahead + lanes * lanes) {
+                prefetch(later);
+            }
             let factors = S::F64::load(&weights[at..]);
             for (total, row) in totals.iter_mut().zip(rows).take(lanes) {
                 *total = T::load_wide::<S>(&row[at..]).mul_add(factors, *total);
@@ -175,6 +180,9 @@ pub fn add_to_strip<S: Simd, T: Real>(
     let mut row = 0;
     while row < count {
         let (values, sums) = ((&values[row * step..], step), &mut sums[row * stride..]);
+        if first == 0 && step == weights.inputs && step == inputs.len() {
+            values.0.chunks(step).skip(TILE_ROWS).take(TILE_ROWS).for_each(prefetch);
+        }
         if count - row >= TILE_ROWS {
             add_rows::<S, T, TILE_ROWS>((strip, width), values, sums, stride);
             row += TILE_ROWS;
