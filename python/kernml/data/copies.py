@@ -71,7 +71,7 @@ def _plain(values: Any) -> NDArray[Any] | None:
 
 
 def _equal(column: pl.Series, values: NDArray[Any]) -> bool:
-    first, other = (column[0], values[0]) if len(values) else (None, None)
+    first, other = (column[0], values[0]) if len(values) else (0, 0)
     if type(first) in (int, float) and type(other) is np.float64 and abs(first - float(other)) > 0:
         return False
     for rows in (_FIRST_ROWS, len(values)):
