@@ -184,3 +184,9 @@ def test_a_large_model_keeps_each_score_within_its_stated_error():
     alone = np.array([model(row[None])["score"][0] for row in new])
     assert 0 < np.abs(alone - exact).max() < 1e-3 / 4
     assert np.abs(model(new)["score"].to_numpy() - exact).max() < 1e-3 / 4
+
+
+def test_a_whole_number_past_floats_is_named():
+    model = km.fit(km.Ridge(), km.dataset(frame(X), target=VALUE))
+    with pytest.raises(ValueError, match="'x3' is past"):
+        model(dict.fromkeys(NAMES, 1) | {"x3": 10**400})

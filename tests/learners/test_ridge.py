@@ -245,3 +245,12 @@ def test_f32_rows_give_the_model_of_their_f64_copy():
     x = (x + 2000 * (np.arange(33) == 5)).astype(np.float32)
     narrow, wide = (km.fit(km.Ridge(), km.dataset(it, target=y)) for it in (x, x.astype(float)))
     assert narrow == wide
+
+
+@pytest.mark.parametrize("memory_mb", [1, 100])
+def test_rounding_is_reported_with_or_without_the_matrix(memory_mb):
+    random = np.random.default_rng(4)
+    data = km.dataset(random.integers(0, 256, (515, 1)), target=random.normal(size=515))
+    with pytest.warns(km.ConvergenceWarning):
+        model = km.fit(km.Ridge(alpha=1e-3, kernel=km.Polynomial()), data, memory_mb=memory_mb)
+    assert model.convergence.stop == "precision"

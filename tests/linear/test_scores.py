@@ -71,3 +71,21 @@ def test_many_rows_have_the_scores_of_a_tight_fit(form, shape):
     found, best = (km.fit(FORMS[form](**it), data) for it in ({}, {"tol": 1e-11}))
     found, best = (data.to_numpy() @ model.weights + model.intercept for model in (found, best))
     assert np.abs(found - best).max() <= 0.01 * best.std()
+
+
+@pytest.mark.parametrize("seed", range(50, 60))
+def test_the_objective_is_that_of_the_weights_beside_a_wild_row(seed):
+    random = np.random.default_rng(seed)
+    x, y = random.normal(size=(515, 1)), random.random(515) < 0.5
+    x[5] = 1e8
+    model = km.fit(km.LinearSVM(C=100, loss="hinge", intercept=False), km.dataset(x, target=y))
+    losses = np.maximum(0, 1 - (2 * y - 1) * (x @ model.weights))
+    wanted = model.weights @ model.weights / 2 + 100 * losses.sum()
+    assert model.convergence.objective == pytest.approx(wanted, rel=2e-5)
+
+
+def test_an_l1_margin_that_is_all_but_hard_takes_few_steps():
+    random = np.random.default_rng(4)
+    x = random.integers(0, 256, (130, 700)) * (random.random((130, 700)) < 0.5)
+    data = km.dataset(x, target=random.random(130) < 0.5)
+    assert km.fit(km.LinearSVM(C=100, penalty="l1"), data).convergence.iterations < 30

@@ -81,7 +81,7 @@ class Reader:
             return self._of_polars(rows)
         if kind is dict and self._names and not (features.unseen_counts or features.embeddings):
             values = [rows.get(name) for name in self._names]
-            is_plain = {*map(type, values)} <= {float, int, bool}
+            is_plain = {*map(type, values)} <= {float, int, bool} and max(map(abs, values)) < 1e308
             return (1, [[np.array([values], np.float64)]]) if is_plain else None
         if hasattr(kind, "tocsr"):
             return _of_scipy(rows, features.width)

@@ -1,6 +1,7 @@
 """Arrays, lists, scipy matrices and dict rows as a dataset's rows."""
 
 import functools
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -174,7 +175,11 @@ def _from_dicts(
         known = replace(known, keys_agree=known.keys_agree or features is not None)
         present = _sparse(len(places), starts, at, np.ones(len(at)))
         return _with_keys(described, [*map(str, places)], present, known), columns
-    numbers = np.array([NULL if value is None else value for value in values], np.float64)
+    try:
+        numbers = np.array([NULL if value is None else value for value in values], np.float64)
+    except OverflowError:
+        vast = (key for row in rows for key, it in row.items() if abs(it or 0) > sys.float_info.max)
+        raise ValueError(f"dataset: a value of {next(vast)!r} is past 64-bit floats") from None
     if all(isinstance(key, Integral) and 0 <= int(key) <= LARGEST_FEATURE for key in places):
         at = np.array(list(places), np.int64)[at]
         vectors = numbered(_sparse(int(at.max(initial=0)) + 1, starts, at, numbers))

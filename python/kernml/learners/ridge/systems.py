@@ -213,7 +213,6 @@ class Dual(System):
         """The factor of A + `shift` in a temporary file, if there is room for that."""
         if shutil.disk_usage(tempfile.gettempdir()).free < 5 * self.size**2:
             return None
-        self._note_diagonal(self.weights * self._norms())
         vectors = [self.roots, self.unit, self._centring(self._found_mean_row(run.part(0, 0)))]
         source, (handle, path) = self._source(), tempfile.mkstemp(prefix="kernml-")
         os.close(handle)
@@ -227,6 +226,7 @@ class Dual(System):
 
     def _found_mean_row(self, run: Run) -> Floats:
         if self._mean_row is None:
+            self._note_diagonal(self.weights * self._norms())
             sums = self._kernel_times((self.roots * self.unit)[:, None], run)
             self._mean_row = self.roots * sums[:, 0]
         return self._mean_row

@@ -20,6 +20,10 @@ const MOST_STEPS: u64 = 3000;
 const FEW_STEPS: u64 = 60;
 /// A cost times a row's squared length.
 const STIFF: f64 = 1e4;
+/// Where the longest row is this stiff, the residuals, which are updated step by step, can drift from the
+/// weights. They are then computed again, and the solver goes on from there if that matters.
+const DRIFTING: f64 = 1e12;
+const MOST_RESTARTS: u32 = 3;
 /// Steps without progress, after which only rounding is left.
 const PATIENCE: u32 = 6;
 /// A cold start first solves a problem with one row in this many.
@@ -105,6 +109,38 @@ fn advance(
 
 /// Moves `point` until its duality gap and its scores meet the tolerance.
 pub fn minimise(
+    problem: &mut Problem,
+    point: &mut Point,
+    tolerance: Tolerance,
+    context: Context,
+) -> Result<Convergence> {
+    let mut ended = descend(problem, point, tolerance, context)?;
+    let longest = problem.space.design.longest(context.part(0.0))?;
+    if mean_cost(problem) * longest * longest < DRIFTING {
+        return Ok(ended);
+    }
+    for restart in 0.. {
+        let fresh = problem.point_at(point.weights.clone(), context.part(0.0))?;
+        let objective = problem.objective(&fresh);
+        let drift = (objective - problem.objective(point)).abs() / objective;
+        let mut changes = fresh.residuals.clone();
+        add_multiple(&mut changes, -1.0, &point.residuals);
+        let is_rounding = largest(&changes) <= 1e-9 * problem.terms.unit;
+        if is_rounding || drift <= (0.1 * tolerance.objective).max(1e-9) || drift.is_nan() {
+            break;
+        }
+        *point = fresh;
+        if restart == MOST_RESTARTS || context.out_of_time() {
+            let stop = if context.out_of_time() { Stop::TimeLimit } else { Stop::Precision };
+            return Ok(Convergence { stop, gap: (ended.gap + drift).min(1.0), objective, ..ended });
+        }
+        let again = descend(problem, point, tolerance, context.part(0.0))?;
+        ended = Convergence { iterations: ended.iterations + again.iterations, ..again };
+    }
+    Ok(ended)
+}
+
+fn descend(
     problem: &mut Problem,
     point: &mut Point,
     tolerance: Tolerance,

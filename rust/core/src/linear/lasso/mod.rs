@@ -27,6 +27,9 @@ const STAGE: f64 = 5.0;
 const PATIENCE: u32 = 5;
 /// A Hessian that costs no more than a sweep over this many stored values is always made.
 const BRIEF: usize = 50_000;
+/// What a step is taken to need where the curved rows barely fix the weights. The iterations then
+/// end early, with a small gradient but far from the model's minimum.
+const NEARLY_FLAT_SWEEPS: usize = 1500;
 
 /// One weight of the working set.
 struct Coordinate {
@@ -137,6 +140,9 @@ pub fn solve(
         let allowed = count / 4 + count.saturating_pow(3) / (30 * sweep) + 2;
         let bytes = 24 * count * count;
         let fits = bytes <= context.memory().max(32 << 20) && require(bytes, "a Hessian").is_ok();
+        if 2 * count > curvature.iter().filter(|&&bend| bend > 0.0).count() {
+            sweeps = sweeps.max(NEARLY_FLAT_SWEEPS);
+        }
         let is_explicit = |sweeps: usize| fits && allowed <= sweeps.max(BRIEF / sweep);
         if !is_explicit(sweeps) {
             // A gradient this small closes the gap, which is about as large a share of the objective.
