@@ -27,17 +27,17 @@ _FEW_ROWS, _FEW_COLUMNS = 256, 16
 
 def _stretches(rows: Any) -> Iterator[Any]:
     """A large array or frame in parts, and any other rows whole."""
-    count = 0
+    height = width = 0
     if isinstance(rows, pl.DataFrame):
-        width = sum(it.size if type(it) is pl.Array else 1 for it in rows.dtypes)
-        count = -(-len(rows) // max(_BATCH_VALUES // max(width, 1), _LEAST_BATCH))
+        height, width = len(rows), sum(it.size if type(it) is pl.Array else 1 for it in rows.dtypes)
     elif (isinstance(rows, np.ndarray) or is_pandas(rows)) and rows.ndim == 2:
-        count = -(-len(rows) // max(_BATCH_VALUES // max(rows.shape[1], 1), _LEAST_BATCH))
+        height, width = rows.shape
+    count = -(-height // max(_BATCH_VALUES // max(width, 1), _LEAST_BATCH))
     if count < 2:
         yield rows
         return
     for number in range(count):
-        start, end = (len(rows) * edge // count for edge in (number, number + 1))
+        start, end = (height * edge // count for edge in (number, number + 1))
         yield getattr(rows, "iloc", rows)[start:end]
 
 
