@@ -24,6 +24,7 @@ __all__ = [
     "predict",
     "require_memory",
     "set_memory_ceiling",
+    "shared_seconds",
     "simd_level",
     "statistics",
     "storage",
@@ -39,3 +40,5 @@ def require_memory(bytes: float, what: str) -> None:
     """Raises `MemoryError`, naming `what`, unless the process can get that much more memory."""
 
 def set_memory_ceiling(bytes: int) -> None: ...
+def shared_seconds() -> float:
+    """The time so far in which more than one of the core's threads has had work."""

@@ -21,9 +21,9 @@ class Source:
         """exp(-gamma * value), for a source of distances."""
     def polynomial(self, gamma: float, offset: float, degree: int) -> Source: ...
     def sigmoid(self, gamma: float, offset: float) -> Source: ...
-    def stored(self, run: Run, order: Ints | None = None) -> Source:
-        """This symmetric source with all its values kept in f32, at 4 bytes each, and laid out in
-        `order`. Its f64 values are still computed on demand."""
+    def stored(self, run: Run, order: Ints | None = None, *, exact: bool = True) -> Source:
+        """This symmetric source with all its values kept in f32, and laid out in `order`.
+        If `exact`, they are rounded from f64. Its f64 values are still computed on demand."""
     def matrix(
         self,
         run: Run,

@@ -1,4 +1,4 @@
-"""Which kernel values several fits on the same rows should compute once, within `memory_mb`."""
+"""Which kernel values should be computed once and stored, within `memory_mb`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -13,10 +13,48 @@ from kernml.run import Run
 from kernml.values import Ints
 
 _READ_NANOSECONDS = 0.25
-_WRITE_NANOSECONDS = 0.5
-_STORED_SHARE = 0.75
-"""Of the memory budget; the solvers need the rest."""
+_WRITE_NANOSECONDS = 0.7
+"""On fresh pages, and again across the diagonal."""
+_RESERVED_SHARE = 0.2
+"""Of the memory budget, for the solvers."""
 _LEAST_ROWS = 200
+_EXACT_PASSES = 2.5
+"""Values that are needed this often are rounded from f64, which spares fits most of their check."""
+
+
+def stored_if_worthwhile(
+    source: Source,
+    demand: Callable[[], float],
+    order: Callable[[], Ints],
+    run: Run,
+    reserve_mb: float | None = None,
+) -> tuple[Source, Run]:
+    """The source to use, and what is left of the run.
+
+    `demand` tells roughly how many whole matrices are computed if none is stored. `order` gives a
+    layout in which rows that are used together are neighbours.
+    """
+    count, cost = source.shape[0], source.cost
+    left_mb = run.memory_mb - 4 * count * (count + 32) / 2**20
+    if (
+        count < _LEAST_ROWS
+        or cost <= 2 * _READ_NANOSECONDS
+        or left_mb < (_RESERVED_SHARE * run.memory_mb if reserve_mb is None else reserve_mb)
+        or run.out_of_time
+        or not source.suits_f32
+    ):
+        return source, run
+    passes = demand()
+    is_exact = passes >= _EXACT_PASSES
+    # Half of the matrix is computed, and f64 takes twice as long. A fit writes its rows too.
+    making = (cost if is_exact else cost / 2) + _WRITE_NANOSECONDS
+    if passes * (cost - _READ_NANOSECONDS) + min(passes, 1) * _WRITE_NANOSECONDS / 2 <= making:
+        return source, run
+    share = 1 / (1 + passes)
+    # Under a time limit the solvers must get their turn.
+    with suppress(TimeoutError):
+        source = source.stored(run.part(0, share).sooner(0.5, 0.5), order(), exact=is_exact)
+    return source, replace(run.part(share, 1), memory_mb=left_mb)
 
 
 def shared_sources(
@@ -24,61 +62,32 @@ def shared_sources(
 ) -> Iterator[tuple[dict[Kernel, Source], Run]]:
     """Sources for fitted kernels, in groups that fit in memory together, each with its run.
 
-    `passes` tells roughly how many times each kernel's whole matrix will be read. `order` gives
-    a layout in which rows that are used together are neighbours. Empty a group when done with it.
+    `passes` has each kernel's demand. Empty a group when done with it.
     """
-    matrix_mb = 4 * len(rows) ** 2 / 2**20
-    reserve_mb = (1 - _STORED_SHARE) * run.memory_mb
+    reserve_mb = _RESERVED_SHARE * run.memory_mb
     known: dict[Kernel, Source] = {}
 
-    def is_worth_storing(source: Source, passes: float) -> bool:
-        # Storing computes half of the matrix, in f64, which takes twice as long.
-        saved = passes * (source.cost - _READ_NANOSECONDS)
-        return (
-            len(rows) >= _LEAST_ROWS
-            and not run.out_of_time
-            and run.memory_mb - matrix_mb >= reserve_mb
-            and saved > 1.2 * (source.cost + _WRITE_NANOSECONDS)
-            and source.cost > 2 * _READ_NANOSECONDS
-            and source.suits_f32
-        )
+    def source_of(kernel: Kernel, count: float, run: Run) -> tuple[Source, Run]:
+        source = Sides(rows, None, run.part(0, 0), known).source(kernel)
+        return stored_if_worthwhile(source, lambda: count, order, run, reserve_mb)
 
-    def stored(source: Source, run: Run) -> Source:
-        # Under a time limit the solvers must get their turn.
-        with suppress(TimeoutError):
-            return source.stored(run.sooner(0.5, 0.5), order())
-        return source
-
-    for part, part_passes in _shared_parts(passes):
-        known[part] = Sides(rows, None, run.part(0, 0), known).source(part)
-        if is_worth_storing(known[part], part_passes):
-            known[part] = stored(known[part], run.part(0, 0.1))
-            run = replace(run.part(0.1, 1), memory_mb=run.memory_mb - matrix_mb)
+    for part, count in _shared_parts(passes):
+        known[part], run = source_of(part, count, run)
 
     together: dict[Kernel, Source] = {}
     done, total = 0.0, sum(passes.values())
-
-    def stretch(kernels: Mapping[Kernel, Source]) -> Run:
-        nonlocal done
-        start, done = done, done + sum(passes[kernel] for kernel in kernels)
-        return run.part(start / total, done / total)
-
     for kernel, count in passes.items():
-        source = Sides(rows, None, run.part(0, 0), known).source(kernel)
-        if is_worth_storing(source, count):
-            alone = stretch({kernel: source})
-            rest = replace(alone.part(0.3, 1), memory_mb=run.memory_mb - matrix_mb)
-            yield {kernel: stored(source, alone.part(0, 0.3))}, rest
-        else:
-            together[kernel] = source
+        alone = run.part(done / total, (done + count) / total)
+        together[kernel], rest = source_of(kernel, count, alone)
+        if rest is not alone:
+            done += count
+            yield {kernel: together.pop(kernel)}, rest
     if together:
-        yield together, stretch(together)
+        yield together, run.part(done / total, 1)
 
 
 def _shared_parts(passes: Mapping[Kernel, float]) -> list[tuple[Kernel, float]]:
     """The parts that several different kernels are made from, inner ones first."""
-    if len(passes) == 1:
-        return []
     parents: Counter[Kernel] = Counter(passes.keys())
     reads: dict[Kernel, float] = {}
     seen: set[Kernel] = set()

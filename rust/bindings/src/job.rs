@@ -77,3 +77,8 @@ pub fn require_memory(bytes: f64, what: &str) -> PyResult<()> {
 pub fn set_memory_ceiling(bytes: usize) {
     memory::CEILING.store(bytes, Relaxed);
 }
+
+#[pyfunction]
+pub fn shared_seconds() -> f64 {
+    kernml_core::pool::shared_seconds()
+}

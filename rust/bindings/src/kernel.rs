@@ -55,10 +55,15 @@ impl Source {
         self.mapped(Map::Sigmoid { gamma, offset })
     }
 
-    #[pyo3(signature = (run, order = None))]
-    fn stored(&self, run: &Bound<'_, PyAny>, order: Option<Array1<i64>>) -> PyResult<Self> {
+    #[pyo3(signature = (run, order = None, *, exact = true))]
+    fn stored(
+        &self,
+        run: &Bound<'_, PyAny>,
+        order: Option<Array1<i64>>,
+        exact: bool,
+    ) -> PyResult<Self> {
         let order = rows_or_all(order, self.0.shape().0)?;
-        let stored = execute(run, |context| Stored::new(self.0.clone(), &order, context))?;
+        let stored = execute(run, |context| Stored::new(self.0.clone(), &order, exact, context))?;
         Ok(Self(Arc::new(stored)))
     }
 
@@ -98,7 +103,7 @@ impl Source {
             ensure!(coefficients.len() == left, "{} coefficients, {left} rows", coefficients.len());
             let [left, right] = [left, right].map(|count| (0..count as u32).collect::<Vec<_>>());
             let outputs = terms_by_machine(&left, coefficients, context)?;
-            let sums = Combination::new(outputs, context)?;
+            let sums = Combination::new(outputs, None, context)?;
             sums.reduce(&*self.0, &right, error, out, kernel::UNCHANGED, context)
         })?;
         Ok(sums)

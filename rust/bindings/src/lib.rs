@@ -30,6 +30,7 @@ fn _core(core: &Bound<'_, PyModule>) -> PyResult<()> {
     core.add("simd_level", kernml_core::simd::level().name())?;
     core.add_function(wrap_pyfunction!(job::require_memory, core)?)?;
     core.add_function(wrap_pyfunction!(job::set_memory_ceiling, core)?)?;
+    core.add_function(wrap_pyfunction!(job::shared_seconds, core)?)?;
     let submodules: [(&str, Register); 13] = [
         ("composed", composed::register),
         ("features", features::register),

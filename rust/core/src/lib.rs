@@ -12,7 +12,7 @@ pub mod linear;
 pub mod memory;
 pub mod neighbours;
 pub mod parse;
-mod pool;
+pub mod pool;
 pub mod predict;
 mod random;
 pub mod simd;

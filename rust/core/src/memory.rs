@@ -130,12 +130,21 @@ impl<T: Pod> Buffer<T> {
 
     /// For values that will all be written: they start as whatever an earlier such buffer held.
     pub fn recycled(len: usize) -> Result<Self> {
+        Self::reusing(len, HUGE_PAGE)
+    }
+
+    /// [`Self::recycled`] for a short life, during which it may hold more pages than it needs.
+    pub fn scratch(len: usize) -> Result<Self> {
+        Self::reusing(len, usize::MAX)
+    }
+
+    fn reusing(len: usize, slack: usize) -> Result<Self> {
         let bytes = len.saturating_mul(size_of::<T>());
         if bytes >= HUGE_PAGE
             && let Ok(mut spare) = SPARE.try_lock()
         {
-            let suits = |map: &MmapMut| map.len() >= bytes && map.len() - bytes < HUGE_PAGE;
-            match spare.iter().position(suits) {
+            let suits = |&at: &usize| spare[at].len() >= bytes && spare[at].len() - bytes < slack;
+            match (0..spare.len()).filter(suits).min_by_key(|&at| spare[at].len()) {
                 Some(at) => {
                     return Ok(Self(Memory::Mapped {
                         map: spare.remove(at),

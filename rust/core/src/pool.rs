@@ -5,8 +5,8 @@ use crate::job::Context;
 use crate::{Error, Result};
 use rayon_core::{ThreadPool, ThreadPoolBuilder, Yield};
 use std::cell::RefCell;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicIsize, AtomicUsize, Ordering};
+use std::sync::{LazyLock, Mutex};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,24 @@ const SPIN: Duration = Duration::from_micros(200);
 const PARK: Duration = Duration::from_millis(25);
 const IDLE_POOLS: usize = 4;
 const SORTED_AT_ONCE: usize = 1 << 19;
+
+/// The threads at work, less one for each caller; and the nanoseconds for which that has been
+/// positive, less the time at which it last became so.
+static EXTRA: AtomicIsize = AtomicIsize::new(0);
+static SHARED: AtomicI64 = AtomicI64::new(0);
+
+fn count_workers(change: isize) {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let before = EXTRA.fetch_add(change, Ordering::Relaxed);
+    if before.max(before + change) == 1 {
+        SHARED.fetch_sub(change as i64 * START.elapsed().as_nanos() as i64, Ordering::Relaxed);
+    }
+}
+
+/// The seconds so far in which more than one thread has had work, between calls that do not overlap.
+pub fn shared_seconds() -> f64 {
+    SHARED.load(Ordering::Relaxed) as f64 / 1e9
+}
 
 struct Helpers {
     pool: Option<ThreadPool>,
@@ -76,8 +94,32 @@ struct Shift<'a> {
 
 impl Drop for Shift<'_> {
     fn drop(&mut self) {
+        count_workers(-1);
         self.working.fetch_sub(1, Ordering::Release);
         self.caller.unpark();
+    }
+}
+
+/// The threads of a loop over long tasks, of which the last take over those that have none left.
+pub struct Crew {
+    threads: usize,
+    workers: usize,
+    unfinished: AtomicUsize,
+}
+
+impl Crew {
+    pub fn new(threads: usize, workers: usize, tasks: usize) -> Self {
+        Self { threads, workers, unfinished: AtomicUsize::new(tasks) }
+    }
+
+    pub fn finish_one(&self) {
+        self.unfinished.fetch_sub(1, Ordering::Relaxed);
+    }
+
+    /// A task's context, with the threads that it may use now.
+    pub fn share<'a>(&self, context: Context<'a>) -> Context<'a> {
+        let running = self.unfinished.load(Ordering::Relaxed).clamp(1, self.workers);
+        context.with_threads(self.threads / running)
     }
 }
 
@@ -172,12 +214,14 @@ impl Context<'_> {
             pool.in_place_scope(|scope| {
                 for _ in 1..workers {
                     scope.spawn(|_| {
+                        count_workers(1);
                         let _shift = Shift { working: &working, caller: &caller };
                         note(work());
                         rayon_core::spawn(linger);
                     });
                 }
                 note(work());
+                count_workers(-1);
                 let finished = Instant::now();
                 while working.load(Ordering::Acquire) > 0 {
                     if finished.elapsed() < SPIN {
@@ -187,6 +231,7 @@ impl Context<'_> {
                         note(self.without_cutoff().check());
                     }
                 }
+                count_workers(1);
             })
         })?;
         failure.into_inner().ok().flatten().map_or(Ok(()), Err)

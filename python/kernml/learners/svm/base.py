@@ -16,7 +16,8 @@ from kernml.data.rows import Rows, without_zero_weights
 from kernml.kernels import Kernel, Linear
 from kernml.learners.expansion import Expansion
 from kernml.learners.svm.models import KernelModel
-from kernml.learners.svm.requests import Examples, Fit, Formulation, Request, Setting, Start, solve
+from kernml.learners.svm.requests import Examples, Fit, Formulation, Request, Setting, Start
+from kernml.learners.svm.solving import solve
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, S, Subproblem
 from kernml.run import Run

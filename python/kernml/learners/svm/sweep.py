@@ -14,7 +14,8 @@ from kernml.data import Dataset
 from kernml.data.labels import Classes
 from kernml.kernels import Kernel
 from kernml.learners.svm.base import K, KernelMachine
-from kernml.learners.svm.requests import Examples, Fit, Request, solve
+from kernml.learners.svm.requests import Examples, Fit, Request
+from kernml.learners.svm.solving import solve
 from kernml.outputs import Outputs
 from kernml.protocol import Outcome, S
 from kernml.run import Run
@@ -181,7 +182,7 @@ def _place_on_path(candidate: _Candidate) -> tuple[float, ...]:
 
 def _layout(data: Dataset, splits: Splits, has_classes: bool) -> Ints:
     """The rows by class and then by fold, so that a fit's rows lie in a few long runs."""
-    folds = np.zeros(len(data), np.int64)
+    folds = np.full(len(data), len(splits))
     folds[splits.test_rows] = np.repeat(np.arange(len(splits)), np.diff(splits.starts))
     if not has_classes or not isinstance(data.target, np.ndarray):
         return np.argsort(folds, kind="stable")

@@ -2,8 +2,9 @@
 
 use super::{Columns, PANEL, Source, stride};
 use crate::linalg::pieces;
-use crate::simd::{Lanes, Real, columns_of, prefetch};
+use crate::simd::{Lanes, Real, exp2_each, prefetch, transposed};
 use crate::{Buffer, Context, Result, dispatch};
+use std::ops::Range;
 
 /// A kernel of a lower cost computes a value sooner than it is copied across the diagonal.
 const MIRROR_COST: f64 = 0.5;
@@ -24,16 +25,43 @@ pub fn fill_rows<T: Real>(
         let mut tile = Buffer::zeroed(height.min(left.len()) * widest)?;
         for span in pieces(0..count, width) {
             for (left, out) in left.chunks(height).zip(out.chunks_mut(height)) {
-                columns.fill(left, span.clone(), &mut tile, context)?;
-                for (out, values) in out.iter_mut().zip(tile.chunks(stride(&span))) {
-                    out[span.clone()].copy_from_slice(&values[..span.len()]);
-                }
+                columns.fill_unscaled(left, span.clone(), &mut tile, context)?;
+                write_rows(&tile, columns.scale, span.clone(), out);
             }
             context.check()?;
         }
         context.advance(1.0);
         Ok(())
     })
+}
+
+dispatch! {
+    /// Copies a tile to `span` of the rows, as 2^(`scale` · value) if that is given.
+    fn write_rows<S, T: Real>(tile: &[T], scale: Option<f64>, span: Range<usize>, rows: &mut [&mut [T]]) {
+        let (lanes, factor) = (T::Vector::<S>::LANES, Lanes::of(scale.unwrap_or(0.0)));
+        for (row, values) in rows.iter_mut().zip(tile.chunks(stride(&span))) {
+            for (out, values) in row[span.clone()].chunks_mut(4 * lanes).zip(values.chunks(4 * lanes)) {
+                let mut four = [T::Vector::<S>::zero(); 4];
+                for (k, value) in four.iter_mut().enumerate() {
+                    *value = Lanes::load(&values[k * lanes..]);
+                }
+                if scale.is_some() {
+                    four = exp2_each([four[0] * factor, four[1] * factor, four[2] * factor, four[3] * factor]);
+                }
+                if out.len() == 4 * lanes {
+                    for (k, value) in four.into_iter().enumerate() {
+ value.store(&mut out[k * lanes..]);
+}
+                } else {
+                    let mut padded = [T::ZERO; PANEL];
+for (k, value) in four.into_iter().enumerate() {
+ value.store(&mut padded[k * lanes..]);
+}
+                    out.copy_from_slice(&padded[..out.len()]);
+                }
+            }
+        }
+    }
 }
 
 /// Writes the f64 values between the given rows, row by row.
@@ -62,32 +90,57 @@ pub fn write_symmetric(source: &dyn Source, out: &mut [f64], context: Context) -
     let context = context.sized_for(source.cost() * out.len() as f64);
     let columns = source.exact(&rows, context.part(0.0))?;
     let band = PANEL * (size / (16 * PANEL)).clamp(1, 3);
-    let (mut lower, mut upper): (Vec<_>, Vec<_>) = (out.chunks_mut(size).enumerate())
-        .map(|(row, values)| values.split_at_mut((row + 1).next_multiple_of(band).min(size)))
-        .unzip();
+    let mut lower: Vec<_> = (out.chunks_mut(size).enumerate())
+        .map(|(row, values)| &mut values[..(row + 1).next_multiple_of(band).min(size)])
+        .collect();
     let bands = rows.chunks(band).zip(lower.chunks_mut(band));
     context
         .for_each(bands.rev(), |(left, out), context| fill_rows(&columns, left, out, context))?;
-    context.for_each(upper.chunks_mut(band).enumerate(), |(number, upper), _| {
-        mirror(lower.get((number + 1) * band..).unwrap_or_default(), number * band, upper);
+    mirror(out.chunks_mut(size), band, context)
+}
+
+/// Completes a symmetric matrix, whose `rows` are known as far as the end of their band's diagonal
+/// block. A `band` is whole panels. What the rows have past the matrix is left as it is.
+pub fn mirror<'a, T: Real>(
+    rows: impl Iterator<Item = &'a mut [T]>,
+    band: usize,
+    context: Context,
+) -> Result<()> {
+    let (lower, mut upper): (Vec<&[T]>, Vec<_>) = (rows.enumerate())
+        .map(|(row, values)| {
+            values.split_at_mut((row + 1).next_multiple_of(band).min(values.len()))
+        })
+        .map(|(known, rest)| (&*known, rest))
+        .unzip();
+    let context = context.sized_for(0.05 * lower.len().pow(2) as f64);
+    context.for_each(upper.chunks_mut(band).enumerate(), |(number, rows), _| {
+        mirror_band(lower.get((number + 1) * band..).unwrap_or_default(), number * band, rows);
         Ok(())
     })
 }
 
 dispatch! {
     /// Writes the columns of `later` from `first` on to the rows of `upper`.
-    fn mirror<S>(later: &[&mut [f64]], first: usize, upper: &mut [&mut [f64]]) {
-        for (at, group) in later.chunks(8).enumerate() {
-            for next in later.iter().skip(8 * at + 8).take(8) {
-                next[first..][..upper.len()].chunks(PANEL).for_each(prefetch);
-            }
-            for (upper, first) in upper.chunks_mut(8).zip((first..).step_by(8)) {
-                for (out, values) in upper.iter_mut().zip(columns_of::<S, f64>(group, first)) {
-                    for (out, values) in out[8 * at..].chunks_mut(S::F64::LANES).zip(values.chunks(S::F64::LANES)) {
-                        S::store_first(S::F64::load(values), out);
+    fn mirror_band<S, T: Real>(later: &[&[T]], first: usize, upper: &mut [&mut [T]]) {
+        let lanes = T::Vector::<S>::LANES;
+        let whole = later.len() / lanes * lanes;
+        for (number, group) in later[..whole].chunks(PANEL).enumerate() {
+            for (part, upper) in upper.chunks_exact_mut(lanes).enumerate() {
+                let coming = later.iter().skip((number + 1) * PANEL).take(PANEL);
+                coming.for_each(|row| prefetch(&row[first + part * lanes..][..1]));
+                for (lines, at) in group.chunks_exact(lanes).zip((number * PANEL..).step_by(lanes)) {
+                    let mut square = [T::Vector::<S>::zero(); 16];
+                    for (k, line) in square.iter_mut().enumerate().take(lanes) {
+                        *line = Lanes::load(&lines[k][first + part * lanes..]);
+                    }
+                    for (k, line) in transposed(square).into_iter().enumerate().take(lanes) {
+                        line.store(&mut upper[k][at..]);
                     }
                 }
             }
+        }
+        for (column, out) in (first..).zip(upper) {
+            out[whole..].iter_mut().zip(&later[whole..]).for_each(|(out, row)| *out = row[column]);
         }
     }
 }

@@ -1,39 +1,67 @@
-//! Many weighted sums of the same kernel rows, as prediction needs: each value is computed once.
+//! Many weighted sums of the same kernel rows: each value is computed, or read, once for all.
 
-use super::sums::share_of_columns;
-use super::{PANEL, Precision, Source, Term, add_rows, stride};
+use super::lines::{Groups, LINES};
+use super::source::{Run, Shortcut, runs_in};
+use super::{Columns, PANEL, Term, stride};
 use crate::memory::require;
+use crate::simd::Real;
 use crate::{Buffer, Context, Result};
+use std::ops::Range;
 
-/// Less work than this is done in f64 whatever error is allowed.
-const QUICK_NANOSECONDS: f64 = 2e5;
-/// A worker's sums stay below this many values, unless one panel of them is larger.
-const SUMS_IN_HAND: usize = 1 << 17;
+/// The columns that a worker takes at a time, where no tile is in between.
+const UNTILED_WIDTH: usize = 16 * PANEL;
+/// The rows that are read in place between two checkpoints.
+const ROWS_AT_A_TIME: usize = 128 * LINES;
 
 pub struct Combination {
     /// The left rows that have a coefficient.
-    left: Vec<u32>,
+    pub left: Vec<u32>,
     /// For each output, its coefficients by increasing position in `left`.
-    outputs: Vec<Vec<Term>>,
+    pub(super) outputs: Vec<Vec<Term>>,
 }
 
-/// The terms of one tile of left rows, and the stretch of them that each output takes.
+/// The terms of some neighbouring left rows, output by output.
 #[derive(Default)]
-struct Band {
+pub struct Band {
     terms: Vec<Term>,
     ends: Vec<(usize, usize)>,
 }
 
+impl Band {
+    /// The outputs that have terms here, and those.
+    pub fn outputs(&self) -> impl Iterator<Item = (usize, &[Term])> {
+        self.ends.iter().scan(0, |start, &(output, end)| {
+            Some((output, &self.terms[std::mem::replace(start, end)..end]))
+        })
+    }
+}
+
 impl Combination {
-    /// From each output's left rows and their coefficients.
-    pub fn new(mut outputs: Vec<Vec<Term>>, context: Context) -> Result<Self> {
+    /// From each output's left rows and their coefficients. The rows are summed in the order of
+    /// their places in `layout`, or else of their numbers.
+    pub fn new(
+        mut outputs: Vec<Vec<Term>>,
+        layout: Option<&[u32]>,
+        context: Context,
+    ) -> Result<Self> {
+        if let ([terms], None) = (&mut outputs[..], layout)
+            && terms.is_sorted_by(|a, b| a.0 < b.0)
+        {
+            let left =
+                terms.iter_mut().zip(0..).map(|(term, at)| std::mem::replace(&mut term.0, at));
+            return Ok(Self { left: left.collect(), outputs });
+        }
         let rows = outputs.iter().flatten().map(|term| term.0 as usize + 1).max().unwrap_or(0);
-        let (mut positions, mut pace) = (vec![u32::MAX; rows], context.pace());
+        let (mut positions, mut left, mut pace) = (vec![0; rows], Vec::new(), context.pace());
         for terms in &outputs {
             pace.count(terms.len())?;
-            terms.iter().for_each(|term| positions[term.0 as usize] = 0);
+            for &(row, _) in terms {
+                if std::mem::replace(&mut positions[row as usize], 1) == 0 {
+                    left.push(row);
+                }
+            }
         }
-        let left: Vec<u32> = (0..rows as u32).filter(|&row| positions[row as usize] == 0).collect();
+        left.sort_by_key(|&row| layout.map_or(row, |places| places[row as usize]));
         left.iter().zip(0..).for_each(|(&row, position)| positions[row as usize] = position);
         for terms in &mut outputs {
             pace.count(8 * terms.len())?;
@@ -43,122 +71,169 @@ impl Combination {
         Ok(Self { left, outputs })
     }
 
-    /// Calls `finish` with each position in `right`, that row's sums, and its equal share of `out`.
-    /// Values are f32 where that keeps the sums within `error`, by bound or by a measured sample.
-    pub fn reduce(
-        &self,
-        source: &dyn Source,
-        right: &[u32],
-        error: f64,
-        out: &mut [f64],
-        finish: Finish,
-        context: Context,
-    ) -> Result<()> {
-        if out.is_empty() {
-            return Ok(());
-        }
-        let terms: usize = self.outputs.iter().map(Vec::len).sum();
-        let work =
-            (source.cost() * self.left.len() as f64 + 0.05 * terms as f64) * right.len() as f64;
-        let context = context.sized_for(work);
-        if work > QUICK_NANOSECONDS
-            && self.is_fast_enough(source, right, error, context.part(0.0))?
-        {
-            return self.reduce_in::<f32>(source, right, out, finish, context);
-        }
-        self.reduce_in::<f64>(source, right, out, finish, context)
+    /// Takes the left rows as positions among `rows`, and puts those in their place.
+    pub fn among(mut self, rows: &[u32]) -> Self {
+        self.left.iter_mut().for_each(|at| *at = rows[*at as usize]);
+        self
     }
 
-    fn is_fast_enough(
-        &self,
-        source: &dyn Source,
-        right: &[u32],
-        error: f64,
-        context: Context,
-    ) -> Result<bool> {
-        let largest_total = |size: fn(f64) -> f64| {
-            let totals = self.outputs.iter().map(|terms| terms.iter().map(|t| size(t.1)).sum());
-            totals.fold(0.0, f64::max)
-        };
-        let of_one_value = source.bounds().error();
-        if of_one_value * largest_total(f64::abs) <= error {
-            return Ok(true);
-        }
-        let if_independent = of_one_value * largest_total(|factor| factor * factor).sqrt();
-        let is_plausible = if_independent <= 100.0 * error;
-        if !is_plausible || right.len() < 4 * PANEL {
-            return Ok(false);
-        }
-        let sample: Vec<u32> = (0..PANEL).map(|at| right[at * right.len() / PANEL]).collect();
-        let mut exact = Buffer::zeroed(PANEL * self.outputs.len())?;
-        let mut fast = Buffer::zeroed(exact.len())?;
-        self.reduce_in::<f64>(source, &sample, &mut exact, UNCHANGED, context)?;
-        self.reduce_in::<f32>(source, &sample, &mut fast, UNCHANGED, context)?;
-        Ok(exact.iter().zip(fast.iter()).all(|(a, b)| (a - b).abs() <= error / 4.0))
+    pub fn term_count(&self) -> usize {
+        self.outputs.iter().map(Vec::len).sum()
     }
 
-    fn bands(&self, height: usize, context: Context) -> Result<Vec<Band>> {
-        let terms: usize = self.outputs.iter().map(Vec::len).sum();
-        require(2 * terms * size_of::<Term>(), "the coefficients of a prediction")?;
-        let mut pace = context.pace();
-        let mut bands: Vec<Band> = self.left.chunks(height).map(|_| Band::default()).collect();
+    /// Nominal nanoseconds for each column, where a value takes `cost`.
+    pub fn work(&self, cost: f64) -> f64 {
+        cost * self.left.len() as f64 + 0.02 * self.term_count() as f64
+    }
+
+    /// For each left row, the largest size of its coefficients.
+    pub fn largest(&self) -> Vec<f64> {
+        let mut largest = vec![0.0; self.left.len()];
+        for &(at, factor) in self.outputs.iter().flatten() {
+            largest[at as usize] = factor.abs().max(largest[at as usize]);
+        }
+        largest
+    }
+
+    /// The terms of every `height` left rows, which each band counts from 0.
+    pub fn bands(&self, height: usize, context: Context) -> Result<Vec<Band>> {
+        require(2 * self.term_count() * size_of::<Term>(), "the coefficients of a prediction")?;
+        let (mut pace, count) = (context.pace(), self.left.len());
+        let mut bands: Vec<Band> = (0..count.div_ceil(height)).map(|_| Band::default()).collect();
         for (output, terms) in self.outputs.iter().enumerate() {
-            for run in terms.chunk_by(|a, b| a.0 as usize / height == b.0 as usize / height) {
-                let band = &mut bands[run[0].0 as usize / height];
-                band.terms.extend(run.iter().map(|&(row, factor)| (row % height as u32, factor)));
+            let mut rest = &terms[..];
+            while let Some(&(row, _)) = rest.first() {
+                let number = row as usize / height;
+                let (band, first) = (&mut bands[number], (number * height) as u32);
+                let len = rest.iter().take_while(|term| term.0 < first + height as u32).count();
+                band.terms.extend(rest[..len].iter().map(|&(row, factor)| (row - first, factor)));
                 band.ends.push((output, band.terms.len()));
+                rest = &rest[len..];
             }
             pace.count(terms.len())?;
         }
         Ok(bands)
     }
 
-    fn reduce_in<T: Precision>(
+    /// Shows `visit` each band's number and its tile of values with the columns at `span`.
+    pub(super) fn each_tile<T: Real>(
         &self,
-        source: &dyn Source,
-        right: &[u32],
-        out: &mut [f64],
-        finish: Finish,
+        columns: &Columns<T>,
+        span: Range<usize>,
+        context: Context,
+        mut visit: impl FnMut(usize, &[T]) -> Result<()>,
+    ) -> Result<()> {
+        let (height, mut pace) = (columns.tile_shape().0, context.pace());
+        let mut tile = Buffer::zeroed(height.min(self.left.len()) * stride(&span))?;
+        for (number, left) in self.left.chunks(height).enumerate() {
+            columns.fill(left, span.clone(), &mut tile, context)?;
+            visit(number, &tile[..left.len() * stride(&span)])?;
+            pace.count(left.len() * span.len())?;
+        }
+        Ok(())
+    }
+
+    /// Adds each output's sums, one for each of the columns, to its place in `outs`.
+    pub fn add_to<T: Real>(
+        &self,
+        columns: &Columns<T>,
+        outs: Vec<&mut [f64]>,
         context: Context,
     ) -> Result<()> {
-        let (outputs, per_row) = (self.outputs.len(), out.len() / right.len());
-        let columns = T::columns(source, right, context.part(0.0))?;
-        let (height, width) = columns.tile_shape();
-        let in_hand = (SUMS_IN_HAND / outputs.max(1) / PANEL).max(1) * PANEL;
-        let width = share_of_columns(right.len(), width.min(in_hand), context.threads());
-        let bands = self.bands(height, context)?;
-        context.for_each(out.chunks_mut(width * per_row).enumerate(), |(number, out), context| {
-            let count = out.len() / per_row;
-            let span = number * width..number * width + count;
-            let stride = stride(&span);
-            let mut tile = Buffer::<T>::zeroed(height.min(self.left.len()) * stride)?;
-            let mut sums = Buffer::zeroed(outputs * count)?;
-            let mut pace = context.pace();
-            for (left, band) in self.left.chunks(height).zip(&bands) {
-                columns.fill(left, span.clone(), &mut tile, context)?;
-                let mut start = 0;
-                for &(output, end) in &band.ends {
-                    let sums = &mut sums[output * count..][..count];
-                    add_rows(sums, &band.terms[start..end], &tile, stride);
-                    pace.count((end - start) * count / 16)?;
-                    start = end;
+        match (&columns.shortcut, columns.scale, &self.outputs[..]) {
+            (Some(Shortcut::Fused(add)), Some(scale), [terms]) => {
+                let rows = terms.iter().map(|&(at, factor)| (self.left[at as usize], factor));
+                let terms: Vec<Term> = rows.collect();
+                in_stripes(outs, UNTILED_WIDTH, context, |span, outs, context| {
+                    add(scale, &terms, span.start, outs[0], context)
+                })
+            }
+            (Some(Shortcut::InPlace { values, stride, places, runs }), scale, _) => {
+                let row = |&at: &u32| &values[places[at as usize] as usize * stride..];
+                let rows: Vec<_> = self.left.iter().map(row).collect();
+                add_in_place(&self.groups(), (0, &rows), (runs, scale), outs, context)
+            }
+            _ => self.add_tiles(columns, outs, context),
+        }
+    }
+
+    pub fn groups(&self) -> Groups {
+        Groups::new(&self.outputs, self.left.len())
+    }
+
+    fn add_tiles<T: Real>(
+        &self,
+        columns: &Columns<T>,
+        outs: Vec<&mut [f64]>,
+        context: Context,
+    ) -> Result<()> {
+        let ((height, width), groups) = (columns.tile_shape(), self.groups());
+        let band = height.next_multiple_of(LINES);
+        in_stripes(outs, width, context, |span, outs, context| {
+            let (stride, mut pace) = (stride(&span), context.pace());
+            let mut tile = Buffer::<T>::zeroed(band.min(self.left.len()) * stride)?;
+            for (number, left) in self.left.chunks(band).enumerate() {
+                for (left, out) in left.chunks(height).zip(tile.chunks_mut(height * stride)) {
+                    columns.fill_unscaled(left, span.clone(), out, context)?;
                 }
-                pace.count(left.len() * count)?;
+                let rows = tile.chunks(stride).take(left.len()).map(|row| &row[..span.len()]);
+                let first = number * band / LINES;
+                groups.add((first, &rows.collect::<Vec<_>>()), columns.scale, (outs, 0));
+                pace.count(left.len() * span.len())?;
             }
-            let (sums, mut row) = (&sums[..], vec![0.0; outputs]);
-            for (at, out) in out.chunks_mut(per_row).enumerate() {
-                row.iter_mut().zip(sums.chunks(count)).for_each(|(sum, sums)| *sum = sums[at]);
-                finish(span.start + at, &mut row, out);
-                pace.count(outputs)?;
-            }
-            context.advance(1.0);
             Ok(())
         })
     }
 }
 
-/// Given a row's position, its sums, and its share of the output.
-pub type Finish<'a> = &'a (dyn Fn(usize, &mut [f64], &mut [f64]) + Sync);
+/// Adds `rows`, which are those of the groups from `first` on, to `outs`. The columns lie in them
+/// as `runs` tells.
+pub fn add_in_place<T: Real>(
+    groups: &Groups,
+    (first, rows): (usize, &[&[T]]),
+    (runs, scale): (&[Run], Option<f64>),
+    outs: Vec<&mut [f64]>,
+    context: Context,
+) -> Result<()> {
+    in_stripes(outs, UNTILED_WIDTH, context, |span, outs, context| {
+        for (run, place) in runs_in(runs, span.clone()) {
+            for (rows, first) in
+                rows.chunks(ROWS_AT_A_TIME).zip((first..).step_by(ROWS_AT_A_TIME / LINES))
+            {
+                let rows: Vec<_> = rows.iter().map(|row| &row[place..][..run.len()]).collect();
+                groups.add((first, &rows), scale, (outs, run.start - span.start));
+                context.check()?;
+            }
+        }
+        Ok(())
+    })
+}
 
-/// Gives the sums as they are, a row of outputs for each right row.
-pub const UNCHANGED: Finish = &|_, sums, out| out.copy_from_slice(sums);
+/// The columns that a worker takes at a time: at most `width`, and few enough to share out evenly.
+pub(super) fn share_of_columns(count: usize, width: usize, threads: usize) -> usize {
+    let pieces = if threads == 1 { 1 } else { 2 * threads };
+    count.div_ceil(pieces).max(1).next_multiple_of(PANEL).min(width)
+}
+
+/// Shares out the columns of `outs`, which are equally long, in stripes of at most `width`.
+fn in_stripes(
+    outs: Vec<&mut [f64]>,
+    width: usize,
+    context: Context,
+    work: impl Fn(Range<usize>, &mut [&mut [f64]], Context) -> Result<()> + Sync,
+) -> Result<()> {
+    let count = outs.first().map_or(0, |out| out.len());
+    let (mut spans, mut start) = (Vec::new(), 0);
+    while start < count {
+        // They narrow towards the end, so that the workers finish together.
+        let end = count.min(start + share_of_columns(count - start, width, context.threads()));
+        spans.push(std::mem::replace(&mut start, end)..end);
+    }
+    let mut rest = outs;
+    let stripes = spans.into_iter().map(|span| {
+        let outs: Vec<_> =
+            rest.iter_mut().filter_map(|it| it.split_off_mut(..span.len())).collect();
+        (span, outs)
+    });
+    context.for_each(stripes, |(span, mut outs), context| work(span, &mut outs, context))
+}

@@ -6,6 +6,9 @@ use crate::{Context, dispatch, ensure};
 use std::f64::consts::LOG2_E;
 use std::sync::Arc;
 
+/// Nominal nanoseconds for a value.
+const COST: f64 = 0.08;
+
 /// exp(−gamma · value) of distances; else a power, or tanh, of gamma · value + offset.
 #[derive(Clone, Copy)]
 pub enum Map {
@@ -64,11 +67,15 @@ impl Mapped {
     pub fn new(base: Arc<dyn Source>, map: Map) -> Self {
         let given = base.profile();
         let bounds = map.bounds(given.bounds);
-        Self { base, map, profile: Profile { cost: given.cost + 0.08, bounds, ..given } }
+        Self { base, map, profile: Profile { cost: given.cost + COST, bounds, ..given } }
     }
 
     fn columns<T: Precision>(&self, right: &[u32], context: Context) -> Prepared<'_, T> {
-        let base = T::columns(&*self.base, right, context)?;
+        let mut base = T::columns(&*self.base, right, context)?;
+        if let (Map::Exponential { gamma }, None) = (self.map, base.scale) {
+            base.scale = Some(binary_scale(gamma));
+            return Ok(base);
+        }
         Ok(Columns::new(base.tile_shape(), move |left, columns, out, context| {
             base.fill(left, columns.clone(), out, context)?;
             apply(self.map, out);
@@ -90,7 +97,20 @@ impl Source for Mapped {
         self.profile
     }
 
+    fn exact_cost(&self) -> f64 {
+        self.base.exact_cost() + 2.0 * COST
+    }
+
+    fn layout(&self) -> Option<&[u32]> {
+        self.base.layout()
+    }
+
     in_either_precision!();
+}
+
+/// exp(−gamma · x) is 2 to the power of x times this.
+fn binary_scale(gamma: f64) -> f64 {
+    (-gamma * LOG2_E).max(f64::MIN)
 }
 
 #[inline(always)]
@@ -104,22 +124,35 @@ fn tanh<V: Lanes>(x: V) -> V {
     x.abs().select_greater(V::of(0.005), signed, series)
 }
 
+/// 2^(`factor` · value), `N` registers at a time.
+#[inline(always)]
+fn decay_each<V: Lanes, const N: usize>(factor: V, values: &mut [V::Scalar]) {
+    for values in values.chunks_exact_mut(N * V::LANES) {
+        let mut powers = [factor; N];
+        for (k, power) in powers.iter_mut().enumerate() {
+            *power = V::load(&values[k * V::LANES..]) * factor;
+        }
+        for (k, value) in exp2_each(powers).into_iter().enumerate() {
+            value.store(&mut values[k * V::LANES..]);
+        }
+    }
+}
+
+dispatch! {
+    /// 2^(`scale` · value), for whole panels.
+    pub(super) fn decay<S, T: Real>(scale: f64, values: &mut [T]) {
+        let (scale, long) = (T::Vector::<S>::of(scale), 8 * T::Vector::<S>::LANES);
+        let count = if S::REGISTERS >= 32 { values.len() / long * long } else { 0 };
+        decay_each::<_, 8>(scale, &mut values[..count]);
+        decay_each::<_, 4>(scale, &mut values[count..]);
+    }
+}
+
 dispatch! {
     fn apply<S, T: Real>(map: Map, values: &mut [T]) {
         let lanes = T::Vector::<S>::LANES;
         match map {
-            Map::Exponential { gamma } => {
-                let factor = T::Vector::<S>::of((-gamma * LOG2_E).max(f64::MIN));
-                for values in values.chunks_exact_mut(4 * lanes) {
-                    let mut powers = [factor; 4];
-                    for (k, power) in powers.iter_mut().enumerate() {
-                        *power = T::Vector::<S>::load(&values[k * lanes..]) * factor;
-                    }
-                    for (k, value) in exp2_each(powers).into_iter().enumerate() {
-                        value.store(&mut values[k * lanes..]);
-                    }
-                }
-            }
+            Map::Exponential { gamma } => decay(binary_scale(gamma), values),
             Map::Polynomial { gamma, offset, degree } => {
                 let (gamma, offset) = (T::Vector::<S>::of(gamma), T::Vector::<S>::of(offset));
                 for values in values.chunks_exact_mut(lanes) {

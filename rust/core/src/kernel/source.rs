@@ -1,5 +1,7 @@
 //! The seam between kernels and everything that uses them.
 
+use super::Term;
+use super::mapped::decay;
 use crate::simd::Real;
 use crate::{Context, Result};
 use std::ops::Range;
@@ -33,8 +35,18 @@ pub trait Source: Send + Sync {
         self.profile().cost
     }
 
+    /// [`Self::cost`] for an f64 value.
+    fn exact_cost(&self) -> f64 {
+        2.0 * self.cost()
+    }
+
     fn bounds(&self) -> Bounds {
         self.profile().bounds
+    }
+
+    /// If the values are stored, each row's place there. They are quickest to read in that order.
+    fn layout(&self) -> Option<&[u32]> {
+        None
     }
 
     /// Prepares the given right rows, which may repeat, for f64 values.
@@ -50,17 +62,43 @@ pub trait Source: Send + Sync {
 pub struct Columns<'a, T> {
     tile_shape: (usize, usize),
     fill: Box<Fill<'a, T>>,
+    /// If given, the values are 2^(scale · what `fill` writes). A sum takes that power on its way.
+    pub(super) scale: Option<f64>,
+    pub(super) shortcut: Option<Shortcut<'a, T>>,
+}
+
+/// A way to weighted sums that writes no tile, and gives the same bits.
+pub(super) enum Shortcut<'a, T> {
+    /// Given a scale, adds the terms' rows to a stretch of sums that starts at the given column.
+    Fused(Box<Fused<'a>>),
+    /// A stored matrix, with each row's place in it, and the places of runs of the columns.
+    InPlace { values: &'a [T], stride: usize, places: &'a [u32], runs: Vec<Run> },
+}
+
+pub(super) type Fused<'a> =
+    dyn Fn(f64, &[Term], usize, &mut [f64], Context) -> Result<()> + Send + Sync + 'a;
+
+/// Neighbouring columns, and the place of the first.
+pub(super) type Run = (Range<usize>, usize);
+
+/// The parts of `runs` within `span`.
+pub(super) fn runs_in(runs: &[Run], span: Range<usize>) -> impl Iterator<Item = Run> {
+    let later = runs[runs.partition_point(|run| run.0.end <= span.start)..].iter();
+    later.take_while(move |run| run.0.start < span.end).map(move |(run, place)| {
+        let start = run.start.max(span.start);
+        (start..run.end.min(span.end), place + start - run.start)
+    })
 }
 
 type Fill<'a, T> = dyn Fn(&[u32], Range<usize>, &mut [T], Context) -> Result<()> + Send + Sync + 'a;
 
-impl<'a, T> Columns<'a, T> {
+impl<'a, T: Real> Columns<'a, T> {
     /// `fill` does the work of [`Self::fill`] on an `out` of exactly the tile's size.
     pub(super) fn new(
         tile_shape: (usize, usize),
         fill: impl Fn(&[u32], Range<usize>, &mut [T], Context) -> Result<()> + Send + Sync + 'a,
     ) -> Self {
-        Self { tile_shape, fill: Box::new(fill) }
+        Self { tile_shape, fill: Box::new(fill), scale: None, shortcut: None }
     }
 
     /// The left rows and the columns of a tile that is quick to fill. Callers pass no more than
@@ -80,7 +118,20 @@ impl<'a, T> Columns<'a, T> {
         context: Context,
     ) -> Result<()> {
         let tile = &mut out[..left.len() * stride(&span)];
-        (self.fill)(left, span, tile, context)
+        self.fill_unscaled(left, span, tile, context)?;
+        self.scale.into_iter().for_each(|scale| decay(scale, tile));
+        Ok(())
+    }
+
+    /// [`Self::fill`], without the power that `scale` stands for.
+    pub(super) fn fill_unscaled(
+        &self,
+        left: &[u32],
+        span: Range<usize>,
+        out: &mut [T],
+        context: Context,
+    ) -> Result<()> {
+        (self.fill)(left, span.clone(), &mut out[..left.len() * stride(&span)], context)
     }
 }
 

@@ -1,9 +1,9 @@
 //! Weighted sums of kernel rows. Each sum is taken in f64 and in the order of its terms, so
 //! neither tiles nor threads change a bit.
 
-use super::{Columns, PANEL, stride};
+use super::PANEL;
+use crate::dispatch;
 use crate::simd::{Lanes, Real, Simd};
-use crate::{Buffer, Context, Result, dispatch};
 
 /// A row's number among some rows of values, and its factor.
 pub type Term = (u32, f64);
@@ -47,37 +47,4 @@ dispatch! {
             rest.copy_from_slice(&padded[..rest.len()]);
         }
     }
-}
-
-/// The columns that a worker takes at a time: no more than a tile, and few enough to share out.
-pub(super) fn share_of_columns(count: usize, tile: usize, threads: usize) -> usize {
-    let pieces = if threads == 1 { 1 } else { 2 * threads };
-    count.div_ceil(pieces).max(1).next_multiple_of(PANEL).min(tile)
-}
-
-/// Adds each of `left`'s rows of values, times its factor, to `out`, without keeping them.
-pub fn add_weighted<T: Real>(
-    columns: &Columns<T>,
-    left: &[u32],
-    factors: &[f64],
-    out: &mut [f64],
-    context: Context,
-) -> Result<()> {
-    let (height, width) = columns.tile_shape();
-    let width = share_of_columns(out.len(), width, context.threads());
-    let terms: Vec<Term> =
-        factors.iter().enumerate().map(|(at, &factor)| ((at % height) as u32, factor)).collect();
-    context.for_each(out.chunks_mut(width).enumerate(), |(number, out), context| {
-        let span = number * width..number * width + out.len();
-        let stride = stride(&span);
-        let mut tile = Buffer::zeroed(height.min(left.len()) * stride)?;
-        for (step, (left, terms)) in left.chunks(height).zip(terms.chunks(height)).enumerate() {
-            columns.fill(left, span.clone(), &mut tile, context)?;
-            add_rows(out, terms, &tile, stride);
-            if step % 4 == 3 {
-                context.check()?;
-            }
-        }
-        Ok(())
-    })
 }

@@ -1,7 +1,6 @@
 //! A model's kernel values with blocks of rows, in f32 where that keeps each row's scores right.
 
-use super::rounding::Rounding;
-use crate::kernel::{Columns, PANEL, Packed, Support, stride};
+use crate::kernel::{Columns, PANEL, Packed, Rounding, Support, stride};
 use crate::linalg::pieces;
 use crate::simd::Real;
 use crate::storage::Block;

@@ -2,9 +2,8 @@
 
 use super::kernel::{Kernel, once};
 use super::pairs::Pairs;
-use super::rounding::trusted_share;
 use super::weights::{TILE_ROWS, Weights, add_columns, add_dense, add_sparse};
-use crate::kernel::{Map, Measure, Packed, Support, stride};
+use crate::kernel::{Map, Measure, Packed, Support, stride, trusted_share};
 use crate::linalg::pieces;
 use crate::simd::{Real, all_finite};
 use crate::storage::{AnyMatrix, Block, Input, Matrix, Scratch};

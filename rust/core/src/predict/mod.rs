@@ -5,7 +5,6 @@ mod decide;
 mod kernel;
 mod machines;
 mod pairs;
-mod rounding;
 mod stream;
 #[cfg(test)]
 mod tests;

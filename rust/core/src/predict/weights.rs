@@ -1,7 +1,7 @@
 //! A dense matrix of weights, packed once for products with any number of rows.
 
 use crate::linalg::{pieces, row_dot};
-use crate::simd::{Lanes, Real, Simd, load_padded, prefetch, store_clipped};
+use crate::simd::{Lanes, Real, Simd, load_padded, prefetch, store_clipped, transposed};
 use crate::storage::{Input, Row};
 use crate::{Buffer, Result, dispatch};
 use std::ops::Range;
@@ -141,7 +141,7 @@ fn add_dots<S: Simd, T: Real>(weights: &[f64], (values, step): (&[T], usize), su
             }
         }
         let mut total = load_padded::<S>(sums, first, 0.0);
-        for lane in S::transposed(totals).into_iter().take(lanes) {
+        for lane in transposed(totals).into_iter().take(lanes) {
             total = total + lane;
         }
         store_clipped(total, sums, first);

@@ -46,13 +46,13 @@ pub fn exp2_each<V: Lanes, const N: usize>(mut x: [V; N]) -> [V; N] {
         whole[k] = bounded.round();
         x[k] = bounded - whole[k];
     }
-    for power in (0..terms.len()).rev() {
-        let term = if power == 0 { 1.0 } else { terms[power - 1] };
+    for &term in terms.iter().rev().skip(1) {
         for k in 0..N {
             series[k] = series[k].mul_add(x[k], V::of(term));
         }
     }
     for k in 0..N {
+        series[k] = series[k].mul_add(x[k], V::of(1.0));
         x[k] = V::of(0.5 - limit).select_greater(whole[k], V::zero(), series[k].scale(whole[k]));
     }
     x

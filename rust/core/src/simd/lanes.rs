@@ -12,6 +12,9 @@ pub trait Simd: Copy + 'static {
     /// Loads the first `F64::LANES` values.
     fn widen(values: &[f32]) -> Self::F64;
 
+    /// The first half of the lanes and the second, as f64.
+    fn halves(values: Self::F32) -> [Self::F64; 2];
+
     /// Loads up to `F64::LANES` values as f64, with zeros after the last. An empty slice can be
     /// very slow.
     #[inline(always)]
@@ -28,17 +31,6 @@ pub trait Simd: Copy + 'static {
     #[inline(always)]
     fn store_first(register: Self::F64, out: &mut [f64]) {
         super::store_clipped(register, out, 0);
-    }
-
-    /// Transposes the square in the first `F64::LANES` registers.
-    #[inline(always)]
-    fn transposed(mut square: [Self::F64; 8]) -> [Self::F64; 8] {
-        let mut values = [[0.0; 8]; 8];
-        square.iter().zip(&mut values).for_each(|(line, out)| line.store(out));
-        for (at, line) in square.iter_mut().enumerate().take(Self::F64::LANES) {
-            *line = Lanes::load(&values.map(|row| row[at]));
-        }
-        square
     }
 }
 
@@ -68,6 +60,8 @@ pub trait Lanes:
     fn round(self) -> Self;
     /// `self * 2^exponent`, for whole exponents in the normal range.
     fn scale(self, exponent: Self) -> Self;
+    /// The lanes of both in turn.
+    fn interleaved(self, other: Self) -> [Self; 2];
     fn sum(self) -> Self::Scalar;
     fn largest(self) -> Self::Scalar;
 
@@ -110,12 +104,17 @@ pub trait Real:
 
     fn of(value: f64) -> Self;
     fn wide(self) -> f64;
+    /// A small count in the bits of a float, for lanes that only pass it on; and back.
+    fn holding(count: usize) -> Self;
+    fn held(self) -> usize;
     /// Loads the first `S::F64::LANES` values as f64.
     fn load_wide<S: Simd>(values: &[Self]) -> S::F64;
+    /// A register's lanes as f64: two registers of them, or for f64 itself the first alone.
+    fn widened<S: Simd>(values: Self::Vector<S>) -> [S::F64; 2];
 }
 
 macro_rules! real {
-    ($scalar:ident in $vector:ident, $load_wide:expr) => {
+    ($scalar:ident in $vector:ident, $load_wide:expr, $widened:expr) => {
         impl Real for $scalar {
             type Vector<S: Simd> = S::$vector;
             const ZERO: Self = 0.0;
@@ -133,12 +132,32 @@ macro_rules! real {
             }
 
             #[inline(always)]
+            fn holding(count: usize) -> Self {
+                Self::from_bits(count as _)
+            }
+
+            #[inline(always)]
+            fn held(self) -> usize {
+                self.to_bits() as usize
+            }
+
+            #[inline(always)]
             fn load_wide<S: Simd>(values: &[Self]) -> S::F64 {
                 $load_wide(values)
+            }
+
+            #[inline(always)]
+            fn widened<S: Simd>(values: S::$vector) -> [S::F64; 2] {
+                $widened(values)
             }
         }
     };
 }
 
-real!(f32 in F32, S::widen);
-real!(f64 in F64, S::F64::load);
+real!(f32 in F32, S::widen, S::halves);
+real!(f64 in F64, S::F64::load, twice);
+
+#[inline(always)]
+fn twice<V: Copy>(value: V) -> [V; 2] {
+    [value; 2]
+}

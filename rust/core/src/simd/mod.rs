@@ -21,7 +21,10 @@ pub use bytes::{ByteProducts, Entry};
 pub use exp::{exp, exp2, exp2_each, power};
 pub use lanes::{Lanes, Real, Simd};
 pub use pairs::{Pair, pair_cost, pair_products};
-pub use slices::{add_scaled, all_finite, columns_of, dot, load_padded, store_clipped, transpose};
+pub use slices::{
+    add_scaled, all_finite, columns_of, dot, gather, load_padded, store_clipped, transpose,
+    transposed,
+};
 
 use std::sync::LazyLock;
 

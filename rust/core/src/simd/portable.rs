@@ -19,6 +19,11 @@ impl Simd for Portable {
     fn widen(values: &[f32]) -> Self::F64 {
         Array([values[0] as f64, values[1] as f64])
     }
+
+    #[inline(always)]
+    fn halves(values: Self::F32) -> [Self::F64; 2] {
+        [Self::widen(&values.0), Self::widen(&values.0[2..])]
+    }
 }
 
 macro_rules! operator {
@@ -95,6 +100,11 @@ macro_rules! lanes {
                 let biased = (exponent + Self::splat(bias)).0;
                 let shift = $scalar::MANTISSA_DIGITS - 1;
                 self * Self(from_fn(|i| $scalar::from_bits(biased[i].to_bits() << shift)))
+            }
+            #[inline(always)]
+            fn interleaved(self, other: Self) -> [Self; 2] {
+                let lane = |i: usize| [self, other][i % 2].0[i / 2];
+                [Self(from_fn(lane)), Self(from_fn(|i| lane($lanes + i)))]
             }
             #[inline(always)]
             fn sum(self) -> $scalar {

@@ -24,6 +24,30 @@ pub fn store_clipped<V: Lanes<Scalar = f64>>(register: V, out: &mut [f64], at: u
     rest.copy_from_slice(&padded[..rest.len()]);
 }
 
+/// Transposes the square in the first `V::LANES` registers.
+#[inline(always)]
+pub fn transposed<V: Lanes, const N: usize>(mut square: [V; N]) -> [V; N] {
+    // Interleaving the upper half with the lower, once for each bit of a lane's number, does it.
+    for _ in 0..V::LANES.ilog2() {
+        let before = square;
+        for at in 0..V::LANES / 2 {
+            [square[2 * at], square[2 * at + 1]] =
+                before[at].interleaved(before[at + V::LANES / 2]);
+        }
+    }
+    square
+}
+
+/// Writes the `values` at `positions` to `out`, while those of `next` are fetched.
+#[inline(always)]
+pub fn gather<T: Copy>(values: &[T], next: &[T], positions: &[u32], out: &mut [T]) {
+    let next = &next[..values.len()];
+    for (out, &at) in out.iter_mut().zip(positions) {
+        *out = values[at as usize];
+        super::prefetch(&next[at as usize..][..1]);
+    }
+}
+
 /// Eight columns of up to eight `rows`, from `first` on, each as a row. Zeros fill the gaps.
 #[inline(always)]
 pub fn columns_of<S: Simd, T: Real>(rows: &[impl AsRef<[T]>], first: usize) -> [[f64; 8]; 8] {
@@ -37,7 +61,7 @@ pub fn columns_of<S: Simd, T: Real>(rows: &[impl AsRef<[T]>], first: usize) -> [
                 *line = S::load_first(values);
             }
         }
-        for (at, line) in S::transposed(square).into_iter().enumerate().take(lanes) {
+        for (at, line) in transposed(square).into_iter().enumerate().take(lanes) {
             line.store(&mut block[left + at][top..]);
         }
     }
@@ -96,7 +120,7 @@ pub fn transpose<S: Simd, T: Real>(
             for (at, line) in square.iter_mut().enumerate().take(lanes) {
                 *line = S::F64::load(&values[(row + at) * step + column..]);
             }
-            for (at, line) in S::transposed(square).into_iter().enumerate().take(lanes) {
+            for (at, line) in transposed(square).into_iter().enumerate().take(lanes) {
                 let (mut wide, out) = ([0.0; 8], &mut out[(column + at) * stride + row..][..lanes]);
                 line.store(&mut wide);
                 out.iter_mut().zip(wide).for_each(|(out, x)| *out = T::of(x));

@@ -25,17 +25,11 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn transposed(mut square: [F64x4; 8]) -> [F64x4; 8] {
-        let [F64x4(a), F64x4(b), F64x4(c), F64x4(d), ..] = square;
+    fn halves(F32x8(values): F32x8) -> [F64x4; 2] {
         unsafe {
-            let even = (_mm256_unpacklo_pd(a, b), _mm256_unpacklo_pd(c, d));
-            let odd = (_mm256_unpackhi_pd(a, b), _mm256_unpackhi_pd(c, d));
-            for (at, (upper, lower)) in [even, odd].into_iter().enumerate() {
-                square[at] = F64x4(_mm256_permute2f128_pd::<0x20>(upper, lower));
-                square[at + 2] = F64x4(_mm256_permute2f128_pd::<0x31>(upper, lower));
-            }
+            let (low, high) = (_mm256_castps256_ps128(values), _mm256_extractf128_ps::<1>(values));
+            [F64x4(_mm256_cvtps_pd(low)), F64x4(_mm256_cvtps_pd(high))]
         }
-        square
     }
 }
 
@@ -65,21 +59,11 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn transposed(mut square: [F64x8; 8]) -> [F64x8; 8] {
-        // Interleaving the upper half with the lower, three times over, is a transpose.
+    fn halves(F32x16(values): F32x16) -> [F64x8; 2] {
         unsafe {
-            let low = _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11);
-            let high = _mm512_setr_epi64(4, 12, 5, 13, 6, 14, 7, 15);
-            for _ in 0..3 {
-                let before = square;
-                for at in 0..4 {
-                    let (upper, lower) = (before[at].0, before[at + 4].0);
-                    square[2 * at] = F64x8(_mm512_permutex2var_pd(upper, low, lower));
-                    square[2 * at + 1] = F64x8(_mm512_permutex2var_pd(upper, high, lower));
-                }
-            }
+            let (low, high) = (_mm512_castps512_ps256(values), _mm512_extractf32x8_ps::<1>(values));
+            [F64x8(_mm512_cvtps_pd(low)), F64x8(_mm512_cvtps_pd(high))]
         }
-        square
     }
 }
 
@@ -164,6 +148,10 @@ register! {
         let biased = _mm256_add_epi32(_mm256_cvtps_epi32(exponent), _mm256_set1_epi32(127));
         Self(_mm256_mul_ps(a, _mm256_castsi256_ps(_mm256_slli_epi32::<23>(biased))))
     }
+    fn interleaved(a, b) -> [Self; 2] {
+        let (low, high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+        [Self(_mm256_permute2f128_ps::<0x20>(low, high)), Self(_mm256_permute2f128_ps::<0x31>(low, high))]
+    }
     fn sum(a) -> f32 {
         let a = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps::<1>(a));
         let a = _mm_add_ps(a, _mm_movehl_ps(a, a));
@@ -192,6 +180,10 @@ register! {
         let power = _mm256_slli_epi64::<52>(_mm256_castpd_si256(biased));
         Self(_mm256_mul_pd(a, _mm256_castsi256_pd(power)))
     }
+    fn interleaved(a, b) -> [Self; 2] {
+        let (low, high) = (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
+        [Self(_mm256_permute2f128_pd::<0x20>(low, high)), Self(_mm256_permute2f128_pd::<0x31>(low, high))]
+    }
     fn sum(a) -> f64 {
         let a = _mm_add_pd(_mm256_castpd256_pd128(a), _mm256_extractf128_pd::<1>(a));
         _mm_cvtsd_f64(_mm_add_sd(a, _mm_unpackhi_pd(a, a)))
@@ -214,6 +206,11 @@ register! {
     fn greater_bits(a, b) -> u32 { _mm512_cmp_ps_mask::<_CMP_GT_OQ>(a, b).into() }
     fn round(a) -> Self { Self(_mm512_roundscale_ps::<NEAREST>(a)) }
     fn scale(a, exponent) -> Self { Self(_mm512_scalef_ps(a, exponent)) }
+    fn interleaved(a, b) -> [Self; 2] {
+        let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+        let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+        [Self(_mm512_permutex2var_ps(a, low, b)), Self(_mm512_permutex2var_ps(a, high, b))]
+    }
     fn sum(a) -> f32 { _mm512_reduce_add_ps(a) }
     fn largest(a) -> f32 { _mm512_reduce_max_ps(a) }
 }
@@ -230,6 +227,11 @@ register! {
     fn greater_bits(a, b) -> u32 { _mm512_cmp_pd_mask::<_CMP_GT_OQ>(a, b).into() }
     fn round(a) -> Self { Self(_mm512_roundscale_pd::<NEAREST>(a)) }
     fn scale(a, exponent) -> Self { Self(_mm512_scalef_pd(a, exponent)) }
+    fn interleaved(a, b) -> [Self; 2] {
+        let low = _mm512_setr_epi64(0, 8, 1, 9, 2, 10, 3, 11);
+        let high = _mm512_add_epi64(low, _mm512_set1_epi64(4));
+        [Self(_mm512_permutex2var_pd(a, low, b)), Self(_mm512_permutex2var_pd(a, high, b))]
+    }
     fn sum(a) -> f64 { _mm512_reduce_add_pd(a) }
     fn largest(a) -> f64 { _mm512_reduce_max_pd(a) }
 }

@@ -1,14 +1,19 @@
 //! Kernel rows against one set of variables, recomputed or kept. Either way gives the same bits.
 
 use super::state::State;
-use crate::kernel::{Columns, PANEL, Precision, Source, Term, add_rows, add_weighted, fill_rows};
+use crate::kernel::{
+    Columns, Combination, LINES, PANEL, Precision, Source, add_in_place, fill_rows, mirror,
+};
+use crate::linalg::pieces;
+use crate::simd::gather;
 use crate::{Buffer, Context, Result};
 
 const ABSENT: u32 = u32::MAX;
 /// Slots through which rows pass when no lasting one is free.
 const PASSING: usize = 96;
-/// Rows that are read from memory side by side.
-const STREAMS: usize = 8;
+/// Nominal nanoseconds to read a kept value in its turn, and to pick one out.
+pub const READING: f64 = 0.12;
+pub const PICKING: f64 = 0.6;
 
 pub struct Cache<'a, T> {
     source: &'a dyn Source,
@@ -41,7 +46,7 @@ impl<'a, T: Precision> Cache<'a, T> {
         };
         let values = match spare.filter(|spare| spare.len() >= slots * stride) {
             Some(spare) => spare,
-            None => Buffer::zeroed(slots * stride)?,
+            None => Buffer::scratch(slots * stride)?,
         };
         let slots = vec![ABSENT; if capacity > 0 { len } else { 0 }];
         let owners = Vec::new();
@@ -56,11 +61,15 @@ impl<'a, T: Precision> Cache<'a, T> {
         self.values
     }
 
-    /// A variable's row, padded with finite values to whole panels, if it is kept.
+    /// A variable's row, padded with zeros to whole panels, if it is kept.
     #[inline(always)]
     pub fn row(&self, at: usize) -> Option<&[T]> {
         let slot = *self.slots.get(at).filter(|&&slot| slot != ABSENT)?;
         Some(&self.values[slot as usize * self.stride..][..self.stride])
+    }
+
+    fn has_room_for_all(&self) -> bool {
+        self.capacity > 0 && self.capacity == self.slots.len()
     }
 
     fn prepare(&mut self, rows: &[u32], context: Context) -> Result<()> {
@@ -76,48 +85,82 @@ impl<'a, T: Precision> Cache<'a, T> {
         self.owners.len() - 1
     }
 
-    /// Keeps the row that `write` gives. The cache must have room for all its variables.
-    pub fn insert(&mut self, at: usize, write: impl FnOnce(&mut [T])) {
-        let slot = self.claim(at);
-        let (row, padding) =
-            self.values[slot * self.stride..][..self.stride].split_at_mut(self.slots.len());
-        write(row);
-        padding.fill(T::ZERO);
-    }
-
-    /// Computes and keeps one row. The cache must have room for all its variables.
-    pub fn compute_one(&mut self, at: usize, rows: &[u32], context: Context) -> Result<()> {
-        self.prepare(rows, context)?;
-        let slot = self.claim(at);
-        let columns = self.columns.as_ref().expect("just prepared");
-        let (out, width) =
-            (&mut self.values[slot * self.stride..][..self.stride], columns.tile_shape().1);
-        for (number, out) in out.chunks_mut(width).enumerate() {
-            columns.fill(
-                &rows[at..=at],
-                number * width..rows.len().min((number + 1) * width),
-                out,
-                context,
-            )?;
+    /// Takes over the rows that a larger set's cache has, in which these variables are at
+    /// `positions`. This cache must be empty, and stays so unless it has room for all.
+    pub fn inherit(&mut self, outer: &Self, positions: &[u32], context: Context) -> Result<()> {
+        if !self.has_room_for_all() {
+            return Ok(());
         }
-        out[rows.len()..].fill(T::ZERO);
-        Ok(())
+        let mut known = Vec::new();
+        for (at, &position) in positions.iter().enumerate() {
+            if let Some(row) = outer.row(position as usize) {
+                self.claim(at);
+                known.push(row);
+            }
+        }
+        let context = context.sized_for(PICKING * (known.len() * positions.len()) as f64);
+        let (stride, values) = (self.stride, &mut self.values[..known.len() * self.stride]);
+        context.for_each(values.chunks_mut(16 * stride).zip(known.chunks(16)), |(out, rows), _| {
+            for (number, out) in out.chunks_mut(stride).enumerate() {
+                gather(rows[number], rows.get(number + 1).unwrap_or(&rows[0]), positions, out);
+                out[positions.len()..].fill(T::ZERO);
+            }
+            Ok(())
+        })
     }
 
-    /// The same for several rows.
-    pub fn compute_all(&mut self, wanted: &[usize], rows: &[u32], context: Context) -> Result<()> {
-        let mut placed: Vec<_> = wanted.iter().map(|&at| (self.claim(at), rows[at])).collect();
-        self.compute(&mut placed, rows, context)
+    /// Fills an empty cache that has room for all, with one triangle and its mirror image. `outer` is
+    /// as for [`Self::inherit`].
+    pub fn complete(
+        &mut self,
+        outer: Option<(&Self, &[u32])>,
+        rows: &[u32],
+        context: Context,
+    ) -> Result<()> {
+        let (len, stride) = (rows.len(), self.stride);
+        let known =
+            |at: usize| outer.and_then(|(outer, positions)| outer.row(positions[at] as usize));
+        let context = context.sized_for(self.source.cost().max(PICKING) * (len * len / 2) as f64);
+        if (0..len).any(|at| known(at).is_none()) {
+            self.prepare(rows, context)?;
+        }
+        (0..len).for_each(|at| _ = self.claim(at));
+        let (values, columns) = (&mut self.values[..len * stride], self.columns.as_ref());
+        let bands = pieces(0..len, PANEL).zip(values.chunks_mut(PANEL * stride)).rev();
+        context.for_each(bands, |(band, values), context| {
+            let (mut left, mut outs) = (Vec::new(), Vec::new());
+            for (at, out) in band.clone().zip(values.chunks_mut(stride)) {
+                out[len..].fill(T::ZERO);
+                if let (Some(row), Some((_, positions))) = (known(at), outer) {
+                    gather(row, known((at + 1) % len).unwrap_or(row), &positions[..band.end], out);
+                } else {
+                    left.push(rows[at]);
+                    outs.push(&mut out[..band.end]);
+                }
+            }
+            columns
+                .filter(|_| !left.is_empty())
+                .map_or(Ok(()), |it| fill_rows(it, &left, &mut outs, context))
+        })?;
+        mirror(values.chunks_mut(stride), PANEL, context)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.owners.is_empty()
     }
 
     /// Keeps the rows at `positions`, if there is room for every variable's.
-    pub fn prefetch(&mut self, positions: &[u32], rows: &[u32], context: Context) -> Result<()> {
-        if self.capacity < rows.len() {
+    pub fn fetch(&mut self, positions: &[u32], rows: &[u32], context: Context) -> Result<()> {
+        if !self.has_room_for_all() {
             return Ok(());
         }
-        let wanted = positions.iter().map(|&at| at as usize);
-        let missing: Vec<usize> = wanted.filter(|&at| self.row(at).is_none()).collect();
-        self.compute_all(&missing, rows, context)
+        let mut placed = Vec::new();
+        for at in positions.iter().map(|&at| at as usize) {
+            if self.slots[at] == ABSENT {
+                placed.push((self.claim(at), rows[at]));
+            }
+        }
+        self.compute(&mut placed, rows, context)
     }
 
     /// Fills slots with the rows of the source that they are paired with.
@@ -145,13 +188,13 @@ impl<'a, T: Precision> Cache<'a, T> {
         fill_rows(self.columns.as_ref().expect("just prepared"), &left, &mut out, context)
     }
 
-    /// Takes a slot from a variable that sits at a bound and has no part in the current `moves`.
-    fn evict(&mut self, state: &State, moves: &[Term]) -> Option<usize> {
+    /// Takes a slot from a variable that sits at a bound everywhere and has not `moved`.
+    fn evict(&mut self, states: &[&mut State], moved: &[u32]) -> Option<usize> {
         (0..8).find_map(|_| {
             self.next_victim = (self.next_victim + 1) % self.capacity;
             let owner = self.owners[self.next_victim];
-            let is_needed = state.is_free(owner as usize)
-                || moves.binary_search_by_key(&owner, |term| term.0).is_ok();
+            let is_needed = states.iter().any(|state| state.is_free(owner as usize))
+                || moved.binary_search(&owner).is_ok();
             (!is_needed).then(|| {
                 self.slots[owner as usize] = ABSENT;
                 self.next_victim
@@ -159,51 +202,60 @@ impl<'a, T: Precision> Cache<'a, T> {
         })
     }
 
-    /// Adds the rows of `moves`, which are variables in increasing order, to the gradient.
-    pub fn add(&mut self, moves: &[Term], state: &mut State, context: Context) -> Result<()> {
+    /// Adds to each state's gradient its output of `moves`, whose left rows are variables.
+    pub fn add(
+        &mut self,
+        moves: Combination,
+        states: &mut [&mut State],
+        context: Context,
+    ) -> Result<()> {
+        let len = states[0].len() as f64;
         if self.capacity == 0 {
-            let context =
-                context.sized_for(self.source.cost() * (moves.len() * state.len()) as f64);
-            self.prepare(&state.rows, context)?;
-            let (left, factors): (Vec<u32>, Vec<f64>) =
-                moves.iter().map(|&(at, factor)| (state.rows[at as usize], factor)).unzip();
+            let context = context.sized_for(moves.work(self.source.cost()) * len);
+            self.prepare(&states[0].rows, context)?;
             let columns = self.columns.as_ref().expect("just prepared");
-            return add_weighted(columns, &left, &factors, &mut state.gradient, context);
+            return moves.among(&states[0].rows).add_to(columns, gradients(states), context);
         }
-        let (mut terms, mut missing, mut passing) = (Vec::new(), Vec::new(), 0);
-        for (number, &(at, factor)) in moves.iter().enumerate() {
-            let mut slot = self.slots[at as usize] as usize;
-            if slot == ABSENT as usize {
-                if self.owners.len() < self.capacity {
-                    slot = self.claim(at as usize);
-                } else if let Some(freed) = self.evict(state, moves) {
-                    (self.slots[at as usize], self.owners[freed], slot) = (freed as u32, at, freed);
-                } else {
-                    (slot, passing) = (self.capacity + passing, passing + 1);
+        let (groups, mut first) = (moves.groups(), 0);
+        let (mut slots, mut missing, mut passing) = (Vec::new(), Vec::new(), 0);
+        for (number, moved) in moves.left.chunks(LINES).enumerate() {
+            for &at in moved {
+                let mut slot = self.slots[at as usize] as usize;
+                if slot == ABSENT as usize {
+                    slot = self.slot_for(at, states, &moves.left).unwrap_or_else(|| {
+                        passing += 1;
+                        self.capacity + passing - 1
+                    });
+                    missing.push((slot, states[0].rows[at as usize]));
                 }
-                missing.push((slot, state.rows[at as usize]));
+                slots.push(slot);
             }
-            terms.push((slot as u32, factor));
-            if passing == PASSING || number + 1 == moves.len() {
-                self.compute(&mut missing, &state.rows, context)?;
-                self.add_kept(&terms, &mut state.gradient, context)?;
-                terms.clear();
+            if passing + LINES > PASSING || (number + 1) * LINES >= moves.left.len() {
+                self.compute(&mut missing, &states[0].rows, context)?;
+                let rows: Vec<_> =
+                    slots.drain(..).map(|it| &self.values[it * self.stride..]).collect();
+                let share = rows.len() as f64 / moves.left.len() as f64;
+                let context = context.sized_for(share * moves.work(READING) * len);
+                let all = [(0..states[0].len(), 0)];
+                add_in_place(&groups, (first, &rows), (&all, None), gradients(states), context)?;
                 missing.clear();
-                passing = 0;
+                (passing, first) = (0, number + 1);
             }
         }
         Ok(())
     }
 
-    fn add_kept(&self, terms: &[Term], out: &mut [f64], context: Context) -> Result<()> {
-        let context = context.sized_for(0.1 * (terms.len() * out.len()) as f64);
-        let width = out.len().div_ceil(context.threads()).next_multiple_of(PANEL).min(64 * PANEL);
-        let (values, stride) = (&self.values[..], self.stride);
-        context.for_each(out.chunks_mut(width).enumerate(), |(number, out), _| {
-            for terms in terms.chunks(STREAMS) {
-                add_rows(out, terms, &values[number * width..], stride);
-            }
-            Ok(())
-        })
+    /// A lasting slot, if one can be had.
+    fn slot_for(&mut self, at: u32, states: &[&mut State], moved: &[u32]) -> Option<usize> {
+        if self.owners.len() < self.capacity {
+            return Some(self.claim(at as usize));
+        }
+        let freed = self.evict(states, moved)?;
+        (self.slots[at as usize], self.owners[freed]) = (freed as u32, at);
+        Some(freed)
     }
+}
+
+fn gradients<'a>(states: &'a mut [&mut State]) -> Vec<&'a mut [f64]> {
+    states.iter_mut().map(|state| &mut state.gradient[..]).collect()
 }

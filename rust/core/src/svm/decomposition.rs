@@ -1,290 +1,244 @@
-//! The outer solver: decomposition (Osuna, Freund and Girosi, 1997; Joachims, 1999). It solves the
-//! problem in a subset of the variables, by itself or by the inner solver, and then updates the
-//! gradient from those that moved. The subset is the active set once that is small (shrinking), and
-//! until then a working set.
+//! The outer solver: decomposition (Osuna, Freund and Girosi, 1997; Joachims, 1999), of one or more
+//! problems on the same variables and kernel, in step. It solves them all in one subset of the
+//! variables, by itself or by the inner solver, and then updates their gradients in one pass over
+//! the rows that moved. The subset is the active set once that is small (shrinking), and until then
+//! a working set.
 
 use super::cache::Cache;
+use super::iterate::{Iterate, Running};
 use super::newton;
 use super::progress::Estimate;
-use super::selection::{active_set, select_working_set};
-use super::smo::{self, Block, Effort};
-use super::state::{State, Violation, largest_gap};
-use crate::kernel::{Precision, Source, Term};
+use super::selection::{Candidate, active_set, sample_violators, select_working_set};
+use super::smo::{self, Block};
+use super::subproblem::Subproblem;
+use crate::kernel::{Combination, PANEL, Precision, Term};
+use crate::pool::Crew;
 use crate::{Buffer, Context, Result, Stop};
 
 const FIRST_BLOCK: usize = 256;
 const LARGEST_BLOCK: usize = 4096;
-/// A problem this small is one block.
-const WHOLE_BLOCK: usize = 384;
 /// A large subproblem first narrows down to this share of its variables.
 const WIDE_SHARE: usize = 12;
-/// Nanoseconds a value above which rows are worth keeping, and computing in batches.
-const COSTLY: f64 = 0.6;
-/// An active set's rows are read more often, and a small one's from the processor's cache.
-const COSTLY_WHEN_SHRUNK: f64 = 0.3;
-const SMALL_SUBPROBLEM: usize = 1500;
-/// A gap within this many roundings that stops falling for this many rounds will not fall further.
-const NEAR_NOISE: f64 = 16.0;
-const STALLED_ROUNDS: usize = 24;
 
 /// The most variables in a block, for a job with this much memory.
 pub fn largest_block(memory: usize) -> usize {
     (memory / 8 / block_bytes(1)).isqrt().clamp(2 * FIRST_BLOCK, LARGEST_BLOCK)
 }
 
-/// What a block of this many variables and its factorisation may take.
+/// What a block of this many variables and two factorisations of it may take.
 pub fn block_bytes(variables: usize) -> usize {
     16 * variables * variables
 }
 
-/// The kernel rows of one set of variables, and the memory left for its subsets.
-pub struct Subproblem<'a, T> {
-    pub cache: Cache<'a, T>,
-    keeps_rows: bool,
-    is_block: bool,
-    memory_below: usize,
-    spare: Option<Buffer<T>>,
-    /// Σ|Δβ| over all moves, which bounds the gradient's rounding.
-    pub total_step: f64,
-    /// When it was last measured.
-    pub gap: f64,
+/// What a round works on.
+#[derive(Clone, Copy, PartialEq)]
+enum Subset {
+    Whole,
+    ActiveSet,
+    WorkingSet,
 }
 
-impl<T: Precision> Subproblem<'_, T> {
-    /// Gives the variables at increasing positions new values. Returns the moves that
-    /// [`Cache::add`] must then bring into the gradient.
-    pub fn set(
-        &mut self,
-        state: &mut State,
-        values: impl Iterator<Item = (u32, f64)>,
-    ) -> Vec<Term> {
-        let mut moves = Vec::new();
-        for (at, beta) in values {
-            if beta != state.beta[at as usize] {
-                moves.push((at, state.beta[at as usize] - beta));
-                self.total_step += (state.beta[at as usize] - beta).abs();
-                state.set(at as usize, beta);
-            }
-        }
-        moves
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Goal {
-    pub gap: f64,
-    /// Σβ² of the variables outside the subproblem.
-    pub outside: f64,
-    /// The rounding of the gradient that does not depend on β.
-    pub least_noise: f64,
-    pub last_iteration: u64,
-    /// More rounding than this ends the solve, whatever the gap.
-    pub most_noise: f64,
+/// What a run remembers from round to round.
+#[derive(Default)]
+struct History {
+    /// The last working set.
+    previous: Vec<u32>,
+    /// The nominal work on the gradients.
+    spent: f64,
+    /// Whether a wide working set has had few moves, as a sample of violators then would.
+    is_sparse: bool,
 }
 
 /// Every choice here rests on counted, nominal work, never on a clock or on a worker's share of
 /// the memory, so that the thread count changes no bit.
 pub struct Decomposition<'a, T> {
-    source: &'a dyn Source,
+    crew: &'a Crew,
+    /// No kernel value is larger.
     largest: f64,
-    cost: f64,
     largest_block: usize,
     pub block_size: usize,
-    /// The inner solver's work when the block size was last reviewed.
-    reviewed_at: f64,
-    /// The work on the gradient since then.
+    /// The work on blocks and on the gradients, since the block size was last reviewed.
+    inner_work: f64,
     update_work: f64,
     block_buffer: Option<Buffer<T>>,
-    pub effort: Effort,
 }
 
 impl<'a, T: Precision> Decomposition<'a, T> {
-    pub fn new(source: &'a dyn Source, largest_block: usize, effort: Effort) -> Self {
+    pub fn new(largest: f64, largest_block: usize, crew: &'a Crew) -> Self {
+        let (block_size, inner_work, update_work) = (FIRST_BLOCK, 0.0, 0.0);
         Self {
-            source,
-            largest: source.bounds().largest,
-            cost: source.cost() * if T::IS_F64 { 2.0 } else { 1.0 },
+            crew,
+            largest,
             largest_block,
-            block_size: FIRST_BLOCK,
-            reviewed_at: effort.work,
-            update_work: 0.0,
+            block_size,
+            inner_work,
+            update_work,
             block_buffer: None,
-            effort,
         }
     }
 
-    pub fn whole_problem(&self, len: usize, memory: usize) -> Result<Subproblem<'a, T>> {
-        if len <= WHOLE_BLOCK {
-            return Ok(Subproblem {
-                is_block: true,
-                ..self.subproblem(len, usize::MAX, true, None)?
-            });
-        }
-        self.subproblem(len, memory, self.cost > COSTLY, None)
-    }
-
-    fn subproblem(
-        &self,
-        len: usize,
-        memory: usize,
-        keeps_rows: bool,
-        spare: Option<Buffer<T>>,
-    ) -> Result<Subproblem<'a, T>> {
-        let cache =
-            Cache::new(self.source, len, if keeps_rows { memory / 5 * 3 } else { 0 }, spare)?;
-        let memory_below = memory.saturating_sub(cache.bytes());
-        let (is_block, spare, total_step, gap) = (false, None, 0.0, f64::INFINITY);
-        Ok(Subproblem { cache, keeps_rows, is_block, memory_below, spare, total_step, gap })
-    }
-
-    /// After an error `state` has the latest β, but its gradient and the cache are of no use.
+    /// Until each iterate has its `stop`. After an error they have their latest β, but the cache
+    /// and the gradients of those without a `stop` are of no use.
     pub fn run(
         &mut self,
-        subproblem: &mut Subproblem<'a, T>,
-        state: &mut State,
-        goal: Goal,
+        subproblem: &mut Subproblem<T>,
+        iterates: Vec<&mut Iterate>,
         progress: &mut Estimate,
         context: Context,
-    ) -> Result<Stop> {
-        let (mut previous, mut spent) = (Vec::new(), 0.0);
-        let (mut best_gap, mut stalled) = (f64::INFINITY, 0);
-        let mut squares = goal.outside + sum_of_squares(&state.beta);
+    ) -> Result<()> {
+        let len = iterates.first().map_or(0, |it| it.state.len());
+        let mut live: Vec<_> = iterates.into_iter().map(Running::new).collect();
+        let (mut history, rounding) = (History::default(), T::ROUNDING * self.largest);
         loop {
-            let violations = state.violations();
-            let gap = largest_gap(&violations);
-            subproblem.gap = gap;
-            progress.observe(state, gap, self.effort.iterations);
-            context.check()?;
-            let noise = goal.least_noise + T::ROUNDING * self.largest * squares.max(0.0).sqrt();
-            stalled = if gap < best_gap || gap > NEAR_NOISE * noise { 0 } else { stalled + 1 };
-            best_gap = best_gap.min(gap);
-            let is_lost = gap <= noise || noise > goal.most_noise || stalled > STALLED_ROUNDS;
-            if gap <= goal.gap {
-                return Ok(Stop::Converged);
-            } else if let Some(limit) = self.limit_reached(goal, context) {
-                return Ok(limit);
-            } else if is_lost || !gap.is_finite() {
-                return Ok(Stop::Precision);
+            let context = self.crew.share(context);
+            context.sized_for(0.3 * (live.len() * len) as f64).for_each(
+                live.iter_mut(),
+                |it, _| {
+                    it.measure(rounding, context);
+                    Ok(())
+                },
+            )?;
+            if let Some(Running { iterate, .. }) = live.iter().find(|it| it.iterate.goal.leads) {
+                progress.observe(&iterate.state, iterate.gap, iterate.effort.iterations);
             }
-            let (len, free) = (state.len(), state.free_count());
-            let reads_rows = subproblem.keeps_rows
-                && free * len * size_of::<T>() <= 16 * block_bytes(self.largest_block);
-            // A new subproblem computes its rows afresh, which pays once this one has cost as much.
-            let affordable = match reads_rows {
-                true => (spent / (self.cost * free.max(self.block_size) as f64)) as usize,
-                false => usize::MAX,
+            live.retain(|it| it.iterate.stop.is_none());
+            let Some(free) = live.iter().map(|it| it.free).max() else { return Ok(()) };
+            let fits = free * len * size_of::<T>() <= 16 * block_bytes(self.largest_block);
+            let (per_value, picking) = subproblem.costs(fits);
+            // A subset must first get its rows, which pays once this one has cost as much.
+            let per_variable = |picking: f64| picking * free.max(self.block_size) as f64;
+            let affordable =
+                picking.map_or(usize::MAX, |it| (history.spent / per_variable(it)) as usize);
+            let (positions, subset) = match subproblem.is_block() {
+                true => ((0..len as u32).collect(), Subset::Whole),
+                false => self.choose(&live, free, affordable, &mut history),
             };
-            let (positions, is_working_set) = match subproblem.is_block {
-                true => ((0..len as u32).collect(), false),
-                false => self.choose(state, &violations, affordable, &mut previous),
-            };
-            let mut subset = state.subset(&positions);
-            squares -= sum_of_squares(&subset.beta);
-            let aim = |share: f64| goal.gap.max(gap * share).max(noise / 2.0);
-            let (size, patience) = (subset.len(), 200 * subset.len() as u64 + 10_000);
-            let solved = if subproblem.is_block {
-                let limits = (aim(1e-4), patience);
-                self.run_block(&mut subproblem.cache, None, &mut subset, limits, context)
-            } else if size <= self.block_size {
-                let (share, most) =
-                    if is_working_set { (0.1, 4 * size as u64) } else { (0.02, patience) };
-                // Most of these rows will be needed whole, and then the block is a mere copy.
-                if self.cost > COSTLY && len <= 7 * size {
-                    subproblem.cache.prefetch(&positions, &state.rows, context)?;
+            let moves =
+                self.solve(subproblem, &mut live, (&positions, subset), progress, context)?;
+            for (it, _) in live.iter_mut().zip(&moves).filter(|(_, moves)| moves.is_empty()) {
+                it.iterate.stop = it.iterate.limit_reached(context).or(Some(Stop::Precision));
+            }
+            let moves = Combination::new(moves, None, context)?;
+            let (size, moved) = (positions.len(), moves.left.len());
+            let work = moves.work(per_value) * len as f64;
+            subproblem.update(live.iter_mut().map(|it| &mut *it.iterate), moves, context)?;
+            history.spent += work;
+            history.is_sparse |= size > self.block_size && 5 * moved <= size;
+            if subset == Subset::WorkingSet && size <= self.block_size {
+                self.update_work += work;
+                self.inner_work += picking.unwrap_or(per_value) * (size * size / 2) as f64;
+                // A block that is mostly idle is large enough.
+                if 3 * moved > size {
+                    self.review_block_size(free, live.len());
                 }
-                let mut cache =
-                    Cache::new(self.source, size, usize::MAX, self.block_buffer.take())?;
-                let outer = Some((&subproblem.cache, &positions[..]));
-                let limits = (0.8 * aim(share), most);
-                self.run_block(&mut cache, outer, &mut subset, limits, context)
-                    .map(|()| self.block_buffer = Some(cache.into_buffer()))
-            } else {
-                let gap = if is_working_set { 0.9 * aim(0.2) } else { aim(0.01) };
-                let goal = Goal { gap, outside: squares, ..goal };
-                let keeps_rows = self.cost > COSTLY_WHEN_SHRUNK || size <= SMALL_SUBPROBLEM;
-                let mut below = self.subproblem(
-                    size,
-                    subproblem.memory_below,
-                    keeps_rows,
-                    subproblem.spare.take(),
-                )?;
-                self.run(&mut below, &mut subset, goal, progress, context)
-                    .map(|_| subproblem.spare = Some(below.cache.into_buffer()))
-            };
-            squares += sum_of_squares(&subset.beta);
-            let moves = subproblem.set(state, positions.into_iter().zip(subset.beta));
-            solved?;
-            if moves.is_empty() {
-                return Ok(self.limit_reached(goal, context).unwrap_or(Stop::Precision));
             }
-            subproblem.cache.add(&moves, state, context)?;
-            let per_value = if reads_rows { 0.03 * size_of::<T>() as f64 } else { self.cost };
-            spent += per_value * (moves.len() * len) as f64;
-            self.update_work += per_value * (moves.len() * len) as f64;
-            if is_working_set {
-                self.review_block_size(free);
-            }
+            live.retain(|it| it.iterate.stop.is_none());
         }
     }
 
-    fn limit_reached(&self, goal: Goal, context: Context) -> Option<Stop> {
-        if context.out_of_time() {
-            return Some(Stop::TimeLimit);
-        }
-        (self.effort.iterations >= goal.last_iteration).then_some(Stop::IterationLimit)
-    }
-
-    /// A block, or at most `affordable` variables; and whether they are a working set.
+    /// A block, or about `affordable` variables at most. No problem has more than `free` free ones.
     fn choose(
         &self,
-        state: &State,
-        violations: &[Violation],
+        live: &[Running],
+        free: usize,
         affordable: usize,
-        previous: &mut Vec<u32>,
-    ) -> (Vec<u32>, bool) {
-        if let Some(few) =
-            active_set(state, violations, (state.len() / 2).min(affordable).max(self.block_size))
+        history: &mut History,
+    ) -> (Vec<u32>, Subset) {
+        let problems: Vec<Candidate> =
+            live.iter().map(|it| (&it.iterate.state, &it.violations[..])).collect();
+        let len = problems[0].0.len();
+        let (most, wide) = ((len / 2).min(affordable).max(self.block_size), len / WIDE_SHARE);
+        // Every free variable is active.
+        if free <= most
+            && let Some(few) = active_set(&problems, most)
         {
-            return (few, false);
+            return (few, Subset::ActiveSet);
         }
-        let wide = state.len() / WIDE_SHARE;
-        let size =
-            if (2 * self.block_size..=affordable).contains(&wide) { wide } else { self.block_size };
-        (select_working_set(state, violations, size, previous), true)
+        let is_wide = (2 * self.block_size..=affordable).contains(&wide);
+        let is_early = is_wide && 2 * free <= wide && !history.is_sparse;
+        let sample = is_early.then(|| sample_violators(&problems, wide)).flatten();
+        let size = if is_wide { wide } else { self.block_size };
+        let worst = || select_working_set(&problems, size, &mut history.previous);
+        (sample.unwrap_or_else(worst), Subset::WorkingSet)
     }
 
+    /// Solves each problem in the variables at `positions`, and returns its moves.
+    fn solve(
+        &mut self,
+        outer: &mut Subproblem<T>,
+        live: &mut [Running],
+        (positions, subset): (&[u32], Subset),
+        progress: &mut Estimate,
+        context: Context,
+    ) -> Result<Vec<Vec<Term>>> {
+        let (size, is_block) = (positions.len() as u64, positions.len() <= self.block_size);
+        // The share of the gap that is to be left, and how far below that a subproblem is solved.
+        let (share, margin) = match (subset, is_block) {
+            (Subset::Whole, _) => (1e-4, 1.0),
+            (Subset::ActiveSet, true) => (0.02, 0.8),
+            (Subset::ActiveSet, false) => (0.01, 1.0),
+            (Subset::WorkingSet, true) => (0.1, 0.8),
+            (Subset::WorkingSet, false) => (0.2, 0.9),
+        };
+        let steps = if subset == Subset::WorkingSet { 4 * size } else { 200 * size + 10_000 };
+        let mut parts: Vec<Iterate> =
+            live.iter_mut().map(|it| it.subset(positions, margin * it.aim(share))).collect();
+        let rows = &live[0].iterate.state.rows;
+        let solved = if subset == Subset::Whole {
+            let block = outer.as_block(rows, context);
+            block.and_then(|block| self.run_block(block, &mut parts, steps, context))
+        } else if is_block {
+            outer.block((rows, positions), self.block_buffer.take(), context).and_then(|block| {
+                self.run_block(&block, &mut parts, steps, context)
+                    .map(|()| self.block_buffer = Some(block.into_buffer()))
+            })
+        } else {
+            outer.subset(positions, context).and_then(|mut below| {
+                self.run(&mut below, parts.iter_mut().collect(), progress, context)
+                    .map(|()| outer.reclaim(below))
+            })
+        };
+        let moves =
+            live.iter_mut().zip(parts).map(|(it, part)| it.adopt(positions, part)).collect();
+        solved.map(|()| moves)
+    }
+
+    /// The inner solver for each problem, for about so many `steps`.
     fn run_block(
         &mut self,
-        cache: &mut Cache<'a, T>,
-        outer: Option<(&Cache<'a, T>, &[u32])>,
-        state: &mut State,
-        limits: (f64, u64),
+        cache: &Cache<T>,
+        parts: &mut [Iterate],
+        steps: u64,
         context: Context,
     ) -> Result<()> {
-        let mut block = Block { cache, outer, largest: self.largest };
-        // Most rows get used, and a batch of them is quicker to compute and can be shared out.
-        if self.cost > COSTLY || (context.threads() > 1 && state.len() > WHOLE_BLOCK) {
-            block.compute_missing(&state.rows, context)?;
-        }
-        smo::optimise(state, &mut block, limits, &mut self.effort, context)
+        let (block, size) = (Block { cache, largest: self.largest }, parts[0].state.len());
+        let work = |parts: &[Iterate]| parts.iter().map(|it| it.effort.work).sum::<f64>();
+        // Each may factorise, within the memory of the largest block.
+        let workers = (parts.len() * size / 100).min((self.largest_block / size).pow(2).max(2));
+        let before = work(parts);
+        context.for_each_on(
+            workers,
+            parts.iter_mut(),
+            |Iterate { state, effort, goal, .. }, context| {
+                smo::optimise(state, &block, (goal.gap, steps), effort, context)
+            },
+        )?;
+        self.inner_work += work(parts) - before;
+        Ok(())
     }
 
     /// Small blocks crawl when many free variables are coupled: each is moved over and over. The
-    /// size doubles once that has cost as much as filling, or factorising, a larger block would.
-    fn review_block_size(&mut self, free: usize) {
-        let larger = (2 * self.block_size).min(self.largest_block);
-        let inner_work = self.effort.work - self.reviewed_at;
-        if self.update_work > (1.5 * inner_work).max(4.0 * (larger * larger) as f64)
-            || inner_work + self.update_work > newton::least_work(larger.min(free))
+    /// size grows once that has cost as much as filling, or factorising, a larger block would.
+    fn review_block_size(&mut self, free: usize, problems: usize) {
+        let larger = (self.block_size * 3 / 2).next_multiple_of(PANEL).min(self.largest_block);
+        let factorising = problems as f64 * newton::least_work(larger.min(free));
+        if self.update_work > (2.5 * self.inner_work).max(4.0 * (larger * larger) as f64)
+            || self.inner_work + self.update_work > factorising
         {
-            (self.reviewed_at, self.update_work) = (self.effort.work, 0.0);
+            (self.inner_work, self.update_work) = (0.0, 0.0);
             if 2 * free > self.block_size {
                 self.block_size = larger;
             }
         }
     }
-}
-
-fn sum_of_squares(values: &[f64]) -> f64 {
-    values.iter().map(|value| value * value).sum()
 }

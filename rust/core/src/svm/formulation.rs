@@ -1,9 +1,10 @@
 //! LIBSVM's five problems (Chang and Lin, 2011) as settings of the one that the solver knows.
 
 use super::leave_out::LeftOut;
+use super::member::Member;
 use super::problem::{Groups, Problem};
 use super::solver::Solver;
-use super::tightening;
+use super::tightening::Tightening;
 use crate::kernel::Term;
 use crate::{Context, Convergence, Result};
 
@@ -104,26 +105,40 @@ impl Formulation {
         beta
     }
 
-    /// Solves the solver's problem, which this formulation set.
-    pub fn solve(self, solver: &mut Solver, setting: Setting, context: Context) -> Result<Machine> {
-        let (mut margin, mut tolerance) = (1.0, setting.tolerance);
-        let (mut convergence, rest) = (solver.solve(tolerance, context)?, context.part(0.0));
-        if self == Self::NuClasses {
-            margin = tightening::to_margin(solver, setting, &mut convergence, rest)?;
-        } else if self == Self::OneClass || setting.follows_scores {
-            let is_region = self == Self::OneClass;
-            tolerance =
-                tightening::to_scores(solver, is_region, tolerance, &mut convergence, rest)?;
+    /// Solves the solver's problems, which this formulation set, each under its setting.
+    pub fn solve(
+        self,
+        solver: &mut Solver,
+        settings: &[Setting],
+        mut context: Context,
+    ) -> Result<Vec<Machine>> {
+        let mut tightenings: Vec<_> = settings.iter().copied().map(Tightening::new).collect();
+        let mut tolerances: Vec<_> = settings.iter().map(|it| Some(it.tolerance)).collect();
+        while tolerances.iter().any(Option::is_some) {
+            solver.solve(&tolerances, context)?;
+            context = context.part(0.0);
+            let each = tolerances.iter_mut().zip(&mut tightenings).zip(&mut solver.members);
+            for ((tolerance, tightening), member) in each.filter(|it| it.0.0.is_some()) {
+                *tolerance = tightening.next(self, member)?;
+            }
         }
-        let state = &solver.state;
-        let mut beta = state.beta.clone();
+        Ok(solver.members.iter().zip(&tightenings).map(|it| self.machine(it.0, it.1)).collect())
+    }
+
+    fn machine(self, member: &Member, tightening: &Tightening) -> Machine {
+        let (state, margin) = (member.state(), tightening.margin);
+        let mut beta: Vec<f64> = member.own_values(&state.beta).collect();
         if self == Self::NuRegression {
-            let below = beta.split_off(state.len() / 2);
+            let below = beta.split_off(beta.len() / 2);
             beta.iter_mut().zip(below).for_each(|(above, below)| *above += below);
         }
-        let terms = state.rows.iter().zip(beta).filter(|term| term.1 != 0.0);
-        let terms = terms.map(|(&row, beta)| (row, beta / margin)).collect();
-        let intercept = solver.intercept() / margin;
-        Ok(Machine { terms, intercept, convergence, tolerance, left_out: Vec::new() })
+        let terms = member.own.iter().zip(beta).filter(|term| term.1 != 0.0);
+        Machine {
+            terms: terms.map(|(&at, beta)| (state.rows[at as usize], beta / margin)).collect(),
+            intercept: member.intercept() / margin,
+            convergence: member.convergence,
+            tolerance: tightening.met(self),
+            left_out: Vec::new(),
+        }
     }
 }

@@ -4,6 +4,7 @@
 //!
 //! In the terms of LIBSVM (Chang and Lin, 2011), β is y·α and D is −f.
 
+use super::state::total_size;
 use std::ops::Range;
 
 #[derive(Clone)]
@@ -48,13 +49,19 @@ impl Problem {
     /// Moves `beta` into the box and onto the sums, changing few variables.
     pub fn make_feasible(&self, beta: &mut [f64]) {
         for ((beta, &lower), &upper) in beta.iter_mut().zip(&self.lower).zip(&self.upper) {
-            *beta = beta.max(lower).min(upper);
+            *beta = if *beta > upper {
+                upper
+            } else if *beta > lower {
+                *beta
+            } else {
+                lower
+            };
         }
         if self.groups == Groups::None {
             return;
         }
         for (span, sum) in self.groups.spans(beta.len()).zip(self.sums) {
-            let size = beta[span.clone()].iter().map(|beta| beta.abs()).sum::<f64>() + sum.abs();
+            let size = total_size(&beta[span.clone()]) + sum.abs();
             let rounding = 4.0 * f64::EPSILON * size;
             let mut missing = sum - beta[span.clone()].iter().sum::<f64>();
             // Free variables go first: they are the likeliest to be moved by the solver anyway.

@@ -1,15 +1,17 @@
-//! Solves the dual problem, or a path of them on the same rows (DeCoste and Wagstaff, 2000), in
-//! the precision that they need.
+//! Solves dual problems on one kernel in step, each along its path (DeCoste and Wagstaff, 2000), in
+//! the precision that they need. A single fit is the case of one.
 
-use super::certificate::{self, ErrorBound};
-use super::decomposition::{Decomposition, Goal, Subproblem};
-use super::problem::{Groups, Problem};
+use super::certificate::{self, Claim};
+use super::decomposition::Decomposition;
+use super::iterate::Goal;
+use super::member::{Member, shared_variables};
+use super::problem::Problem;
 use super::progress::Estimate;
-use super::smo::Effort;
-use super::state::{State, largest_gap};
-use crate::kernel::{Precision, Source};
-use crate::linear::{TIE, nearby_corner};
-use crate::simd::Real;
+use super::state::largest_gap;
+use super::subproblem::Subproblem;
+use crate::kernel::{Combination, Precision, Source};
+use crate::pool::Crew;
+use crate::simd::{Real, all_finite};
 use crate::{Context, Convergence, Error, Result, Stop, ensure};
 
 /// How often a failed check is answered by solving on from the corrected gradient.
@@ -18,12 +20,11 @@ const REFINEMENTS: usize = 3;
 const HOPELESS: f64 = 8.0;
 /// Blocks this small cost the same in either precision.
 const ALWAYS_EXACT: usize = 128;
-/// An update of the gradient takes quadratic time. If the time limit cuts one short, the intercept
-/// comes from this many variables, or as many as take these nanoseconds.
-const SAMPLE: usize = 64;
+/// An update of the gradients takes quadratic time. If the time limit cuts one short, the
+/// intercepts are estimated in this many nanoseconds.
 const SAMPLE_WORK: f64 = 5e7;
 
-/// What a solver may know and use beside its problem.
+/// What a solver may know and use beside its problems.
 #[derive(Clone, Copy)]
 pub struct Resources<'a> {
     pub source: &'a dyn Source,
@@ -32,6 +33,7 @@ pub struct Resources<'a> {
     pub largest_block: usize,
     /// Bytes for kernel rows.
     pub cache_memory: usize,
+    pub crew: &'a Crew,
 }
 
 struct Engine<'a, T> {
@@ -40,9 +42,10 @@ struct Engine<'a, T> {
 }
 
 impl<'a, T: Precision> Engine<'a, T> {
-    fn new(resources: Resources<'a>, len: usize, effort: Effort) -> Result<Self> {
-        let decomposition = Decomposition::new(resources.source, resources.largest_block, effort);
-        Ok(Self { top: decomposition.whole_problem(len, resources.cache_memory)?, decomposition })
+    fn new(resources: Resources<'a>, len: usize) -> Result<Self> {
+        let Resources { source, largest_block, cache_memory, crew, .. } = resources;
+        let decomposition = Decomposition::new(source.bounds().largest, largest_block, crew);
+        Ok(Self { top: Subproblem::whole_problem(source, len, cache_memory)?, decomposition })
     }
 }
 
@@ -54,14 +57,14 @@ enum Stage<'a> {
 impl<'a> Stage<'a> {
     fn new(is_fast: bool, resources: Resources<'a>, len: usize) -> Result<Self> {
         match is_fast {
-            true => Engine::new(resources, len, Effort::default()).map(Stage::Fast),
-            false => Engine::new(resources, len, Effort::default()).map(Stage::Exact),
+            true => Engine::new(resources, len).map(Stage::Fast),
+            false => Engine::new(resources, len).map(Stage::Exact),
         }
     }
 }
 
 macro_rules! with_engine {
-    ($stage:expr, $engine:ident => $body:expr) => {
+    ($stage:expr, $engine:pat => $body:expr) => {
         match $stage {
             Stage::Fast($engine) => $body,
             Stage::Exact($engine) => $body,
@@ -69,266 +72,240 @@ macro_rules! with_engine {
     };
 }
 
+/// A member during one solve.
+struct Task<'m> {
+    member: &'m mut Member,
+    tolerance: f64,
+    failures: usize,
+    is_snapped: bool,
+    /// D at the start, less the gain until then.
+    base_objective: f64,
+    stop: Option<Stop>,
+}
+
 /// It cannot go on after a solve that the time limit stopped.
 pub struct Solver<'a> {
+    pub members: Vec<Member>,
+    machinery: Machinery<'a>,
+}
+
+struct Machinery<'a> {
     resources: Resources<'a>,
-    pub problem: Problem,
-    pub state: State,
-    /// Each group's, after a solve.
-    pub intercepts: [f64; 2],
     stage: Stage<'a>,
-    /// Where the next solve begins, if not at `state`.
-    start: Option<Vec<f64>>,
-    /// On this problem.
-    iterations: u64,
-    /// Whether some of the gradient was corrected, so that it carries the errors of two βs.
-    is_mixed: bool,
-    /// The tolerance that the state is known to meet.
-    certified: f64,
 }
 
 impl<'a> Solver<'a> {
-    /// Starts from the feasible point nearest `start`. `tolerance` is the least that will be asked.
+    /// Each problem starts from the feasible point nearest the one beside it. `tolerance` is the
+    /// least that will be asked.
     pub fn new(
         resources: Resources<'a>,
-        problem: Problem,
-        mut start: Vec<f64>,
+        starts: Vec<(Problem, Vec<f64>)>,
         tolerance: f64,
     ) -> Result<Self> {
-        let (bounds, len) = (resources.source.bounds(), problem.rows.len());
-        let state = State::at_zero(&problem, resources.diagonal);
+        let (source, diagonal) = (resources.source, resources.diagonal);
+        let (problems, betas): (Vec<_>, Vec<_>) = starts.into_iter().unzip();
+        let (rows, groups, own) = shared_variables(&problems, source.layout());
         ensure!(
-            state.diagonal.iter().all(|value| value.abs() < 1e307),
+            rows.iter().all(|&row| diagonal[row as usize].abs() < 1e307),
             "kernel overflow: a row's value with itself is past 1e307; scale the features \
              (Standardize), or lower a polynomial's degree or gamma"
         );
-        let targets_fit = problem.target.iter().all(|target| target.abs() < 1e12);
-        let is_fast = len > ALWAYS_EXACT && bounds.suits_f32() && targets_fit && tolerance >= 1e-6;
-        problem.make_feasible(&mut start);
-        Ok(Self {
-            resources,
-            problem,
-            state,
-            intercepts: [0.0; 2],
-            stage: Stage::new(is_fast, resources, len)?,
-            start: Some(start),
-            iterations: 0,
-            is_mixed: false,
-            certified: f64::INFINITY,
-        })
+        let (bounds, mut targets) = (source.bounds(), problems.iter().flat_map(|it| &it.target));
+        let is_fast = problems.iter().any(|problem| problem.rows.len() > ALWAYS_EXACT)
+            && bounds.suits_f32()
+            && targets.all(|target| target.abs() < 1e12)
+            && tolerance >= 1e-6;
+        let member =
+            |(start, own)| Member::new(start, (&rows, groups, own), diagonal, bounds.largest);
+        let members = problems.into_iter().zip(betas).zip(own).map(member).collect();
+        let stage = Stage::new(is_fast, resources, rows.len())?;
+        Ok(Self { members, machinery: Machinery { resources, stage } })
     }
 
-    /// Another solver at the same solution, with caches of its own.
-    pub fn fork(&self, cache_memory: usize) -> Result<Self> {
-        let resources = Resources { cache_memory, ..self.resources };
-        let mut stage = Stage::new(self.is_fast(), resources, self.state.len())?;
-        let total_step = with_engine!(&self.stage, engine => engine.top.total_step);
-        with_engine!(&mut stage, engine => engine.top.total_step = total_step);
-        let (problem, state) = (self.problem.clone(), self.state.clone());
-        Ok(Self { resources, problem, state, stage, start: None, ..*self })
-    }
-
-    fn move_to(&mut self, beta: Vec<f64>, context: Context) -> Result<()> {
-        with_engine!(&mut self.stage, engine => {
-            let moves = engine.top.set(&mut self.state, (0..).zip(beta));
-            if !moves.is_empty() {
-                self.certified = f64::INFINITY;
-                engine.top.cache.add(&moves, &mut self.state, context.part(0.0))?;
-            }
-        });
-        Ok(())
-    }
-
-    /// Carries the solution over to a problem with the same rows and target.
-    pub fn continue_with(&mut self, next: Problem) {
-        let state = &mut self.state;
-        let free = state.free_count();
-        let bounded = state.beta.iter().filter(|beta| **beta != 0.0).count().saturating_sub(free);
-        // Variables at the bound mostly stay there, and scaling takes them along for nothing.
-        let ratio = next.scale / self.problem.scale;
-        if ratio != 1.0 && ratio.is_normal() && (bounded > free || next.sums[0] != 0.0) {
-            for at in 0..state.len() {
-                state.beta[at] = match state.beta[at] {
-                    beta if beta == state.upper[at] => next.upper[at],
-                    beta if beta == state.lower[at] => next.lower[at],
-                    beta => beta * ratio,
-                };
-                state.gradient[at] =
-                    next.target[at] - ratio * (next.target[at] - state.gradient[at]);
-            }
-            with_engine!(&mut self.stage, engine => engine.top.total_step *= ratio);
-            self.certified = f64::INFINITY;
-        }
-        state.lower.copy_from_slice(&next.lower);
-        state.upper.copy_from_slice(&next.upper);
-        state.epsilon = next.epsilon;
-        for at in 0..state.len() {
-            let before = (state.i_up[at], state.i_low[at]);
-            state.set(at, state.beta[at]);
-            if before != (state.i_up[at], state.i_low[at]) {
-                self.certified = f64::INFINITY;
-            }
-        }
-        let mut beta = state.beta.clone();
-        next.make_feasible(&mut beta);
-        with_engine!(&mut self.stage, engine => engine.top.gap = f64::INFINITY);
-        (self.problem, self.start, self.iterations) = (next, Some(beta), 0);
-    }
-
-    /// Never fails for want of time: β is feasible throughout.
-    pub fn solve(&mut self, tolerance: f64, context: Context) -> Result<Convergence> {
-        let (before, timed) = (self.effort().clone(), context.until_overdue());
-        let mut first_objective = f64::NEG_INFINITY;
-        let mut converge = || {
-            self.start.take().map_or(Ok(()), |beta| self.move_to(beta, timed))?;
-            first_objective = self.state.objective(&self.problem.target);
-            let stop = self.solve_and_certify(tolerance, timed)?;
-            match stop == Stop::Converged && self.snap(timed)? {
-                true => self.solve_and_certify(tolerance, timed.part(0.0)),
-                false => Ok(stop),
-            }
-        };
-        let (stop, gap, objective) = match converge() {
-            Err(Error::Timeout) => {
-                self.estimate_intercepts(context.without_cutoff().part(0.0))?;
-                let gap = with_engine!(&self.stage, engine => engine.top.gap);
-                (Stop::TimeLimit, gap, first_objective + self.effort().gain - before.gain)
-            }
-            stop => {
-                self.intercepts = self.state.intercepts();
-                let gap = largest_gap(&self.state.violations());
-                (stop?, gap, self.state.objective(&self.problem.target))
-            }
-        };
-        ensure!(
-            self.state.gradient.iter().all(|gradient| gradient.is_finite())
-                && self.problem.sums[0].abs() < 1e307,
-            "overflow: C, the weights and the kernel's values are together too large for 64-bit \
-             floats; lower C, or scale the data (Standardize)"
-        );
-        self.iterations += self.effort().iterations - before.iterations;
-        Ok(Convergence { stop, gap, iterations: self.iterations, objective })
-    }
-
-    /// Without the whole gradient. Given the weights, the primal's best intercept is the quantile
-    /// of the gradient that leaves above it as much of the boxes as β fills.
-    fn estimate_intercepts(&mut self, context: Context) -> Result<()> {
-        let (source, state) = (self.resources.source, &mut self.state);
-        let support = state.beta.iter().filter(|beta| **beta != 0.0).count();
-        let size = ((SAMPLE_WORK / (source.cost() * support as f64)) as usize).clamp(4, SAMPLE);
-        for (group, span) in state.spans().enumerate().filter(|(_, span)| !span.is_empty()) {
-            // Near the optimum the free variables all tell the same, so they are the better sample.
-            let free: Vec<usize> = span.clone().filter(|&at| state.is_free(at)).collect();
-            let pool = if free.len() >= 8 { free } else { span.collect() };
-            let total = |of: &[f64]| pool.iter().map(|&at| of[at] - state.lower[at]).sum::<f64>();
-            let filled = total(&state.beta) / total(&state.upper);
-            let sample: Vec<_> = pool.iter().copied().step_by(pool.len().div_ceil(size)).collect();
-            certificate::recompute(source, (state, &self.problem.target), &sample, context)?;
-            let kink = |at: usize| if state.is_free(at) { state.i_up[at] } else { 0.0 };
-            let mut found: Vec<_> =
-                sample.iter().map(|&at| state.gradient[at] + kink(at)).collect();
-            found.sort_by(|a, b| b.total_cmp(a));
-            let quantile = found[((filled * found.len() as f64) as usize).min(found.len() - 1)];
-            self.intercepts[group] = if state.groups == Groups::None { 0.0 } else { quantile };
-        }
-        Ok(())
-    }
-
-    /// The machine's: with two groups, it lies midway between theirs.
-    pub fn intercept(&self) -> f64 {
-        let [first, second] = self.intercepts;
-        if matches!(self.state.groups, Groups::Two(_)) { (first + second) / 2.0 } else { first }
-    }
-
-    /// Puts a group's variables on their bounds if only the rounding of its sum holds any off.
-    /// Such a one would count as free, and pin the intercept to one end of its interval.
-    fn snap(&mut self, context: Context) -> Result<bool> {
-        let (state, mut snapped) = (&self.state, None);
-        for span in state.spans().filter(|_| state.groups != Groups::None) {
-            let [beta, lower, upper] =
-                [&state.beta, &state.lower, &state.upper].map(|values| &values[span.clone()]);
-            if let Some(corner) = nearby_corner(beta, lower, upper, TIE) {
-                snapped.get_or_insert_with(|| state.beta.clone())[span].copy_from_slice(&corner);
-            }
-        }
-        snapped.map_or(Ok(false), |beta| self.move_to(beta, context).map(|()| true))
-    }
-
-    /// The rounding of a gradient that is computed afresh, below which no check can see.
-    pub fn noise(&self) -> f64 {
-        let size = self.state.beta.iter().fold(0.0, |size: f64, beta| size.hypot(*beta));
-        f64::ROUNDING * (4.0 * self.largest_target() + self.source().bounds().largest * size)
-    }
-
-    fn largest_target(&self) -> f64 {
-        self.problem.target.iter().fold(0.0, |most, z| most.max(z.abs()))
+    /// Another solver with a cache of its own, and `count` copies of the first member.
+    pub fn fork<'b>(&self, count: usize, cache_memory: usize, crew: &'b Crew) -> Result<Solver<'b>>
+    where
+        'a: 'b,
+    {
+        let resources = Resources { cache_memory, crew, ..self.machinery.resources };
+        let stage = Stage::new(self.machinery.is_fast(), resources, self.members[0].state().len())?;
+        let members = vec![self.members[0].clone(); count];
+        Ok(Solver { members, machinery: Machinery { resources, stage } })
     }
 
     pub fn source(&self) -> &'a dyn Source {
-        self.resources.source
+        self.machinery.resources.source
     }
 
+    /// Solves each member that is given a tolerance, and sets its `convergence` and `intercepts`.
+    /// Never fails for want of time: β is feasible throughout.
+    pub fn solve(&mut self, tolerances: &[Option<f64>], context: Context) -> Result<()> {
+        let asked = self.members.iter_mut().zip(tolerances);
+        let mut tasks: Vec<_> = (asked
+            .filter_map(|(member, tolerance)| Some((member, (*tolerance)?))))
+        .map(|(member, tolerance)| {
+            let (failures, is_snapped, base_objective) = (0, false, f64::NEG_INFINITY);
+            Task { member, tolerance, failures, is_snapped, base_objective, stop: None }
+        })
+        .collect();
+        match self.machinery.converge(&mut tasks, context.until_overdue()) {
+            Ok(()) | Err(Error::Timeout) => {}
+            Err(error) => return Err(error),
+        }
+        let (source, work) = (self.machinery.resources.source, SAMPLE_WORK / tasks.len() as f64);
+        for Task { member, stop, base_objective, .. } in tasks {
+            let iterations = member.iterate.effort.iterations - member.first_iteration;
+            let (gap, objective) = if stop.is_some() {
+                let violations = member.state().violations();
+                member.intercepts = member.state().intercepts(&violations);
+                (largest_gap(&violations), member.state().objective(&member.problem.target))
+            } else {
+                // A start that had no turn is still the best that is known.
+                if let Some(beta) = member.start.take() {
+                    member.iterate.set((0..beta.len() as u32).zip(beta));
+                }
+                member.estimate_intercepts(source, work, context.without_cutoff().part(0.0))?;
+                (member.iterate.gap, base_objective + member.iterate.effort.gain)
+            };
+            let stop = stop.unwrap_or(Stop::TimeLimit);
+            member.convergence = Convergence { stop, gap, iterations, objective };
+            ensure!(
+                all_finite(&member.state().gradient) && member.problem.sums[0].abs() < 1e307,
+                "overflow: C, the weights and the kernel's values are together too large for 64-bit \
+                 floats; lower C, or scale the data (Standardize)"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Machinery<'_> {
     fn is_fast(&self) -> bool {
         matches!(self.stage, Stage::Fast(_))
     }
 
-    fn effort(&self) -> &Effort {
-        with_engine!(&self.stage, engine => &engine.decomposition.effort)
+    /// Until every task has its `stop`.
+    fn converge(&mut self, tasks: &mut [Task], context: Context) -> Result<()> {
+        let Some(Task { member, tolerance, .. }) = tasks.first() else { return Ok(()) };
+        let target = member.problem.target.clone();
+        let mut progress =
+            Estimate::new(&target, *tolerance, member.iterate.effort.iterations, context);
+        for (number, Task { member, tolerance, .. }) in tasks.iter_mut().enumerate() {
+            let patience = 20_000_000 + 10_000 * member.own.len() as u64;
+            member.iterate.goal = Goal {
+                gap: *tolerance,
+                least_noise: 4.0 * f64::ROUNDING * member.largest_target,
+                last_iteration: member.iterate.effort.iterations + patience,
+                leads: number == 0,
+                ..Goal::default()
+            };
+        }
+        loop {
+            let context = self.resources.crew.share(context).part(0.0);
+            let mut open: Vec<_> = tasks.iter_mut().filter(|task| task.stop.is_none()).collect();
+            if open.is_empty() {
+                return Ok(());
+            }
+            self.move_to_starts(&mut open, context)?;
+            let is_fast = self.is_fast();
+            let mut iterates = Vec::new();
+            for Task { member, tolerance, .. } in open.iter_mut().filter(|it| !it.is_certified()) {
+                member.is_rounded = is_fast;
+                member.iterate.goal.most_noise =
+                    if is_fast { HOPELESS * *tolerance } else { f64::INFINITY };
+                iterates.push(&mut member.iterate);
+            }
+            with_engine!(&mut self.stage, Engine { decomposition, top } => {
+                decomposition.run(top, iterates, &mut progress, context)?
+            });
+            self.certify(&mut open, self.resources.crew.share(context))?;
+            let mut needs_f64 = false;
+            for task in open {
+                needs_f64 |= task.review(is_fast);
+            }
+            if let (true, Stage::Fast(fast)) = (needs_f64, &self.stage) {
+                let mut exact = Engine::new(self.resources, target.len())?;
+                exact.decomposition.block_size = fast.decomposition.block_size;
+                self.stage = Stage::Exact(exact);
+            }
+        }
     }
 
-    fn solve_and_certify(&mut self, tolerance: f64, context: Context) -> Result<Stop> {
-        if self.certified <= tolerance {
-            return Ok(Stop::Converged);
-        }
-        let (source, first, len) = (self.source(), self.effort().iterations, self.state.len());
-        let (target, largest_target) = (self.problem.target.clone(), self.largest_target());
-        let mut progress = Estimate::new(&target, tolerance, first, context);
-        let (mut failures, context) = (0, context.part(0.0));
-        loop {
-            let goal = Goal {
-                gap: tolerance,
-                outside: 0.0,
-                least_noise: 4.0 * f64::ROUNDING * largest_target,
-                last_iteration: first + 20_000_000 + 10_000 * len as u64,
-                most_noise: if self.is_fast() { HOPELESS * tolerance } else { f64::INFINITY },
-            };
-            let (stop, total_step) = with_engine!(&mut self.stage, engine => {
-                let Engine { decomposition, top } = engine;
-                let stop = decomposition.run(top, &mut self.state, goal, &mut progress, context)?;
-                (stop, top.total_step)
-            });
-            if stop == Stop::Converged {
-                let largest = source.bounds().largest;
-                let bound = ErrorBound {
-                    fixed: 64.0 * f64::ROUNDING * (largest_target + largest * total_step),
-                    rounded_share: f64::from(self.is_fast()) * (1.0 + f64::from(self.is_mixed)),
-                };
-                let before = self.state.gradient.clone();
-                let solved = (&mut self.state, &target[..]);
-                let holds = certificate::certify(source, solved, bound, tolerance, context)?;
-                self.is_mixed |= before != self.state.gradient;
-                if holds {
-                    if self.noise() > tolerance {
-                        return Ok(Stop::Precision);
-                    }
-                    self.certified = tolerance;
-                    return Ok(stop);
-                }
-                failures += 1;
-                if failures <= REFINEMENTS {
-                    continue;
-                }
-            } else if stop != Stop::Precision {
-                return Ok(stop);
+    /// Also computes afresh, once the stage is exact, any gradient that is from f32 values.
+    fn move_to_starts(&mut self, tasks: &mut [&mut Task], context: Context) -> Result<()> {
+        let (is_fast, mut moves) = (self.is_fast(), Vec::new());
+        for task in tasks.iter_mut() {
+            let member = &mut *task.member;
+            if member.start.as_ref().is_some_and(|start| *start != member.state().beta) {
+                member.certified = f64::INFINITY;
             }
-            let Stage::Fast(fast) = &self.stage else { return Ok(Stop::Precision) };
-            let mut exact = Engine::new(self.resources, len, self.effort().clone())?;
-            exact.decomposition.block_size = fast.decomposition.block_size;
-            exact.top.gap = fast.top.gap;
-            (self.stage, self.is_mixed, failures) = (Stage::Exact(exact), false, 0);
-            let beta = std::mem::replace(&mut self.state.beta, vec![0.0; len]);
-            self.state.gradient.copy_from_slice(&target);
-            self.move_to(beta, context)?;
+            if member.is_rounded && !is_fast && member.certified > task.tolerance {
+                member.restart();
+                task.failures = 0;
+            }
+            let start = member.start.take().unwrap_or_default();
+            moves.push(member.iterate.set((0..start.len() as u32).zip(start)));
+            member.is_rounded |= is_fast;
         }
+        let moves = Combination::new(moves, None, context)?;
+        let iterates = tasks.iter_mut().map(|task| &mut task.member.iterate);
+        with_engine!(&mut self.stage, engine => engine.top.update(iterates, moves, context))?;
+        for Task { member, base_objective, .. } in tasks {
+            let objective = member.state().objective(&member.problem.target);
+            *base_objective = objective - member.iterate.effort.gain;
+        }
+        Ok(())
+    }
+
+    /// Checks those that seem to have converged.
+    fn certify(&self, tasks: &mut [&mut Task], context: Context) -> Result<()> {
+        let source = self.resources.source;
+        let seems_done = |task: &&mut &mut Task| {
+            !task.is_certified() && task.member.iterate.stop == Some(Stop::Converged)
+        };
+        let mut claims = Vec::new();
+        for task in tasks.iter_mut().filter(seems_done) {
+            let (tolerance, member) = (task.tolerance, &mut *task.member);
+            let travelled = source.bounds().largest * member.iterate.total_step;
+            claims.push(Claim {
+                fixed: 64.0 * f64::ROUNDING * (member.largest_target + travelled),
+                rounded_share: f64::from(member.is_rounded) * (1.0 + f64::from(member.is_mixed)),
+                tolerance,
+                state: &mut member.iterate.state,
+                target: &member.problem.target,
+            });
+        }
+        let (holds, was_corrected) = certificate::certify(source, claims, context)?;
+        for (task, holds) in tasks.iter_mut().filter(seems_done).zip(holds) {
+            task.member.is_mixed |= was_corrected;
+            match holds {
+                true if task.member.noise() > task.tolerance => task.stop = Some(Stop::Precision),
+                true => task.member.certified = task.tolerance,
+                false => task.failures += 1,
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Task<'_> {
+    fn is_certified(&self) -> bool {
+        self.member.certified <= self.tolerance
+    }
+
+    /// Sets `stop` if the last run was the end. Tells whether only f64 can help.
+    fn review(&mut self, is_fast: bool) -> bool {
+        if self.is_certified() {
+            let goes_on = !std::mem::replace(&mut self.is_snapped, true) && self.member.snap();
+            self.stop = (!goes_on).then_some(Stop::Converged);
+        } else if self.stop.is_none() {
+            match self.member.iterate.stop {
+                Some(Stop::Converged) if self.failures <= REFINEMENTS => {}
+                Some(Stop::Converged | Stop::Precision) if is_fast => return true,
+                Some(Stop::Converged) => self.stop = Some(Stop::Precision),
+                stop => self.stop = stop,
+            }
+        }
+        false
     }
 }

@@ -3,6 +3,7 @@
 
 use super::problem::{Groups, Problem};
 use crate::dispatch;
+use crate::linalg::inner;
 use crate::simd::{Lanes, Simd, load_padded};
 use std::ops::Range;
 
@@ -57,8 +58,8 @@ impl State {
         let mut state = Self {
             rows: problem.rows.clone(),
             diagonal: problem.rows.iter().map(|&row| diagonal[row as usize]).collect(),
-            lower: problem.lower.clone(),
-            upper: problem.upper.clone(),
+            lower: zeros.clone(),
+            upper: zeros.clone(),
             gradient: problem.target.clone(),
             i_up: zeros.clone(),
             i_low: zeros.clone(),
@@ -66,7 +67,7 @@ impl State {
             epsilon: problem.epsilon,
             groups: problem.groups,
         };
-        (0..state.len()).for_each(|at| state.set(at, 0.0));
+        state.set_box(problem);
         state
     }
 
@@ -77,20 +78,28 @@ impl State {
     /// Leaves the gradient to the caller.
     #[inline(always)]
     pub fn set(&mut self, at: usize, beta: f64) {
-        let slope = |is_positive: bool| if is_positive { -self.epsilon } else { self.epsilon };
-        self.i_up[at] = if beta < self.upper[at] { slope(beta >= 0.0) } else { f64::NEG_INFINITY };
-        self.i_low[at] = if beta > self.lower[at] { slope(beta > 0.0) } else { f64::INFINITY };
+        (self.i_up[at], self.i_low[at]) =
+            offsets(beta, self.lower[at], self.upper[at], self.epsilon);
         self.beta[at] = beta;
+    }
+
+    /// Takes a problem's box and epsilon. Tells whether that changed I_up, I_low or a derivative.
+    pub fn set_box(&mut self, problem: &Problem) -> bool {
+        self.lower.copy_from_slice(&problem.lower);
+        self.upper.copy_from_slice(&problem.upper);
+        self.epsilon = problem.epsilon;
+        renew_offsets(self)
+    }
+
+    /// Multiplies β by `ratio`, with the variables at a bound exactly on that of `next`.
+    pub fn scale(&mut self, ratio: f64, next: &Problem) {
+        scale(self, ratio, next);
     }
 
     /// Whether the objective is smooth in this variable here.
     #[inline(always)]
     pub fn is_free(&self, at: usize) -> bool {
         self.i_up[at] == self.i_low[at]
-    }
-
-    pub fn free_count(&self) -> usize {
-        self.i_up.iter().zip(&self.i_low).filter(|(i_up, i_low)| i_up == i_low).count()
     }
 
     /// The first bound or kink in a direction.
@@ -146,20 +155,26 @@ impl State {
     }
 
     pub fn violations(&self) -> Vec<Violation> {
-        self.spans().map(|span| widened(self.no_violation(), self, span)).collect()
+        self.survey().0
+    }
+
+    /// Each group's violation, and the count of free variables.
+    pub fn survey(&self) -> (Vec<Violation>, usize) {
+        let mut free = 0;
+        (
+            self.spans().map(|span| widened(self.no_violation(), self, span, &mut free)).collect(),
+            free,
+        )
     }
 
     /// Each group's: the mean over its free variables, or else midway between its m and M.
-    pub fn intercepts(&self) -> [f64; 2] {
+    pub fn intercepts(&self, violations: &[Violation]) -> [f64; 2] {
         let mut intercepts = [0.0; 2];
         if self.groups != Groups::None {
             for ((intercept, span), violation) in
-                intercepts.iter_mut().zip(self.spans()).zip(self.violations())
+                intercepts.iter_mut().zip(self.spans()).zip(violations)
             {
-                let free = span.filter(|&at| self.is_free(at));
-                let offsets =
-                    free.clone().map(|at| self.gradient[at] + self.i_up[at] - violation.centre());
-                *intercept = violation.centre() + offsets.sum::<f64>() / free.count().max(1) as f64;
+                *intercept = violation.centre() + mean_of_free(self, span, violation.centre());
             }
         }
         intercepts
@@ -167,21 +182,80 @@ impl State {
 
     /// D, which rises to the primal's optimum.
     pub fn objective(&self, target: &[f64]) -> f64 {
-        let terms = self.beta.iter().zip(&self.gradient).zip(target);
-        terms.fold(0.0, |sum, ((beta, gradient), target)| {
-            sum + beta * (target + gradient) / 2.0 - self.epsilon * beta.abs()
-        })
+        let kinks = if self.epsilon > 0.0 { self.epsilon * total_size(&self.beta) } else { 0.0 };
+        inner(&self.beta, target) / 2.0 + inner(&self.beta, &self.gradient) / 2.0 - kinks
     }
 
     /// Roughly how far the primal's value lies above the dual's.
     pub fn duality_gap(&self) -> f64 {
-        let intercepts = self.intercepts();
+        let intercepts = self.intercepts(&self.violations());
         let shortfall = |at: usize| {
             let excess = self.gradient[at] - intercepts[self.groups.of(at)];
             (excess + self.i_up[at]).max(0.0) * (self.upper[at] - self.beta[at])
                 + (-excess - self.i_low[at]).max(0.0) * (self.beta[at] - self.lower[at])
         };
         (0..self.len()).map(shortfall).sum()
+    }
+}
+
+/// A variable's `i_up` and `i_low`.
+#[inline(always)]
+fn offsets(beta: f64, lower: f64, upper: f64, epsilon: f64) -> (f64, f64) {
+    let slope = |is_positive: bool| if is_positive { -epsilon } else { epsilon };
+    (
+        if beta < upper { slope(beta >= 0.0) } else { f64::NEG_INFINITY },
+        if beta > lower { slope(beta > 0.0) } else { f64::INFINITY },
+    )
+}
+
+dispatch! {
+    fn renew_offsets<S>(state: &mut State) -> bool {
+        let (mut changed, boxes) = (false, state.lower.iter().zip(&state.upper));
+        let all = state.i_up.iter_mut().zip(&mut state.i_low).zip(&state.beta).zip(boxes);
+        for (((i_up, i_low), &beta), (&lower, &upper)) in all {
+            let new = offsets(beta, lower, upper, state.epsilon);
+            changed |= (new.0 != *i_up) | (new.1 != *i_low);
+            (*i_up, *i_low) = new;
+        }
+        changed
+    }
+}
+
+dispatch! {
+    fn scale<S>(state: &mut State, ratio: f64, next: &Problem) {
+        let boxes = state.lower.iter().zip(&state.upper).zip(next.lower.iter().zip(&next.upper));
+        for (beta, ((lower, upper), (&next_lower, &next_upper))) in state.beta.iter_mut().zip(boxes) {
+            let inside = if beta == lower { next_lower } else { *beta * ratio };
+            *beta = if beta == upper { next_upper } else { inside };
+        }
+        for (gradient, target) in state.gradient.iter_mut().zip(&next.target) {
+            *gradient = target - ratio * (target - *gradient);
+        }
+    }
+}
+
+dispatch! {
+    /// Σ|value|.
+    pub fn total_size<S>(values: &[f64]) -> f64 {
+        let mut total = S::F64::zero();
+        for at in (0..values.len()).step_by(S::F64::LANES) {
+            total = total + load_padded::<S>(values, at, 0.0).abs();
+        }
+        total.sum()
+    }
+}
+
+dispatch! {
+    /// Of their derivatives less `centre`; 0 if there are none.
+    fn mean_of_free<S>(state: &State, span: Range<usize>, centre: f64) -> f64 {
+        let (zero, centre) = (S::F64::zero(), S::F64::splat(centre));
+        let (mut total, mut count) = (zero, zero);
+        for at in span.clone().step_by(S::F64::LANES) {
+            let (up, low) = derivatives::<S>(state, at, span.end);
+            total = total + low.select_greater(up, zero, up - centre);
+            count = count + low.select_greater(up, zero, S::F64::of(1.0));
+        }
+        total.sum() / count.sum().max(1.0)
     }
 }
 
@@ -196,13 +270,15 @@ pub fn derivatives<S: Simd>(state: &State, at: usize, end: usize) -> (S::F64, S:
 }
 
 dispatch! {
-    fn widened<S>(violation: Violation, state: &State, span: Range<usize>) -> Violation {
+    fn widened<S>(violation: Violation, state: &State, span: Range<usize>, free: &mut usize) -> Violation {
         let mut highest = S::F64::splat(violation.max_up);
-        let mut lowest = S::F64::splat(violation.min_low);
+        let (mut lowest, mut bounded) = (S::F64::splat(violation.min_low), 0);
         for at in span.clone().step_by(S::F64::LANES) {
             let (up, low) = derivatives::<S>(state, at, span.end);
             (highest, lowest) = (up.max(highest), low.min(lowest));
+            bounded += low.greater_bits(up).count_ones() as usize;
         }
+        *free += span.len().next_multiple_of(S::F64::LANES) - bounded;
         Violation { max_up: highest.largest(), min_low: -(S::F64::zero() - lowest).largest() }
     }
 }

@@ -1,16 +1,20 @@
 //! Each part against the optimality conditions or a plain computation.
 
+use super::batch::batches;
 use super::cache::Cache;
-use super::certificate::{ErrorBound, certify};
+use super::certificate::{Claim, certify};
 use super::formulation::{Examples, Formulation, Machine, Setting};
+use super::member::Member;
 use super::problem::{Groups, Problem};
-use super::selection::{active_set, select_working_set};
+use super::selection::{active_set, sample_violators, select_working_set};
 use super::smo::{self, Block, Effort};
 use super::solver::{Resources, Solver};
 use super::state::{State, largest_gap};
 use super::{Fit, Request, class_scores, terms_by_machine, train};
 use crate::job::{Limits, unwatched};
-use crate::kernel::{Map, Mapped, Measure, Source, between_vectors};
+use crate::kernel::{Combination, Map, Mapped, Measure, Source, Stored, between_vectors};
+use crate::pool::Crew;
+use crate::simd::at_every_level;
 use crate::storage::Matrix;
 use crate::{Context, Random, Stop};
 use std::sync::Arc;
@@ -34,6 +38,7 @@ struct Data {
     source: Arc<dyn Source>,
     diagonal: Vec<f64>,
     examples: Examples,
+    crew: Crew,
 }
 
 impl Data {
@@ -48,7 +53,7 @@ impl Data {
         let source = Arc::new(Mapped::new(distances.unwrap(), Map::Exponential { gamma: 1.0 }));
         let weights = (0..len).map(|_| 0.5 + random.unit()).collect();
         let examples = Examples { rows: (0..len as u32).collect(), target, weights };
-        Self { points, source, diagonal: vec![1.0; len], examples }
+        Self { points, source, diagonal: vec![1.0; len], examples, crew: Crew::new(1, 1, 1) }
     }
 
     fn kernel(&self, a: u32, b: u32) -> f64 {
@@ -74,19 +79,32 @@ impl Data {
         state
     }
 
-    fn solver(&self, problem: Problem, cache_memory: usize, tolerance: f64) -> Solver<'_> {
-        let (source, diagonal) = (&*self.source, &self.diagonal[..]);
-        let resources = Resources { source, diagonal, largest_block: 512, cache_memory };
-        let start = vec![0.0; problem.rows.len()];
-        Solver::new(resources, problem, start, tolerance).unwrap()
+    fn solver(&self, problems: &[Problem], tolerance: f64) -> Solver<'_> {
+        let (source, diagonal, crew) = (&*self.source, &self.diagonal[..], &self.crew);
+        let resources =
+            Resources { source, diagonal, largest_block: 512, cache_memory: 1 << 24, crew };
+        let starts = problems.iter().map(|it| (it.clone(), vec![0.0; it.rows.len()]));
+        Solver::new(resources, starts.collect(), tolerance).unwrap()
+    }
+
+    /// Without every `folds`th row from `fold` on.
+    fn without(&self, fold: usize, folds: usize) -> Examples {
+        let kept = (0..self.points.len()).filter(|at| at % folds != fold);
+        let of = |values: &[f64]| kept.clone().map(|at| values[at]).collect();
+        let Examples { target, weights, .. } = &self.examples;
+        Examples {
+            rows: kept.clone().map(|at| at as u32).collect(),
+            target: of(target),
+            weights: of(weights),
+        }
     }
 
     /// A C-SVM's problem, and a point near its optimum.
     fn near_optimum(&self, tolerance: f64) -> (Problem, State) {
         let problem = CLASSES.problem(&self.examples, SETTING);
-        let mut solver = self.solver(problem.clone(), 1 << 24, tolerance);
-        unwatched(1, |context| solver.solve(tolerance, context)).unwrap();
-        let state = self.state(&problem, &solver.state.beta);
+        let mut solver = self.solver(std::slice::from_ref(&problem), tolerance);
+        solve(&mut solver, tolerance);
+        let state = self.state(&problem, &beta(&solver.members[0]));
         (problem, state)
     }
 
@@ -111,6 +129,16 @@ impl Data {
             keeps_machines: true,
         }
     }
+}
+
+fn solve(solver: &mut Solver, tolerance: f64) {
+    let tolerances = vec![Some(tolerance); solver.members.len()];
+    unwatched(1, |context| solver.solve(&tolerances, context)).unwrap();
+}
+
+/// In the order of its problem as that was given.
+fn beta(member: &Member) -> Vec<f64> {
+    member.own_values(&member.state().beta).collect()
 }
 
 fn fit(request: Request) -> Fit {
@@ -158,9 +186,10 @@ fn every_formulation_meets_its_optimality_conditions() {
     for data in [40, 180, 700].map(Data::new) {
         for formulation in FORMULATIONS {
             let problem = formulation.problem(&data.examples, SETTING);
-            let mut solver = data.solver(problem.clone(), 1 << 24, 1e-4);
-            let ending = unwatched(1, |context| solver.solve(1e-4, context)).unwrap();
-            let state = data.state(&problem, &solver.state.beta);
+            let mut solver = data.solver(std::slice::from_ref(&problem), 1e-4);
+            solve(&mut solver, 1e-4);
+            let ending = solver.members[0].convergence;
+            let state = data.state(&problem, &beta(&solver.members[0]));
             assert_eq!(ending.stop, Stop::Converged);
             assert!(violation(&problem, &state) <= 1.4e-4);
             assert_close(largest_gap(&state.violations()), violation(&problem, &state), 1e-15);
@@ -172,13 +201,110 @@ fn every_formulation_meets_its_optimality_conditions() {
 }
 
 #[test]
+fn problems_in_step_each_meet_their_own_conditions() {
+    let mut data = Data::new(600);
+    for is_stored in [false, true] {
+        if is_stored {
+            let order: Vec<u32> = (300..600).chain(0..300).collect();
+            let stored = unwatched(1, |it| Stored::new(data.source.clone(), &order, false, it));
+            data.source = Arc::new(stored.unwrap());
+        }
+        for formulation in FORMULATIONS {
+            let problem = |fold: usize| {
+                let setting = Setting { c: [0.1, 2.0, 30.0][fold], ..SETTING };
+                formulation.problem(&data.without(fold, 3), setting)
+            };
+            let problems = [0, 1, 2].map(problem);
+            let mut solver = data.solver(&problems, 1e-4);
+            solve(&mut solver, 1e-4);
+            for (problem, member) in problems.iter().zip(&solver.members) {
+                assert_eq!(member.convergence.stop, Stop::Converged);
+                assert!(violation(problem, &data.state(problem, &beta(member))) <= 1.4e-4);
+            }
+        }
+    }
+}
+
+#[test]
+fn opposite_labels_in_step_both_get_a_pair_among_ties() {
+    let data = Data::new(900);
+    let target = data.examples.target.iter().map(|it| -it).collect();
+    let problems = [data.examples.clone(), Examples { target, ..data.examples.clone() }];
+    let mut solver = data.solver(&problems.map(|it| CLASSES.problem(&it, SETTING)), 1e-4);
+    solve(&mut solver, 1e-4);
+    let [first, second] = [0, 1].map(|at| solver.members[at].convergence);
+    assert_eq!([first.stop, second.stop], [Stop::Converged; 2]);
+    assert_close(first.objective, second.objective, 1e-3);
+}
+
+#[test]
+fn only_requests_that_share_a_kernel_and_most_rows_are_batched() {
+    let (data, other) = (Data::new(60), Data::new(60));
+    let fold = |data: &Data, fold, folds| Request {
+        examples: data.without(fold, folds),
+        ..data.request(CLASSES, 0)
+    };
+    let requests = [
+        fold(&data, 0, 5),
+        fold(&other, 1, 5),
+        fold(&data, 1, 5),
+        fold(&data, 0, 2),
+        fold(&data, 1, 2),
+    ];
+    assert_eq!(batches(&requests, 1 << 30), [vec![0, 2], vec![1], vec![3], vec![4]]);
+    assert_eq!(batches(&requests, 1000).len(), 5);
+    let many: Vec<_> = (0..20).map(|at| fold(&data, at, 20)).collect();
+    assert_eq!(batches(&many, 1 << 30).iter().map(Vec::len).collect::<Vec<_>>(), [16, 4]);
+}
+
+#[test]
+fn a_sample_of_violators_has_the_free_variables_and_the_worst_pair() {
+    let (_, state) = Data::new(1500).near_optimum(1.5);
+    let violations = state.violations();
+    let sample = sample_violators(&[(&state, &violations)], 40).unwrap();
+    assert!((25..=80).contains(&sample.len()));
+    assert!((0..1500).all(|at| !state.is_free(at as usize) || sample.contains(&at)));
+    assert_eq!(largest_gap(&state.subset(&sample).violations()), largest_gap(&violations));
+    assert_eq!(sample_violators(&[(&state, &violations)], 1500), None);
+}
+
+#[test]
+fn sums_have_the_same_bits_fused_from_tiles_and_in_place() {
+    let data = Data::new(203);
+    let terms: Vec<_> = (0..203).step_by(3).map(|at| (at, f64::from(at).sin())).collect();
+    at_every_level(|| {
+        let rows = &data.examples.rows;
+        let sums = |source: &dyn Source, copies: usize| {
+            let mut outs = vec![vec![0.5; 203]; copies];
+            let add = |it: Context| {
+                let outs = outs.iter_mut().map(|out| &mut out[..]).collect();
+                Combination::new(vec![terms.clone(); copies], None, it)?.add_to(
+                    &source.fast(rows, it)?,
+                    outs,
+                    it,
+                )
+            };
+            unwatched(1, add).unwrap();
+            outs.remove(copies - 1)
+        };
+        let stored = unwatched(1, |it| Stored::new(data.source.clone(), rows, false, it)).unwrap();
+        let fused = sums(&*data.source, 1);
+        assert_eq!([sums(&*data.source, 2), sums(&stored, 3)], [&fused[..]; 2]);
+        for (row, found) in (0..).zip(fused) {
+            assert_close(found, 0.5 + data.sum(terms.iter().copied(), row), 1e-5);
+        }
+    });
+}
+
+#[test]
 fn nu_lies_between_the_shares_of_errors_and_of_support_vectors() {
     let mut data = Data::new(100);
     data.examples.weights.fill(1.0);
     for formulation in [Formulation::NuClasses, Formulation::OneClass] {
         let setting = Setting { nu: 0.7, ..SETTING };
-        let mut solver = data.solver(formulation.problem(&data.examples, setting), 1 << 24, 1e-4);
-        let machine = unwatched(1, |it| formulation.solve(&mut solver, setting, it)).unwrap();
+        let mut solver = data.solver(&[formulation.problem(&data.examples, setting)], 1e-4);
+        let machines = unwatched(1, |it| formulation.solve(&mut solver, &[setting], it));
+        let machine = machines.unwrap().remove(0);
         let is_error = |&row: &u32| match formulation {
             Formulation::OneClass => data.score(&machine, row) < -1e-3,
             _ => data.examples.target[row as usize] * data.score(&machine, row) < 1.0 - 1e-3,
@@ -203,7 +329,7 @@ fn the_working_set_has_the_worst_violators_and_the_last_free_variables() {
     wanted.sort_unstable();
     wanted.dedup();
     assert_eq!(free.len(), 2);
-    assert_eq!(select_working_set(&state, &state.violations(), 8, &mut free.clone()), wanted);
+    assert_eq!(select_working_set(&[(&state, &state.violations())], 8, &mut free.clone()), wanted);
 }
 
 #[test]
@@ -215,8 +341,8 @@ fn shrinking_keeps_exactly_the_variables_of_violating_pairs() {
     let is_active = |&at: &usize| (0..301).any(|other| violates(at, other) || violates(other, at));
     let wanted: Vec<u32> = (0..301).filter(is_active).map(|at| at as u32).collect();
     assert!((2..150).contains(&wanted.len()));
-    assert_eq!(active_set(&state, &state.violations(), wanted.len() - 1), None);
-    assert_eq!(active_set(&state, &state.violations(), wanted.len()), Some(wanted));
+    assert_eq!(active_set(&[(&state, &state.violations())], wanted.len() - 1), None);
+    assert_eq!(active_set(&[(&state, &state.violations())], wanted.len()), Some(wanted));
 }
 
 #[test]
@@ -228,9 +354,9 @@ fn one_step_solves_two_variables_or_stops_on_the_bound() {
         let problem = CLASSES.problem(&examples, Setting { c, ..SETTING });
         let (mut state, mut effort) = (data.state(&problem, &[0.0; 2]), Effort::default());
         let mut cache = Cache::<f64>::new(&*data.source, 2, usize::MAX, None).unwrap();
-        let mut block = Block { cache: &mut cache, outer: None, largest: 1.0 };
-        unwatched(1, |it| smo::optimise(&mut state, &mut block, (1e-9, 99), &mut effort, it))
-            .unwrap();
+        unwatched(1, |context| cache.complete(None, &[0, 1], context)).unwrap();
+        let block = Block { cache: &cache, largest: 1.0 };
+        unwatched(1, |it| smo::optimise(&mut state, &block, (1e-9, 99), &mut effort, it)).unwrap();
         assert_eq!((effort.iterations, state.beta[1]), (1, -state.beta[0]));
         assert_close(state.beta[0], best.min(c), if c < best { 0.0 } else { 1e-12 });
         let objective = data.state(&problem, &state.beta).objective(&problem.target);
@@ -247,7 +373,10 @@ fn a_cache_of_any_size_gives_the_same_gradient() {
         let mut state = data.state(&problem, &[0.0; 400]);
         for first in [0, 150, 50] {
             let moves: Vec<_> = (first..first + 250).map(|at| (at, -0.5)).collect();
-            unwatched(2, |context| cache.add(&moves, &mut state, context)).unwrap();
+            let add = |it: Context| {
+                cache.add(Combination::new(vec![moves], None, it)?, &mut [&mut state], it)
+            };
+            unwatched(2, add).unwrap();
         }
         state.gradient
     };
@@ -263,9 +392,14 @@ fn the_certificate_sees_through_a_wrong_gradient() {
     let data = Data::new(100);
     let (problem, optimum) = data.near_optimum(1e-9);
     let holds = |state: &mut State| {
-        let bound = ErrorBound { fixed: 1.0, rounded_share: 0.0 };
-        unwatched(1, |it| certify(&*data.source, (state, &problem.target), bound, 1e-3, it))
-            .unwrap()
+        let claim = Claim {
+            state,
+            target: &problem.target,
+            tolerance: 1e-3,
+            fixed: 1.0,
+            rounded_share: 0.0,
+        };
+        unwatched(1, |context| certify(&*data.source, vec![claim], context)).unwrap().0[0]
     };
     assert!(holds(&mut optimum.clone()));
     let (_, rough) = data.near_optimum(0.3);
@@ -281,11 +415,11 @@ fn a_path_ends_where_a_cold_start_does() {
     for formulation in FORMULATIONS {
         let last = Setting { c: 5.0, nu: 0.3, epsilon: 0.05, ..SETTING };
         let problem = formulation.problem(&data.examples, last);
-        let mut solver = data.solver(formulation.problem(&data.examples, SETTING), 1 << 24, 1e-4);
-        unwatched(1, |context| solver.solve(1e-4, context)).unwrap();
-        solver.continue_with(problem.clone());
-        unwatched(1, |context| solver.solve(1e-4, context)).unwrap();
-        assert!(violation(&problem, &data.state(&problem, &solver.state.beta)) <= 1.4e-4);
+        let mut solver = data.solver(&[formulation.problem(&data.examples, SETTING)], 1e-4);
+        solve(&mut solver, 1e-4);
+        solver.members[0].continue_with(problem.clone());
+        solve(&mut solver, 1e-4);
+        assert!(violation(&problem, &data.state(&problem, &beta(&solver.members[0]))) <= 1.4e-4);
     }
 }
 
@@ -378,9 +512,9 @@ fn a_first_gradient_that_is_cut_short_leaves_a_region_of_about_nu() {
     let mut data = Data::new(640);
     data.examples.weights.fill(1.0);
     let problem = Formulation::OneClass.problem(&data.examples, SETTING);
-    let mut solver = data.solver(problem, 1 << 24, 1e-4);
-    let machine =
-        past_deadline(|it| Formulation::OneClass.solve(&mut solver, SETTING, it)).unwrap();
+    let mut solver = data.solver(&[problem], 1e-4);
+    let machines = past_deadline(|it| Formulation::OneClass.solve(&mut solver, &[SETTING], it));
+    let machine = machines.unwrap().remove(0);
     assert_eq!(
         (machine.convergence.stop, machine.convergence.gap),
         (Stop::TimeLimit, f64::INFINITY)

@@ -31,13 +31,10 @@ impl Units {
         }
     }
 
-    pub fn examples(self, examples: &Examples) -> Examples {
-        let divided = |values: &[f64], unit: f64| values.iter().map(|it| it / unit).collect();
-        Examples {
-            rows: examples.rows.clone(),
-            target: divided(&examples.target, self.target),
-            weights: divided(&examples.weights, self.weight),
-        }
+    pub fn examples(self, mut examples: Examples) -> Examples {
+        examples.target.iter_mut().for_each(|target| *target /= self.target);
+        examples.weights.iter_mut().for_each(|weight| *weight /= self.weight);
+        examples
     }
 
     pub fn setting(self, setting: Setting) -> Setting {

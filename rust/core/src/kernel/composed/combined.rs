@@ -94,6 +94,14 @@ impl Source for Combined {
         self.profile
     }
 
+    fn exact_cost(&self) -> f64 {
+        self.parts.iter().map(|part| part.exact_cost() + 0.2).sum()
+    }
+
+    fn layout(&self) -> Option<&[u32]> {
+        self.parts.iter().find_map(|part| part.layout())
+    }
+
     in_either_precision!();
 }
 

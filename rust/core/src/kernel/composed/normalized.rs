@@ -93,6 +93,10 @@ impl Source for WithDiagonals {
         self.profile
     }
 
+    fn layout(&self) -> Option<&[u32]> {
+        self.base.layout().filter(|_| self.from_fast)
+    }
+
     fn exact(&self, right: &[u32], context: Context) -> Prepared<'_, f64> {
         self.over::<f64, _>(right, context)
     }

@@ -2,6 +2,8 @@
 
 use super::Measure;
 use super::direct::{Direct, accumulated, check_norm, padded_norms};
+use super::fused::add_decayed;
+use crate::kernel::source::{Fused, Shortcut};
 use crate::kernel::{
     Bounds, Columns, PANEL, Prepared, Profile, Source, in_either_precision, stride,
 };
@@ -9,12 +11,17 @@ use crate::linalg::pieces;
 use crate::simd::{Lanes, Real, Simd};
 use crate::{Buffer, Context, Result, dispatch};
 use std::ops::Range;
+use std::sync::Arc;
 
 /// Up to this width differences are about as quick as products, and they cannot cancel.
 const FEW_FEATURES: usize = 16;
+/// A centre whose norm is below this share of the rows' is not worth a copy of them.
+const NEAR_ORIGIN: f64 = 0.2;
 const TILE_ROWS: usize = 6;
 /// The features that are packed or multiplied between two checkpoints.
 pub const STRETCH: usize = 1024;
+/// The values of left rows that stay in the first-level cache while a fused sum's panels pass.
+const FUSED_VALUES: usize = 4096;
 
 pub fn cost(measure: Measure, width: usize) -> f64 {
     let passes = if measure == Measure::L1Distance { 2.0 } else { 1.0 };
@@ -62,33 +69,52 @@ pub struct Dense<U> {
     summed: Measure,
     /// Subtracted from every row, so that a distant origin costs distances no digits.
     pub centre: Vec<f64>,
-    centred: Buffer<f32>,
+    /// None where the rows themselves are that already.
+    centred: Option<Buffer<f32>>,
     pub norms: Vec<f64>,
     largest_norm: f64,
+}
+
+/// The mean of a sample; or zeros, if distances are as precise about those.
+fn centre_of<U: Real>(rows: &Direct<U>) -> Vec<f64> {
+    let (mut centre, share) = (vec![0.0; rows.width()], 1.0 / rows.sample().len() as f64);
+    if rows.measure != Measure::Product {
+        rows.sample().for_each(|row| row.for_each(|column, x| centre[column] += share * x));
+        let norms = rows.sample().map(|row| share * rows.measure.norm(row.values()));
+        if rows.measure.norm(&centre) <= NEAR_ORIGIN * norms.sum::<f64>() {
+            centre.fill(0.0);
+        }
+    }
+    centre
 }
 
 impl<U: Real> Dense<U> {
     pub fn new(rows: Direct<U>, context: Context) -> Result<Self> {
         let width = rows.width();
         let summed = summed(rows.measure, width);
-        let mut centre = vec![0.0; width];
-        if rows.measure != Measure::Product {
-            let share = 1.0 / rows.sample().len() as f64;
-            rows.sample().for_each(|row| row.for_each(|column, x| centre[column] += share * x));
-        }
-        let mut centred = Buffer::zeroed(rows.count().saturating_mul(width))?;
-        let mut norms = vec![0.0; rows.count()];
-        let batch = (1usize << 16).div_ceil(width);
-        let batches = centred.chunks_mut(batch * width).zip(norms.chunks_mut(batch)).enumerate();
-        context.for_each(batches, |(number, (centred, norms)), _| {
+        let centre = centre_of(&rows);
+        let is_in_place = !U::IS_F64 && rows.is_dense() && centre.iter().all(|&x| x == 0.0);
+        let len = if is_in_place { 0 } else { rows.count().saturating_mul(width) };
+        let (mut centred, mut norms) = (Buffer::zeroed(len)?, vec![0.0; rows.count()]);
+        let (batch, mut rest) = ((1usize << 16).div_ceil(width), &mut centred[..]);
+        let batches = norms.chunks_mut(batch).enumerate().map(|(number, norms)| {
+            (number * batch, rest.split_off_mut(..norms.len() * width), norms)
+        });
+        context.for_each(batches, |(first, mut centred, norms), _| {
             let mut values = vec![0.0; width];
-            for (at, (out, norm)) in centred.chunks_mut(width).zip(norms).enumerate() {
-                rows.row(number * batch + at).write_dense(&mut values);
-                subtract_and_round(&mut values, &centre, out);
+            for (at, norm) in norms.iter_mut().enumerate() {
+                let row = rows.row(first + at);
+                let Some(centred) = &mut centred else {
+                    *norm = rows.measure.norm(row.values());
+                    continue;
+                };
+                row.write_dense(&mut values);
+                subtract_and_round(&mut values, &centre, &mut centred[at * width..]);
                 *norm = rows.measure.norm(&values);
             }
             Ok(())
         })?;
+        let centred = (!is_in_place).then_some(centred);
         let largest_norm = norms.iter().copied().fold(0.0, f64::max);
         check_norm(largest_norm)?;
         Ok(Self { rows, summed, centre, centred, norms, largest_norm })
@@ -96,6 +122,15 @@ impl<U: Real> Dense<U> {
 
     fn needs_norms(&self) -> bool {
         self.summed != self.rows.measure
+    }
+
+    /// A centred row in f32.
+    #[inline(always)]
+    fn rounded(&self, number: usize) -> &[f32] {
+        match &self.centred {
+            Some(centred) => &centred[number * self.centre.len()..][..self.centre.len()],
+            None => bytemuck::cast_slice(self.rows.row(number).values()),
+        }
     }
 
     /// Some features of rows as tiles read them. f32 ones are kept; f64 ones go to `scratch`.
@@ -106,10 +141,8 @@ impl<U: Real> Dense<U> {
         scratch: &'a mut Vec<f64>,
     ) -> Vec<&'a [T]> {
         if !T::IS_F64 {
-            let centred: &[T] = bytemuck::cast_slice(&self.centred);
-            return numbers
-                .map(|at| &centred[at * self.centre.len()..][features.clone()])
-                .collect();
+            let rounded = |at| bytemuck::cast_slice(&self.rounded(at)[features.clone()]);
+            return numbers.map(rounded).collect();
         }
         let centre = &self.centre[features.clone()];
         scratch.resize(numbers.len() * centre.len(), 0.0);
@@ -150,7 +183,9 @@ impl<U: Real> Dense<U> {
 
     fn columns<T: Real>(&self, right: &[u32], context: Context) -> Prepared<'_, T> {
         let (width, right) = (self.centre.len(), self.rows.right_numbers(right));
-        let panels = self.panels(&right, context)?;
+        let panels = Arc::new(self.panels::<T>(&right, context)?);
+        let is_fusible = !T::IS_F64 && self.summed != Measure::Product && width <= STRETCH;
+        let shortcut = is_fusible.then(|| Shortcut::Fused(self.fused(panels.clone())));
         let norms = if self.needs_norms() { padded_norms(&self.norms, &right) } else { Vec::new() };
         // f64 rows are encoded anew for each tile, which only a wide one pays off.
         let (height, span) = tile_shape::<T>(width);
@@ -158,7 +193,7 @@ impl<U: Real> Dense<U> {
             height,
             if T::IS_F64 && (256..=8 * STRETCH).contains(&width) { 4 * PANEL } else { span },
         );
-        Ok(Columns::new(shape, move |left, columns, out, context| {
+        let mut columns = Columns::new(shape, move |left, columns, out, context| {
             let (stride, mut scratch, mut pace) = (stride(&columns), Vec::new(), context.pace());
             let panels = &panels[columns.start * width..][..stride * width];
             for features in pieces(0..width, STRETCH) {
@@ -175,7 +210,28 @@ impl<U: Real> Dense<U> {
                 }
             }
             Ok(())
-        }))
+        });
+        columns.shortcut = shortcut;
+        Ok(columns)
+    }
+
+    fn fused<T: Real>(&self, panels: Arc<Buffer<T>>) -> Box<Fused<'_>> {
+        let width = self.centre.len();
+        Box::new(move |scale, terms, first, out, context| {
+            let panels = bytemuck::cast_slice(&panels[first * width..]);
+            let (mut rows, mut factors) = (Vec::new(), Vec::new());
+            for terms in terms.chunks((FUSED_VALUES / width).next_multiple_of(4)) {
+                rows.clear();
+                factors.clear();
+                for &(row, factor) in terms {
+                    rows.extend_from_slice(self.rounded(row as usize));
+                    factors.push(factor);
+                }
+                add_decayed(self.summed, scale, (&rows, &factors), panels, out);
+                context.check()?;
+            }
+            Ok(())
+        })
     }
 }
 
@@ -192,7 +248,8 @@ impl<U: Real> Source for Dense<U> {
     fn profile(&self) -> Profile {
         let bounds = bounds(self.rows.measure, self.centre.len(), self.largest_norm);
         let cost = cost(self.rows.measure, self.centre.len());
-        let memory = 2 * size_of_val(&self.centred[..]);
+        let copies = 1 + usize::from(self.centred.is_some());
+        let memory = copies * self.norms.len() * self.centre.len() * size_of::<f32>();
         Profile { shape: self.rows.shape(), cost, memory, bounds }
     }
 

@@ -49,6 +49,12 @@ impl<U: Real> Direct<U> {
         self.left.width().max(self.right.as_ref().map_or(0, Matrix::width))
     }
 
+    /// Whether every row holds a value for every feature.
+    pub fn is_dense(&self) -> bool {
+        let mut sides = [&self.left].into_iter().chain(&self.right);
+        sides.all(|side| !side.is_sparse() && side.width() == self.width())
+    }
+
     pub fn stored_entries(&self) -> usize {
         self.left.entries() + self.right.as_ref().map_or(0, Matrix::entries)
     }

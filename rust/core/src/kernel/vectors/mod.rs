@@ -4,6 +4,7 @@ mod binary;
 mod compressed;
 mod dense;
 mod direct;
+mod fused;
 #[cfg(target_arch = "x86_64")]
 mod quantised;
 mod sparse;

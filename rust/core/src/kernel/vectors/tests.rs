@@ -233,7 +233,7 @@ fn a_stored_source_has_its_origins_values_in_any_layout() {
     unwatched(2, |context| {
         let origin = between_vectors(Measure::SquaredDistance, &rows, None, context).unwrap();
         for _ in 0..2 {
-            let stored = Stored::new(origin.clone(), &order, context).unwrap();
+            let stored = Stored::new(origin.clone(), &order, true, context).unwrap();
             let rounded =
                 values::<f64>(&*origin, context).into_iter().map(|value| f64::from(value as f32));
             assert!(rounded.eq(values::<f32>(&stored, context)));

@@ -1,0 +1,184 @@
+//! A combination's sums for many rows, in f32 for each row that this keeps within its error.
+
+use super::combination::share_of_columns;
+use super::rounding::{Rounding, trusted_share};
+use super::{Combination, PANEL, Precision, Source, add_rows};
+use crate::simd::Real;
+use crate::{Buffer, Context, Result};
+
+/// Less work than this is done in f64 whatever error is allowed.
+const QUICK_NANOSECONDS: f64 = 2e5;
+/// A worker's sums stay below this many values, unless one panel of them is larger.
+const SUMS_IN_HAND: usize = 1 << 17;
+/// With fewer rows than this, measuring f32 on a sample would cost what it saves.
+pub const WORTH_MEASURING: usize = 3 * PANEL;
+
+/// Given a row's position, its sums, and its share of the output.
+pub type Finish<'a> = &'a (dyn Fn(usize, &mut [f64], &mut [f64]) + Sync);
+
+/// Gives the sums as they are, a row of outputs for each right row.
+pub const UNCHANGED: Finish = &|_, sums, out| out.copy_from_slice(sums);
+
+/// What some rows, summed in both precisions, tell of the others.
+pub struct Sample {
+    /// What estimates of the error are multiplied by.
+    pub share: f64,
+    pub estimates: Vec<f64>,
+}
+
+impl Combination {
+    /// Calls `finish` with each position in `right`, that row's sums, and its equal share of `out`.
+    /// A row's values are f32 if that keeps its sums within `error`.
+    pub fn reduce(
+        &self,
+        source: &dyn Source,
+        right: &[u32],
+        error: f64,
+        out: &mut [f64],
+        finish: Finish,
+        context: Context,
+    ) -> Result<()> {
+        if out.is_empty() {
+            return Ok(());
+        }
+        let (work, bounds) = (self.work(source.cost()) * right.len() as f64, source.bounds());
+        let context = context.sized_for(work);
+        let sizes = self.outputs.iter().map(|terms| terms.iter().map(|term| term.1.abs()).sum());
+        let is_long = work > QUICK_NANOSECONDS;
+        if is_long && bounds.error() * sizes.fold(0.0, f64::max) <= error {
+            return self.reduce_in::<f32>(source, right, None, (out, finish), context).map(drop);
+        }
+        let rounding = Rounding::new(&self.largest());
+        let is_plausible = bounds.suits_f32() && rounding.widest(bounds) <= 1000.0 * error;
+        if is_long && is_plausible && right.len() >= WORTH_MEASURING {
+            let Sample { share, estimates } = self.sample(source, right, &rounding, context)?;
+            let holds = |estimate: f64| share * estimate <= error;
+            if 3 * estimates.iter().filter(|&&it| holds(it)).count() > 2 * estimates.len() {
+                let rounding = Some(&rounding).filter(|it| !holds(it.widest(bounds)));
+                let estimates =
+                    self.reduce_in::<f32>(source, right, rounding, (out, finish), context)?;
+                let failed = (0..estimates.len()).filter(|&at| !holds(estimates[at]));
+                return self.redo(
+                    source,
+                    right,
+                    &failed.collect::<Vec<_>>(),
+                    (out, finish),
+                    context,
+                );
+            }
+        }
+        self.reduce_in::<f64>(source, right, None, (out, finish), context).map(drop)
+    }
+
+    /// [`Self::reduce`] in f64, for the rows at `positions` alone.
+    fn redo(
+        &self,
+        source: &dyn Source,
+        right: &[u32],
+        positions: &[usize],
+        (out, finish): (&mut [f64], Finish),
+        context: Context,
+    ) -> Result<()> {
+        if positions.is_empty() {
+            return Ok(());
+        }
+        let rows: Vec<u32> = positions.iter().map(|&at| right[at]).collect();
+        let per_row = out.len() / right.len();
+        let mut exact = Buffer::zeroed(rows.len() * per_row)?;
+        let finish: Finish = &|at, sums, out| finish(positions[at], sums, out);
+        self.reduce_in::<f64>(source, &rows, None, (&mut exact, finish), context.part(0.0))?;
+        for (&at, exact) in positions.iter().zip(exact.chunks(per_row)) {
+            out[at * per_row..][..per_row].copy_from_slice(exact);
+        }
+        Ok(())
+    }
+
+    /// Sums a panel of evenly spaced rows of `right` in both precisions.
+    pub fn sample(
+        &self,
+        source: &dyn Source,
+        right: &[u32],
+        rounding: &Rounding,
+        context: Context,
+    ) -> Result<Sample> {
+        let sample: Vec<u32> = (0..PANEL).map(|at| right[at * right.len() / PANEL]).collect();
+        let (outputs, context) = (self.outputs.len(), context.part(0.0));
+        let mut both = Buffer::zeroed(2 * PANEL * outputs)?;
+        let (exact, fast) = both.split_at_mut(PANEL * outputs);
+        let mut estimates = Vec::new();
+        context.for_each(
+            [(&mut *exact, None), (&mut *fast, Some(&mut estimates))].into_iter(),
+            |(out, estimates), context| {
+                let out = (out, UNCHANGED);
+                match estimates {
+                    Some(kept) => {
+                        *kept =
+                            self.reduce_in::<f32>(source, &sample, Some(rounding), out, context)?
+                    }
+                    None => drop(self.reduce_in::<f64>(source, &sample, None, out, context)?),
+                }
+                Ok(())
+            },
+        )?;
+        let errors = exact.chunks(outputs).zip(fast.chunks(outputs)).map(|(exact, fast)| {
+            exact.iter().zip(fast).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max)
+        });
+        Ok(Sample { share: trusted_share(errors.zip(estimates.iter().copied())), estimates })
+    }
+
+    /// For each of `right`, the estimate of its f32 sums' error.
+    pub fn estimates(
+        &self,
+        source: &dyn Source,
+        right: &[u32],
+        rounding: &Rounding,
+        context: Context,
+    ) -> Result<Vec<f64>> {
+        let no_sums = Self { left: self.left.clone(), outputs: Vec::new() };
+        let out: (_, Finish) = (&mut vec![0.0; right.len()][..], &|_, _, _| {});
+        no_sums.reduce_in::<f32>(source, right, Some(rounding), out, context)
+    }
+
+    /// With a `rounding`, which only f32 can have, it returns each row's estimate.
+    fn reduce_in<T: Precision>(
+        &self,
+        source: &dyn Source,
+        right: &[u32],
+        rounding: Option<&Rounding>,
+        (out, finish): (&mut [f64], Finish),
+        context: Context,
+    ) -> Result<Vec<f64>> {
+        let (outputs, per_row) = (self.outputs.len(), out.len() / right.len());
+        let (columns, bounds) = (T::columns(source, right, context.part(0.0))?, source.bounds());
+        let (height, width) = columns.tile_shape();
+        let in_hand = (SUMS_IN_HAND / outputs.max(1) / PANEL).max(1) * PANEL;
+        let width = share_of_columns(right.len(), width.min(in_hand), context.threads());
+        let bands = self.bands(height, context)?;
+        let mut squares = vec![0.0; right.len().next_multiple_of(PANEL)];
+        let stripes = out.chunks_mut(width * per_row).zip(squares.chunks_mut(width));
+        context.for_each(stripes.enumerate(), |(number, (out, squares)), context| {
+            let count = out.len() / per_row;
+            let span = number * width..number * width + count;
+            let (mut sums, mut pace) = (Buffer::zeroed(outputs * count)?, context.pace());
+            self.each_tile(&columns, span.clone(), context, |number, tile| {
+                if let Some(rounding) = rounding {
+                    rounding.add_down(bounds, bytemuck::cast_slice(tile), number * height, squares);
+                }
+                bands[number].outputs().try_for_each(|(output, terms)| {
+                    add_rows(&mut sums[output * count..][..count], terms, tile, squares.len());
+                    pace.count(terms.len() * count / 16)
+                })
+            })?;
+            let (sums, mut row) = (&sums[..], vec![0.0; outputs]);
+            for (at, out) in out.chunks_mut(per_row).enumerate() {
+                row.iter_mut().zip(sums.chunks(count)).for_each(|(sum, sums)| *sum = sums[at]);
+                finish(span.start + at, &mut row, out);
+                pace.count(outputs)?;
+            }
+            context.advance(1.0);
+            Ok(())
+        })?;
+        let estimates = squares[..right.len()].iter();
+        Ok(estimates.map_while(|sum| Some(rounding?.estimate(bounds, sum.wide()))).collect())
+    }
+}
