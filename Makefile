@@ -1,6 +1,7 @@
 # Each target sets up all it needs in .venv, given Python 3.11 or later, Rust and a C compiler.
 
 PYTHON ?= python3
+RELEASED := bb16f6e
 BIN := .venv/bin
 BUILD_INPUTS := Cargo.toml pyproject.toml $(shell find rust -name '*.rs' -o -name Cargo.toml)
 export PYO3_PYTHON := $(abspath $(BIN)/python)
@@ -27,7 +28,7 @@ laws: .venv/built .venv/test
 	$(BIN)/pytest -q tests/laws -k drawn --hypothesis-profile=long
 
 # A forced OpenBLAS kernel would slow the peers.
-bench: .venv/built .venv/bench
+bench: .venv/built .venv/bench .venv/released
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benches $(SECTIONS)
 
 dist: .venv/built
@@ -51,3 +52,10 @@ dist: .venv/built
 	VIRTUAL_ENV=$(abspath .venv) $(BIN)/maturin develop --release --extras bench,dask
 	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/liblinear-multicore liblinear-multicore
 	touch $@
+
+# Version 0.1.0, which the benchmarks time beside this one.
+.venv/released: .venv/made
+	rm -rf $@ $@-source
+	git archive --prefix=$@-source/ $(RELEASED) | tar -x
+	PATH=$(abspath $(BIN)):$$PATH $(BIN)/pip install --quiet --no-deps --no-build-isolation --target $@ $@-source
+	rm -rf $@-source

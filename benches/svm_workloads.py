@@ -1,14 +1,20 @@
 """The kernel SVM workloads, and each library's way to run them."""
 
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benches import public
 from benches.timing import CACHE_MB
+
+RELEASED = "kernml 0.1.0"
+_RELEASED_FOLDER = Path(sys.prefix, "released")
+"""Where `make bench` builds it."""
 
 Arrays = tuple[Any, Any, Any, Any]
 """Training rows and targets, then test rows and targets."""
@@ -79,6 +85,14 @@ def _cadata_sample() -> tuple[Any, Any]:
     return x[rows], y[rows]
 
 
+def _caravan() -> tuple[Any, Any]:
+    import polars as pl
+
+    frame = pl.read_parquet(public.path("tables/caravan.classes.parquet"))
+    x, y = frame.drop("target").to_numpy().astype(np.float64), frame["target"].to_numpy()
+    return (x - x.mean(axis=0)) / x.std(axis=0), np.unique(y, return_inverse=True)[1]
+
+
 @dataclass(frozen=True)
 class Grid:
     """A five-fold search over a Gaussian's C and gamma, with the best refitted."""
@@ -86,7 +100,7 @@ class Grid:
     load: Callable[[], tuple[Any, Any]]
     Cs: tuple[float, ...]
     gammas: tuple[float, ...]
-    patience: float = 30
+    patience: float = 45
     """A peer is stopped at this many times kernml's time."""
     standardizes: bool = False
     is_regression: bool = False
@@ -98,19 +112,22 @@ GRIDS = {
         svmguide1,
         tuple(2.0**power for power in range(-5, 16, 2)),
         tuple(2.0**power for power in range(-15, 4, 2)),
-        patience=60,
+        patience=120,
     ),
     "usps, odd or even": Grid(lambda: _usps(True), *_USPS),
     "usps, 10 classes": Grid(lambda: _usps(False), (0.1, 1, 10, 100), (0.001, 0.003, 0.01, 0.03)),
-    "usps, standardised": Grid(lambda: _usps(True), *_USPS, 12, standardizes=True),
-    "cadata, 8,000 rows": Grid(
-        _cadata_sample, (0.1, 1, 10), (0.1, 0.5, 2.5), 20, is_regression=True
-    ),
+    "usps, standardised": Grid(lambda: _usps(True), *_USPS, 20, standardizes=True),
+    "cadata, 8,000 rows": Grid(_cadata_sample, (0.1, 1, 10), (0.1, 0.5, 2.5), is_regression=True),
+    "caravan": Grid(_caravan, (0.1, 1, 10, 100), (0.001, 0.004, 0.016, 0.064)),
 }
 
 
 def kernml(library: str) -> Any:
-    """The module, for "kernml" or "kernml avx2". Call it before anything else imports kernml."""
+    """The module, for "kernml", "kernml avx2" or `RELEASED`. Call it before any other import."""
+    if library == RELEASED:
+        if not (_RELEASED_FOLDER / "kernml").is_dir():
+            raise SystemExit("run `make bench`, which builds the released version")
+        sys.path.insert(0, str(_RELEASED_FOLDER))
     if library.endswith("avx2"):
         os.environ["KERNML_SIMD"] = "avx2"
     import kernml

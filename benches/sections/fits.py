@@ -10,7 +10,7 @@ import numpy as np
 
 from benches import optimality, table
 from benches import svm_workloads as workloads
-from benches.svm_workloads import FITS, Arrays, Fit
+from benches.svm_workloads import FITS, RELEASED, Arrays, Fit
 from benches.timing import CACHE_MB, LONG_SECONDS, ROUNDS, Task, Timing, race
 
 OURS = ("kernml", "kernml avx2")
@@ -34,7 +34,7 @@ def task(library: str, fit: Fit, arrays: Arrays, memory_mb: float = CACHE_MB) ->
         score = np.sqrt(errors.mean()) if fit.is_regression else errors.mean()
         return {"predict": statistics.median(times), "score": float(score), "violation": violation}
 
-    if library in OURS:
+    if library in (*OURS, RELEASED):
         km = workloads.kernml(library)
         spec = workloads.learner(km, fit.C, fit.gamma, fit.is_regression)
         return Task(
@@ -61,14 +61,16 @@ def main(only: str) -> None:
     from kernml._core import simd_level
 
     ours = OURS if simd_level == "avx512" else OURS[:1]
-    libraries = (*ours, *RIVALS, "intelex f32")
+    libraries = (*ours, RELEASED, *RIVALS, "intelex f32")
     results: dict[str, dict[str, Timing]] = {}
-    table.header(f"Fits, seconds ({simd_level})", "Data", *libraries, *_ratio_names(ours), "To f32")
+    names = (*_ratio_names(ours), "To f32", "To 0.1.0")
+    table.header(f"Fits, seconds ({simd_level})", "Data", *libraries, *names)
     for name in (name for name in FITS if only in name):
         contenders = {library: functools.partial(contender, library, name) for library in libraries}
         timings = results[name] = race(contenders, rivals=RIVALS, patience={"intelex f32": 8})
         ratios = [f"{_fastest(timings) / timings[library].seconds:.1f}" for library in ours]
-        table.row(name, *timings.values(), *ratios, timings["intelex f32"].over(timings["kernml"]))
+        ratios += [timings[other].over(timings["kernml"]) for other in ("intelex f32", RELEASED)]
+        table.row(name, *timings.values(), *ratios)
     if not results:
         return
     for library in ours:

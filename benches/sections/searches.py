@@ -1,13 +1,14 @@
 """Grid searches and leave-one-out, beside scikit-learn and intelex."""
 
 import functools
+import statistics
 from typing import Any
 
 import numpy as np
 
 from benches import svm_workloads as workloads
 from benches import table
-from benches.svm_workloads import GRIDS
+from benches.svm_workloads import GRIDS, RELEASED
 from benches.timing import CACHE_MB, CORES, Task, race
 
 RIVALS = ("scikit-learn", "intelex")
@@ -77,9 +78,10 @@ def main(only: str) -> None:
     from kernml._core import simd_level
 
     ours = ("kernml", "kernml avx2") if simd_level == "avx512" else ("kernml",)
-    libraries, ratios = (*ours, *RIVALS), ("Ratio", "Ratio with AVX2")[: len(ours)]
+    libraries, ratios = (*ours, RELEASED, *RIVALS), ("Ratio", "Ratio with AVX2")[: len(ours)]
     scores = ("Best score", "The peer's", "Peak MB")
-    columns = ("Data", "Cs × gammas", *libraries, *ratios, *scores)
+    columns = ("Data", "Cs × gammas", *libraries, *ratios, "To 0.1.0", *scores)
+    gains = []
     table.header(f"Searches, seconds ({simd_level})", *columns)
     for name in (name for name in GRIDS if only in name):
         contenders = {library: functools.partial(search, library, name) for library in libraries}
@@ -87,11 +89,13 @@ def main(only: str) -> None:
             contenders, rivals=RIVALS, patience=dict.fromkeys(RIVALS, GRIDS[name].patience)
         )
         fastest = min((timings[rival] for rival in RIVALS), key=lambda t: (t.seconds, t.stopped))
+        gains.append(timings[RELEASED].seconds / timings["kernml"].seconds)
         table.row(
             name,
             f"{len(GRIDS[name].Cs)} × {len(GRIDS[name].gammas)}",
             *timings.values(),
             *(fastest.over(timings[library]) for library in ours),
+            timings[RELEASED].over(timings["kernml"]),
             *(
                 "" if it.stopped else f"{it.figures['score']:.4f}"
                 for it in (timings["kernml"], fastest)
@@ -107,10 +111,13 @@ def main(only: str) -> None:
         table.row(
             "svmguide1, leave-one-out",
             "1 × 1",
-            *(timings[library] for library in ours),
+            *(timings[library] for library in (*ours, RELEASED)),
             *(f"{seconds:.3g}" for seconds in estimates),
             *(f"{min(estimates) / timings[library].seconds:.0f}" for library in ours),
+            timings[RELEASED].over(timings["kernml"]),
             f"{timings['kernml'].figures['score']:.4f}",
             "",
             f"{timings['kernml'].peak_mb:.0f}",
         )
+    if gains:
+        print(f"\nGeometric mean of the grids' To 0.1.0: {statistics.geometric_mean(gains):.2f}")
