@@ -29,7 +29,8 @@ fn count_workers(change: isize) {
     }
 }
 
-/// The seconds so far in which more than one thread has had work, between calls that do not overlap.
+/// The seconds so far in which more than one thread has had work, between calls that do not
+/// overlap.
 pub fn shared_seconds() -> f64 {
     SHARED.load(Ordering::Relaxed) as f64 / 1e9
 }

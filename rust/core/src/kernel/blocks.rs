@@ -2,9 +2,8 @@
 
 use super::{Columns, PANEL, Source, stride};
 use crate::linalg::pieces;
-use crate::simd::{Lanes, Real, exp2_each, prefetch, transposed};
+use crate::simd::{Lanes, Real, prefetch, transposed};
 use crate::{Buffer, Context, Result, dispatch};
-use std::ops::Range;
 
 /// A kernel of a lower cost computes a value sooner than it is copied across the diagonal.
 const MIRROR_COST: f64 = 0.5;
@@ -25,43 +24,16 @@ pub fn fill_rows<T: Real>(
         let mut tile = Buffer::zeroed(height.min(left.len()) * widest)?;
         for span in pieces(0..count, width) {
             for (left, out) in left.chunks(height).zip(out.chunks_mut(height)) {
-                columns.fill_unscaled(left, span.clone(), &mut tile, context)?;
-                write_rows(&tile, columns.scale, span.clone(), out);
+                columns.fill(left, span.clone(), &mut tile, context)?;
+                for (out, values) in out.iter_mut().zip(tile.chunks(stride(&span))) {
+                    out[span.clone()].copy_from_slice(&values[..span.len()]);
+                }
             }
             context.check()?;
         }
         context.advance(1.0);
         Ok(())
     })
-}
-
-dispatch! {
-    /// Copies a tile to `span` of the rows, as 2^(`scale` · value) if that is given.
-    fn write_rows<S, T: Real>(tile: &[T], scale: Option<f64>, span: Range<usize>, rows: &mut [&mut [T]]) {
-        let (lanes, factor) = (T::Vector::<S>::LANES, Lanes::of(scale.unwrap_or(0.0)));
-        for (row, values) in rows.iter_mut().zip(tile.chunks(stride(&span))) {
-            for (out, values) in row[span.clone()].chunks_mut(4 * lanes).zip(values.chunks(4 * lanes)) {
-                let mut four = [T::Vector::<S>::zero(); 4];
-                for (k, value) in four.iter_mut().enumerate() {
-                    *value = Lanes::load(&values[k * lanes..]);
-                }
-                if scale.is_some() {
-                    four = exp2_each([four[0] * factor, four[1] * factor, four[2] * factor, four[3] * factor]);
-                }
-                if out.len() == 4 * lanes {
-                    for (k, value) in four.into_iter().enumerate() {
- value.store(&mut out[k * lanes..]);
-}
-                } else {
-                    let mut padded = [T::ZERO; PANEL];
-for (k, value) in four.into_iter().enumerate() {
- value.store(&mut padded[k * lanes..]);
-}
-                    out.copy_from_slice(&padded[..out.len()]);
-                }
-            }
-        }
-    }
 }
 
 /// Writes the f64 values between the given rows, row by row.
@@ -128,7 +100,8 @@ dispatch! {
             for (part, upper) in upper.chunks_exact_mut(lanes).enumerate() {
                 let coming = later.iter().skip((number + 1) * PANEL).take(PANEL);
                 coming.for_each(|row| prefetch(&row[first + part * lanes..][..1]));
-                for (lines, at) in group.chunks_exact(lanes).zip((number * PANEL..).step_by(lanes)) {
+                for (lines, at) in group.chunks_exact(lanes).zip((number * PANEL..).step_by(lanes))
+                {
                     let mut square = [T::Vector::<S>::zero(); 16];
                     for (k, line) in square.iter_mut().enumerate().take(lanes) {
                         *line = Lanes::load(&lines[k][first + part * lanes..]);

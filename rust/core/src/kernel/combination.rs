@@ -174,7 +174,7 @@ impl Combination {
             let mut tile = Buffer::<T>::zeroed(band.min(self.left.len()) * stride)?;
             for (number, left) in self.left.chunks(band).enumerate() {
                 for (left, out) in left.chunks(height).zip(tile.chunks_mut(height * stride)) {
-                    columns.fill_unscaled(left, span.clone(), out, context)?;
+                    (columns.fill)(left, span.clone(), &mut out[..left.len() * stride], context)?;
                 }
                 let rows = tile.chunks(stride).take(left.len()).map(|row| &row[..span.len()]);
                 let first = number * band / LINES;

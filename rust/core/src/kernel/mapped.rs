@@ -156,7 +156,8 @@ dispatch! {
             Map::Polynomial { gamma, offset, degree } => {
                 let (gamma, offset) = (T::Vector::<S>::of(gamma), T::Vector::<S>::of(offset));
                 for values in values.chunks_exact_mut(lanes) {
-                    power(T::Vector::<S>::load(values).mul_add(gamma, offset), degree).store(values);
+                    power(T::Vector::<S>::load(values).mul_add(gamma, offset), degree)
+                        .store(values);
                 }
             }
             Map::Sigmoid { gamma, offset } => {

@@ -1,8 +1,8 @@
 //! How far a weighted sum of f32 kernel values is off.
 //!
 //! A source bounds each value's error. Those errors add up like independent ones, so a sum's is
-//! about the root of Σ (coefficient · bound)², which is summed for each row. How far the true errors
-//! go towards that estimate is measured, on rows that are also summed in f64.
+//! about the root of Σ (coefficient · bound)², which is summed for each row. How far the true
+//! errors go towards that estimate is measured, on rows that are also summed in f64.
 
 use super::{Bounds, PANEL};
 use crate::dispatch;
@@ -84,7 +84,9 @@ dispatch! {
         let lanes = S::F32::LANES;
         for (sum, values) in sums.iter_mut().zip(tile.chunks_exact(squares.len())) {
             let mut totals = [S::F32::zero(); 4];
-            for (values, squares) in values.chunks_exact(4 * lanes).zip(squares.chunks_exact(4 * lanes)) {
+            for (values, squares) in
+                values.chunks_exact(4 * lanes).zip(squares.chunks_exact(4 * lanes))
+            {
                 for (k, total) in totals.iter_mut().enumerate() {
                     let (square, value) = (&squares[k * lanes..], &values[k * lanes..]);
                     *total = with_square(*total, Lanes::load(square), Lanes::load(value), shares);

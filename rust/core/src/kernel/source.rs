@@ -61,7 +61,7 @@ pub trait Source: Send + Sync {
 /// Right rows that are ready to be compared with any left rows. Threads fill different tiles at once.
 pub struct Columns<'a, T> {
     tile_shape: (usize, usize),
-    fill: Box<Fill<'a, T>>,
+    pub(super) fill: Box<Fill<'a, T>>,
     /// If given, the values are 2^(scale · what `fill` writes). A sum takes that power on its way.
     pub(super) scale: Option<f64>,
     pub(super) shortcut: Option<Shortcut<'a, T>>,
@@ -118,20 +118,9 @@ impl<'a, T: Real> Columns<'a, T> {
         context: Context,
     ) -> Result<()> {
         let tile = &mut out[..left.len() * stride(&span)];
-        self.fill_unscaled(left, span, tile, context)?;
+        (self.fill)(left, span, tile, context)?;
         self.scale.into_iter().for_each(|scale| decay(scale, tile));
         Ok(())
-    }
-
-    /// [`Self::fill`], without the power that `scale` stands for.
-    pub(super) fn fill_unscaled(
-        &self,
-        left: &[u32],
-        span: Range<usize>,
-        out: &mut [T],
-        context: Context,
-    ) -> Result<()> {
-        (self.fill)(left, span.clone(), &mut out[..left.len() * stride(&span)], context)
     }
 }
 

@@ -150,14 +150,22 @@ fn add_dots<S: Simd, T: Real>(weights: &[f64], (values, step): (&[T], usize), su
 
 dispatch! {
     /// [`add_dense`] for one output, from some rows of an input that lies in columns.
-    pub fn add_columns<S>(weights: &Weights, input: &dyn Input, rows: Range<usize>, sums: &mut [f64]) {
+    pub fn add_columns<S>(
+        weights: &Weights,
+        input: &dyn Input,
+        rows: Range<usize>,
+        sums: &mut [f64],
+    ) {
         let (lanes, mut scratch) = (S::F64::LANES, Vec::new());
         let mut totals = vec![0.0; sums.len().next_multiple_of(lanes)];
         for lane in 0..lanes {
             for (at, &weight) in weights.values.iter().enumerate().skip(lane).step_by(lanes) {
-                let (values, factor) = (input.column(at, rows.clone(), &mut scratch), S::F64::splat(weight));
+                let (values, factor) =
+                    (input.column(at, rows.clone(), &mut scratch), S::F64::splat(weight));
                 for (number, total) in totals.chunks_exact_mut(lanes).enumerate() {
-                    load_padded::<S>(values, number * lanes, 0.0).mul_add(factor, S::F64::load(total)).store(total);
+                    load_padded::<S>(values, number * lanes, 0.0)
+                        .mul_add(factor, S::F64::load(total))
+                        .store(total);
                 }
             }
             sums.iter_mut().zip(&mut totals).for_each(|(sum, total)| *sum += std::mem::take(total));
@@ -209,7 +217,13 @@ dispatch! {
         }
         let values = (values, step, sums.len() / stride);
         for first in (0..stride).step_by(STRIP) {
-            add_to_strip::<S, T>(weights, inputs.clone(), first, values, (&mut sums[first..], stride));
+            add_to_strip::<S, T>(
+                weights,
+                inputs.clone(),
+                first,
+                values,
+                (&mut sums[first..], stride),
+            );
         }
     }
 }
@@ -229,7 +243,10 @@ dispatch! {
             let (strip, width) = (weights.strip(&outputs), outputs.len());
             for (sums, row) in sums.chunks_mut(stride).zip(rows) {
                 let Row::Sparse(columns, values) = row else { continue };
-                let terms = columns.iter().zip(*values).map(|(&at, &x)| (&strip[at as usize * width..], [x]));
+                let terms = columns
+                    .iter()
+                    .zip(*values)
+                    .map(|(&at, &x)| (&strip[at as usize * width..], [x]));
                 add_strip::<S, 1>(terms, width, &mut sums[outputs.start..], stride);
             }
         }

@@ -150,7 +150,8 @@ register! {
     }
     fn interleaved(a, b) -> [Self; 2] {
         let (low, high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
-        [Self(_mm256_permute2f128_ps::<0x20>(low, high)), Self(_mm256_permute2f128_ps::<0x31>(low, high))]
+        let first = _mm256_permute2f128_ps::<0x20>(low, high);
+        [Self(first), Self(_mm256_permute2f128_ps::<0x31>(low, high))]
     }
     fn sum(a) -> f32 {
         let a = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps::<1>(a));
@@ -182,7 +183,8 @@ register! {
     }
     fn interleaved(a, b) -> [Self; 2] {
         let (low, high) = (_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
-        [Self(_mm256_permute2f128_pd::<0x20>(low, high)), Self(_mm256_permute2f128_pd::<0x31>(low, high))]
+        let first = _mm256_permute2f128_pd::<0x20>(low, high);
+        [Self(first), Self(_mm256_permute2f128_pd::<0x31>(low, high))]
     }
     fn sum(a) -> f64 {
         let a = _mm_add_pd(_mm256_castpd256_pd128(a), _mm256_extractf128_pd::<1>(a));

@@ -109,8 +109,8 @@ impl<'a, T: Precision> Cache<'a, T> {
         })
     }
 
-    /// Fills an empty cache that has room for all, with one triangle and its mirror image. `outer` is
-    /// as for [`Self::inherit`].
+    /// Fills an empty cache that has room for all, with one triangle and its mirror image. `outer`
+    /// is as for [`Self::inherit`].
     pub fn complete(
         &mut self,
         outer: Option<(&Self, &[u32])>,

@@ -65,7 +65,8 @@ pub fn certify(
             worst += claim.rounded_share * total_size(&claim.state.beta) * source.bounds().error();
         }
         let violations = claim.state.violations();
-        if !(largest_gap(&violations) + 2.0 * worst <= ALLOWED * claim.tolerance) {
+        let is_safe = largest_gap(&violations) + 2.0 * worst <= ALLOWED * claim.tolerance;
+        if !is_safe {
             numbers.push(number);
             checks.push(Check { errors: vec![worst; claim.state.len()], violations, claim });
         }

@@ -87,7 +87,8 @@ impl<'a> Running<'a> {
         Self { iterate, violations, free: 0, squares, noise: 0.0, best_gap, stalled: 0 }
     }
 
-    /// Sets the iterate's gap, and its `stop` if it has come to one. `rounding` is a kernel value's.
+    /// Sets the iterate's gap, and its `stop` if it has come to one. `rounding` is a kernel
+    /// value's.
     pub fn measure(&mut self, rounding: f64, context: Context) {
         let Iterate { state, goal, .. } = &*self.iterate;
         (self.violations, self.free) = state.survey();

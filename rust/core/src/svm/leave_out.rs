@@ -21,8 +21,8 @@ pub struct LeftOut {
     pub is_refitted: bool,
 }
 
-/// Fills in `machine.left_out` for the `wanted` rows, which are in order. The solver's one problem must
-/// have a variable for each row, and a box that no other row affects.
+/// Fills in `machine.left_out` for the `wanted` rows, which are in order. The solver's one problem
+/// must have a variable for each row, and a box that no other row affects.
 pub fn refit(
     solved: &Solver,
     machine: &mut Machine,

@@ -178,8 +178,9 @@ impl Member {
         self.start.is_some()
     }
 
-    /// Without the whole gradient, in about `work` nanoseconds. Given the weights, the primal's best
-    /// intercept is the quantile of the gradient that leaves above it as much of the boxes as β fills.
+    /// Without the whole gradient, in about `work` nanoseconds. Given the weights, the primal's
+    /// best intercept is the quantile of the gradient that leaves above it as much of the boxes as
+    /// β fills.
     pub(super) fn estimate_intercepts(
         &mut self,
         source: &dyn Source,

@@ -109,7 +109,8 @@ impl<T: Real> Packed<T> {
         (first + position(keys, max_up), Violation { max_up: max_up.wide(), min_low })
     }
 
-    /// The variable of I_low whose step with i gains most, bounds aside. `own` is i's diagonal entry.
+    /// The variable of I_low whose step with i gains most, bounds aside. `own` is i's diagonal
+    /// entry.
     #[inline(always)]
     pub fn select_j<V: Lanes<Scalar = T>>(
         &self,

@@ -52,8 +52,8 @@ impl<'a> Plan<'a> {
         (self.machine_count() * settings.len()) as f64 * size * (300.0 + size * source.cost())
     }
 
-    /// What makes a pair's machine favour the later class. The class of the first row is +1 whatever
-    /// its name, so that renaming classes changes no bit.
+    /// What makes a pair's machine favour the later class. The class of the first row is +1
+    /// whatever its name, so that renaming classes changes no bit.
     pub fn sign(&self, (earlier, later): (usize, usize)) -> f64 {
         let rows = &self.request.examples.rows;
         let first_row = |class: usize| self.members[class].iter().map(|&at| rows[at]).min();

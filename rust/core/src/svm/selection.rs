@@ -113,15 +113,22 @@ impl Largest {
 dispatch! {
     /// Adds a group's worst violators from I_up and from I_low. Each problem's violations count as
     /// shares of its gap.
-    fn push_violators<S>(problems: &[Candidate], group: usize, each_way: usize, chosen: &mut Vec<u32>) {
+    fn push_violators<S>(
+        problems: &[Candidate],
+        group: usize,
+        each_way: usize,
+        chosen: &mut Vec<u32>,
+    ) {
         let (mut from_up, mut from_low) = (Largest::new(each_way), Largest::new(each_way));
-        let scale = |all: &[Violation]| [all[group].min_low, all[group].max_up, largest_gap(all).recip()];
+        let scale =
+            |all: &[Violation]| [all[group].min_low, all[group].max_up, largest_gap(all).recip()];
         let scales: Vec<_> = problems.iter().map(|it| scale(it.1)).collect();
         let span = problems[0].0.spans().nth(group).unwrap_or_default();
         for at in span.clone().step_by(S::F64::LANES) {
             let (mut above, mut below) = (S::F64::zero(), S::F64::zero());
             for ((state, _), &[min_low, max_up, unit]) in problems.iter().zip(&scales) {
-                let ((up, low), unit) = (derivatives::<S>(state, at, span.end), S::F64::splat(unit));
+                let ((up, low), unit) =
+                    (derivatives::<S>(state, at, span.end), S::F64::splat(unit));
                 above = ((up - Lanes::splat(min_low)) * unit).max(above);
                 below = ((S::F64::splat(max_up) - low) * unit).max(below);
             }
@@ -139,12 +146,16 @@ dispatch! {
     fn push_worst_pair<S>(problem: Candidate, chosen: &mut Vec<u32>) {
         let (state, violations) = problem;
         let groups = state.spans().zip(violations);
-        let Some((span, worst)) = groups.max_by(|a, b| a.1.gap().total_cmp(&b.1.gap())) else { return };
+        let Some((span, worst)) = groups.max_by(|a, b| a.1.gap().total_cmp(&b.1.gap())) else {
+            return;
+        };
         let (most, least) = (S::F64::splat(worst.max_up), S::F64::splat(worst.min_low));
         let mut wanted = [(1u32 << S::F64::LANES) - 1; 2];
         for at in span.clone().step_by(S::F64::LANES) {
             let (up, low) = derivatives::<S>(state, at, span.end);
-            for (wanted, others) in wanted.iter_mut().zip([most.greater_bits(up), low.greater_bits(least)]) {
+            for (wanted, others) in
+                wanted.iter_mut().zip([most.greater_bits(up), low.greater_bits(least)])
+            {
                 if *wanted & !others != 0 {
                     chosen.push(at as u32 + (!others).trailing_zeros());
                     *wanted = 0;

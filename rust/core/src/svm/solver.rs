@@ -140,14 +140,10 @@ impl<'a> Solver<'a> {
     /// Solves each member that is given a tolerance, and sets its `convergence` and `intercepts`.
     /// Never fails for want of time: β is feasible throughout.
     pub fn solve(&mut self, tolerances: &[Option<f64>], context: Context) -> Result<()> {
-        let asked = self.members.iter_mut().zip(tolerances);
-        let mut tasks: Vec<_> = (asked
-            .filter_map(|(member, tolerance)| Some((member, (*tolerance)?))))
-        .map(|(member, tolerance)| {
-            let (failures, is_snapped, base_objective) = (0, false, f64::NEG_INFINITY);
-            Task { member, tolerance, failures, is_snapped, base_objective, stop: None }
-        })
-        .collect();
+        let mut tasks = Vec::new();
+        for (member, tolerance) in self.members.iter_mut().zip(tolerances) {
+            tasks.extend(tolerance.map(|tolerance| Task::new(member, tolerance)));
+        }
         match self.machinery.converge(&mut tasks, context.until_overdue()) {
             Ok(()) | Err(Error::Timeout) => {}
             Err(error) => return Err(error),
@@ -171,8 +167,8 @@ impl<'a> Solver<'a> {
             member.convergence = Convergence { stop, gap, iterations, objective };
             ensure!(
                 all_finite(&member.state().gradient) && member.problem.sums[0].abs() < 1e307,
-                "overflow: C, the weights and the kernel's values are together too large for 64-bit \
-                 floats; lower C, or scale the data (Standardize)"
+                "overflow: C, the weights and the kernel's values are together too large for \
+                 64-bit floats; lower C, or scale the data (Standardize)"
             );
         }
         Ok(())
@@ -288,7 +284,12 @@ impl Machinery<'_> {
     }
 }
 
-impl Task<'_> {
+impl<'m> Task<'m> {
+    fn new(member: &'m mut Member, tolerance: f64) -> Self {
+        let base_objective = f64::NEG_INFINITY;
+        Self { member, tolerance, failures: 0, is_snapped: false, base_objective, stop: None }
+    }
+
     fn is_certified(&self) -> bool {
         self.member.certified <= self.tolerance
     }

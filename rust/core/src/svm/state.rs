@@ -224,7 +224,8 @@ dispatch! {
 dispatch! {
     fn scale<S>(state: &mut State, ratio: f64, next: &Problem) {
         let boxes = state.lower.iter().zip(&state.upper).zip(next.lower.iter().zip(&next.upper));
-        for (beta, ((lower, upper), (&next_lower, &next_upper))) in state.beta.iter_mut().zip(boxes) {
+        for (beta, ((lower, upper), (&next_lower, &next_upper))) in state.beta.iter_mut().zip(boxes)
+        {
             let inside = if beta == lower { next_lower } else { *beta * ratio };
             *beta = if beta == upper { next_upper } else { inside };
         }
@@ -270,7 +271,12 @@ pub fn derivatives<S: Simd>(state: &State, at: usize, end: usize) -> (S::F64, S:
 }
 
 dispatch! {
-    fn widened<S>(violation: Violation, state: &State, span: Range<usize>, free: &mut usize) -> Violation {
+    fn widened<S>(
+        violation: Violation,
+        state: &State,
+        span: Range<usize>,
+        free: &mut usize,
+    ) -> Violation {
         let mut highest = S::F64::splat(violation.max_up);
         let (mut lowest, mut bounded) = (S::F64::splat(violation.min_low), 0);
         for at in span.clone().step_by(S::F64::LANES) {

@@ -98,7 +98,8 @@ impl<'a, T: Precision> Subproblem<'a, T> {
         self.spare = Some(subset.cache.into_buffer());
     }
 
-    /// The block of this whole subproblem, which [`Self::is_block`]. Its variables have these `rows`.
+    /// The block of this whole subproblem, which [`Self::is_block`]. Its variables have these
+    /// `rows`.
     pub fn as_block(&mut self, rows: &[u32], context: Context) -> Result<&Cache<'a, T>> {
         if self.cache.is_empty() {
             self.cache.complete(None, rows, context)?;

@@ -233,7 +233,8 @@ dispatch! {
         }
         for (a, b) in a.zip(b) {
             for (k, total) in totals.iter_mut().enumerate() {
-                let (a, b) = (T::load_wide::<S>(&a[k * lanes..]), T::load_wide::<S>(&b[k * lanes..]));
+                let (a, b) =
+                    (T::load_wide::<S>(&a[k * lanes..]), T::load_wide::<S>(&b[k * lanes..]));
                 *total = accumulated(measure, a, b, *total);
             }
         }

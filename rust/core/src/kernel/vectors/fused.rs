@@ -94,7 +94,13 @@ fn add_panels<S: Simd>(how: (Measure, S::F32), left: Left, panels: &[f32], out: 
 
 dispatch! {
     /// Adds Σ factor · 2^(`scale` · distance) to `out`, for each column of `panels`.
-    pub fn add_decayed<S>(measure: Measure, scale: f64, left: Left, panels: &[f32], out: &mut [f64]) {
+    pub fn add_decayed<S>(
+        measure: Measure,
+        scale: f64,
+        left: Left,
+        panels: &[f32],
+        out: &mut [f64],
+    ) {
         let scale = S::F32::of(scale);
         match measure {
             Measure::L1Distance => add_panels::<S>((Measure::L1Distance, scale), left, panels, out),
