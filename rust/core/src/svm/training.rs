@@ -59,6 +59,22 @@ pub struct Fit {
     pub statistics: Vec<[f64; 4]>,
 }
 
+/// How many workers the memory allows, up to `most`, and the bytes for each one's kernel rows. Each
+/// has so many problems `in_step`.
+fn share_memory(plans: &[Plan], (in_step, most): (usize, usize), memory: usize) -> (usize, usize) {
+    let largest = plans.iter().map(Plan::largest_machine).max().unwrap_or(0);
+    let own = block_bytes(largest_block(memory).min(2 * largest))
+        + (in_step - 1) * largest * VARIABLE_BYTES;
+    let profiles = plans.iter().map(|plan| plan.request.source.profile());
+    let sources = profiles.clone().map(|it| it.memory).max().unwrap_or(0);
+    // A source counts its rows as prepared once, and each further worker prepares its own.
+    let prepared = profiles.map(|it| it.memory / it.shape.0.max(1) * largest).max().unwrap_or(0);
+    let spare = (memory / 2).saturating_sub(own).min(memory.saturating_sub(sources + own));
+    let workers = (1 + spare / (own + prepared).max(1)).min(most).max(1);
+    let left = memory.saturating_sub(sources + (workers - 1) * prepared).max(memory / 4);
+    (workers, (left / workers).saturating_sub(own))
+}
+
 /// For each request, a fit for each setting. Every class must have a row. `score_error` is the
 /// share of its tolerance that f32 values may cost a score.
 pub fn train(requests: &[Request], score_error: f64, context: Context) -> Result<Vec<Vec<Fit>>> {
@@ -82,14 +98,9 @@ pub fn train(requests: &[Request], score_error: f64, context: Context) -> Result
         batches.into_iter().map(|it| (it.iter().map(|&at| &plans[at]).collect(), it)).collect();
     let task_count: usize = batches.iter().map(|batch| batch.0[0].machine_count()).sum();
     let largest_block = largest_block(context.memory());
-    let largest_machine = plans.iter().map(Plan::largest_machine).max().unwrap_or(0);
     let in_step = batches.iter().map(|batch| batch.0.len()).max().unwrap_or(1);
-    let own_bytes = block_bytes(largest_block.min(2 * largest_machine))
-        + (in_step - 1) * largest_machine * VARIABLE_BYTES;
-    let workers = threads.min(task_count).min(context.memory() / 2 / own_bytes.max(1)).max(1);
-    let sources = requests.iter().map(|request| request.source.profile().memory).max().unwrap_or(0);
-    let left = context.memory().saturating_sub(sources).max(context.memory() / 4);
-    let cache_memory = (left / workers).saturating_sub(own_bytes);
+    let most = threads.min(task_count);
+    let (workers, cache_memory) = share_memory(&plans, (in_step, most), context.memory());
     let crew = Crew::new(threads, workers, task_count);
 
     // Batches take turns: their machines for one pair read the same part of a stored matrix.
@@ -109,7 +120,9 @@ pub fn train(requests: &[Request], score_error: f64, context: Context) -> Result
         }
     });
     let scored = if requests.iter().all(|request| request.test.is_empty()) { 0.0 } else { 0.1 };
-    let (growth, solving) = (Growth::default(), solving.with_threads(threads));
+    let scoring_time = plans.iter().map(Plan::most_scoring_work).sum::<f64>() / threads as f64;
+    let (growth, solving) =
+        (Growth::default(), solving.with_threads(threads).reserving(scoring_time));
     let solve = |(plans, which, outs): (&[&Plan], _, Vec<&mut [Machine]>), context: Context| {
         // Even unsolved, a start is worth more than a tie.
         let has_start = plans.iter().any(|plan| !plan.start.is_empty());
