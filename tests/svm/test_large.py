@@ -102,3 +102,10 @@ def test_a_rare_row_that_f32_cannot_score_gets_f64():
     exact = km.gram(kernel, km.dataset(new), km.dataset(x[model.support])) @ model.coefficients
     errors = km.predict(model, new)["score"].to_numpy() - exact - model.intercept
     assert np.abs(errors).max() <= 2.5e-4
+
+
+def test_the_names_of_classes_change_no_bit_of_a_fit_on_a_stored_matrix():
+    x, value = embeddings(noise=3)
+    spec = km.SVM(C=3, kernel=km.Gaussian(gamma=2))
+    first, second = (km.fit(spec, labelled(x, side)) for side in (value > 0, value <= 0))
+    np.testing.assert_array_equal(first.coefficients, -second.coefficients)

@@ -36,11 +36,14 @@ def stored_if_worthwhile(
     """
     count, cost = source.shape[0], source.cost
     left_mb = run.memory_mb - 4 * count * (count + 32) / 2**20
+    threads, _, seconds = run.limits()
+    # Under a time limit the solvers must get their turn.
+    is_late = seconds is not None and seconds * threads < count**2 * cost / 1e9
     if (
         count < _LEAST_ROWS
         or cost <= 2 * _READ_NANOSECONDS
         or left_mb < (_RESERVED_SHARE * run.memory_mb if reserve_mb is None else reserve_mb)
-        or run.out_of_time
+        or is_late
         or not source.suits_f32
     ):
         return source, run
@@ -51,7 +54,6 @@ def stored_if_worthwhile(
     if passes * (cost - _READ_NANOSECONDS) + min(passes, 1) * _WRITE_NANOSECONDS / 2 <= making:
         return source, run
     share = 1 / (1 + passes)
-    # Under a time limit the solvers must get their turn.
     with suppress(TimeoutError):
         source = source.stored(run.part(0, share).sooner(0.5, 0.5), order(), exact=is_exact)
     return source, replace(run.part(share, 1), memory_mb=left_mb)

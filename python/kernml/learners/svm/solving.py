@@ -103,8 +103,13 @@ def _suits_linear_route(requests: Sequence[Request], matrix: Matrix) -> bool:
     return not shares
 
 
+def class_order(labels: Floats | Ints) -> Ints:
+    """For each row, the first of its class: an order that the classes' names do not change."""
+    _, firsts, codes = np.unique(labels, return_index=True, return_inverse=True)
+    return firsts[codes]
+
+
 def _by_class(examples: Examples, row_count: int) -> Ints:
-    codes = np.zeros(row_count)
-    if examples.class_count:
-        codes[examples.rows] = examples.target
+    codes = np.full(row_count, row_count)
+    codes[examples.rows] = class_order(examples.target) if examples.class_count else 0
     return np.argsort(codes, kind="stable")

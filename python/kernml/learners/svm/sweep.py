@@ -15,7 +15,7 @@ from kernml.data.labels import Classes
 from kernml.kernels import Kernel
 from kernml.learners.svm.base import K, KernelMachine
 from kernml.learners.svm.requests import Examples, Fit, Request
-from kernml.learners.svm.solving import solve
+from kernml.learners.svm.solving import class_order, solve
 from kernml.outputs import Outputs
 from kernml.protocol import Outcome, S
 from kernml.run import Run
@@ -186,9 +186,7 @@ def _layout(data: Dataset, splits: Splits, has_classes: bool) -> Ints:
     folds[splits.test_rows] = np.repeat(np.arange(len(splits)), np.diff(splits.starts))
     if not has_classes or not isinstance(data.target, np.ndarray):
         return np.argsort(folds, kind="stable")
-    # Classes go by their first rows, since their names must not change a result.
-    _, firsts, codes = np.unique(data.target, return_index=True, return_inverse=True)
-    return np.lexsort((folds, firsts[codes]))
+    return np.lexsort((folds, class_order(data.target)))
 
 
 def _outcome(candidate: _Candidate, seconds: tuple[float, ...]) -> Outcome:

@@ -3,7 +3,6 @@
 use super::lines::{Groups, LINES};
 use super::source::{Run, Shortcut, runs_in};
 use super::{Columns, PANEL, Term, stride};
-use crate::memory::require;
 use crate::simd::Real;
 use crate::{Buffer, Context, Result};
 use std::ops::Range;
@@ -18,22 +17,6 @@ pub struct Combination {
     pub left: Vec<u32>,
     /// For each output, its coefficients by increasing position in `left`.
     pub(super) outputs: Vec<Vec<Term>>,
-}
-
-/// The terms of some neighbouring left rows, output by output.
-#[derive(Default)]
-pub struct Band {
-    terms: Vec<Term>,
-    ends: Vec<(usize, usize)>,
-}
-
-impl Band {
-    /// The outputs that have terms here, and those.
-    pub fn outputs(&self) -> impl Iterator<Item = (usize, &[Term])> {
-        self.ends.iter().scan(0, |start, &(output, end)| {
-            Some((output, &self.terms[std::mem::replace(start, end)..end]))
-        })
-    }
 }
 
 impl Combination {
@@ -77,60 +60,13 @@ impl Combination {
         self
     }
 
-    pub fn term_count(&self) -> usize {
+    pub(super) fn term_count(&self) -> usize {
         self.outputs.iter().map(Vec::len).sum()
     }
 
     /// Nominal nanoseconds for each column, where a value takes `cost`.
     pub fn work(&self, cost: f64) -> f64 {
         cost * self.left.len() as f64 + 0.02 * self.term_count() as f64
-    }
-
-    /// For each left row, the largest size of its coefficients.
-    pub fn largest(&self) -> Vec<f64> {
-        let mut largest = vec![0.0; self.left.len()];
-        for &(at, factor) in self.outputs.iter().flatten() {
-            largest[at as usize] = factor.abs().max(largest[at as usize]);
-        }
-        largest
-    }
-
-    /// The terms of every `height` left rows, which each band counts from 0.
-    pub fn bands(&self, height: usize, context: Context) -> Result<Vec<Band>> {
-        require(2 * self.term_count() * size_of::<Term>(), "the coefficients of a prediction")?;
-        let (mut pace, count) = (context.pace(), self.left.len());
-        let mut bands: Vec<Band> = (0..count.div_ceil(height)).map(|_| Band::default()).collect();
-        for (output, terms) in self.outputs.iter().enumerate() {
-            let mut rest = &terms[..];
-            while let Some(&(row, _)) = rest.first() {
-                let number = row as usize / height;
-                let (band, first) = (&mut bands[number], (number * height) as u32);
-                let len = rest.iter().take_while(|term| term.0 < first + height as u32).count();
-                band.terms.extend(rest[..len].iter().map(|&(row, factor)| (row - first, factor)));
-                band.ends.push((output, band.terms.len()));
-                rest = &rest[len..];
-            }
-            pace.count(terms.len())?;
-        }
-        Ok(bands)
-    }
-
-    /// Shows `visit` each band's number and its tile of values with the columns at `span`.
-    pub(super) fn each_tile<T: Real>(
-        &self,
-        columns: &Columns<T>,
-        span: Range<usize>,
-        context: Context,
-        mut visit: impl FnMut(usize, &[T]) -> Result<()>,
-    ) -> Result<()> {
-        let (height, mut pace) = (columns.tile_shape().0, context.pace());
-        let mut tile = Buffer::zeroed(height.min(self.left.len()) * stride(&span))?;
-        for (number, left) in self.left.chunks(height).enumerate() {
-            columns.fill(left, span.clone(), &mut tile, context)?;
-            visit(number, &tile[..left.len() * stride(&span)])?;
-            pace.count(left.len() * span.len())?;
-        }
-        Ok(())
     }
 
     /// Adds each output's sums, one for each of the columns, to its place in `outs`.

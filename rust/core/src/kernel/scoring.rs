@@ -2,7 +2,8 @@
 
 use super::combination::share_of_columns;
 use super::rounding::{Rounding, trusted_share};
-use super::{Combination, PANEL, Precision, Source, add_rows};
+use super::{Combination, PANEL, Precision, Source, Term, add_rows};
+use crate::memory::require;
 use crate::simd::Real;
 use crate::{Buffer, Context, Result};
 
@@ -24,6 +25,22 @@ pub struct Sample {
     /// What estimates of the error are multiplied by.
     pub share: f64,
     pub estimates: Vec<f64>,
+}
+
+/// The terms of some neighbouring left rows, output by output.
+#[derive(Default)]
+struct Band {
+    terms: Vec<Term>,
+    ends: Vec<(usize, usize)>,
+}
+
+impl Band {
+    /// The outputs that have terms here, and those.
+    fn outputs(&self) -> impl Iterator<Item = (usize, &[Term])> {
+        self.ends.iter().scan(0, |start, &(output, end)| {
+            Some((output, &self.terms[std::mem::replace(start, end)..end]))
+        })
+    }
 }
 
 impl Combination {
@@ -102,24 +119,17 @@ impl Combination {
         context: Context,
     ) -> Result<Sample> {
         let sample: Vec<u32> = (0..PANEL).map(|at| right[at * right.len() / PANEL]).collect();
-        let (outputs, context) = (self.outputs.len(), context.part(0.0));
-        let mut both = Buffer::zeroed(2 * PANEL * outputs)?;
-        let (exact, fast) = both.split_at_mut(PANEL * outputs);
-        let mut estimates = Vec::new();
-        context.for_each(
-            [(&mut *exact, None), (&mut *fast, Some(&mut estimates))].into_iter(),
-            |(out, estimates), context| {
-                let out = (out, UNCHANGED);
-                match estimates {
-                    Some(kept) => {
-                        *kept =
-                            self.reduce_in::<f32>(source, &sample, Some(rounding), out, context)?
-                    }
-                    None => drop(self.reduce_in::<f64>(source, &sample, None, out, context)?),
-                }
-                Ok(())
-            },
-        )?;
+        let outputs = self.outputs.len();
+        let mut both = context.part(0.0).map(2, |number, context| {
+            let mut sums = Buffer::zeroed(PANEL * outputs)?;
+            let out = (&mut sums[..], UNCHANGED);
+            let estimates = match number {
+                0 => self.reduce_in::<f64>(source, &sample, None, out, context)?,
+                _ => self.reduce_in::<f32>(source, &sample, Some(rounding), out, context)?,
+            };
+            Ok((sums, estimates))
+        })?;
+        let ((fast, estimates), (exact, _)) = (both.remove(1), both.remove(0));
         let errors = exact.chunks(outputs).zip(fast.chunks(outputs)).map(|(exact, fast)| {
             exact.iter().zip(fast).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max)
         });
@@ -137,6 +147,35 @@ impl Combination {
         let no_sums = Self { left: self.left.clone(), outputs: Vec::new() };
         let out: (_, Finish) = (&mut vec![0.0; right.len()][..], &|_, _, _| {});
         no_sums.reduce_in::<f32>(source, right, Some(rounding), out, context)
+    }
+
+    /// For each left row, the largest size of its coefficients.
+    fn largest(&self) -> Vec<f64> {
+        let mut largest = vec![0.0; self.left.len()];
+        for &(at, factor) in self.outputs.iter().flatten() {
+            largest[at as usize] = factor.abs().max(largest[at as usize]);
+        }
+        largest
+    }
+
+    /// The terms of every `height` left rows, which each band counts from 0.
+    fn bands(&self, height: usize, context: Context) -> Result<Vec<Band>> {
+        require(2 * self.term_count() * size_of::<Term>(), "the coefficients of a prediction")?;
+        let (mut pace, count) = (context.pace(), self.left.len());
+        let mut bands: Vec<Band> = (0..count.div_ceil(height)).map(|_| Band::default()).collect();
+        for (output, terms) in self.outputs.iter().enumerate() {
+            let mut rest = &terms[..];
+            while let Some(&(row, _)) = rest.first() {
+                let number = row as usize / height;
+                let (band, first) = (&mut bands[number], (number * height) as u32);
+                let len = rest.iter().take_while(|term| term.0 < first + height as u32).count();
+                band.terms.extend(rest[..len].iter().map(|&(row, factor)| (row - first, factor)));
+                band.ends.push((output, band.terms.len()));
+                rest = &rest[len..];
+            }
+            pace.count(terms.len())?;
+        }
+        Ok(bands)
     }
 
     /// With a `rounding`, which only f32 can have, it returns each row's estimate.
@@ -160,15 +199,19 @@ impl Combination {
             let count = out.len() / per_row;
             let span = number * width..number * width + count;
             let (mut sums, mut pace) = (Buffer::zeroed(outputs * count)?, context.pace());
-            self.each_tile(&columns, span.clone(), context, |number, tile| {
+            let mut tile = Buffer::<T>::zeroed(height.min(self.left.len()) * squares.len())?;
+            for (number, (left, band)) in self.left.chunks(height).zip(&bands).enumerate() {
+                let tile = &mut tile[..left.len() * squares.len()];
+                columns.fill(left, span.clone(), tile, context)?;
                 if let Some(rounding) = rounding {
                     rounding.add_down(bounds, bytemuck::cast_slice(tile), number * height, squares);
                 }
-                bands[number].outputs().try_for_each(|(output, terms)| {
+                for (output, terms) in band.outputs() {
                     add_rows(&mut sums[output * count..][..count], terms, tile, squares.len());
-                    pace.count(terms.len() * count / 16)
-                })
-            })?;
+                    pace.count(terms.len() * count / 16)?;
+                }
+                pace.count(left.len() * count)?;
+            }
             let (sums, mut row) = (&sums[..], vec![0.0; outputs]);
             for (at, out) in out.chunks_mut(per_row).enumerate() {
                 row.iter_mut().zip(sums.chunks(count)).for_each(|(sum, sums)| *sum = sums[at]);

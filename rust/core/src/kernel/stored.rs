@@ -26,9 +26,8 @@ pub struct Stored {
 }
 
 impl Stored {
-    /// Lays the rows out in `order`. Rows that are used together are best neighbours there. If it
-    /// `is_exact` the values are rounded from f64, which takes twice as long and spares later
-    /// checks.
+    /// Lays the rows out in `order`. Rows that are used together are best neighbours there. Exact
+    /// values are rounded from f64, which takes twice as long and spares later checks.
     pub fn new(
         origin: Arc<dyn Source>,
         order: &[u32],

@@ -8,6 +8,7 @@ use super::units::Units;
 use super::{Request, leave_out, linear_route};
 use crate::pool::Crew;
 use crate::{Context, Result, Stop};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 const MOST_IN_STEP: usize = 16;
@@ -19,9 +20,9 @@ pub const VARIABLE_BYTES: usize = 200;
 const MEMORY_SHARE: usize = 8;
 
 /// Requests whose machines for each pair of classes are solved together.
-pub struct Batch {
+struct Batch {
     /// Positions among the requests.
-    pub members: Vec<usize>,
+    members: Vec<usize>,
     /// For each row of the source, whether any of them has it.
     rows: Vec<bool>,
     row_count: usize,
@@ -29,9 +30,9 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// For two requests on one source.
     fn is_alike(a: &Request, b: &Request) -> bool {
-        Arc::ptr_eq(&a.source, &b.source)
-            && [a, b].iter().all(|it| it.vectors.is_none() && !it.leaves_out)
+        [a, b].iter().all(|it| it.vectors.is_none() && !it.leaves_out)
             && (a.formulation, a.classes, a.settings.len())
                 == (b.formulation, b.classes, b.settings.len())
     }
@@ -64,7 +65,7 @@ pub fn batches(requests: &[Request], memory: usize) -> Vec<Vec<usize>> {
         return vec![vec![0]];
     }
     // Each source has one batch that is still open.
-    let (mut open, mut closed) = (std::collections::HashMap::<_, Batch>::new(), Vec::new());
+    let (mut open, mut closed) = (HashMap::<_, Batch>::new(), Vec::new());
     for (number, request) in requests.iter().enumerate() {
         let empty =
             || Batch { members: vec![], rows: vec![], row_count: 0, fewest_rows: usize::MAX };

@@ -107,8 +107,10 @@ impl<'a, T: Precision> Decomposition<'a, T> {
             let (per_value, picking) = subproblem.costs(fits);
             // A subset must first get its rows, which pays once this one has cost as much.
             let per_variable = |picking: f64| picking * free.max(self.block_size) as f64;
-            let affordable =
-                picking.map_or(usize::MAX, |it| (history.spent / per_variable(it)) as usize);
+            // A large one would take more memory than it saves time.
+            let affordable = picking.map_or(usize::MAX, |it| {
+                ((history.spent / per_variable(it)) as usize).min(2 * self.largest_block)
+            });
             let (positions, subset) = match subproblem.is_block() {
                 true => ((0..len as u32).collect(), Subset::Whole),
                 false => self.choose(&live, free, affordable, &mut history),

@@ -1,5 +1,5 @@
-//! Which variables to work on next: the active set that shrinking leaves, or a working set of the
-//! worst violators (both Joachims, 1999).
+//! Which variables to work on next: the active set that shrinking leaves, a working set of the
+//! worst violators (both Joachims, 1999), or a sample of all violators.
 
 use super::state::{State, Violation, derivatives, largest_gap};
 use crate::simd::Lanes;
@@ -192,19 +192,15 @@ pub fn select_working_set(
 }
 
 /// The free variables and a random sample of about `size` violators, if there are many more of
-/// those. Early on the worst violators are outliers, which pull the
-/// solution far off and most of whose moves are taken back; a sample pulls it as all would.
+/// those. Early on the worst violators are outliers, which pull the solution far off and most of
+/// whose moves are taken back; a sample pulls it as all would.
 pub fn sample_violators(problems: &[Candidate], size: usize) -> Option<Vec<u32>> {
     let len = problems[0].0.len();
     let (mut violators, mut chosen) = (Bits::new(len), Bits::new(len));
     for (state, violations) in problems {
         for (span, intercept) in state.spans().zip(state.intercepts(violations)) {
-            mark_active(
-                state,
-                span,
-                Violation { max_up: intercept, min_low: intercept },
-                &mut violators,
-            );
+            let optimal = Violation { max_up: intercept, min_low: intercept };
+            mark_active(state, span, optimal, &mut violators);
         }
     }
     let count = violators.count();

@@ -11,9 +11,8 @@ use crate::kernel::{PANEL, Precision};
 use crate::simd::Simd;
 use crate::{Context, Result, dispatch};
 
-/// Steps go this far past the top of their line, which saves a tenth of them (Southwell, 1946).
+/// Steps go this far past the top of their line, which saves a tenth of them.
 const RELAXATION: f64 = 1.2;
-
 /// A larger block does not stay in the processor's own cache.
 const NEAR_BYTES: usize = 1 << 20;
 
