@@ -64,17 +64,6 @@ pub fn bounds(measure: Measure, width: usize, norm: f64) -> Bounds {
     }
 }
 
-/// [`bounds`] where the left rows' norms are at most `own`, which may be far less. A right row is
-/// then no longer than a left one and their distance together.
-pub fn bounds_near(measure: Measure, width: usize, own: f64, norm: f64) -> Bounds {
-    let (all, near) = (bounds(measure, width, norm), bounds(measure, width, 1.5 * own));
-    if measure == Measure::Product || 2.0 * own >= norm {
-        return all;
-    }
-    let of_distance = 2.0 * f32::ROUNDING * (4.0 + (width as f64).sqrt());
-    Bounds { largest: all.largest, relative: near.relative + of_distance, ..near }
-}
-
 pub struct Dense<U> {
     rows: Direct<U>,
     summed: Measure,

@@ -133,9 +133,8 @@ impl Support {
         if !norms.iter().chain([&packed.largest_norm]).all(|&norm| norm < LARGEST_NORM) {
             return None;
         }
-        let own = norms.iter().copied().fold(0.0, f64::max);
-        let bounds = dense::bounds_near(measure, width, own, own.max(packed.largest_norm));
-        let bounds = self.map.bounds(bounds);
+        let largest_norm = norms.iter().copied().fold(packed.largest_norm, f64::max);
+        let bounds = self.map.bounds(dense::bounds(measure, width, largest_norm));
         let (height, span) = dense::tile_shape::<T>(width);
         let shape = if self.is_indexed { (1, INDEX_SPAN) } else { (height, span) };
         let columns = Columns::new(shape, move |left, columns, out: &mut [T], context| {
