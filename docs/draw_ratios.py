@@ -17,7 +17,8 @@ def ratios(section: str) -> dict[str, str]:
     )
     assert table is not None, section
     head, _, *rows = ([cell.strip() for cell in row.split("|")] for row in table[1].splitlines())
-    return {row[1]: row[head.index("Ratio")] for row in rows}
+    # Leave-one-out would dwarf the grids.
+    return {row[1]: row[head.index("Ratio")] for row in rows if "leave-one-out" not in row[1]}
 
 
 def main() -> None:
