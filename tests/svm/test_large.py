@@ -8,7 +8,7 @@ import kkt
 from kernml.kernels.base import Sides
 from kernml.learners.svm import demand
 from kernml.learners.svm.requests import KernelValues
-from kernml.run import running
+from kernml.run import Run, running
 
 
 def embeddings(rows=3200, width=160, noise=0.7):
@@ -109,3 +109,22 @@ def test_the_names_of_classes_change_no_bit_of_a_fit_on_a_stored_matrix():
     spec = km.SVM(C=3, kernel=km.Gaussian(gamma=2))
     first, second = (km.fit(spec, labelled(x, side)) for side in (value > 0, value <= 0))
     np.testing.assert_array_equal(first.coefficients, -second.coefficients)
+
+
+def test_time_that_is_kept_back_is_at_most_half():
+    with running("test", time_limit=1000) as run:
+        assert run.deadline - run.keeping_back(3).deadline == pytest.approx(3, abs=0.1)
+        assert 450 <= run.deadline - run.keeping_back(1e21).deadline <= 500
+    with running("test") as run:
+        assert run.keeping_back(1).deadline is None
+
+
+def test_folds_keep_time_back_for_their_scores_and_a_fit_keeps_none(monkeypatch):
+    kept, keeping_back = [], Run.keeping_back
+    monkeypatch.setattr(Run, "keeping_back", lambda *it: kept.append(it[1]) or keeping_back(*it))
+    x, value = embeddings(300)
+    data, spec = labelled(x, value > 0), km.SVM(kernel=km.Gaussian(gamma=1))
+    km.fit(spec, data, time_limit=1000)
+    assert kept == [0]
+    km.cross_validate(spec, data, time_limit=1000)
+    assert kept[-1] > 0

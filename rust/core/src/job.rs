@@ -18,6 +18,7 @@ const STEPS_BETWEEN_CHECKS: usize = 1 << 16;
 pub type Watcher<'a> = &'a (dyn Fn(f64) -> Result<()> + Sync);
 
 struct Job<'a> {
+    deadline: Option<Instant>,
     watch_interval: Duration,
     cancelled: AtomicBool,
     progress: AtomicU64,
@@ -33,7 +34,6 @@ pub struct Context<'a> {
     threads: usize,
     memory: usize,
     share: f64,
-    deadline: Option<Instant>,
     cutoff: Option<Instant>,
 }
 
@@ -55,6 +55,7 @@ impl Limits {
     pub fn run<T>(self, watcher: Watcher, work: impl FnOnce(Context) -> T) -> T {
         let now = Instant::now();
         let job = Job {
+            deadline: self.time.and_then(|time| now.checked_add(time)),
             watch_interval: self.watch_interval,
             cancelled: AtomicBool::new(false),
             progress: AtomicU64::new(0),
@@ -63,9 +64,8 @@ impl Limits {
             last_watch: Mutex::new(now),
         };
         let cutoff = self.cutoff.and_then(|time| now.checked_add(time.max(self.watch_interval)));
-        let deadline = self.time.and_then(|time| now.checked_add(time));
         let (threads, memory) = (self.threads.max(1), self.memory);
-        work(Context { job: &job, threads, memory, share: 1.0, deadline, cutoff })
+        work(Context { job: &job, threads, memory, share: 1.0, cutoff })
     }
 }
 
@@ -116,17 +116,7 @@ impl<'a> Context<'a> {
 
     /// A solver that sees this returns its best answer so far.
     pub fn out_of_time(&self) -> bool {
-        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
-    }
-
-    /// With the deadline so many nanoseconds sooner, for work that must follow. At least half of
-    /// the time that is left remains.
-    pub fn reserving(self, nanoseconds: f64) -> Self {
-        let sooner = |deadline: Instant| {
-            let left = deadline.saturating_duration_since(Instant::now());
-            deadline - Duration::from_nanos(nanoseconds as u64).min(left / 2)
-        };
-        Self { deadline: self.deadline.map(sooner), ..self }
+        self.job.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
     /// For work that has an answer in hand and watches `out_of_time` itself: it is not cut off.
@@ -137,7 +127,10 @@ impl<'a> Context<'a> {
     /// For long work that can be given up with the answer so far intact. It is cut off soon after
     /// the deadline, and its caller catches [`Error::Timeout`].
     pub fn until_overdue(self) -> Self {
-        Self { cutoff: self.deadline.and_then(|deadline| deadline.checked_add(OVERDUE)), ..self }
+        Self {
+            cutoff: self.job.deadline.and_then(|deadline| deadline.checked_add(OVERDUE)),
+            ..self
+        }
     }
 
     /// Like [`Self::until_overdue`], with a cutoff of the caller's choice.
@@ -213,24 +206,5 @@ impl Meter<'_> {
 impl Drop for Meter<'_> {
     fn drop(&mut self) {
         self.reach(1.0);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_reserve_takes_at_most_half_of_the_time() {
-        let limits = Limits { time: Some(Duration::from_secs(1000)), ..Limits::default() };
-        limits.run(&|_| Ok(()), |context| {
-            let reserved = |nanoseconds| {
-                let sooner = context.reserving(nanoseconds).deadline.unwrap();
-                (context.deadline.unwrap() - sooner).as_secs_f64()
-            };
-            assert_eq!(reserved(3e9), 3.0);
-            assert!((450.0..=500.0).contains(&reserved(1e30)));
-        });
-        assert!(unwatched(1, |context| context.reserving(1e9).deadline.is_none()));
     }
 }

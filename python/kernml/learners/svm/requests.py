@@ -103,7 +103,7 @@ class Fit(NamedTuple):
 def train(asked: Sequence[tuple[Request, KernelValues]], run: Run) -> list[list[Fit]]:
     """The core holds a batch's solutions until it ends, so they get a share of the memory."""
     if len(asked) == 1:
-        return [[Fit(**fields) for fields in svm.train(asked, _SCORE_ERROR, run)[0]]]
+        return _train_batch(asked, run)
     held = max(_solution_bytes(request) for request, _ in asked)
     size = max(int(run.memory_bytes * _SOLUTIONS_SHARE) // held, 1)
     held_mb = min(min(size, len(asked)) * held / 2**20, run.memory_mb / 2)
@@ -112,7 +112,18 @@ def train(asked: Sequence[tuple[Request, KernelValues]], run: Run) -> list[list[
         part = run.part(first / len(asked), min((first + size) / len(asked), 1))
         # Machines that were found in time are kept, but held-out scores come whole or not at all.
         (part if len(asked[first][0].test) else part.without_cutoff()).check()
-        paths += svm.train(asked[first : first + size], _SCORE_ERROR, part)
+        paths += _train_batch(asked[first : first + size], part)
+    return paths
+
+
+def _train_batch(asked: Sequence[tuple[Request, KernelValues]], run: Run) -> list[list[Fit]]:
+    # Held-out scores may need f64, and folds in step may all have most rows as support vectors.
+    nanoseconds = sum(
+        2 * values.source.cost * len(request.examples.rows) * len(request.test)
+        for request, values in asked
+        if values.vectors is None
+    )
+    paths = svm.train(asked, _SCORE_ERROR, run.keeping_back(nanoseconds / 1e9 / run.threads))
     return [[Fit(**fields) for fields in path] for path in paths]
 
 

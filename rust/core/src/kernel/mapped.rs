@@ -124,27 +124,19 @@ fn tanh<V: Lanes>(x: V) -> V {
     x.abs().select_greater(V::of(0.005), signed, series)
 }
 
-/// 2^(`factor` · value), `N` registers at a time.
-#[inline(always)]
-fn decay_each<V: Lanes, const N: usize>(factor: V, values: &mut [V::Scalar]) {
-    for values in values.chunks_exact_mut(N * V::LANES) {
-        let mut powers = [factor; N];
-        for (k, power) in powers.iter_mut().enumerate() {
-            *power = V::load(&values[k * V::LANES..]) * factor;
-        }
-        for (k, value) in exp2_each(powers).into_iter().enumerate() {
-            value.store(&mut values[k * V::LANES..]);
-        }
-    }
-}
-
 dispatch! {
     /// 2^(`scale` · value), for whole panels.
     pub(super) fn decay<S, T: Real>(scale: f64, values: &mut [T]) {
-        let (scale, long) = (T::Vector::<S>::of(scale), 8 * T::Vector::<S>::LANES);
-        let count = if S::REGISTERS >= 32 { values.len() / long * long } else { 0 };
-        decay_each::<_, 8>(scale, &mut values[..count]);
-        decay_each::<_, 4>(scale, &mut values[count..]);
+        let (scale, lanes) = (T::Vector::<S>::of(scale), T::Vector::<S>::LANES);
+        for values in values.chunks_exact_mut(4 * lanes) {
+            let mut powers = [scale; 4];
+            for (k, power) in powers.iter_mut().enumerate() {
+                *power = T::Vector::<S>::load(&values[k * lanes..]) * scale;
+            }
+            for (k, value) in exp2_each(powers).into_iter().enumerate() {
+                value.store(&mut values[k * lanes..]);
+            }
+        }
     }
 }
 

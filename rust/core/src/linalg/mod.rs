@@ -28,7 +28,9 @@ pub use gram::{Gram, Regression};
 pub use moments::{Moments, is_constant, unit_for};
 pub use origin::{FAR, FarColumn, far_columns, origin_of, shifted};
 pub use products::{dense_product, extremes, product, product_matrix, transposed};
-pub use rows::{accumulate, add_multiple, add_row, four_dots, inner, multiply, row_dot};
+pub use rows::{
+    accumulate, add_multiple, add_row, four_dots, inner, multiply, row_dot, total_size,
+};
 pub use symmetric::Symmetric;
 pub use tiles::{SIDE, Slice, pieces};
 

@@ -1,7 +1,7 @@
 //! The innermost loops: a block of rows times weights, and weighted sums of a block.
 
 use crate::dispatch;
-use crate::simd::{Lanes, Simd, add_scaled, dot, prefetch};
+use crate::simd::{Lanes, Simd, add_scaled, dot, load_padded, prefetch};
 use crate::storage::Row;
 
 /// Dense rows are taken this many at a time, so that each weight is loaded once for all.
@@ -10,6 +10,17 @@ const TILE: usize = 4;
 dispatch! {
     pub fn inner<S>(a: &[f64], b: &[f64]) -> f64 {
         dot::<S, f64>(a, b)
+    }
+}
+
+dispatch! {
+    /// Σ|value|.
+    pub fn total_size<S>(values: &[f64]) -> f64 {
+        let mut total = S::F64::zero();
+        for at in (0..values.len()).step_by(S::F64::LANES) {
+            total = total + load_padded::<S>(values, at, 0.0).abs();
+        }
+        total.sum()
     }
 }
 

@@ -1,7 +1,8 @@
 //! The precision guard: bounds the true KKT violation of states whose gradients may be off.
 
-use super::state::{State, Violation, largest_gap, total_size};
+use super::state::{State, Violation, largest_gap};
 use crate::kernel::{Combination, PANEL, Rounding, Sample, Source, WORTH_MEASURING};
+use crate::linalg::total_size;
 use crate::{Context, Result};
 
 /// Converged means a true violation of at most this many tolerances.

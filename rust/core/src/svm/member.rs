@@ -6,7 +6,7 @@ use super::iterate::{Goal, Iterate};
 use super::problem::{Groups, Problem};
 use super::smo::Effort;
 use super::state::State;
-use crate::kernel::Source;
+use crate::kernel::{Source, Term};
 use crate::linalg::inner;
 use crate::linear::{TIE, nearby_corner};
 use crate::simd::Real;
@@ -151,6 +151,12 @@ impl Member {
         next.make_feasible(&mut beta);
         self.start = (beta != state.beta).then_some(beta);
         (self.iterate.gap, self.first_iteration) = (f64::INFINITY, self.iterate.effort.iterations);
+    }
+
+    /// Moves β to any `start`, and returns the moves that the gradient still lacks.
+    pub(super) fn take_start(&mut self) -> Vec<Term> {
+        let start = self.start.take().unwrap_or_default();
+        self.iterate.set((0..start.len() as u32).zip(start))
     }
 
     /// Forgets the gradient, so that the next solve computes it afresh.

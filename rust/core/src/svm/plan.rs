@@ -52,14 +52,6 @@ impl<'a> Plan<'a> {
         (self.machine_count() * settings.len()) as f64 * size * (300.0 + size * source.cost())
     }
 
-    /// Nominal nanoseconds for the held-out scores, if they need f64 and every row is a support
-    /// vector. Problems in step may all come near that at once.
-    pub fn most_scoring_work(&self) -> f64 {
-        let Request { examples, source, test, vectors, .. } = self.request;
-        let per_value = if vectors.is_some() { 0.0 } else { 2.0 * source.cost() };
-        per_value * (examples.rows.len() * test.len()) as f64
-    }
-
     /// What makes a pair's machine favour the later class. The class of the first row is +1
     /// whatever its name, so that renaming classes changes no bit.
     pub fn sign(&self, (earlier, later): (usize, usize)) -> f64 {

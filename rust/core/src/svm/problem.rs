@@ -4,7 +4,7 @@
 //!
 //! In the terms of LIBSVM (Chang and Lin, 2011), β is y·α and D is −f.
 
-use super::state::total_size;
+use crate::linalg::total_size;
 use std::ops::Range;
 
 #[derive(Clone)]

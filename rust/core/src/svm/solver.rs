@@ -157,9 +157,7 @@ impl<'a> Solver<'a> {
                 (largest_gap(&violations), member.state().objective(&member.problem.target))
             } else {
                 // A start that had no turn is still the best that is known.
-                if let Some(beta) = member.start.take() {
-                    member.iterate.set((0..beta.len() as u32).zip(beta));
-                }
+                member.take_start();
                 member.estimate_intercepts(source, work, context.without_cutoff().part(0.0))?;
                 (member.iterate.gap, base_objective + member.iterate.effort.gain)
             };
@@ -239,8 +237,7 @@ impl Machinery<'_> {
                 member.restart();
                 task.failures = 0;
             }
-            let start = member.start.take().unwrap_or_default();
-            moves.push(member.iterate.set((0..start.len() as u32).zip(start)));
+            moves.push(member.take_start());
             member.is_rounded |= is_fast;
         }
         let moves = Combination::new(moves, None, context)?;

@@ -3,7 +3,7 @@
 
 use super::problem::{Groups, Problem};
 use crate::dispatch;
-use crate::linalg::inner;
+use crate::linalg::{inner, total_size};
 use crate::simd::{Lanes, Simd, load_padded};
 use std::ops::Range;
 
@@ -232,17 +232,6 @@ dispatch! {
         for (gradient, target) in state.gradient.iter_mut().zip(&next.target) {
             *gradient = target - ratio * (target - *gradient);
         }
-    }
-}
-
-dispatch! {
-    /// Σ|value|.
-    pub fn total_size<S>(values: &[f64]) -> f64 {
-        let mut total = S::F64::zero();
-        for at in (0..values.len()).step_by(S::F64::LANES) {
-            total = total + load_padded::<S>(values, at, 0.0).abs();
-        }
-        total.sum()
     }
 }
 

@@ -120,9 +120,7 @@ pub fn train(requests: &[Request], score_error: f64, context: Context) -> Result
         }
     });
     let scored = if requests.iter().all(|request| request.test.is_empty()) { 0.0 } else { 0.1 };
-    let scoring_time = plans.iter().map(Plan::most_scoring_work).sum::<f64>() / threads as f64;
-    let (growth, solving) =
-        (Growth::default(), solving.with_threads(threads).reserving(scoring_time));
+    let (growth, solving) = (Growth::default(), solving.with_threads(threads));
     let solve = |(plans, which, outs): (&[&Plan], _, Vec<&mut [Machine]>), context: Context| {
         // Even unsolved, a start is worth more than a tie.
         let has_start = plans.iter().any(|plan| !plan.start.is_empty());
