@@ -22,6 +22,7 @@ from .io.saving import load as load
 from .io.saving import save as save
 from .io.writing import write as write
 from .kernels import Custom as Custom
+from .kernels import Exponential as Exponential
 from .kernels import Gaussian as Gaussian
 from .kernels import Kernel as Kernel
 from .kernels import Laplacian as Laplacian
@@ -116,3 +117,8 @@ from .values import spec as spec
 from .verbs import fit as fit
 from .verbs import predict as predict
 from .verbs import transform as transform
+from .transforms.dates import Dates as Dates
+from .transforms.prepare import Prepare as Prepare
+from .transforms.quantiles import Quantiles as Quantiles
+from .transforms.relevance import Relevance as Relevance
+from .transforms.words import Words as Words

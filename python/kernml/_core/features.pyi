@@ -8,8 +8,10 @@ __all__ = [
     "ShrinkingGram",
     "class_scores",
     "ensure_room_for_columns",
+    "evidence_slopes",
     "imputed",
     "influence",
+    "interpolated",
     "known_means",
     "normalized",
     "number_scores",
@@ -26,6 +28,16 @@ def scaled(
 ) -> Matrix:
     """`low + span * (x - center) / scale`, or 0 where `scale` is 0. A sparse matrix stays sparse
     if its zeros stay zeros."""
+
+def interpolated(matrix: Matrix, starts: Ints, knots: Floats, values: Floats, run: Run) -> Matrix:
+    """Each column through the piecewise linear function of its own stretch of rising `knots` and
+    their `values`. The result is dense."""
+
+def evidence_slopes(
+    matrix: Matrix, scales: Floats, targets: Floats, noise: Floats, blocks: list[Ints], run: Run
+) -> tuple[Floats, Floats, float]:
+    """For a ridge fit of each block of rows, with A = exp(-distance) + noise and c = A⁻¹y: cᵀ ∂A c
+    and tr(A⁻¹ ∂A) along the logarithm of each scale and then of the noise; and yᵀc."""
 
 def known_means(matrix: Matrix, weights: Floats, run: Run) -> Floats:
     """Each dense column's mean without its NaNs. It is not finite if the column has no value or an

@@ -13,6 +13,7 @@ class Vocabulary:
     """Which column each k-mer is."""
 
     def __new__(cls, names: Sequence[str]) -> Vocabulary: ...
+    def names(self, run: Run) -> list[str]: ...
 
 @final
 class Counter:
@@ -22,7 +23,7 @@ class Counter:
     def __new__(
         cls,
         lengths: Sequence[tuple[int, float]],
-        form: Literal["plain", "wildcard", "positional", "neighbours", "gapped"] = "plain",
+        form: Literal["plain", "wildcard", "positional", "neighbours", "gapped", "words"] = "plain",
         places: int = 0,
         alphabet: str | None = None,
         skip: str = "",

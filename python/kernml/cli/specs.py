@@ -34,6 +34,7 @@ KERNELS = {
     "linear": "Linear",
     "polynomial": "Polynomial",
     "laplacian": "Laplacian",
+    "exponential": "Exponential",
     "sigmoid": "Sigmoid",
     "spectrum": "Spectrum",
     "weighted-degree": "WeightedDegree",
@@ -91,7 +92,8 @@ def candidates(options: argparse.Namespace, data: km.Dataset) -> list[km.Learner
     recipe, grid = _Recipe(options, data), _given(options)
     if main := next((name for name in _GRIDS if name in _fields(recipe.kind)), None):
         grid.setdefault(main, _GRIDS[main])
-    if "gamma" not in grid and recipe.kernel in (km.Gaussian, km.Laplacian) and main != "k":
+    has_width = recipe.kernel in (km.Gaussian, km.Laplacian, km.Exponential)
+    if "gamma" not in grid and has_width and main != "k":
         if recipe.steps:
             data = km.fit(km.chain(*recipe.steps), data)(data)
         with running("select") as run:

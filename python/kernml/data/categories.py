@@ -9,12 +9,11 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
-from kernml._core.storage import Matrix
 from kernml.checks import listed
 from kernml.codes import factorized
 from kernml.data.provenance import Provenance
 from kernml.data.spellings import LARGEST_EXACT, number_in, readings, spelled
-from kernml.data.table import levels_of, with_levels
+from kernml.data.table import levels_of, with_columns, with_levels
 from kernml.data.vectors import NULL, Columns, Features, is_null
 from kernml.run import with_checkpoints
 from kernml.values import Floats, FrozenMap, Ints
@@ -143,6 +142,18 @@ def categories_in(values: Floats, levels: pl.Series | None) -> tuple[str, ...]:
     return tuple(sorted(filter(str.strip, {*_spelled(factorized(values)[0], levels)})))
 
 
+def row_counts(weights: Floats) -> Floats:
+    """How many rows each stands for, in a rule about counts: its weight, rounded up."""
+    return np.ceil(weights)
+
+
+def counted_categories(values: Floats, levels: pl.Series | None, weights: Floats) -> dict[str, float]:
+    """How many rows have each of `categories_in`, in no order."""
+    texts, codes = distinct(values, levels)
+    counts = np.bincount(codes + 1, row_counts(weights), len(texts) + 1)[1:].tolist()
+    return {text: count for text, count in zip(texts, counts, strict=True) if text.strip()}
+
+
 def _merged(texts: list[str], codes: Ints) -> tuple[list[str], Ints]:
     places: dict[str, int] = {}
     merged = [places.setdefault(text, len(places)) for text in with_checkpoints(texts)]
@@ -210,10 +221,11 @@ def with_categories(
 ) -> Columns:
     """The rows with these columns as text, each given as by `distinct`. `typed` names the
     categories that a later step must still take for numbers, Booleans or dates."""
-    values, levels = rows.matrix.to_dense(), list(levels_of(rows))
+    values, levels = {}, list(levels_of(rows))
     for column, (texts, codes) in columns.items():
-        values[:, column] = np.where(codes < 0, NULL, codes)
+        values[column] = np.where(codes < 0, NULL, codes)
         levels[column] = pl.Series(texts, dtype=pl.String)
     marks = {column: tuple(texts) for column, texts in typed.items() if texts}
-    source = Provenance(typed=FrozenMap(marks)) if marks else None
-    return with_levels(replace(rows, matrix=Matrix.dense(values), provenance=source), levels)
+    source = Provenance(typed=FrozenMap(marks), types=(rows.provenance or Provenance()).types)
+    matrix = with_columns(rows.matrix, values)
+    return with_levels(replace(rows, matrix=matrix, provenance=source), levels)

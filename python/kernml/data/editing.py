@@ -7,13 +7,12 @@ from typing import Any, overload
 import numpy as np
 import polars as pl
 
-from kernml._core.storage import Matrix
 from kernml.checks import listed
 from kernml.data.copies import copied_columns, names_in
 from kernml.data.frames import selected
 from kernml.data.per_row import PerRow, as_list
 from kernml.data.rows import Rows
-from kernml.data.table import Table, levels_of, with_levels
+from kernml.data.table import levels_of, with_levels
 from kernml.data.vectors import Columns, Features, Vectors
 from kernml.values import FrozenMap, Ints
 
@@ -130,7 +129,10 @@ def columns_named(rows: Columns, chosen: list[Any], who: str) -> tuple[Ints, lis
     """The chosen features' columns and names. A sparse file's absent ones are column -1."""
     features = rows.features
     if len(chosen) == 1 and isinstance(chosen[0], pl.Expr):
-        chosen = selected(rows.take(np.arange(0)).to_frame(), chosen[0])
+        chosen = selected(_as_given(rows), chosen[0])
+    if lengths := features.embeddings:
+        parts = ([f"{it}[{at}]" for at in range(lengths.get(it, 0))] or [it] for it in chosen)
+        chosen = [name for part in parts for name in part]
     if not any(isinstance(item, str) for item in chosen):
         seen = features.unpacked()
         positions = _positions(chosen, seen.width, who, "feature")
@@ -144,6 +146,24 @@ def columns_named(rows: Columns, chosen: list[Any], who: str) -> tuple[Ints, lis
             f"{who}: there is no feature {listed(unknown)} among {listed(features.all_names())}"
         )
     return np.array([columns.get(name, -1) for name in chosen], np.int64), chosen
+
+
+def types_of(rows: Columns) -> dict[str, Any]:
+    """The polars type that each column came in. An embedding is one column."""
+    given = {} if rows.provenance is None else rows.provenance.types
+    types: dict[str, Any] = {}
+    for name, levels in zip(rows.features.all_names(), levels_of(rows), strict=True):
+        if length := rows.features.embeddings.get(column := name.rpartition("[")[0]):
+            types[column] = pl.Array(pl.Float64, length)
+        elif name in given:
+            types[name] = pl.Enum([]) if given[name] == "Enum" else getattr(pl, given[name])()
+        else:
+            types[name] = pl.Float64() if levels is None else levels.dtype
+    return types
+
+
+def _as_given(rows: Columns) -> pl.DataFrame:
+    return pl.DataFrame(schema=types_of(rows))
 
 
 def kept(rows: Columns, chosen: list[Any]) -> Columns:
@@ -197,8 +217,6 @@ def joined(left: Columns, right: Columns) -> Columns:
         embeddings = FrozenMap({**left.features.embeddings, **theirs.embeddings})
         features = Features(width=len(old) + len(new), names=(*old, *new), embeddings=embeddings)
     matrix = left.matrix.beside(right.matrix)
-    if matrix.is_sparse and (isinstance(left, Table) or isinstance(right, Table)):
-        matrix = Matrix.dense(matrix.to_dense())
     features = replace(features, absent_is_zero=ours.absent_is_zero and theirs.absent_is_zero)
     both = Vectors(matrix=matrix, features=features)
     return with_levels(both, [*levels_of(left), *levels_of(right)])

@@ -28,6 +28,7 @@ _BLOCK_ROWS, _BLOCK_VALUES = 1 << 13, 1 << 22
 _VIEWED: set[type] = {pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8}
 _VIEWED |= {pl.UInt64, pl.UInt32, pl.UInt16, pl.UInt8}
 READ_IN_PLACE = {*_VIEWED, pl.Boolean}
+_CONVERTED = READ_IN_PLACE - {pl.Float64} | {pl.Categorical, pl.Enum, pl.Decimal}
 
 
 def named_features(names: Sequence[str]) -> Features:
@@ -172,8 +173,10 @@ def columns_of(
     matrix = Matrix.from_blocks(height, len(names), blocks, is_f32)
     features = replace(named_features(names), embeddings=FrozenMap(embeddings))
     rows = Vectors(matrix=matrix, features=features)
-    if marks := {at: typed[name] for at, name in enumerate(names) if name in typed}:
-        rows = replace(rows, provenance=Provenance(typed=FrozenMap(marks)))
+    marks = {at: typed[name] for at, name in enumerate(names) if name in typed}
+    types = {it.name: kind.__name__ for it in columns if (kind := type(it.dtype)) in _CONVERTED}
+    if marks or types:
+        rows = replace(rows, provenance=Provenance(typed=FrozenMap(marks), types=FrozenMap(types)))
     return with_levels(rows, levels)
 
 

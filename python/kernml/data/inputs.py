@@ -224,8 +224,8 @@ def _with_keys(rows: Rows, keys: list[str], present: Matrix, known: Provenance) 
     names = rows.features.all_names()
     sources = [places[name if name in places else name.rpartition("[")[0]] for name in names]
     pattern = Matrix.dense(present.to_dense()[:, sources])
-    typed = known.typed if rows.provenance is None else rows.provenance.typed
-    known = replace(known, present=pattern, typed=typed)
+    earlier = rows.provenance or known
+    known = replace(known, present=pattern, typed=earlier.typed, types=earlier.types)
     return replace(rows, features=replace(rows.features, absent_is_zero=True), provenance=known)
 
 

@@ -20,6 +20,8 @@ class Provenance(Value):
     """For a column of text, the categories that came as numbers, Booleans or dates."""
     null_words: tuple[str, ...] = ()
     """What a reader took for null without being told."""
+    types: FrozenMap[str, str] = field(default_factory=FrozenMap)
+    """By name, the polars type of each column that is now held as another, for selectors."""
 
     def take(self, rows: Ints) -> "Provenance":
         return self if self.present is None else replace(self, present=self.present.take(rows))

@@ -94,7 +94,9 @@ def _text_columns(rows: Columns) -> list[int]:
     return [at for at, levels in coded_columns(rows).items() if levels.dtype == pl.String]
 
 
-def as_sequences(rows: Rows, who: str, column: str | None = None) -> Sequences:
+def as_sequences(
+    rows: Rows, who: str, column: str | None = None, nulls_are_empty: bool = False
+) -> Sequences:
     """`rows` as sequences. Of a frame that is `column`, or else its only column of text."""
     if isinstance(rows, Sequences):
         return rows
@@ -111,7 +113,8 @@ def as_sequences(rows: Rows, who: str, column: str | None = None) -> Sequences:
         raise ValueError(f"{who} needs {wanted} of sequences; the rows have {listed([*named])}")
     chosen = np.array([named[column]])
     series = rows.select(chosen, rows.features.take(chosen)).to_frame().to_series()
-    return Sequences(strings=checked_strings(series.to_list(), who), column=column or None)
+    texts = [text or "" for text in series.to_list()] if nulls_are_empty else series.to_list()
+    return Sequences(strings=checked_strings(texts, who), column=column or None)
 
 
 def checked_strings(strings: list[Any], who: str) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ from kernml.values import Floats, Ints, record
 
 @record
 class Table(Columns):
-    """A dense matrix in which some columns hold codes."""
+    """A matrix in which some columns hold codes."""
 
     levels: tuple[pl.Series | None, ...]
     """What each column's codes stand for, or None for numbers. Categories are text."""
@@ -26,23 +26,21 @@ class Table(Columns):
 
     def validate(self) -> None:
         super().validate()
-        if len(self.levels) != self.features.width or self.matrix.is_sparse:
-            raise ValueError("Table: expected a dense matrix, and levels or None for each column")
+        if len(self.levels) != self.features.width:
+            raise ValueError("Table: expected levels or None for each column")
 
     def select(self, sources: Ints, features: Features) -> Columns:
         levels = [None if source < 0 else self.levels[source] for source in sources]
         return with_levels(super().select(sources, features), levels)
 
-    def as_numbers(self, columns: Iterable[int] | None = None) -> Columns:
+    def as_numbers(self, columns: Iterable[int] | None = None, lenient: bool = False) -> Columns:
         coded, levels, found = coded_columns(self), list(self.levels), {}
         for column in coded if columns is None else coded.keys() & columns:
-            if (numbers := _as_numbers(self.column(column), coded[column])) is not None:
+            if (numbers := _as_numbers(self.column(column), coded[column], lenient)) is not None:
                 found[column], levels[column] = numbers, None
         if not found:
             return self
-        values = self.matrix.to_dense()
-        values[:, list(found)] = np.column_stack([*found.values()])
-        return with_levels(replace(self, matrix=Matrix.dense(values)), levels)
+        return with_levels(replace(self, matrix=with_columns(self.matrix, found)), levels)
 
     def validated(self, who: str) -> Rows:
         for column, levels in coded_columns(self).items():
@@ -81,16 +79,23 @@ class Table(Columns):
         return self.features == other.features and self.to_frame().equals(other.to_frame())
 
 
-def _as_numbers(codes: Floats, levels: pl.Series) -> Floats | None:
+def with_columns(matrix: Matrix, columns: Mapping[int, Floats]) -> Matrix:
+    """The matrix with new values in some columns."""
+    sources = np.arange(matrix.width)
+    sources[list(columns)] = matrix.width + np.arange(len(columns))
+    return matrix.beside(Matrix.dense(np.column_stack([*columns.values()]))).columns(sources)
+
+
+def _as_numbers(codes: Floats, levels: pl.Series, lenient: bool) -> Floats | None:
     known = ~np.isnan(codes)
     used, places = np.unique(codes[known].astype(np.int64), return_inverse=True)
     if len(used) and levels.dtype != pl.String:
         return None
     numbers = []
     for text in with_checkpoints(levels.gather(used).to_list()):
-        if (number := number_in(text) if text.strip() else NULL) is None:
+        if (number := number_in(text)) is None and text.strip() and not lenient:
             return None
-        numbers.append(number)
+        numbers.append(NULL if number is None else number)
     codes[known] = np.array(numbers)[places]
     return codes
 
@@ -99,7 +104,8 @@ def _complaint(values: pl.Series) -> tuple[str, int, str]:
     """What the values are, which of them shows it, and the rest of the message."""
     if values.dtype != pl.String:
         kind = "dates or times" if values.dtype.is_temporal() else f"values of type {values.dtype}"
-        fix = "turn it into numbers, or leave it out with features= or drop_features()"
+        how = "add Dates() or Prepare() to a chain" if kind[0] == "d" else "turn it into numbers"
+        fix = f"{how}, or leave it out with features= or drop_features()"
         return kind, 0, f" is {values[0]}); {fix}"
     # Not polars' string methods, which hang in a forked child.
     texts = values.to_list()

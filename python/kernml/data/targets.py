@@ -14,6 +14,7 @@ from kernml.data.per_row import PerRow, first_missing, per_row
 from kernml.data.spellings import is_word, number_in, spelled
 from kernml.values import Floats, Label
 
+_MANY_CLASSES = 20
 _MOST_FRACTIONAL_CLASSES = 20
 _LISTS = (tuple, list, set, frozenset)
 
@@ -24,6 +25,16 @@ def is_multi_label(target: PerRow | None) -> bool:
         and any(isinstance(item, _LISTS) for item in target)
         and all(item is None or isinstance(item, _LISTS) for item in target)
     )
+
+
+def holds_amounts(target: PerRow | None, rows: Any = slice(None)) -> bool:
+    """Whether a target is plainly no classes: it has fractions, or many numbers that occur once."""
+    if not isinstance(target, np.ndarray) or target.dtype.kind not in "if":
+        return False
+    values, counts = np.unique(target[rows], return_counts=True)
+    if len(values) > 2 and (np.isfinite(values) & (values != values.round())).any():
+        return True
+    return len(values) > _MANY_CLASSES and np.count_nonzero(counts == 1) > len(values) / 5
 
 
 def complete(target: PerRow | None, who: str) -> PerRow:

@@ -154,6 +154,14 @@ class Features(Value):
         is_record = not self.absent_is_zero and (has_names or self.names is not None)
         return arranged.with_absent_as_null() if is_record else arranged
 
+    def some_of(self, rows: Rows, columns: Ints, kept: "Features", who: str) -> "Columns":
+        """`arrange` for only some `columns`, whose features are `kept`. Rows with names need no
+        others."""
+        new = columnar(rows, who)
+        if new.features is self or new.features.by_position or kept.by_position:
+            return self.arrange(new, who).select(columns, kept)
+        return kept.arrange(new, who)
+
     def _lined_up(self, new: "Columns", who: str, keep_unseen: bool) -> "Columns":
         theirs = new.features
         if theirs is self or theirs == self:
@@ -276,9 +284,9 @@ class Columns(Rows):
     def column(self, column: int) -> Floats:
         return self.matrix.columns(np.array([column])).to_dense()[:, 0]
 
-    def as_numbers(self, columns: Iterable[int] | None = None) -> "Columns":
+    def as_numbers(self, columns: Iterable[int] | None = None, lenient: bool = False) -> "Columns":
         """These rows with numbers for each column of text, or each of `columns`, that is all
-        numbers and nulls."""
+        numbers and nulls. If `lenient`, other texts become nulls."""
         return self
 
     def with_null_words(self, words: Iterable[str]) -> Self:

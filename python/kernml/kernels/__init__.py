@@ -4,11 +4,12 @@ from kernml.kernels.base import Kernel
 from kernml.kernels.custom import Custom
 from kernml.kernels.gram import gram
 from kernml.kernels.pairwise import Pairwise
-from kernml.kernels.standard import Gaussian, Laplacian, Linear, Polynomial, Sigmoid
+from kernml.kernels.standard import Exponential, Gaussian, Laplacian, Linear, Polynomial, Sigmoid
 from kernml.kernels.strings import Spectrum, WeightedDegree
 
 __all__ = [
     "Custom",
+    "Exponential",
     "Gaussian",
     "Kernel",
     "Laplacian",

@@ -160,7 +160,7 @@ class SquaredDistance(Kernel):
         return np.zeros(len(rows))
 
 
-class _Exponential(Kernel):
+class _Decaying(Kernel):
     """exp(-gamma * distance), where the distance is the kernel's one part."""
 
     gamma: float | None
@@ -183,7 +183,7 @@ class _Exponential(Kernel):
 
 
 @spec
-class Gaussian(_Exponential, _OnBase):
+class Gaussian(_Decaying, _OnBase):
     """exp(-gamma * squared distance), with the distance taken in the space of `base`.
 
     `gamma=None` uses 1 / (the sum of the training features' variances).
@@ -252,7 +252,7 @@ class ManhattanDistance(Kernel):
 
 
 @spec
-class Laplacian(_Exponential):
+class Laplacian(_Decaying):
     """exp(-gamma * L1 distance), on vectors.
 
     `gamma=None` uses 1 / (the sum of the training features' standard deviations).
@@ -268,6 +268,30 @@ class Laplacian(_Exponential):
 
     def parts(self) -> tuple[Kernel, ...]:
         return (ManhattanDistance(),)
+
+
+@spec
+class Exponential(_Decaying):
+    """exp(-gamma * Euclidean distance), on vectors: the roughest of Matérn's kernels.
+
+    `gamma=None` uses 1 / √(the sum of the training features' variances).
+    """
+
+    gamma: float | None = None
+
+    def fitted(self, rows: Rows, weights: Floats, run: Run) -> Kernel:
+        vectors = of_kind(self, rows, Vectors, "vectors")
+        if self.gamma is not None:
+            return self
+        variance = _summed_variances(vectors, weights, 1, run)
+        return Exponential(gamma=math.sqrt(_inverse(self, variance)))
+
+    def parts(self) -> tuple[Kernel, ...]:
+        return (SquaredDistance(base=Linear()),)
+
+    def source(self, sides: Sides) -> Source:
+        assert self.gamma is not None
+        return sides.source(self.parts()[0]).root_exponential(self.gamma)
 
 
 def formula_of(kernel: Kernel) -> tuple[str, str, float, float, int] | None:
@@ -287,4 +311,6 @@ def formula_of(kernel: Kernel) -> tuple[str, str, float, float, int] | None:
         case Gaussian() | Laplacian() if kernel.gamma is not None:
             measure = "l1_distance" if isinstance(kernel, Laplacian) else "squared_distance"
             return measure, "exponential", kernel.gamma, 0.0, 1
+        case Exponential() if kernel.gamma is not None:
+            return "squared_distance", "root_exponential", kernel.gamma, 0.0, 1
     return None

@@ -19,7 +19,7 @@ from kernml.data.packing import without_unused_columns
 from kernml.data.rows import Rows, without_zero_weights
 from kernml.data.vectors import Vectors
 from kernml.kernels.base import Kernel, Sides
-from kernml.kernels.standard import Gaussian, Laplacian, Linear, ManhattanDistance, SquaredDistance
+from kernml.kernels.standard import Exponential, Gaussian, Laplacian, Linear, ManhattanDistance, SquaredDistance
 from kernml.kernels.underflow import divided, refuse_if_all_vanished, unit_for
 from kernml.outputs import Outputs
 from kernml.predictor import preparing
@@ -193,6 +193,8 @@ def _ranking(kernel: Kernel, rows: Rows) -> Kernel:
     since it rounds all far rows to 0."""
     while isinstance(kernel, Gaussian):
         kernel = kernel.base
+    if isinstance(kernel, Exponential):
+        kernel = Linear()
     if isinstance(kernel, Laplacian):
         return ManhattanDistance()
     if isinstance(kernel, Linear) and isinstance(rows, Vectors):

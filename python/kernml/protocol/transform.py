@@ -1,10 +1,10 @@
-"""Transforms, and their form for one view of the data or for the items of pairs."""
+"""Transforms, and their forms for some columns, for one view, or for the items of pairs."""
 
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import field, replace
-from typing import Any, Generic, Unpack
+from typing import Any, Generic, Self, Unpack
 
 from typing_extensions import TypeVar
 
@@ -13,9 +13,13 @@ from kernml.affine import Affine
 from kernml.convergence import Convergence
 from kernml.data import Dataset, as_dataset, lineage
 from kernml.data.dataset import of_rows
+from kernml.data.editing import columns_named
 from kernml.data.pairs import Pairs
-from kernml.data.rows import numbered_as, without_zero_weights
+from kernml.data.placement import Placement
+from kernml.data.rows import Rows, numbered_as, without_zero_weights
+from kernml.data.selectors import ColumnChoice, Selector, as_choice
 from kernml.data.sequences import open_to_text
+from kernml.data.vectors import Columns
 from kernml.data.views import Layout, Views, laid_out, view_of
 from kernml.protocol.step import Fitted, Step, Task
 from kernml.run import Run, RunOptions, running
@@ -70,9 +74,110 @@ class Transform(Step, ABC, Generic[F]):
             fitted = self.fit(data if train is None else data.take(train), run.part(0, 0.7))
         return fitted, fitted.apply(data, run.part(0.7, 1))
 
-    def on(self, view: str) -> "Transform[Any]":
-        """This transform, for one view of a dataset made by `views`."""
-        return TransformOnView(self, view=view)
+    def on(self, columns: Any = None, *, view: str | None = None) -> "Transform[Any]":
+        """This transform for some columns, with the others passed through: a name, a list of names
+        or positions, or a polars selector. In a dataset made by `views`, a name is a view."""
+        if view is not None or isinstance(columns, str):
+            return TransformOnView(self, view=columns if view is None else view)
+        return TransformOnColumns(self, columns=as_choice(columns, f"{type(self).__name__}.on"))
+
+
+class _OnPart(Transform[F]):
+    transform: Transform[Any]
+
+    def validate(self) -> None:
+        checks.instance(self, "transform", Transform, "a transform such as Standardize()")
+
+    @property
+    def learns(self) -> bool:
+        return self.transform.learns
+
+    @property
+    def reads_target(self) -> bool:
+        return self.transform.reads_target
+
+    def for_task(self, task: Task) -> Self:
+        return type(self)(**self.fields() | {"transform": self.transform.for_task(task)})
+
+
+@record
+class FittedOnColumns(FittedTransform):
+    """Fitted transforms that replace some columns and leave the others."""
+
+    within: Placement = field(repr=False)
+    steps: tuple[FittedTransform, ...]
+
+    @property
+    def fitted(self) -> FittedTransform:
+        """What the transform learned."""
+        return self.steps[-1]
+
+    @property
+    def convergence(self) -> Convergence:
+        return self.fitted.convergence if self.steps else Convergence()
+
+    def facts(self) -> Mapping[str, Any]:
+        return self.fitted.facts() if self.steps else {}
+
+    def apply(self, data: Dataset, run: Run) -> Dataset:
+        def change(rows: Columns) -> Rows:
+            part = data.with_rows(open_to_text(rows))
+            for number, step in enumerate(self.steps):
+                part = step.apply(part, run.step(number, len(self.steps)))
+            return part.rows
+
+        return data.with_rows(self.within.replaced(data.rows, self._who, change))
+
+    @property
+    def _who(self) -> str:
+        return type(self.fitted).__name__ if self.steps else "on"
+
+    def __repr__(self) -> str:
+        names = checks.listed(self.within.chosen.all_names()) or "no column"
+        return f"On {names}: {', '.join(map(repr, self.steps))}"
+
+
+@spec
+class TransformOnColumns(_OnPart[FittedOnColumns]):
+    """What `transform.on(columns)` gives. Where a selector finds no column, it does nothing."""
+
+    transform: Transform[Any] = field(kw_only=False)
+    columns: ColumnChoice
+
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> FittedOnColumns:
+        within, part = self._parted(data)
+        earlier = start.fitted if isinstance(start, FittedOnColumns) and start.steps else None
+        steps = (self.transform.fit(part, run, earlier),) if len(within.columns) else ()
+        return FittedOnColumns(within=within, steps=steps)
+
+    def fit_apply(
+        self, data: Dataset, train: Ints | None, run: Run
+    ) -> tuple[FittedOnColumns, Dataset]:
+        within, part = self._parted(data)
+        if not len(within.columns):
+            return FittedOnColumns(within=within, steps=()), lineage.plain(data)
+        fitted, made = self.transform.fit_apply(part, train, run)
+        rows = within.replaced(data.rows, repr(self), lambda _: made.rows)
+        return FittedOnColumns(within=within, steps=(fitted,)), data.with_rows(rows)
+
+    def _parted(self, data: Dataset) -> tuple[Placement, Dataset]:
+        return self._placement(data), lineage.described(data, self._part)
+
+    def _placement(self, data: Dataset) -> Placement:
+        if not isinstance(rows := data.rows, Columns):
+            hint = "; name one view, as text" * isinstance(rows, Views | Pairs)
+            raise TypeError(f"{self!r} needs rows with columns, got {rows.kind}{hint}")
+        given = self.columns
+        chosen = [given.expression()] if isinstance(given, Selector) else [*given]
+        columns = columns_named(rows, chosen, repr(self))[0]
+        return Placement.of(rows, dict.fromkeys(columns[columns >= 0].tolist()))
+
+    def _part(self, data: Dataset) -> Dataset:
+        return data.with_rows(open_to_text(self._placement(data).part(data.rows, repr(self))))
+
+    def __repr__(self) -> str:
+        given = self.columns
+        return f"{self.transform!r}.on({given if isinstance(given, Selector) else [*given]!r})"
 
 
 @record
@@ -101,28 +206,23 @@ class FittedOnView(FittedTransform):
 
 
 @spec
-class TransformOnView(Transform[FittedOnView]):
-    """What `transform.on(view)` gives. Pairs have one view, "items"."""
+class TransformOnView(_OnPart[FittedOnView | FittedOnColumns]):
+    """What `transform.on(name)` gives. Pairs have one view, "items"; of a table it is a column."""
 
     transform: Transform[Any] = field(kw_only=False)
     view: str
 
     def validate(self) -> None:
-        checks.instance(self, "transform", Transform, "a transform such as Standardize()")
-        checks.instance(self, "view", str, "a view's name")
+        super().validate()
+        checks.instance(self, "view", str, "the name of a column or a view")
 
     @property
-    def learns(self) -> bool:
-        return self.transform.learns
+    def _on_column(self) -> TransformOnColumns:
+        return TransformOnColumns(self.transform, columns=(self.view,))
 
-    @property
-    def reads_target(self) -> bool:
-        return self.transform.reads_target
-
-    def for_task(self, task: Task) -> "TransformOnView":
-        return TransformOnView(self.transform.for_task(task), view=self.view)
-
-    def fit(self, data: Dataset, run: Run, start: Any = None) -> FittedOnView:
+    def fit(self, data: Dataset, run: Run, start: Any = None) -> FittedOnView | FittedOnColumns:
+        if isinstance(data.rows, Columns):
+            return self._on_column.fit(data, run, start)
         part = _part(data, self.view, self)
         earlier = start.fitted if isinstance(start, FittedOnView) else None
         if not isinstance(data.rows, Pairs):
@@ -134,7 +234,9 @@ class TransformOnView(Transform[FittedOnView]):
 
     def fit_apply(
         self, data: Dataset, train: Ints | None, run: Run
-    ) -> tuple[FittedOnView, Dataset]:
+    ) -> tuple[FittedOnView | FittedOnColumns, Dataset]:
+        if isinstance(data.rows, Columns):
+            return self._on_column.fit_apply(data, train, run)
         if isinstance(data.rows, Pairs):
             return super().fit_apply(data, train, run)
         fitted, part = self.transform.fit_apply(_part(data, self.view, self), train, run)

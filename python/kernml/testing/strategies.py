@@ -187,6 +187,7 @@ def kernels(*, definite: bool = True, composed: bool = True) -> st.SearchStrateg
             km.Polynomial, degree=_choice(2, 3), offset=_choice(1.0, 0.0), gamma=_choice(0.5)
         ),
         st.builds(km.Laplacian, gamma=gammas),
+        st.builds(km.Exponential, gamma=gammas),
     ]
     if not definite:
         plain.append(st.builds(km.Sigmoid, gamma=_choice(0.1, 1.0), offset=_choice(0.0, -1.0)))

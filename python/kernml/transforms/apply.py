@@ -12,8 +12,8 @@ from kernml._core.storage import Matrix
 from kernml.data import Dataset, dataset
 from kernml.data.dataset import of_rows
 from kernml.data.vectors import Features, Vectors, numeric
-from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
+from kernml.transforms.numbers import FittedOnNumbers, OnNumbers
 from kernml.values import Floats, Ints, record, spec
 
 _NUMBERS_PER_BATCH = 1 << 22
@@ -23,7 +23,7 @@ _WIDEST_DENSE = 1 << 24
 
 
 @record
-class Application(FittedTransform):
+class Application(FittedOnNumbers):
     """A fitted `Apply`. It learns only which features go in and come out."""
 
     by: "Apply"
@@ -32,7 +32,9 @@ class Application(FittedTransform):
     unpacks: bool = False
     """The features are stored packed, and the function needs each in its place."""
 
-    def apply(self, data: Dataset, run: Run) -> Dataset:
+    who = "Apply"
+
+    def of_numbers(self, data: Dataset, run: Run) -> Dataset:
         matrix = self.features.align(data.rows, "Apply")
         if self.unpacks:
             matrix = Vectors(matrix=matrix, features=self.features).unpacked_matrix()
@@ -92,7 +94,7 @@ class Application(FittedTransform):
 
 
 @spec
-class Apply(Transform[Application]):
+class Apply(OnNumbers[Application]):
     """Describes rows by `function`, which takes a numpy matrix and returns one with as many rows.
 
     Each row's result must depend on that row alone, or test rows would leak into each other; a
@@ -119,7 +121,7 @@ class Apply(Transform[Application]):
     def learns(self) -> bool:
         return False
 
-    def fit(self, data: Dataset, run: Run, start: Any = None) -> Application:
+    def fit_numbers(self, data: Dataset, run: Run) -> Application:
         vectors = numeric(data.rows, "Apply")
         data.row_weights("Apply")
         features = vectors.features

@@ -12,6 +12,7 @@ from kernml._core import features as core
 from kernml.data import Dataset
 from kernml.data.magnitude import unit_of
 from kernml.data.rows import without_zero_weights
+from kernml.data.targets import holds_amounts
 from kernml.data.vectors import Vectors, numeric
 from kernml.protocol import Task, Transform
 from kernml.run import Run
@@ -29,7 +30,6 @@ ScoreName: TypeAlias = Literal["golub", "roc", "f", "correlation", "log_odds", "
 _ALSO_FOR_NUMBERS = ("f", "correlation")
 _TASKS = ("classification", "regression")
 _DEFAULT_KEEP = 100
-_MANY_CLASSES = 20
 _NUMBERS_PER_BATCH = 1 << 21
 _LEAST_WEIGHT = 2.0**-100
 
@@ -164,21 +164,17 @@ class Filter(Transform[Selection]):
             return self.task == "regression"
         if not isinstance(target, np.ndarray) or target.dtype.kind not in "if":
             return False
-        values, counts = np.unique(target[weights > 0], return_counts=True)
-        if len(values) <= 2:
-            return False
-        if (np.isfinite(values) & (values != values.round())).any():
-            replace(self, task="regression")  # Refuses a score that needs classes.
-            return True
-        once = int((counts == 1).sum())
-        amounts = len(values) > _MANY_CLASSES and once > len(values) / 5
+        values = np.unique(target[weights > 0])
+        amounts = holds_amounts(target, weights > 0)
         if amounts and self.score not in _ALSO_FOR_NUMBERS:
+            if (values != values.round()).any():
+                replace(self, task="regression")  # Refuses a score that needs classes.
             raise ValueError(
-                f"Filter: the score {self.score!r} compares classes, but {once:,} of the "
+                f"Filter: the score {self.score!r} compares classes, but many of the "
                 f"target's {len(values):,} numbers occur only once. For amounts use "
                 "score='correlation'; if they are classes, give task='classification'"
             )
-        return amounts or self.score == "correlation"
+        return amounts or (len(values) > 2 and self.score == "correlation")
 
 
 def _called(function: Callable[[Dataset], Any], data: Dataset, order: Ints) -> Floats:

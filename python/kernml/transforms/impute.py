@@ -1,5 +1,6 @@
 """Filling in missing values."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -9,21 +10,24 @@ import polars as pl
 
 from kernml import checks
 from kernml._core import features as core
+from kernml._core.storage import Matrix
 from kernml.data import Dataset
 from kernml.data.categories import (
     Categories,
     aligned,
     categories_in,
+    distinct,
     is_text,
     typed_in,
     with_categories,
 )
-from kernml.data.rows import RowError
+from kernml.data.placement import unused_names
+from kernml.data.rows import RowError, without_zero_weights
 from kernml.data.spellings import spelled
 from kernml.data.summaries import KnownValues
-from kernml.data.table import coded_columns
-from kernml.data.vectors import Columns, Features, columnar
-from kernml.linalg import dot
+from kernml.data.table import coded_columns, levels_of, with_levels
+from kernml.data.vectors import Columns, Features, Vectors, by_columns, columnar
+from kernml.linalg import blocks, dot
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
 from kernml.values import Floats, FrozenMap, record, spec
@@ -40,10 +44,13 @@ class Imputation(FittedTransform):
     """What fills each column of categories, by its position."""
     seen: FrozenMap[int, tuple[str, ...]] = field(default_factory=FrozenMap)
     """All the training categories of those columns, where they are known."""
+    flagged: tuple[int, ...] = ()
+    """The columns whose gaps are marked in a further column."""
 
     def validate(self) -> None:
         width = self.features.width
-        if self.numbers.shape != (width,) or not set(self.categories) <= set(range(width)):
+        columns = (*self.categories, *self.flagged)
+        if self.numbers.shape != (width,) or not all(0 <= at < width for at in columns):
             raise ValueError("Imputation: there must be one value for each feature")
 
     @cached_property
@@ -56,20 +63,35 @@ class Imputation(FittedTransform):
         rows = rows.as_numbers(numeric - self.categories.keys())
         # Where numbers were expected and words came, a later OneHot may still take the column.
         mixed = {at: spelled(self.numbers[at].item()) for at in numeric if is_text(rows, at)}
+        gaps = {at: np.isnan(cells) for at, cells in _columns(rows, self.flagged)}
         if words := {**mixed, **self.categories}:
-            rows = self._with_words(rows, words)
-        if rows.matrix.first_non_finite() is None:
+            rows = self._with_words(rows, words, gaps)
+        if rows.matrix.first_non_finite() is not None:
+            fills = self.numbers.copy()
+            fills[list(coded_columns(rows))] = np.nan
+            rows = replace(rows, matrix=core.imputed(rows.matrix, fills, run))
+        if not gaps:
             return data.with_rows(rows)
-        fills = self.numbers.copy()
-        fills[list(coded_columns(rows))] = np.nan
-        return data.with_rows(replace(rows, matrix=core.imputed(rows.matrix, fills, run)))
+        flags = Matrix.dense(1.0 * np.column_stack([*gaps.values()]))
+        known = rows.provenance and replace(rows.provenance, from_dicts=False, present=None)
+        made = Vectors(matrix=rows.matrix.beside(flags), features=self._with_flags, provenance=known)
+        return data.with_rows(with_levels(made, [*levels_of(rows), *[None] * len(gaps)]))
 
-    def _with_words(self, rows: Columns, fills: dict[int, str]) -> Columns:
-        """The rows with these columns as text in the training's spelling, and without gaps."""
+    @cached_property
+    def _with_flags(self) -> Features:
+        given = self.features.all_names()
+        names = (*given, *unused_names((f"{given[at]}=(missing)" for at in self.flagged), given))
+        return Features(width=len(names), names=names, embeddings=self.features.embeddings)
+
+    def _with_words(self, rows: Columns, fills: dict[int, str], gaps: dict[int, Any]) -> Columns:
+        """The rows with these columns as text in the training's spelling, and without gaps. Blanks
+        are added to any of those that `gaps` has."""
         values, columns, typed = rows.matrix.columns(np.array([*fills])).to_dense(), {}, {}
         for (column, fill), cells in zip(fills.items(), values.T, strict=True):
             known = self._known.get(column) or Categories((), False)
             texts, codes = aligned(rows, column, known, "Impute", cells)
+            if column in gaps:
+                gaps[column] = codes < 0
             came_typed = [*(typed_in(rows, column) if is_text(rows, column) else texts)]
             if fill not in texts and (codes < 0).any():
                 texts.append(fill)
@@ -86,19 +108,26 @@ class Imputation(FittedTransform):
 class Impute(Transform[Imputation]):
     """Fills each null or NaN with its column's weighted training mean, and a missing category with
     the commonest. `strategy` may be "median" or "most_frequent" for numbers too. A column with no
-    training value gets 0."""
+    training value gets 0.
+
+    `indicators` adds a 0/1 column `column=(missing)` for each column that had gaps in training.
+    """
 
     strategy: Literal["mean", "median", "most_frequent"] = "mean"
+    indicators: bool = False
 
     reads_target = False
 
     def validate(self) -> None:
         checks.one_of(self, "strategy", ("mean", "median", "most_frequent"))
+        checks.one_of(self, "indicators", (True, False))
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Imputation:
         rows, weights = columnar(data.rows, "Impute"), data.row_weights("Impute")
         coded, categories, seen = coded_columns(rows), {}, {}
-        if self.strategy != "mean":
+        if self.strategy == "median" and not rows.matrix.is_sparse and np.ptp(weights) == 0:
+            numbers = _medians(rows.matrix, run.part(0, 0))
+        elif self.strategy != "mean":
             numbers = np.full(rows.features.width, np.nan)
         elif rows.matrix.is_sparse:
             numbers = rows.matrix.moments(weights, run)[0]
@@ -124,6 +153,7 @@ class Impute(Transform[Imputation]):
             numbers=numbers,
             categories=FrozenMap(categories),
             seen=FrozenMap(seen),
+            flagged=_with_gaps(rows, weights) if self.indicators else (),
         )
 
     def _fill(self, values: Floats, weights: Floats, rows: Columns, column: int) -> float:
@@ -133,9 +163,6 @@ class Impute(Transform[Imputation]):
             raise RowError("Impute: row", int(np.isinf(cells).argmax()), after, len(rows))
         if self.strategy == "mean":
             return dot(values, weights / weights.sum())
-        if self.strategy == "median" and (weights == weights[0]).all():
-            ordered = np.sort(values)
-            return float(ordered[(len(values) - 1) // 2] / 2 + ordered[len(values) // 2] / 2)
         different, places = np.unique(values, return_inverse=True)
         totals = np.bincount(places, weights)
         if self.strategy == "most_frequent":
@@ -143,6 +170,37 @@ class Impute(Transform[Imputation]):
         below = totals.cumsum()
         low, high = (below.searchsorted(below[-1] * (0.5 + side)) for side in (-1e-12, 1e-12))
         return float(different[low] / 2 + different[high] / 2)
+
+
+def _columns(rows: Columns, columns: Sequence[int]) -> Iterable[tuple[int, Floats]]:
+    if not columns:
+        return ()
+    return zip(columns, by_columns(rows.matrix.columns(np.array(columns))), strict=True)
+
+
+def _medians(matrix: Matrix, run: Run) -> Floats:
+    """NaN for a column that has no value, or an infinite one."""
+    found = np.empty(matrix.width)
+    for span in blocks(matrix.width, len(matrix), run):
+        values = by_columns(matrix.columns(np.arange(span.start, span.stop)))
+        values.sort(axis=1)
+        each, known = np.arange(len(values)), len(matrix) - np.isnan(values).sum(axis=1)
+        is_finite = np.isfinite(values[:, 0]) & np.isfinite(values[each, known - 1])
+        low, high = (np.where(is_finite, values[each, it // 2], np.nan) for it in (known - 1, known))
+        found[span] = low / 2 + high / 2
+    return found
+
+
+def _with_gaps(rows: Columns, weights: Floats) -> tuple[int, ...]:
+    rows = without_zero_weights(rows, weights)[0]
+    found = set()
+    if rows.matrix.first_non_finite() is not None:
+        _, columns, values = rows.matrix.to_sparse()
+        found = set(np.unique(columns[np.isnan(values)]).tolist())
+    for at, levels in coded_columns(rows).items():
+        if is_text(rows, at) and not all(map(str.strip, distinct(rows.column(at), levels)[0])):
+            found.add(at)
+    return tuple(sorted(found))
 
 
 def _commonest_category(codes: Floats, weights: Floats, levels: pl.Series) -> str:

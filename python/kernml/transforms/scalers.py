@@ -1,7 +1,7 @@
 """Transforms that scale columns or rows."""
 
 import math
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from kernml.data.packing import for_column_statistics
 from kernml.data.rows import RowError
 from kernml.data.vectors import Features, Vectors, numeric
 from kernml.kernels.rounding import after_scaling_rows, had_32_bits, remembering, rounding_of
-from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
+from kernml.transforms.numbers import FittedOnNumbers, OnNumbers
 from kernml.values import Floats, record, spec
 
 _NEAR = 100
@@ -23,7 +23,7 @@ _NEAR = 100
 
 
 @record
-class Scaling(FittedTransform):
+class Scaling(FittedOnNumbers):
     """A fitted `Standardize` or `Rescale`: x becomes `low + span * (x - center) / scale`."""
 
     by: "Standardize | Rescale"
@@ -40,8 +40,12 @@ class Scaling(FittedTransform):
         if not self.center.shape == self.scale.shape == (self.features.width,):
             raise ValueError("Scaling: center and scale must have one number for each feature")
 
-    def apply(self, data: Dataset, run: Run) -> Dataset:
-        who = type(self.by).__name__
+    @property
+    def who(self) -> str:
+        return type(self.by).__name__
+
+    def of_numbers(self, data: Dataset, run: Run) -> Dataset:
+        who = self.who
         matrix = self.features.align(data.rows, who)
         self._refuse_if_too_dense(matrix, who, run)
         scaled = core.scaled(matrix, self.center, self.scale, self.low, self.span, run)
@@ -53,7 +57,9 @@ class Scaling(FittedTransform):
             )
         return data.with_rows(Vectors(matrix=scaled, features=self.features))
 
-    def _affine(self) -> Affine:
+    def _affine(self) -> Affine | None:
+        if self.within is not None:
+            return None
         zeros, varying = np.zeros(len(self.scale)), self.scale != 0
         with np.errstate(all="ignore"):
             factors = np.where(varying, self.span / self.scale, 0.0)
@@ -94,7 +100,7 @@ def _measured(data: Dataset, who: str, run: Run) -> tuple[Features, list[Floats]
 
 
 @spec
-class Standardize(Transform[Scaling]):
+class Standardize(OnNumbers[Scaling]):
     """Gives each column mean 0 and population deviation 1. A constant column becomes 0.
 
     `shift=False` only divides, so sparse data stays sparse and distances are the same.
@@ -109,14 +115,14 @@ class Standardize(Transform[Scaling]):
     def reads_target(self) -> bool:
         return False
 
-    def fit(self, data: Dataset, run: Run, start: Any = None) -> Scaling:
+    def fit_numbers(self, data: Dataset, run: Run) -> Scaling:
         features, (mean, deviation, _, _) = _measured(data, "Standardize", run)
         center = mean if self.shift else np.zeros(features.width)
         return Scaling(by=self, features=features, center=center, scale=deviation)
 
 
 @spec
-class Rescale(Transform[Scaling]):
+class Rescale(OnNumbers[Scaling]):
     """Maps each column's training range to `low` .. `high`. A constant column becomes 0.
 
     `shift=False` only multiplies, so sparse data stays sparse and distances are the same.
@@ -136,7 +142,7 @@ class Rescale(Transform[Scaling]):
     def reads_target(self) -> bool:
         return False
 
-    def fit(self, data: Dataset, run: Run, start: Any = None) -> Scaling:
+    def fit_numbers(self, data: Dataset, run: Run) -> Scaling:
         features, (_, deviation, least, most) = _measured(data, "Rescale", run)
         return Scaling(
             by=self,
@@ -149,7 +155,7 @@ class Rescale(Transform[Scaling]):
 
 
 @record
-class Normalization(FittedTransform):
+class Normalization(FittedOnNumbers):
     """A fitted `Normalize`. It learns only which features there are."""
 
     by: "Normalize"
@@ -158,7 +164,9 @@ class Normalization(FittedTransform):
     def validate(self) -> None:
         checks.instance(self, "by", Normalize, "a Normalize")
 
-    def apply(self, data: Dataset, run: Run) -> Dataset:
+    who = "Normalize"
+
+    def of_numbers(self, data: Dataset, run: Run) -> Dataset:
         given = self.features.align(data.rows, "Normalize")
         matrix = core.normalized(given, self.by.norm, run)
         return data.with_rows(
@@ -170,7 +178,7 @@ class Normalization(FittedTransform):
 
 
 @spec
-class Normalize(Transform[Normalization]):
+class Normalize(OnNumbers[Normalization]):
     """Divides each row by its `"l2"`, `"l1"` or `"max"` norm. A row of zeros stays as it is."""
 
     norm: Literal["l1", "l2", "max"] = "l2"
@@ -182,5 +190,5 @@ class Normalize(Transform[Normalization]):
     def learns(self) -> bool:
         return False
 
-    def fit(self, data: Dataset, run: Run, start: Any = None) -> Normalization:
+    def fit_numbers(self, data: Dataset, run: Run) -> Normalization:
         return Normalization(by=self, features=numeric(data.rows, "Normalize").features)

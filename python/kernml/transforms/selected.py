@@ -13,7 +13,7 @@ from kernml import checks
 from kernml.affine import Affine
 from kernml.data import Dataset
 from kernml.data.packing import for_column_statistics
-from kernml.data.vectors import Features, columnar, numeric
+from kernml.data.vectors import Features, numeric
 from kernml.protocol import FittedTransform, Transform
 from kernml.run import Run
 from kernml.values import Floats, Ints, prepared, record, spec
@@ -98,11 +98,7 @@ class Selection(FittedTransform):
         return Affine(self.features, zeros, np.ones(self.count), zeros, kept, columns)
 
     def apply(self, data: Dataset, run: Run) -> Dataset:
-        (columns, kept), rows = self._chosen, columnar(data.rows, self.by)
-        if rows.features is self.features or rows.features.by_position or kept.by_position:
-            chosen = self.features.arrange(rows, self.by).select(columns, kept)
-        else:
-            chosen = kept.arrange(rows, self.by)
+        chosen = self.features.some_of(data.rows, *self._chosen, self.by)
         return data.with_rows(numeric(chosen.as_numbers(), self.by))
 
     def _by_feature(self) -> dict[str, Any]:

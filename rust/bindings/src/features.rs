@@ -4,7 +4,7 @@ use crate::convert::{Array1, Array2, copied, positions, to_python};
 use crate::job::execute;
 use crate::storage::Matrix;
 use kernml_core::either;
-use kernml_core::features::{self, Additive, Contrast, Norm, Scaling, Score, Targets};
+use kernml_core::features::{self, Additive, Contrast, Curves, Evidence, Norm, Scaling, Score, Targets};
 use numpy::PyArray1;
 use numpy::prelude::*;
 use pyo3::exceptions::PyValueError;
@@ -28,6 +28,36 @@ fn scaled(
 ) -> PyResult<Matrix> {
     let scaling = Scaling { center: &copied(&center), scale: &copied(&scale), low, span };
     execute(run, |context| either!(&matrix.0, |it| scaling.apply(it, context))).map(Matrix::of)
+}
+
+#[pyfunction]
+fn interpolated(
+    matrix: &Matrix,
+    starts: Array1<i64>,
+    knots: Array1<f64>,
+    values: Array1<f64>,
+    run: &Bound<'_, PyAny>,
+) -> PyResult<Matrix> {
+    let starts = &positions(&starts, knots.len() + 1)?;
+    let curves = Curves { starts, knots: knots.as_slice()?, values: values.as_slice()? };
+    execute(run, |context| either!(&matrix.0, |it| curves.apply(it, context))).map(Matrix::of)
+}
+
+#[pyfunction]
+fn evidence_slopes<'py>(
+    matrix: &Matrix,
+    scales: Array1<f64>,
+    targets: Array2<f64>,
+    noise: Array1<f64>,
+    blocks: Vec<Array1<i64>>,
+    run: &Bound<'py, PyAny>,
+) -> PyResult<(Floats<'py>, Floats<'py>, f64)> {
+    let blocks = blocks.iter().map(|rows| positions(rows, matrix.0.len()));
+    let blocks = blocks.collect::<PyResult<Vec<_>>>()?;
+    let (scales, targets, noise) = (scales.as_slice()?, targets.as_slice()?, noise.as_slice()?);
+    let evidence = Evidence { matrix: &matrix.0, scales, targets, noise };
+    let slopes = execute(run, |context| evidence.slopes(&blocks, context))?;
+    Ok((slopes.used.into_pyarray(run.py()), slopes.expected.into_pyarray(run.py()), slopes.squares))
 }
 
 #[pyfunction]
@@ -201,6 +231,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(split_worst, module)?)?;
     module.add_function(wrap_pyfunction!(ensure_room_for_columns, module)?)?;
     module.add_function(wrap_pyfunction!(scaled, module)?)?;
+    module.add_function(wrap_pyfunction!(interpolated, module)?)?;
+    module.add_function(wrap_pyfunction!(evidence_slopes, module)?)?;
     module.add_function(wrap_pyfunction!(normalized, module)?)?;
     module.add_function(wrap_pyfunction!(known_means, module)?)?;
     module.add_function(wrap_pyfunction!(imputed, module)?)?;

@@ -47,6 +47,10 @@ impl Source {
         self.mapped(Map::Exponential { gamma })
     }
 
+    fn root_exponential(&self, gamma: f64) -> Self {
+        self.mapped(Map::RootExponential { gamma })
+    }
+
     fn polynomial(&self, gamma: f64, offset: f64, degree: u32) -> Self {
         self.mapped(Map::Polynomial { gamma, offset, degree })
     }

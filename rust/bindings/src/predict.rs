@@ -39,6 +39,7 @@ impl Machines {
             };
             let map = match &*map {
                 "exponential" => Map::Exponential { gamma },
+                "root_exponential" => Map::RootExponential { gamma },
                 "sigmoid" => Map::Sigmoid { gamma, offset },
                 _ => Map::Polynomial { gamma, offset, degree },
             };

@@ -42,6 +42,10 @@ impl Vocabulary {
             Ok(Self(all))
         })
     }
+
+    fn names<'py>(&self, run: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
+        list_of(self.0.keys(), run)
+    }
 }
 
 #[pyclass(frozen, module = "kernml._core.strings")]
@@ -67,6 +71,7 @@ impl Counter {
             "wildcard" => Form::Wildcard,
             "positional" => Form::Positional,
             "neighbours" => Form::Neighbours(places),
+            "words" => Form::Words,
             "gapped" => Form::Gapped(places),
             _ => return Err(PyValueError::new_err(format!("there is no form {form:?}"))),
         };

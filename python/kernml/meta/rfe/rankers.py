@@ -12,7 +12,7 @@ from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.vectors import Features, Vectors
-from kernml.kernels.standard import Gaussian, Laplacian, Linear
+from kernml.kernels.standard import Exponential, Gaussian, Laplacian, Linear
 from kernml.learners.svm.base import KernelMachine
 from kernml.learners.svm.requests import KernelValues, train
 from kernml.learners.target_spread import target_spread
@@ -85,7 +85,7 @@ def ignores_shifts(learner: Learner[Any, Any]) -> bool:
     if isinstance(inner := getattr(learner, "learner", None), Learner):
         return ignores_shifts(inner)
     kernel = getattr(learner, "kernel", Linear())
-    if isinstance(kernel, Laplacian) or (isinstance(kernel, Gaussian) and kernel.base == Linear()):
+    if isinstance(kernel, Laplacian | Exponential) or (isinstance(kernel, Gaussian) and kernel.base == Linear()):
         return True
     has_intercept = getattr(learner, "intercept", hasattr(learner, "kernel")) is True
     return isinstance(kernel, Linear) and has_intercept and learner.task != "one_class"

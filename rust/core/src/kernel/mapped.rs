@@ -1,6 +1,6 @@
 //! Kernels that are a function of another source's values.
 
-use super::{Bounds, Columns, Precision, Prepared, Profile, Source, in_either_precision, stride};
+use super::{Bounds, Columns, Precision, Prepared, Profile, Source, stride};
 use crate::simd::{Lanes, Real, exp, exp2_each, power};
 use crate::{Context, dispatch, ensure};
 use std::f64::consts::LOG2_E;
@@ -9,10 +9,12 @@ use std::sync::Arc;
 /// Nominal nanoseconds for a value.
 const COST: f64 = 0.08;
 
-/// exp(−gamma · value) of distances; else a power, or tanh, of gamma · value + offset.
+/// exp(−gamma · value) of distances, or the same of their roots; else a power, or tanh, of
+/// gamma · value + offset.
 #[derive(Clone, Copy)]
 pub enum Map {
     Exponential { gamma: f64 },
+    RootExponential { gamma: f64 },
     Polynomial { gamma: f64, offset: f64, degree: u32 },
     Sigmoid { gamma: f64, offset: f64 },
 }
@@ -21,6 +23,8 @@ pub struct Mapped {
     base: Arc<dyn Source>,
     map: Map,
     profile: Profile,
+    /// Whether f32 values are rounded from f64 ones.
+    rounds: bool,
 }
 
 impl Map {
@@ -28,6 +32,7 @@ impl Map {
     pub(super) fn bounds(self, inner: Bounds) -> Bounds {
         let (map, rounding) = (self, f32::ROUNDING);
         let (Map::Exponential { gamma }
+        | Map::RootExponential { gamma }
         | Map::Polynomial { gamma, .. }
         | Map::Sigmoid { gamma, .. }) = map;
         let argument = |offset: f64| {
@@ -42,6 +47,13 @@ impl Map {
                 root: 0.61 * gamma.sqrt() * inner.root + 0.74 * (inner.relative + 2.0 * rounding),
                 relative: gamma * inner.absolute + 3.0 * rounding,
             },
+            // |√a − √b| is at most √|a − b|, and at most |a − b| / √a.
+            Map::RootExponential { .. } => Map::Exponential { gamma }.bounds(Bounds {
+                largest: inner.largest.sqrt(),
+                absolute: inner.absolute.sqrt() + inner.root,
+                root: 0.0,
+                relative: inner.relative + rounding,
+            }),
             Map::Polynomial { offset, degree, .. } => {
                 let ((largest, error), degree) = (argument(offset), f64::from(degree));
                 let absolute = degree * largest.powf(degree - 1.0) * error;
@@ -58,7 +70,7 @@ impl Map {
         bounds
     }
 
-    pub(super) fn apply<T: Real>(self, values: &mut [T]) {
+    pub(crate) fn apply<T: Real>(self, values: &mut [T]) {
         apply(self, values);
     }
 }
@@ -66,8 +78,13 @@ impl Map {
 impl Mapped {
     pub fn new(base: Arc<dyn Source>, map: Map) -> Self {
         let given = base.profile();
-        let bounds = map.bounds(given.bounds);
-        Self { base, map, profile: Profile { cost: given.cost + COST, bounds, ..given } }
+        // Near zero, a root would turn the error of cancelled products into half the digits.
+        let rounds = matches!(map, Map::RootExponential { .. }) && given.bounds.absolute > 0.0;
+        let (cost, bounds) = match rounds {
+            true => (base.exact_cost() + 2.0 * COST, Bounds::rounded(1.0)),
+            false => (given.cost + COST, map.bounds(given.bounds)),
+        };
+        Self { base, map, profile: Profile { cost, bounds, ..given }, rounds }
     }
 
     fn columns<T: Precision>(&self, right: &[u32], context: Context) -> Prepared<'_, T> {
@@ -105,7 +122,16 @@ impl Source for Mapped {
         self.base.layout()
     }
 
-    in_either_precision!();
+    fn exact(&self, right: &[u32], context: Context) -> Prepared<'_, f64> {
+        self.columns(right, context)
+    }
+
+    fn fast(&self, right: &[u32], context: Context) -> Prepared<'_, f32> {
+        match self.rounds {
+            true => Ok(self.exact(right, context)?.rounded()),
+            false => self.columns(right, context),
+        }
+    }
 }
 
 /// exp(−gamma · x) is 2 to the power of x times this.
@@ -145,6 +171,12 @@ dispatch! {
         let lanes = T::Vector::<S>::LANES;
         match map {
             Map::Exponential { gamma } => decay(binary_scale(gamma), values),
+            Map::RootExponential { gamma } => {
+                for values in values.chunks_exact_mut(lanes) {
+                    T::Vector::<S>::load(values).max(Lanes::zero()).sqrt().store(values);
+                }
+                decay(binary_scale(gamma), values);
+            }
             Map::Polynomial { gamma, offset, degree } => {
                 let (gamma, offset) = (T::Vector::<S>::of(gamma), T::Vector::<S>::of(offset));
                 for values in values.chunks_exact_mut(lanes) {

@@ -68,6 +68,8 @@ fn check_each(build: impl Fn(Arc<dyn Source>) -> Arc<dyn Source>, scalar: impl F
 fn maps_match_scalar_code() {
     let mapped = |map| move |base| Arc::new(Mapped::new(base, map)) as _;
     check_each(mapped(Map::Exponential { gamma: 3.0 }), |x| (-3.0 * x).exp());
+    let rooted = mapped(Map::RootExponential { gamma: 3.0 });
+    check_each(rooted, |x| (-3.0 * x.max(0.0).sqrt()).exp());
     check_each(mapped(Map::Sigmoid { gamma: 2.0, offset: 0.0 }), |x| (2.0 * x).tanh());
     let polynomial = Map::Polynomial { gamma: 0.5, offset: 1.0, degree: 5 };
     check_each(mapped(polynomial), |x| (0.5 * x + 1.0).powi(5));

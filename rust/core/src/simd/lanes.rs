@@ -48,6 +48,7 @@ pub trait Lanes:
     fn store(self, out: &mut [Self::Scalar]);
     /// `self * factor + addend`.
     fn mul_add(self, factor: Self, addend: Self) -> Self;
+    fn sqrt(self) -> Self;
     /// `other` where either is NaN.
     fn min(self, other: Self) -> Self;
     /// `other` where either is NaN.

@@ -73,6 +73,10 @@ macro_rules! lanes {
                 }
             }
             #[inline(always)]
+            fn sqrt(self) -> Self {
+                Self(self.0.map($scalar::sqrt))
+            }
+            #[inline(always)]
             fn min(self, other: Self) -> Self {
                 other.select_greater(self, self, other)
             }

@@ -78,7 +78,7 @@ macro_rules! register {
     (
         $name:ident($register:ty) = [$scalar:ty; $lanes:literal],
         $($trait:ident::$operator:ident = $instruction:ident),*;
-        $splat:ident, $load:ident, $store:ident, $mul_add:ident, $min:ident, $max:ident;
+        $splat:ident, $load:ident, $store:ident, $mul_add:ident, $min:ident, $max:ident, $sqrt:ident;
         $(fn $method:ident($($argument:ident),*) -> $result:ty $body:block)*
     ) => {
         #[derive(Clone, Copy)]
@@ -114,6 +114,10 @@ macro_rules! register {
                 Self(unsafe { $mul_add(self.0, factor.0, addend.0) })
             }
             #[inline(always)]
+            fn sqrt(self) -> Self {
+                Self(unsafe { $sqrt(self.0) })
+            }
+            #[inline(always)]
             fn min(self, other: Self) -> Self {
                 Self(unsafe { $min(self.0, other.0) })
             }
@@ -138,7 +142,7 @@ register! {
     Add::add = _mm256_add_ps, Sub::sub = _mm256_sub_ps,
     Mul::mul = _mm256_mul_ps, Div::div = _mm256_div_ps;
     _mm256_set1_ps, _mm256_loadu_ps, _mm256_storeu_ps,
-    _mm256_fmadd_ps, _mm256_min_ps, _mm256_max_ps;
+    _mm256_fmadd_ps, _mm256_min_ps, _mm256_max_ps, _mm256_sqrt_ps;
     fn select_greater(a, b, then, otherwise) -> Self {
         Self(_mm256_blendv_ps(otherwise, then, _mm256_cmp_ps::<_CMP_GT_OQ>(a, b)))
     }
@@ -170,7 +174,7 @@ register! {
     Add::add = _mm256_add_pd, Sub::sub = _mm256_sub_pd,
     Mul::mul = _mm256_mul_pd, Div::div = _mm256_div_pd;
     _mm256_set1_pd, _mm256_loadu_pd, _mm256_storeu_pd,
-    _mm256_fmadd_pd, _mm256_min_pd, _mm256_max_pd;
+    _mm256_fmadd_pd, _mm256_min_pd, _mm256_max_pd, _mm256_sqrt_pd;
     fn select_greater(a, b, then, otherwise) -> Self {
         Self(_mm256_blendv_pd(otherwise, then, _mm256_cmp_pd::<_CMP_GT_OQ>(a, b)))
     }
@@ -201,7 +205,7 @@ register! {
     Add::add = _mm512_add_ps, Sub::sub = _mm512_sub_ps,
     Mul::mul = _mm512_mul_ps, Div::div = _mm512_div_ps;
     _mm512_set1_ps, _mm512_loadu_ps, _mm512_storeu_ps,
-    _mm512_fmadd_ps, _mm512_min_ps, _mm512_max_ps;
+    _mm512_fmadd_ps, _mm512_min_ps, _mm512_max_ps, _mm512_sqrt_ps;
     fn select_greater(a, b, then, otherwise) -> Self {
         Self(_mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_GT_OQ>(a, b), otherwise, then))
     }
@@ -222,7 +226,7 @@ register! {
     Add::add = _mm512_add_pd, Sub::sub = _mm512_sub_pd,
     Mul::mul = _mm512_mul_pd, Div::div = _mm512_div_pd;
     _mm512_set1_pd, _mm512_loadu_pd, _mm512_storeu_pd,
-    _mm512_fmadd_pd, _mm512_min_pd, _mm512_max_pd;
+    _mm512_fmadd_pd, _mm512_min_pd, _mm512_max_pd, _mm512_sqrt_pd;
     fn select_greater(a, b, then, otherwise) -> Self {
         Self(_mm512_mask_blend_pd(_mm512_cmp_pd_mask::<_CMP_GT_OQ>(a, b), otherwise, then))
     }

@@ -1,5 +1,6 @@
 //! The names of the features that each window of a sequence counts for.
 
+use super::words;
 use crate::{Context, Result};
 use std::io::Write;
 
@@ -20,6 +21,8 @@ pub enum Form {
     Neighbours(usize),
     /// The window with each choice of this many places left as gaps.
     Gapped(usize),
+    /// The window is of words, not letters.
+    Words,
 }
 
 pub struct Kmers {
@@ -65,7 +68,11 @@ impl<'a> Walker<'a> {
         context: Context,
         mut count: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let Kmers { alphabet, skip, .. } = self.kmers;
+        let Kmers { alphabet, skip, form, .. } = self.kmers;
+        if let Form::Words = form {
+            self.name.clear();
+            return words::walk(text, length, &mut self.name, count);
+        }
         let (mut unknown, mut skipped, mut position) = (0, 0, 0);
         self.letters.clear();
         for (start, value) in text.char_indices() {
@@ -101,7 +108,7 @@ impl<'a> Walker<'a> {
             let text = &text.as_bytes()[first.start..end.start];
             name.clear();
             match form {
-                Form::Plain => count(text)?,
+                Form::Plain | Form::Words => count(text)?,
                 Form::Positional => {
                     name.extend_from_slice(text);
                     write!(name, "@{position}")?;

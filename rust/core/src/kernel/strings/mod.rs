@@ -7,6 +7,7 @@ mod mismatch;
 #[cfg(test)]
 mod tests;
 mod weighted_degree;
+mod words;
 
 pub use coded::{Coded, Compared, Comparison};
 pub use counts::{add_weights, features, squared_norms, vocabulary};

@@ -62,11 +62,17 @@ fn every_form_matches_the_definition_and_keeps_its_bounds() {
                     assert_within_bounds(&*source, context);
                     let gamma = 1.0 / source.bounds().largest;
                     let maps = match measure {
-                        Measure::Product => [
+                        Measure::Product => vec![
                             Map::Polynomial { gamma, offset: 1.0, degree: 5 },
                             Map::Sigmoid { gamma, offset: -0.5 },
                         ],
-                        _ => [gamma, 50.0 * gamma].map(|gamma| Map::Exponential { gamma }),
+                        Measure::SquaredDistance => [
+                            Map::Exponential { gamma },
+                            Map::Exponential { gamma: 50.0 * gamma },
+                            Map::RootExponential { gamma: gamma.sqrt() },
+                        ]
+                        .into(),
+                        _ => [gamma, 50.0 * gamma].map(|gamma| Map::Exponential { gamma }).into(),
                     };
                     for map in maps {
                         assert_within_bounds(&Mapped::new(source.clone(), map), context);
