@@ -54,10 +54,11 @@ from .learners.svm.models import SVRModel as SVRModel
 from .learners.svm.one_class import OneClassSVM as OneClassSVM
 from .learners.svm.regressors import SVR as SVR
 from .learners.svm.regressors import NuSVR as NuSVR
-from .meta.auto import AutoSVM as AutoSVM
-from .meta.auto import AutoSVR as AutoSVR
+from .meta.auto.specs import AutoSVM as AutoSVM
+from .meta.auto.specs import AutoSVR as AutoSVR
 from .meta.rfe.elimination import RFE as RFE
 from .meta.stacking import Scores as Scores
+from .meta.wrappers.average import Average as Average
 from .meta.wrappers.calibrated import Calibrated as Calibrated
 from .meta.wrappers.calibrated import CalibratedModel as CalibratedModel
 from .meta.wrappers.many_classes import OneVsOne as OneVsOne

@@ -45,8 +45,8 @@ class Lineage:
     """Transforms, and functions that describe a dataset anew."""
     seen: NDArray[np.bool_] | None = None
     """The rows whose target a step read, if one did."""
-    refits: dict[bytes, tuple[list[Any], Dataset]] | None = None
-    """What `refit` gave for each set of training rows, if that is being kept."""
+    refits: dict[bytes, Any] | None = None
+    """What `refit` gave for each set of training rows, and the same for subsets, if it is kept."""
 
     def then(self, step: object) -> "Lineage":
         return dataclasses.replace(self, steps=(*self.steps, step), refits=None)
@@ -57,7 +57,8 @@ class Lineage:
             for step in self.steps
         )
         seen = None if self.seen is None else self.seen[rows]
-        return Lineage(self.source.take(rows), tuple(steps), seen)
+        kept = None if self.refits is None else self.refits.setdefault(b"take" + rows.tobytes(), {})
+        return Lineage(self.source.take(rows), tuple(steps), seen, kept)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -106,7 +107,10 @@ def keeping_refits(data: Dataset, splits: Splits, run: Run) -> Dataset:
     """For a caller that sweeps the same folds again: each is refitted once, if there is room."""
     if not (isinstance(data, Derived) and isinstance(data.rows, Columns)):
         return data
-    size = 8 * len(splits) * len(data) * data.rows.features.width
+    used = len(splits) * len(data)
+    if splits.trains is not None:
+        used = len(splits.test_rows) + sum(map(len, splits.trains))
+    size = 12 * used * data.rows.matrix.entries / len(data)
     if size > _REFITS_SHARE * run.memory_bytes:
         return data
     return derived(data, dataclasses.replace(data.lineage, refits={}))

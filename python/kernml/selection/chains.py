@@ -156,11 +156,11 @@ class TransformChain(Transform[FittedChain]):
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> FittedChain:
         fitted = _fit(self.steps, data, run, 1 - 1 / len(self.steps), _starts(self.steps, start))
-        return FittedChain(steps=fitted, kinds=_kinds(self.steps))
+        return FittedChain(steps=fitted, kinds=kinds_of(self.steps))
 
     def fit_apply(self, data: Dataset, train: Ints | None, run: Run) -> tuple[FittedChain, Dataset]:
         fitted, data = fit_steps(self.steps, data, train, run, traced=_is_traced(self.steps))
-        return FittedChain(steps=tuple(fitted), kinds=_kinds(self.steps)), plain(data)
+        return FittedChain(steps=tuple(fitted), kinds=kinds_of(self.steps)), plain(data)
 
     def __repr__(self) -> str:
         return f"chain({', '.join(map(repr, self.steps))})"
@@ -191,7 +191,7 @@ class Chain(Learner[ChainModel[M, S], S], Generic[M, S]):
     def fit(self, data: Dataset, run: Run, start: Any = None) -> ChainModel[M, S]:
         steps = [*(step.for_task(self.task) for step in self.steps[:-1]), self.final]
         fitted = _fit(steps, data, run, TRANSFORMS_SHARE, _starts(self.steps, start))
-        return ChainModel(steps=fitted, kinds=_kinds(self.steps))
+        return ChainModel(steps=fitted, kinds=kinds_of(self.steps))
 
     def family(self) -> Hashable:
         first = self.steps[0] if len(self.steps) > 1 else None
@@ -288,7 +288,7 @@ def _with_prefixes(
 
     def whole(prefix: Prefix, model: Any) -> ChainModel[Any, Any]:
         tail = model.steps if len(learner.steps) > len(prefix.fitted) + 1 else (model,)
-        return ChainModel(steps=prefix.fitted + tail, kinds=_kinds(learner.steps))
+        return ChainModel(steps=prefix.fitted + tail, kinds=kinds_of(learner.steps))
 
     return replace(rest, models=tuple(map(whole, prefixes, rest.models)))
 
@@ -301,12 +301,12 @@ def _apply(steps: Sequence[FittedTransform], data: Dataset, run: Run) -> Dataset
 
 def _starts(steps: Sequence[Any], start: Any) -> list[Any]:
     """What each step may start from."""
-    if isinstance(start, _Steps) and start.kinds == _kinds(steps):
+    if isinstance(start, _Steps) and start.kinds == kinds_of(steps):
         return list(start.steps)
     return [*[None] * (len(steps) - 1), start.steps[-1] if isinstance(start, _Steps) else start]
 
 
-def _kinds(steps: Sequence[Any]) -> tuple[str, ...]:
+def kinds_of(steps: Sequence[Any]) -> tuple[str, ...]:
     return tuple(type(step).__name__ for step in steps)
 
 

@@ -157,7 +157,37 @@ def _check_whole(data: Dataset, groups: Ints, train: Ints, test: Ints, fold: int
         )
 
 
-FoldSpec: TypeAlias = Folds | LeaveOneOut | GivenFolds
+@spec
+class SampledFolds(Value):
+    """The first `count` of some folds, with about `rows` on each side at most."""
+
+    folds: "FoldsLike" = field(kw_only=False)
+    count: int | None = None
+    rows: int | None = None
+
+    def splits(self, data: Dataset, task: Task) -> Splits:
+        whole = make_splits(self.folds, data, task)
+        whole = whole.part(0, min(self.count or len(whole), len(whole)))
+        if (most := self.rows) is None:
+            return whole
+        strata = _classes(data, "Folds") if task == "classification" else np.zeros(len(data), int)
+        random, has_weight = np.random.default_rng(0), data.row_weights("Folds") > 0
+
+        def sample(rows: Ints) -> Ints:
+            checkpoint()
+            if len(rows := rows[has_weight[rows]]) <= most:
+                return rows
+            own = by_first_appearance(strata[rows])
+            drawn = assignment.draw_rows(own, most, random) == 1
+            # A class too small for its share of the sample must still be in it.
+            drawn[np.unique(own, return_index=True)[1][np.bincount(own, drawn) == 0]] = True
+            return rows[drawn]
+
+        sides = [(sample(train), sample(test)) for train, test in whole]
+        return Splits.of(len(data), [test for _, test in sides], [train for train, _ in sides])
+
+
+FoldSpec: TypeAlias = Folds | LeaveOneOut | GivenFolds | SampledFolds
 FoldsLike: TypeAlias = int | FoldSpec | Iterable[tuple[Any, Any]]
 
 

@@ -1,7 +1,7 @@
 """How each candidate of a search scored."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -36,9 +36,11 @@ class Trials(Value):
     errors: tuple[str | None, ...]
     weighted: bool = False
     """Whether the rows that were scored had weights."""
+    labels: Mapping[str, Sequence[Any]] | None = None
+    """Columns that describe the candidates, in place of their fields."""
 
     def validate(self) -> None:
-        columns = (self.means, self.stds, self.stops, self.errors)
+        columns = (self.means, self.stds, self.stops, self.errors, *(self.labels or {}).values())
         if any(len(column) != len(self.candidates) for column in columns):
             raise ValueError("Trials: each column must have a value for each candidate")
         if np.isnan(self.means).all():
@@ -93,6 +95,8 @@ class Trials(Value):
     def settings(self) -> list[pl.Series]:
         """A column for each field in which the candidates differ, or which only some have and
         do not leave at its default."""
+        if self.labels is not None:
+            return [tables.cells(name, [*values]) for name, values in self.labels.items()]
         rows = [dict(_settings(candidate, ())) for candidate in self.candidates]
         columns = {}
         for path in dict.fromkeys(path for row in rows for path in row):

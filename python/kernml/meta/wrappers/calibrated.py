@@ -13,7 +13,7 @@ from kernml.data import Dataset
 from kernml.data.labels import Classes, pair_numbers, require_table
 from kernml.meta.wrappers.base import Form, Wrapper, class_scores, memberships
 from kernml.meta.wrappers.members import part_count
-from kernml.meta.wrappers.probabilities import fit_held_out_sigmoids, of_log_odds
+from kernml.meta.wrappers.probabilities import fit_held_out_sigmoids, fit_sigmoids, of_log_odds
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, M, Model, Outcome
 from kernml.run import Run, checkpoint, with_checkpoints
@@ -169,6 +169,20 @@ class Calibrated(HasFolds, Wrapper[CalibratedModel[M]], Generic[M]):
         if len(found := [part for part in pairs if part is not None]) == len(splits):
             return np.concatenate(found), form, outcome.convergence
         return class_scores(outcome.outputs), "classes", outcome.convergence
+
+
+def calibrated_in_place(outputs: Outputs, data: Dataset, splits: Splits, run: Run) -> Outputs:
+    """Held-out outputs through the sigmoids that they would give `Calibrated`. That stands in for
+    cross-validating it, at no fit."""
+    classes, members = memberships(data, "Calibrated")
+    members, weights = members[splits.test_rows], data.row_weights("Calibrated")[splits.test_rows]
+    form: Form = "two" if len(classes) == 2 else "classes"
+    scores = class_scores(outputs)
+    scores = np.maximum(scores, scores.min(where=np.isfinite(scores), initial=0))
+    rows, problems, positive = _entries(members, form, np.flatnonzero(weights))
+    values, count = scores[rows, problems], scores.shape[1]
+    slopes, intercepts = fit_sigmoids(problems, values, positive, weights[rows], count, run)
+    return of_log_odds(classes, form, scores * slopes + intercepts)
 
 
 def _form(model: Model[Any], classes: Classes, data: Dataset, run: Run) -> Form:

@@ -1,0 +1,1 @@
+"""SVMs that prepare the data and tune themselves."""
