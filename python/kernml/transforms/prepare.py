@@ -224,13 +224,14 @@ def _numbers(plan: _Plan) -> None:
     plan.on(np.flatnonzero(is_skewed).tolist(), lambda it: it.add(Quantiles().fit(it.data, it.run)))
 
     scaling, ranges = (it.fit(plan.data, plan.run) for it in (Standardize(), Rescale()))
-    scale = np.where(is_binary, ranges.scale, scaling.scale)
+    # Dividing normal scores by their deviation would make outliers again of a few rare values.
+    scale = np.select([is_binary, is_skewed], [ranges.scale, np.sign(scaling.scale)], scaling.scale)
     for column in given.embeddings:
         # One divisor keeps its geometry. Its variance counts as that of √length columns.
         own = (lengths > 0) & np.array([it.rpartition("[")[0] == column for it in names])
         scale[own] = np.hypot.reduce(scale[own]) / own.sum() ** 0.25
     plan.note(names[is_binary & (scale > 0)], "0 and 1")
-    plan.note(names[~is_binary & (scale > 0)], "standardised")
+    plan.note(names[~is_binary & ~is_skewed & (scale > 0)], "standardised")
     plan.note(names[scale == 0], "its one value is left out")
     plan.add(replace(scaling, center=np.where(is_binary, ranges.center, scaling.center), scale=scale))
     if 0 < (count := np.count_nonzero(scale)) < len(scale):

@@ -32,7 +32,7 @@ from kernml.values import Floats, Ints, record, spec
 
 _TASKS = ("classification", "regression")
 _STEPS = 8
-_BLOCK_ROWS = 256
+_BLOCK_ROWS = 240
 _MOST_BLOCKS = 12
 """In a step."""
 _MOST_ROWS = 1 << 14

@@ -12,7 +12,9 @@ from kernml.protocol import Task
 from kernml.selection.folds import FoldsLike, SampledFolds
 from kernml.splits import Splits
 
-_SEARCH_ROWS, _MOST_SEARCH_ROWS = 2400, 8000
+_SEARCH_ROWS, _MOST_SEARCH_ROWS = 2000, 8000
+_CALIBRATED_SHARE = 0.7
+"""Of a sample's size: the held-out rows that the sigmoids need."""
 _RARE_ROWS = 100
 """That the second largest class should have in a sample."""
 _RIDGE_ROWS = 10_000
@@ -42,8 +44,8 @@ class Budget(NamedTuple):
             second = np.sort(np.bincount(data.labels("AutoSVM").codes[has_weight]))[-2]
             sample = int(np.clip(_RARE_ROWS * rows // second, sample, _MOST_SEARCH_ROWS))
         tested = np.add.reduceat(has_weight[splits.test_rows], splits.starts[:-1]).cumsum()
-        needed = int(tested.searchsorted(sample)) + 1
         is_sampled = has_weight[splits.train(0)].sum() > 1.1 * sample
+        needed = int(tested.searchsorted(_CALIBRATED_SHARE * sample)) + 1 if is_sampled else len(splits)
         width, landmarks = _width(data), None
         if width is not None and rows * rows * (width + 100) > _SVM_WORK:
             landmarks = int(np.clip(round(math.sqrt(_NYSTROEM_WORK / rows), -2), *_LANDMARKS))

@@ -37,7 +37,7 @@ from kernml.selection.trials import default_metric
 from kernml.transforms.nystroem import Nystroem
 from kernml.values import spec
 
-_FIRST_C: dict[Machine, tuple[float, ...]] = {"svm": (4, 1, 16, 0.25, 64), "ridge": (4, 1, 16)}
+_FIRST_C: dict[Machine, tuple[float, ...]] = {"svm": (4, 1, 16, 0.25), "ridge": (4, 1, 16)}
 """The middle one is first, since the earliest wins a tie."""
 _EPSILONS = (0.03, 0.3)
 _TOL = 1e-2

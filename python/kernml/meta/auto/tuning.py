@@ -32,8 +32,8 @@ _GAMMA_BOUNDS = (2.0**-12, 2.0**10)
 """As multiples of a shape's own."""
 _WORTH_A_STEP = 0.05
 """A family walks on while it gains this share of the deviation between folds."""
-_IN_THE_RUNNING = 2.0
-"""A family that is this many of those deviations behind the best does not walk."""
+_IN_THE_RUNNING = 0.5
+"""A family that is this share of it behind the best does not walk."""
 
 
 @dataclass(eq=False)

@@ -6,8 +6,9 @@
 
 use crate::kernel::{Map, Measure, PANEL, between_vectors, write_symmetric};
 use crate::linalg::{Cholesky, Dense, Moments, Regularisation, Symmetric, dense_product, inner};
+use crate::simd::Lanes;
 use crate::storage::{AnyMatrix, Matrix};
-use crate::{Context, Error, Result, either, ensure};
+use crate::{Context, Error, Result, dispatch, either, ensure};
 
 /// Rows that are nearer than this are one point, where the kernel has no slope.
 const SAME_POINT: f64 = 1e-7;
@@ -69,10 +70,7 @@ impl Evidence<'_> {
         write_symmetric(&*distances, &mut decays[..size * size], context)?;
         let mut kernel = decays.clone();
         Map::RootExponential { gamma: 1.0 }.apply(&mut kernel);
-        for (decay, value) in decays.iter_mut().zip(&kernel) {
-            let distance = decay.sqrt();
-            *decay = if distance > SAME_POINT { value / distance } else { 0.0 };
-        }
+        over_distances(&kernel, &mut decays);
 
         let inverse = inverse(&kernel, &noise, context)?;
         let mut coefficients = vec![0.0; targets.len()];
@@ -105,6 +103,18 @@ fn scaled_points(block: &Matrix, scales: &[f64], context: Context) -> Result<(Ma
     Ok((points, columns))
 }
 
+dispatch! {
+    /// Replaces each squared distance by the kernel's value over the distance.
+    fn over_distances<S>(kernel: &[f64], squares: &mut [f64]) {
+        let (lanes, least) = (S::F64::LANES, S::F64::of(SAME_POINT));
+        for (squares, values) in squares.chunks_exact_mut(lanes).zip(kernel.chunks_exact(lanes)) {
+            let distances = S::F64::load(squares).sqrt();
+            let decays = S::F64::load(values) / distances;
+            distances.select_greater(least, decays, Lanes::zero()).store(squares);
+        }
+    }
+}
+
 fn inverse(kernel: &[f64], noise: &[f64], context: Context) -> Result<Vec<f64>> {
     let size = noise.len();
     let matrix = Symmetric::from_rows(size, |row, out| {
@@ -112,11 +122,9 @@ fn inverse(kernel: &[f64], noise: &[f64], context: Context) -> Result<Vec<f64>> 
         out[0] += noise[row];
     })?;
     let factor = Cholesky::of(matrix, Regularisation::Damping(1e-12), context)?;
-    let factor = factor.ok_or(Error::Timeout)?;
-    let mut inverse = vec![0.0; size * size];
-    inverse.iter_mut().step_by(size + 1).for_each(|entry| *entry = 1.0);
-    factor.solve_columns(&mut inverse, size, context)?;
-    Ok(inverse)
+    let (inverse, mut rows) = (factor.ok_or(Error::Timeout)?.inverse(context)?, vec![0.0; size * size]);
+    rows.chunks_mut(size).enumerate().for_each(|(row, out)| inverse.write_row(row, out));
+    Ok(rows)
 }
 
 /// tr(M ∂A/∂θ) for each parameter, of a symmetric M. A feature's ∂A/∂θ is −decay · (x − x′)².

@@ -2,8 +2,8 @@
 
 use super::BRIEF;
 use super::cholesky::{Cholesky, GROUP, STEP, eliminate, substitute};
-use super::symmetric::{padded, panel_start};
-use super::tiles::{SIDE, Slice, pieces, subtract_times, subtract_transposed_times};
+use super::symmetric::{Symmetric, padded, panel_start};
+use super::tiles::{SIDE, Slice, add_products, pieces, subtract_times, subtract_transposed_times};
 use crate::simd::Real;
 use crate::storage::Matrix;
 use crate::{Buffer, Context, Result, ensure};
@@ -150,6 +150,26 @@ impl Cholesky {
             substitute(panel, SIDE, factored, &self.reciprocals[step.clone()], first);
         }
         Ok(())
+    }
+
+    /// All of A⁻¹, for a factor that is small enough to need no threads or checkpoints.
+    pub fn inverse(&self, context: Context) -> Result<Symmetric> {
+        let (size, count) = (self.size(), self.lower.panel_count());
+        let mut packed = vec![[0.0; SIDE]; count * count * SIDE];
+        let mut panels: Vec<&mut [Slice]> = packed.chunks_mut((count * SIDE).max(1)).collect();
+        (0..size).for_each(|row| panels[row / SIDE][row][row % SIDE] = 1.0);
+        let factored: Vec<_> = (0..count).map(|number| self.lower.panel(number)).collect();
+        for (start, panel) in panels.chunks_mut(1).enumerate() {
+            self.forward_step(panel, start, 0..count, &factored, context)?;
+        }
+        // The rows are now those of L⁻ᵀ, whose products are the inverse.
+        let rows: Vec<&[Slice]> = panels.iter().map(|panel| &panel[..size]).collect();
+        let mut inverse = Symmetric::zeroed(size)?;
+        for (number, blocks) in inverse.panels_mut().into_iter().enumerate() {
+            let (first, others) = (number * SIDE, &rows[..=number]);
+            add_products(blocks, (SIDE, false), 1.0, &rows[number][first..], others, first);
+        }
+        Ok(inverse)
     }
 
     /// The diagonal of A⁻¹. None if the time ran out.

@@ -5,6 +5,7 @@ mod compressed;
 mod dense;
 mod direct;
 mod fused;
+mod mixed;
 #[cfg(target_arch = "x86_64")]
 mod quantised;
 mod sparse;
@@ -109,6 +110,9 @@ pub fn between_vectors(
     }
     let entries = rows.nonzeros_per_row();
     let context = context.part(0.0).sized_for(rows.stored_entries() as f64);
+    if let Some(source) = mixed::by_kinds(&rows, (left, right), context)? {
+        return Ok(source);
+    }
     let dense_cost = dense::cost(measure, rows.width());
     let sparse_cost = sparse::cost(measure, entries, rows.width());
     if sparse_cost < dense_cost && binary::seems_to_suit(&rows) {
