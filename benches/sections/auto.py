@@ -1,19 +1,18 @@
-"""AutoSVM beside scikit-learn with the 11 x 10 grid of Hsu, Chang and Lin's guide."""
+"""AutoSVM beside its released version, and scikit-learn with the 11 x 10 grid of Hsu, Chang and Lin's guide."""
 
-import statistics
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-import kernml as km
 from benches import public, table
+from benches.svm_workloads import RELEASED, kernml
 from benches.timing import CACHE_MB, CORES, Task, race
 
 COSTS = [2.0**power for power in range(-5, 16, 2)]
 GAMMAS = [2.0**power for power in range(-15, 4, 2)]
-LIMIT_SECONDS = 90.0
+LIMIT_SECONDS = 60.0
 
 Problem = list[Any]
 """Training x and y, then test x and y."""
@@ -24,8 +23,11 @@ def _files(*names: str) -> list[Problem]:
 
 
 def _outer_folds(x: Any, y: Any) -> list[Problem]:
-    """For a set without a test file, every row is tested once."""
-    return [[x[train], y[train], x[test], y[test]] for train, test in _folds().split(x, y)]
+    """For a set without a test file of any size, every row is tested five times."""
+    from sklearn.model_selection import RepeatedStratifiedKFold
+
+    folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=5, random_state=0).split(x, y)
+    return [[x[train], y[train], x[test], y[test]] for train, test in folds]
 
 
 def _folds() -> Any:
@@ -39,15 +41,15 @@ def _pima() -> list[Problem]:
     return _outer_folds(cells[:, :-1].astype(float), cells[:, -1] == "positive")
 
 
-def _svmguide2() -> list[Problem]:
-    return _outer_folds(*public.svmlight("svmguide/svmguide2"))
+def _folds_of(name: str) -> list[Problem]:
+    return _outer_folds(*public.svmlight(name))
 
 
 WORKLOADS: dict[str, Callable[[], list[Problem]]] = {
     "svmguide1": partial(_files, "svmguide/svmguide1", "svmguide/svmguide1.t.gz"),
-    "svmguide2, 5 outer folds": _svmguide2,
-    "svmguide3": partial(_files, "svmguide/svmguide3.gz", "svmguide/svmguide3.t"),
-    "pima, 5 outer folds": _pima,
+    "svmguide2, 5 x 5 folds": partial(_folds_of, "svmguide/svmguide2"),
+    "svmguide3, 5 x 5 folds": partial(_folds_of, "svmguide/svmguide3.gz"),
+    "pima, 5 x 5 folds": _pima,
     "usps": partial(_files, "usps/usps.gz", "usps/usps.t.gz"),
 }
 
@@ -64,10 +66,11 @@ def _task(name: str, fit: Callable[[Any, Any], Any], predict: Callable[[Any, Any
 
 
 def _accuracy(right: Any) -> str:
-    return f"{100 * right.mean():.2f}% ({right.sum()} of {len(right)})"
+    return f"{right.mean():.2%}"
 
 
-def _kernml(name: str) -> Task:
+def _kernml(library: str, name: str) -> Task:
+    km = kernml(library)
     return _task(
         name,
         lambda x, y: km.fit(km.AutoSVM(), km.dataset(x, target=y), memory_mb=CACHE_MB),
@@ -96,38 +99,11 @@ def _scikit_learn(name: str) -> Task:
     return _task(name, fit, lambda model, x: model.predict(x))
 
 
-def timings(only: str = "") -> None:
-    columns = ("kernml", "scikit-learn", "Ratio", "kernml accuracy", "scikit-learn accuracy")
-    table.header("AutoSVM beside the guide's grid", "Data", *columns, "Peak MB")
-    ratios, bound = [], ""
-    for name in (name for name in WORKLOADS if only in name):
-        contenders = {"ours": partial(_kernml, name), "theirs": partial(_scikit_learn, name)}
-        ours, theirs = race(contenders, limit=LIMIT_SECONDS).values()
-        ratios.append(theirs.seconds / ours.seconds)
-        bound = "> " if theirs.stopped else bound
-        ratio = f"{'> ' * theirs.stopped}{ratios[-1]:.0f}"
-        accuracies = (timing.figures.get("accuracy", "stopped") for timing in (ours, theirs))
-        table.row(name, ours, theirs, ratio, *accuracies, round(ours.peak_mb))
-    if ratios:
-        mean = f"{bound}{statistics.geometric_mean(ratios):.0f}"
-        table.row("Geometric mean", "", "", mean, "", "", "")
-
-
-def grid_choice() -> None:
-    """The accuracy that the stopped grid would reach on usps. kernml runs the same grid on the
-    same folds and scaling, and scikit-learn fits and scores the winner."""
-    from sklearn.svm import SVC
-
-    ((x, y, test_x, test_y),) = WORKLOADS["usps"]()
-    data = km.dataset(_scaled("passthrough").fit_transform(x), target=y)
-    grid = [km.SVM(C=C, kernel=km.Gaussian(gamma=gamma)) for C in COSTS for gamma in GAMMAS]
-    best: Any = km.select(grid, data, folds=_folds().split(x, y), memory_mb=CACHE_MB).best
-    model = _scaled(SVC(C=best.C, gamma=best.kernel.gamma, cache_size=CACHE_MB)).fit(x, y)
-    table.header("The grid's choice on usps", "C", "gamma", "scikit-learn accuracy")
-    table.row(best.C, best.kernel.gamma, _accuracy(model.predict(test_x) == test_y))
-
-
 def main(only: str) -> None:
-    timings(only)
-    if only in "grid choice":
-        grid_choice()
+    names = ("kernml", RELEASED, "scikit-learn")
+    table.header("AutoSVM on vectors", "Data", *names, *(f"Accuracy of {it}" for it in names))
+    for name in (name for name in WORKLOADS if only in name):
+        contenders = {library: partial(_kernml, library, name) for library in names[:2]}
+        contenders[names[2]] = partial(_scikit_learn, name)
+        timings = race(contenders, limit=LIMIT_SECONDS).values()
+        table.row(name, *timings, *(it.figures.get("accuracy", "stopped") for it in timings))

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from kernml.values import Value, record
@@ -32,6 +33,14 @@ class Progress(Value):
     def remaining(self) -> float | None:
         """Estimated seconds to go, once there is something to estimate from."""
         return self.elapsed * (1 - self.fraction) / self.fraction if self.fraction else None
+
+
+LONG_RUN_ADVICE = ContextVar(
+    "advice",
+    default="chain(Nystroem(kernel, components=1000), LinearSVM()) approximates it in linear time. "
+    "A search can use executor=, and time_limit= stops any fit early.",
+)
+"""The command has words of its own."""
 
 
 class Reporter:
@@ -90,9 +99,7 @@ class Reporter:
         self._may_be_long = False
         self._notice = (
             f"kernml: this {self._verb} may take another {span}. An exact kernel's time grows "
-            "with the square of the rows or faster; chain(Nystroem(kernel, components=1000), "
-            "LinearSVM()) approximates it in linear time. A search can use executor=, and "
-            "time_limit= stops any fit early."
+            f"with the square of the rows or faster; {LONG_RUN_ADVICE.get()}"
         )
         if not callable(self._shown) and sys.stderr is not None:
             from tqdm import tqdm

@@ -9,14 +9,17 @@ from kernml.cli import commands
 from kernml.cli.arguments import parse
 from kernml.cli.files import tell
 from kernml.cli.wording import for_the_command
+from kernml.progress import LONG_RUN_ADVICE
 
 _INTERRUPTED = 130
 _CLOSED_PIPE = 141
+_LONG_RUN = "--learner auto approximates it on large data, and --time-limit stops any fit early."
 
 
 def main(words: Sequence[str] | None = None) -> int:
     """Runs the command. The result is its exit code: 1 for a failure, 2 for wrong usage."""
     words = sys.argv[1:] if words is None else words
+    advice = LONG_RUN_ADVICE.set(_LONG_RUN)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
@@ -46,4 +49,6 @@ def main(words: Sequence[str] | None = None) -> int:
         message = for_the_command(str(error)) if plain else f"{type(error).__name__}: {error}"
         tell(f"error: {message}")
         return 1
+    finally:
+        LONG_RUN_ADVICE.reset(advice)
     return 0

@@ -16,7 +16,7 @@ _COMMANDS = {
     "demo": "tune and score an SVM on the breast cancer table that ships with kernml",
     "train": "fit a model and save it",
     "predict": "apply a saved model, and score it if the file has labels",
-    "cv": "cross-validate a learner; by default a standardised Gaussian SVM",
+    "cv": "cross-validate a learner; by default a Gaussian SVM or SVR on scaled columns",
     "select": "choose among settings by cross-validation; a setting may be a list, as in -C 1,10",
 }
 
@@ -49,6 +49,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
             hooks.add_arguments(command)
     options = parser.parse_args(words)
     options.hooks, options.notes = hooks, []
+    if getattr(options, "drop", None) and options.features:
+        parser.error("give --features or --drop, not both")
     if options.command == "train" and (options.model is None) == (options.output is None):
         parser.error("name one file for the model, as in: kernml train DATA MODEL")
     return options
@@ -86,8 +88,12 @@ def _add_files(command: argparse.ArgumentParser, name: str) -> None:
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where the file cannot tell")
     listed = partial(add, type=_words, action="extend", metavar="COLUMNS")
     listed("--features", help="only these columns, between commas; by default all others")
+    listed("--drop", help="all but these columns, between commas")
     listed("--categories", help="columns to read as text, between commas")
     listed("--null-values", metavar="WORDS", help="what stands for a missing value, between commas")
+    if name != "predict":
+        skip = "leave out the rows that have no target"
+        add("--skip-unlabelled", "--skip-unlabeled", action="store_true", help=skip)
     add("--multi-label", action=_SWITCH, help="whether a row may have several labels")
     add("--zero-based", action=_SWITCH, help="whether a sparse file's features count from 0")
     add("--encoding", help="by default UTF-8")
@@ -108,12 +114,13 @@ def _several(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:
 
 def _add_learner(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("the learner").add_argument
-    add("--learner", type=str.lower, choices=specs.LEARNERS, help="by default svm")
+    learner = "by default svm or svr, as the target shows; auto tunes itself for either"
+    add("--learner", type=str.lower, choices=["auto", *specs.LEARNERS], help=learner)
     kernel = (
         "by default gaussian; spectrum for sequences; linear for a kernel matrix or a structure"
     )
     add("--kernel", type=str.lower, choices=specs.KERNELS, help=kernel)
-    scale = "by default standardize, where the rows have features"
+    scale = "by default standardize; a table with text or dates is prepared column by column"
     add("--scale", type=str.lower, choices=specs.SCALERS, help=scale)
     add("--calibrate", action="store_true", help="add probabilities")
     add("--class-weight", type=str.lower, choices=["balanced"], help="weigh the classes equally")

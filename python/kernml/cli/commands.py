@@ -5,9 +5,9 @@ import time
 from typing import Any
 
 import kernml as km
-from kernml.cli import files, reading, specs
+from kernml.cli import files, reading, specs, targets
 from kernml.cli.files import print_json, run_options
-from kernml.cli.wording import for_the_command
+from kernml.cli.wording import for_the_command, in_phrases
 from kernml.data.per_row import as_series
 from kernml.results.summary import formatted
 
@@ -55,7 +55,7 @@ def train(options: argparse.Namespace) -> None:
         print_json(learner=learner, model=path, rows=len(data), seconds=seconds, **record)
     else:
         print(
-            f"{learner}\n{model}\n{ended}\n"
+            f"{learner}\n{in_phrases(str(model))}\n{ended}\n"
             f"Fitted {len(data):,} rows in {seconds:.2f} s; saved {path}"
         )
 
@@ -67,17 +67,21 @@ def predict(options: argparse.Namespace) -> None:
     if not isinstance(model, km.Model):
         raise TypeError(f"{options.model} holds a {type(model).__name__}, not a model")
     data, scores = reading.read_new(options, model), None
-    frame = None
-    if data.target is not None and model.task != "one_class":
+    frame, lacking = None, targets.unlabelled(data)
+    if data.target is not None and model.task != "one_class" and len(lacking) < len(data):
+        known = targets.without(data, lacking) if lacking else data
         try:
-            result = km.evaluate(model, data, **run_options(options))
+            result = km.evaluate(model, known, **run_options(options))
         except (TypeError, ValueError) as error:
             # A test file often has only a placeholder for its labels.
             frame = km.predict(model, data, **run_options(options))
             files.tell(f"the predictions were not scored: {for_the_command(str(error))}")
         else:
             scores = result.scores.fields()
-            frame = result.predictions.drop("row", "id", "fold", "target", strict=False)
+            if lacking:
+                options.notes.append(f"the scores are of the {len(known):,} rows with a target")
+            else:
+                frame = result.predictions.drop("row", "id", "fold", "target", strict=False)
     if frame is None:
         frame = km.predict(model, data, **run_options(options))
     if data.ids is not None and len(frame) == len(data):
@@ -103,7 +107,7 @@ def cv(options: argparse.Namespace) -> None:
     if options.json:
         print_json(learner=learner, rows=len(data), **_of_result(result), seconds=seconds)
     else:
-        print(f"{learner}\n\n{result}")
+        print(f"{learner}\n\n{in_phrases(str(result))}")
 
 
 def select(options: argparse.Namespace) -> None:
@@ -119,12 +123,20 @@ def select(options: argparse.Namespace) -> None:
     if options.json:
         print_json(rows=len(data), **_of_search(chosen), model=options.output, seconds=seconds)
     else:
-        print(chosen if options.output is None else f"{chosen}\nSaved {options.output}")
+        print(in_phrases(str(chosen)) + f"\nSaved {options.output}" * bool(options.output))
 
 
 def _training_data(options: argparse.Namespace) -> km.Dataset:
-    task = "structured" if options.hooks else specs.learner_class(options)().task
-    return reading.read_training(options, task)
+    """It settles `options.learner` too."""
+    if options.hooks:
+        specs.learner_class(options)
+        return reading.read_training(options, "structured")
+    named = options.learner in specs.LEARNERS
+    task = specs.learner_class(options)().task if named else "classification"
+    data = reading.read_training(options, task)
+    data = data if task == "one_class" else targets.labelled(options, data)
+    options.learner = targets.chosen_learner(options, data)
+    return data
 
 
 def _folds(options: argparse.Namespace) -> km.Folds | km.LeaveOneOut:

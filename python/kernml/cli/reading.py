@@ -2,7 +2,7 @@
 
 import argparse
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,10 @@ import numpy as np
 import kernml as km
 from kernml.data.labels import Classes
 from kernml.data.vectors import Columns, Features
+from kernml.io.tables.roles import AllBut
 from kernml.transforms.one_hot import Encoding
+from kernml.transforms.prepare import Preparation
+from kernml.transforms.words import WordFeatures
 from kernml.values import walk
 
 _USUAL_TARGETS = ("target", "label", "class", "y")
@@ -27,11 +30,12 @@ def read_training(options: argparse.Namespace, task: str) -> km.Dataset:
     if data.target is None and task == "one_class":
         rows = data.rows
         named = isinstance(rows, Columns) and _usual_target(rows.features)
-        if named and not options.features:
+        if named and not (options.features or options.drop):
             data = _read(options, named)
     elif data.target is None:
-        if options.features:
-            raise ValueError(f"with --features, {_ASK}")
+        named = isinstance(data.rows, Columns) and _usual_target(data.rows.features)
+        if options.features or (options.drop and not named):
+            raise ValueError(f"with --{'drop' if options.drop else 'features'}, {_ASK}")
         if isinstance(data.rows, Columns):
             data = _with_likely_target(options, data.rows.features, task)
         elif data.rows.kind == "sequences":
@@ -78,12 +82,8 @@ def _class_count(data: km.Dataset) -> int:
 def read_new(options: argparse.Namespace, model: km.Model[Any]) -> km.Dataset:
     """New rows, with a target if the file plainly has one."""
     known, classes = next(walk(model, Features), None), next(walk(model, Classes), None)
-    texts = [
-        encoding.features.name(column)
-        for encoding in walk(model, Encoding)
-        for column in encoding.texts
-        if encoding.features.names is not None
-    ]
+    trained = set(known.names or ()) if known else set()
+    texts = [name for name in _texts_of(model) if name in trained]
 
     def read(target: str | None) -> km.Dataset:
         is_text = target and classes and isinstance(classes.labels[0], str)
@@ -98,13 +98,23 @@ def read_new(options: argparse.Namespace, model: km.Model[Any]) -> km.Dataset:
     if (named := _usual_target(found)) and named not in (known.names or ()):
         data = read(named)
     elif classes is not None and (spare or (found.names and known.names)):
-        names, trained = found.names or (), known.names or ()
+        names = found.names or ()
         tried = (read(at) for at in _ENDS.values() if spare or names[int(at)] not in trained)
         fitting = [it for it in tried if it.classes and {*it.classes} <= {*classes.labels}]
         data = fitting[0] if len(fitting) == 1 else data
     if spare and data.target is None:
         raise ValueError(f"{options.data} has one column more than the model has features; {_ASK}")
     return _with_positive(data, options.positive)
+
+
+def _texts_of(model: km.Model[Any]) -> Iterator[str]:
+    for encoding in walk(model, Encoding):
+        yield from map(encoding.features.name, encoding.texts)
+    for words in walk(model, WordFeatures):
+        yield from words.within.chosen.all_names() if words.within else ()
+    for prepared in walk(model, Preparation):
+        used = () if prepared.used is None else prepared.used[[*prepared.parsed]].tolist()
+        yield from map(prepared.features.name, used)
 
 
 def _read_as_trained(
@@ -129,10 +139,11 @@ def _read(options: argparse.Namespace, target: str | None, texts: Sequence[Any] 
     own: km.Dataset | None = options.hooks and options.hooks.read(options.data)
     if own is not None:
         return own
+    features: Any = [*map(_column, options.features or ())] or None
     return km.read(
         options.data,
         target=_column(target),
-        features=[*map(_column, options.features or ())] or None,
+        features=AllBut((*map(_column, options.drop),)) if options.drop else features,
         categories=[*map(_column, options.categories or ()), *texts] or None,
         separator="\t" if options.separator in ("tab", "\\t") else options.separator,
         **{role: _column(getattr(options, role)) for role in ("ids", "weights", "groups")},

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import kernml as km
-from kernml.data.table import Table
+from kernml.data.table import Table, coded_columns
 from kernml.data.vectors import Columns
 from kernml.run import running
 
@@ -127,7 +127,12 @@ class _Recipe:
             return []
         steps: list[km.Transform[Any]] = []
         if isinstance(rows, Columns) and not self.options.hooks:
+            if isinstance(rows, Table) and scale is None:
+                return [km.Prepare()]
             scale = scale or "standardize"
+            steps += [km.Dates()] * any(
+                it.dtype.is_temporal() for it in coded_columns(rows).values()
+            )
             steps += [km.OneHot()] * isinstance(rows, Table)
             if (found := rows.matrix.first_non_finite()) and np.isnan(found[2]):
                 steps.append(km.Impute())
@@ -166,4 +171,5 @@ class _Recipe:
         learner: km.Learner[Any, Any] = self.kind(*structure, **own)
         learner = km.OneVsRest(learner) if self.multi_label else learner
         learner = km.chain(*self.steps, learner) if self.steps else learner
-        return km.Calibrated(learner) if options.calibrate else learner
+        needs_sigmoids = options.calibrate and self.kind is not km.AutoSVM
+        return km.Calibrated(learner) if needs_sigmoids else learner

@@ -147,7 +147,9 @@ def row_counts(weights: Floats) -> Floats:
     return np.ceil(weights)
 
 
-def counted_categories(values: Floats, levels: pl.Series | None, weights: Floats) -> dict[str, float]:
+def counted_categories(
+    values: Floats, levels: pl.Series | None, weights: Floats
+) -> dict[str, float]:
     """How many rows have each of `categories_in`, in no order."""
     texts, codes = distinct(values, levels)
     counts = np.bincount(codes + 1, row_counts(weights), len(texts) + 1)[1:].tolist()

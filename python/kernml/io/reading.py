@@ -135,6 +135,8 @@ def read(
             if data.ids is None:
                 raise ValueError("read: a labels file is joined on ids, and these rows have none")
             rest["target"] = read_labels(files.existing(labels, "read"), data.ids, run.part(1, 1))
+    if isinstance(rest.get("features"), roles.AllBut):
+        data = data.drop_features([*map(str, rest.pop("features").columns)])
     return dataset(data, **rest) if rest else data
 
 

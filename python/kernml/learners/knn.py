@@ -19,7 +19,14 @@ from kernml.data.packing import without_unused_columns
 from kernml.data.rows import Rows, without_zero_weights
 from kernml.data.vectors import Vectors
 from kernml.kernels.base import Kernel, Sides
-from kernml.kernels.standard import Exponential, Gaussian, Laplacian, Linear, ManhattanDistance, SquaredDistance
+from kernml.kernels.standard import (
+    Exponential,
+    Gaussian,
+    Laplacian,
+    Linear,
+    ManhattanDistance,
+    SquaredDistance,
+)
 from kernml.kernels.underflow import divided, refuse_if_all_vanished, unit_for
 from kernml.outputs import Outputs
 from kernml.predictor import preparing

@@ -50,7 +50,9 @@ def roles_of(rows: Columns, weights: Floats, run: Run) -> list[Role]:
     for span in blocks(width, len(rows), run):
         values = by_columns(rows.matrix.columns(np.arange(span.start, span.stop)))
         low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-        for column, cells, a, b in zip(range(span.start, span.stop), values, low, high, strict=True):
+        for column, cells, a, b in zip(
+            range(span.start, span.stop), values, low, high, strict=True
+        ):
             name = rows.features.name(column)
             if np.isnan(a):
                 roles.append(_EMPTY)

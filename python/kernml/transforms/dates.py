@@ -115,15 +115,21 @@ def _days(rows: Columns, column: int, kind: Kind) -> Floats:
     if not len(known := np.flatnonzero(~np.isnan(codes))):
         return np.full(len(codes), NULL)
     if levels is not None and _KINDS.get(type(levels.dtype)) == kind:
-        per_day = 1 if levels.dtype == pl.Date else _PER_DAY[getattr(levels.dtype, "time_unit", "ns")]
-        codes[known] = levels.gather(codes[known].astype(np.int64)).to_physical().to_numpy() / per_day
+        per_day = (
+            1 if levels.dtype == pl.Date else _PER_DAY[getattr(levels.dtype, "time_unit", "ns")]
+        )
+        codes[known] = (
+            levels.gather(codes[known].astype(np.int64)).to_physical().to_numpy() / per_day
+        )
         return codes
     used, first, places = np.unique(codes[known], return_index=True, return_inverse=True)
     items = used.tolist() if levels is None else levels.gather(used.astype(np.int64)).to_list()
     days = []
     for item, row in with_checkpoints(zip(items, known[first].tolist(), strict=True)):
         if (day := _date_in(item) if isinstance(item, str) and kind == "date" else None) is None:
-            after = f" of {rows.features.quoted(column)} is {item!r:.60}, not a {kind} as in training"
+            after = (
+                f" of {rows.features.quoted(column)} is {item!r:.60}, not a {kind} as in training"
+            )
             raise RowError("Dates: row", row, after, len(rows))
         days.append(day)
     codes[known] = np.array(days)[places]

@@ -74,7 +74,9 @@ class Imputation(FittedTransform):
             return data.with_rows(rows)
         flags = Matrix.dense(1.0 * np.column_stack([*gaps.values()]))
         known = rows.provenance and replace(rows.provenance, from_dicts=False, present=None)
-        made = Vectors(matrix=rows.matrix.beside(flags), features=self._with_flags, provenance=known)
+        made = Vectors(
+            matrix=rows.matrix.beside(flags), features=self._with_flags, provenance=known
+        )
         return data.with_rows(with_levels(made, [*levels_of(rows), *[None] * len(gaps)]))
 
     @cached_property
@@ -186,7 +188,9 @@ def _medians(matrix: Matrix, run: Run) -> Floats:
         values.sort(axis=1)
         each, known = np.arange(len(values)), len(matrix) - np.isnan(values).sum(axis=1)
         is_finite = np.isfinite(values[:, 0]) & np.isfinite(values[each, known - 1])
-        low, high = (np.where(is_finite, values[each, it // 2], np.nan) for it in (known - 1, known))
+        low, high = (
+            np.where(is_finite, values[each, it // 2], np.nan) for it in (known - 1, known)
+        )
         found[span] = low / 2 + high / 2
     return found
 

@@ -109,7 +109,9 @@ class Encoding(FittedTransform):
         for at, (column, known) in enumerate(self._known.items()):
             texts, found = aligned(rows, column, known, "OneHot", values[at])
             other = len(known.texts) if column in self.pooled else -1
-            places = np.array([*(known.places.get(it, other) for it in with_checkpoints(texts)), -1])
+            places = np.array(
+                [*(known.places.get(it, other) for it in with_checkpoints(texts)), -1]
+            )
             places -= column in self.references
             places = np.where(places < 0, -1, places + count + column - at)
             places.take(found, out=ones[at], mode="wrap")

@@ -60,7 +60,9 @@ class Preparation(FittedTransform):
     def report(self) -> pl.DataFrame:
         """A row for each `column`, with its `type` and the `action` that was taken."""
         rows = self.notes or [(name, "Float64", _AS_SPARSE) for name in self.features.all_names()]
-        return pl.DataFrame([*rows], dict.fromkeys(("column", "type", "action"), pl.String), orient="row")
+        return pl.DataFrame(
+            [*rows], dict.fromkeys(("column", "type", "action"), pl.String), orient="row"
+        )
 
     @prepared
     def _used(self) -> tuple[Features, Features]:
@@ -168,7 +170,9 @@ def _of_table(data: Dataset, roles: list[Role], run: Run) -> tuple[Preparation, 
     rows = columnar(data.rows, "Prepare")
     names = rows.features.all_names()
     if not (used := [at for at, role in enumerate(roles) if role.use != "nothing"]):
-        reasons = "; ".join(f"{it!r}: {role.reason}" for it, role in zip(names[:6], roles, strict=False))
+        reasons = "; ".join(
+            f"{it!r}: {role.reason}" for it, role in zip(names[:6], roles, strict=False)
+        )
         raise ValueError(f"Prepare: no column is of any use ({reasons})")
     uses = [roles[at].use for at in used]
     fitted = Preparation(
@@ -211,7 +215,9 @@ def _numbers(plan: _Plan) -> None:
     gaps = np.isnan(plan.rows.matrix.columns(np.array(filling.flagged, np.int64)).to_dense())
     are_many = total(row_counts(weights), gaps) >= common_count(weights)
     for column, is_flagged in zip(filling.flagged, are_many, strict=True):
-        plan.note([given.name(column)], "gaps take the median" + ", and a 0/1 column" * int(is_flagged))
+        plan.note(
+            [given.name(column)], "gaps take the median" + ", and a 0/1 column" * int(is_flagged)
+        )
     plan.add(replace(filling, flagged=tuple(np.compress(are_many, filling.flagged).tolist())))
 
     names = np.array(plan.rows.features.all_names(), object)
@@ -233,7 +239,9 @@ def _numbers(plan: _Plan) -> None:
     plan.note(names[is_binary & (scale > 0)], "0 and 1")
     plan.note(names[~is_binary & ~is_skewed & (scale > 0)], "standardised")
     plan.note(names[scale == 0], "its one value is left out")
-    plan.add(replace(scaling, center=np.where(is_binary, ranges.center, scaling.center), scale=scale))
+    plan.add(
+        replace(scaling, center=np.where(is_binary, ranges.center, scaling.center), scale=scale)
+    )
     if 0 < (count := np.count_nonzero(scale)) < len(scale):
         order = np.argsort(scale == 0, kind="stable")
         plan.add(Selection(by="Prepare", features=scaling.features, order=order, count=int(count)))

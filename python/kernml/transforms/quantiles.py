@@ -1,7 +1,6 @@
 """Columns as the normal scores of their ranks."""
 
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 

@@ -127,7 +127,9 @@ class Relevance(Transform[Scales]):
         if targets.any() and scales.any():
             unit = _FIRST_REACH / _length(deviations)
             if not 0 < unit < np.inf:
-                raise ValueError("Relevance: the features' spread is out of range; Standardize them")
+                raise ValueError(
+                    "Relevance: the features' spread is out of range; Standardize them"
+                )
             factors, ending = _learned(matrix, scales * unit, targets, weights, random, run)
             scales *= factors * (_length(deviations) / _length(deviations * factors))
         return Scales(features=rows.features, scales=scales, deviations=deviations, ending=ending)
@@ -185,7 +187,10 @@ def _learned(
                 matrix, scales, targets, noise, blocks, step
             )
             amplitude = squares / (outputs * sum(map(len, blocks))) or 1.0
-            slopes, curves = (used / amplitude - outputs * expected) / 2, outputs * abs(expected) / 4
+            slopes, curves = (
+                (used / amplitude - outputs * expected) / 2,
+                outputs * abs(expected) / 4,
+            )
             slopes = np.concatenate([slopes[:-1] - logs[:-2], [slopes[:-1].sum(), slopes[-1]]])
             curves = np.concatenate([curves[:-1], [curves[:-1].sum(), curves[-1]]]) + 1
             velocity = _MOMENTUM * velocity + (slopes / curves).clip(-_LONGEST_STEP, _LONGEST_STEP)

@@ -4,7 +4,9 @@ use crate::convert::{Array1, Array2, copied, positions, to_python};
 use crate::job::execute;
 use crate::storage::Matrix;
 use kernml_core::either;
-use kernml_core::features::{self, Additive, Contrast, Curves, Evidence, Norm, Scaling, Score, Targets};
+use kernml_core::features::{
+    self, Additive, Contrast, Curves, Evidence, Norm, Scaling, Score, Targets,
+};
 use numpy::PyArray1;
 use numpy::prelude::*;
 use pyo3::exceptions::PyValueError;

@@ -82,11 +82,13 @@ def read_delimited(
         if labels:
             usual.setdefault("ids", *labels)
         parts = roles.assigned(names, given, usual)
-        features = roles.chosen(names, features)
+        dropped, features = roles.dropped(names, features), roles.chosen(names, features)
         if isinstance(features, list) and all(isinstance(it, str) for it in features):
             wanted = roles.named(*features)
         else:
             wanted = {*names} if given.get("ids") is False else {*names} - (labels & unnamed)
+        if dropped:
+            wanted, features = wanted - {*dropped}, None
         kinds = _kinds(wanted, parts, roles.chosen(names, roles.many(categories)), multi_label)
         spelling = Spelling(layout.separator, layout.quotes_text, decimal, bool(decimal), nulls)
         found = _typed(layout, spelling, names, kinds, date_format, run)

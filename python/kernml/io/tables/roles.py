@@ -1,10 +1,11 @@
 """Which of a file's columns are the target, ids, weights and groups."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from kernml.data.dataset import Dataset
 from kernml.data.frames import column_name
@@ -14,6 +15,13 @@ NAMES = {"target": "target", "ids": "id", "weights": "row_weight", "groups": "ro
 """The columns that `write` gives these, and where `read` looks for them unless told otherwise."""
 ROW_LABELS = ("", "Unnamed: 0", "...1")
 """The first column's name where pandas or R wrote row labels, and where they read those back."""
+
+
+@dataclass(frozen=True)
+class AllBut:
+    """As `features`: every column that has no role, except these names or positions."""
+
+    columns: tuple[str | int, ...]
 
 
 def is_column(given: Any) -> bool:
@@ -46,9 +54,16 @@ def name_of(names: Sequence[str], given: Any, role: str, placed: Sequence[str] =
 
 def chosen(names: Sequence[str], features: Any, placed: Sequence[str] = ()) -> Any:
     """`features` as a list of names, unless they are given by selectors or views."""
+    if isinstance(features, AllBut):
+        return ~pl.selectors.by_name(dropped(names, features, placed))
     if features is None or isinstance(features, Mapping) or not all(map(is_column, many(features))):
         return features
     return [name_of(names, it, "a feature", placed) for it in many(features)]
+
+
+def dropped(names: Sequence[str], features: Any, placed: Sequence[str] = ()) -> list[str]:
+    given = features.columns if isinstance(features, AllBut) else ()
+    return [name_of(names, it, "a column to drop", placed) for it in given]
 
 
 def assigned(

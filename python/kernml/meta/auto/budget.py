@@ -45,7 +45,9 @@ class Budget(NamedTuple):
             sample = int(np.clip(_RARE_ROWS * rows // second, sample, _MOST_SEARCH_ROWS))
         tested = np.add.reduceat(has_weight[splits.test_rows], splits.starts[:-1]).cumsum()
         is_sampled = has_weight[splits.train(0)].sum() > 1.1 * sample
-        needed = int(tested.searchsorted(_CALIBRATED_SHARE * sample)) + 1 if is_sampled else len(splits)
+        needed = (
+            int(tested.searchsorted(_CALIBRATED_SHARE * sample)) + 1 if is_sampled else len(splits)
+        )
         width, landmarks = _width(data), None
         if width is not None and rows * rows * (width + 100) > _SVM_WORK:
             landmarks = int(np.clip(round(math.sqrt(_NYSTROEM_WORK / rows), -2), *_LANDMARKS))

@@ -93,7 +93,10 @@ def _for_tables(data: Dataset, run: Run) -> list[Shape]:
         return 0.5 * Exponential(gamma=gamma) + 0.5 * Laplacian(gamma=ratio * gamma)
 
     both: tuple[Machine, ...] = ("ridge", "svm")
-    return [Shape("rough", rough, gamma, machines=both), gaussian(data, run)._replace(machines=both)]
+    return [
+        Shape("rough", rough, gamma, machines=both),
+        gaussian(data, run)._replace(machines=both),
+    ]
 
 
 def _for_products(data: Dataset, run: Run) -> list[Shape]:

@@ -183,7 +183,9 @@ class _ClassSearch(_Search):
         if len(self.classes) > 2:
             return False
         outputs = Outputs.from_scores(self.classes, np.zeros(len(self.held_out.rows)))
-        blank = Outcome(outputs=outputs, convergence=Convergence(), seconds=(0.0,) * len(self.splits))
+        blank = Outcome(
+            outputs=outputs, convergence=Convergence(), seconds=(0.0,) * len(self.splits)
+        )
         return Result[Any](held_out=self.held_out, outcome=blank).scores.roc_auc is not None
 
     def exact(self, point: Point, kernel: Kernel, cost: float) -> Anything:
@@ -191,7 +193,9 @@ class _ClassSearch(_Search):
             return RidgeClassifier(alpha=1 / cost, kernel=kernel)
         # Unweighted, the hinge loss hardly ranks a rare class. Calibration undoes the weights.
         is_balanced = len(self.classes) == 2 or self.class_weight is not None
-        return SVM(C=cost, kernel=kernel, tol=_TOL, class_weight="balanced" if is_balanced else None)
+        return SVM(
+            C=cost, kernel=kernel, tol=_TOL, class_weight="balanced" if is_balanced else None
+        )
 
     def linear(self, ridge: Any) -> Anything:
         return LinearSVM(C=0.5 / ridge.alpha, tol=1e-3)
@@ -209,8 +213,12 @@ class _ClassSearch(_Search):
             if self.metric == "accuracy" and len(self.classes) > 2:
                 return outputs
         outputs = calibrated_in_place(outputs.over(self.classes), self.data, self.splits, run)
-        final = self.final(SVM()) if self.budget.landmarks is None else self.final(RidgeClassifier())
-        return shifted(outputs, final.shifts(self.data)) if isinstance(final, LeastCost) else outputs
+        final = (
+            self.final(SVM()) if self.budget.landmarks is None else self.final(RidgeClassifier())
+        )
+        return (
+            shifted(outputs, final.shifts(self.data)) if isinstance(final, LeastCost) else outputs
+        )
 
 
 class _NumberSearch(_Search):

@@ -135,7 +135,9 @@ class Tuning:
             return
         candidates = [it.stage.behind(self._maker.final(it.machine)) for it in new]
         outcomes = [
-            replace(it, outputs=self._maker.judged(it.outputs, run)) if isinstance(it, Outcome) else it
+            replace(it, outputs=self._maker.judged(it.outputs, run))
+            if isinstance(it, Outcome)
+            else it
             for *_, it in new
         ]
         self._trials = Trials.of(candidates, outcomes, self._held_out, self._metric, self._trials)
@@ -189,7 +191,9 @@ class Tuning:
     def model(self, describe: Callable[[Point], dict[str, Any]], run: Run) -> SearchModel[Any, Any]:
         """The winner, fitted on all the rows."""
         rows = [
-            describe(it.point) if it.point else {"machine": f"average of {len(it.machine.learners)}"}  # type: ignore[attr-defined]
+            describe(it.point)
+            if it.point
+            else {"machine": f"average of {len(it.machine.learners)}"}  # type: ignore[attr-defined]
             for it in self._tried
         ]
         names = dict.fromkeys(name for row in rows for name in row)
@@ -208,7 +212,9 @@ class Tuning:
 
 def _is_in_bounds(point: Point) -> bool:
     factor = (point.gamma or 1) / (point.shape.gamma or 1)
-    return _GAMMA_BOUNDS[0] <= factor <= _GAMMA_BOUNDS[1] and _C_BOUNDS[0] <= point.C <= _C_BOUNDS[1]
+    return (
+        _GAMMA_BOUNDS[0] <= factor <= _GAMMA_BOUNDS[1] and _C_BOUNDS[0] <= point.C <= _C_BOUNDS[1]
+    )
 
 
 def _has_plain_scores(tried: _Tried) -> bool:

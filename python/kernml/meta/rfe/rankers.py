@@ -85,7 +85,9 @@ def ignores_shifts(learner: Learner[Any, Any]) -> bool:
     if isinstance(inner := getattr(learner, "learner", None), Learner):
         return ignores_shifts(inner)
     kernel = getattr(learner, "kernel", Linear())
-    if isinstance(kernel, Laplacian | Exponential) or (isinstance(kernel, Gaussian) and kernel.base == Linear()):
+    if isinstance(kernel, Laplacian | Exponential) or (
+        isinstance(kernel, Gaussian) and kernel.base == Linear()
+    ):
         return True
     has_intercept = getattr(learner, "intercept", hasattr(learner, "kernel")) is True
     return isinstance(kernel, Linear) and has_intercept and learner.task != "one_class"

@@ -63,7 +63,9 @@ class Average(Learner[AverageModel[S], S]):
     def validate(self) -> None:
         learners, weights = self.learners, self.weights
         if not (type(learners) is tuple and learners):
-            raise TypeError(f"Average: expected a list of learners, got {checks.described(learners)}")
+            raise TypeError(
+                f"Average: expected a list of learners, got {checks.described(learners)}"
+            )
         for learner in learners:
             checks.expect(learner, Learner, "Average", "learners such as SVM()")
         if {learner.task for learner in learners} not in ({"classification"}, {"regression"}):

@@ -122,7 +122,8 @@ fn inverse(kernel: &[f64], noise: &[f64], context: Context) -> Result<Vec<f64>> 
         out[0] += noise[row];
     })?;
     let factor = Cholesky::of(matrix, Regularisation::Damping(1e-12), context)?;
-    let (inverse, mut rows) = (factor.ok_or(Error::Timeout)?.inverse(context)?, vec![0.0; size * size]);
+    let (inverse, mut rows) =
+        (factor.ok_or(Error::Timeout)?.inverse(context)?, vec![0.0; size * size]);
     rows.chunks_mut(size).enumerate().for_each(|(row, out)| inverse.write_row(row, out));
     Ok(rows)
 }

@@ -58,7 +58,8 @@ mod tests {
     fn full_and_rare_columns_add_up_to_the_distance() {
         let mut random = Random::new(0);
         let mut drawn = |count: usize| {
-            let cell = |at| if at % 400 < 9 || random.below(150) == 0 { random.unit() } else { 0.0 };
+            let cell =
+                |at| if at % 400 < 9 || random.below(150) == 0 { random.unit() } else { 0.0 };
             Matrix::dense(count, 400, (0..count * 400).map(cell).collect::<Vec<_>>()).unwrap()
         };
         let (left, right) = (drawn(70), drawn(90));
