@@ -1,4 +1,4 @@
-"""AutoSVM beside its released version, and scikit-learn with the 11 x 10 grid of Hsu, Chang and Lin's guide."""
+"""AutoSVM beside its released version, and beside the grid of Hsu, Chang and Lin's guide."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""AutoSVM and AutoSVR on raw tables beside gradient boosting, and `Words` beside TfidfVectorizer."""
+"""AutoSVM and AutoSVR on raw tables beside gradient boosting; Words beside TfidfVectorizer."""
 
 import statistics
 from collections.abc import Callable

@@ -53,6 +53,10 @@ def dot(left: Floats, right: Floats) -> float:
     return float(total(left, right))
 
 
+def sigmoid(log_odds: Floats) -> Floats:
+    return np.asarray(np.exp(-np.logaddexp(0, -log_odds)))
+
+
 def product(
     left: Matrix | Floats,
     right: Floats,

@@ -18,7 +18,7 @@ _BARE = re.compile(
 )
 _LEARNER_NAMES = {kind: name for name, kind in LEARNERS.items()}
 _PHRASES = {
-    r"^(?:chain|Calibrated|Search|OneVsRest|\w*SV[MR]|Logistic|Ridge\w*)\(.*\)(?= did not)": "the fit",
+    r"^\w+\(.*\)(?= did not converge)": "the fit",
     r"dataset\(\.\.\., ([^)]*)\)": r"\1",
     r" (?:of|to) (?:dataset\(\)(?: or read\(\))?|read\(\))| when making the dataset": "",
     r"add Dates\(\) or Prepare\(\) to a chain, or leave": "leave",
@@ -35,7 +35,7 @@ _PHRASES = {
     r"use (?:a \w+ such as )?(?=\w+\(\))": "give ",
     r"; for several labels a row, wrap a classifier in OneVsRest\(\)": "",
     r"drop\(\) such rows": "leave such rows out",
-    r"a LIBSVM model; give read_libsvm_model\(\)": "a LIBSVM model, which the command does not read",
+    r"a LIBSVM model; give read_libsvm_model\(\)": "a LIBSVM model, which only Python reads",
     r"kernml's save\(\)": "kernml train",
     r"; (?:if that is meant, )?give dataset\(\) .*": "; save it as CSV or as one Parquet file",
     r"use result\.pooled, or a metric such as \"(\w+)\"": r"give select --metric \1",

@@ -13,7 +13,8 @@ from kernml.data.labels import Classes, pair_numbers
 from kernml.data.rows import Rows
 from kernml.data.vectors import Columns, Features, Vectors
 from kernml.learners.svm.models import KernelModel
-from kernml.meta.wrappers.probabilities import coupling_form, sigmoid
+from kernml.linalg import sigmoid
+from kernml.meta.wrappers.probabilities import coupling_form
 from kernml.outputs import Outputs
 from kernml.protocol import Task
 from kernml.run import Run, checkpoint

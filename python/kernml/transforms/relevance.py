@@ -177,7 +177,7 @@ def _learned(
     one; and of the noise. Each step is the slope over an estimate of the curvature.
     """
     logs, velocity = np.zeros(len(first) + 2), np.zeros(len(first) + 2)
-    logs[-1], outputs, done = np.log(_NOISE), targets.shape[1], 0
+    logs[-1], outputs, done, amplitude = np.log(_NOISE), targets.shape[1], 0, 1.0
     with contextlib.suppress(TimeoutError):
         while done < _STEPS and not run.out_of_time:
             step, scales = run.step(done, _STEPS), first * np.exp(logs[:-2] + logs[-2])
@@ -196,7 +196,9 @@ def _learned(
             velocity = _MOMENTUM * velocity + (slopes / curves).clip(-_LONGEST_STEP, _LONGEST_STEP)
             logs += velocity
             logs[-1], done = max(logs[-1], np.log(_LEAST_NOISE)), done + 1
-    return np.exp(logs[:-2]), Convergence(stop="converged" if done == _STEPS else "time_limit")
+    # The noisier the target, the more of what was learned is chance.
+    trust = 1 - min(amplitude * np.exp(logs[-1]), 1) / 2
+    return np.exp(trust * logs[:-2]), Convergence(stop="converged" if done == _STEPS else "time_limit")
 
 
 def _neighbourhoods(

@@ -17,10 +17,12 @@ _CALIBRATED_SHARE = 0.7
 """Of a sample's size: the held-out rows that the sigmoids need."""
 _RARE_ROWS = 100
 """That the second largest class should have in a sample."""
+_LOGISTIC_ROWS = 20_000
+"""It makes some forty passes over its kernel matrix, which must be stored to be quick."""
 _RIDGE_ROWS = 10_000
 """A factorisation's work is the cube of these."""
-_SMOOTH_RIDGE_ROWS = 1000
-"""A Gaussian ridge needs one for each gamma and alpha of a wider search."""
+_SMALL_ROWS = 1000
+"""So few afford a factorisation for each gamma and alpha, and a walk by every family."""
 _SVM_WORK = 1e12
 """Kernel values, times the features of each and 100 more."""
 _NYSTROEM_WORK, _LANDMARKS = 4e11, (500, 2000)
@@ -31,8 +33,9 @@ class Budget(NamedTuple):
     search_folds: FoldsLike
     calibration_folds: FoldsLike
     """Their fits are of full size, since the scale of the scores follows the number of rows."""
+    logistic: bool
     ridge: bool
-    smooth_ridge: bool
+    is_small: bool
     landmarks: int | None
     """For Nystroem, if an exact fit of all the rows would take too long."""
 
@@ -54,8 +57,9 @@ class Budget(NamedTuple):
         return cls(
             search_folds=SampledFolds(folds, rows=sample) if is_sampled else folds,
             calibration_folds=SampledFolds(folds, count=needed) if needed < len(splits) else folds,
+            logistic=rows <= _LOGISTIC_ROWS,
             ridge=rows <= _RIDGE_ROWS and min(rows, sample) <= 2 * _SEARCH_ROWS,
-            smooth_ridge=rows <= _SMOOTH_RIDGE_ROWS,
+            is_small=rows <= _SMALL_ROWS,
             landmarks=landmarks,
         )
 

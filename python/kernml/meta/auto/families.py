@@ -30,7 +30,7 @@ from kernml.transforms.scalers import Rescale
 from kernml.transforms.words import Words
 
 Steps = tuple[Transform[Any], ...]
-Machine = Literal["svm", "ridge"]
+Machine = Literal["svm", "ridge", "logistic"]
 
 _ROUGH_REACH = 0.3
 """Gamma times a typical distance. Below 1 these kernels hardly change but for a factor."""
@@ -92,11 +92,8 @@ def _for_tables(data: Dataset, run: Run) -> list[Shape]:
     def rough(gamma: float) -> Kernel:
         return 0.5 * Exponential(gamma=gamma) + 0.5 * Laplacian(gamma=ratio * gamma)
 
-    both: tuple[Machine, ...] = ("ridge", "svm")
-    return [
-        Shape("rough", rough, gamma, machines=both),
-        gaussian(data, run)._replace(machines=both),
-    ]
+    smooth = gaussian(data, run)._replace(machines=("ridge", "svm"))
+    return [Shape("rough", rough, gamma, machines=("logistic", "ridge", "svm")), smooth]
 
 
 def _for_products(data: Dataset, run: Run) -> list[Shape]:

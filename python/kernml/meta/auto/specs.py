@@ -13,6 +13,7 @@ from kernml.data.magnitude import mean_and_deviation
 from kernml.data.rows import without_zero_weights
 from kernml.kernels.base import Kernel
 from kernml.learners.class_weights import WeighsClasses
+from kernml.learners.kernel_logistic import KernelLogistic
 from kernml.learners.linear.specs import LinearSVM, LinearSVR
 from kernml.learners.ridge.specs import Ridge, RidgeClassifier
 from kernml.learners.svm.classifiers import SVM
@@ -22,7 +23,7 @@ from kernml.meta.auto.budget import Budget
 from kernml.meta.auto.families import Machine, Shape, gaussian, routes_for
 from kernml.meta.auto.tuning import Anything, Point, Stage, Tuning
 from kernml.meta.wrappers.calibrated import Calibrated, calibrated_in_place
-from kernml.meta.wrappers.shifted import LeastCost, shifted
+from kernml.meta.wrappers.shifted import LeastCost, cost_shifts, shifted
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, Model, Outcome, S
 from kernml.results.held_out import HeldOut
@@ -37,8 +38,11 @@ from kernml.selection.trials import default_metric
 from kernml.transforms.nystroem import Nystroem
 from kernml.values import spec
 
-_FIRST_C: dict[Machine, tuple[float, ...]] = {"svm": (4, 1, 16, 0.25), "ridge": (4, 1, 16)}
+_FIRST_C = {"svm": (4, 1, 16, 0.25), "ridge": (4, 1, 16), "logistic": (8, 4, 16)}
 """The middle one is first, since the earliest wins a tie."""
+_WEAK = 0.1
+"""Where held-out scores explain less of two classes' variance, folds can hardly tell candidates
+apart, and the luckiest would win. So only the steadiest family is tried."""
 _EPSILONS = (0.03, 0.3)
 _TOL = 1e-2
 _MOST_SPREAD = 1e150
@@ -78,6 +82,7 @@ class _Search(ABC):
 
     metric: str | Metric
     scales: tuple[float, ...] = (1.0,)
+    has_two_classes = False
 
     def __init__(self, owner: _Auto[Any], data: Dataset) -> None:
         who, self.task, self.data = type(owner).__name__, owner.task, data
@@ -116,15 +121,17 @@ class _Search(ABC):
             "machine": point.machine,
             "kernel": point.shape.name,
             "gamma": point.gamma,
-            "C": float(machine.C if point.machine == "svm" else 1 / machine.alpha),
+            "C": float(1 / machine.alpha if point.machine == "ridge" else machine.C),
             "epsilon": getattr(machine, "epsilon", None),
         }
 
     def _machines(self, shape: Shape) -> tuple[Machine, ...]:
         if self.budget.landmarks is not None:
             return ("ridge",)
-        affords = self.budget.smooth_ridge if shape.factors[1:] else self.budget.ridge
-        return tuple(it for it in shape.machines if it == "svm" or affords)
+        logistic = "logistic" in shape.machines and self.budget.logistic and self.has_two_classes
+        ridge = self.budget.is_small if shape.factors[1:] else self.budget.ridge
+        affords = {"logistic": logistic, "ridge": ridge and not logistic, "svm": True}
+        return tuple(it for it in shape.machines if affords[it])
 
     def in_two_stages(self, tuning: Tuning, run: Run) -> None:
         route = routes_for(self.data.rows)[0]
@@ -138,8 +145,12 @@ class _Search(ABC):
         tuning.add((best._replace(C=10.0**power) for power in range(-2, 4)), run.part(0.6, 1))
 
     def coarse_to_fine(self, tuning: Tuning, run: Run) -> None:
-        tuning.add(self._first_points(run.part(0, 0.05)), run.part(0.05, 0.6))
-        tuning.climb(_around, run.part(0.6, 0.9))
+        points = [*self._first_points(run.part(0, 0.05))]
+        tuning.add((it for it in points if it.machine == "logistic"), run.part(0.05, 0.25))
+        if tuning.explains_under(_WEAK):
+            return
+        tuning.add(points, run.part(0.25, 0.6))
+        tuning.climb(_around, self.budget.is_small, run.part(0.6, 0.9))
         if self.task == "regression":
             svms = [point for _, point in tuning.leaders() if point.machine == "svm"][:1]
             tubes = (point._replace(epsilon=it) for point in svms for it in _EPSILONS)
@@ -173,6 +184,7 @@ def _around(centre: Point) -> list[Point]:
 class _ClassSearch(_Search):
     def __init__(self, owner: "AutoSVM", data: Dataset) -> None:
         self.classes = data.labels("AutoSVM").classes
+        self.has_two_classes = len(self.classes) == 2
         super().__init__(owner, data)
         self.class_weight = owner.class_weight
         usual = default_metric(self.task, owner.weights_classes)
@@ -180,7 +192,7 @@ class _ClassSearch(_Search):
 
     def _can_rank(self) -> bool:
         """Whether there are two classes, and folds that test both."""
-        if len(self.classes) > 2:
+        if not self.has_two_classes:
             return False
         outputs = Outputs.from_scores(self.classes, np.zeros(len(self.held_out.rows)))
         blank = Outcome(
@@ -191,8 +203,10 @@ class _ClassSearch(_Search):
     def exact(self, point: Point, kernel: Kernel, cost: float) -> Anything:
         if point.machine == "ridge":
             return RidgeClassifier(alpha=1 / cost, kernel=kernel)
+        if point.machine == "logistic":
+            return KernelLogistic(C=cost, kernel=kernel)
         # Unweighted, the hinge loss hardly ranks a rare class. Calibration undoes the weights.
-        is_balanced = len(self.classes) == 2 or self.class_weight is not None
+        is_balanced = self.has_two_classes or self.class_weight is not None
         return SVM(
             C=cost, kernel=kernel, tol=_TOL, class_weight="balanced" if is_balanced else None
         )
@@ -208,17 +222,14 @@ class _ClassSearch(_Search):
 
     def judged(self, outputs: Outputs, run: Run) -> Outputs:
         if isinstance(self.metric, str) and self.class_weight is None:
-            if definition(self.metric, self.task, "AutoSVM").ranks and len(self.classes) == 2:
+            if definition(self.metric, self.task, "AutoSVM").ranks and self.has_two_classes:
                 return outputs
-            if self.metric == "accuracy" and len(self.classes) > 2:
+            if self.metric == "accuracy" and not self.has_two_classes:
                 return outputs
         outputs = calibrated_in_place(outputs.over(self.classes), self.data, self.splits, run)
-        final = (
-            self.final(SVM()) if self.budget.landmarks is None else self.final(RidgeClassifier())
-        )
-        return (
-            shifted(outputs, final.shifts(self.data)) if isinstance(final, LeastCost) else outputs
-        )
+        if self.class_weight is None:
+            return outputs
+        return shifted(outputs, cost_shifts(self.class_weight, self.data))
 
 
 class _NumberSearch(_Search):

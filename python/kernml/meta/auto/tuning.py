@@ -151,7 +151,19 @@ class Tuning:
                 found.setdefault(point.family, (at, point))
         return [*found.values()]
 
-    def climb(self, around: Callable[[Point], list[Point]], run: Run) -> None:
+    def explains_under(self, share: float) -> bool:
+        """Whether there is a best point, whose held-out probabilities leave all but this share of
+        the classes' variance."""
+        if not self._tried or not isinstance(best := self._tried[self.trials.chosen].outcome, Outcome):
+            return False
+        truth, weights = np.asarray(self._held_out.truth.prediction), self._held_out.weights
+        classes, outputs = self._held_out.truth.classes, best.outputs
+        assert classes is not None and outputs.classes is not None and outputs.probability is not None
+        actual = 1.0 * (truth == classes.labels.index(outputs.classes.labels[1]))
+        error = np.average((outputs.probability[:, 1] - actual) ** 2, weights=weights)
+        return bool(error > (1 - share) * mean_and_deviation(actual, weights)[1] ** 2)
+
+    def climb(self, around: Callable[[Point], list[Point]], all_walk: bool, run: Run) -> None:
         """Tries the neighbours of each family's best point, for as long as that pays."""
         before: dict[Any, float] = {}
         for step in itertools.count():
@@ -160,7 +172,8 @@ class Tuning:
             for at, point in sorted(leaders):
                 gain = merits[at] - before.get(point.family, -np.inf)
                 lag, before[point.family] = merits[leaders[0][0]] - merits[at], merits[at]
-                if gain > _WORTH_A_STEP * deviation and lag <= _IN_THE_RUNNING * deviation:
+                is_running = all_walk or lag <= _IN_THE_RUNNING * deviation
+                if is_running and gain > _WORTH_A_STEP * deviation:
                     points += filter(_is_in_bounds, around(point))
             if not points:
                 return

@@ -76,7 +76,7 @@ class Average(Learner[AverageModel[S], S]):
             and all(isinstance(it, Real) and 0 < it < np.inf for it in weights)
         ):
             raise ValueError(
-                f"Average: weights must be a list of {len(learners)} positive numbers, got {weights!r}"
+                f"Average: weights must be {len(learners)} positive numbers, got {weights!r}"
             )
 
     @property

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernml.data.labels import Classes
-from kernml.linalg import solve
+from kernml.linalg import sigmoid, solve
 from kernml.meta.wrappers.base import Form
 from kernml.outputs import Outputs
 from kernml.run import Run, checkpoint
@@ -17,10 +17,6 @@ _LEAST_SLOPE = 1e-6
 """In deviations of the scores. It leaves the probabilities flat, and the ranking as it was."""
 _LEAST_PAIR = 1e-7
 _COUPLED_VALUES = 1 << 22
-
-
-def sigmoid(log_odds: Floats) -> Floats:
-    return np.asarray(np.exp(-np.logaddexp(0, -log_odds)))
 
 
 def fit_sigmoids(

@@ -1,4 +1,4 @@
-"""Classifiers whose predictions follow shifted scores, while their probabilities stay as they are."""
+"""Classifiers that predict by shifted scores, and keep their probabilities."""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -64,11 +64,13 @@ class LeastCost(WeighsClasses, Wrapper[ShiftedModel[M]], Generic[M]):
     learner: Learner[M, Any] = field(kw_only=False)
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> ShiftedModel[M]:
-        shifts, start = self.shifts(data), start.model if isinstance(start, ShiftedModel) else start
+        shifts = cost_shifts(self.class_weight, data)
+        start = start.model if isinstance(start, ShiftedModel) else start
         return ShiftedModel(model=self.learner.fit(data, run, start), shifts=shifts)
 
-    def shifts(self, data: Dataset) -> Floats:
-        labels = data.labels("AutoSVM")
-        logs = np.log(labels.class_factors(self.class_weight, data.row_weights("AutoSVM")))
-        positive = labels.classes.positive_code
-        return logs if len(logs) > 2 else logs[[positive]] - logs[1 - positive]
+
+def cost_shifts(class_weight: str | Mapping[Any, float] | None, data: Dataset) -> Floats:
+    labels = data.labels("AutoSVM")
+    logs = np.log(labels.class_factors(class_weight, data.row_weights("AutoSVM")))
+    positive = labels.classes.positive_code
+    return logs if len(logs) > 2 else logs[[positive]] - logs[1 - positive]
