@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 import kernml as km
 import own_code
@@ -27,6 +28,15 @@ SPARSE = km.dataset([{1 + row % 4: 1.0, 10**9: row % 3} for row in _ROWS], targe
 TABLE = km.dataset(
     pl.DataFrame({"size": [None, *_X[1:, 0]], "colour": ["red", "blue", None] * 6}),
     target=TWO.target,
+)
+RAW = TABLE.with_features(
+    pl.DataFrame(
+        {
+            "price": 3.0**_ROWS,
+            "when": pl.Series(_ROWS * 50).cast(pl.Date),
+            "note": [f"item {row} is {'good' if row % 3 == 2 else 'bad'}" for row in _ROWS],
+        }
+    )
 )
 WORDS = km.sequences(
     ["".join("ACGT"[(row * at) % 4] for at in range(6)) for row in _ROWS], target=TWO.target
@@ -61,6 +71,12 @@ def kinds():
         "search": (km.Search([km.SVM(C=C) for C in (0.1, 1)], folds=2), TWO),
         "libsvm": (km.Calibrated(rbf, folds=2), TWO),
         "auto": (km.AutoSVM(strategy="two_stage", folds=2), TABLE),
+        "auto_raw": (km.AutoSVM(class_weight="balanced", folds=2), RAW),
+        "on_columns": (
+            km.chain(km.Words().on("note"), km.Standardize().on(cs.by_name("price"))),
+            RAW,
+        ),
+        "average": (km.Average([km.SVR(kernel=km.Exponential()), km.Ridge()]), NUMBERS),
         "linear_svm": (km.LinearSVM(), THREE),
         "linear_svr": (km.LinearSVR(), NUMBERS),
         "logistic": (km.Logistic(), SPARSE),
@@ -118,7 +134,7 @@ def answers(name, value):
         return value.predictions.to_dict(as_series=False)
     said = value(kinds()[name][1])
     frame = said.to_polars() if isinstance(said, km.Dataset) else said
-    return json.loads(json.dumps({column.name: column.to_list() for column in frame}))
+    return json.loads(json.dumps({column.name: column.to_list() for column in frame}, default=str))
 
 
 def pinned_names():

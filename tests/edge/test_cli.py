@@ -208,7 +208,7 @@ def test_new_rows_are_read_as_the_model_was_trained(kernml, tmp_path):
     ("cells", "asked", "answer"),
     [
         (["01/02/2020", "03/04/2020"], "--date-format", "--date-format %d/%m/%Y --features x"),
-        (["2020-02-01", "2020-04-03"], "--features", "--categories c"),
+        (["01/02/2020", "03/04/2020"], "--date-format", "--drop c"),
         (["1.200", "250.000"], "--decimal", "--decimal ."),
         (["1", "2", "3", "n.d."], "--null-values", "--null-values n.d.,NA"),
         (["1", "2", "3", "n.d."], "--categories 'c'", "--categories c"),
@@ -248,3 +248,92 @@ def test_one_class_labels_are_found_by_name_and_the_inliers_can_be_named(kernml)
     assert "balanced_accuracy" in str(
         kernml("select fraud.csv --learner one-class --positive false")
     )
+
+
+def houses(count=120):
+    random = np.random.default_rng(0)
+    area, sold = random.integers(40, 200, count), random.integers(18000, 20000, count)
+    town = random.choice(["Ayr", "Ely", "Rye"], count)
+    return pl.DataFrame(
+        {
+            "code": [f"h{at}" for at in range(count)],
+            "sold": pl.Series(sold).cast(pl.Date),
+            "town": town,
+            "area": area,
+            "tax": random.integers(2, size=count),
+            "price": 1000 * area + 40 * sold + 30_000 * (town == "Ely"),
+        }
+    )
+
+
+def test_prices_are_a_regression_and_dates_are_taken(kernml):
+    houses().write_csv("houses.csv")
+    assert kernml("cv houses.csv --target price --json")["scores"]["r2"] > 0.8
+    assert (
+        kernml("cv houses.csv --target price --drop code --scale rescale --json")["scores"]["r2"]
+        > 0.8
+    )
+    assert "AutoSVR" in kernml("train houses.csv m.kml --target price --learner auto")
+    assert kernml("predict m.kml houses.csv --target price --json")["scores"]["r2"] > 0.99
+
+
+@pytest.mark.parametrize(
+    ("target", "score"),
+    [
+        ([0, 1, 2], "accuracy"),
+        ([*range(1, 27)], "accuracy"),
+        ([2.5, 7.5], "accuracy"),
+        ([0.5, 1.0, 2.5], "rmse"),
+        ([*range(100, 500, 10)], "rmse"),
+        ([10, 20, 35, 50], None),
+        ([*range(1, 20), *[9] * 100], None),
+        ([*range(60)], None),
+    ],
+)
+def test_the_target_shows_the_task_or_the_command_asks(kernml, target, score):
+    pl.DataFrame({"x": np.arange(260.0), "target": np.resize(target, 260)}).write_csv("rows.csv")
+    if score is None:
+        assert "--learner svm for classes, or --learner svr" in kernml("cv rows.csv", 1)
+    else:
+        assert score in kernml("cv rows.csv --json")["scores"]
+
+
+@pytest.mark.parametrize("file", ["houses.csv", "houses.parquet"])
+def test_columns_are_dropped_by_name_or_position(kernml, file):
+    getattr(houses(), f"write_{file.partition('.')[2]}")(file)
+    for options in ("--drop code,sold,town", "--drop 0,1 --drop town", "--features area,tax"):
+        kernml(f"train {file} m.kml --target price {options}")
+        assert km.load("m.kml").steps[0].features.names == ("area", "tax")
+    assert "did you mean 'town'" in kernml(f"cv {file} --target price --drop twon", 1)
+    assert "not both" in kernml(f"cv {file} --drop town --features area", 2)
+
+
+def test_rows_without_a_target_are_skipped_only_on_request(kernml):
+    FRAME.with_columns(pl.when(pl.int_range(pl.len()) > 2).then("diagnosis")).write_csv("some.csv")
+    assert "3 rows without a target" in (message := kernml("cv some.csv --target diagnosis", 1))
+    assert "--skip-unlabelled" in message
+    assert kernml("train some.csv m.kml --target diagnosis --skip-unlabelled --json")["rows"] == 187
+    found = kernml("predict m.kml some.csv --target diagnosis --json")
+    assert len(found["predictions"]) == 190 and found["scores"]["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("cv cells.csv --target diagnosis --learner svr", "give --learner svm"),
+        ("cv cells.csv --target mean_smoothness --learner svm", "give --learner svr"),
+        ("cv cells.csv --time-limit 0 --threads 1 --folds loo --repeats 2", "--repeats"),
+    ],
+)
+def test_advice_is_never_python(kernml, line, advice):
+    assert advice in (message := kernml(line, 1)) and "()" not in message and "=" not in message
+    assert "Calibrated" not in kernml("cv cells.csv")
+
+
+def test_every_public_table_gets_its_kind_of_score(kernml, public_data):
+    for path in sorted((public_data / "tables").glob("*.*.parquet")):
+        pl.read_parquet(path, n_rows=400).write_csv("table.csv")
+        score = "r2" if ".numbers." in path.name else "accuracy"
+        assert score in kernml("cv table.csv --target target --json")["scores"], path.name
+        kernml("train table.csv m.kml --target target")
+        assert score in kernml("predict m.kml table.csv --json")["scores"], path.name

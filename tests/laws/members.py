@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import polars.selectors as cs
 
 import kernml as km
+from kernml.learners.kernel_logistic import KernelLogistic
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,21 @@ MEMBERS = [
         min_features=2,
     ),
     member(km.Apply(abs)),
+    member(km.Quantiles()),
+    member(km.Relevance()),
+    member(km.Prepare()),
+    member(km.Dates()),
+    member(km.Impute(strategy="median", indicators=True)),
+    member(km.OneHot(columns=[0], min_count=2, drop_first=True)),
+    member(km.Words(ngrams=2), kind="sequences"),
+    member(km.Standardize().on([0]), min_features=2),
+    member(km.chain(km.PCA(components=1).on(cs.first()), km.Ridge()), min_features=2),
+    member(km.SVM(kernel=km.Exponential())),
+    member(km.Average([km.SVM(kernel=GAUSSIAN), km.RidgeClassifier()], weights=[1, 2])),
+    member(km.Average([km.SVR(kernel=GAUSSIAN), km.Ridge()])),
+    member(km.OneVsRest(KernelLogistic(C=3, kernel=km.Exponential()))),
+    member(km.AutoSVM(class_weight="balanced", folds=2)),
+    member(km.AutoSVM(folds=2), kind="sequences"),
     member(km.Kmers(k=2), kind="sequences"),
     member(km.PositionalKmers(k=2), kind="sequences"),
 ]

@@ -6,6 +6,7 @@
 import dataclasses
 
 import numpy as np
+import polars.selectors as cs
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -94,3 +95,30 @@ def test_drawn_learners_keep_the_law_on_raw_tables(law):
     examples = settings.default.max_examples
     applied, excuse = check_law(law, drawn | listed, examples)
     assert applied >= examples / 4, excuse
+
+
+ON_RAW_TABLES = [
+    km.chain(km.Prepare(), km.RidgeClassifier()),
+    km.chain(
+        km.Dates(), km.Impute(indicators=True), km.Quantiles(), km.OneHot(min_count=2), km.SVM()
+    ),
+    km.chain(
+        km.Dates(),
+        km.Impute().on(cs.numeric()),
+        km.Standardize(),
+        km.OneHot(drop_first=True),
+        km.Ridge(),
+    ),
+    km.AutoSVM(folds=2),
+    km.AutoSVR(folds=2),
+]
+
+
+@pytest.mark.parametrize("spec", ON_RAW_TABLES, ids=repr)
+def test_what_takes_raw_tables_keeps_the_laws(spec):
+    def cases(law):
+        return st.tuples(st.just(spec), tables(spec.task, ties=law not in WITHOUT_TIES))
+
+    examples = max(EXAMPLES_A_MEMBER, settings.default.max_examples // 50)
+    applied = {law: check_law(law, cases(law), examples)[0] for law in LAWS}
+    assert sum(map(bool, applied.values())) >= 5, applied

@@ -32,6 +32,10 @@ def table(rows):
     return km.dataset(frame.with_columns(kind=pl.Series(np.arange(rows) % 7).cast(pl.String)))
 
 
+def dated(rows):
+    return km.dataset(pl.DataFrame({"when": pl.Series(np.arange(rows) % 9000).cast(pl.Date)}))
+
+
 def dna(rows):
     letters = np.random.default_rng(0).choice(list("ACGT"), (rows, 40))
     return km.sequences(["".join(row) for row in letters], target=np.arange(rows) % 2)
@@ -124,6 +128,12 @@ CALLS = [
     fitted_and_used(km.chain(km.Normalize(), km.Normalize(norm="l1")), 50_000, wide),
     fitted_and_used(km.Impute(), 200_000, table),
     fitted_and_used(km.OneHot(), 200_000, table),
+    fitted_and_used(km.Prepare(), 100_000, table),
+    fitted_and_used(km.Quantiles(), 100_000),
+    fitted_and_used(km.Dates(), 400_000, dated),
+    fitted_and_used(km.Words(), 100_000, dna),
+    solver(km.Relevance(), 3000),
+    solver(km.Average([SVM, km.SVM()])),
     fitted_and_used(km.Apply(np.tanh), 80_000, wide),
     fitted_and_used(km.Kmers(k=5), 10_000, dna),
     fitted_and_used(km.PositionalKmers(k=2), 10_000, dna),

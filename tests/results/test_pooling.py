@@ -112,7 +112,9 @@ def test_a_search_chooses_by_a_pooled_score(one_mixed_group, metric):
 def test_automatic_searches_do_too(auto, data, name):
     model = km.fit(auto(metric=f"pooled_{name}"), data)
     expected = getattr(km.cross_validate(model.best, data).pooled, name)
-    assert model.selection_score == pytest.approx(expected, abs=2e-3)
+    # A trial pools scores that one sigmoid serves, and the winner has one for each fold.
+    assert model.metric == f"pooled_{name}"
+    assert model.selection_score == pytest.approx(expected, abs=0.04 if name == "roc_auc" else 2e-3)
 
 
 @pytest.mark.parametrize("grouped", [False, True])

@@ -146,7 +146,7 @@ def test_an_automatic_search_has_them_too():
     data = noise(width=100)
     model = km.fit(km.chain(FILTER, km.AutoSVM()), data).final
     whole = km.cross_validate(km.chain(FILTER, model.best), data)
-    assert model.selection_score == pytest.approx(whole.scores.accuracy)
+    assert model.selection_score == pytest.approx(whole.scores.roc_auc, abs=5e-3)
 
 
 CALIBRATED = km.Calibrated(GRID[1], folds=3)

@@ -95,20 +95,20 @@ def test_leave_one_out_stops_at_the_cutoff():
     assert len(FITS) == 4
 
 
-def test_a_pilots_trials_stand_in_when_no_other_ends_in_time(monkeypatch):
-    from kernml.meta import auto
+def test_an_automatic_search_fits_the_best_so_far(monkeypatch):
+    from kernml.meta.auto import tuning
 
-    sweep = auto.planner.sweep
+    climb = tuning.Tuning.climb
 
-    def slow_on_all_rows(learners, data, *rest):
-        CLOCK[0] = 90 if len(data) == 600 else CLOCK[0]
-        return sweep(learners, data, *rest)
+    def late(self, *given):
+        CLOCK[0] = 55
+        climb(self, *given)
 
-    monkeypatch.setattr(auto, "_PILOT_ROWS", 200)
-    monkeypatch.setattr(auto.planner, "sweep", slow_on_all_rows)
+    monkeypatch.setattr(tuning.Tuning, "climb", late)
     with pytest.warns(km.ConvergenceWarning):
         model = km.fit(km.AutoSVM(), blobs(600), time_limit=100)
-    assert model.selection_score > 0.5 and not model.trials["converged"].any()
+    assert model.selection_score > 0.5 and model.trials["error"].str.contains("time_limit").any()
+    assert model.model.convergence.converged
 
 
 def test_apply_stops_between_batches(monkeypatch):

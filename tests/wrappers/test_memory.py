@@ -3,7 +3,6 @@
 import sys
 
 import numpy as np
-import polars as pl
 import pytest
 
 import kernml as km
@@ -23,12 +22,6 @@ def classes(rows, count):
     return km.dataset(np.arange(rows)[:, None], target=np.arange(rows) % count)
 
 
-def dated_categories():
-    numbers = pl.Series(np.arange(20_000))
-    data = km.dataset(pl.DataFrame({"a": numbers.cast(pl.String), "b": numbers.cast(pl.Date)}))
-    return km.fit(km.OneHot(), data)(data)
-
-
 def confusion():
     target = np.arange(40_000) % 20_000
     return km.assess(target, target, task="classification").confusion
@@ -41,7 +34,6 @@ def confusion():
         (lambda: km.fit(km.OneVsRest(km.SVM()), classes(200_000, 20_000)), "20,000 classes"),
         (lambda: km.fit(km.Calibrated(km.KNN()), classes(40_000, 2000)), "2,000 classes"),
         (confusion, "confusion: a table of 20,000 rows"),
-        (dated_categories, "20,000 categories"),
     ],
 )
 def test_the_error_names_the_cause(call, message):

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias, final
 from kernml._core.kernel import Source
 from kernml._core.storage import Matrix
 from kernml.run import Run
-from kernml.values import Floats
+from kernml.values import Floats, Ints
 
 __all__ = ["Counter", "Vocabulary", "compared", "diagonal", "letter_counts", "shared_neighbours"]
 
@@ -13,7 +13,8 @@ class Vocabulary:
     """Which column each k-mer is."""
 
     def __new__(cls, names: Sequence[str]) -> Vocabulary: ...
-    def names(self, run: Run) -> list[str]: ...
+    def sorted(self, run: Run) -> tuple[list[str], Ints]:
+        """The names in order, and the column of each."""
 
 @final
 class Counter:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -129,12 +130,15 @@ def distinct(values: Floats, levels: pl.Series | None) -> tuple[list[str], Ints]
 def _spelled(found: Floats, levels: pl.Series | None) -> list[str]:
     found = found[~np.isnan(found)]
     if levels is None:
-        items = found.tolist()
-    elif levels.dtype == pl.String and len(levels) < len(found) + _FEW_LEVELS:
-        return [*map(levels.to_list().__getitem__, found.astype(np.int64).tolist())]
-    else:
-        items = levels.gather(found.astype(np.int64)).to_list()
-    return [*map(spelled, with_checkpoints(items))]
+        return [*map(spelled, with_checkpoints(found.tolist()))]
+    items = level_items(levels, found.astype(np.int64))
+    return items if levels.dtype == pl.String else [*map(spelled, with_checkpoints(items))]
+
+
+def level_items(levels: pl.Series, codes: Ints) -> list[Any]:
+    if levels.dtype == pl.String and len(levels) < len(codes) + _FEW_LEVELS:
+        return [*map(levels.to_list().__getitem__, codes.tolist())]
+    return levels.gather(codes).to_list()
 
 
 def categories_in(values: Floats, levels: pl.Series | None) -> tuple[str, ...]:

@@ -129,7 +129,7 @@ def columns_named(rows: Columns, chosen: list[Any], who: str) -> tuple[Ints, lis
     """The chosen features' columns and names. A sparse file's absent ones are column -1."""
     features = rows.features
     if len(chosen) == 1 and isinstance(chosen[0], pl.Expr):
-        chosen = selected(_as_given(rows), chosen[0])
+        chosen = selected(pl.DataFrame(schema=types_of(rows)), chosen[0], who)
     if lengths := features.embeddings:
         parts = ([f"{it}[{at}]" for at in range(lengths.get(it, 0))] or [it] for it in chosen)
         chosen = [name for part in parts for name in part]
@@ -160,10 +160,6 @@ def types_of(rows: Columns) -> dict[str, Any]:
         else:
             types[name] = pl.Float64() if levels is None else levels.dtype
     return types
-
-
-def _as_given(rows: Columns) -> pl.DataFrame:
-    return pl.DataFrame(schema=types_of(rows))
 
 
 def kept(rows: Columns, chosen: list[Any]) -> Columns:

@@ -23,7 +23,7 @@ Typed: TypeAlias = dict[str, tuple[str, ...]]
 """For a column of text, by its name, the categories that came as something else."""
 
 _UNNAMED_INDEX = re.compile(r"__index_level_[0-9]+__")
-_HANDFUL, _FEW_ROWS = 200, 10_000
+_FEW_ROWS = 500
 _NULL_TYPES = ("NAType", "NaTType", "MaskedConstant")
 _ARFF_NULL = b"?"
 """scipy's `loadarff` gives text as bytes, and leaves its missing values so."""
@@ -194,7 +194,7 @@ def as_codes(text: pl.Series) -> tuple[pl.Series, pl.Series]:
         known = text.to_physical()
         if np.bincount(known.drop_nulls().to_numpy(), minlength=len(levels)).all():
             return known, levels.alias(text.name)
-    if len(text) <= _HANDFUL:
+    if len(text) <= _FEW_ROWS:
         # Each of polars' calls below would take longer.
         items = text.to_list()
         places = {
@@ -203,7 +203,7 @@ def as_codes(text: pl.Series) -> tuple[pl.Series, pl.Series]:
         codes = pl.Series(text.name, [*map(places.get, items)], pl.Int64)
         return codes, pl.Series(text.name, [*places], pl.String)
     text = text.cast(pl.String)
-    if len(text) > _FEW_ROWS and forks.polars_has_threads():
+    if forks.polars_has_threads():
         # Numbering the hashes and checking the outcome is several times quicker than a cast.
         firsts, codes = by_bits(text.hash().to_numpy())
         levels, rows = text.gather(firsts), pl.Series(text.name, codes)

@@ -115,8 +115,13 @@ def column_name(names: Sequence[str], given: Any, role: str, who: str = "dataset
     raise ValueError(f"{who}: there is no column {given!r}, given as {role}; {hint}")
 
 
-def selected(frame: Frame, selector: pl.Expr) -> list[str]:
-    return frame.lazy().select(selector).collect_schema().names()
+def selected(frame: Frame, selector: pl.Expr, who: str = "dataset") -> list[str]:
+    try:
+        return frame.lazy().select(selector).collect_schema().names()
+    except pl.exceptions.ColumnNotFoundError as error:
+        raise ValueError(
+            f"{who}: {selector} names no column: {str(error).splitlines()[0]}"
+        ) from None
 
 
 def _chosen(frame: Frame, names: list[str], features: Any, used: Mapping[str, str]) -> list[str]:

@@ -134,6 +134,8 @@ def _column_names(features: Features) -> list[str] | None:
     """The columns of a frame that give exactly these features."""
     if features.names is None:
         return None
+    if not features.embeddings:
+        return [*features.names]
     firsts = {f"{column}[0]": column for column in features.embeddings}
     columns, at = [], 0
     while at < features.width:

@@ -52,9 +52,9 @@ class Placement(Value):
         """The rows with `change` of the chosen columns in place of those."""
         whole = self._arranged(rows, who)
         made = columnar(change(whole.select(self.columns, self.chosen)), who)
-        sources, features = self._layout(made.features)
-        if len(self.columns) == self.features.width and features is not self.features:
+        if len(self.columns) == self.features.width and made.features != self.chosen:
             return made
+        sources, features = self._layout(made.features)
         width, given = self.features.width, whole.provenance or Provenance()
         new = made.provenance or Provenance()
         typed = {**given.typed, **{width + at: it for at, it in new.typed.items()}}
@@ -103,7 +103,10 @@ def named(features: Features, columns: Ints) -> Features:
 
 def unused_names(wanted: Iterable[str], taken: Iterable[str]) -> list[str]:
     """The wanted names, each with as many underscores after it as make it new."""
-    names, used = [], set(taken)
+    names, used = [*wanted], set(taken)
+    if len(used.union(names)) == len(used) + len(names):
+        return names
+    wanted, names = names, []
     for name in wanted:
         while name in used:
             name += "_"

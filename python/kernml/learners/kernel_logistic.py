@@ -57,7 +57,8 @@ class KernelLogisticModel(Model[ClassScores]):
         return Outputs.from_scores(self.classes, scores, sigmoid(scores[:, None] * signs))
 
     def __repr__(self) -> str:
-        return f"<KernelLogistic model: {self.expansion.kernel!r} on {len(self.expansion.rows):,} rows>"
+        kernel, count = self.expansion.kernel, len(self.expansion.rows)
+        return f"<KernelLogistic model: {kernel!r} on {count:,} rows>"
 
 
 @spec
@@ -126,7 +127,9 @@ class KernelLogistic(Learner[KernelLogisticModel, ClassScores]):
         return expansion, labels.classes, endings
 
 
-def _models(whole: Expansion, classes: Classes, endings: list[Convergence]) -> list[KernelLogisticModel]:
+def _models(
+    whole: Expansion, classes: Classes, endings: list[Convergence]
+) -> list[KernelLogisticModel]:
     def own(at: int) -> Expansion:
         coefficients = whole.coefficients.columns(np.array([at]))
         return replace(whole, coefficients=coefficients, intercepts=whole.intercepts[[at]])

@@ -14,6 +14,7 @@ import polars as pl
 
 import kernml as km
 from kernml.data.vectors import Columns, Vectors
+from kernml.meta.wrappers.shifted import ShiftedModel
 from kernml.run import running
 from kernml.schema import entry_of
 from kernml.selection import planner
@@ -168,7 +169,8 @@ def storage_is_invisible(spec: Spec, data: km.Dataset) -> None:
 
 
 def outputs_agree(spec: Spec, data: km.Dataset) -> None:
-    """The prediction has the top score and probability, whatever the classes are called."""
+    """The prediction has the top score and probability, whatever the classes are called. A cut
+    that was moved on purpose follows the score alone."""
     spec = parts.tightened(spec)
     fitted = first_fit(spec, data)
     seen = Seen.of(fitted, data)
@@ -183,7 +185,8 @@ def outputs_agree(spec: Spec, data: km.Dataset) -> None:
         return
     if score is not None and score.ndim == 1:
         score = np.column_stack([-score, score] if classes.positive_code else [score, -score])
-    for name, values in (("score", score), ("probability", probability)):
+    is_shifted = any(isinstance(part, ShiftedModel) for part in parts.parts(fitted))
+    for name, values in (("score", score), ("probability", None if is_shifted else probability)):
         if values is not None:
             top = values[np.arange(len(codes)), codes] == values.max(axis=1)
             require(top.all(), f"the prediction of row {top.argmin()} lacks the top {name}")

@@ -61,4 +61,5 @@ def names_classes(spec: object) -> bool:
 def is_refusal(error: Exception, spec: object) -> bool:
     """Whether `error` is a part of `spec` declining some data, in a message that names the part."""
     names = {type(part).__name__ for part in parts(spec)} | {"Folds", "each_fold", "from_estimator"}
+    names |= {"Prepare"} if names & {"AutoSVM", "AutoSVR"} else set()
     return type(error) in (ValueError, RowError) and any(name in str(error) for name in names)

@@ -97,7 +97,9 @@ def _of_text(name: str, counts: dict[str, float], rows: float, least: int) -> Ro
 
 def _has_common_word(counts: dict[str, float], weights: Floats, run: Run) -> bool:
     words = Words(min_count=common_word_count(weights), max_words=1)
-    return bool(words.vocabulary([*counts], None, np.array([*counts.values()]), run.part(0, 0))[0])
+    return bool(
+        words.vocabulary([*counts], None, np.array([*counts.values()]), run.part(0, 0)).words
+    )
 
 
 def _is_amount(text: str) -> bool:

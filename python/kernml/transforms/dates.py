@@ -15,7 +15,7 @@ from kernml.data.spellings import readings
 from kernml.data.table import coded_columns, levels_of
 from kernml.data.vectors import NULL, Columns, Features, Vectors, columnar
 from kernml.protocol import FittedTransform, Transform
-from kernml.run import Run, with_checkpoints
+from kernml.run import Run, checkpoint, with_checkpoints
 from kernml.values import Floats, prepared, record, spec
 
 Kind: TypeAlias = Literal["date", "time", "duration"]
@@ -111,6 +111,7 @@ def _cycles(days: Floats, kind: Kind) -> tuple[str, ...]:
 
 
 def _days(rows: Columns, column: int, kind: Kind) -> Floats:
+    checkpoint()
     codes, levels = rows.column(column), levels_of(rows)[column]
     if not len(known := np.flatnonzero(~np.isnan(codes))):
         return np.full(len(codes), NULL)

@@ -1,6 +1,7 @@
 """Any raw table as well-scaled numbers."""
 
-from collections.abc import Callable, Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import field, replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from kernml.data import Dataset
 from kernml.data.categories import row_counts
 from kernml.data.editing import types_of
 from kernml.data.placement import Placement, named, without_keys
-from kernml.data.rows import Rows, numbered_as, without_zero_weights
+from kernml.data.rows import RowError, Rows, numbered_as, without_zero_weights
 from kernml.data.table import Table
 from kernml.data.vectors import Columns, Features, Vectors, columnar, numeric
 from kernml.linalg import blocks, total
@@ -79,8 +80,9 @@ class Preparation(FittedTransform):
 
     def apply(self, data: Dataset, run: Run) -> Dataset:
         data = data.with_rows(self.chosen(data.rows))
-        for number, step in enumerate(self.steps):
-            data = step.apply(data, run.step(number, len(self.steps)))
+        with _in_own_name():
+            for number, step in enumerate(self.steps):
+                data = step.apply(data, run.step(number, len(self.steps)))
         return data
 
     def __repr__(self) -> str:
@@ -113,13 +115,25 @@ class Prepare(Transform[Preparation]):
         count, data = len(data), data.with_rows(columnar(data.rows, "Prepare"))
         data, weights, kept = without_zero_weights(data, data.row_weights("Prepare"))
         rows = columnar(data.rows, "Prepare")
-        with numbered_as(kept, count):
-            if not is_wide_and_sparse(rows):
+        with numbered_as(kept, count), _in_own_name():
+            if rows.features.width and not is_wide_and_sparse(rows):
                 return _of_table(data, roles_of(rows, weights, run.part(0, 0.2)), run.part(0.2, 1))
             plan = _Plan(data, run)
             for step in (Impute(), Rescale(low=0, shift=False)):
                 plan.add(step.fit(plan.data, plan.run))
         return Preparation(features=rows.features, used=None, steps=(*plan.steps,)), plan.data
+
+
+@contextlib.contextmanager
+def _in_own_name() -> Iterator[None]:
+    """So that an error names no step that the user did not write."""
+    try:
+        yield
+    except RowError as error:
+        if not error.before.endswith(": row"):
+            raise
+        after = error.after.replace(" and add Impute()", "")
+        raise RowError("Prepare: row", error.row, after, error.count) from None
 
 
 def is_wide_and_sparse(rows: Rows) -> bool:

@@ -31,7 +31,10 @@ from kernml.run import Run
 from kernml.values import Floats, Ints, record, spec
 
 _TASKS = ("classification", "regression")
-_STEPS = 8
+_STEPS, _AVERAGED = 8, 3
+"""Each step sees other blocks, so the last few are averaged."""
+_TWO_VALUED_PRECISION = 3.0
+"""The prior's, which is otherwise 1. A yes or no tells less than a normal likelihood assumes."""
 _BLOCK_ROWS = 240
 _MOST_BLOCKS = 12
 """In a step."""
@@ -173,32 +176,33 @@ def _learned(
 ) -> tuple[Floats, Convergence]:
     """Each feature's factor on its `first` scale, beyond the one that all share.
 
-    The parameters are logarithms: of those factors, with a standard normal prior; of the shared
-    one; and of the noise. Each step is the slope over an estimate of the curvature.
+    The parameters are logarithms: of those factors, with a normal prior about 0; of the shared one;
+    and of the noise. Each step is the slope over an estimate of the curvature.
     """
-    logs, velocity = np.zeros(len(first) + 2), np.zeros(len(first) + 2)
-    logs[-1], outputs, done, amplitude = np.log(_NOISE), targets.shape[1], 0, 1.0
+    path, velocity = [np.append(np.zeros(len(first) + 1), np.log(_NOISE))], np.zeros(len(first) + 2)
+    outputs = targets.shape[1]
+    precision = _TWO_VALUED_PRECISION if outputs == 1 and len(np.unique(targets)) == 2 else 1.0
+    priors = np.append(np.full(len(first), precision), [0, 0])
+
+    def by_parameter(values: Floats) -> Floats:
+        return np.insert(values, -1, values[:-1].sum())
+
     with contextlib.suppress(TimeoutError):
-        while done < _STEPS and not run.out_of_time:
-            step, scales = run.step(done, _STEPS), first * np.exp(logs[:-2] + logs[-2])
+        while len(path) <= _STEPS and not run.out_of_time:
+            logs, step = path[-1], run.step(len(path) - 1, _STEPS)
+            scales, noise = first * np.exp(logs[:-2] + logs[-2]), np.exp(logs[-1]) / weights
             blocks = _neighbourhoods(matrix, scales, random, step.part(0, 0))
-            noise = np.exp(logs[-1]) / weights
             used, expected, squares = core.evidence_slopes(
                 matrix, scales, targets, noise, blocks, step
             )
             amplitude = squares / (outputs * sum(map(len, blocks))) or 1.0
-            slopes, curves = (
-                (used / amplitude - outputs * expected) / 2,
-                outputs * abs(expected) / 4,
-            )
-            slopes = np.concatenate([slopes[:-1] - logs[:-2], [slopes[:-1].sum(), slopes[-1]]])
-            curves = np.concatenate([curves[:-1], [curves[:-1].sum(), curves[-1]]]) + 1
+            slopes = by_parameter(used / amplitude - outputs * expected) / 2 - priors * logs
+            curves = by_parameter(outputs * abs(expected)) / 4 + np.maximum(priors, 1)
             velocity = _MOMENTUM * velocity + (slopes / curves).clip(-_LONGEST_STEP, _LONGEST_STEP)
-            logs += velocity
-            logs[-1], done = max(logs[-1], np.log(_LEAST_NOISE)), done + 1
-    # The noisier the target, the more of what was learned is chance.
-    trust = 1 - min(amplitude * np.exp(logs[-1]), 1) / 2
-    return np.exp(trust * logs[:-2]), Convergence(stop="converged" if done == _STEPS else "time_limit")
+            path.append(logs + velocity)
+            path[-1][-1] = max(path[-1][-1], np.log(_LEAST_NOISE))
+    ending = Convergence(stop="converged" if len(path) > _STEPS else "time_limit")
+    return np.exp(np.mean(path[-_AVERAGED:], axis=0)[:-2]), ending
 
 
 def _neighbourhoods(

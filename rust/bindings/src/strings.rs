@@ -43,8 +43,14 @@ impl Vocabulary {
         })
     }
 
-    fn names<'py>(&self, run: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
-        list_of(self.0.keys(), run)
+    fn sorted<'py>(
+        &self,
+        run: &Bound<'py, PyAny>,
+    ) -> PyResult<(Bound<'py, PyList>, Bound<'py, PyArray1<i64>>)> {
+        let (key, mut order) =
+            (|at: i64| self.0.key(at as usize), Vec::from_iter(0..self.0.len() as i64));
+        execute(run, |context| context.sort_by(&mut order, |&a, &b| key(a).cmp(key(b))))?;
+        Ok((list_of(order.iter().map(|&at| key(at)), run)?, order.into_pyarray(run.py())))
     }
 }
 

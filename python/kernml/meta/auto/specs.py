@@ -38,7 +38,7 @@ from kernml.selection.trials import default_metric
 from kernml.transforms.nystroem import Nystroem
 from kernml.values import spec
 
-_FIRST_C = {"svm": (4, 1, 16, 0.25), "ridge": (4, 1, 16), "logistic": (8, 4, 16)}
+_FIRST_C = {"svm": (4, 1, 16, 0.25), "ridge": (4, 1, 16), "logistic": (4, 2, 8, 1)}
 """The middle one is first, since the earliest wins a tie."""
 _WEAK = 0.1
 """Where held-out scores explain less of two classes' variance, folds can hardly tell candidates

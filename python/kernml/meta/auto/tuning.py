@@ -154,11 +154,15 @@ class Tuning:
     def explains_under(self, share: float) -> bool:
         """Whether there is a best point, whose held-out probabilities leave all but this share of
         the classes' variance."""
-        if not self._tried or not isinstance(best := self._tried[self.trials.chosen].outcome, Outcome):
+        if not self._tried or not isinstance(
+            best := self._tried[self.trials.chosen].outcome, Outcome
+        ):
             return False
         truth, weights = np.asarray(self._held_out.truth.prediction), self._held_out.weights
         classes, outputs = self._held_out.truth.classes, best.outputs
-        assert classes is not None and outputs.classes is not None and outputs.probability is not None
+        assert (
+            classes is not None and outputs.classes is not None and outputs.probability is not None
+        )
         actual = 1.0 * (truth == classes.labels.index(outputs.classes.labels[1]))
         error = np.average((outputs.probability[:, 1] - actual) ** 2, weights=weights)
         return bool(error > (1 - share) * mean_and_deviation(actual, weights)[1] ** 2)
