@@ -31,7 +31,7 @@ def use(data: km.Dataset) -> None:
     recall = km.Metric("recall", lambda fold: fold.scores.recall)
     nested = km.Search([rbf(1, 1)], metric=recall, folds=[(np.arange(9), [9])])
     assert_type(km.cross_validate(nested, data).scores, km.ClassScores)
-    assert_type(km.fit(km.AutoSVM(), data).model.final, km.SVMModel)
+    assert_type(km.fit(km.AutoSVM(), data).model.final, km.Model[km.ClassScores])
     assert_type(km.cross_validate(km.AutoSVR(), data).scores, km.RegressionScores)
     assert_type(km.assess([0, 1], [0, 1], task="classification").scores, km.ClassScores)
     print(km.select(km.Filter(keep=2), data).kept)

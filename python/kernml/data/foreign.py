@@ -197,11 +197,11 @@ def as_codes(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     if len(text) <= _FEW_ROWS:
         # Each of polars' calls below would take longer.
         items = text.to_list()
-        places = {
+        numbers = {
             item: at for at, item in enumerate(dict.fromkeys(it for it in items if it is not None))
         }
-        codes = pl.Series(text.name, [*map(places.get, items)], pl.Int64)
-        return codes, pl.Series(text.name, [*places], pl.String)
+        found = pl.Series(text.name, [*map(numbers.get, items)], pl.Int64)
+        return found, pl.Series(text.name, [*numbers], pl.String)
     text = text.cast(pl.String)
     if forks.polars_has_threads():
         # Numbering the hashes and checking the outcome is several times quicker than a cast.

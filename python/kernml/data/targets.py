@@ -34,7 +34,7 @@ def holds_amounts(target: PerRow | None, rows: Any = slice(None)) -> bool:
     values, counts = np.unique(target[rows], return_counts=True)
     if len(values) > 2 and (np.isfinite(values) & (values != values.round())).any():
         return True
-    return len(values) > _MANY_CLASSES and np.count_nonzero(counts == 1) > len(values) / 5
+    return len(values) > _MANY_CLASSES and int((counts == 1).sum()) > len(values) / 5
 
 
 def complete(target: PerRow | None, who: str) -> PerRow:

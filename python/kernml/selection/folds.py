@@ -181,7 +181,7 @@ class SampledFolds(Value):
             drawn = assignment.draw_rows(own, most, random) == 1
             # A class too small for its share of the sample must still be in it.
             drawn[np.unique(own, return_index=True)[1][np.bincount(own, drawn) == 0]] = True
-            return rows[drawn]
+            return np.compress(drawn, rows)
 
         sides = [(sample(train), sample(test)) for train, test in whole]
         return Splits.of(len(data), [test for _, test in sides], [train for train, _ in sides])

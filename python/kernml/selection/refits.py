@@ -50,7 +50,8 @@ def refit(data: Dataset, train: Ints | None, run: Run) -> tuple[list[FittedTrans
         return _refit(data.lineage, train, run)
     if (key := train.tobytes()) not in kept:
         kept[key] = _refit(data.lineage, train, run)
-    return kept[key]
+    found: tuple[list[FittedTransform], Dataset] = kept[key]
+    return found
 
 
 def _refit(lineage: Lineage, train: Ints | None, run: Run) -> tuple[list[FittedTransform], Dataset]:

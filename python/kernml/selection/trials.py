@@ -1,7 +1,7 @@
 """How each candidate of a search scored."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence, Sized
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -40,7 +40,8 @@ class Trials(Value):
     """Columns that describe the candidates, in place of their fields."""
 
     def validate(self) -> None:
-        columns = (self.means, self.stds, self.stops, self.errors, *(self.labels or {}).values())
+        columns: list[Sized] = [self.means, self.stds, self.stops, self.errors]
+        columns += (self.labels or {}).values()
         if any(len(column) != len(self.candidates) for column in columns):
             raise ValueError("Trials: each column must have a value for each candidate")
         if np.isnan(self.means).all():

@@ -141,7 +141,7 @@ def is_wide_and_sparse(rows: Rows) -> bool:
     if not isinstance(rows, Vectors) or rows.features.width <= _WIDE:
         return False
     some = rows.matrix.take(np.unique(np.linspace(0, len(rows) - 1, _WIDE).astype(np.int64)))
-    return np.count_nonzero(some.to_sparse()[2]) < _MOSTLY_ZEROS * len(some) * some.width
+    return int(np.count_nonzero(some.to_sparse()[2])) < _MOSTLY_ZEROS * len(some) * some.width
 
 
 class _Plan:
@@ -246,9 +246,9 @@ def _numbers(plan: _Plan) -> None:
     scaling, ranges = (it.fit(plan.data, plan.run) for it in (Standardize(), Rescale()))
     # Dividing normal scores by their deviation would make outliers again of a few rare values.
     scale = np.select([is_binary, is_skewed], [ranges.scale, np.sign(scaling.scale)], scaling.scale)
-    for column in given.embeddings:
+    for embedding in given.embeddings:
         # One divisor keeps its geometry. Its variance counts as that of √length columns.
-        own = (lengths > 0) & np.array([it.rpartition("[")[0] == column for it in names])
+        own = (lengths > 0) & np.array([it.rpartition("[")[0] == embedding for it in names])
         scale[own] = np.hypot.reduce(scale[own]) / own.sum() ** 0.25
     plan.note(names[is_binary & (scale > 0)], "0 and 1")
     plan.note(names[~is_binary & ~is_skewed & (scale > 0)], "standardised")

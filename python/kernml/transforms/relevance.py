@@ -126,7 +126,7 @@ class Relevance(Transform[Scales]):
         weights = np.maximum(weights / weights.max(), 1e-12)
         weights, targets = weights / weights.mean(), self._targets(data, kept, weights, random)
         deviations = matrix.moments(weights, run.part(0, 0))[1]
-        scales, ending = 1.0 * (deviations > 0), Convergence()
+        scales, ending = (deviations > 0).astype(np.float64), Convergence()
         if targets.any() and scales.any():
             unit = _FIRST_REACH / _length(deviations)
             if not 0 < unit < np.inf:
@@ -149,7 +149,7 @@ class Relevance(Transform[Scales]):
             mean, deviation = mean_and_deviation(values, weights)
             return ((values - mean) / deviation if deviation else 0 * values)[:, None]
         if data.is_multi_label:
-            targets = 1.0 * data.label_sets("Relevance").members[kept]
+            targets = data.label_sets("Relevance").members[kept].astype(np.float64)
         else:
             codes = by_first_appearance(data.labels("Relevance", at_least=1).codes[kept])
             if (count := codes.max() + 1) > _MOST_OUTPUTS:
@@ -158,7 +158,7 @@ class Relevance(Transform[Scales]):
                 targets = np.eye(count)[codes, int(count == 2) :]
         targets = targets - total(weights, targets) / weights.sum()
         size = np.sqrt(total(weights, targets**2).mean() / weights.sum())
-        return targets / size if size > 1e-12 else 0 * targets
+        return np.asarray(targets / size if size > 1e-12 else 0 * targets)
 
 
 def _length(values: Floats) -> float:

@@ -145,7 +145,7 @@ class Tuning:
 
     def leaders(self) -> list[tuple[int, Point]]:
         """Each family's best point and its place among the trials, the best of all first."""
-        merits, found = self.trials.merits, {}
+        merits, found = self.trials.merits, dict[Any, tuple[int, Point]]()
         for at in np.argsort(-merits, kind="stable").tolist():
             if (point := self._tried[at].point) is not None and not np.isnan(merits[at]):
                 found.setdefault(point.family, (at, point))
@@ -171,7 +171,7 @@ class Tuning:
         """Tries the neighbours of each family's best point, for as long as that pays."""
         before: dict[Any, float] = {}
         for step in itertools.count():
-            merits, leaders, points = self.trials.merits, self.leaders(), []
+            merits, leaders, points = self.trials.merits, self.leaders(), list[Point]()
             deviation = np.nan_to_num(self.trials.stds[leaders[0][0]])
             for at, point in sorted(leaders):
                 gain = merits[at] - before.get(point.family, -np.inf)

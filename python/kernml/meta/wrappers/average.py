@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import field
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -73,7 +72,7 @@ class Average(Learner[AverageModel[S], S]):
         if weights is not None and not (
             type(weights) is tuple
             and len(weights) == len(learners)
-            and all(isinstance(it, Real) and 0 < it < np.inf for it in weights)
+            and all(isinstance(it, int | float) and 0 < it < np.inf for it in weights)
         ):
             raise ValueError(
                 f"Average: weights must be {len(learners)} positive numbers, got {weights!r}"

@@ -63,6 +63,8 @@ class LeastCost(WeighsClasses, Wrapper[ShiftedModel[M]], Generic[M]):
 
     learner: Learner[M, Any] = field(kw_only=False)
 
+    task = "classification"
+
     def fit(self, data: Dataset, run: Run, start: Any = None) -> ShiftedModel[M]:
         shifts = cost_shifts(self.class_weight, data)
         start = start.model if isinstance(start, ShiftedModel) else start
