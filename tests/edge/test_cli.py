@@ -337,3 +337,12 @@ def test_every_public_table_gets_its_kind_of_score(kernml, public_data):
         assert score in kernml("cv table.csv --target target --json")["scores"], path.name
         kernml("train table.csv m.kml --target target")
         assert score in kernml("predict m.kml table.csv --json")["scores"], path.name
+
+
+def test_ids_among_numbers_do_not_leak_and_names_are_no_classes(kernml):
+    rows = np.arange(200)
+    frame = pl.DataFrame({"customer_id": rows, "x": np.sin(rows * 9.0), "y": rows // 100})
+    frame.write_csv("sorted.csv")
+    assert kernml("cv sorted.csv --target y --json")["scores"]["accuracy"] < 0.65
+    houses().write_csv("houses.csv")
+    assert "like names" in kernml("cv houses.csv --target code", 1)

@@ -201,3 +201,10 @@ def test_the_docs_pictures_can_be_drawn_again(tmp_path):
     drawn = {path.name for path in tmp_path.iterdir()}
     assert len(drawn) == 5
     assert drawn <= {path.name for path in (DOCS / "images").iterdir()}
+
+
+def test_an_automatic_search_shows_its_best_family():
+    model = km.fit(km.AutoSVM(), km.demo_data().take(slice(0, 569, 3)))
+    ax = km.plot.search(model, x="C", y="gamma")
+    assert "None" not in [it.get_text() for it in ax.get_xticklabels() + ax.get_yticklabels()]
+    assert km.plot.search(model, x="machine").get_xlabel() == "machine"

@@ -217,3 +217,26 @@ def test_a_sample_keeps_groups_apart_and_every_class():
     for train, test in SampledFolds(5, rows=30).splits(data, "classification"):
         assert len(train) <= 31 and data.target[train].any()
         assert not {*data.groups[train]} & {*data.groups[test]}
+
+
+def test_a_fine_pattern_is_not_taken_for_noise():
+    x = np.random.default_rng(0).random((1500, 2))
+    data = km.dataset(x, target=(x * 8).astype(int).sum(axis=1) % 2)
+    model = km.fit(km.AutoSVM(), data.take(slice(700)))
+    assert km.evaluate(model, data.drop(slice(700))).scores.accuracy > 0.8
+
+
+def test_many_small_categories_are_learned():
+    random = np.random.default_rng(0)
+    shops = random.integers(100, size=900)
+    frame = pl.DataFrame({"shop": [f"s{it}" for it in shops], "z": random.normal(size=900)})
+    data = km.dataset(frame, target=random.normal(size=100)[shops])
+    assert (
+        km.evaluate(km.fit(km.AutoSVR(), data.take(slice(600))), data.drop(slice(600))).scores.r2
+        > 0.9
+    )
+
+
+def test_there_are_no_more_folds_than_groups():
+    data = km.dataset(raw_table(90, 0), groups=np.arange(90) % 3)
+    assert km.fit(km.AutoSVM(strategy="two_stage"), data).best.final.folds == 3

@@ -119,3 +119,18 @@ def test_indicators_mark_the_gaps_of_columns_that_had_some():
     found = km.fit(km.Impute(indicators=True), km.dataset(train))(new).to_polars()
     assert found.columns == ["a", "b", "c", "a=(missing)", "c=(missing)"]
     assert found.rows() == [(2, 2, "y", 1, 0), (5, 1, "x", 0, 1)]
+
+
+def test_a_transform_takes_the_columns_chosen_for_it_or_says_why_not():
+    assert made(km.OneHot().on("size")).columns == [
+        "count",
+        "town",
+        "size=1",
+        "size=3",
+        "flag",
+        "day",
+    ]
+    with pytest.raises(TypeError, match="column 'size' holds numbers, not dates"):
+        made(km.Dates().on("size"))
+    with pytest.raises(TypeError, match="column 'town' holds text"):
+        made(km.Quantiles().on("town"), FRAME.drop_nulls())

@@ -47,14 +47,14 @@ FITTED = km.fit(km.Prepare(), km.dataset(raw()))
 def test_the_report_says_what_became_of_each_column():
     expected = {
         "user_id": "dropped: it looks like ids",
-        "code": "dropped: it looks like ids",
+        "code": "dropped: its texts hardly repeat",
         "same": "dropped: it is constant",
         "nothing": "dropped: it has no value",
         "height": "standardised",
         "income": "gaps take the median, and a 0/1 column; normal scores",
         "rooms": "0 and 1",
         "owner": "0 for 'no' and 1 for 'yes'",
-        "town": "and one for those of under 10 rows",
+        "town": "and one for those of under 3 rows",
         "when": "year, week, day",
         "day": "year, week;",
         "wait": "a number of days; standardised",
@@ -111,7 +111,9 @@ def test_thousands_of_categories_beside_text_stay_sparse():
 
 
 def test_a_table_with_nothing_of_use_is_refused():
-    with pytest.raises(ValueError, match=r"no column is of any use .'code': it looks like ids"):
+    with pytest.raises(
+        ValueError, match=r"no column is of any use .'code': its texts hardly repeat"
+    ):
         km.fit(km.Prepare(), km.dataset(raw()["code", "tags"]))
 
 
@@ -186,3 +188,85 @@ def test_relevance_helps_a_kernel_machine():
 def test_relevance_leaves_a_constant_target_alone_and_a_constant_feature_out():
     data = km.dataset([[1, 5, 0], [2, 5, 1], [4, 5, 0]], target=[2.5] * 3)
     assert km.fit(km.Relevance(task="regression"), data).scales.tolist() == [1, 0, 1]
+
+
+def prepared(**columns):
+    frame = pl.DataFrame(columns)
+    return km.fit(km.Prepare(), km.dataset(frame)), frame
+
+
+def test_categories_of_a_few_rows_each_are_kept():
+    fitted, frame = prepared(shop=[f"s{at % 200}" for at in range(600)])
+    assert len(fitted(frame).feature_names) == 200
+
+
+VALUES = np.random.default_rng(0).uniform(1, 5000, 300).round(2)
+DAYS = pl.Series(np.arange(300) * 3 + 18000).cast(pl.Date)
+
+
+@pytest.mark.parametrize(
+    ("texts", "clean"),
+    [
+        ([f"${it:,.2f}" for it in VALUES], VALUES),
+        ([f"{it:,.2f} €".translate(str.maketrans(",.", ".,")) for it in VALUES], VALUES),
+        ([f"{it}%" for it in VALUES], VALUES),
+        ([f"{it:,.0f}" for it in VALUES.round()], VALUES.round()),
+        (DAYS.dt.to_string("%d/%m/%Y").to_list(), DAYS),
+        (DAYS.dt.to_string("%m/%d/%Y").to_list(), DAYS),
+        (DAYS.dt.to_string("%F").to_list(), DAYS),
+    ],
+)
+def test_amounts_and_dates_as_text_give_the_clean_columns_features(texts, clean):
+    (fitted, frame), (expected, plain) = prepared(c=texts), prepared(c=clean)
+    for rows in (slice(None), slice(7, 8), slice(8, 9)):
+        np.testing.assert_allclose(fitted(frame[rows]).to_numpy(), expected(plain[rows]).to_numpy())
+    np.testing.assert_allclose(
+        fitted([{"c": "unknown"}]).to_numpy(), expected([{"c": None}]).to_numpy()
+    )
+    assert "gaps take" in prepared(c=["N/A", *texts])[0].report["action"][0]
+
+
+def test_two_likely_readings_are_not_guessed_between():
+    with pytest.raises(ValueError, match="the day or the month first"):
+        prepared(c=[f"01/{1 + at % 12:02}/{2000 + at // 12}" for at in range(200)])
+    with pytest.raises(ValueError, match="a decimal mark or may part the thousands"):
+        prepared(c=[f"1,{at}" for at in range(100, 400)])
+
+
+@pytest.mark.parametrize("text", ["w{},tag{}", "猫{}犬{}"])
+def test_tags_and_text_without_spaces_are_words(text):
+    fitted, _ = prepared(c=[text.format(at, at % 3) for at in range(300)])
+    assert "free text" in fitted.report["action"][0]
+
+
+def test_ids_are_known_by_many_names():
+    ids = [
+        "Index",
+        "RowNumber",
+        "userid",
+        "ID_code",
+        "id_client",
+        "No",
+        "row",
+        "Unnamed: 0",
+        "UUID",
+    ]
+    others = ["price_index", "unpaid", "liquid", "width", "Idle", "number_of_rooms"]
+    fitted, frame = prepared(**dict.fromkeys(ids + others, range(50)))
+    assert fitted(frame).feature_names == tuple(others)
+    assert len(fitted([{"userid": 3, "width": 1}]).feature_names) == len(others)
+
+
+def test_full_columns_among_many_rare_ones_are_scaled_as_numbers():
+    random = np.random.default_rng(0)
+    frame = pl.DataFrame(1.0 * (random.random((600, 300)) < 0.02))
+    frame = frame.with_columns(amount=random.lognormal(0, 1.5, 600))
+    found = km.fit(km.Prepare(), km.dataset(frame))(frame).to_polars()
+    assert found["amount"].std() == pytest.approx(1, abs=0.02)
+    assert found.drop("amount").equals(frame.drop("amount"))
+
+
+def test_a_time_of_day_may_come_as_text():
+    times = [datetime.time(at, 30) for at in range(24)]
+    fitted = prepared(t=times)[0]
+    assert fitted([{"t": "11:30:00"}]) == fitted([{"t": times[11]}])

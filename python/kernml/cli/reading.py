@@ -11,8 +11,8 @@ import kernml as km
 from kernml.data.labels import Classes
 from kernml.data.vectors import Columns, Features
 from kernml.io.tables.roles import AllBut
+from kernml.transforms.amounts import Amounts
 from kernml.transforms.one_hot import Encoding
-from kernml.transforms.prepare import Preparation
 from kernml.transforms.words import WordFeatures
 from kernml.values import walk
 
@@ -112,9 +112,8 @@ def _texts_of(model: km.Model[Any]) -> Iterator[str]:
         yield from map(encoding.features.name, encoding.texts)
     for words in walk(model, WordFeatures):
         yield from words.within.chosen.all_names() if words.within else ()
-    for prepared in walk(model, Preparation):
-        used = () if prepared.used is None else prepared.used[[*prepared.parsed]].tolist()
-        yield from map(prepared.features.name, used)
+    for amounts in walk(model, Amounts):
+        yield from amounts.features.all_names()
 
 
 def _read_as_trained(

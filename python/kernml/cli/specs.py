@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 import kernml as km
+from kernml.checks import listed
 from kernml.data.table import Table, coded_columns
 from kernml.data.vectors import Columns
 from kernml.run import running
+from kernml.transforms.column_roles import id_columns
 
 LEARNERS = {
     "svm": "SVM",
@@ -127,7 +129,10 @@ class _Recipe:
             return []
         steps: list[km.Transform[Any]] = []
         if isinstance(rows, Columns) and not self.options.hooks:
-            if isinstance(rows, Table) and scale is None:
+            if ids := listed(id_columns(rows)):
+                advice = "kept; leave ids out with --drop" if scale else "left out as ids"
+                self.options.notes.append(f"{ids}: {advice}")
+            if (ids or isinstance(rows, Table)) and scale is None:
                 return [km.Prepare()]
             scale = scale or "standardize"
             steps += [km.Dates()] * any(

@@ -26,6 +26,11 @@ def chosen_learner(options: argparse.Namespace, data: km.Dataset) -> str:
         return names[bool(options.epsilon)]
     target = data.target
     if not isinstance(target, np.ndarray) or target.dtype.kind not in "iuf":
+        if (count := len(data.classes or ())) > max(len(data) / 2, _MANY_VALUES):
+            raise ValueError(
+                f"{options.data}: the target has {count:,} different texts in {len(data):,} rows, "
+                f"like names; choose another with --target, or give --learner {names[0]}"
+            )
         return names[0]
     values, counts = np.unique(target, return_counts=True)
     if len(values) <= 2:

@@ -13,7 +13,7 @@ import polars as pl
 from kernml.checks import listed
 from kernml.codes import factorized
 from kernml.data.provenance import Provenance
-from kernml.data.spellings import LARGEST_EXACT, number_in, readings, spelled
+from kernml.data.spellings import LARGEST_EXACT, day_is_first, number_in, readings, spelled
 from kernml.data.table import levels_of, with_columns, with_levels
 from kernml.data.vectors import NULL, Columns, Features, is_null
 from kernml.run import with_checkpoints
@@ -70,17 +70,9 @@ class Categories:
     @cached_property
     def _readings(self) -> dict[str, list[Hashable]]:
         found = {text: readings(text) for text in with_checkpoints(self.texts)}
-        # One date such as 31/12/2020 shows the order of the others.
-        orders = {
-            text.strip().lstrip("0").startswith(str(day))
-            for text, values in with_checkpoints(found.items())
-            if len(values) == 1
-            and (day := getattr(values[0], "day", 0)) > 12
-            and not (text.strip()[:4].isdigit() or any(map(str.isalpha, text[:6])))
-        }
-        if len(orders) != 1:
+        if (first := day_is_first(with_checkpoints(found.items()))) is None:
             return found
-        return {text: it[:1] if True in orders else it[-1:] for text, it in found.items()}
+        return {text: it[:1] if first else it[-1:] for text, it in found.items()}
 
     @cached_property
     def _by_reading(self) -> dict[Hashable, list[str]]:

@@ -3,7 +3,7 @@
 import contextlib
 import datetime
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,19 @@ def readings(text: str) -> list[Hashable]:
     if (time := _time_in(text)) is not None:
         return [time]
     return [*map(_comparable, _dates_in(text))]
+
+
+def day_is_first(found: Iterable[tuple[str, Sequence[Hashable]]]) -> bool | None:
+    """From texts and their `readings`. One date such as 31/12/2020 shows the order of the others;
+    None if none does, or they disagree."""
+    orders = {
+        text.strip().lstrip("0").startswith(str(day))
+        for text, values in found
+        if len(values) == 1
+        and (day := getattr(values[0], "day", 0)) > 12
+        and not (text.strip()[:4].isdigit() or any(map(str.isalpha, text[:6])))
+    }
+    return orders.pop() if len(orders) == 1 else None
 
 
 def _comparable(value: float | datetime.datetime) -> Hashable:

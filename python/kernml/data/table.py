@@ -33,10 +33,10 @@ class Table(Columns):
         levels = [None if source < 0 else self.levels[source] for source in sources]
         return with_levels(super().select(sources, features), levels)
 
-    def as_numbers(self, columns: Iterable[int] | None = None, lenient: bool = False) -> Columns:
+    def as_numbers(self, columns: Iterable[int] | None = None) -> Columns:
         coded, levels, found = coded_columns(self), list(self.levels), {}
         for column in coded if columns is None else coded.keys() & columns:
-            if (numbers := _as_numbers(self.column(column), coded[column], lenient)) is not None:
+            if (numbers := _as_numbers(self.column(column), coded[column])) is not None:
                 found[column], levels[column] = numbers, None
         if not found:
             return self
@@ -86,16 +86,16 @@ def with_columns(matrix: Matrix, columns: Mapping[int, Floats]) -> Matrix:
     return matrix.beside(Matrix.dense(np.column_stack([*columns.values()]))).columns(sources)
 
 
-def _as_numbers(codes: Floats, levels: pl.Series, lenient: bool) -> Floats | None:
+def _as_numbers(codes: Floats, levels: pl.Series) -> Floats | None:
     known = ~np.isnan(codes)
     used, places = np.unique(codes[known].astype(np.int64), return_inverse=True)
     if len(used) and levels.dtype != pl.String:
         return None
     numbers = []
     for text in with_checkpoints(levels.gather(used).to_list()):
-        if (number := number_in(text)) is None and text.strip() and not lenient:
+        if (number := number_in(text) if text.strip() else NULL) is None:
             return None
-        numbers.append(NULL if number is None else number)
+        numbers.append(number)
     codes[known] = np.array(numbers)[places]
     return codes
 

@@ -160,6 +160,15 @@ class Features(Value):
         new = columnar(rows, who)
         if new.features is self or new.features.by_position or kept.by_position:
             return self.arrange(new, who).select(columns, kept)
+        if new.provenance is not None and new.provenance.from_dicts:
+            # Beside an absent key, a known one that is not needed must not pass for a misspelling.
+            spare = set(self.all_names()).difference(kept.all_names())
+            others = np.flatnonzero([name not in spare for name in new.features.all_names()])
+            new = (
+                new.select(others, new.features.take(others))
+                if len(others) < new.features.width
+                else new
+            )
         return kept.arrange(new, who)
 
     def _lined_up(self, new: "Columns", who: str, keep_unseen: bool) -> "Columns":
@@ -284,9 +293,9 @@ class Columns(Rows):
     def column(self, column: int) -> Floats:
         return self.matrix.columns(np.array([column])).to_dense()[:, 0]
 
-    def as_numbers(self, columns: Iterable[int] | None = None, lenient: bool = False) -> "Columns":
+    def as_numbers(self, columns: Iterable[int] | None = None) -> "Columns":
         """These rows with numbers for each column of text, or each of `columns`, that is all
-        numbers and nulls. If `lenient`, other texts become nulls."""
+        numbers and nulls."""
         return self
 
     def with_null_words(self, words: Iterable[str]) -> Self:
@@ -418,6 +427,8 @@ def numeric(rows: Rows, who: str) -> Vectors:
     """`rows` as finite numbers, or an error that names `who` and what is in the way."""
     checked = rows.validated(who)
     if not isinstance(checked, Vectors):
+        if isinstance(rows, Columns):
+            raise TypeError(f"{who} needs numbers, but {rows.features.quoted(0)} holds text")
         raise TypeError(f"{who} needs vectors, got {rows.kind}")
     return checked
 

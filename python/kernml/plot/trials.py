@@ -1,5 +1,6 @@
 """How a search's candidates scored."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from kernml.selection.trials import Trials
 from kernml.values import Floats, Ints
 
 _MOST_GRID_LEVELS = 40
+_FAMILY = ("transforms", "machine", "kernel")
 _BEST: dict[str, Any] = {"edgecolor": "red", "facecolor": "none", "linewidth": 2, "zorder": 3}
 
 
@@ -28,7 +30,8 @@ def search(
 
     By default these are the two that take the most values. Two give a heat map, or coloured points
     if the candidates were drawn at random; one gives a line with the folds' deviation. Where
-    candidates differ in other fields too, the best of them shows.
+    candidates differ in other fields too, the best of them shows. Of an automatic search it shows
+    the best family, unless you ask for `machine` or `kernel`.
     """
     found = model.final if isinstance(model, ChainModel) else model
     if not isinstance(found, SearchModel):
@@ -36,7 +39,7 @@ def search(
             "plot.search: expected the model of select, Search or AutoSVM, "
             f"got {type(found).__name__}"
         )
-    tried = found.tried
+    tried = _of_one_family(found.tried, {x, y})
     settings = {column.name: column for column in tried.settings()}
     settings["candidate"] = pl.Series("candidate", np.arange(len(tried.means)))
     for name in (x, y):
@@ -56,6 +59,26 @@ def search(
         _map(ax, tried, *columns)
     ax.set(xlabel=plain(names[0]), ylabel=plain(names[1] if names[1:] else tried.metric))
     return ax
+
+
+def _of_one_family(tried: Trials, shown: set[str | None]) -> Trials:
+    """Of an automatic search, the trials of the best single machine's family, since C and gamma
+    mean other things in the rest. All of them, if what is `shown` tells the families apart."""
+    labels = tried.labels or {}
+    names = [name for name in _FAMILY if name in labels]
+    if not names or shown.intersection(names) or "C" not in labels:
+        return tried
+    families = [*zip(*(labels[name] for name in names), strict=True)]
+    best = np.nanargmax(np.where([it is None for it in labels["C"]], np.nan, tried.merits))
+    kept = [at for at, family in enumerate(families) if family == families[best]]
+
+    def some(values: Any) -> list[Any]:
+        return [values[at] for at in kept]
+
+    columns = {name: some(getattr(tried, name)) for name in ("candidates", "stops", "errors")}
+    own = {name: some(values) for name, values in labels.items() if name not in names}
+    fields: dict[str, Any] = {**columns, "means": tried.means[kept], "stds": tried.stds[kept]}
+    return replace(tried, labels={name: it for name, it in own.items() if None not in it}, **fields)
 
 
 def _levels(column: pl.Series) -> tuple[list[Any], Ints]:

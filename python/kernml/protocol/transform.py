@@ -67,6 +67,10 @@ class Transform(Step, ABC, Generic[F]):
         """This transform as a chain runs it before a learner of that task."""
         return self
 
+    def for_chosen(self, rows: Columns) -> "Transform[F]":
+        """This transform as `on` runs it, for columns that the user chose for it."""
+        return self
+
     def fit_apply(self, data: Dataset, train: Ints | None, run: Run) -> tuple[F, Dataset]:
         """Fits on the rows `train` (all, if None), and transforms every row for a chain's next
         step. Override it where training rows must be treated differently from new ones."""
@@ -147,7 +151,7 @@ class TransformOnColumns(_OnPart[FittedOnColumns]):
     def fit(self, data: Dataset, run: Run, start: Any = None) -> FittedOnColumns:
         within, part = self._parted(data)
         earlier = start.fitted if isinstance(start, FittedOnColumns) and start.steps else None
-        steps = (self.transform.fit(part, run, earlier),) if len(within.columns) else ()
+        steps = (self._chosen(part).fit(part, run, earlier),) if len(within.columns) else ()
         return FittedOnColumns(within=within, steps=steps)
 
     def fit_apply(
@@ -156,9 +160,13 @@ class TransformOnColumns(_OnPart[FittedOnColumns]):
         within, part = self._parted(data)
         if not len(within.columns):
             return FittedOnColumns(within=within, steps=()), lineage.plain(data)
-        fitted, made = self.transform.fit_apply(part, train, run)
+        fitted, made = self._chosen(part).fit_apply(part, train, run)
         rows = within.replaced(data.rows, repr(self), lambda _: made.rows)
         return FittedOnColumns(within=within, steps=(fitted,)), data.with_rows(rows)
+
+    def _chosen(self, part: Dataset) -> Transform[Any]:
+        assert isinstance(part.rows, Columns)
+        return self.transform.for_chosen(part.rows)
 
     def _parted(self, data: Dataset) -> tuple[Placement, Dataset]:
         return self._placement(data), lineage.described(data, self._part)

@@ -222,6 +222,14 @@ class HasFolds(Value):
         super().__post_init__()
 
 
+def no_more_than_units(folds: FoldsLike, data: Dataset, who: str) -> FoldsLike:
+    """A number of folds, lowered to that of the rows or groups that have weight."""
+    if not isinstance(folds, int):
+        return folds
+    counted = data.take(data.row_weights(who) > 0)
+    return max(min(folds, len(counted) if data.groups is None else len(set(counted.groups))), 2)
+
+
 def make_splits(folds: FoldsLike, data: Dataset, task: Task) -> Splits:
     """The row numbers of `folds` on a dataset."""
     given = as_folds(folds, "folds")

@@ -1,7 +1,8 @@
 """Categories as columns of 0 and 1."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -128,7 +129,8 @@ class OneHot(Transform[Encoding]):
     """Replaces each column of text by one named `column=category` for each training category.
 
     A null, a blank, or a category that training did not have, is 0 in all of them. `columns`
-    names columns of numbers that are categories too. With many categories the result is sparse.
+    names columns of numbers that are categories too, as `on` does. With many categories the result
+    is sparse.
 
     Categories of fewer than `min_count` rows share `column=(other)`, which then takes new ones too.
     With `drop_first`, each column's first category is the reference, and has no output.
@@ -150,6 +152,9 @@ class OneHot(Transform[Encoding]):
             raise TypeError(f"OneHot: columns must be names or positions, got {self.columns!r}")
         checks.whole(self, "min_count")
         checks.one_of(self, "drop_first", (True, False))
+
+    def for_chosen(self, rows: Columns) -> Self:
+        return self if self.columns else replace(self, columns=(*range(rows.features.width),))
 
     def fit(self, data: Dataset, run: Run, start: Any = None) -> Encoding:
         rows, weights = columnar(data.rows, "OneHot"), data.row_weights("OneHot")

@@ -1,6 +1,7 @@
 """Any raw table as well-scaled numbers."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import field, replace
 from typing import Any
@@ -14,14 +15,20 @@ from kernml.data.categories import row_counts
 from kernml.data.editing import types_of
 from kernml.data.placement import Placement, named, without_keys
 from kernml.data.rows import RowError, Rows, numbered_as, without_zero_weights
-from kernml.data.table import Table
 from kernml.data.vectors import Columns, Features, Vectors, columnar, numeric
 from kernml.linalg import blocks, total
 from kernml.protocol import FittedTransform, Transform
 from kernml.protocol.transform import FittedOnColumns
 from kernml.run import Run
-from kernml.transforms.column_roles import Role, common_count, common_word_count, roles_of
-from kernml.transforms.dates import Dates
+from kernml.transforms.amounts import Amounts
+from kernml.transforms.column_roles import (
+    Role,
+    common_count,
+    repeat_count,
+    full_columns,
+    roles_of,
+)
+from kernml.transforms.dates import calendar_of
 from kernml.transforms.impute import Impute
 from kernml.transforms.one_hot import OneHot
 from kernml.transforms.quantiles import Quantiles
@@ -33,7 +40,6 @@ from kernml.values import Floats, Ints, prepared, record, spec
 _SKEW, _KURTOSIS = 1.5, 10.0
 """A column past either becomes normal scores."""
 _MOST_WORDS = 2000
-_WIDE, _MOSTLY_ZEROS = 256, 0.1
 _AS_SPARSE = "gaps take the mean; divided by its range, so that zeros stay zeros"
 
 
@@ -46,8 +52,6 @@ class Preparation(FittedTransform):
     """The columns that go to the steps; None for all, as they are."""
     coded: tuple[int, ...] = ()
     """Those among the used columns that were not numbers."""
-    parsed: tuple[int, ...] = ()
-    """Those of them that are numbers written as text."""
     steps: tuple[FittedTransform, ...]
     """The fitted transforms, in order."""
     notes: tuple[tuple[str, str, str], ...] = field(default=(), repr=False)
@@ -75,8 +79,7 @@ class Preparation(FittedTransform):
         if self.used is None:
             return self.features.arrange(rows, "Prepare")
         some = self.features.some_of(rows, self.used, self._used[0], "Prepare")
-        some = replace(without_keys(some, self.coded), features=self._used[1])
-        return some.as_numbers(self.parsed, lenient=True) if self.parsed else some
+        return replace(without_keys(some, self.coded), features=self._used[1])
 
     def apply(self, data: Dataset, run: Run) -> Dataset:
         data = data.with_rows(self.chosen(data.rows))
@@ -95,8 +98,8 @@ class Preparation(FittedTransform):
 class Prepare(Transform[Preparation]):
     """Makes well-scaled numbers of any table, and its fitted `report` says how.
 
-    Gaps take the median, skewed amounts become normal scores, and numbers are standardised. Common
-    categories become 0/1 columns, dates become numbers and cycles, and free text becomes words.
+    Gaps take the median, skewed amounts become normal scores, and numbers are standardised.
+    Categories become 0/1 columns, dates become numbers and cycles, and free text becomes words.
     Ids, constants and empty columns are dropped. It does not read the target.
     """
 
@@ -116,11 +119,9 @@ class Prepare(Transform[Preparation]):
         data, weights, kept = without_zero_weights(data, data.row_weights("Prepare"))
         rows = columnar(data.rows, "Prepare")
         with numbered_as(kept, count), _in_own_name():
-            if rows.features.width and not is_wide_and_sparse(rows):
+            if rows.features.width and ((full := full_columns(rows)) is None or len(full)):
                 return _of_table(data, roles_of(rows, weights, run.part(0, 0.2)), run.part(0.2, 1))
-            plan = _Plan(data, run)
-            for step in (Impute(), Rescale(low=0, shift=False)):
-                plan.add(step.fit(plan.data, plan.run))
+            _counts(plan := _Plan(data, run))
         return Preparation(features=rows.features, used=None, steps=(*plan.steps,)), plan.data
 
 
@@ -130,18 +131,9 @@ def _in_own_name() -> Iterator[None]:
     try:
         yield
     except RowError as error:
-        if not error.before.endswith(": row"):
-            raise
-        after = error.after.replace(" and add Impute()", "")
-        raise RowError("Prepare: row", error.row, after, error.count) from None
-
-
-def is_wide_and_sparse(rows: Rows) -> bool:
-    """Whether rows are like counts of words, however they are stored."""
-    if not isinstance(rows, Vectors) or rows.features.width <= _WIDE:
-        return False
-    some = rows.matrix.take(np.unique(np.linspace(0, len(rows) - 1, _WIDE).astype(np.int64)))
-    return int(np.count_nonzero(some.to_sparse()[2])) < _MOSTLY_ZEROS * len(some) * some.width
+        after = re.sub(r" and add Impute\(\)|(?:;|, or) add OneHot\(\).*", "", error.after)
+        before = f"Prepare:{error.before.partition(':')[2]}"
+        raise RowError(before, error.row, after, error.count) from None
 
 
 class _Plan:
@@ -185,15 +177,14 @@ def _of_table(data: Dataset, roles: list[Role], run: Run) -> tuple[Preparation, 
     names = rows.features.all_names()
     if not (used := [at for at, role in enumerate(roles) if role.use != "nothing"]):
         reasons = "; ".join(
-            f"{it!r}: {role.reason}" for it, role in zip(names[:6], roles, strict=False)
+            f"{it!r}: {role.detail}" for it, role in zip(names[:6], roles, strict=False)
         )
         raise ValueError(f"Prepare: no column is of any use ({reasons})")
     uses = [roles[at].use for at in used]
     fitted = Preparation(
         features=rows.features,
         used=np.array(used),
-        coded=tuple(at for at, use in enumerate(uses) if use != "numbers"),
-        parsed=tuple(at for at, use in enumerate(uses) if use == "numbers in text"),
+        coded=tuple(at for at, use in enumerate(uses) if use not in ("numbers", "counts")),
         steps=(),
     )
     plan = _Plan(data.with_rows(fitted.chosen(rows)), run)
@@ -201,23 +192,39 @@ def _of_table(data: Dataset, roles: list[Role], run: Run) -> tuple[Preparation, 
     def having(use: str) -> list[str]:
         return [name for name, role in zip(names, roles, strict=True) if role.use == use]
 
-    plan.note(having("numbers in text"), "read as numbers, with any word a gap")
+    marks = tuple(role.detail for role in roles if role.use == "amounts")
+    plan.note(having("amounts"), "read as numbers, with any word a gap")
+    plan.note(having("counts"), _AS_SPARSE)
+    plan.on(
+        plan.columns(having("amounts")),
+        lambda it: it.add(Amounts(features=it.rows.features, marks=marks)),
+    )
     plan.on(plan.columns(having("dates")), _dates)
-    texts = plan.columns(having("categories") + having("words"))
+    texts = plan.columns(having("categories") + having("words") + having("counts"))
     plan.on(np.delete(np.arange(plan.rows.features.width), texts).tolist(), _numbers)
     plan.on(plan.columns(having("categories")), _categories)
     plan.on(plan.columns(having("words")), _words)
+    plan.on(plan.columns(having("counts")), _counts)
     for name, role in zip(names, roles, strict=True):
-        plan.note([name] if role.reason else [], f"dropped: {role.reason}")
+        plan.note([name] * (role.use == "nothing"), f"dropped: {role.detail}")
     notes = (
-        (name, str(kind), "; ".join(plan.actions.get(name) or ["scaled as one embedding"]))
+        (
+            name,
+            kind.base_type().__name__,
+            "; ".join(plan.actions.get(name) or ["scaled as one embedding"]),
+        )
         for name, kind in types_of(rows).items()
     )
     return replace(fitted, steps=(*plan.steps,), notes=(*notes,)), plan.data
 
 
+def _counts(plan: _Plan) -> None:
+    for step in (Impute(), Rescale(low=0, shift=False)):
+        plan.add(step.fit(plan.data, plan.run))
+
+
 def _dates(plan: _Plan) -> None:
-    fitted = Dates().fit(plan.data, plan.run)
+    fitted = calendar_of(plan.data, lenient=True)
     for name, cycles in zip(plan.rows.features.all_names(), fitted.cycles, strict=True):
         plan.note([name], "a number of days" + f", and its {', '.join(cycles)}" * bool(cycles))
     plan.add(fitted)
@@ -278,8 +285,7 @@ def _shapes(rows: Vectors, weights: Floats, run: Run) -> tuple[Any, Any]:
 
 
 def _categories(plan: _Plan) -> None:
-    rows, least = plan.rows, common_count(plan.data.row_weights("Prepare"))
-    assert isinstance(rows, Table)
+    rows, least = plan.rows, repeat_count(plan.data.row_weights("Prepare"))
     fitted, references = OneHot(min_count=least).fit(plan.data, plan.run), []
     for column, kept in fitted.categories.items():
         is_pooled, name = column in fitted.pooled, rows.features.name(column)
@@ -288,12 +294,12 @@ def _categories(plan: _Plan) -> None:
             plan.note([name], f"0 for {kept[0]!r:.40} and 1 for {kept[1]!r:.40}")
         else:
             rest = f", and one for those of under {least} rows" * is_pooled
-            plan.note([name], f"a 0/1 column for each of {len(kept):,} categories{rest}")
+            plan.note([name], f"a 0/1 column for each category ({len(kept):,}){rest}")
     plan.add(replace(fitted, references=(*references,)))
 
 
 def _words(plan: _Plan) -> None:
-    least = common_word_count(plan.data.row_weights("Prepare"))
+    least = repeat_count(plan.data.row_weights("Prepare"))
     fitted = Words(min_count=least, max_words=_MOST_WORDS).fit(plan.data, plan.run)
     for name, words in zip(plan.rows.features.all_names(), fitted.words, strict=True):
         plan.note([name], f"free text: TF-IDF of {counted(len(words), 'word')}")

@@ -33,7 +33,7 @@ from kernml.values import Floats, Ints, record, spec
 _TASKS = ("classification", "regression")
 _STEPS, _AVERAGED = 8, 3
 """Each step sees other blocks, so the last few are averaged."""
-_TWO_VALUED_PRECISION = 3.0
+_TWO_VALUED_PRECISION = 4.0
 """The prior's, which is otherwise 1. A yes or no tells less than a normal likelihood assumes."""
 _BLOCK_ROWS = 240
 _MOST_BLOCKS = 12

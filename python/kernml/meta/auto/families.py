@@ -23,8 +23,9 @@ from kernml.kernels.standard import (
 from kernml.kernels.strings import Spectrum, WeightedDegree
 from kernml.protocol import Transform
 from kernml.run import Run
+from kernml.transforms.column_roles import full_columns
 from kernml.transforms.impute import Impute
-from kernml.transforms.prepare import Prepare, is_wide_and_sparse
+from kernml.transforms.prepare import Prepare
 from kernml.transforms.relevance import Relevance
 from kernml.transforms.scalers import Rescale
 from kernml.transforms.words import Words
@@ -70,7 +71,7 @@ def routes_for(rows: Rows) -> list[Route]:
         return [Route(tuple(steps), _for_products)]
     if not isinstance(rows, Columns):
         return [Route((), _for_products)]
-    if is_wide_and_sparse(rows):
+    if (full := full_columns(rows)) is not None and not len(full):
         return [Route((Prepare(),), _for_counts)]
     prepared = Route((Prepare(), Relevance()), _for_tables)
     # Pixels, spectra and embeddings are best left in proportion.

@@ -32,7 +32,7 @@ from kernml.results.result import Metric, Result
 from kernml.run import Run
 from kernml.scores import ClassScores, RegressionScores
 from kernml.selection.chains import Chain, ChainModel
-from kernml.selection.folds import FoldsLike, HasFolds, trainable_splits
+from kernml.selection.folds import FoldsLike, HasFolds, no_more_than_units, trainable_splits
 from kernml.selection.search import SearchModel, check_metric
 from kernml.selection.trials import default_metric
 from kernml.transforms.nystroem import Nystroem
@@ -42,7 +42,8 @@ _FIRST_C = {"svm": (4, 1, 16, 0.25), "ridge": (4, 1, 16), "logistic": (4, 2, 8, 
 """The middle one is first, since the earliest wins a tie."""
 _WEAK = 0.1
 """Where held-out scores explain less of two classes' variance, folds can hardly tell candidates
-apart, and the luckiest would win. So only the steadiest family is tried."""
+apart, and the luckiest would win. So it stands, unless a narrow Gaussian does better."""
+_NARROW = (16.0, 64.0)
 _EPSILONS = (0.03, 0.3)
 _TOL = 1e-2
 _MOST_SPREAD = 1e150
@@ -86,9 +87,10 @@ class _Search(ABC):
 
     def __init__(self, owner: _Auto[Any], data: Dataset) -> None:
         who, self.task, self.data = type(owner).__name__, owner.task, data
-        self.splits = trainable_splits(owner.folds, data, self.task, who)
-        self.budget = Budget.of(data, self.task, owner.folds, self.splits)
-        if self.budget.search_folds is not owner.folds:
+        folds = no_more_than_units(owner.folds, data, who)
+        self.splits = trainable_splits(folds, data, self.task, who)
+        self.budget = Budget.of(data, self.task, folds, self.splits)
+        if self.budget.search_folds is not folds:
             self.splits = trainable_splits(self.budget.search_folds, data, self.task, who)
         self.held_out = HeldOut.of(data, self.task, self.splits, who)
         weights = data.row_weights(who)
@@ -128,10 +130,10 @@ class _Search(ABC):
     def _machines(self, shape: Shape) -> tuple[Machine, ...]:
         if self.budget.landmarks is not None:
             return ("ridge",)
-        logistic = "logistic" in shape.machines and self.budget.logistic and self.has_two_classes
+        if "logistic" in shape.machines and self.budget.logistic and self.has_two_classes:
+            return ("logistic",)
         ridge = self.budget.is_small if shape.factors[1:] else self.budget.ridge
-        affords = {"logistic": logistic, "ridge": ridge and not logistic, "svm": True}
-        return tuple(it for it in shape.machines if affords[it])
+        return ("ridge", "svm") if ridge and "ridge" in shape.machines else ("svm",)
 
     def in_two_stages(self, tuning: Tuning, run: Run) -> None:
         route = routes_for(self.data.rows)[0]
@@ -148,7 +150,11 @@ class _Search(ABC):
         points = [*self._first_points(run.part(0, 0.05))]
         tuning.add((it for it in points if it.machine == "logistic"), run.part(0.05, 0.25))
         if tuning.explains_under(_WEAK):
-            return
+            smooth = next(it for it in points if it.machine == "svm")
+            unit = smooth.shape.gamma or 1
+            tuning.add((smooth._replace(gamma=unit * by) for by in _NARROW), run.part(0.25, 0.25))
+            if tuning.leaders()[0][1].machine == "logistic":
+                return
         tuning.add(points, run.part(0.25, 0.6))
         tuning.climb(_around, self.budget.is_small, run.part(0.6, 0.9))
         if self.task == "regression":

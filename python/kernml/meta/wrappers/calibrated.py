@@ -19,7 +19,13 @@ from kernml.protocol import Learner, M, Model, Outcome
 from kernml.run import Run, checkpoint, with_checkpoints
 from kernml.scores import ClassScores
 from kernml.selection import planner
-from kernml.selection.folds import FoldsLike, HasFolds, group_numbers, make_splits
+from kernml.selection.folds import (
+    FoldsLike,
+    HasFolds,
+    group_numbers,
+    make_splits,
+    no_more_than_units,
+)
 from kernml.selection.prefixes import refitted_folds
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, record, spec
@@ -124,10 +130,7 @@ class Calibrated(HasFolds, Wrapper[CalibratedModel[M]], Generic[M]):
     def _splits(self, data: Dataset, members: Any) -> tuple[Splits, NDArray[np.bool_]]:
         """The folds, and which of their test rows are not held out: a fold borrows the rows of any
         class that it would not train on."""
-        folds, counted = self.folds, data.take(data.row_weights("Calibrated") > 0)
-        if isinstance(folds, int):
-            count = len(counted) if data.groups is None else len(set(counted.groups))
-            folds = max(min(folds, count), 2)
+        folds = no_more_than_units(self.folds, data, "Calibrated")
         splits = make_splits(folds, data, "classification")
         missing = np.array(
             [~members[train].any(axis=0) for train, _ in with_checkpoints(splits, 1)]
