@@ -61,7 +61,8 @@ impl Combination {
         let (work, bounds) = (self.work(source.cost()) * right.len() as f64, source.bounds());
         let context = context.sized_for(work);
         let sizes = self.outputs.iter().map(|terms| terms.iter().map(|term| term.1.abs()).sum());
-        let is_long = work > QUICK_NANOSECONDS;
+        // Who allows any error has stored the values, and f64 would compute them again.
+        let is_long = work > QUICK_NANOSECONDS || error == f64::INFINITY;
         if is_long && bounds.error() * sizes.fold(0.0, f64::max) <= error {
             return self.reduce_in::<f32>(source, right, None, (out, finish), context).map(drop);
         }
