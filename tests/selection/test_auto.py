@@ -206,6 +206,8 @@ def test_past_an_exact_fit_it_goes_through_nystroem(auto, monkeypatch):
     assert "Nystroem" in repr(model.best)
     scores = km.evaluate(model, data.drop(slice(800))).scores
     assert (scores.accuracy if auto is km.AutoSVM else scores.r2) > 0.95
+    # Nystroem has no answer so far to hand in.
+    assert "Nystroem" not in repr(km.fit(auto(), data, time_limit=100, threads=1).best)
 
 
 def test_a_sample_keeps_groups_apart_and_every_class():

@@ -9,6 +9,7 @@ from kernml.data import Dataset
 from kernml.data.sequences import Sequences
 from kernml.data.vectors import Columns
 from kernml.protocol import Task
+from kernml.run import Run
 from kernml.selection.folds import FoldsLike, SampledFolds
 from kernml.splits import Splits
 
@@ -27,6 +28,8 @@ _SVM_WORK = 1e12
 """Kernel values, times the features of each and 100 more."""
 _NYSTROEM_WORK, _LANDMARKS = 4e11, (500, 2000)
 """Rows times the square of the landmarks, and the bounds on those."""
+_NYSTROEM_SECONDS = 150
+"""Of one core. Under a shorter time limit an SVM is fitted, as it has an answer so far."""
 
 
 class Budget(NamedTuple):
@@ -40,7 +43,7 @@ class Budget(NamedTuple):
     """For Nystroem, if an exact fit of all the rows would take too long."""
 
     @classmethod
-    def of(cls, data: Dataset, task: Task, folds: FoldsLike, splits: Splits) -> "Budget":
+    def of(cls, data: Dataset, task: Task, folds: FoldsLike, splits: Splits, run: Run) -> "Budget":
         has_weight = data.row_weights("AutoSVM") > 0
         rows, sample = int(has_weight.sum()), _SEARCH_ROWS
         if task == "classification":
@@ -52,7 +55,9 @@ class Budget(NamedTuple):
             int(tested.searchsorted(_CALIBRATED_SHARE * sample)) + 1 if is_sampled else len(splits)
         )
         width, landmarks = _width(data), None
-        if width is not None and rows * rows * (width + 100) > _SVM_WORK:
+        threads, _, seconds = run.limits()
+        has_time = seconds is None or seconds * threads > _NYSTROEM_SECONDS
+        if has_time and width is not None and rows * rows * (width + 100) > _SVM_WORK:
             landmarks = int(np.clip(round(math.sqrt(_NYSTROEM_WORK / rows), -2), *_LANDMARKS))
         return cls(
             search_folds=SampledFolds(folds, rows=sample) if is_sampled else folds,

@@ -66,12 +66,12 @@ class _Auto(HasFolds, Learner[SearchModel[ChainModel[Model[S], S], S], S], Gener
         check_metric(self, self.metric)
 
     @abstractmethod
-    def _search(self, data: Dataset) -> "_Search": ...
+    def _search(self, data: Dataset, run: Run) -> "_Search": ...
 
     def fit(
         self, data: Dataset, run: Run, start: Any = None
     ) -> SearchModel[ChainModel[Model[S], S], S]:
-        search, searching = self._search(data), run.part(0, 0.85).sooner(*_SEARCH_TIME)
+        search, searching = self._search(data, run), run.part(0, 0.85).sooner(*_SEARCH_TIME)
         tuning = Tuning(search, data, search.splits, search.held_out, search.metric)
         walk = search.in_two_stages if self.strategy == "two_stage" else search.coarse_to_fine
         walk(tuning, searching)
@@ -85,11 +85,11 @@ class _Search(ABC):
     scales: tuple[float, ...] = (1.0,)
     has_two_classes = False
 
-    def __init__(self, owner: _Auto[Any], data: Dataset) -> None:
+    def __init__(self, owner: _Auto[Any], data: Dataset, run: Run) -> None:
         who, self.task, self.data = type(owner).__name__, owner.task, data
         folds = no_more_than_units(owner.folds, data, who)
         self.splits = trainable_splits(folds, data, self.task, who)
-        self.budget = Budget.of(data, self.task, folds, self.splits)
+        self.budget = Budget.of(data, self.task, folds, self.splits, run)
         if self.budget.search_folds is not folds:
             self.splits = trainable_splits(self.budget.search_folds, data, self.task, who)
         self.held_out = HeldOut.of(data, self.task, self.splits, who)
@@ -188,10 +188,10 @@ def _around(centre: Point) -> list[Point]:
 
 
 class _ClassSearch(_Search):
-    def __init__(self, owner: "AutoSVM", data: Dataset) -> None:
+    def __init__(self, owner: "AutoSVM", data: Dataset, run: Run) -> None:
         self.classes = data.labels("AutoSVM").classes
         self.has_two_classes = len(self.classes) == 2
-        super().__init__(owner, data)
+        super().__init__(owner, data, run)
         self.class_weight = owner.class_weight
         usual = default_metric(self.task, owner.weights_classes)
         self.metric = owner.metric or ("roc_auc" if self._can_rank() else usual)
@@ -239,7 +239,7 @@ class _ClassSearch(_Search):
 
 
 class _NumberSearch(_Search):
-    def __init__(self, owner: "AutoSVR", data: Dataset) -> None:
+    def __init__(self, owner: "AutoSVR", data: Dataset, run: Run) -> None:
         values, weights = data.values("AutoSVR"), data.row_weights("AutoSVR")
         spread = target_spread(*without_zero_weights(values, weights)[:2])
         if not 1 / _MOST_SPREAD <= spread <= _MOST_SPREAD:
@@ -247,7 +247,7 @@ class _NumberSearch(_Search):
                 f"AutoSVR: the target's deviation must lie between {1 / _MOST_SPREAD:g} and "
                 f"{_MOST_SPREAD:g}, got {spread:g}; give it in other units"
             )
-        super().__init__(owner, data)
+        super().__init__(owner, data, run)
         deviation = mean_and_deviation(values, weights)[1]
         self.metric = owner.metric or ("mae" if deviation > _SWAMPED * spread else "rmse")
         long_tail = _LONG_TAIL * spread < deviation <= _MOST_SPREAD
@@ -279,8 +279,8 @@ class AutoSVM(WeighsClasses, _Auto[ClassScores]):
     folds: FoldsLike = 5
     metric: str | Metric | None = None
 
-    def _search(self, data: Dataset) -> _Search:
-        return _ClassSearch(self, data)
+    def _search(self, data: Dataset, run: Run) -> _Search:
+        return _ClassSearch(self, data, run)
 
 
 @spec
@@ -295,5 +295,5 @@ class AutoSVR(_Auto[RegressionScores]):
 
     task = "regression"
 
-    def _search(self, data: Dataset) -> _Search:
-        return _NumberSearch(self, data)
+    def _search(self, data: Dataset, run: Run) -> _Search:
+        return _NumberSearch(self, data, run)
