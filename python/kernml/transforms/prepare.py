@@ -24,8 +24,8 @@ from kernml.transforms.amounts import Amounts
 from kernml.transforms.column_roles import (
     Role,
     common_count,
-    repeat_count,
     full_columns,
+    repeat_count,
     roles_of,
 )
 from kernml.transforms.dates import calendar_of
