@@ -18,7 +18,7 @@ SECTIONS = {
     "Kernels": ("kernels",),
     "Learners and models": ("learners", "meta"),
     "Transforms": ("transforms",),
-    "Results": ("results", "scores"),
+    "Results": ("results", "scores", "inspect"),
 }
 REST = "The protocol and its records"
 

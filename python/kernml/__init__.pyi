@@ -123,3 +123,8 @@ from .values import spec as spec
 from .verbs import fit as fit
 from .verbs import predict as predict
 from .verbs import transform as transform
+from .inspect.importance import importance as importance
+from .meta.wrappers.conformal import Conformal as Conformal
+from .meta.wrappers.thresholded import Thresholded as Thresholded
+from .results.comparison import compare as compare
+from .selection.ordered import ForwardFolds as ForwardFolds

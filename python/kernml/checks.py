@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
+from kernml.habits import kernel_advice
+
 
 class Arguments:
     """A function's arguments, to be checked like a spec's fields."""
@@ -88,7 +90,9 @@ def one_of(owner: object, name: str, choices: Collection[object]) -> None:
 
 
 def instance(owner: object, name: str, kind: type | tuple[type, ...], example: str) -> None:
-    if not isinstance(getattr(owner, name), kind):
+    if not isinstance(value := getattr(owner, name), kind):
+        if name == "kernel" and (advice := kernel_advice(value)):
+            example = f"a kernel, not its name: write kernel={advice}"
         raise _refuse(owner, name, example, TypeError)
 
 

@@ -59,6 +59,10 @@ class Convergence(Value):
             objective=sum((part.objective for part in parts), 0.0),
         )
 
+    def after(self, earlier: "Convergence") -> "Convergence":
+        """This record, or that of earlier fits which it rests on, if only those stopped early."""
+        return earlier if self.converged and not earlier.converged else self
+
     def warn(self, who: object, stacklevel: int = 3) -> None:
         """Called once by each verb; learners only fill in the record."""
         if not self.converged:

@@ -11,6 +11,8 @@ from kernml import forks
 from kernml.data.labels import Classes, require_table
 from kernml.values import Floats, Ints, Value, record
 
+_NUMBERS = ("score", "probability", "lower", "upper")
+_OPTIONAL = (*_NUMBERS, "sets")
 _TURNED_FROM, _COLUMNS_PER_ROW = 50, 6
 """With so many columns, and so many more for each row, polars' `transpose` is the quicker."""
 
@@ -27,6 +29,11 @@ class Outputs(Value):
     """One a row (above 0 means `classes.positive_code`, or an inlier), or rows by classes."""
     probability: Floats | None = None
     """Rows by classes."""
+    lower: Floats | None = None
+    upper: Floats | None = None
+    """The ends of a regression's intervals."""
+    sets: NDArray[np.bool_] | None = None
+    """Rows by classes: those that the row may be of."""
 
     @classmethod
     def from_scores(
@@ -60,12 +67,7 @@ class Outputs(Value):
                 require_table(*cells, "outputs")
             return np.concatenate(pieces)
 
-        return cls(
-            prediction=column("prediction"),
-            classes=classes,
-            score=column("score"),
-            probability=column("probability"),
-        )
+        return cls(classes=classes, **{name: column(name) for name in ("prediction", *_OPTIONAL)})
 
     def over(self, classes: Classes) -> "Outputs":
         """These outputs over more classes. One that the model never saw scores minus infinity."""
@@ -94,6 +96,7 @@ class Outputs(Value):
             classes=classes,
             score=score,
             probability=None if self.probability is None else widened(self.probability, 0.0),
+            sets=None if self.sets is None else widened(self.sets, False),
         )
 
     def __len__(self) -> int:
@@ -106,22 +109,25 @@ class Outputs(Value):
             if isinstance(prediction, tuple)
             else prediction[rows],
             classes=self.classes,
-            score=None if self.score is None else self.score[rows],
-            probability=None if self.probability is None else self.probability[rows],
+            **{name: it[rows] for name in _OPTIONAL if (it := getattr(self, name)) is not None},
         )
 
     def to_frame(self) -> pl.DataFrame:
         """The frame that `predict` returns."""
         names: list[str] = []
         parts = [np.empty((0, len(self)))]
-        for name, values in (("score", self.score), ("probability", self.probability)):
+        for name in _NUMBERS:
+            values = getattr(self, name)
             if values is not None and values.ndim == 1:
                 names, parts = [*names, name], [*parts, values[None]]
             elif values is not None and self.classes is not None:
                 require_table(len(values), len(self.classes), 8, "predict")
                 names, parts = names + self.classes.names(name), [*parts, values.T]
         columns = np.concatenate(parts, out=np.empty((len(names), len(self))))
-        return frame_of(self._prediction_series(), names, columns)
+        frame = frame_of(self._prediction_series(), names, columns)
+        if self.sets is None or self.classes is None:
+            return frame
+        return frame.hstack([self.classes.series("set", self.sets)])
 
     def _prediction_series(self) -> pl.Series:
         if isinstance(self.prediction, tuple):

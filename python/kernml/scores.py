@@ -6,11 +6,19 @@ from kernml.protocol import Learner, Model
 from kernml.values import Value, record
 
 
+_OF_CONFORMAL = ("coverage", "set_size", "width")
+
+
 class _Scores(Value):
+    def present(self) -> dict[str, float | None]:
+        """The fields, without those of intervals or sets if there were none."""
+        fields = self.fields().items()
+        return {name: it for name, it in fields if it is not None or name not in _OF_CONFORMAL}
+
     def __repr__(self) -> str:
         shown = (
             f"{name}={'None' if value is None else format(value, '.4g')}"
-            for name, value in self.fields().items()
+            for name, value in self.present().items()
         )
         return f"{type(self).__name__}({', '.join(shown)})"
 
@@ -39,6 +47,9 @@ class ClassScores(_Scores):
     """The area under the ROC curve up to the 50th negative, scaled to at most 1."""
     average_precision: float | None
     log_loss: float | None
+    coverage: float | None = None
+    """Of `Conformal`: the share of rows whose set has their class."""
+    set_size: float | None = None
 
 
 @record
@@ -48,6 +59,9 @@ class RegressionScores(_Scores):
     rmse: float
     mae: float
     r2: float | None
+    coverage: float | None = None
+    """Of `Conformal`: the share of rows whose interval holds their target."""
+    width: float | None = None
 
 
 @record

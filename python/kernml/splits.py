@@ -45,6 +45,12 @@ class Splits(Value):
     def __len__(self) -> int:
         return len(self.starts) - 1
 
+    @property
+    def mean_training_rows(self) -> float:
+        if self.trains is None:
+            return self.row_count - len(self.test_rows) / len(self)
+        return sum(map(len, self.trains)) / len(self)
+
     def span(self, fold: int) -> slice:
         """Where a fold lies in `test_rows`, and so in an outcome's outputs."""
         return slice(int(self.starts[fold]), int(self.starts[fold + 1]))

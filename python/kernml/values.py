@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from kernml import schema
 from kernml._core import require_memory
+from kernml.habits import KEYWORDS
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -218,6 +219,7 @@ def spec(kind: type[T]) -> type[T]:
 
     kind.__hash__ = content_hash  # type: ignore[method-assign]
     build = vars(record(kind))["__init__"]
+    absent = KEYWORDS.keys() - getattr(kind, "__dataclass_fields__")  # noqa: B009
     most = len(getattr(kind, "__match_args__", ()))
 
     @functools.wraps(build)
@@ -228,6 +230,9 @@ def spec(kind: type[T]) -> type[T]:
                 f"{kind.__name__} takes {most or 'no'} argument{'s' * (most != 1)} by position, "
                 f"got {len(positional)}; its keywords are {', '.join(keywords) or 'none'}"
             )
+        if named and (habits := named.keys() & absent):
+            name = min(habits)
+            raise TypeError(f"{kind.__name__} has no keyword {name!r}; {KEYWORDS[name]}")
         build(self, *positional, **named)
 
     setattr(kind, "__init__", checked)  # noqa: B010

@@ -77,7 +77,7 @@ def predict(options: argparse.Namespace) -> None:
             frame = km.predict(model, data, **run_options(options))
             files.tell(f"the predictions were not scored: {for_the_command(str(error))}")
         else:
-            scores = result.scores.fields()
+            scores = result.scores.present()
             if lacking:
                 options.notes.append(f"the scores are of the {len(known):,} rows with a target")
             else:
@@ -149,7 +149,7 @@ def _folds(options: argparse.Namespace) -> km.Folds | km.LeaveOneOut:
 
 def _of_result(result: km.Result[Any]) -> dict[str, Any]:
     return {
-        "scores": result.scores.fields(),
+        "scores": result.scores.present(),
         "folds": result.folds.to_dicts(),
         "converged": result.convergence.converged,
     }

@@ -9,6 +9,7 @@ except ImportError as error:
     raise ImportError("kernml.plot needs matplotlib: pip install 'kernml[plot]'") from error
 
 from kernml.plot.curves import gains, precision_recall, roc
+from kernml.plot.diagnostics import calibration, importance, residuals
 from kernml.plot.matrices import confusion, gram
 from kernml.plot.sketchpad import Sketchpad, sketch
 from kernml.plot.surface import decision_surface
@@ -16,11 +17,14 @@ from kernml.plot.trials import search
 
 __all__ = [
     "Sketchpad",
+    "calibration",
     "confusion",
     "decision_surface",
     "gains",
     "gram",
+    "importance",
     "precision_recall",
+    "residuals",
     "roc",
     "search",
     "sketch",

@@ -78,6 +78,7 @@ def _of_one_family(tried: Trials, shown: set[str | None]) -> Trials:
     columns = {name: some(getattr(tried, name)) for name in ("candidates", "stops", "errors")}
     own = {name: some(values) for name, values in labels.items() if name not in names}
     fields: dict[str, Any] = {**columns, "means": tried.means[kept], "stds": tried.stds[kept]}
+    fields["fold_scores"] = None
     return replace(tried, labels={name: it for name, it in own.items() if None not in it}, **fields)
 
 

@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
-from typing import Any, ClassVar, Generic, NamedTuple, Self, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, Unpack
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ from kernml.convergence import Convergence
 from kernml.data import Dataset, as_dataset
 from kernml.data.in_place import in_batches
 from kernml.data.rows import RowError, numbered_as, renumbered
+from kernml.habits import Absent
 from kernml.outputs import Outputs
 from kernml.predictor import Predictor
 from kernml.protocol.step import Fitted, Step, Task
@@ -31,6 +32,20 @@ M = TypeVar("M", bound="Model[Any]", covariant=True, default="Model[Any]")
 
 class Model(Fitted, ABC, Generic[S]):
     """What a learner learned."""
+
+    if not TYPE_CHECKING:
+        predict = Absent('write km.predict(model, rows)["prediction"], or model(rows)')
+        predict_proba = Absent(
+            "km.predict(model, rows) has a column probability_<class> for each class, if the "
+            "learner is Calibrated(...), Logistic or AutoSVM"
+        )
+        decision_function = Absent('write km.predict(model, rows)["score"]')
+        score = Absent("write km.evaluate(model, data).scores")
+        coef_ = Absent("a linear model has weights, and a chain's model has it as .final")
+        intercept_ = Absent("use intercept; a chain's model has it as .final")
+        support_vectors_ = Absent("support has their numbers among the training rows")
+        best_params_ = Absent("a search's model has the winner as best")
+        cv_results_ = Absent("a search's model has trials")
 
     @property
     @abstractmethod

@@ -2,10 +2,12 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from kernml.convergence import Convergence
 from kernml.data import Dataset
+from kernml.habits import Absent, only_for_verbs
+from kernml.run import Run
 from kernml.values import Value
 
 Task: TypeAlias = Literal["classification", "regression", "one_class", "structured"]
@@ -43,6 +45,16 @@ def _to_keep(data: Dataset) -> Dataset:
 
 class Step(Value):
     """What learners and transforms share."""
+
+    if not TYPE_CHECKING:
+        predict = Absent("a spec is a recipe; write model = km.fit(spec, data), then model(rows)")
+        fit_transform = Absent("write km.fit(spec, data)(data)")
+        set_params = Absent("specs never change; dataclasses.replace(spec, ...) gives another")
+
+    def __init_subclass__(cls, **named: Any) -> None:
+        super().__init_subclass__(**named)
+        if cls.__module__.startswith("kernml.") and "fit" in vars(cls):
+            setattr(cls, "fit", only_for_verbs(vars(cls)["fit"], Run))  # noqa: B010
 
     @property
     def draws_folds(self) -> bool:

@@ -20,7 +20,7 @@ from kernml.results.fold_predictions import FoldPredictions
 from kernml.results.held_out import HeldOut
 from kernml.results.result import Result
 from kernml.results.truth import bare, plain_positive, truth_of
-from kernml.run import RunOptions, running
+from kernml.run import Run, RunOptions, running
 from kernml.scores import ClassScores, RegressionScores
 from kernml.values import Floats, Label
 
@@ -33,20 +33,23 @@ def evaluate(model: Model[S], data: Dataset, **options: Unpack[RunOptions]) -> R
     """A model's result on rows with a target, as one fold."""
     checks.expect(model, Model, "evaluate", "a model from fit(learner, data)")
     with running("evaluate", **options) as run:
-        data = as_dataset(data)
-        held_out = HeldOut.of(data, model.task, None, "evaluate")
-        started = time.perf_counter()
-        outputs = model.outputs(data, run)
-        seconds = time.perf_counter() - started
-    aligned = data if outputs.classes is None else data.aligned_target(outputs.classes, "evaluate")
+        return evaluated(model, as_dataset(data), run, "evaluate")[0]
+
+
+def evaluated(model: Model[S], data: Dataset, run: Run, who: str) -> tuple[Result[S], Dataset]:
+    """With the data, whose labels are now spelt as the model's classes."""
+    held_out, started = HeldOut.of(data, model.task, None, who), time.perf_counter()
+    outputs = model.outputs(data, run)
+    seconds = time.perf_counter() - started
+    aligned = data if outputs.classes is None else data.aligned_target(outputs.classes, who)
     if aligned is not data:
         data = aligned
-        held_out = HeldOut.of(data, model.task, None, "evaluate")
+        held_out = HeldOut.of(data, model.task, None, who)
     outcome = Outcome.of_model(model, data, outputs, seconds, keep=False)
     result: Result[S] = checked(Result(held_out=held_out, outcome=outcome))
     if outputs.classes is not None:
         _check_target(result._predicted, outputs.classes.labels, data)
-    return result
+    return result, data
 
 
 @overload

@@ -20,6 +20,7 @@ AREAS: dict[str, Callable[[Ranked], float]] = {
     "roc50": lambda ranked: ranked.roc_area(50),
     "average_precision": Ranked.average_precision,
 }
+NOT_CONFORMAL = "there are no intervals or sets; Conformal gives a learner some"
 LEAST_UNITS = 10
 """A fold with fewer rows or groups has too little variance of its own: the mean of such folds turns
 RMSE into MAE, and sets R² against a variance that may be near 0."""
@@ -152,6 +153,24 @@ class FoldPredictions:
             return np.array(list(map(same_output, self.truth, self.outputs.prediction)), bool)
         same = self.truth == self.prediction
         return np.asarray(same.all(axis=1) if self.multi_label else same)
+
+    def covered(self) -> NDArray[np.bool_]:
+        """Which rows' targets lie in their intervals or sets."""
+        outputs = self.outputs
+        if outputs.sets is not None:
+            return np.asarray(outputs.sets[np.arange(len(outputs)), self.truth])
+        if outputs.lower is None or outputs.upper is None:
+            raise Undefined(NOT_CONFORMAL)
+        return np.asarray((outputs.lower <= self.truth) & (self.truth <= outputs.upper))
+
+    def extents(self) -> Floats:
+        """Each interval's width, or each set's size."""
+        outputs = self.outputs
+        if outputs.sets is not None:
+            return np.asarray(outputs.sets.sum(axis=1, dtype=float))
+        if outputs.lower is None or outputs.upper is None:
+            raise Undefined(NOT_CONFORMAL)
+        return outputs.upper - outputs.lower
 
     def members(self, code: int) -> NDArray[np.bool_]:
         """Which rows are of a class."""

@@ -36,6 +36,8 @@ class HeldOut(Value):
     first_fold: int = 0
     small_folds: bool = False
     """Whether some fold has too few rows or groups to be scored by itself."""
+    trained: float | None = None
+    """The folds' mean number of training rows."""
 
     def validate(self) -> None:
         starts, count = self.starts, len(self.rows)
@@ -61,11 +63,18 @@ class HeldOut(Value):
             weights=weights,
             ids=None if data.ids is None else taken(data.ids, rows),
             small_folds=splits is not None and len(splits) > 1 and _has_small_fold(data, splits),
+            trained=None if splits is None else splits.mean_training_rows,
         )
 
     @property
     def fold_count(self) -> int:
         return len(self.starts) - 1
+
+    @property
+    def test_to_train(self) -> float:
+        """A fold's test rows over its training rows, on average."""
+        tested = len(self.rows) / self.fold_count
+        return tested / (self.trained or len(np.unique(self.rows)) - tested)
 
     def span(self, first: int, last: int) -> slice:
         """Where the folds from `first` up to, but without, `last` lie among the rows."""

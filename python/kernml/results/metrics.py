@@ -130,8 +130,25 @@ def _balanced_accuracy(predicted: FoldPredictions) -> Floats:
     return np.asarray(recalls[:, counts.occurs].mean(axis=1))
 
 
+def of_two_classes(name: str, counts: Counts, positive: Callable[[], int]) -> Floats:
+    """A metric of predictions, for each row of some counts."""
+    name, totals = name.removeprefix(_POOLED_PREFIX), counts.actual.sum(axis=1)
+    if name in RATES:
+        return RATES[name](counts)[:, positive()]
+    if name == "mcc":
+        return _correlation(counts, totals[:, None], multi_label=False)
+    if name == "accuracy":
+        return ratio(counts.hits.sum(axis=1), totals)
+    if name != "balanced_accuracy":
+        raise Undefined("no cut changes it")
+    return np.asarray(RATES["recall"](counts).mean(axis=1))
+
+
 def _mcc(predicted: FoldPredictions) -> Floats:
-    counts, total = predicted.counts, predicted.totals[:, None]
+    return _correlation(predicted.counts, predicted.totals[:, None], predicted.multi_label)
+
+
+def _correlation(counts: Counts, total: Floats, multi_label: bool) -> Floats:
     # As shares of the fold, so that no product of weights overflows.
     scale = np.where(total > 0, total, 1.0)
     actual, guessed = counts.actual / scale, counts.predicted / scale
@@ -140,7 +157,7 @@ def _mcc(predicted: FoldPredictions) -> Floats:
         actual * (counts.not_actual / scale),
         guessed * (counts.not_predicted / scale),
     ]
-    if not predicted.multi_label:
+    if not multi_label:
         parts = [part.sum(axis=1, keepdims=True) for part in parts]
     return mean_of_defined(np.clip(ratio(parts[0], np.sqrt(parts[1] * parts[2])), -1.0, 1.0))
 
@@ -180,6 +197,8 @@ def _r2(predicted: FoldPredictions) -> Floats:
         return 1 - ratio(rmse, deviation) ** 2
 
 
+_COVERAGE = Definition(lambda predicted: predicted.means(predicted.covered()))
+_EXTENT = Definition(lambda predicted: predicted.means(predicted.extents()), best="min")
 _FOR_CLASSES = {
     "accuracy": Definition(_accuracy),
     "balanced_accuracy": Definition(_balanced_accuracy, _ONE_CLASS),
@@ -195,6 +214,8 @@ _FOR_CLASSES = {
         partial(_ranking, "average_precision"), ranks=True, needs_rows=True
     ),
     "log_loss": Definition(_log_loss, best="min"),
+    "coverage": _COVERAGE,
+    "set_size": _EXTENT,
 }
 _NOT_NUMBERS = "a prediction is not a number"
 
@@ -205,6 +226,8 @@ DEFINITIONS: Mapping[Task, Mapping[str, Definition]] = {
         "rmse": Definition(lambda predicted: predicted.errors[0], _NOT_NUMBERS, "min"),
         "mae": Definition(lambda predicted: predicted.errors[1], _NOT_NUMBERS, "min"),
         "r2": Definition(_r2, "the target is constant"),
+        "coverage": _COVERAGE,
+        "width": _EXTENT,
     },
     "structured": {
         "loss": Definition(_loss, best="min"),

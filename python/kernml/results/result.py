@@ -13,10 +13,9 @@ import polars as pl
 
 from kernml import checks
 from kernml.convergence import Convergence
-from kernml.outputs import Outputs
 from kernml.protocol import Model, Outcome, S
 from kernml.results import summary, tables
-from kernml.results.fold_predictions import FoldPredictions, Undefined
+from kernml.results.fold_predictions import NOT_CONFORMAL, FoldPredictions, Undefined
 from kernml.results.held_out import HeldOut
 from kernml.results.metrics import DEFINITIONS, POOLED, SCORES, Measure, definition
 from kernml.values import Floats, Value, record, spec
@@ -154,7 +153,7 @@ class Result(Value, Generic[S]):
         known = DEFINITIONS[self.held_out.task]
         # Backwards, so that the ranking for the last area serves the others.
         found = {name: known[name].measure(self._predicted) for name in reversed([*known])}
-        return {name: found[name] for name in known}
+        return {name: found[name] for name in known if found[name].note != NOT_CONFORMAL}
 
 
 def class_predictions(result: Result[Any], who: str) -> FoldPredictions:
@@ -205,7 +204,7 @@ def _repeats(result: Result[Any], ranks: bool) -> Iterator[Result[Any]]:
         part = replace(part, seconds=(sum(part.seconds),), facts={}, models=None)
         repeat: Result[Any] = Result(held_out=held_out.as_one_fold(first, last), outcome=part)
         if not ranks:
-            outputs = Outputs(prediction=part.outputs.prediction, classes=part.outputs.classes)
+            outputs = replace(part.outputs, score=None, probability=None)
             repeat = _Unranked(
                 held_out=repeat.held_out, outcome=replace(part, outputs=outputs), whole=repeat
             )

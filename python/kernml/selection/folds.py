@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import field
 from fractions import Fraction
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from kernml.protocol import Task
 from kernml.results.truth import truth_of
 from kernml.run import checkpoint, with_checkpoints
 from kernml.selection import assignment
+from kernml.selection.ordered import ForwardFolds, is_splitter, sides_of, units_in_order
 from kernml.splits import Splits
 from kernml.values import Ints, Value, record, spec
 
@@ -159,7 +160,7 @@ def _check_whole(data: Dataset, groups: Ints, train: Ints, test: Ints, fold: int
 
 @spec
 class SampledFolds(Value):
-    """The first `count` of some folds, with about `rows` on each side at most."""
+    """The last `count` of some folds, with about `rows` on each side at most."""
 
     folds: "FoldsLike" = field(kw_only=False)
     count: int | None = None
@@ -167,7 +168,7 @@ class SampledFolds(Value):
 
     def splits(self, data: Dataset, task: Task) -> Splits:
         whole = make_splits(self.folds, data, task)
-        whole = whole.part(0, min(self.count or len(whole), len(whole)))
+        whole = whole.part(max(len(whole) - (self.count or len(whole)), 0), len(whole))
         if (most := self.rows) is None:
             return whole
         strata = _classes(data, "Folds") if task == "classification" else np.zeros(len(data), int)
@@ -187,8 +188,25 @@ class SampledFolds(Value):
         return Splits.of(len(data), [test for _, test in sides], [train for train, _ in sides])
 
 
-FoldSpec: TypeAlias = Folds | LeaveOneOut | GivenFolds | SampledFolds
-FoldsLike: TypeAlias = int | FoldSpec | Iterable[tuple[Any, Any]]
+class _Splitter(Protocol):
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterable[Any]: ...
+
+
+@spec
+class SplitterFolds(Value):
+    """Those of a scikit-learn splitter."""
+
+    splitter: Any = field(kw_only=False)
+
+    def splits(self, data: Dataset, task: Task) -> Splits:
+        return make_splits(sides_of(self.splitter, data), data, task)
+
+    def __repr__(self) -> str:
+        return repr(self.splitter)
+
+
+FoldSpec: TypeAlias = Folds | LeaveOneOut | ForwardFolds | GivenFolds | SampledFolds | SplitterFolds
+FoldsLike: TypeAlias = int | FoldSpec | Iterable[tuple[Any, Any]] | _Splitter
 
 
 def as_folds(folds: FoldsLike, who: str) -> int | FoldSpec:
@@ -198,6 +216,8 @@ def as_folds(folds: FoldsLike, who: str) -> int | FoldSpec:
     if isinstance(folds, Integral):
         checks.whole(checks.Arguments(who, folds=folds), "folds", at_least=2)
         return int(folds)
+    if is_splitter(folds):
+        return SplitterFolds(folds)
     forms = "a number, Folds(...), LeaveOneOut() or a list of (train_rows, test_rows)"
     if isinstance(folds, str) or not isinstance(folds, Iterable):
         raise TypeError(f"{who}: folds must be {forms}, got {folds!r}")
@@ -265,19 +285,23 @@ def trainable_splits(folds: FoldsLike, data: Dataset, task: Task, who: str) -> S
 
 
 def split(
-    data: Dataset, *, test: float = 0.25, seed: int = 0, stratified: bool | None = None
+    data: Dataset, *, test: float = 0.25, seed: int = 0, stratified: bool | None = None, shuffle: bool = True
 ) -> tuple[Dataset, Dataset]:
     """Training and test rows, each in their first order. `test` is a share or a count.
 
     Every row has the same chance of being tested. Groups are kept whole, so with them the size is
     right only on average. `stratified=None` balances the target's values unless they are fractions.
+    With `shuffle=False` the last rows are tested, as for a forecast.
     """
     data = as_dataset(data)
     call = checks.Arguments("split", test=test, seed=seed, stratified=stratified)
     checks.whole(call, "seed", at_least=0)
     checks.one_of(call, "stratified", (True, False, None))
+    checks.one_of(checks.Arguments("split", shuffle=shuffle), "shuffle", (True, False))
+    if stratified and not shuffle:
+        raise ValueError("split: stratified=True needs shuffle=True")
     if stratified is None:
-        stratified = _looks_like_classes(data.target)
+        stratified = shuffle and _looks_like_classes(data.target)
     units = _Units(data, _classes(data, "split") if stratified else None)
     if units.count < 2:
         raise ValueError(f"split needs at least 2 {units.noun}, got {units.count}")
@@ -289,6 +313,11 @@ def split(
         lambda size: 0 < size < 1 or (isinstance(size, Integral) and 0 < size < rows),
     )
     count = int(test) if test >= 1 else min(max(round(test * rows), 1), rows - 1)
+    if not shuffle:
+        counted, numbers = units_in_order(data, "split")
+        starts = np.flatnonzero(np.diff(numbers)) + 1
+        cut = counted[starts[np.abs(rows - starts - count).argmin()]]
+        return data.take(slice(cut)), data.take(slice(cut, None))
     random = np.random.default_rng(seed)
     if units.groups is None:
         drawn = assignment.draw_rows(units.strata, count, random)

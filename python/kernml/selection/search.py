@@ -67,7 +67,8 @@ class SearchModel(Model[S], Generic[M, S]):
     @property
     def trials(self) -> pl.DataFrame:
         """A row for each candidate in order: `candidate`, the fields that differ, `mean`, `std`,
-        `converged`, and the `error` of one that failed."""
+        `converged`, the `error` of one that failed, and up to 1,000 folds' scores as `fold_0`,
+        `fold_1` and so on."""
         return self.tried.to_frame()
 
     @property

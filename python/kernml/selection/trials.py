@@ -18,6 +18,7 @@ from kernml.values import Floats, Value, default_of, record
 _DEFAULT_METRICS = {"regression": "rmse", "structured": "loss", "one_class": "balanced_accuracy"}
 """Outliers are rare, so plain accuracy would favour whichever model accepts most."""
 _OWN_COLUMNS = ("candidate", "mean", "std", "converged", "error")
+_MOST_FOLDS_SHOWN = 1000
 _TIE = 1e-12
 """Means that differ by less, relatively, differ only by the order of their sums."""
 
@@ -38,10 +39,12 @@ class Trials(Value):
     """Whether the rows that were scored had weights."""
     labels: Mapping[str, Sequence[Any]] | None = None
     """Columns that describe the candidates, in place of their fields."""
+    fold_scores: Floats | None = None
+    """Candidates by folds, with NaN where a fold has no score."""
 
     def validate(self) -> None:
         columns: list[Sized] = [self.means, self.stds, self.stops, self.errors]
-        columns += (self.labels or {}).values()
+        columns += [*(self.labels or {}).values(), *([] if self.fold_scores is None else [self.fold_scores])]
         if any(len(column) != len(self.candidates) for column in columns):
             raise ValueError("Trials: each column must have a value for each candidate")
         if np.isnan(self.means).all():
@@ -63,10 +66,14 @@ class Trials(Value):
         if earlier is None and len(errors) == len(measures):
             raise errors[0]
         scored = [one if isinstance(one, Measure) else None for one in measures]
+        # A pooled `Metric` has a value for each repeat instead.
+        is_by_repeat = isinstance(metric, Metric) and metric.pooled
+        unscored = np.full(len(held_out.repeat_starts) if is_by_repeat else held_out.fold_count, np.nan)
         columns: dict[str, Any] = {
             "candidates": tuple(candidates),
             "means": np.array([one and one.value for one in scored], float),
             "stds": np.array([one and one.std for one in scored], float),
+            "fold_scores": np.array([unscored if one is None else one.folds for one in scored]),
             "stops": tuple(map(_stop, outcomes)),
             "errors": tuple(
                 f"{type(one).__name__}: {one}" if isinstance(one, Exception) else None
@@ -76,7 +83,7 @@ class Trials(Value):
         if earlier is not None:
             for key, later in columns.items():
                 first = getattr(earlier, key)
-                columns[key] = first + later if type(first) is tuple else np.append(first, later)
+                columns[key] = first + later if type(first) is tuple else np.concatenate([first, later])
         known = metric if isinstance(metric, Metric) else definition(metric, held_out.task, name)
         return cls(metric=name, best=known.best, weighted=held_out.weights is not None, **columns)
 
@@ -111,6 +118,8 @@ class Trials(Value):
     def to_frame(self) -> pl.DataFrame:
         ended = zip(self.stops, self.errors, strict=True)
         converged = [None if error else stop == "converged" for stop, error in ended]
+        scores = self.fold_scores
+        by_fold = () if scores is None or scores.shape[1] > _MOST_FOLDS_SHOWN else scores.T
         return pl.DataFrame(
             [
                 pl.Series("candidate", np.arange(len(self.candidates))),
@@ -119,6 +128,7 @@ class Trials(Value):
                 tables.numbers("std", self.stds),
                 pl.Series("converged", converged, pl.Boolean),
                 pl.Series("error", self.errors, pl.String),
+                *(tables.numbers(f"fold_{at}", it) for at, it in enumerate(by_fold)),
             ]
         )
 

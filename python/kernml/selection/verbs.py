@@ -29,7 +29,8 @@ def cross_validate(
 ) -> Result[S]:
     """Fits the learner on each fold's training rows and scores it on the fold's test rows.
 
-    `folds` is a number, `Folds(...)`, `LeaveOneOut()` or a list of `(train_rows, test_rows)`.
+    `folds` is a number, `Folds(...)`, `ForwardFolds(...)`, `LeaveOneOut()`, a scikit-learn splitter
+    or a list of `(train_rows, test_rows)`.
     """
     checks.expect(learner, Learner, "cross_validate", "a learner such as SVM()")
     call = checks.Arguments("cross_validate", keep_models=keep_models)

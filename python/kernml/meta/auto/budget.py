@@ -49,8 +49,8 @@ class Budget(NamedTuple):
         if task == "classification":
             second = np.sort(np.bincount(data.labels("AutoSVM").codes[has_weight]))[-2]
             sample = int(np.clip(_RARE_ROWS * rows // second, sample, _MOST_SEARCH_ROWS))
-        tested = np.add.reduceat(has_weight[splits.test_rows], splits.starts[:-1]).cumsum()
-        is_sampled = has_weight[splits.train(0)].sum() > 1.1 * sample
+        tested = np.add.reduceat(has_weight[splits.test_rows], splits.starts[:-1])[::-1].cumsum()
+        is_sampled = has_weight[splits.train(len(splits) - 1)].sum() > 1.1 * sample
         needed = (
             int(tested.searchsorted(_CALIBRATED_SHARE * sample)) + 1 if is_sampled else len(splits)
         )

@@ -115,7 +115,6 @@ class Calibrated(HasFolds, Wrapper[CalibratedModel[M]], Generic[M]):
         slopes, intercepts = fit_held_out_sigmoids(
             problems, values, positive, weights, honest, scores.shape[1], run
         )
-        ended = model.convergence
         if run.past_cutoff:
             held_out = replace(held_out, stop="time_limit")
         return CalibratedModel(
@@ -124,7 +123,7 @@ class Calibrated(HasFolds, Wrapper[CalibratedModel[M]], Generic[M]):
             form=form,
             slopes=slopes,
             intercepts=intercepts,
-            ended=held_out if ended.converged and not held_out.converged else ended,
+            ended=model.convergence.after(held_out),
         )
 
     def _splits(self, data: Dataset, members: Any) -> tuple[Splits, NDArray[np.bool_]]:

@@ -1,7 +1,7 @@
 """Classifiers that predict by shifted scores, and keep their probabilities."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any, Generic
 
 import numpy as np
@@ -10,7 +10,7 @@ from kernml import checks
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.learners.class_weights import WeighsClasses
-from kernml.meta.wrappers.base import Wrapper
+from kernml.meta.wrappers.base import Wrapper, class_scores
 from kernml.meta.wrappers.probabilities import of_classes
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, M, Model
@@ -26,6 +26,7 @@ class ShiftedModel(Model[ClassScores], Generic[M]):
     model: M
     shifts: Floats
     """What is added to the one score of two classes, or to each class's log probability."""
+    folds_ending: Convergence = field(default_factory=Convergence, repr=False)
 
     task = "classification"
 
@@ -34,10 +35,17 @@ class ShiftedModel(Model[ClassScores], Generic[M]):
 
     @property
     def convergence(self) -> Convergence:
-        return self.model.convergence
+        return self.model.convergence.after(self.folds_ending)
+
+    @property
+    def threshold(self) -> float:
+        """Of two classes, the cut on the wrapped model's own score."""
+        if len(self.shifts) > 1:
+            raise AttributeError("a model of many classes has no one threshold; see shifts")
+        return 0.0 - float(self.shifts[0])
 
     def facts(self) -> Mapping[str, Any]:
-        return self.model.facts()
+        return {**self.model.facts(), **({} if self.shifts[1:].size else {"threshold": self.threshold})}
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         return shifted(self.model.outputs(data, run), self.shifts)
@@ -47,13 +55,18 @@ class ShiftedModel(Model[ClassScores], Generic[M]):
 
 
 def shifted(outputs: Outputs, shifts: Floats) -> Outputs:
-    classes, score, probability = outputs.classes, outputs.score, outputs.probability
-    assert classes is not None and score is not None
-    if score.ndim == 1:
-        return Outputs.from_scores(classes, score + shifts[0], probability)
-    moved = of_classes(classes, shifts - np.logaddexp(0, -score)).score
-    assert moved is not None
-    return Outputs.from_scores(classes, moved, probability)
+    assert outputs.classes is not None
+    if len(shifts) == 1:
+        moved = Outputs.from_scores(outputs.classes, one_score(outputs) + shifts[0])
+    else:
+        moved = of_classes(outputs.classes, shifts - np.logaddexp(0, -class_scores(outputs)))
+    return replace(outputs, prediction=moved.prediction, score=moved.score)
+
+
+def one_score(outputs: Outputs) -> Floats:
+    """Of two classes, a decision value that is high for the positive one."""
+    assert outputs.classes is not None
+    return class_scores(outputs)[:, 0] * (2 * outputs.classes.positive_code - 1)
 
 
 @spec

@@ -1,0 +1,1 @@
+"""Questions about a fitted model or a result."""

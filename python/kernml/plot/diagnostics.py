@@ -1,0 +1,74 @@
+"""How far to trust a model: its probabilities, its errors, and the columns that it leans on."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+
+from kernml import checks
+from kernml.plot.canvas import axes, class_colours, plain
+from kernml.results.metrics import ranked_classes
+from kernml.results.result import Result, class_predictions
+
+_GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": "--", "linewidth": 1, "zorder": 1}
+_MOST_CLASSES = 10
+_MOST_POINTS = 5000
+
+
+def calibration(result: Result[Any], bins: int = 10, *, ax: Axes | None = None) -> Axes:
+    """How often a class is right against its predicted probability, in `bins` of equal weight.
+    Honest probabilities lie on the diagonal. With many classes, a line for each of the first 10."""
+    checks.whole(checks.Arguments("plot.calibration", bins=bins), "bins")
+    predicted = class_predictions(result, "plot.calibration")
+    if (probability := predicted.outputs.probability) is None:
+        raise ValueError("plot.calibration needs probabilities; Calibrated gives a classifier some")
+    codes = [predicted.classes.positive_code] if predicted.two_classes else ranked_classes(predicted)
+    weights = np.ones(len(probability)) if predicted.weights is None else predicted.weights
+    ax = axes(ax, "calibration")
+    ax.plot([0, 1], [0, 1], **_GUIDE)
+    for code, colour in zip(codes[:_MOST_CLASSES], class_colours(_MOST_CLASSES), strict=False):
+        said = probability[:, code]
+        edges = np.quantile(said, np.arange(1, bins) / bins, weights=weights, method="inverted_cdf")
+        places = np.unique(edges.searchsorted(said), return_inverse=True)[1]
+        totals = np.bincount(places, weights)
+        x, y = (np.bincount(places, weights * it) / totals for it in (said, predicted.members(code)))
+        ax.plot(x, y, "o-", color=colour, label=plain(predicted.classes.labels[code]))
+    ax.set(xlabel="predicted probability", ylabel="share that is of the class")
+    ax.legend(loc="upper left")
+    return ax
+
+
+def residuals(result: Result[Any], *, ax: Axes | None = None) -> Axes:
+    """A regression's target less its prediction, against the prediction. Rows that their interval
+    misses are red. Of many rows, 5,000 evenly spaced ones are shown."""
+    checks.expect(result, Result, "plot.residuals", "a result of cross_validate, evaluate or assess")
+    if (task := result.held_out.task) != "regression":
+        raise ValueError(f"plot.residuals needs a regression, but this result's task is {task}")
+    predicted = result._predicted
+    rows = np.unique(np.linspace(0, len(predicted.truth) - 1, _MOST_POINTS).astype(np.int64))
+    x, y = predicted.prediction[rows], (predicted.truth - predicted.prediction)[rows]
+    missed = np.zeros(len(rows), bool) if predicted.outputs.lower is None else ~predicted.covered()[rows]
+    ax = axes(ax, "residuals")
+    ax.axhline(0, **_GUIDE)
+    ax.scatter(x[~missed], y[~missed], s=12, alpha=0.6, linewidths=0)
+    if missed.any():
+        ax.scatter(x[missed], y[missed], s=12, linewidths=0, color="tab:red", label="outside its interval")
+        ax.legend()
+    ax.set(xlabel="prediction", ylabel="target − prediction")
+    return ax
+
+
+def importance(table: pl.DataFrame, top: int = 20, *, ax: Axes | None = None) -> Axes:
+    """The `top` rows of the frame that `importance` gives, as bars with their deviations."""
+    checks.whole(checks.Arguments("plot.importance", top=top), "top")
+    if not (isinstance(table, pl.DataFrame) and {"feature", "mean", "std"} <= {*table.columns}):
+        raise TypeError("plot.importance: expected the frame that importance(model, data) gives")
+    means, deviations = (np.nan_to_num(table[name].to_numpy()) for name in ("mean", "std"))
+    order, names = np.argsort(-means, kind="stable")[:top][::-1], table["feature"].to_list()
+    ax = axes(ax, "importance", (5.6, 1.2 + 0.25 * len(order)))
+    ax.barh(range(len(order)), means[order], xerr=deviations[order], ecolor="0.3")
+    ax.set_yticks(range(len(order)), [plain(names[at]) for at in order])
+    ax.axvline(0, **_GUIDE)
+    ax.set(xlabel="loss in the metric when shuffled")
+    return ax
