@@ -128,3 +128,7 @@ from .meta.wrappers.conformal import Conformal as Conformal
 from .meta.wrappers.thresholded import Thresholded as Thresholded
 from .results.comparison import compare as compare
 from .selection.ordered import ForwardFolds as ForwardFolds
+from .inspect.explanation import explain as explain
+from .inspect.permutation import PermutationTest as PermutationTest
+from .inspect.permutation import permutation_test as permutation_test
+from .inspect.weights import weights as weights

@@ -1,5 +1,6 @@
 """What a model says about some rows, before it becomes a frame."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -12,6 +13,8 @@ from kernml.data.labels import Classes, require_table
 from kernml.values import Floats, Ints, Value, record
 
 _NUMBERS = ("score", "probability", "lower", "upper")
+_PLAIN_TYPES = {bool: pl.Boolean, int: pl.Int64, float: pl.Float64, str: pl.String}
+_OF_A_TARGET = ("prediction", "lower", "upper")
 _OPTIONAL = (*_NUMBERS, "sets")
 _TURNED_FROM, _COLUMNS_PER_ROW = 50, 6
 """With so many columns, and so many more for each row, polars' `transpose` is the quicker."""
@@ -34,6 +37,19 @@ class Outputs(Value):
     """The ends of a regression's intervals."""
     sets: NDArray[np.bool_] | None = None
     """Rows by classes: those that the row may be of."""
+    names: tuple[str, ...] | None = None
+    """Of several numeric targets. The predictions and their intervals are then rows by those."""
+
+    @classmethod
+    def of_targets(cls, names: tuple[str, ...], parts: Sequence["Outputs"]) -> Self:
+        columns = {name: [getattr(part, name) for part in parts] for name in _OF_A_TARGET}
+        stacked = {name: np.column_stack(it) for name, it in columns.items() if it[0] is not None}
+        return cls(names=names, **stacked)  # type: ignore[arg-type]
+
+    def of_target(self, name: str) -> "Outputs":
+        at = (self.names or ()).index(name)
+        columns = {it: values[:, at] for it in _OF_A_TARGET if (values := getattr(self, it)) is not None}
+        return Outputs(**columns)
 
     @classmethod
     def from_scores(
@@ -67,7 +83,7 @@ class Outputs(Value):
                 require_table(*cells, "outputs")
             return np.concatenate(pieces)
 
-        return cls(classes=classes, **{name: column(name) for name in ("prediction", *_OPTIONAL)})
+        return cls(classes=classes, names=parts[0].names, **{name: column(name) for name in ("prediction", *_OPTIONAL)})
 
     def over(self, classes: Classes) -> "Outputs":
         """These outputs over more classes. One that the model never saw scores minus infinity."""
@@ -109,32 +125,53 @@ class Outputs(Value):
             if isinstance(prediction, tuple)
             else prediction[rows],
             classes=self.classes,
+            names=self.names,
             **{name: it[rows] for name in _OPTIONAL if (it := getattr(self, name)) is not None},
         )
 
+    def numbers(self) -> dict[str, Floats]:
+        """The columns of `predict`'s frame that are floats."""
+        found: dict[str, Floats] = {}
+        is_amounts = self.classes is None and getattr(self.prediction, "dtype", None) == np.float64
+        for name in ("prediction", *_NUMBERS)[not is_amounts :]:
+            if (values := getattr(self, name)) is not None and values.ndim == 1:
+                found[name] = values
+            elif values is not None and (labels := self.names or (self.classes and self.classes.labels)):
+                require_table(len(values), len(labels), 8, "predict")
+                found |= zip((f"{name}_{label}" for label in labels), values.T, strict=True)
+        return found
+
     def to_frame(self) -> pl.DataFrame:
         """The frame that `predict` returns."""
-        names: list[str] = []
-        parts = [np.empty((0, len(self)))]
-        for name in _NUMBERS:
-            values = getattr(self, name)
-            if values is not None and values.ndim == 1:
-                names, parts = [*names, name], [*parts, values[None]]
-            elif values is not None and self.classes is not None:
-                require_table(len(values), len(self.classes), 8, "predict")
-                names, parts = names + self.classes.names(name), [*parts, values.T]
-        columns = np.concatenate(parts, out=np.empty((len(names), len(self))))
-        frame = frame_of(self._prediction_series(), names, columns)
+        numbers = self.numbers()
+        if self.names is None:
+            first = self._prediction_series()
+            numbers.pop("prediction", None)
+        else:
+            first = pl.Series(name := next(iter(numbers)), numbers.pop(name).copy())
+        columns = np.array([*numbers.values()], np.float64).reshape(len(numbers), len(self))
+        frame = frame_of(first, [*numbers], columns)
         if self.sets is None or self.classes is None:
             return frame
         return frame.hstack([self.classes.series("set", self.sets)])
 
     def _prediction_series(self) -> pl.Series:
         if isinstance(self.prediction, tuple):
-            return pl.Series("prediction", self.prediction, dtype=pl.Object)
+            return structured_series("prediction", self.prediction)
         if self.classes is None:
             return pl.Series("prediction", self.prediction.copy())
         return self.classes.series("prediction", self.prediction)
+
+
+def structured_series(name: str, outputs: Sequence[Any]) -> pl.Series:
+    """Lists, if every output is a tuple or list of plain values of one type, so that the column can
+    be written; otherwise Python objects."""
+    if outputs and all(type(output) in (tuple, list) for output in outputs):
+        kinds = {type(item) for output in outputs for item in output}
+        if len(kinds) == 1 and (kind := _PLAIN_TYPES.get(kinds.pop())):
+            with contextlib.suppress(OverflowError, TypeError):
+                return pl.Series(name, [*map(list, outputs)], pl.List(kind))
+    return pl.Series(name, outputs, dtype=pl.Object)
 
 
 def frame_of(prediction: pl.Series, names: Sequence[str], columns: Floats) -> pl.DataFrame:

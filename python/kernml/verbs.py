@@ -6,7 +6,7 @@ import polars as pl
 
 from kernml import checks
 from kernml.data import Dataset, as_dataset
-from kernml.protocol import F, FittedTransform, Learner, M, Model, Transform
+from kernml.protocol import F, FittedTransform, Learner, M, Model, Transform, several
 from kernml.run import RunOptions, running
 
 
@@ -28,7 +28,8 @@ def fit(
     """A model or fitted transform. `start` is an earlier model to warm-start or resume from."""
     checks.expect(spec, Learner | Transform, "fit", "a learner or transform such as SVM()")
     with running("fit", **options) as run:
-        fitted = spec.fit(as_dataset(data), run, start)
+        data = as_dataset(data)
+        fitted = several.fitted(spec, data, run, start) if isinstance(spec, Learner) else spec.fit(data, run, start)
     fitted.convergence.warn(spec)
     return fitted
 

@@ -16,6 +16,7 @@ __all__ = [
     "normalized",
     "number_scores",
     "scaled",
+    "shapley_values",
     "split_worst",
     "with_indicators",
 ]
@@ -70,6 +71,17 @@ def influence(
     degree: int = 1,
 ) -> Floats:
     """For each feature, how far `coefficients @ K @ coefficients` falls without it."""
+
+def shapley_values(
+    matrices: tuple[Matrix, Matrix, Matrix],
+    coefficients: Floats,
+    decay: tuple[str, float],
+    owners: Ints,
+    players: int,
+    run: Run,
+) -> Floats:
+    """Rows by players, flattened. `matrices` are the support vectors, the rows and the background;
+    `decay` is a measure of distance and its gamma; `owners` has each feature's player."""
 
 def split_worst(scores: Floats, count: int) -> list[Ints]:
     """The positions of the `count` lowest scores, best first, and the others in order. Of scores

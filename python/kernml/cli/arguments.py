@@ -16,6 +16,7 @@ _COMMANDS = {
     "demo": "tune and score an SVM on the breast cancer table that ships with kernml",
     "train": "fit a model and save it",
     "predict": "apply a saved model, and score it if the file has labels",
+    "explain": "give each row's score as a sum over its columns, by Shapley values",
     "cv": "cross-validate a learner; by default a Gaussian SVM or SVR on scaled columns",
     "select": "choose among settings by cross-validation; a setting may be a list, as in -C 1,10",
 }
@@ -44,6 +45,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
             _add_learner(command)
         if name in ("cv", "select"):
             _add_folds(command, name)
+        if name == "explain":
+            _add_explaining(command)
         _add_running(command)
         if hooks is not None and name == (words[0] if words else None):
             hooks.add_arguments(command)
@@ -57,7 +60,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
 
 
 def _add_files(command: argparse.ArgumentParser, name: str) -> None:
-    if name == "predict":
+    if name in ("predict", "explain"):
         command.add_argument("model", metavar="MODEL", help="a file that train or select saved")
     command.add_argument(
         "data", metavar="DATA", help="a sparse, delimited, Parquet, ARFF or FASTA file"
@@ -67,6 +70,7 @@ def _add_files(command: argparse.ArgumentParser, name: str) -> None:
     written = {
         "train": "the same as MODEL",
         "predict": "write the predictions here, not to standard output",
+        "explain": "write the values here, not to standard output",
         "cv": "write the held-out predictions here",
         "select": "save the best model here",
     }
@@ -91,7 +95,7 @@ def _add_files(command: argparse.ArgumentParser, name: str) -> None:
     listed("--drop", help="all but these columns, between commas")
     listed("--categories", help="columns to read as text, between commas")
     listed("--null-values", metavar="WORDS", help="what stands for a missing value, between commas")
-    if name != "predict":
+    if name not in ("predict", "explain"):
         skip = "leave out the rows that have no target"
         add("--skip-unlabelled", "--skip-unlabeled", action="store_true", help=skip)
     add("--multi-label", action=_SWITCH, help="whether a row may have several labels")
@@ -138,6 +142,14 @@ def _add_folds(command: argparse.ArgumentParser, name: str) -> None:
     add("--seed", type=int, default=0, help="for the draw (0)")
     if name == "select":
         add("--metric", help="what to choose by; by default accuracy, rmse or the loss")
+
+
+def _add_explaining(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("explaining").add_argument
+    background = "the rows that an absent column takes its values from; by default DATA"
+    add("--background", metavar="FILE", help=background)
+    add("--column", help="which of predict's columns to explain; by default the score")
+    add("--seed", type=int, default=0, help="for what is drawn (0)")
 
 
 def _add_running(command: argparse.ArgumentParser) -> None:

@@ -60,12 +60,35 @@ def train(options: argparse.Namespace) -> None:
         )
 
 
-def predict(options: argparse.Namespace) -> None:
-    files.check_output(options.output, options, options.model)
+def _model(options: argparse.Namespace) -> km.Model[Any]:
     hooks = {} if options.hooks is None else {"structure": options.hooks.structure(options)}
     model = km.load(options.model, **hooks)
     if not isinstance(model, km.Model):
         raise TypeError(f"{options.model} holds a {type(model).__name__}, not a model")
+    return model
+
+
+def explain(options: argparse.Namespace) -> None:
+    files.check_output(options.output, options, options.model, options.background)
+    model = _model(options)
+    data = background = reading.read_new(options, model)
+    if options.background is not None:
+        background = reading.read_new(argparse.Namespace(**vars(options) | {"data": options.background}), model)
+    elif len(data) < 2:
+        raise ValueError(f"{options.data} has one row, which cannot be its own background; give --background")
+    given = {"background": background, "column": options.column, "seed": options.seed}
+    frame = km.explain(model, data, **given, **run_options(options))
+    if data.ids is not None and "id" not in frame.columns:
+        frame = frame.insert_column(0, as_series("id", data.ids))
+    if options.output is not None or not options.json:
+        files.write_predictions(frame, options)
+    if options.json:
+        print_json(rows=len(frame), **({"output": options.output} if options.output else {"values": frame.to_dicts()}))
+
+
+def predict(options: argparse.Namespace) -> None:
+    files.check_output(options.output, options, options.model)
+    model = _model(options)
     data, scores = reading.read_new(options, model), None
     frame, lacking = None, targets.unlabelled(data)
     if data.target is not None and model.task != "one_class" and len(lacking) < len(data):

@@ -71,7 +71,9 @@ def write_predictions(frame: pl.DataFrame, options: argparse.Namespace) -> None:
         text = "".join(f"{write_label(output)!s}\n" for output in frame["prediction"])
     else:
         forks.require_polars("predict")
-        text = pl.DataFrame([_as_cells(column) for column in frame.get_columns()]).write_csv()
+        names = formulas.escaped(pl.Series(frame.columns))
+        cells = (_as_cells(it).alias(name) for it, name in zip(frame, names, strict=True))
+        text = pl.DataFrame([*cells]).write_csv()
     if options.output is None:
         sys.stdout.write(text)
         return

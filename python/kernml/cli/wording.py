@@ -5,7 +5,7 @@ import re
 from kernml.cli.specs import LEARNERS
 
 _OPTIONS = (
-    "categories|class_weight|date_format|decimal|encoding|features|folds|format|groups|header|ids|"
+    "categories|class_weight|column|date_format|decimal|encoding|features|folds|format|groups|header|ids|"
     "labels|memory_mb|metric|multi_label|null_values|penalty|positive|repeats|separator|skip_rows|"
     "target|threads|time_limit|weights|zero_based"
 )

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from kernml.checks import counted, listed
 from kernml.data import editing, foreign, inputs, summaries, targets
 from kernml.data.labels import Classes, Labels, LabelSets
-from kernml.data.per_row import as_list, as_series, checked_weights, per_row, taken
+from kernml.data.per_row import as_list, as_series, checked_weights, names_of_targets, per_row, taken
 from kernml.data.rows import Rows
 from kernml.data.sequences import Sequences, checked_strings
 from kernml.data.vectors import Columns, Vectors, columnar
-from kernml.values import Floats, FrozenMap, Label, Value, record
+from kernml.values import Floats, FrozenMap, Ints, Label, Value, record
 
 _NO_ATTRIBUTES: Mapping[str, Any] = FrozenMap()
 _PER_ROW = ("target", "ids", "weights", "groups")
@@ -37,6 +37,8 @@ class Dataset(Value):
     groups: Any = None
     positive: Label | None = None
     attributes: Mapping[str, Any] = field(default_factory=lambda: _NO_ATTRIBUTES)
+    target_names: tuple[str, ...] | None = None
+    """If there are several numeric targets. `target` is then rows by those."""
 
     def validate(self) -> None:
         standard = ((name, self.__dict__[name]) for name in _PER_ROW)
@@ -85,6 +87,8 @@ class Dataset(Value):
         names = {column.name for column in columns}
         standard = zip(("target", "id", "weight", "group"), _PER_ROW, strict=True)
         known = [(name, getattr(self, part)) for name, part in standard]
+        if self.target_names:
+            known[:1] = zip(self.target_names, self.target.T, strict=True)
         for name, column in [*known, *self.attributes.items()]:
             if column is not None:
                 while name in names:
@@ -157,7 +161,7 @@ class Dataset(Value):
         """A new target: a value for each row, a mapping from ids to values, or None. Unless
         another is given, `positive` stays while it is one of the classes. As in `dataset`, a
         frame's column that is also a feature leaves the features."""
-        rows = self.rows
+        rows, given = self.rows, target
         if isinstance(target, Mapping) and not hasattr(target, "toarray"):
             target = editing.by_id(target, self.ids, "with_target")
         if target is not None:
@@ -170,7 +174,12 @@ class Dataset(Value):
         else:
             positive = targets.checked_positive(positive, target)
         data = self if rows is self.rows else self.with_rows(rows)
-        return data._with({"target": target, "positive": positive, _WHOLE: None})
+        names = names_of_targets(given, target)
+        return data._with({"target": target, "target_names": names, "positive": positive, _WHOLE: None})
+
+    def with_targets_of(self, rows: Ints) -> "Dataset":
+        """The same rows, each with the target of another."""
+        return self._with({"target": taken(self.target, rows)})
 
     def aligned_target(self, classes: Classes, who: str) -> "Dataset":
         """The same rows, with labels that a reader typed otherwise spelt as a model's classes."""
@@ -232,6 +241,12 @@ class Dataset(Value):
         """The target as finite numbers, or an error."""
         return targets.as_values(self.target, who)
 
+    def several_values(self, who: str) -> Floats:
+        """Rows by targets, whether there is one or there are several; or an error."""
+        if not self.target_names:
+            return self.values(who)[:, None]
+        return np.column_stack([targets.as_values(column, who) for column in self.target.T])
+
     def target_objects(self, who: str) -> tuple[Any, ...]:
         """The target as Python values of any kind, or an error if one is missing."""
         return tuple(as_list(targets.complete(self.target, who)))
@@ -250,7 +265,9 @@ class Dataset(Value):
         lines = {}
         if names := self.feature_names:
             lines["features"] = listed(names)
-        if self.target is not None:
+        if self.target_names:
+            lines["target"] = f"{len(self.target_names):,} columns of numbers: {listed(self.target_names)}"
+        elif self.target is not None:
             lines["target"] = summaries.of_target(self.target, self.positive)
         extras = [name for name in _PER_ROW[1:] if getattr(self, name) is not None]
         if extras := [*extras, *self.attributes]:
@@ -280,7 +297,7 @@ class Dataset(Value):
         return chosen, np.array([not chosen.isdisjoint(labels or ()) for labels in lists])
 
 
-_BLANK = {**dict.fromkeys((*_PER_ROW, "positive")), "attributes": _NO_ATTRIBUTES}
+_BLANK = {**dict.fromkeys((*_PER_ROW, "positive", "target_names")), "attributes": _NO_ATTRIBUTES}
 
 
 def of_rows(
@@ -301,6 +318,7 @@ def of_rows(
     parts.update(_BLANK, rows=rows)
     if target is not None:
         parts["target"] = per_row(target, "target", count, opaque=rows.kind == "objects")
+        parts["target_names"] = names_of_targets(target, parts["target"])
     if ids is not None:
         parts["ids"] = per_row(ids, "ids", count)
     if weights is not None:
@@ -327,7 +345,8 @@ def dataset(
 
     `target`, `ids`, `weights` and `groups` have a value for each row. With a frame each may be a
     column's name or position or an expression instead, and that column is then no feature; nor is
-    one that is given by its values, as in `target=df["y"]`.
+    one that is given by its values, as in `target=df["y"]`. Several numeric targets are a list of
+    names, or a matrix.
     `features` chooses a frame's columns by names or a selector, or is a mapping of view names to
     those; for an array it names the columns. `positive` is the class that a score above 0 means.
     """
@@ -346,6 +365,7 @@ def dataset(
     made = of_rows(rows, positive=positive, **columns)
     # As an edit, so that a chain's steps are still refitted in any folds drawn from it.
     changes = {name: getattr(made, name) for name in (*_PER_ROW, "positive")}
+    changes["target_names"] = x.target_names if target is None else made.target_names
     return (x if rows is x.rows else x.with_rows(rows))._with({**changes, _WHOLE: None})
 
 

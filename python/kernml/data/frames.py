@@ -41,6 +41,8 @@ def split(source: Imported, features: Any, columns: dict[str, Any]) -> tuple[Row
     frame = source.frame
     names = frame.columns if isinstance(frame, pl.DataFrame) else frame.collect_schema().names()
     roles: dict[str, str | pl.Expr] = {}
+    if _are_names(targets := columns.get("target"), names, frame):
+        columns = columns | {"target": pl.col([*map(_exact, targets)])}  # type: ignore[arg-type]
     used = dict.fromkeys(source.index, "index")
     for role, given in columns.items():
         if isinstance(given, str | int | np.integer):
@@ -71,6 +73,19 @@ def split(source: Imported, features: Any, columns: dict[str, Any]) -> tuple[Row
     if not isinstance(features, Mapping):
         return parts[0], columns
     return Views(names=tuple(chosen), parts=parts), columns
+
+
+def _are_names(target: Any, names: Sequence[str], frame: Frame) -> bool:
+    """Whether a list is the names of several targets, and not a label for each row."""
+    if not (isinstance(target, list | tuple) and target and all(type(it) is str for it in target[:1000])):
+        return False
+    could_be_labels = isinstance(frame, pl.DataFrame) and len(target) == frame.height
+    if len(set(target)) < len(target) or (could_be_labels and not set(target) <= set(names)):
+        return False
+    if not could_be_labels and not set(target).isdisjoint(names):
+        for name in target:
+            column_name(names, name, "a target")
+    return set(target) <= set(names)
 
 
 def _evaluated(frame: pl.DataFrame, column: str | pl.Expr) -> pl.Series | pl.DataFrame:

@@ -84,6 +84,8 @@ def _from_array(array: NDArray[Any], name: str, opaque: bool) -> PerRow:
         return _from_array(array[:, 0], name, opaque)
     if name == "target" and _is_indicators(array):
         return _label_lists(array, range(array.shape[1]))
+    if name == "target" and array.ndim == 2 and array.shape[1] and array.dtype.kind in "biuf":
+        return np.ascontiguousarray(array, np.float64)
     raise ValueError(f"dataset: {name} must have one value for each row, got shape {array.shape}")
 
 
@@ -179,6 +181,14 @@ def _immutable(item: Any) -> Any:
     return tuple(sorted(parts, key=repr)) if isinstance(item, set | frozenset) else parts
 
 
+def names_of_targets(given: Any, target: PerRow | None) -> tuple[str, ...] | None:
+    """Of several numeric targets: the names that they came with, or else their positions."""
+    if not isinstance(target, np.ndarray) or target.ndim != 2:
+        return None
+    names = given.struct.fields if isinstance(given, pl.Series) else getattr(given, "columns", ())
+    return tuple(map(str, names if len(names) == target.shape[1] else range(target.shape[1])))
+
+
 def as_list(column: PerRow) -> list[Any]:
     """The values as Python's own."""
     return list(column) if isinstance(column, tuple) else column.tolist()
@@ -229,7 +239,7 @@ def first_missing(column: PerRow) -> int | None:
     if isinstance(column, tuple):
         return next((row for row, item in enumerate(column) if is_missing(item)), None)
     if column.dtype.kind == "f" and (missing := np.isnan(column)).any():
-        return int(missing.argmax())
+        return int(np.argwhere(missing)[0, 0])
     return None
 
 

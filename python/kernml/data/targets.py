@@ -53,6 +53,11 @@ def complete(target: PerRow | None, who: str) -> PerRow:
 def _plain(target: PerRow | None, who: str) -> NDArray[Any]:
     """The `complete` target as an array."""
     if isinstance(target := complete(target, who), np.ndarray):
+        if target.ndim == 2:
+            raise ValueError(
+                f"{who} needs one target value a row, got {target.shape[1]:,} columns of numbers; "
+                "several are for regressors, or if they are all 0 and 1, for OneVsRest"
+            )
         return target
     if is_multi_label(target):
         raise ValueError(
@@ -148,7 +153,7 @@ def as_label_sets(
 
 def classes_of(target: PerRow | None) -> tuple[Label, ...] | None:
     """The sorted labels that occur, or None if the target is absent or not made of labels."""
-    if target is None:
+    if target is None or getattr(target, "ndim", 1) == 2:
         return None
     if isinstance(target, np.ndarray):
         return tuple(it for it in factorized(target)[0].tolist() if it == it)

@@ -25,6 +25,13 @@ class Inputs:
                 self._columns.setdefault(whole if whole in lengths else name, []).append(at)
         self.names = [*(rows.names if isinstance(rows, Views) else self._columns)]
 
+    def owners(self) -> Ints:
+        """Each feature's input."""
+        owners = np.empty(sum(map(len, self._columns.values())), np.int64)
+        for at, own in enumerate(self._columns.values()):
+            owners[own] = at
+        return owners
+
     def varying(self) -> list[int]:
         """The inputs that an order of the rows may change."""
         if isinstance(self.rows, Views) or not self.rows.matrix.is_sparse:

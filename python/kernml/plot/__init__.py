@@ -9,7 +9,7 @@ except ImportError as error:
     raise ImportError("kernml.plot needs matplotlib: pip install 'kernml[plot]'") from error
 
 from kernml.plot.curves import gains, precision_recall, roc
-from kernml.plot.diagnostics import calibration, importance, residuals
+from kernml.plot.diagnostics import calibration, explanation, importance, residuals
 from kernml.plot.matrices import confusion, gram
 from kernml.plot.sketchpad import Sketchpad, sketch
 from kernml.plot.surface import decision_surface
@@ -20,6 +20,7 @@ __all__ = [
     "calibration",
     "confusion",
     "decision_surface",
+    "explanation",
     "gains",
     "gram",
     "importance",

@@ -7,6 +7,7 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from kernml import checks
+from kernml.inspect.explanation import BASE, ERROR
 from kernml.plot.canvas import axes, class_colours, plain
 from kernml.results.metrics import ranked_classes
 from kernml.results.result import Result, class_predictions
@@ -45,6 +46,8 @@ def residuals(result: Result[Any], *, ax: Axes | None = None) -> Axes:
     checks.expect(result, Result, "plot.residuals", "a result of cross_validate, evaluate or assess")
     if (task := result.held_out.task) != "regression":
         raise ValueError(f"plot.residuals needs a regression, but this result's task is {task}")
+    if result._by_target:
+        raise ValueError("plot.residuals shows one target; assess(target, prediction) gives one's result")
     predicted = result._predicted
     rows = np.unique(np.linspace(0, len(predicted.truth) - 1, _MOST_POINTS).astype(np.int64))
     x, y = predicted.prediction[rows], (predicted.truth - predicted.prediction)[rows]
@@ -71,4 +74,31 @@ def importance(table: pl.DataFrame, top: int = 20, *, ax: Axes | None = None) ->
     ax.set_yticks(range(len(order)), [plain(names[at]) for at in order])
     ax.axvline(0, **_GUIDE)
     ax.set(xlabel="loss in the metric when shuffled")
+    return ax
+
+
+def explanation(table: pl.DataFrame, row: int = 0, top: int = 12, *, ax: Axes | None = None) -> Axes:
+    """One `row` of the frame that `explain` gives, as steps from the base to the score: the `top`
+    largest, and the rest as one."""
+    call = checks.Arguments("plot.explanation", row=row, top=top)
+    checks.whole(call, "top")
+    if not (isinstance(table, pl.DataFrame) and {BASE, ERROR} <= {*table.columns}):
+        raise TypeError("plot.explanation: expected the frame that explain(model, rows, ...) gives")
+    checks.whole(call, "row", at_least=-len(table))
+    checks.number(call, "row", f"below {len(table)}", lambda it: it < len(table))
+    cells = table.row(row, named=True)
+    base, error = cells.pop(BASE), cells.pop(ERROR)
+    steps = sorted(cells.items(), key=lambda it: -abs(it[1]))
+    if len(steps) > top + 1:
+        steps[top:] = [(f"{len(steps) - top:,} others", sum(value for _, value in steps[top:]))]
+    names, values = zip(*reversed(steps), strict=True)
+    ends, colours = base + np.cumsum(values), ["tab:red" if it > 0 else "tab:blue" for it in values]
+    ax = axes(ax, "explanation", (6.0, 1.5 + 0.3 * len(steps)))
+    bars = ax.barh(range(len(steps)), values, left=ends - values, color=colours)
+    ax.bar_label(bars, [f"{value:+.3g}" for value in values], padding=3, fontsize="small")
+    ax.set_yticks(range(len(steps)), [*map(plain, names)])
+    ax.axvline(base, **_GUIDE)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.18)
+    ax.set(xlabel=f"from the base {base:.4g} to {ends[-1]:.4g}" + f", each ± {error:.2g}" * bool(error))
     return ax

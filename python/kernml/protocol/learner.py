@@ -200,6 +200,18 @@ class Learner(Step, ABC, Generic[M, S]):
         return models
 
     @property
+    def takes_several_targets(self) -> bool:
+        """Whether a regressor's `fit` and `sweep` take them at once. If not, each goes alone."""
+        return False
+
+    def sweep_shuffles(
+        self, data: Dataset, splits: Splits, orders: Sequence[Ints], run: Run
+    ) -> Sequence[Outcome] | None:
+        """The outcome with each row's target taken from `order[row]`, for each order. None, unless
+        there is a quicker way than a sweep for each."""
+        return None
+
+    @property
     def weights_classes(self) -> bool:
         """Whether classes are weighted, so that a search should use balanced accuracy."""
         return False

@@ -123,7 +123,7 @@ def assess(
 
 def checked(result: Result[S]) -> Result[S]:
     """The result, once its predictions are known to compare with its targets."""
-    _ = result._predicted
+    _ = result._by_target, result._predicted
     return result
 
 

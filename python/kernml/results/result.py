@@ -98,7 +98,11 @@ class Result(Value, Generic[S]):
 
     @property
     def report(self) -> pl.DataFrame:
-        """Each class against the rest over all folds, then macro and weighted averages."""
+        """Each class against the rest over all folds, then macro and weighted averages. For several
+        numeric targets, each `target` with its scores."""
+        if parts := self._by_target:
+            rows = ({"target": name, **part.scores.present()} for name, part in parts.items())
+            return pl.DataFrame([*rows], infer_schema_length=None)
         return tables.report(class_predictions(self, "report"))
 
     @property
@@ -149,7 +153,26 @@ class Result(Value, Generic[S]):
         return self.held_out.predicted(self.outcome)
 
     @cached_property
+    def _by_target(self) -> dict[str, "Result[Any]"]:
+        """Empty, unless there are several numeric targets."""
+        truth, outputs = self.held_out.truth, self.outcome.outputs
+        if {*(truth.names or ())} != {*(outputs.names or ())}:
+            raise ValueError(
+                f"the model predicts {checks.listed(outputs.names or ()) or 'one target'}, but the "
+                f"data has {checks.listed(truth.names or ()) or 'one'}"
+            )
+        return {
+            name: Result(
+                held_out=replace(self.held_out, truth=truth.of_target(name)),
+                outcome=replace(self.outcome, outputs=outputs.of_target(name)),
+            )
+            for name in outputs.names or ()
+        }
+
+    @cached_property
     def _measures(self) -> dict[str, Measure]:
+        if parts := [part._measures for part in self._by_target.values()]:
+            return {name: _over_targets([part[name] for part in parts]) for name in parts[0]}
         known = DEFINITIONS[self.held_out.task]
         # Backwards, so that the ranking for the last area serves the others.
         found = {name: known[name].measure(self._predicted) for name in reversed([*known])}
@@ -166,6 +189,8 @@ def class_predictions(result: Result[Any], who: str) -> FoldPredictions:
 
 def measure(result: Result[Any], metric: str | Metric) -> Measure:
     """Computes one metric, and no other."""
+    if not isinstance(metric, Metric) and result._by_target:
+        return _over_targets([measure(part, metric) for part in result._by_target.values()])
     if not isinstance(metric, Metric):
         return definition(metric, result.held_out.task, "score").measure(result._predicted)
     if metric.pooled:
@@ -177,6 +202,12 @@ def measure(result: Result[Any], metric: str | Metric) -> Measure:
         return _mean(folds, folds, None)
     values = np.array([_value(metric, repeat) for repeat in _repeats(result, ranks=False)])
     return _mean(values, folds, POOLED)
+
+
+def _over_targets(parts: list[Measure]) -> Measure:
+    values, first = [part.value for part in parts], min(parts, key=lambda it: it.value is not None)
+    value = None if first.value is None else float(np.mean(np.array(values)))
+    return replace(first, value=value, folds=np.mean([part.folds for part in parts], axis=0))
 
 
 def _mean(values: Floats, folds: Floats, note: str | None) -> Measure:

@@ -9,6 +9,7 @@ import polars as pl
 
 from kernml.data.labels import require_table
 from kernml.data.per_row import as_series, taken
+from kernml.outputs import Outputs
 from kernml.protocol import Outcome
 from kernml.results import metrics
 from kernml.results.fold_predictions import FoldPredictions, Undefined, mean_of_defined
@@ -57,9 +58,7 @@ def predictions(held_out: HeldOut, outcome: Outcome) -> pl.DataFrame:
         rows,
         rows.alias("id") if ids is None else as_series("id", taken(ids, order)),
         pl.Series("fold", held_out.first_fold + held_out.folds_of_rows()[order]),
-        as_series("target", truth.prediction)
-        if truth.classes is None
-        else truth.classes.series("target", np.asarray(truth.prediction)),
+        *_targets(truth),
         *outcome.outputs[order].to_frame(),
     ]
     if outcome.losses is not None:
@@ -67,6 +66,14 @@ def predictions(held_out: HeldOut, outcome: Outcome) -> pl.DataFrame:
     if held_out.weights is not None:
         columns.append(pl.Series("weight", held_out.weights[order]))
     return pl.DataFrame(columns)
+
+
+def _targets(truth: Outputs) -> list[pl.Series]:
+    if truth.names:
+        return [as_series(f"target_{it}", truth.of_target(it).prediction) for it in truth.names]
+    if truth.classes is None:
+        return [as_series("target", truth.prediction)]
+    return [truth.classes.series("target", np.asarray(truth.prediction))]
 
 
 def confusion_matrix(predicted: FoldPredictions) -> Floats:

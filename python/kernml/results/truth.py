@@ -30,6 +30,8 @@ _PLAIN_PAIRS = (
 
 def truth_of(data: Dataset, task: Task, who: str) -> Outputs:
     """What a perfect model would predict for every row."""
+    if task == "regression" and data.target_names:
+        return Outputs(prediction=data.several_values(who), names=data.target_names)
     if task == "regression":
         return Outputs(prediction=data.values(who))
     if task == "one_class":

@@ -3,16 +3,18 @@
 import functools
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import field, replace
-from typing import Any, Generic, Self, TypeVar, cast, overload
+from typing import Any, Generic, Self, TypeVar, Unpack, cast, overload
+
+import polars as pl
 
 from kernml.checks import described
 from kernml.convergence import Convergence
-from kernml.data import Dataset
+from kernml.data import Dataset, as_dataset
 from kernml.data.lineage import plain
 from kernml.outputs import Outputs
 from kernml.predictor import Predictor
 from kernml.protocol import Fitted, FittedTransform, Learner, M, Model, Outcome, S, Task, Transform
-from kernml.run import Run
+from kernml.run import Run, RunOptions, running
 from kernml.selection import planner
 from kernml.selection.prefixes import (
     TRANSFORMS_SHARE,
@@ -111,6 +113,15 @@ class ChainModel(_Steps, Model[S], Generic[M, S]):
             data = step.apply(data, first.step(number, len(earlier)))
         return self.final.outputs(data, rest)
 
+    def neighbours(self, rows: object, **options: Unpack[RunOptions]) -> pl.DataFrame:
+        """Those of a `KNN` at the end, by its distances between the transformed rows."""
+        if not hasattr(self.final, "neighbours"):
+            raise TypeError(f"neighbours: the chain must end in a KNN, not {self.kinds[-1]}")
+        with running("neighbours", **options) as run:
+            made = _apply(self.steps[:-1], as_dataset(rows), run)
+            found: pl.DataFrame = self.final.neighbours(made, **options)
+        return found
+
     def pair_scores(self, data: Dataset, run: Run) -> Floats | None:
         transformed = _apply(self.steps[:-1], data, run.part(0, TRANSFORMS_SHARE))
         return self.final.pair_scores(transformed, run.part(TRANSFORMS_SHARE, 1))
@@ -192,6 +203,27 @@ class Chain(Learner[ChainModel[M, S], S], Generic[M, S]):
         steps = [*(step.for_task(self.task) for step in self.steps[:-1]), self.final]
         fitted = _fit(steps, data, run, TRANSFORMS_SHARE, _starts(self.steps, start))
         return ChainModel(steps=fitted, kinds=kinds_of(self.steps))
+
+    @property
+    def _reads_target(self) -> bool:
+        return any(step.reads_target for step in self.steps[:-1])
+
+    @property
+    def takes_several_targets(self) -> bool:
+        return self.final.takes_several_targets and not self._reads_target
+
+    def sweep_shuffles(
+        self, data: Dataset, splits: Splits, orders: Sequence[Ints], run: Run
+    ) -> Sequence[Outcome] | None:
+        """Steps that read no target are fitted once a fold."""
+        if self._reads_target:
+            return None
+        folds = []
+        for fold, (train, _) in enumerate(splits):
+            part = run.step(fold, len(splits))
+            rows = fit_steps(self.steps[:-1], data, train, part.part(0, 0), traced=False)[1]
+            folds.append(planner.sweep_shuffles(self.final, rows, splits.part(fold, fold + 1), orders, part))
+        return [*map(Outcome.joined, zip(*folds, strict=True))]
 
     def family(self) -> Hashable:
         first = self.steps[0] if len(self.steps) > 1 else None

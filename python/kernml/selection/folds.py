@@ -384,7 +384,7 @@ def _classes(data: Dataset, who: str) -> Ints:
 def _looks_like_classes(target: Any) -> bool:
     if isinstance(target, tuple):
         return all(isinstance(label, str) for label in target)
-    if target is None:
+    if target is None or target.ndim == 2:
         return False
     return target.dtype.kind != "f" or bool((target == np.rint(target)).all())
 

@@ -1,5 +1,6 @@
 """Runs many learners over the same folds, handing each family to its own `sweep`."""
 
+import functools
 import itertools
 import math
 from collections.abc import Hashable, Iterable, Sequence
@@ -7,13 +8,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from kernml.data import Dataset, lineage
-from kernml.protocol import Learner, Outcome
+from kernml.protocol import Learner, Outcome, several
 from kernml.run import Run
 from kernml.selection import executors
 from kernml.selection.prefixes import Learners, Outcomes, by_fold, sweep_behind, unless_failed
 from kernml.selection.refits import refit
 from kernml.selection.remote import Failure
 from kernml.splits import Splits
+from kernml.values import Ints
 
 _TASKS_A_SLOT = 6
 """Enough that workers finish together although tasks differ in length."""
@@ -30,6 +32,12 @@ def sweep(
 
     Earlier steps of a chain that read the target of a fold's test rows are refitted without them.
     """
+    if any(several.goes_by_target(learner, data) for learner in learners):
+        names, columns = data.target_names or (), data.several_values("fit").T
+        steps = (run.step(at, len(names)) for at in range(len(names)))
+        each = [sweep(learners, data.with_target(it), splits, next(steps), keep_models) for it in columns]
+        join = functools.partial(several.of_targets, names)
+        return [unless_failed(join, parts) for parts in zip(*each, strict=True)]
     if run.executor is not None and not all(learner.spreads_itself for learner in learners):
         return _sweep_on_executor(learners, data, splits, run, keep_models)
     if learners and lineage.leaks(data, splits):
@@ -57,6 +65,16 @@ def sweep_one(
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
+
+
+def sweep_shuffles(
+    learner: Learner[Any, Any], data: Dataset, splits: Splits, orders: Sequence[Ints], run: Run
+) -> Sequence[Outcome]:
+    """`sweep_one` with each row's target taken from `order[row]`, for each order."""
+    if not data.target_names and (found := learner.sweep_shuffles(data, splits, orders, run)):
+        return found
+    steps = (run.step(at, len(orders)) for at in range(len(orders)))
+    return [sweep_one(learner, data.with_targets_of(it), splits, next(steps)) for it in orders]
 
 
 def families(learners: Learners) -> list[list[int]]:

@@ -16,7 +16,7 @@ from kernml.data import Dataset
 from kernml.data.rows import renumbered
 from kernml.outputs import Outputs
 from kernml.predictor import Predictor
-from kernml.protocol import Learner, M, Model, Outcome, S, Task
+from kernml.protocol import Learner, M, Model, Outcome, S, Task, several
 from kernml.results.held_out import HeldOut
 from kernml.results.metrics import definition
 from kernml.results.result import Metric
@@ -179,6 +179,10 @@ class Search(HasFolds, Learner[SearchModel[M, S], S], Generic[M, S]):
         return any(candidate.weights_classes for candidate in self.candidates)
 
     @property
+    def takes_several_targets(self) -> bool:
+        return True
+
+    @property
     def spreads_itself(self) -> bool:
         return True
 
@@ -307,7 +311,7 @@ def refitted(tried: Trials, data: Dataset, run: Run, start: Any) -> SearchModel[
     if isinstance(start, SearchModel):
         start = start.model if start.best == best else None
     try:
-        return SearchModel(model=best.fit(data, run, start), tried=tried)
+        return SearchModel(model=several.fitted(best, data, run, start), tried=tried)
     except TimeoutError as error:
         error.add_note(f"The search had chosen {best!r}, which you can fit alone.")
         raise

@@ -2,10 +2,11 @@
 
 use crate::convert::{Array1, Array2, copied, positions, to_python};
 use crate::job::execute;
+use crate::kernel::measure_named;
 use crate::storage::Matrix;
 use kernml_core::either;
 use kernml_core::features::{
-    self, Additive, Contrast, Curves, Evidence, Norm, Scaling, Score, Targets,
+    self, Additive, Contrast, Curves, Evidence, Game, Norm, Scaling, Score, Targets,
 };
 use numpy::PyArray1;
 use numpy::prelude::*;
@@ -60,6 +61,25 @@ fn evidence_slopes<'py>(
     let evidence = Evidence { matrix: &matrix.0, scales, targets, noise };
     let slopes = execute(run, |context| evidence.slopes(&blocks, context))?;
     Ok((slopes.used.into_pyarray(run.py()), slopes.expected.into_pyarray(run.py()), slopes.squares))
+}
+
+#[pyfunction]
+fn shapley_values<'py>(
+    matrices: [Bound<'py, Matrix>; 3],
+    coefficients: Array1<f64>,
+    decay: (String, f64),
+    owners: Array1<i64>,
+    players: usize,
+    run: &Bound<'py, PyAny>,
+) -> PyResult<Floats<'py>> {
+    let [support, rows, background] = matrices.each_ref().map(|it| &it.get().0);
+    let (coefficients, owners) = (&copied(&coefficients), &positions(&owners, players)?);
+    let values = execute(run, |context| {
+        let (support, measure, gamma) = (&support.wide(context)?, measure_named(&decay.0)?, decay.1);
+        let game = Game { support, coefficients, measure, gamma, owners, players };
+        game.values(&rows.wide(context)?, &background.wide(context)?, context)
+    });
+    Ok(values?.into_pyarray(run.py()))
 }
 
 #[pyfunction]
@@ -235,6 +255,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(scaled, module)?)?;
     module.add_function(wrap_pyfunction!(interpolated, module)?)?;
     module.add_function(wrap_pyfunction!(evidence_slopes, module)?)?;
+    module.add_function(wrap_pyfunction!(shapley_values, module)?)?;
     module.add_function(wrap_pyfunction!(normalized, module)?)?;
     module.add_function(wrap_pyfunction!(known_means, module)?)?;
     module.add_function(wrap_pyfunction!(imputed, module)?)?;

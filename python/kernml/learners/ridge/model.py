@@ -29,11 +29,14 @@ class RidgeModel(Model[S]):
     """The numbers of the expansion's rows; None for a linear model on vectors."""
     classes: Classes | None = None
     multi_label: bool = False
+    names: tuple[str, ...] | None = None
+    """Of several numeric targets, which have a score each."""
     ended: Convergence
 
     def validate(self) -> None:
         count = 1 if self.classes is None else len(self.classes)
         count = 1 if count == 2 and not self.multi_label else count
+        count = count if self.names is None else len(self.names)
         rows = count if self.training_rows is None else len(self.training_rows)
         if (len(self.expansion.rows), len(self.expansion.intercepts)) != (rows, count):
             raise ValueError(f"RidgeModel: expected {rows} rows and {count} scores")
@@ -79,7 +82,7 @@ class RidgeModel(Model[S]):
     @property
     def members(self) -> tuple["RidgeModel[ClassScores]", ...]:
         """With a score for each class, each as a model of True against False."""
-        if self._has_one_score:
+        if self._has_one_score or self.names:
             raise AttributeError(f"{self._who}: only a model with a score a class has members")
         classes, count = Classes(labels=(False, True)), len(self.expansion.intercepts)
         # The classes were solved for as one problem, so they share its objective.
@@ -96,7 +99,7 @@ class RidgeModel(Model[S]):
 
     @prepared
     def _predictor(self) -> Predictor | None:
-        sums = None if self.multi_label else self.expansion.predictor
+        sums = None if self.multi_label or self.names else self.expansion.predictor
         return sums and replace(sums, classes=self.classes)
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
@@ -105,7 +108,7 @@ class RidgeModel(Model[S]):
     def outputs_of(self, values: Floats) -> Outputs:
         """The outputs for rows by scores."""
         if self.classes is None:
-            return Outputs(prediction=values[:, 0])
+            return Outputs(prediction=values if self.names else values[:, 0], names=self.names)
         if self.multi_label:
             return Outputs(prediction=values > 0, classes=self.classes, score=values)
         return Outputs.from_scores(self.classes, values[:, 0] if self._has_one_score else values)

@@ -50,6 +50,7 @@ class _Targets:
     weights: Floats
     classes: Classes | None = None
     multi_label: bool = False
+    names: tuple[str, ...] | None = None
 
 
 class _Problem:
@@ -135,6 +136,7 @@ class _Problem:
                 training_rows=None if linear else self.kept,
                 classes=self.targets.classes,
                 multi_label=self.targets.multi_label,
+                names=self.targets.names,
                 ended=replace(solved.convergence, objective=objective),
             )
 
@@ -244,9 +246,13 @@ class Ridge(_Ridge[RegressionScores]):
     def task(self) -> Task:
         return "regression"
 
+    @property
+    def takes_several_targets(self) -> bool:
+        return True
+
     def _targets(self, data: Dataset) -> _Targets:
         weights = data.row_weights("Ridge")
-        return _Targets(data.values("Ridge")[:, None], weights)
+        return _Targets(data.several_values("Ridge"), weights, names=data.target_names)
 
 
 @spec

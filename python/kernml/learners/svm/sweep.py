@@ -12,6 +12,7 @@ import numpy as np
 from kernml.convergence import Convergence
 from kernml.data import Dataset
 from kernml.data.labels import Classes
+from kernml.data.per_row import taken
 from kernml.kernels import Kernel
 from kernml.learners.svm.base import K, KernelMachine
 from kernml.learners.svm.requests import Examples, Fit, Request
@@ -63,6 +64,36 @@ class SweptMachine(KernelMachine[K, S]):
         # Fits that share their work have no time of their own.
         seconds = ((time.perf_counter() - started) / (len(learners) * len(splits)),) * len(splits)
         return [one.error or _outcome(one, seconds) for one in plan.candidates]
+
+    def sweep_shuffles(
+        self, data: Dataset, splits: Splits, orders: Sequence[Ints], run: Run
+    ) -> Sequence[Outcome] | None:
+        """All the shuffles of all the folds are solved on one kernel."""
+        rows, requests = data.rows.validated(type(self).__name__), []
+        whole = self.examples(data)
+        is_plain = whole.classes is not None and data.weights is None and self.weighting() is None
+        shuffled = whole.target[np.array(orders)] if is_plain else None
+        for train, test in splits:
+            run.check()
+            own = data.take(train)
+            kernel = self.fitted_kernel(rows.take(train), own.weights, run)
+            first = None
+            for number, order in enumerate(orders):
+                target = None if shuffled is None else shuffled[number, train]
+                if first and target is not None and np.array_equal(np.sort(target), first[1]):
+                    # The same classes in another order need no checks again.
+                    request = first[0]._replace(examples=first[0].examples._replace(target=target))
+                else:
+                    examples = self.examples(own.with_target(taken(data.target, order[train])))
+                    request = self.request(kernel, examples._replace(rows=train[examples.rows]))
+                    request = request._replace(test=test, keeps_machines=False)
+                    if target is not None and examples.classes == whole.classes:
+                        first = request, np.sort(target)
+                requests.append(request)
+        paths = solve(requests, rows, run, lambda: np.arange(len(rows)))
+        folds = [(path[0], it.examples.classes) for path, it in zip(paths, requests, strict=True)]
+        seconds = (0.0,) * len(splits)
+        return [_outcome(_Candidate(self, folds[at :: len(orders)]), seconds) for at in range(len(orders))]
 
 
 class _Plan:

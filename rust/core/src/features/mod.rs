@@ -8,6 +8,7 @@ mod influence;
 mod interpolate;
 mod relevance;
 mod scale;
+mod shapley;
 
 pub use columns::ensure_room_for_columns;
 pub use elimination::{ShrinkingGram, split_worst};
@@ -17,3 +18,4 @@ pub use influence::{Additive, influence};
 pub use interpolate::Curves;
 pub use relevance::{Evidence, Slopes};
 pub use scale::{Norm, Scaling, normalized};
+pub use shapley::Game;
