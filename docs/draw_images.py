@@ -1,4 +1,4 @@
-"""Draws the pictures of plots.md from that page's own examples.
+"""Draws the pictures of the manual from its own examples.
 
     python docs/draw_images.py [FOLDER]
 
@@ -14,6 +14,7 @@ import matplotlib
 from PIL import Image
 
 DOCS = Path(__file__).parent
+PAGES = ("plots.md", "after-the-fit.md")
 EXAMPLE = re.compile(r"```python\n(.*?)```(?:\s*!\[[^\]]*\]\(images/([^)]+)\))?", re.DOTALL)
 
 
@@ -22,7 +23,8 @@ def main(folder: Path) -> None:
     from matplotlib import pyplot
 
     namespace: dict[str, object] = {}
-    for code, name in EXAMPLE.findall((DOCS / "plots.md").read_text(encoding="utf-8")):
+    text = "".join((DOCS / page).read_text(encoding="utf-8") for page in PAGES)
+    for code, name in EXAMPLE.findall(text):
         exec(code, namespace)
         if name:
             pyplot.savefig(picture := io.BytesIO(), dpi=80)

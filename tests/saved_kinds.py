@@ -23,6 +23,7 @@ _X = np.round(np.sin(np.outer(_ROWS + 1, [1, 2, 3])) + (_ROWS % 3)[:, None], 2)
 THREE = km.dataset(_X, features=["a", "b", "c"], target=[["x", "y", "z"][row % 3] for row in _ROWS])
 TWO = THREE.with_target(_ROWS % 3 // 2)
 NUMBERS = THREE.with_target(_X.sum(axis=1))
+SEVERAL = THREE.with_target(np.column_stack([_X.sum(axis=1), _X.prod(axis=1)]))
 LISTS = THREE.with_target([[row % 3, 3][: 1 + row % 2] for row in _ROWS.tolist()])
 SPARSE = km.dataset([{1 + row % 4: 1.0, 10**9: row % 3} for row in _ROWS], target=TWO.target)
 TABLE = km.dataset(
@@ -77,6 +78,10 @@ def kinds():
             RAW,
         ),
         "average": (km.Average([km.SVR(kernel=km.Exponential()), km.Ridge()]), NUMBERS),
+        "thresholded": (km.Thresholded(km.Logistic(), metric="f1", folds=2), TWO),
+        "conformal": (km.Conformal(km.SVR(), folds=km.ForwardFolds(2), coverage=0.5), SEVERAL),
+        "conformal_sets": (km.Conformal(km.Logistic(), coverage=0.5, folds=2), THREE),
+        "ridge_several": (km.Ridge(), SEVERAL),
         "linear_svm": (km.LinearSVM(), THREE),
         "linear_svr": (km.LinearSVR(), NUMBERS),
         "logistic": (km.Logistic(), SPARSE),

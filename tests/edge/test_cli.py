@@ -346,3 +346,23 @@ def test_ids_among_numbers_do_not_leak_and_names_are_no_classes(kernml):
     assert kernml("cv sorted.csv --target y --json")["scores"]["accuracy"] < 0.65
     houses().write_csv("houses.csv")
     assert "like names" in kernml("cv houses.csv --target code", 1)
+
+
+def test_explain_gives_the_librarys_values(kernml):
+    kernml("train cells.csv model.kml")
+    FRAME[:2].write_csv("two.csv")
+    found = pl.read_csv(kernml("explain model.kml two.csv --background cells.csv").encode())
+    expected = km.explain(km.load("model.kml"), FRAME[:2], background=FRAME)
+    assert found.columns == expected.columns
+    assert found.to_numpy() == pytest.approx(expected.to_numpy())
+    assert "--column" in kernml("explain model.kml two.csv --column nothing", code=1)
+
+
+def test_several_targets(kernml):
+    FRAME.drop("diagnosis").rename(lambda name: name.replace(" ", "_")).write_csv("sizes.csv")
+    names = pl.read_csv("sizes.csv").columns[:2]
+    targets = f"--target {names[0]} --target {names[1]}"
+    kernml(f"train sizes.csv model.kml {targets}")
+    found = pl.read_csv(kernml(f"predict model.kml sizes.csv {targets}").encode())
+    assert found.columns == [f"prediction_{name}" for name in names]
+    assert kernml(f"cv sizes.csv {targets} --json")["scores"]["r2"] > 0.2

@@ -208,3 +208,26 @@ def test_an_automatic_search_shows_its_best_family():
     ax = km.plot.search(model, x="C", y="gamma")
     assert "None" not in [it.get_text() for it in ax.get_xticklabels() + ax.get_yticklabels()]
     assert km.plot.search(model, x="machine").get_xlabel() == "machine"
+
+
+def test_calibration_and_residuals_show_the_held_out_rows(ax):
+    result = km.cross_validate(km.Logistic(), blobs())
+    x, y = km.plot.calibration(result, bins=1, ax=ax).lines[1].get_xydata()[0]
+    assert (x, y) == pytest.approx((result.predictions["probability_1"].mean(), 0.5))
+    numbers = blobs().with_target(np.arange(48.0))
+    result = km.cross_validate(km.Conformal(km.Ridge(), coverage=0.7), numbers)
+    inside, outside = (it.get_offsets() for it in km.plot.residuals(result).collections)
+    assert len(inside) / 48 == pytest.approx(result.pooled.coverage)
+    assert sorted(np.vstack([inside, outside]).sum(axis=1)) == pytest.approx([*range(48)])
+
+
+def test_reasons_and_importances_keep_their_names_as_text(ax):
+    data = blobs(features=NOT_FORMULAS[:2])
+    model = km.fit(km.SVM(), data)
+    last = km.plot.explanation(km.explain(model, data, background=data), row=3, ax=ax).patches[-1]
+    assert last.get_x() + last.get_width() == pytest.approx(model(data)["score"][3])
+    table = km.importance(model, data)
+    bars = km.plot.importance(table)
+    assert [bar.get_width() for bar in bars.patches][::-1] == table["mean"].to_list()
+    for drawn in (ax, bars):
+        drawn.figure.savefig(io.BytesIO())

@@ -303,3 +303,13 @@ def test_ocr_letters(public_data):
     assert km.evaluate(model, data.take(np.flatnonzero(~first))).scores.accuracy >= 0.78
     found, scores = (pixels[first] @ each.feature_weights.T for each in (model, exact))
     assert np.abs(found - scores).max() <= 0.01 * scores.std()
+
+
+def test_predicted_tags_can_be_written(tmp_path):
+    tags = [("noun", "verb"), ("verb", "noun", "noun")]
+    data = km.objects([[[tag] for tag in it] for it in tags], target=tags)
+    found = km.fit(km.StructuredSVM(Tagging(), C=100), data)(data)
+    found.write_parquet(tmp_path / "tags.parquet")
+    found.write_json(tmp_path / "tags.json")
+    for frame in (pl.read_parquet(tmp_path / "tags.parquet"), pl.read_json(tmp_path / "tags.json")):
+        assert frame["prediction"].to_list() == [*map(list, tags)]

@@ -52,6 +52,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
             hooks.add_arguments(command)
     options = parser.parse_args(words)
     options.hooks, options.notes = hooks, []
+    options.target = next(iter(getattr(options, "targets", ())), None)
     if getattr(options, "drop", None) and options.features:
         parser.error("give --features or --drop, not both")
     if options.command == "train" and (options.model is None) == (options.output is None):
@@ -77,7 +78,7 @@ def _add_files(command: argparse.ArgumentParser, name: str) -> None:
     command.add_argument("-o", "--output", metavar="FILE", help=written[name])
     add = command.add_argument_group("reading DATA").add_argument
     target = "the column to predict; by default one called target, label, class or y, or an end one"
-    add("--target", metavar="COLUMN", help=target)
+    add("--target", dest="targets", action="append", default=[], metavar="COLUMN", help=target)
     add("--ids", metavar="COLUMN", help="the rows' names; a column is a name or a position from 0")
     add("--no-ids", dest="ids", action="store_false", default=None, help="the rows have no names")
     add("--weights", metavar="COLUMN", help="the rows' weights")

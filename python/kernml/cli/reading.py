@@ -141,13 +141,18 @@ def _read(options: argparse.Namespace, target: str | None, texts: Sequence[Any] 
     features: Any = [*map(_column, options.features or ())] or None
     return km.read(
         options.data,
-        target=_column(target),
+        target=_targets(options, target),
         features=AllBut((*map(_column, options.drop),)) if options.drop else features,
         categories=[*map(_column, options.categories or ()), *texts] or None,
         separator="\t" if options.separator in ("tab", "\\t") else options.separator,
         **{role: _column(getattr(options, role)) for role in ("ids", "weights", "groups")},
         **{name: getattr(options, name) for name in _AS_GIVEN},
     )
+
+
+def _targets(options: argparse.Namespace, target: str | None) -> Any:
+    """One column, or the names of several if `--target` was given again."""
+    return [*options.targets] if len(options.targets) > 1 else _column(target)
 
 
 def _column(text: Any) -> Any:

@@ -24,6 +24,8 @@ def chosen_learner(options: argparse.Namespace, data: km.Dataset) -> str:
     names = ("svm", "svr") if options.learner is None else ("auto-svm", "auto-svr")
     if options.epsilon or any(getattr(options, name) for name in _FOR_CLASSES):
         return names[bool(options.epsilon)]
+    if data.target_names:
+        return names[1]
     target = data.target
     if not isinstance(target, np.ndarray) or target.dtype.kind not in "iuf":
         if (count := len(data.classes or ())) > max(len(data) / 2, _MANY_VALUES):
@@ -68,7 +70,8 @@ def unlabelled(data: km.Dataset) -> list[int]:
     """The rows that have no target."""
     target = data.target
     if isinstance(target, np.ndarray):
-        return np.flatnonzero(np.isnan(target)).tolist() if target.dtype.kind == "f" else []
+        lacking = np.argwhere(np.isnan(target))[:, 0] if target.dtype.kind == "f" else []
+        return np.unique(lacking).tolist()  # type: ignore[no-any-return]
     return [row for row, item in enumerate(as_list(target or ())) if is_missing(item)]
 
 
@@ -91,4 +94,4 @@ def labelled(options: argparse.Namespace, data: km.Dataset) -> km.Dataset:
 def without(data: km.Dataset, rows: list[int]) -> km.Dataset:
     """The other rows, with their target as it would have been read alone."""
     kept = data.drop(rows)
-    return kept.with_target(as_list(kept.target))
+    return kept if kept.target_names else kept.with_target(as_list(kept.target))

@@ -144,6 +144,7 @@ def _headers(data: Dataset) -> Iterator[str]:
     """The id (or the row's number), then any label, then the rest of the header that was read."""
     forks.require_polars("write")
     extra = {"row weights": data.weights, "groups": data.groups, "positive=": data.positive}
+    extra["several targets"] = data.target_names
     extra |= {f"the attribute {name!r}": True for name in data.attributes if name != _HEADER}
     if lost := [name for name, value in extra.items() if value is not None]:
         raise ValueError(f"write: a FASTA file cannot hold {lost[0]}; write Parquet")

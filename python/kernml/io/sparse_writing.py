@@ -103,6 +103,8 @@ def write_sparse(
             "write: a sparse file cannot hold row weights; write Parquet or CSV, "
             "or leave them out with with_weights(None)"
         )
+    if data.target_names:
+        raise ValueError("write: a sparse file holds one target a row; write Parquet")
     rows = numeric(data.rows, "write")
     matrix, numbers = in_file_order(rows)
     names = rows.features.names if _own_numbers(rows.features) is None else None

@@ -3,9 +3,10 @@
 import time
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import field, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, Unpack
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from kernml import checks
@@ -13,7 +14,7 @@ from kernml._core import neighbours
 from kernml._core.kernel import Source
 from kernml._core.storage import Matrix
 from kernml.convergence import Convergence
-from kernml.data import Dataset
+from kernml.data import Dataset, as_dataset
 from kernml.data.labels import Classes
 from kernml.data.packing import without_unused_columns
 from kernml.data.rows import Rows, without_zero_weights
@@ -32,7 +33,7 @@ from kernml.outputs import Outputs
 from kernml.predictor import preparing
 from kernml.protocol import Learner, Model, Outcome, Task, fold_by_fold
 from kernml.protocol.learner import with_refits
-from kernml.run import Run
+from kernml.run import Run, RunOptions, running
 from kernml.scores import ClassScores
 from kernml.splits import Splits
 from kernml.values import Floats, Ints, prepared, record, spec
@@ -62,12 +63,14 @@ class KNNModel(Model[ClassScores]):
     """Each row's kernel value with itself, up to a constant, where distances need it."""
     unit: float = field(default=1.0, repr=False)
     """What vectors are divided by, so that their squares neither vanish nor overflow."""
+    numbers: Ints | None = field(default=None, repr=False)
+    """Each row's number in the training data, if some there had no weight."""
 
     def validate(self) -> None:
         checks.whole(self, "k")
         checks.one_of(self, "rule", _RULES)
         checks.positive(self, "unit")
-        per_row = (self.codes, self.row_weights, self.offsets)
+        per_row = (self.codes, self.row_weights, self.offsets, self.numbers)
         if any(it is not None and it.shape != (len(self.rows),) for it in per_row):
             raise ValueError("KNNModel: each row needs one class and one weight")
         known = (self.codes >= 0) & (self.codes < len(self.classes)) & (self.row_weights > 0)
@@ -93,15 +96,22 @@ class KNNModel(Model[ClassScores]):
 
     @prepared
     def _voters(self) -> neighbours.Voters:
+        return self._voters_of(self.row_weights, self.codes, self.rule == "similarity")
+
+    @prepared
+    def _each_alone(self) -> neighbours.Voters:
+        return self._voters_of(np.ones(len(self.rows)), np.arange(len(self.rows)), False)
+
+    def _voters_of(self, weights: Floats, codes: Ints, by_class: bool) -> neighbours.Voters:
         factor = -1.0 if self.rule == "similarity" else 1.0 if self.offsets is None else -2.0
         return neighbours.Voters(
             offsets=self.offsets,
             factor=factor,
             rounding=1e-10 if factor == 1 else 1e-14,
-            weights=self.row_weights,
-            codes=self.codes,
-            classes=len(self.classes),
-            by_class=self.rule == "similarity",
+            weights=weights,
+            codes=codes,
+            classes=len(self.classes) if codes is self.codes else len(codes),
+            by_class=by_class,
         )
 
     @prepared
@@ -124,18 +134,42 @@ class KNNModel(Model[ClassScores]):
     ) -> list[Outputs]:
         """The outputs with each of several k, from one search. With `folds`, of the training rows
         and of `data`, no row votes within its own."""
-        new = divided(self.rows.align(data.rows, "KNN"), self.unit, run)
-        queries: tuple[neighbours.Index, Matrix] | Source
-        if indexed and self._index is not None and isinstance(new, Vectors):
-            queries = self._index, new.matrix
-        else:
-            queries = self._measure.source(Sides(divided(self.rows, self.unit, run), new, run))
+        queries = self._queries(self.rows.align(data.rows, "KNN"), run, indexed)
         found, winners = self._voters.scores(queries, ks, folds, run)
         width = len(self.classes)
         return [
             self._outputs(found[:, at * width : (at + 1) * width], winners[at :: len(ks)])
             for at in range(len(ks))
         ]
+
+    def _queries(self, new: Rows, run: Run, indexed: bool = True) -> tuple[neighbours.Index, Matrix] | Source:
+        new = divided(new, self.unit, run)
+        if indexed and self._index is not None and isinstance(new, Vectors):
+            return self._index, new.matrix
+        return self._measure.source(Sides(divided(self.rows, self.unit, run), new, run))
+
+    def neighbours(self, rows: object, **options: Unpack[RunOptions]) -> pl.DataFrame:
+        """For each `row`, its k nearest training rows in order: the `neighbour`'s number, its `class`,
+        and its `distance`, or under that rule its `similarity`. Weights play no part.
+
+        Distances are in the kernel's space; for a kernel that falls with a distance, such as
+        `Gaussian`, they are that distance."""
+        with running("neighbours", **options) as run:
+            new, k = self.rows.align(as_dataset(rows).rows, "KNN"), min(self.k, len(self.rows))
+            found, ranks = self._each_alone.nearest(self._queries(new, run), k, run)
+            asking = np.arange(len(new)).repeat(k)
+            if self.rule == "similarity":
+                measured = {"similarity": -ranks * self.unit * self.unit}
+            elif isinstance(self._measure, ManhattanDistance):
+                measured = {"distance": ranks * self.unit}
+            else:
+                if self.offsets is not None:
+                    own, theirs = (self._measure.diagonal(it, run) for it in (new, self.rows))
+                    ranks = ranks + (theirs - self.offsets)[found] + own[asking]
+                measured = {"distance": np.sqrt(np.maximum(ranks, 0)) * self.unit}
+        numbers = found if self.numbers is None else self.numbers[found]
+        classes = self.classes.series("class", self.codes[found])
+        return pl.DataFrame({"row": asking, "neighbour": numbers, "class": classes, **measured})
 
     def _outputs(self, scores: Floats, winners: Ints) -> Outputs:
         shares = None
@@ -266,6 +300,7 @@ class KNN(Learner[KNNModel, ClassScores]):
             row_weights=weights,
             offsets=offsets,
             unit=unit,
+            numbers=None if len(kept) == len(data) else kept,
         )
 
     def family(self) -> Hashable:

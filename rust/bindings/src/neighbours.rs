@@ -4,6 +4,7 @@ use crate::convert::{Array1, copied, positions, to_python, zeros};
 use crate::job::execute;
 use crate::kernel::Source;
 use crate::storage::Matrix;
+use kernml_core::Context;
 use kernml_core::kernel::Measure;
 use kernml_core::neighbours::{self, Folds, Ranks, Rule, Scan, Search};
 use numpy::prelude::*;
@@ -12,6 +13,8 @@ use pyo3::prelude::*;
 
 /// Scores, and the winning classes.
 type Votes<'py> = (Bound<'py, PyArray2<f64>>, Bound<'py, PyArray1<i64>>);
+/// Rows, and their ranks.
+type Nearest<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<f64>>);
 
 #[pyclass(frozen, module = "kernml._core.neighbours")]
 struct Index(neighbours::Index);
@@ -29,6 +32,15 @@ impl Index {
 enum Queries {
     Indexed(Py<Index>, Py<Matrix>),
     Scanned(Py<Source>),
+}
+
+impl Queries {
+    fn search(&self, context: Context) -> kernml_core::Result<Box<dyn Search + '_>> {
+        match self {
+            Self::Indexed(index, matrix) => index.get().0.search(&matrix.get().0, context),
+            Self::Scanned(source) => Ok(Box::new(Scan(source.get().0.clone()))),
+        }
+    }
 }
 
 #[pyclass(frozen, module = "kernml._core.neighbours")]
@@ -73,15 +85,15 @@ impl Voters {
         let mut writable = scores.readwrite();
         let out = writable.as_slice_mut()?;
         let winners = execute(run, |context| {
-            let search: Box<dyn Search> = match &queries {
-                Queries::Indexed(index, matrix) => {
-                    index.get().0.search(&matrix.get().0, context)?
-                }
-                Queries::Scanned(source) => Box::new(Scan(source.get().0.clone())),
-            };
-            self.0.score(&*search, folds, &ks, out, context)
+            self.0.score(&*queries.search(context)?, folds, &ks, out, context)
         })?;
         Ok((scores, PyArray1::from_iter(run.py(), winners.into_iter().map(i64::from))))
+    }
+
+    fn nearest<'py>(&self, queries: Queries, k: usize, run: &Bound<'py, PyAny>) -> PyResult<Nearest<'py>> {
+        let found = execute(run, |context| self.0.nearest(&*queries.search(context)?, k, context))?;
+        let rows = PyArray1::from_iter(run.py(), found.iter().map(|it| i64::from(it.0)));
+        Ok((rows, PyArray1::from_iter(run.py(), found.iter().map(|it| it.1))))
     }
 }
 

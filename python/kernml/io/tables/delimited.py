@@ -89,6 +89,7 @@ def read_delimited(
             wanted = {*names} if given.get("ids") is False else {*names} - (labels & unnamed)
         if dropped:
             wanted, features = wanted - {*dropped}, None
+        wanted |= roles.named(parts["target"]) & {*names}
         kinds = _kinds(wanted, parts, roles.chosen(names, roles.many(categories)), multi_label)
         spelling = Spelling(layout.separator, layout.quotes_text, decimal, bool(decimal), nulls)
         found = _typed(layout, spelling, names, kinds, date_format, run)

@@ -37,8 +37,12 @@ def many(given: Any) -> list[Any]:
 
 
 def named(*given: Any) -> set[str]:
-    """Those that are names."""
-    return {it for it in given if isinstance(it, str)}
+    """Those that are names, or in a list of different names, as several targets are."""
+    found = {it for it in given if isinstance(it, str)}
+    for items in (it for it in given if isinstance(it, list | tuple)):
+        if len(names := {it for it in items if isinstance(it, str)}) == len(items):
+            found |= names
+    return found
 
 
 def name_of(names: Sequence[str], given: Any, role: str, placed: Sequence[str] = ()) -> str:
@@ -74,7 +78,7 @@ def assigned(
     roles |= {role: name_of(names, it, role, placed) for role, it in roles.items() if is_column(it)}
     taken = named(*roles.values())
     for role, it in roles.items():
-        if (it is None or it is True) and role in usual and usual[role] not in taken:
+        if (it is None or it is True) and role in usual and not named(usual[role]) & taken:
             roles[role] = usual[role]
         elif it is True and role == "ids":
             roles[role] = names[0]

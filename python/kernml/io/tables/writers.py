@@ -18,6 +18,7 @@ from kernml.data.foreign import as_codes
 from kernml.data.per_row import as_series
 from kernml.data.vectors import Columns, Vectors
 from kernml.data.views import Views
+from kernml.data.placement import unused_names
 from kernml.io.tables import roles
 from kernml.io.tables.column_types import NULL_TEXT
 from kernml.io.tables.delimited import read_delimited
@@ -46,7 +47,11 @@ def _frame(data: Dataset) -> tuple[pl.DataFrame, dict[str, Any]]:
     parts += [("attributes", name, name, values) for name, values in data.attributes.items()]
     notes: dict[str, Any] = {"roles": {}, "attributes": {}}
     for kind, key, name, values in parts:
-        if values is not None:
+        if (kind, key) == ("roles", "target") and data.target_names:
+            notes[kind][key] = unused_names(data.target_names, names)
+            names += notes[kind][key]
+            columns += map(as_series, notes[kind][key], values.T)
+        elif values is not None:
             notes[kind][key] = _longest(name, names)
             names.append(notes[kind][key])
             columns.append(as_series(names[-1], values))

@@ -233,6 +233,33 @@ impl Voters {
         Ok(winners)
     }
 
+    /// For each query, the `k` rows of lowest rank and their ranks. Of equals the earlier comes first,
+    /// so each row must be a class of its own, and of weight 1.
+    pub fn nearest(&self, search: &dyn Search, k: usize, context: Context) -> Result<Vec<(u32, f64)>> {
+        let (rows, queries) = search.shape();
+        ensure!(
+            [self.codes.len(), self.classes] == [rows; 2] && (1..=rows).contains(&k) && self.lists() == 1,
+            "the neighbours do not match their kernel"
+        );
+        let context = context.sized_for(queries as f64 * search.cost());
+        let poll = Poll { voters: self, folds: None, first_rows: &self.first_rows };
+        let (mut found, order) =
+            (filled((0, 0.0), queries * k, "KNN's neighbours")?, search.order(context.part(0.0))?);
+        let out = Mutex::new(&mut found);
+        context.for_each(order.chunks(search.batch().1), |right, context| {
+            let mut own = Vec::new();
+            for list in search.shortlists(poll, right, k as f64, context.part(0.0))? {
+                let list = Shortlist::joined([list].iter());
+                let first = list.candidates.get(..k).ok_or_else(overflow)?;
+                own.extend(first.iter().map(|it| (it.row, it.rank)));
+            }
+            scatter(&own, right, &mut out.lock().map_err(|_| Error::Cancelled)?);
+            context.advance(1.0);
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
     /// Adds to `scores`, and gives the winning class for each query and k.
     fn score_batch(
         &self,

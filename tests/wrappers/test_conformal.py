@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+import kernml as km
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(5000, 3))
+NUMBERS = km.dataset(X, target=X[:, 0] + RANDOM.standard_t(3, 5000))
+CLASSES = NUMBERS.with_target(np.array([*"abc"])[np.digitize(NUMBERS.target, [-1, 1])])
+
+
+def test_the_radius_is_an_order_statistic_of_held_out_errors():
+    data = NUMBERS.take(slice(99))
+    held_out = km.cross_validate(km.Ridge(), data).predictions
+    model = km.fit(km.Conformal(km.Ridge(), coverage=0.8), data)
+    assert model.radius == (held_out["target"] - held_out["prediction"]).abs().sort()[79]
+    found = model(data)
+    assert found.columns == ["prediction", "lower", "upper"]
+    assert (found["upper"] - found["lower"]).to_numpy() == pytest.approx(2 * model.radius)
+
+
+@pytest.mark.parametrize(
+    ("learner", "data"),
+    [
+        (km.Ridge(alpha=1e-3, kernel=km.Gaussian(gamma=5)), NUMBERS),
+        (km.Logistic(), CLASSES),
+        (km.SVM(C=100, kernel=km.Gaussian(gamma=3)), CLASSES),
+    ],
+    ids=repr,
+)
+def test_new_rows_are_covered_even_by_a_model_that_learns_by_heart(learner, data):
+    model = km.fit(km.Conformal(learner, coverage=0.8), data.take(slice(1500)))
+    result = km.evaluate(model, data.drop(slice(1500)))
+    rows = result.predictions.rows(named=True)
+    if data is NUMBERS:
+        covered = [it["lower"] <= it["target"] <= it["upper"] for it in rows]
+        assert result.scores.width == pytest.approx(2 * model.radius)
+    else:
+        covered = [it["target"] in it["set"] for it in rows]
+        assert result.scores.set_size == pytest.approx(np.mean([len(it["set"]) for it in rows]))
+    assert result.scores.coverage == pytest.approx(np.mean(covered))
+    assert result.scores.coverage == pytest.approx(0.8, abs=0.035)
+
+
+def test_too_few_rows_cannot_give_the_coverage():
+    with pytest.raises(ValueError, match=r"0.99 needs at least 99 held-out rows, got 50"):
+        km.fit(km.Conformal(km.Ridge(), coverage=0.99), NUMBERS.take(slice(50)))
