@@ -23,7 +23,10 @@ def churn(path: str, picture: str | None) -> None:
     likeliest = test.take([model(test)["score"].arg_max()])
     reasons = km.explain(model, likeliest, background=train)
     largest = reasons.drop("(base)", "(error)").unpivot().top_k(3, by=pl.col("value").abs())
-    print("reasons for the highest score:", ", ".join(f"{name} {value:+.2f}" for name, value in largest.rows()))
+    print(
+        "reasons for the highest score:",
+        ", ".join(f"{name} {value:+.2f}" for name, value in largest.rows()),
+    )
     if picture:
         km.plot.explanation(reasons).figure.savefig(picture)
 

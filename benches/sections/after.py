@@ -25,7 +25,13 @@ def _explaining(library: str, count: int) -> Task:
         model = km.fit(km.SVM(kernel=km.Gaussian(gamma=1 / 57)), km.dataset(x, target=y))
         run = partial(km.explain, model, rows, background=background)
         run()
-        return Task(run, lambda found: {"values": found.to_numpy()[:EXPLAINED, :-2], "support": len(model.support)})
+        return Task(
+            run,
+            lambda found: {
+                "values": found.to_numpy()[:EXPLAINED, :-2],
+                "support": len(model.support),
+            },
+        )
     import shap
     from sklearn.svm import SVC
 
@@ -34,10 +40,27 @@ def _explaining(library: str, count: int) -> Task:
 
 
 def explanations() -> None:
-    ours, theirs = race({it: partial(_explaining, it, EXPLAINED) for it in ("kernml", "shap")}).values()
+    ours, theirs = race(
+        {it: partial(_explaining, it, EXPLAINED) for it in ("kernml", "shap")}
+    ).values()
     error = np.abs(ours.figures["values"] - theirs.figures["values"]).max()
-    table.header("explain, on 57 features", "Support vectors", "Rows", "kernml", "KernelExplainer", "Ratio", "Its largest error")
-    table.row(f"{ours.figures['support']:,}", str(EXPLAINED), ours, theirs, theirs.over(ours), f"{error:.2g}")
+    table.header(
+        "explain, on 57 features",
+        "Support vectors",
+        "Rows",
+        "kernml",
+        "KernelExplainer",
+        "Ratio",
+        "Its largest error",
+    )
+    table.row(
+        f"{ours.figures['support']:,}",
+        str(EXPLAINED),
+        ours,
+        theirs,
+        theirs.over(ours),
+        f"{error:.2g}",
+    )
 
 
 def _permuting(library: str) -> Task:
@@ -52,7 +75,9 @@ def _permuting(library: str) -> Task:
         from sklearn.model_selection import permutation_test_score
         from sklearn.svm import SVC
 
-        return permutation_test_score(SVC(kernel="precomputed"), x @ x.T, y, n_permutations=count, n_jobs=CORES)[1]
+        return permutation_test_score(
+            SVC(kernel="precomputed"), x @ x.T, y, n_permutations=count, n_jobs=CORES
+        )[1]
 
     run = ours if library == "kernml" else theirs
     run(8)
@@ -79,7 +104,12 @@ def false_alarms() -> None:
                 x += random.normal(size=(20, 20))[groups]
                 y = (random.permutation(20) % 2)[groups] if "one" in name else y
             data = km.dataset(x, target=y, groups=None if name == "None" else groups)
-            count += km.permutation_test(km.SVM(C=0.01), data, permutations=19, metric="roc_auc", seed=seed).p_value <= 0.05
+            count += (
+                km.permutation_test(
+                    km.SVM(C=0.01), data, permutations=19, metric="roc_auc", seed=seed
+                ).p_value
+                <= 0.05
+            )
         table.row(name, f"{count / NOISE_RUNS:.1%}")
 
 
@@ -88,12 +118,17 @@ def _ridge(targets: Any) -> Task:
 
     frame = pl.read_parquet(public.path("tables/meats_three_targets.parquet"))
     features = frame.drop("water", "fat", "protein").columns
-    data, ridge = km.dataset(frame, target=targets, features=features), km.Ridge(kernel=km.Gaussian())
+    data, ridge = (
+        km.dataset(frame, target=targets, features=features),
+        km.Ridge(kernel=km.Gaussian()),
+    )
     return Task(lambda: [km.fit(ridge, data) for _ in range(100)], lambda _: {})
 
 
 def targets() -> None:
-    one, three = race({"one": partial(_ridge, "fat"), "three": partial(_ridge, ["water", "fat", "protein"])}).values()
+    one, three = race(
+        {"one": partial(_ridge, "fat"), "three": partial(_ridge, ["water", "fat", "protein"])}
+    ).values()
     table.header("Several targets", "100 fits of a kernel Ridge", "One target", "Three", "Ratio")
     table.row("meats", one, three, f"{three.seconds / one.seconds:.2f}")
 
@@ -101,20 +136,37 @@ def targets() -> None:
 def wrappers() -> None:
     import kernml as km
 
-    table.header("Conformal at 0.9, and Thresholded", "Table", "Coverage", "Balanced accuracy at 0", "At the cut")
+    table.header(
+        "Conformal at 0.9, and Thresholded",
+        "Table",
+        "Coverage",
+        "Balanced accuracy at 0",
+        "At the cut",
+    )
     covered: dict[bool, list[float]] = {True: [], False: []}
     for path in sorted(public.path("tables").glob("*.*.parquet")):
         is_numbers = ".numbers." in path.name
-        train, test = km.split(km.dataset(pl.read_parquet(path, n_rows=6000), target="target"), test=1 / 3, shuffle=False)
+        train, test = km.split(
+            km.dataset(pl.read_parquet(path, n_rows=6000), target="target"),
+            test=1 / 3,
+            shuffle=False,
+        )
         learner = km.chain(km.Prepare(), (km.SVR if is_numbers else km.SVM)(kernel=km.Gaussian()))
-        covered[is_numbers].append(km.evaluate(km.fit(km.Conformal(learner), train), test).scores.coverage)
+        covered[is_numbers].append(
+            km.evaluate(km.fit(km.Conformal(learner), train), test).scores.coverage
+        )
         cells = ["", ""]
         if not is_numbers and len(train.classes) == 2:
             model = km.fit(km.Thresholded(learner), train)
-            cells = [f"{km.evaluate(it, test).scores.balanced_accuracy:.3f}" for it in (model.model, model)]
+            cells = [
+                f"{km.evaluate(it, test).scores.balanced_accuracy:.3f}"
+                for it in (model.model, model)
+            ]
         table.row(path.name.partition(".")[0], f"{covered[is_numbers][-1]:.3f}", *cells)
     for is_numbers, found in covered.items():
-        table.row(f"Mean of {'numbers' if is_numbers else 'classes'}", f"{np.mean(found):.3f}", "", "")
+        table.row(
+            f"Mean of {'numbers' if is_numbers else 'classes'}", f"{np.mean(found):.3f}", "", ""
+        )
 
 
 def main(only: str) -> None:

@@ -51,11 +51,13 @@ def only_for_verbs(fit: Callable[..., Any], run_type: type) -> Callable[..., Any
     """A step's own `fit`, which refuses a call in scikit-learn's way."""
 
     @functools.wraps(fit)
-    def checked(self: object, data: object = None, run: object = None, *rest: Any, **named: Any) -> Any:
+    def checked(
+        self: object, data: object = None, run: object = None, *rest: Any, **named: Any
+    ) -> Any:
         if not isinstance(run, run_type):
             raise TypeError(
                 f"{type(self).__name__}.fit is for kernml's verbs to call; write "
-                "model = km.fit(spec, km.dataset(X, target=y)), or use km.sklearn.as_estimator(spec)"
+                "km.fit(spec, km.dataset(X, target=y)), or use km.sklearn.as_estimator(spec)"
             )
         return fit(self, data, run, *rest, **named)
 

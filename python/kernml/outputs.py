@@ -48,7 +48,9 @@ class Outputs(Value):
 
     def of_target(self, name: str) -> "Outputs":
         at = (self.names or ()).index(name)
-        columns = {it: values[:, at] for it in _OF_A_TARGET if (values := getattr(self, it)) is not None}
+        columns = {
+            it: values[:, at] for it in _OF_A_TARGET if (values := getattr(self, it)) is not None
+        }
         return Outputs(**columns)
 
     @classmethod
@@ -83,7 +85,11 @@ class Outputs(Value):
                 require_table(*cells, "outputs")
             return np.concatenate(pieces)
 
-        return cls(classes=classes, names=parts[0].names, **{name: column(name) for name in ("prediction", *_OPTIONAL)})
+        return cls(
+            classes=classes,
+            names=parts[0].names,
+            **{name: column(name) for name in ("prediction", *_OPTIONAL)},
+        )
 
     def over(self, classes: Classes) -> "Outputs":
         """These outputs over more classes. One that the model never saw scores minus infinity."""
@@ -136,7 +142,9 @@ class Outputs(Value):
         for name in ("prediction", *_NUMBERS)[not is_amounts :]:
             if (values := getattr(self, name)) is not None and values.ndim == 1:
                 found[name] = values
-            elif values is not None and (labels := self.names or (self.classes and self.classes.labels)):
+            elif values is not None and (
+                labels := self.names or (self.classes and self.classes.labels)
+            ):
                 require_table(len(values), len(labels), 8, "predict")
                 found |= zip((f"{name}_{label}" for label in labels), values.T, strict=True)
         return found

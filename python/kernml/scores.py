@@ -5,7 +5,6 @@ from typing import TypeAlias
 from kernml.protocol import Learner, Model
 from kernml.values import Value, record
 
-
 _OF_CONFORMAL = ("coverage", "set_size", "width")
 
 

@@ -29,7 +29,11 @@ def fit(
     checks.expect(spec, Learner | Transform, "fit", "a learner or transform such as SVM()")
     with running("fit", **options) as run:
         data = as_dataset(data)
-        fitted = several.fitted(spec, data, run, start) if isinstance(spec, Learner) else spec.fit(data, run, start)
+        fitted = (
+            several.fitted(spec, data, run, start)
+            if isinstance(spec, Learner)
+            else spec.fit(data, run, start)
+        )
     fitted.convergence.warn(spec)
     return fitted
 

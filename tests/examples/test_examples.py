@@ -76,12 +76,16 @@ def test_abalone(printed, public_data):
 def test_reasons(printed, public_data):
     tables = (public_data / f"tables/{it}.parquet" for it in ("mlc_churn.classes", "ames.numbers"))
     lines = printed("reasons.py", *tables)
-    assert float(lines["balanced accuracy at the best cut"]) > float(lines["balanced accuracy at 0"])
+    assert float(lines["balanced accuracy at the best cut"]) > float(
+        lines["balanced accuracy at 0"]
+    )
     assert "international_plan" in lines["matters most"]
     assert 0.87 < float(lines["share inside their intervals"]) < 0.93
 
 
-@pytest.mark.parametrize("script", ["reasons", "tour", "pima", "leukemia", "random_search", "abalone"])
+@pytest.mark.parametrize(
+    "script", ["reasons", "tour", "pima", "leukemia", "random_search", "abalone"]
+)
 def test_an_example_without_its_path_shows_its_use(printed, script):
     with pytest.raises(SystemExit, match=f"python examples/{script}.py"):
         printed(f"{script}.py")

@@ -12,14 +12,19 @@ COUNT = 90
 FRAME = pl.DataFrame(
     {
         "age": RANDOM.normal(40, 10, COUNT),
-        "income": pl.Series(np.where(RANDOM.random(COUNT) < 0.2, np.nan, RANDOM.lognormal(8, 1, COUNT)), nan_to_null=True),
+        "income": pl.Series(
+            np.where(RANDOM.random(COUNT) < 0.2, np.nan, RANDOM.lognormal(8, 1, COUNT)),
+            nan_to_null=True,
+        ),
         "colour": [["red", "blue", "green", None][at] for at in RANDOM.integers(0, 4, COUNT)],
         "member": RANDOM.random(COUNT) < 0.5,
         "visits": RANDOM.integers(0, 9, COUNT),
     }
 )
 AMOUNT = FRAME.select(
-    pl.col("age") / 10 * pl.col("member") + pl.col("colour").eq_missing("red") * 3 - pl.col("visits") / 3
+    pl.col("age") / 10 * pl.col("member")
+    + pl.col("colour").eq_missing("red") * 3
+    - pl.col("visits") / 3
 ).to_series()
 NUMBERS = km.dataset(FRAME, target=AMOUNT.to_numpy())
 TWO = NUMBERS.with_target(NUMBERS.target > 1.5)
@@ -34,10 +39,17 @@ def brute_force(model, rows, background, column):
     for at in range(len(rows)):
         own = rows[[at] * len(background)]
         for members in itertools.product((False, True), repeat=size):
-            mixed = pl.DataFrame([(own if has else background)[name] for name, has in zip(names, members, strict=True)])
+            mixed = pl.DataFrame(
+                [
+                    (own if has else background)[name]
+                    for name, has in zip(names, members, strict=True)
+                ]
+            )
             worth, count = model(mixed)[column].mean(), sum(members)
             for player, has in enumerate(members):
-                values[at, player] += (2 * has - 1) * worth / (size * math.comb(size - 1, count - has))
+                values[at, player] += (
+                    (2 * has - 1) * worth / (size * math.comb(size - 1, count - has))
+                )
     return values
 
 
@@ -54,11 +66,19 @@ def values_of(frame):
         (km.LinearSVM(), THREE, "score_1"),
         (km.Logistic(), TWO, "score"),
         (km.Ridge(), NUMBERS, "prediction"),
-        (km.Ridge(kernel=2 * km.Gaussian() + km.Laplacian() + 0.3 * km.Linear()), NUMBERS, "prediction"),
+        (
+            km.Ridge(kernel=2 * km.Gaussian() + km.Laplacian() + 0.3 * km.Linear()),
+            NUMBERS,
+            "prediction",
+        ),
         (km.chain(km.PCA(components=3), km.Ridge()), NUMBERS, "prediction"),
         (km.Calibrated(km.SVM(kernel=km.Gaussian())), TWO, "score"),
         (km.Thresholded(km.SVM(kernel=km.Gaussian())), TWO, "score"),
-        (km.Conformal(km.Average([km.SVR(kernel=km.Gaussian()), km.Ridge()])), NUMBERS, "prediction"),
+        (
+            km.Conformal(km.Average([km.SVR(kernel=km.Gaussian()), km.Ridge()])),
+            NUMBERS,
+            "prediction",
+        ),
         (km.OneVsRest(km.SVM(kernel=km.Gaussian())), THREE, "score_2"),
         (km.OneClassSVM(), TWO, "score"),
     ],
@@ -70,7 +90,9 @@ def test_the_closed_form_is_brute_force(learner, data, column, monkeypatch):
     found = km.explain(model, ROWS, background=BACKGROUND, column=column)
     assert found.columns == [*FRAME.columns, "(base)", "(error)"]
     assert values_of(found) == pytest.approx(brute_force(model, ROWS, BACKGROUND, column), abs=1e-8)
-    assert found.sum_horizontal().to_numpy() == pytest.approx(model(ROWS)[column].to_numpy(), abs=1e-8)
+    assert found.sum_horizontal().to_numpy() == pytest.approx(
+        model(ROWS)[column].to_numpy(), abs=1e-8
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,14 +102,20 @@ def test_the_closed_form_is_brute_force(learner, data, column, monkeypatch):
         (km.AutoSVR(folds=2), NUMBERS, "prediction"),
         (km.chain(km.Prepare(), km.Logistic()), THREE, "probability_0"),
         (km.chain(*STEPS, km.SVM(kernel=km.Gaussian())), THREE, "score_1"),
-        (km.chain(*STEPS, km.PCA(components=2), km.SVR(kernel=km.Gaussian())), NUMBERS, "prediction"),
+        (
+            km.chain(*STEPS, km.PCA(components=2), km.SVR(kernel=km.Gaussian())),
+            NUMBERS,
+            "prediction",
+        ),
         (km.chain(*STEPS, km.Normalize(), km.KNN(k=7)), TWO, "score"),
     ],
     ids=repr,
 )
 def test_few_columns_of_any_model_are_exact(learner, data, column):
     model = km.fit(learner, data)
-    found = km.explain(model, ROWS[:2].select(FRAME.columns[::-1]), background=BACKGROUND, column=column)
+    found = km.explain(
+        model, ROWS[:2].select(FRAME.columns[::-1]), background=BACKGROUND, column=column
+    )
     expected = brute_force(model, ROWS[:2], BACKGROUND, column)
     assert found.select(FRAME.columns).to_numpy() == pytest.approx(expected, abs=1e-6)
     assert found["(error)"].to_list() == [0, 0]
@@ -131,7 +159,10 @@ def test_what_cannot_be_explained_is_named():
 def test_importance_is_the_loss_from_a_shuffled_input_column():
     model = km.fit(km.chain(*STEPS, km.Ridge(alpha=0.01, kernel=km.Gaussian())), NUMBERS)
     found = km.importance(model, NUMBERS, repeats=1, seed=3)
-    order, before = np.random.default_rng(3).permutation(COUNT), km.evaluate(model, NUMBERS).scores.rmse
+    order, before = (
+        np.random.default_rng(3).permutation(COUNT),
+        km.evaluate(model, NUMBERS).scores.rmse,
+    )
     for name, mean, _ in found.rows():
         mixed = km.dataset(FRAME.with_columns(FRAME[name][order]), target=NUMBERS.target)
         assert mean == pytest.approx(km.evaluate(model, mixed).scores.rmse - before)
@@ -141,9 +172,18 @@ def test_importance_is_the_loss_from_a_shuffled_input_column():
 def test_weights_are_in_the_input_units():
     x = RANDOM.normal(size=(80, 3)) * [1, 100, 0.01]
     data = km.dataset(x, features=["a", "b", "c"], target=x @ [1, 0.01, 50])
-    for final, target in [(km.SVR(), data.target), (km.Logistic(), np.digitize(data.target, [-1, 1]))]:
-        model = km.fit(km.chain(km.Standardize(), km.PCA(components=2), final), data.with_target(target))
-        scores = model(np.vstack([np.zeros(3), np.eye(3)])).select("^score_.*$" if target is not data.target else "prediction").to_numpy()
+    for final, target in [
+        (km.SVR(), data.target),
+        (km.Logistic(), np.digitize(data.target, [-1, 1])),
+    ]:
+        model = km.fit(
+            km.chain(km.Standardize(), km.PCA(components=2), final), data.with_target(target)
+        )
+        scores = (
+            model(np.vstack([np.zeros(3), np.eye(3)]))
+            .select("^score_.*$" if target is not data.target else "prediction")
+            .to_numpy()
+        )
         found = km.weights(model)
         assert found["feature"].to_list() == ["a", "b", "c"]
         assert found.drop("feature").to_numpy() == pytest.approx(scores[1:] - scores[0], abs=1e-9)

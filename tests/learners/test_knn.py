@@ -213,20 +213,32 @@ def test_leave_one_out_needs_k_other_rows():
 
 
 @pytest.mark.parametrize("width", [2, 40])
-@pytest.mark.parametrize("kernel", [km.Linear(), km.Laplacian(), km.Polynomial(degree=2), km.Linear().normalized()], ids=repr)
+@pytest.mark.parametrize(
+    "kernel",
+    [km.Linear(), km.Laplacian(), km.Polynomial(degree=2), km.Linear().normalized()],
+    ids=repr,
+)
 def test_neighbours_are_the_nearest_rows_with_their_distances(kernel, width):
     x = np.random.default_rng(0).normal(size=(300, width))
     x[200:250] = x[100]
     weights = np.arange(300) > 4
-    model = km.fit(km.KNN(k=4, kernel=kernel), km.dataset(x, target=np.arange(300) % 3, weights=1.0 * weights))
+    model = km.fit(
+        km.KNN(k=4, kernel=kernel), km.dataset(x, target=np.arange(300) % 3, weights=1.0 * weights)
+    )
     gram = km.gram(kernel, x)
     distances = np.sqrt(np.maximum(gram.diagonal()[:, None] + gram.diagonal() - 2 * gram, 0))
     if kernel == km.Laplacian():
         distances = np.abs(x[:, None] - x).sum(axis=2)
     found = model.neighbours(x)
-    assert found["distance"].to_numpy() == pytest.approx(np.sort(distances[:, weights])[:, :4].ravel(), abs=1e-5)
-    assert found["distance"].to_numpy() == pytest.approx(distances[found["row"], found["neighbour"]], abs=1e-5)
-    assert (found["class"] == found["neighbour"] % 3).all() and not found.select("row", "neighbour").is_duplicated().any()
+    assert found["distance"].to_numpy() == pytest.approx(
+        np.sort(distances[:, weights])[:, :4].ravel(), abs=1e-5
+    )
+    assert found["distance"].to_numpy() == pytest.approx(
+        distances[found["row"], found["neighbour"]], abs=1e-5
+    )
+    assert (found["class"] == found["neighbour"] % 3).all() and not found.select(
+        "row", "neighbour"
+    ).is_duplicated().any()
 
 
 def test_a_chain_and_a_search_give_their_neighbours():

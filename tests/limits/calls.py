@@ -147,7 +147,11 @@ CALLS = [
     verb(km.select, 1200, lambda rows, _: ([SVM, km.KNN(), km.Logistic()], classes(rows))),
     verb(km.explain, 200, with_model(km.OneVsRest(SVM)), background=classes(20), column="score_0"),
     verb(km.importance, 2000, with_model(SVM), repeats=1),
-    verb(km.weights, 10_000, lambda rows, _: (km.fit(km.Ridge(kernel=km.Spectrum(k=5)), dna(min(rows, 2000))),)),
+    verb(
+        km.weights,
+        10_000,
+        lambda rows, _: (km.fit(km.Ridge(kernel=km.Spectrum(k=5)), dna(min(rows, 2000))),),
+    ),
     verb(km.permutation_test, 400, lambda rows, _: (SVM, classes(rows)), permutations=5),
     verb(km.gram, 2000, lambda rows, _: (RBF, classes(rows))),
     verb(km.read, 60_000, written),

@@ -32,7 +32,9 @@ def test_they_nest():
     assert result.models[0].selection_score == km.fit(search, DATA.take(slice(28))).selection_score
 
 
-@pytest.mark.parametrize(("splitter", "data"), [(KFold(4, shuffle=True, random_state=1), DATA), (GroupKFold(3), DAYS)])
+@pytest.mark.parametrize(
+    ("splitter", "data"), [(KFold(4, shuffle=True, random_state=1), DATA), (GroupKFold(3), DAYS)]
+)
 def test_a_splitter_of_scikit_learn_gives_the_folds(splitter, data):
     pairs = [*splitter.split(X, groups=data.groups)]
     found, expected = (km.cross_validate(km.Ridge(), data, folds=it) for it in (splitter, pairs))

@@ -5,26 +5,32 @@ import kernml as km
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(2300, 3))
-RARE = km.dataset(X, target=np.where(X[:, 0] + RANDOM.normal(size=2300) > 1.8, "gone", "stays"), positive="gone")
+RARE = km.dataset(
+    X, target=np.where(X[:, 0] + RANDOM.normal(size=2300) > 1.8, "gone", "stays"), positive="gone"
+)
 TRAIN, TEST = RARE.take(slice(300)), RARE.drop(slice(300))
 
 
 def cost(result):
-    return result.predictions.select(
-        missed=5 * (result.predictions["target"] == "gone") * (result.predictions["prediction"] != "gone")
-        + (result.predictions["target"] != "gone") * (result.predictions["prediction"] == "gone")
-    )["missed"].mean()
+    wrong = result.predictions.filter(
+        result.predictions["target"] != result.predictions["prediction"]
+    )
+    return len(wrong) + 4 * (wrong["target"] == "gone").sum()
 
 
 @pytest.mark.parametrize("positive", ["gone", "stays"])
-@pytest.mark.parametrize("metric", ["balanced_accuracy", "f1", "mcc", km.Metric("cost", cost, best="min")])
+@pytest.mark.parametrize(
+    "metric", ["balanced_accuracy", "f1", "mcc", km.Metric("cost", cost, best="min")]
+)
 def test_no_cut_of_the_held_out_scores_is_better(metric, positive):
     data, other = TRAIN.with_positive(positive), "stays" if positive == "gone" else "gone"
     held_out = km.cross_validate(km.Logistic(), data).predictions
     scores = held_out["score"].to_numpy()
 
     def merit(cut):
-        result = km.assess(held_out["target"], np.where(scores > cut, positive, other), positive=positive)
+        result = km.assess(
+            held_out["target"], np.where(scores > cut, positive, other), positive=positive
+        )
         return (result.score(metric) or 0) * (1 if isinstance(metric, str) else -1)
 
     model = km.fit(km.Thresholded(km.Logistic(), metric=metric), data)
@@ -34,7 +40,9 @@ def test_no_cut_of_the_held_out_scores_is_better(metric, positive):
 def test_the_prediction_follows_the_score_and_probabilities_stay():
     plain, model = (km.fit(it, TRAIN) for it in (km.Logistic(), km.Thresholded(km.Logistic())))
     before, after = plain(TEST), model(TEST)
-    assert after["probability_gone"].to_numpy() == pytest.approx(before["probability_gone"].to_numpy())
+    assert after["probability_gone"].to_numpy() == pytest.approx(
+        before["probability_gone"].to_numpy()
+    )
     assert after["score"].to_numpy() == pytest.approx(before["score"].to_numpy() - model.threshold)
     assert ((after["score"] > 0) == (after["prediction"] == "gone")).all()
     old, new = (km.evaluate(it, TEST).scores.balanced_accuracy for it in (plain, model))

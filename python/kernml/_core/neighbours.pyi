@@ -42,6 +42,8 @@ class Voters:
         query and k: of those with the top score, the nearest.
 
         `folds` has each training row's fold and each query's. No row votes within its fold."""
-    def nearest(self, queries: tuple[Index, Matrix] | Source, k: int, run: Run) -> tuple[Ints, Floats]:
+    def nearest(
+        self, queries: tuple[Index, Matrix] | Source, k: int, run: Run
+    ) -> tuple[Ints, Floats]:
         """For one query after another, the k rows of lowest rank, and their ranks. Each row must be
         a class of its own, and of weight 1."""

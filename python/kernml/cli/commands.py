@@ -73,9 +73,13 @@ def explain(options: argparse.Namespace) -> None:
     model = _model(options)
     data = background = reading.read_new(options, model)
     if options.background is not None:
-        background = reading.read_new(argparse.Namespace(**vars(options) | {"data": options.background}), model)
+        background = reading.read_new(
+            argparse.Namespace(**vars(options) | {"data": options.background}), model
+        )
     elif len(data) < 2:
-        raise ValueError(f"{options.data} has one row, which cannot be its own background; give --background")
+        raise ValueError(
+            f"{options.data} has one row, which cannot be its own background; give --background"
+        )
     given = {"background": background, "column": options.column, "seed": options.seed}
     frame = km.explain(model, data, **given, **run_options(options))
     if data.ids is not None and "id" not in frame.columns:
@@ -83,7 +87,10 @@ def explain(options: argparse.Namespace) -> None:
     if options.output is not None or not options.json:
         files.write_predictions(frame, options)
     if options.json:
-        print_json(rows=len(frame), **({"output": options.output} if options.output else {"values": frame.to_dicts()}))
+        print_json(
+            rows=len(frame),
+            **({"output": options.output} if options.output else {"values": frame.to_dicts()}),
+        )
 
 
 def predict(options: argparse.Namespace) -> None:

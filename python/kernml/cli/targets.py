@@ -70,8 +70,9 @@ def unlabelled(data: km.Dataset) -> list[int]:
     """The rows that have no target."""
     target = data.target
     if isinstance(target, np.ndarray):
-        lacking = np.argwhere(np.isnan(target))[:, 0] if target.dtype.kind == "f" else []
-        return np.unique(lacking).tolist()  # type: ignore[no-any-return]
+        return (
+            [*np.unique(np.isnan(target).nonzero()[0]).tolist()] if target.dtype.kind == "f" else []
+        )
     return [row for row, item in enumerate(as_list(target or ())) if is_missing(item)]
 
 

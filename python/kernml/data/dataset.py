@@ -11,7 +11,14 @@ from numpy.typing import NDArray
 from kernml.checks import counted, listed
 from kernml.data import editing, foreign, inputs, summaries, targets
 from kernml.data.labels import Classes, Labels, LabelSets
-from kernml.data.per_row import as_list, as_series, checked_weights, names_of_targets, per_row, taken
+from kernml.data.per_row import (
+    as_list,
+    as_series,
+    checked_weights,
+    names_of_targets,
+    per_row,
+    taken,
+)
 from kernml.data.rows import Rows
 from kernml.data.sequences import Sequences, checked_strings
 from kernml.data.vectors import Columns, Vectors, columnar
@@ -175,7 +182,9 @@ class Dataset(Value):
             positive = targets.checked_positive(positive, target)
         data = self if rows is self.rows else self.with_rows(rows)
         names = names_of_targets(given, target)
-        return data._with({"target": target, "target_names": names, "positive": positive, _WHOLE: None})
+        return data._with(
+            {"target": target, "target_names": names, "positive": positive, _WHOLE: None}
+        )
 
     def with_targets_of(self, rows: Ints) -> "Dataset":
         """The same rows, each with the target of another."""
@@ -266,7 +275,9 @@ class Dataset(Value):
         if names := self.feature_names:
             lines["features"] = listed(names)
         if self.target_names:
-            lines["target"] = f"{len(self.target_names):,} columns of numbers: {listed(self.target_names)}"
+            lines["target"] = (
+                f"{len(self.target_names):,} columns of numbers: {listed(self.target_names)}"
+            )
         elif self.target is not None:
             lines["target"] = summaries.of_target(self.target, self.positive)
         extras = [name for name in _PER_ROW[1:] if getattr(self, name) is not None]

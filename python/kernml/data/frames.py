@@ -77,7 +77,9 @@ def split(source: Imported, features: Any, columns: dict[str, Any]) -> tuple[Row
 
 def _are_names(target: Any, names: Sequence[str], frame: Frame) -> bool:
     """Whether a list is the names of several targets, and not a label for each row."""
-    if not (isinstance(target, list | tuple) and target and all(type(it) is str for it in target[:1000])):
+    if not (
+        isinstance(target, list | tuple) and target and all(type(it) is str for it in target[:1000])
+    ):
         return False
     could_be_labels = isinstance(frame, pl.DataFrame) and len(target) == frame.height
     if len(set(target)) < len(target) or (could_be_labels and not set(target) <= set(names)):

@@ -1,4 +1,4 @@
-"""Shapley values in closed form: of linear terms, and of kernels that are a product over columns."""
+"""Shapley values in closed form: of linear terms, and of kernels that factor over columns."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -30,13 +30,25 @@ from kernml.transforms.selected import Selection
 from kernml.transforms.words import WordFeatures
 from kernml.values import Floats
 
-_COLUMNWISE = (Calendar, Encoding, Imputation, NormalScores, Preparation, Scales, Scaling, Selection, WordFeatures)
+_COLUMNWISE = (
+    Calendar,
+    Encoding,
+    Imputation,
+    NormalScores,
+    Preparation,
+    Scales,
+    Scaling,
+    Selection,
+    WordFeatures,
+)
 """Each of their outputs is made from one input column."""
 
 
 def is_exact(term: Term) -> bool:
     steps = [*_flat(term.steps)]
-    parts = [*_parts(term.machine.kernel)] if isinstance(term.machine, Expansion) else [(1.0, Linear())]
+    parts = (
+        [*_parts(term.machine.kernel)] if isinstance(term.machine, Expansion) else [(1.0, Linear())]
+    )
     if isinstance(term.machine, Expansion) and not isinstance(term.machine.rows, Vectors):
         return False
     if all(isinstance(kernel, Linear) for _, kernel in parts):
@@ -54,7 +66,7 @@ def exact_values(term: Term, pool: Pool, run: Run) -> Floats:
     def made(data: Dataset) -> Matrix:
         for step in term.steps:
             data = step.apply(data, run.part(0, 0))
-        return features.align(data.rows, "explain")  # type: ignore[no-any-return]
+        return features.align(data.rows, "explain")
 
     whole = made(pool.whole())
     values = np.zeros((len(pool) - pool.background, len(pool.names)))
@@ -78,11 +90,19 @@ def exact_values(term: Term, pool: Pool, run: Run) -> Floats:
     for number, (factor, measure, gamma) in enumerate(decays):
         assert isinstance(machine, Expansion) and isinstance(machine.rows, Vectors)
         coefficients = factor * coefficients_of(machine, term.output)
-        part, background = run.part(0.1, 1).step(number, len(decays)), whole.take(np.arange(pool.background))
+        part, background = (
+            run.part(0.1, 1).step(number, len(decays)),
+            whole.take(np.arange(pool.background)),
+        )
         for span in blocks(len(values), 64 * len(pool.names), part):
             rows = whole.take(pool.background + np.arange(span.start, span.stop))
             found = core.shapley_values(
-                (machine.rows.matrix, rows, background), coefficients, (measure, gamma), owners, len(pool.names), part.part(span.start / len(values), span.stop / len(values))
+                (machine.rows.matrix, rows, background),
+                coefficients,
+                (measure, gamma),
+                owners,
+                len(pool.names),
+                part.part(span.start / len(values), span.stop / len(values)),
             )
             values[span] += found.reshape(len(rows), -1)
     return term.factor * values
@@ -116,9 +136,10 @@ def _decay_of(kernel: Kernel) -> tuple[str, float] | None:
 
 def _flat(steps: Iterable[FittedTransform]) -> Iterator[FittedTransform]:
     for step in steps:
-        if isinstance(step, FittedChain):
-            yield from _flat(step.steps)
-        elif isinstance(step, FittedOnColumns) and all(isinstance(it, _COLUMNWISE) for it in _flat(step.steps)):
+        if isinstance(step, FittedChain) or (
+            isinstance(step, FittedOnColumns)
+            and all(isinstance(it, _COLUMNWISE) for it in _flat(step.steps))
+        ):
             yield from _flat(step.steps)
         else:
             yield step

@@ -46,7 +46,9 @@ def explain(
         scores = [name for name in said if name.startswith(("score", "prediction"))]
         terms = terms_of(model, scores.index(column)) if column in scores else None
         if terms and all(map(is_exact, terms)):
-            parts = [exact_values(it, pool, run.step(at, len(terms))) for at, it in enumerate(terms)]
+            parts = [
+                exact_values(it, pool, run.step(at, len(terms))) for at, it in enumerate(terms)
+            ]
             values, errors = np.sum(parts, axis=0), np.zeros(len(parts[0]))
         else:
 
@@ -80,6 +82,10 @@ def _chosen(known: list[str], column: str | None) -> str:
     if column is None and known[0] in ("score", "prediction"):
         return known[0]
     if column not in known:
-        given = "the model has no one score" if column is None else f"there is no column {column!r} of numbers"
+        given = (
+            "the model has no one score"
+            if column is None
+            else f"there is no column {column!r} of numbers"
+        )
         raise ValueError(f"explain: {given}; give one of {listed(known, 12)} as column=")
     return str(column)

@@ -39,7 +39,11 @@ def importance(
     checks.whole(call, "repeats")
     checks.whole(call, "seed", at_least=0)
     chosen = _usual_metric(model) if metric is None else metric
-    best = chosen.best if isinstance(chosen, Metric) else definition(chosen, model.task, "importance").best
+    best = (
+        chosen.best
+        if isinstance(chosen, Metric)
+        else definition(chosen, model.task, "importance").best
+    )
     with running("importance", **options) as run:
         data = as_dataset(data)
         data = without_zero_weights(data, data.row_weights("importance"))[0]
@@ -51,7 +55,10 @@ def importance(
         for repeat in range(repeats):
             order, part = random.permutation(len(data)), run.step(repeat, repeats)
             for at in inputs.varying():
-                step, mixed = part.step(at, len(losses)), data.with_rows(inputs.reordered(at, order))
+                step, mixed = (
+                    part.step(at, len(losses)),
+                    data.with_rows(inputs.reordered(at, order)),
+                )
                 outcome = Outcome.of_model(model, mixed, model.outputs(mixed, step), 0.0, False)
                 after = Result[Any](held_out=whole.held_out, outcome=outcome).score(chosen)
                 losses[at, repeat] = np.nan if after is None else before.value - after

@@ -51,9 +51,10 @@ class PermutationTest(Value):
     """(1 + the null scores that are as good) / (1 + the permutations)."""
 
     def __repr__(self) -> str:
+        null = f"{np.nanmean(self.null):.4g} ± {np.nanstd(self.null):.2g}"
         return (
-            f"PermutationTest({self.metric} {self.score:.4g}, against {np.nanmean(self.null):.4g} ± "
-            f"{np.nanstd(self.null):.2g} in {len(self.null):,} permutations; p_value={self.p_value:.3g})"
+            f"PermutationTest({self.metric} {self.score:.4g}, against {null} in "
+            f"{len(self.null):,} permutations; p_value={self.p_value:.3g})"
         )
 
 
@@ -75,7 +76,9 @@ def permutation_test(
     checks.expect(learner, Learner, _WHO, "a learner such as SVM()")
     call = checks.Arguments(_WHO, permutations=permutations, seed=seed)
     checks.whole(call, "permutations")
-    checks.number(call, "permutations", f"at most {_MOST_PERMUTATIONS:,}", lambda it: it <= _MOST_PERMUTATIONS)
+    checks.number(
+        call, "permutations", f"at most {_MOST_PERMUTATIONS:,}", lambda it: it <= _MOST_PERMUTATIONS
+    )
     checks.whole(call, "seed", at_least=0)
     if learner.task == "one_class":
         raise ValueError(f"{_WHO}: a one-class learner does not learn from the target")
@@ -84,10 +87,14 @@ def permutation_test(
     with running(_WHO, **options) as run:
         test = _Test(learner, as_dataset(data), as_folds(folds, _WHO), chosen)
         score = test.observed(run.part(0, 1 / (permutations + 1)))
-        found = test.null(permutations, np.random.default_rng(seed), run.part(1 / (permutations + 1), 1))
+        found = test.null(
+            permutations, np.random.default_rng(seed), run.part(1 / (permutations + 1), 1)
+        )
         null = np.fromiter(found, np.float64, permutations)
     test.convergence.warn(learner)
-    best = chosen.best if isinstance(chosen, Metric) else definition(chosen, learner.task, _WHO).best
+    best = (
+        chosen.best if isinstance(chosen, Metric) else definition(chosen, learner.task, _WHO).best
+    )
     # A shuffle that has no score counts against the learner.
     are_worse = (score - null if best == "max" else null - score) > _TIE * abs(score)
     return PermutationTest(
@@ -99,7 +106,9 @@ def permutation_test(
 
 
 class _Test:
-    def __init__(self, learner: Learner[Any, Any], data: Dataset, folds: FoldsLike, metric: str | Metric) -> None:
+    def __init__(
+        self, learner: Learner[Any, Any], data: Dataset, folds: FoldsLike, metric: str | Metric
+    ) -> None:
         self.learner, self.data, self.folds, self.metric = learner, data, folds, metric
         self.splits = trainable_splits(folds, data, learner.task, _WHO)
         self.held_out = HeldOut.of(data, learner.task, self.splits, _WHO)
@@ -118,12 +127,17 @@ class _Test:
         size = max(_ROWS_IN_HAND // (len(self.data) * len(self.splits)), 1) if keeps_folds else 1
         truth = HeldOut.of(self.data, self.learner.task, None, _WHO).truth
         for first in range(0, count, size):
-            part, some = run.part(first / count, min((first + size) / count, 1)), [*itertools.islice(orders, min(size, count - first))]
+            part, some = (
+                run.part(first / count, min((first + size) / count, 1)),
+                [*itertools.islice(orders, min(size, count - first))],
+            )
             part.check()
             if keeps_folds:
                 outcomes = planner.sweep_shuffles(self.learner, self.data, self.splits, some, part)
                 for order, outcome in zip(some, outcomes, strict=True):
-                    yield self._scored(replace(self.held_out, truth=truth[order[self.splits.test_rows]]), outcome)
+                    yield self._scored(
+                        replace(self.held_out, truth=truth[order[self.splits.test_rows]]), outcome
+                    )
             else:
                 data = self.data.with_targets_of(some[0])
                 splits = trainable_splits(self.folds, data, self.learner.task, _WHO)
@@ -144,27 +158,39 @@ class _Test:
         data, folds = self.data, Folds(self.folds) if isinstance(self.folds, int) else self.folds
         rows = without_zero_weights(data, data.row_weights(_WHO))[2]
         stays = isinstance(folds, LeaveOneOut | ForwardFolds | GivenFolds) or (
-            isinstance(folds, Folds) and not (self.learner.task == "classification" if folds.stratified is None else folds.stratified)
+            isinstance(folds, Folds)
+            and not (
+                self.learner.task == "classification"
+                if folds.stratified is None
+                else folds.stratified
+            )
         )
         blocks = np.zeros(len(rows), np.int64)
         if data.groups is not None:
             blocks = by_first_appearance(group_numbers(data)[rows])
-            targets = taken(data.target, rows)
-            targets = by_first_appearance(tuple(map(tuple, targets.tolist())) if data.target_names else targets)  # type: ignore[union-attr]
+            targets: Any = taken(data.target, rows)
+            targets = by_first_appearance(
+                tuple(map(tuple, targets.tolist())) if data.target_names else targets
+            )
             firsts = np.unique(blocks, return_index=True)[1]
             if (targets == targets[firsts][blocks]).all():
                 swaps = (firsts[random.permutation(len(firsts))][blocks] for _ in itertools.count())
                 return (_spread(rows, it, len(data)) for it in swaps), stays
             stays = True
         elif not stays and _is_one_partition(self.splits) and not self.held_out.small_folds:
-            blocks, stays = self.held_out.folds_of_rows()[np.argsort(self.splits.test_rows)][rows], True
+            blocks, stays = (
+                self.held_out.folds_of_rows()[np.argsort(self.splits.test_rows)][rows],
+                True,
+            )
         places = np.argsort(np.argsort(blocks, kind="stable"))
         moves = (np.argsort(blocks + random.random(len(rows)))[places] for _ in itertools.count())
         return (_spread(rows, it, len(data)) for it in moves), stays
 
 
 def _is_one_partition(splits: Splits) -> bool:
-    return splits.trains is None and len(splits.test_rows) == splits.row_count == len(np.unique(splits.test_rows))
+    return splits.trains is None and len(splits.test_rows) == splits.row_count == len(
+        np.unique(splits.test_rows)
+    )
 
 
 def _spread(rows: Ints, donors: Ints, count: int) -> Ints:

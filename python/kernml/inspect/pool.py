@@ -61,7 +61,9 @@ def _arranged(model: Model[Any], data: Dataset) -> Columns:
     """The columns that the model was trained on, in that order."""
     rows = dataset(data.rows.to_frame()).rows if isinstance(data.rows, Views) else data.rows
     if not isinstance(rows, Columns):
-        raise TypeError(f"explain needs rows with columns, got {rows.kind}; for k-mers see weights()")
+        raise TypeError(
+            f"explain needs rows with columns, got {rows.kind}; for k-mers see weights()"
+        )
     first = next(walk(model, Features | Views | FittedOnView | Preparation), None)  # type: ignore[arg-type]
     if isinstance(first, Preparation) and rows.features.names and first.features.names:
         has = set(rows.features.names)

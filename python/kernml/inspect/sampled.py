@@ -42,7 +42,13 @@ def sampled_values(function: Function, pool: Pool, seed: int, run: Run) -> tuple
 
 class _Game:
     def __init__(self, function: Function, pool: Pool, players: Ints, row: int, run: Run) -> None:
-        self.function, self.pool, self.players, self.row, self.run = function, pool, players, row, run
+        self.function, self.pool, self.players, self.row, self.run = (
+            function,
+            pool,
+            players,
+            row,
+            run,
+        )
 
     def _worths(self, count: int, part: Callable[[Ints], tuple[Ints, Ints]]) -> Floats:
         """Of `count` coalitions. `part` gives some of their background rows, and their members."""
@@ -57,7 +63,9 @@ class _Game:
     def enumerated(self) -> Floats:
         size, background = len(self.players), self.pool.background
         members = np.arange(2**size)[:, None] >> np.arange(size) & 1
-        worths = self._worths(len(members) * background, lambda at: (at % background, members[at // background]))
+        worths = self._worths(
+            len(members) * background, lambda at: (at % background, members[at // background])
+        )
         worths = worths.reshape(-1, background).mean(axis=1)
         shares = np.array([0, *(1 / (size * math.comb(size - 1, it)) for it in range(size)), 0])
         sizes = members.sum(axis=1, keepdims=True)
@@ -66,7 +74,11 @@ class _Game:
 
     def sampled(self, repeats: int, random: np.random.Generator) -> tuple[Floats, float]:
         size, background = len(self.players), self.pool.background
-        ranks = random.random((background * repeats, len(self.pool.names)))[:, self.players].argsort().argsort()
+        ranks = (
+            random.random((background * repeats, len(self.pool.names)))[:, self.players]
+            .argsort()
+            .argsort()
+        )
         ranks = np.stack([ranks, size - 1 - ranks], axis=1).reshape(-1, size)
 
         def part(at: Ints) -> tuple[Ints, Ints]:
@@ -74,6 +86,10 @@ class _Game:
             return order // (2 * repeats), ranks[order] < joined[:, None]  # type: ignore[return-value]
 
         gains = np.diff(self._worths(len(ranks) * (size + 1), part).reshape(len(ranks), -1))
-        pairs = np.take_along_axis(gains, ranks, axis=1).reshape(background, repeats, 2, size).mean(axis=2)
+        pairs = (
+            np.take_along_axis(gains, ranks, axis=1)
+            .reshape(background, repeats, 2, size)
+            .mean(axis=2)
+        )
         variances = pairs.var(axis=1, ddof=1).mean(axis=0) / (background * repeats)
         return pairs.mean(axis=(0, 1)), float(np.sqrt(variances.max()))

@@ -43,7 +43,10 @@ def terms_of(model: Model[Any], output: int = 0) -> list[Term] | None:
         case CalibratedModel() if model.form in ("two", "labels"):
             return _times(float(model.slopes[output]), terms_of(model.model, output))
         case AverageModel():
-            parts = [_times(it, terms_of(one, output)) for it, one in zip(model.shares, model.members, strict=True)]
+            parts = [
+                _times(it, terms_of(one, output))
+                for it, one in zip(model.shares, model.members, strict=True)
+            ]
             return None if None in parts else [term for part in parts for term in part or ()]
         case TargetsModel():
             return terms_of(model.members[output])
@@ -60,7 +63,9 @@ def terms_of(model: Model[Any], output: int = 0) -> list[Term] | None:
 
 def _are_plain(model: MembersModel[Any]) -> bool:
     """Whether the members' scores are the model's. Probabilities would be scaled to sum to 1."""
-    return all(isinstance(it, KernelModel | RidgeModel) or type(it) is LinearModel for it in model.members)
+    return all(
+        isinstance(it, KernelModel | RidgeModel) or type(it) is LinearModel for it in model.members
+    )
 
 
 def _times(factor: float, terms: list[Term] | None) -> list[Term] | None:

@@ -37,8 +37,8 @@ def weights(model: Model[Any], **options: Unpack[RunOptions]) -> pl.DataFrame:
         for output, name in enumerate(_names(model)):
             if not (terms := terms_of(model, output)):
                 raise TypeError(
-                    f"weights: the scores of {type(model).__name__} are not linear; see explain() or "
-                    "importance(). For a weight a class, use LinearSVM or OneVsRest"
+                    f"weights: the scores of {type(model).__name__} are not linear; see "
+                    "explain() or importance(). For a weight a class, use LinearSVM or OneVsRest"
                 )
             own = columns[name] = {}
             for term in terms:
@@ -54,7 +54,9 @@ def _names(model: Model[Any]) -> list[str]:
     for inner in (model, *inner_models(model)):
         inner = inner.members[0] if hasattr(inner, "shares") else inner  # type: ignore[attr-defined]
         classes = getattr(inner, "classes", None)
-        is_multi_label = getattr(inner, "multi_label", False) or getattr(inner, "form", "") == "labels"
+        is_multi_label = (
+            getattr(inner, "multi_label", False) or getattr(inner, "form", "") == "labels"
+        )
         if classes is not None and (len(classes) > 2 or is_multi_label):
             return list(classes.names("weight"))
         if names := getattr(inner, "names", None):
@@ -64,10 +66,16 @@ def _names(model: Model[Any]) -> list[str]:
 
 def _carried_back(term: Term, run: Run) -> tuple[Features, Floats]:
     features, values = _own(term, run)
-    steps = [it for step in term.steps for it in (step.steps if isinstance(step, FittedChain) else [step])]
+    steps = [
+        it
+        for step in term.steps
+        for it in (step.steps if isinstance(step, FittedChain) else [step])
+    ]
     while steps and isinstance(affine := steps[-1]._affine(), Affine) and affine.made == features:
         factors, features, steps = affine.factors, affine.features, steps[:-1]
-        values = factors * values if factors.ndim == 1 else product(factors, values[:, None], run)[:, 0]
+        values = (
+            factors * values if factors.ndim == 1 else product(factors, values[:, None], run)[:, 0]
+        )
         if affine.sources is not None:
             values = np.bincount(affine.sources, values, features.width).astype(np.float64)
     return features, values
@@ -90,6 +98,8 @@ def _own(term: Term, run: Run) -> tuple[Features, Floats]:
     elif isinstance(kernel, WeightedDegree) and not (kernel.shift or kernel.mismatches):
         explicit = PositionalKmers(k=kernel.degree)
     else:
-        raise TypeError(f"weights: {machine.kernel!r} has no weights; see explain() or importance()")
+        raise TypeError(
+            f"weights: {machine.kernel!r} has no weights; see explain() or importance()"
+        )
     rows = numeric(explicit.fit_apply(of_rows(machine.rows), None, run)[1].rows, "weights")
     return rows.features, product(rows.matrix, coefficients[:, None], run, transposed=True)[:, 0]

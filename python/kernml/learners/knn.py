@@ -142,15 +142,17 @@ class KNNModel(Model[ClassScores]):
             for at in range(len(ks))
         ]
 
-    def _queries(self, new: Rows, run: Run, indexed: bool = True) -> tuple[neighbours.Index, Matrix] | Source:
+    def _queries(
+        self, new: Rows, run: Run, indexed: bool = True
+    ) -> tuple[neighbours.Index, Matrix] | Source:
         new = divided(new, self.unit, run)
         if indexed and self._index is not None and isinstance(new, Vectors):
             return self._index, new.matrix
         return self._measure.source(Sides(divided(self.rows, self.unit, run), new, run))
 
     def neighbours(self, rows: object, **options: Unpack[RunOptions]) -> pl.DataFrame:
-        """For each `row`, its k nearest training rows in order: the `neighbour`'s number, its `class`,
-        and its `distance`, or under that rule its `similarity`. Weights play no part.
+        """For each `row`, its k nearest training rows in order: the `neighbour`'s number, its
+        `class`, and its `distance`, or under that rule its `similarity`. Weights play no part.
 
         Distances are in the kernel's space; for a kernel that falls with a distance, such as
         `Gaussian`, they are that distance."""

@@ -24,7 +24,9 @@ def calibration(result: Result[Any], bins: int = 10, *, ax: Axes | None = None) 
     predicted = class_predictions(result, "plot.calibration")
     if (probability := predicted.outputs.probability) is None:
         raise ValueError("plot.calibration needs probabilities; Calibrated gives a classifier some")
-    codes = [predicted.classes.positive_code] if predicted.two_classes else ranked_classes(predicted)
+    codes = (
+        [predicted.classes.positive_code] if predicted.two_classes else ranked_classes(predicted)
+    )
     weights = np.ones(len(probability)) if predicted.weights is None else predicted.weights
     ax = axes(ax, "calibration")
     ax.plot([0, 1], [0, 1], **_GUIDE)
@@ -33,7 +35,9 @@ def calibration(result: Result[Any], bins: int = 10, *, ax: Axes | None = None) 
         edges = np.quantile(said, np.arange(1, bins) / bins, weights=weights, method="inverted_cdf")
         places = np.unique(edges.searchsorted(said), return_inverse=True)[1]
         totals = np.bincount(places, weights)
-        x, y = (np.bincount(places, weights * it) / totals for it in (said, predicted.members(code)))
+        x, y = (
+            np.bincount(places, weights * it) / totals for it in (said, predicted.members(code))
+        )
         ax.plot(x, y, "o-", color=colour, label=plain(predicted.classes.labels[code]))
     ax.set(xlabel="predicted probability", ylabel="share that is of the class")
     ax.legend(loc="upper left")
@@ -43,20 +47,28 @@ def calibration(result: Result[Any], bins: int = 10, *, ax: Axes | None = None) 
 def residuals(result: Result[Any], *, ax: Axes | None = None) -> Axes:
     """A regression's target less its prediction, against the prediction. Rows that their interval
     misses are red. Of many rows, 5,000 evenly spaced ones are shown."""
-    checks.expect(result, Result, "plot.residuals", "a result of cross_validate, evaluate or assess")
+    checks.expect(
+        result, Result, "plot.residuals", "a result of cross_validate, evaluate or assess"
+    )
     if (task := result.held_out.task) != "regression":
         raise ValueError(f"plot.residuals needs a regression, but this result's task is {task}")
     if result._by_target:
-        raise ValueError("plot.residuals shows one target; assess(target, prediction) gives one's result")
+        raise ValueError(
+            "plot.residuals shows one target; assess(target, prediction) gives one's result"
+        )
     predicted = result._predicted
     rows = np.unique(np.linspace(0, len(predicted.truth) - 1, _MOST_POINTS).astype(np.int64))
     x, y = predicted.prediction[rows], (predicted.truth - predicted.prediction)[rows]
-    missed = np.zeros(len(rows), bool) if predicted.outputs.lower is None else ~predicted.covered()[rows]
+    missed = (
+        np.zeros(len(rows), bool) if predicted.outputs.lower is None else ~predicted.covered()[rows]
+    )
     ax = axes(ax, "residuals")
     ax.axhline(0, **_GUIDE)
     ax.scatter(x[~missed], y[~missed], s=12, alpha=0.6, linewidths=0)
     if missed.any():
-        ax.scatter(x[missed], y[missed], s=12, linewidths=0, color="tab:red", label="outside its interval")
+        ax.scatter(
+            x[missed], y[missed], s=12, linewidths=0, color="tab:red", label="outside its interval"
+        )
         ax.legend()
     ax.set(xlabel="prediction", ylabel="target − prediction")
     return ax
@@ -77,7 +89,9 @@ def importance(table: pl.DataFrame, top: int = 20, *, ax: Axes | None = None) ->
     return ax
 
 
-def explanation(table: pl.DataFrame, row: int = 0, top: int = 12, *, ax: Axes | None = None) -> Axes:
+def explanation(
+    table: pl.DataFrame, row: int = 0, top: int = 12, *, ax: Axes | None = None
+) -> Axes:
     """One `row` of the frame that `explain` gives, as steps from the base to the score: the `top`
     largest, and the rest as one."""
     call = checks.Arguments("plot.explanation", row=row, top=top)
@@ -100,5 +114,7 @@ def explanation(table: pl.DataFrame, row: int = 0, top: int = 12, *, ax: Axes | 
     ax.axvline(base, **_GUIDE)
     ax.use_sticky_edges = False
     ax.margins(x=0.18)
-    ax.set(xlabel=f"from the base {base:.4g} to {ends[-1]:.4g}" + f", each ± {error:.2g}" * bool(error))
+    ax.set(
+        xlabel=f"from the base {base:.4g} to {ends[-1]:.4g}" + f", each ± {error:.2g}" * bool(error)
+    )
     return ax

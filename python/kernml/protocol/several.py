@@ -31,15 +31,24 @@ class TargetsModel(Model[Any]):
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         steps = (run.step(at, len(self.members)) for at in range(len(self.members)))
-        return Outputs.of_targets(self.names, [it.outputs(data, next(steps)) for it in self.members])
+        return Outputs.of_targets(
+            self.names, [it.outputs(data, next(steps)) for it in self.members]
+        )
 
     def __repr__(self) -> str:
-        lines = (f"  {name}: {it!r}".replace("\n", "\n  ") for name, it in zip(self.names, self.members, strict=True))
+        lines = (
+            f"  {name}: {it!r}".replace("\n", "\n  ")
+            for name, it in zip(self.names, self.members, strict=True)
+        )
         return "\n".join([f"TargetsModel of {len(self.names):,} targets", *lines])
 
 
 def goes_by_target(learner: Learner[Any, Any], data: Dataset) -> bool:
-    return bool(data.target_names) and learner.task == "regression" and not learner.takes_several_targets
+    return (
+        bool(data.target_names)
+        and learner.task == "regression"
+        and not learner.takes_several_targets
+    )
 
 
 def fitted(learner: Learner[Any, Any], data: Dataset, run: Run, start: Any = None) -> Any:
@@ -47,7 +56,11 @@ def fitted(learner: Learner[Any, Any], data: Dataset, run: Run, start: Any = Non
     if not goes_by_target(learner, data):
         return learner.fit(data, run, start)
     names = data.target_names or ()
-    starts = start.members if isinstance(start, TargetsModel) and start.names == names else [None] * len(names)
+    starts = (
+        start.members
+        if isinstance(start, TargetsModel) and start.names == names
+        else [None] * len(names)
+    )
     columns = data.several_values(type(learner).__name__).T
     problems = [Subproblem(it, start=earlier) for it, earlier in zip(columns, starts, strict=True)]
     return TargetsModel(members=tuple(learner.fit_each(data, problems, run)), names=names)
@@ -60,6 +73,10 @@ def of_targets(names: tuple[str, ...], parts: Sequence[Outcome]) -> Outcome:
         outputs=Outputs.of_targets(names, [part.outputs for part in parts]),
         convergence=Convergence.merged(part.convergence for part in parts),
         seconds=tuple(map(sum, zip(*(part.seconds for part in parts), strict=True))),
-        facts={f"{fact}_{name}": it for name, part in zip(names, parts, strict=True) for fact, it in part.facts.items()},
+        facts={
+            f"{fact}_{name}": it
+            for name, part in zip(names, parts, strict=True)
+            for fact, it in part.facts.items()
+        },
         models=tuple(TargetsModel(members=it, names=names) for it in folds) or None,
     )

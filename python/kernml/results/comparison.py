@@ -13,7 +13,10 @@ from kernml.results.held_out import HeldOut
 from kernml.results.result import Result
 
 _LEVEL = 0.95
-_COLUMNS = {"metric": pl.String, **dict.fromkeys(("a", "b", "difference", "low", "high", "p_value"), pl.Float64)}
+_COLUMNS = {
+    "metric": pl.String,
+    **dict.fromkeys(("a", "b", "difference", "low", "high", "p_value"), pl.Float64),
+}
 
 
 def compare(a: Result[Any], b: Result[Any]) -> pl.DataFrame:
@@ -35,7 +38,9 @@ def compare(a: Result[Any], b: Result[Any]) -> pl.DataFrame:
             for it in (ours, theirs)
             if len(by_fold) > 1
         )
-        test = _tested(difference, by_fold, a.held_out) if is_mean and len(by_fold) > 1 else [None] * 3
+        test = (
+            _tested(difference, by_fold, a.held_out) if is_mean and len(by_fold) > 1 else [None] * 3
+        )
         rows.append((name, ours.value, theirs.value, difference, *test))
     return pl.DataFrame(rows, _COLUMNS, orient="row")
 
@@ -56,6 +61,8 @@ def _require_same_folds(a: HeldOut, b: HeldOut) -> None:
     if min(a.fold_count, b.fold_count) < 2:
         raise ValueError("compare needs at least 2 folds; give it results of cross_validate")
     if not (np.array_equal(a.rows, b.rows) and np.array_equal(a.starts, b.starts)):
-        raise ValueError("compare: the results are of different folds; give both the same data and folds=")
+        raise ValueError(
+            "compare: the results are of different folds; give both the same data and folds="
+        )
     if not np.array_equal(a.truth.prediction, b.truth.prediction):
         raise ValueError("compare: the results are of different targets")

@@ -222,7 +222,9 @@ class Chain(Learner[ChainModel[M, S], S], Generic[M, S]):
         for fold, (train, _) in enumerate(splits):
             part = run.step(fold, len(splits))
             rows = fit_steps(self.steps[:-1], data, train, part.part(0, 0), traced=False)[1]
-            folds.append(planner.sweep_shuffles(self.final, rows, splits.part(fold, fold + 1), orders, part))
+            folds.append(
+                planner.sweep_shuffles(self.final, rows, splits.part(fold, fold + 1), orders, part)
+            )
         return [*map(Outcome.joined, zip(*folds, strict=True))]
 
     def family(self) -> Hashable:

@@ -285,7 +285,12 @@ def trainable_splits(folds: FoldsLike, data: Dataset, task: Task, who: str) -> S
 
 
 def split(
-    data: Dataset, *, test: float = 0.25, seed: int = 0, stratified: bool | None = None, shuffle: bool = True
+    data: Dataset,
+    *,
+    test: float = 0.25,
+    seed: int = 0,
+    stratified: bool | None = None,
+    shuffle: bool = True,
 ) -> tuple[Dataset, Dataset]:
     """Training and test rows, each in their first order. `test` is a share or a count.
 

@@ -24,9 +24,9 @@ def units_in_order(data: Dataset, who: str) -> tuple[Ints, Ints]:
     units = by_first_appearance(groups)
     if len(back := np.flatnonzero(np.diff(units) < 0)):
         raise ValueError(
-            f"{who}: the rows of group {as_list(groups)[back[0] + 1]!r} do not follow each other, so "
-            "it cannot stay whole and lie on one side in time. Let the groups be periods, such as "
-            "days, and sort by them; or make the dataset without groups"
+            f"{who}: the rows of group {as_list(groups)[back[0] + 1]!r} do not follow each other, "
+            "so it cannot stay whole and lie on one side in time. Let the groups be periods, such "
+            "as days, and sort by them; or make the dataset without groups"
         )
     return rows, units
 
@@ -50,8 +50,8 @@ class ForwardFolds(Value):
         size = count // (self.k + 1)
         if not size or count - self.k * size <= self.gap:
             raise ValueError(
-                f"ForwardFolds: {count:,} {noun} leave the first of {self.k} folds nothing to train "
-                f"on or to test, with a gap of {self.gap}; use fewer folds or a smaller gap"
+                f"ForwardFolds: {count:,} {noun} leave the first of {self.k} folds nothing to "
+                f"train on or to test, with a gap of {self.gap}; use fewer folds or a smaller gap"
             )
         edges = count - size * np.arange(self.k, -1, -1)
         tests = np.split(rows, units.searchsorted(edges))[1:-1]

@@ -35,7 +35,10 @@ def sweep(
     if any(several.goes_by_target(learner, data) for learner in learners):
         names, columns = data.target_names or (), data.several_values("fit").T
         steps = (run.step(at, len(names)) for at in range(len(names)))
-        each = [sweep(learners, data.with_target(it), splits, next(steps), keep_models) for it in columns]
+        each = [
+            sweep(learners, data.with_target(it), splits, next(steps), keep_models)
+            for it in columns
+        ]
         join = functools.partial(several.of_targets, names)
         return [unless_failed(join, parts) for parts in zip(*each, strict=True)]
     if run.executor is not None and not all(learner.spreads_itself for learner in learners):

@@ -44,7 +44,10 @@ class Trials(Value):
 
     def validate(self) -> None:
         columns: list[Sized] = [self.means, self.stds, self.stops, self.errors]
-        columns += [*(self.labels or {}).values(), *([] if self.fold_scores is None else [self.fold_scores])]
+        columns += [
+            *(self.labels or {}).values(),
+            *([] if self.fold_scores is None else [self.fold_scores]),
+        ]
         if any(len(column) != len(self.candidates) for column in columns):
             raise ValueError("Trials: each column must have a value for each candidate")
         if np.isnan(self.means).all():
@@ -68,7 +71,9 @@ class Trials(Value):
         scored = [one if isinstance(one, Measure) else None for one in measures]
         # A pooled `Metric` has a value for each repeat instead.
         is_by_repeat = isinstance(metric, Metric) and metric.pooled
-        unscored = np.full(len(held_out.repeat_starts) if is_by_repeat else held_out.fold_count, np.nan)
+        unscored = np.full(
+            len(held_out.repeat_starts) if is_by_repeat else held_out.fold_count, np.nan
+        )
         columns: dict[str, Any] = {
             "candidates": tuple(candidates),
             "means": np.array([one and one.value for one in scored], float),
@@ -83,7 +88,9 @@ class Trials(Value):
         if earlier is not None:
             for key, later in columns.items():
                 first = getattr(earlier, key)
-                columns[key] = first + later if type(first) is tuple else np.concatenate([first, later])
+                columns[key] = (
+                    first + later if type(first) is tuple else np.concatenate([first, later])
+                )
         known = metric if isinstance(metric, Metric) else definition(metric, held_out.task, name)
         return cls(metric=name, best=known.best, weighted=held_out.weights is not None, **columns)
 

@@ -182,9 +182,6 @@ def _moments(text: str, kind: Kind) -> list[Any]:
     return [it for it in readings(text) if isinstance(it, wanted) and kind != "duration"]
 
 
-Spelling: TypeAlias = Literal["plain", "day first", "month first"]
-
-
 def _day_in(text: str, reading: _Reading) -> float | None:
     if not (found := _moments(text, reading.kind)):
         return NULL if reading.lenient or not text.strip() else None

@@ -75,7 +75,8 @@ fn shapley_values<'py>(
     let [support, rows, background] = matrices.each_ref().map(|it| &it.get().0);
     let (coefficients, owners) = (&copied(&coefficients), &positions(&owners, players)?);
     let values = execute(run, |context| {
-        let (support, measure, gamma) = (&support.wide(context)?, measure_named(&decay.0)?, decay.1);
+        let (support, measure, gamma) =
+            (&support.wide(context)?, measure_named(&decay.0)?, decay.1);
         let game = Game { support, coefficients, measure, gamma, owners, players };
         game.values(&rows.wide(context)?, &background.wide(context)?, context)
     });

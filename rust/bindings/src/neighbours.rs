@@ -90,7 +90,12 @@ impl Voters {
         Ok((scores, PyArray1::from_iter(run.py(), winners.into_iter().map(i64::from))))
     }
 
-    fn nearest<'py>(&self, queries: Queries, k: usize, run: &Bound<'py, PyAny>) -> PyResult<Nearest<'py>> {
+    fn nearest<'py>(
+        &self,
+        queries: Queries,
+        k: usize,
+        run: &Bound<'py, PyAny>,
+    ) -> PyResult<Nearest<'py>> {
         let found = execute(run, |context| self.0.nearest(&*queries.search(context)?, k, context))?;
         let rows = PyArray1::from_iter(run.py(), found.iter().map(|it| i64::from(it.0)));
         Ok((rows, PyArray1::from_iter(run.py(), found.iter().map(|it| it.1))))

@@ -16,9 +16,9 @@ from kernml.checks import listed
 from kernml.data.dataset import Dataset
 from kernml.data.foreign import as_codes
 from kernml.data.per_row import as_series
+from kernml.data.placement import unused_names
 from kernml.data.vectors import Columns, Vectors
 from kernml.data.views import Views
-from kernml.data.placement import unused_names
 from kernml.io.tables import roles
 from kernml.io.tables.column_types import NULL_TEXT
 from kernml.io.tables.delimited import read_delimited

@@ -93,7 +93,10 @@ class SweptMachine(KernelMachine[K, S]):
         paths = solve(requests, rows, run, lambda: np.arange(len(rows)))
         folds = [(path[0], it.examples.classes) for path, it in zip(paths, requests, strict=True)]
         seconds = (0.0,) * len(splits)
-        return [_outcome(_Candidate(self, folds[at :: len(orders)]), seconds) for at in range(len(orders))]
+        return [
+            _outcome(_Candidate(self, folds[at :: len(orders)]), seconds)
+            for at in range(len(orders))
+        ]
 
 
 class _Plan:

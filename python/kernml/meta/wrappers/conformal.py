@@ -78,7 +78,9 @@ class Conformal(HasFolds, Learner[ConformalModel[S], S], Generic[S]):
         checks.instance(self, "learner", Learner, "a learner such as SVR()")
         checks.number(self, "coverage", "between 0 and 1", lambda share: 0 < share < 1)
         if self.learner.task not in ("classification", "regression"):
-            raise TypeError(f"Conformal: learner must be a classifier or a regressor, got {self.learner!r}")
+            raise TypeError(
+                f"Conformal: learner must be a classifier or a regressor, got {self.learner!r}"
+            )
 
     @property
     def task(self) -> Task:
@@ -94,22 +96,30 @@ class Conformal(HasFolds, Learner[ConformalModel[S], S], Generic[S]):
         folds = no_more_than_units(self.folds, data, "Conformal")
         splits = trainable_splits(folds, data, self.task, "Conformal")
         held_out = HeldOut.of(data, self.task, splits, "Conformal")
-        self._require_rows(np.count_nonzero(data.row_weights("Conformal")[splits.test_rows]))
-        share, start = 1 / (len(splits) + 1), start.model if isinstance(start, ConformalModel) else start
+        self._require_rows(int((data.row_weights("Conformal")[splits.test_rows] > 0).sum()))
+        share, start = (
+            1 / (len(splits) + 1),
+            start.model if isinstance(start, ConformalModel) else start,
+        )
         learner: Learner[Any, Any] = self.learner
         model = learner.fit(data, run.part(0, share).sooner(_FIT_TIME), start)
-        if self.task == "classification" and model.outputs(data.take([0]), run.part(share, share)).probability is None:
+        if (
+            self.task == "classification"
+            and model.outputs(data.take([0]), run.part(share, share)).probability is None
+        ):
             learner = Calibrated(learner, folds=folds if isinstance(folds, int) else 5)
             model = learner.fit(data, run.part(share, share).sooner(_FIT_TIME), model)
         outcome = planner.sweep_one(learner, data, splits, run.part(share, 1).sooner(_FOLDS_TIME))
         radius = self._radius(held_out.predicted(outcome))
-        return ConformalModel(model=model, radius=radius, coverage=self.coverage, folds_ending=outcome.convergence)
+        return ConformalModel(
+            model=model, radius=radius, coverage=self.coverage, folds_ending=outcome.convergence
+        )
 
     def _require_rows(self, count: int) -> None:
         if count < (needed := math.ceil(self.coverage / (1 - self.coverage) - _ROUNDING)):
             raise ValueError(
-                f"Conformal: a coverage of {self.coverage:g} needs at least {needed:,} held-out rows, "
-                f"got {count:,}; ask for less"
+                f"Conformal: a coverage of {self.coverage:g} needs at least {needed:,} "
+                f"held-out rows, got {count:,}; ask for less"
             )
 
     def _radius(self, predicted: FoldPredictions) -> float:
@@ -117,7 +127,9 @@ class Conformal(HasFolds, Learner[ConformalModel[S], S], Generic[S]):
         if self.task == "regression":
             errors = np.abs(predicted.truth - predicted.prediction)
         elif (probability := predicted.outputs.probability) is None:
-            raise ValueError("Conformal: a fold's model has no probabilities; wrap the learner in Calibrated()")
+            raise ValueError(
+                "Conformal: a fold's model has no probabilities; wrap the learner in Calibrated()"
+            )
         else:
             errors = 1 - probability[np.arange(len(probability)), predicted.truth]
         order, count = np.argsort(errors), len(errors)

@@ -45,7 +45,10 @@ class ShiftedModel(Model[ClassScores], Generic[M]):
         return 0.0 - float(self.shifts[0])
 
     def facts(self) -> Mapping[str, Any]:
-        return {**self.model.facts(), **({} if self.shifts[1:].size else {"threshold": self.threshold})}
+        return {
+            **self.model.facts(),
+            **({} if self.shifts[1:].size else {"threshold": self.threshold}),
+        }
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         return shifted(self.model.outputs(data, run), self.shifts)

@@ -64,11 +64,18 @@ class Thresholded(HasFolds, Wrapper[ShiftedModel[M]], Generic[M]):
             )
         folds = no_more_than_units(self.folds, data, "Thresholded")
         splits = trainable_splits(folds, data, self.task, "Thresholded")
-        share, start = 1 / (len(splits) + 1), start.model if isinstance(start, ShiftedModel) else start
+        share, start = (
+            1 / (len(splits) + 1),
+            start.model if isinstance(start, ShiftedModel) else start,
+        )
         model = self.learner.fit(data, run.part(0, share).sooner(_FIT_TIME), start)
-        outcome = planner.sweep_one(self.learner, data, splits, run.part(share, 1).sooner(_FOLDS_TIME))
+        outcome = planner.sweep_one(
+            self.learner, data, splits, run.part(share, 1).sooner(_FOLDS_TIME)
+        )
         held_out = HeldOut.of(data, self.task, splits, "Thresholded").as_one_fold(0, len(splits))
-        pooled = Outcome(outputs=outcome.outputs.over(classes), convergence=outcome.convergence, seconds=(0.0,))
+        pooled = Outcome(
+            outputs=outcome.outputs.over(classes), convergence=outcome.convergence, seconds=(0.0,)
+        )
         cut = self._best_cut(Result(held_out=held_out, outcome=pooled), run.part(1, 1))
         return ShiftedModel(model=model, shifts=np.array([-cut]), folds_ending=outcome.convergence)
 
@@ -79,7 +86,9 @@ class Thresholded(HasFolds, Wrapper[ShiftedModel[M]], Generic[M]):
         if not np.isfinite(values).all():
             raise ValueError(f"Thresholded: {self.learner!r} gave scores that are not finite")
         margin = (values[-1] - values[0]) / len(values) or 1.0
-        cuts = np.concatenate([[values[0] - margin], values[:-1] / 2 + values[1:] / 2, [values[-1] + margin]])
+        cuts = np.concatenate(
+            [[values[0] - margin], values[:-1] / 2 + values[1:] / 2, [values[-1] + margin]]
+        )
         if isinstance(self.metric, Metric):
             merits = _by_calls(self.metric, result, cuts, run)
         else:

@@ -80,13 +80,15 @@ impl Game<'_> {
             let mut scratch = [(); 3].map(|()| vec![[0.0; GROUP]; players]);
             for group in pieces(stripes[at].clone(), GROUP) {
                 let (lines, weights) = self.group(group, background.len());
-                let others: Vec<_> = (0..background.len()).map(|it| self.factors(&lines, background, it)).collect();
+                let others: Vec<_> =
+                    (0..background.len()).map(|it| self.factors(&lines, background, it)).collect();
                 for (row, sums) in sums.chunks_mut(players).enumerate() {
                     context.check()?;
                     let own = self.factors(&lines, rows, row);
                     scratch[0].fill([0.0; GROUP]);
                     for other in &others {
-                        let count = nodes_needed(differences(&own, other, &mut scratch[1]), players);
+                        let count =
+                            nodes_needed(differences(&own, other, &mut scratch[1]), players);
                         rules.resize(rules.len().max(count + 1), Vec::new());
                         if rules[count].is_empty() {
                             rules[count] = gauss_legendre(count);
@@ -199,7 +201,8 @@ mod tests {
     fn a_rule_integrates_the_powers_below_twice_its_nodes() {
         for count in [1, 2, 7, 40] {
             let power = 2 * count - 1;
-            let sum: f64 = gauss_legendre(count).iter().map(|(t, w)| w * t.powi(power as i32)).sum();
+            let sum: f64 =
+                gauss_legendre(count).iter().map(|(t, w)| w * t.powi(power as i32)).sum();
             assert!((sum * (power + 1) as f64 - 1.0).abs() < 1e-12, "{count}");
         }
     }
@@ -208,14 +211,24 @@ mod tests {
     fn values_of_many_players_add_up_to_the_change_in_the_sum() {
         let mut random = Random::new(0);
         let mut drawn = |count: usize| {
-            Matrix::dense(count, 90, (0..count * 90).map(|_| random.unit()).collect::<Vec<_>>()).unwrap()
+            Matrix::dense(count, 90, (0..count * 90).map(|_| random.unit()).collect::<Vec<_>>())
+                .unwrap()
         };
         let (support, row, other) = (drawn(45), drawn(1), drawn(1));
         let owners: Vec<u32> = (0..90).map(|at| at % 70).collect();
         for (measure, gamma) in [(Measure::SquaredDistance, 0.07), (Measure::L1Distance, 0.3)] {
-            let game = Game { support: &support, coefficients: &[1.0; 45], measure, gamma, owners: &owners, players: 70 };
+            let game = Game {
+                support: &support,
+                coefficients: &[1.0; 45],
+                measure,
+                gamma,
+                owners: &owners,
+                players: 70,
+            };
             let sum = |point: &Matrix| -> f64 {
-                let between = |it: crate::storage::Row| crate::kernel::between_dense(measure, it.values(), point.row(0).values());
+                let between = |it: crate::storage::Row| {
+                    crate::kernel::between_dense(measure, it.values(), point.row(0).values())
+                };
                 support.rows().map(|it| (-gamma * between(it)).exp()).sum()
             };
             at_every_level(|| {

@@ -235,10 +235,17 @@ impl Voters {
 
     /// For each query, the `k` rows of lowest rank and their ranks. Of equals the earlier comes first,
     /// so each row must be a class of its own, and of weight 1.
-    pub fn nearest(&self, search: &dyn Search, k: usize, context: Context) -> Result<Vec<(u32, f64)>> {
+    pub fn nearest(
+        &self,
+        search: &dyn Search,
+        k: usize,
+        context: Context,
+    ) -> Result<Vec<(u32, f64)>> {
         let (rows, queries) = search.shape();
         ensure!(
-            [self.codes.len(), self.classes] == [rows; 2] && (1..=rows).contains(&k) && self.lists() == 1,
+            [self.codes.len(), self.classes] == [rows; 2]
+                && (1..=rows).contains(&k)
+                && self.lists() == 1,
             "the neighbours do not match their kernel"
         );
         let context = context.sized_for(queries as f64 * search.cost());
