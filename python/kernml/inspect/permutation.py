@@ -36,7 +36,7 @@ from kernml.values import Floats, Ints, Value, record
 
 _WHO = "permutation_test"
 _MOST_PERMUTATIONS = 10**6
-_ROWS_IN_HAND = 1 << 18
+_ROWS_IN_HAND = 1 << 20
 _TIE = 1e-12
 
 

@@ -12,7 +12,7 @@ from kernml._core.storage import Matrix
 from kernml.data.rows import Rows
 from kernml.data.vectors import Vectors
 from kernml.kernels import Kernel, Linear
-from kernml.kernels.base import Sides
+from kernml.kernels.base import Sides, as_source
 from kernml.learners.sharing import shared_sources, stored_if_worthwhile
 from kernml.learners.svm import demand
 from kernml.learners.svm.requests import Examples, Fit, KernelValues, Request, train
@@ -25,6 +25,7 @@ _FEW_ROWS = 200
 _UNSCALED = 1e4
 """A squared length from which the kernel solver slows down."""
 _MOST_SHARED_ROWS = 4000
+_MANY_FITS, _F64_BYTES = 50, 8 << 20
 
 
 def solve(
@@ -76,6 +77,11 @@ def solve(
     if len(groups) == 1:
         ((kernel, group),) = groups.items()
         values = values_of(kernel, Sides(rows, None, run.part(0, 0)).source(kernel))
+        if len(group) >= _MANY_FITS and 8 * len(rows) ** 2 <= min(_F64_BYTES, run.memory_bytes / 4):
+            # Small fits check and score in f64, which a matrix in f32 would compute each time.
+            values = values._replace(
+                source=as_source(values.source.matrix(run.part(0, 0), symmetric=True))
+            )
         source, run = stored_if_worthwhile(
             values.source, lambda: demand.measured(group, values, run.part(0, 0)), layout, run
         )
