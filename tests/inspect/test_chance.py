@@ -116,3 +116,9 @@ def test_trials_give_each_folds_score():
     assert rows == [
         tuple(km.cross_validate(it, data, folds=3).folds["accuracy"]) for it in candidates
     ]
+
+
+def test_results_of_another_positive_class_are_not_compared():
+    a, b = (km.cross_validate(km.KNN(), noise(0).with_positive(it)) for it in (0, 1))
+    with pytest.raises(ValueError, match="positive classes"):
+        km.compare(a, b)

@@ -207,3 +207,28 @@ def test_the_weights_of_kmers_give_the_score(kernel, explicit):
     named = dict(km.weights(model).rows())
     sums = counts.to_numpy() @ [named.get(it, 0) for it in counts.feature_names]
     assert sums + model.intercept == pytest.approx(model(data)["score"].to_numpy(), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "final",
+    [km.Ridge(), km.Ridge(kernel=km.Gaussian()), km.Ridge(kernel=km.Polynomial())],
+    ids=repr,
+)
+def test_a_background_row_of_weight_three_is_three_rows(final):
+    model = km.fit(km.chain(*STEPS, final), NUMBERS)
+    weighted = km.explain(model, ROWS, background=km.dataset(FRAME[5:8], weights=[1, 3, 0]))
+    assert weighted.to_numpy() == pytest.approx(
+        km.explain(model, ROWS, background=FRAME[[5, 6, 6, 6]]).to_numpy()
+    )
+
+
+def test_weights_pass_encoders_and_say_where_they_cannot_reach_the_input():
+    model = km.fit(
+        km.chain(km.Standardize(), km.Impute(), km.OneHot(), km.Ridge(kernel=3 * km.Linear())),
+        NUMBERS.drop_features("income"),
+    )
+    step = model(ROWS.with_columns(pl.col("age") + 1))["prediction"] - model(ROWS)["prediction"]
+    assert dict(km.weights(model).rows())["age"] == pytest.approx(step[0])
+    for steps in ([km.Prepare()], [*STEPS, km.Apply(np.tanh)]):
+        names = km.weights(km.fit(km.chain(*steps, km.Ridge()), NUMBERS))["feature"]
+        assert "age (transformed)" in names and "age" not in names

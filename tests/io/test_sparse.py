@@ -25,7 +25,7 @@ CLEAN = b"+1 1:0.5 3:-2\n-1\n-1 2:1e3\n"
         CLEAN.replace(b"\n", b"\r"),
         CLEAN[:-1],
         b"# title\n% more\n\n  1\t3:-2   1:.5 # note\n \n-1 # zeros\n-1 2:1000 3:0#x",
-        gzip.compress(CLEAN[:9]) + gzip.compress(CLEAN[9:]),
+        gzip.compress(CLEAN[:9], mtime=0) + gzip.compress(CLEAN[9:], mtime=0),
         bz2.compress(CLEAN),
         lzma.compress(CLEAN),
     ],
@@ -112,11 +112,14 @@ def test_a_file_without_feature_0_meets_one_that_has_it(read):
 
 def test_limits(read):
     with pytest.raises(ValueError, match="line 2: the line is longer than the limit of 64 MB"):
-        read(gzip.compress(b"1 1:1\n") + gzip.compress(b"1" * 2**20) * 66, "long.svm.gz")
+        read(
+            gzip.compress(b"1 1:1\n", mtime=0) + gzip.compress(b"1" * 2**20, mtime=0) * 66,
+            "long.svm.gz",
+        )
     with pytest.raises(ValueError, match="expands past the limit"):
         read(bz2.compress(b"#" * (2**20 - 1) + b"\n") * 200, "bomb.svm.bz2")
     with pytest.raises(ValueError, match="gzip data is truncated"):
-        read(gzip.compress(CLEAN)[:-6])
+        read(gzip.compress(CLEAN, mtime=0)[:-6])
     with pytest.raises(ValueError, match="no rows"):
         read("# nothing\n", "empty.svm")
 

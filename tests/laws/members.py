@@ -106,7 +106,7 @@ MEMBERS = [
     member(km.AutoSVM(class_weight="balanced", folds=2)),
     member(km.AutoSVM(folds=2), kind="sequences"),
     member(km.Thresholded(km.SVM(kernel=GAUSSIAN), folds=2), max_classes=2),
-    member(km.OneVsRest(km.Thresholded(km.Logistic(), metric="f1", folds=2))),
+    member(km.OneVsRest(km.Thresholded(km.Logistic(), metric="mcc", folds=2))),
     member(km.Conformal(km.Ridge(), coverage=0.5, folds=2)),
     member(km.Conformal(km.SVM(kernel=GAUSSIAN), coverage=0.5, folds=2)),
     member(km.Kmers(k=2), kind="sequences"),

@@ -55,7 +55,7 @@ def test_drawn_learners_keep_the_law(law):
     [
         member
         for member in MEMBERS
-        if member.data is None and not {"kind", "task"} & {*member.options}
+        if member.data is None and not {"kind", "task", "max_classes"} & {*member.options}
     ],
     ids=lambda member: repr(member.spec),
 )

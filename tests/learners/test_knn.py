@@ -246,4 +246,4 @@ def test_a_chain_and_a_search_give_their_neighbours():
     model = km.select([km.chain(km.Standardize(), km.KNN(k=2))], data)
     scaled = km.fit(km.Standardize(), data)(data)
     expected = km.fit(km.KNN(k=2), scaled).neighbours(scaled.take(slice(9)))
-    assert model.model.neighbours(data.take(slice(9)))["neighbour"].equals(expected["neighbour"])
+    assert model.neighbours(data.take(slice(9)))["neighbour"].equals(expected["neighbour"])

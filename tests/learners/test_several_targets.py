@@ -94,3 +94,19 @@ def test_the_rest_of_the_library_takes_them(learner):
     assert km.evaluate(model, turned).scores.rmse == pytest.approx(
         km.evaluate(model, BOTH).scores.rmse
     )
+
+
+def test_rows_whose_targets_are_all_0_or_1_can_be_scored():
+    model, few = (
+        km.fit(km.Ridge(), BOTH),
+        FRAME[:4].with_columns(fat=0.0, water=pl.Series([0.0, 1, 1, 0])),
+    )
+    errors = np.abs(model(few).to_numpy() - few.select(NAMES).to_numpy())
+    assert km.evaluate(model, km.dataset(few, target=NAMES)).scores.mae == pytest.approx(
+        errors.mean()
+    )
+
+
+def test_an_estimator_takes_a_matrix():
+    found = km.sklearn.as_estimator(km.SVR()).fit(X, BOTH.target).predict(X)
+    assert found == pytest.approx(km.fit(km.SVR(), BOTH)(FRAME).to_numpy())

@@ -199,7 +199,7 @@ def test_mistakes_are_named_before_any_figure_is_made():
 def test_the_docs_pictures_can_be_drawn_again(tmp_path):
     runpy.run_path(str(DOCS / "draw_images.py"))["main"](tmp_path)
     drawn = {path.name for path in tmp_path.iterdir()}
-    assert len(drawn) == 5
+    assert len(drawn) == 6
     assert drawn <= {path.name for path in (DOCS / "images").iterdir()}
 
 

@@ -27,7 +27,7 @@ class Mean(km.Learner):
 def test_scores_are_means_of_the_folds_own_results():
     result = km.cross_validate(Centroid(), blobs(classes=3), folds=km.Folds(3, repeats=2))
     assert len(result) == len(list(result)) == len(result.log) == 6
-    for name, value in result.scores.fields().items():
+    for name, value in result.scores.present().items():
         folds = [getattr(fold.scores, name) for fold in result]
         assert result.folds[name].to_list() == pytest.approx(folds)
         assert value is None or value == pytest.approx(np.mean(folds))

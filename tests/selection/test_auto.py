@@ -27,7 +27,7 @@ def raw_table(rows, seed):
 def test_a_raw_table_gives_a_tuned_model(strategy, tmp_path):
     model = km.fit(km.AutoSVM(strategy=strategy), raw_table(300, 0))
     assert km.evaluate(model, raw_table(300, 1)).scores.accuracy > 0.92
-    assert model.trials.columns[-6:] == ["gamma", "C", "mean", "std", "converged", "error"]
+    assert model.trials.columns[-11:-5] == ["gamma", "C", "mean", "std", "converged", "error"]
     assert model.selection_score == pytest.approx(model.trials["mean"].max())
     assert len({*model.tried.candidates}) == len(model.trials)
     assert model.model == km.fit(model.best, raw_table(300, 0))

@@ -317,9 +317,10 @@ def test_auto_refits_each_fold_once_for_all_its_rounds():
 
     learner = km.chain(km.Filter(score=score, keep=20), km.AutoSVM())
     kept = km.fit(learner, noise())
-    assert sizes == [60, *[48] * 5]
+    # Once for each of its two chains of transforms.
+    assert sizes == [60, *[48] * 10]
     assert kept.final.trials.equals(km.fit(learner, noise(), memory_mb=0.1).final.trials)
-    assert len(sizes) > 12
+    assert len(sizes) > 22
 
 
 def test_a_dataset_made_from_a_chains_rows_still_refits_them():

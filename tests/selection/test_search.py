@@ -36,7 +36,9 @@ def test_trials_have_a_column_for_each_field_that_differs():
         km.chain(Centre(), Centroid()),
         Swept(),
     ]
-    assert km.select(grid, blobs()).trials.drop("mean", "std").to_dict(as_series=False) == {
+    assert km.select(grid, blobs()).trials.drop("mean", "std", "^fold_.*$").to_dict(
+        as_series=False
+    ) == {
         "candidate": [0, 1, 2],
         "transforms": ["Centre", "Centre", ""],
         "share": [0.5, 1.0, None],

@@ -170,7 +170,7 @@ def test_load_restores_what_prepare_learned(tmp_path):
     model = fitted(Words(), WORDS)
     km.save(model, tmp_path / "model")
     loaded = km.load(tmp_path / "model", structure=Words())
-    assert loaded(["sits", "cat"])["prediction"].to_list() == [("verb",), ("noun",)]
+    assert loaded(["sits", "cat"])["prediction"].to_list() == [["verb"], ["noun"]]
     assert loaded.active_constraints["output"].to_list() == [("verb",), ("noun",)] * 2
     assert km.fit(km.StructuredSVM(Words()), WORDS, start=loaded).oracle_calls == 4
     with pytest.raises(ValueError, match=r"structure=Words\(\.\.\.\)"):
@@ -195,7 +195,7 @@ def test_outputs_of_any_kind_come_back_as_they_are(written, tmp_path):
     data = km.objects(X, target=[written(y) for y in Y.tolist()])
     km.save(fitted(Written(), data, tol=0.01), tmp_path / "model")
     model = km.load(tmp_path / "model", structure=Written())
-    assert set(map(repr, model(data)["prediction"])) == set(kinds)
+    assert set(map(repr, model(data)["prediction"].to_list())) == set(kinds)
     assert set(map(repr, model.active_constraints["output"])) == set(kinds)
     result = km.evaluate(model, data)
     assert 0 < result.scores.loss == pytest.approx(1 - result.scores.accuracy)

@@ -45,3 +45,17 @@ def test_new_rows_are_covered_even_by_a_model_that_learns_by_heart(learner, data
 def test_too_few_rows_cannot_give_the_coverage():
     with pytest.raises(ValueError, match=r"0.99 needs at least 99 held-out rows, got 50"):
         km.fit(km.Conformal(km.Ridge(), coverage=0.99), NUMBERS.take(slice(50)))
+
+
+def test_a_row_that_is_tested_again_counts_once():
+    with pytest.raises(ValueError, match="got 20"):
+        km.fit(
+            km.Conformal(km.Ridge(), coverage=0.99, folds=km.Folds(5, repeats=5)),
+            NUMBERS.take(slice(20)),
+        )
+
+
+def test_a_classifier_keeps_its_own_predictions():
+    data = NUMBERS.with_target(NUMBERS.target > 2).take(slice(300))
+    cut = km.Thresholded(km.SVM())
+    assert km.fit(km.Conformal(cut), data)(X).drop("set").equals(km.fit(cut, data)(X))

@@ -74,14 +74,15 @@ def influence(
 
 def shapley_values(
     matrices: tuple[Matrix, Matrix, Matrix],
-    coefficients: Floats,
+    factors: tuple[Floats, Floats],
     decay: tuple[str, float],
     owners: Ints,
     players: int,
     run: Run,
 ) -> Floats:
     """Rows by players, flattened. `matrices` are the support vectors, the rows and the background;
-    `decay` is a measure of distance and its gamma; `owners` has each feature's player."""
+    `factors` are the first's coefficients and the last's shares; `decay` is a measure of distance
+    and its gamma; `owners` has each feature's player."""
 
 def split_worst(scores: Floats, count: int) -> list[Ints]:
     """The positions of the `count` lowest scores, best first, and the others in order. Of scores

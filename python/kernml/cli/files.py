@@ -1,6 +1,7 @@
 """What the command prints and writes."""
 
 import argparse
+import io
 import json
 import sys
 from pathlib import Path
@@ -66,19 +67,28 @@ def print_json(**fields: Any) -> None:
 
 
 def write_predictions(frame: pl.DataFrame, options: argparse.Namespace) -> None:
-    """To `--output`, or else standard output: CSV, or a line a row from a structure's writer."""
+    """To `--output`, or else standard output: CSV, Parquet or JSON by the file's name, or a line a
+    row from a structure's writer."""
+    suffix = Path(options.output or "").suffix.lower()
     if options.hooks is not None and (write_label := options.hooks.write_label):
-        text = "".join(f"{write_label(output)!s}\n" for output in frame["prediction"])
+        content = "".join(f"{write_label(it)!s}\n" for it in frame["prediction"].to_list()).encode()
+    elif suffix == ".json":
+        content = json.dumps(plain(frame.to_dicts())).encode()
+    elif suffix == ".parquet":
+        forks.require_polars("predict")
+        cells = (_as_cells(it) if it.dtype == pl.Object else it for it in frame)
+        pl.DataFrame([*cells]).write_parquet(buffer := io.BytesIO())
+        content = buffer.getvalue()
     else:
         forks.require_polars("predict")
         names = formulas.escaped(pl.Series(frame.columns))
         cells = (_as_cells(it).alias(name) for it, name in zip(frame, names, strict=True))
-        text = pl.DataFrame([*cells]).write_csv()
+        content = pl.DataFrame([*cells]).write_csv().encode()
     if options.output is None:
-        sys.stdout.write(text)
+        sys.stdout.write(content.decode())
         return
     with running("predict", progress=False) as run:
-        write_compressed(Path(options.output), [text.encode()], run)
+        write_compressed(Path(options.output), [content], run)
 
 
 def _as_cells(column: pl.Series) -> pl.Series:

@@ -1,8 +1,5 @@
 """Shapley values in closed form: of linear terms, and of kernels that factor over columns."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-
 import numpy as np
 
 from kernml._core import features as core
@@ -10,15 +7,14 @@ from kernml._core.storage import Matrix
 from kernml.data import Dataset
 from kernml.data.vectors import Vectors
 from kernml.inspect.pool import Pool
-from kernml.inspect.terms import Term, coefficients_of
-from kernml.kernels.base import Kernel, KernelSum
+from kernml.inspect.terms import Term, coefficients_of, flat, linear_weights, summands
+from kernml.kernels.base import Kernel
 from kernml.kernels.standard import Linear, formula_of
 from kernml.learners.expansion import Expansion
 from kernml.linalg import blocks, product
 from kernml.protocol import FittedTransform
 from kernml.protocol.transform import FittedOnColumns
 from kernml.run import Run
-from kernml.selection.chains import FittedChain
 from kernml.transforms.dates import Calendar
 from kernml.transforms.impute import Imputation
 from kernml.transforms.one_hot import Encoding
@@ -45,9 +41,11 @@ _COLUMNWISE = (
 
 
 def is_exact(term: Term) -> bool:
-    steps = [*_flat(term.steps)]
+    steps = [*flat(term.steps)]
     parts = (
-        [*_parts(term.machine.kernel)] if isinstance(term.machine, Expansion) else [(1.0, Linear())]
+        [*summands(term.machine.kernel)]
+        if isinstance(term.machine, Expansion)
+        else [(1.0, Linear())]
     )
     if isinstance(term.machine, Expansion) and not isinstance(term.machine.rows, Vectors):
         return False
@@ -55,7 +53,7 @@ def is_exact(term: Term) -> bool:
         while steps and steps[-1]._affine() is not None:
             steps.pop()
     are_products = (isinstance(it, Linear) or _decay_of(it) is not None for _, it in parts)
-    return all(are_products) and all(isinstance(step, _COLUMNWISE) for step in steps)
+    return all(are_products) and all(map(_is_columnwise, steps))
 
 
 def exact_values(term: Term, pool: Pool, run: Run) -> Floats:
@@ -75,7 +73,7 @@ def exact_values(term: Term, pool: Pool, run: Run) -> Floats:
         owners = pool.owners
         if weights is not None:
             shares = whole.to_dense()
-            shares = (shares[pool.background :] - shares[: pool.background].mean(axis=0)) * weights
+            shares = (shares[pool.background :] - pool.mean(shares)) * weights
             np.add.at(values.T, owners, shares.T)
     else:
         # A feature belongs to the player whose values alone move it.
@@ -86,7 +84,7 @@ def exact_values(term: Term, pool: Pool, run: Run) -> Floats:
             owners[np.abs(moves).max(axis=0) > 1e-13 * np.abs(first[0])] = player
             if weights is not None:
                 own = product(moves, weights[:, None], run.part(0, 0))[:, 0]
-                values[:, player] = own[pool.background :] - own[: pool.background].mean()
+                values[:, player] = own[pool.background :] - pool.mean(own)
     for number, (factor, measure, gamma) in enumerate(decays):
         assert isinstance(machine, Expansion) and isinstance(machine.rows, Vectors)
         coefficients = factor * coefficients_of(machine, term.output)
@@ -98,7 +96,7 @@ def exact_values(term: Term, pool: Pool, run: Run) -> Floats:
             rows = whole.take(pool.background + np.arange(span.start, span.stop))
             found = core.shapley_values(
                 (machine.rows.matrix, rows, background),
-                coefficients,
+                (coefficients, pool.shares),
                 (measure, gamma),
                 owners,
                 len(pool.names),
@@ -113,20 +111,11 @@ def _split(term: Term, run: Run) -> tuple[Floats | None, list[tuple[float, str, 
     machine = term.machine
     if not isinstance(machine, Expansion):
         return machine.parameters[term.output, :-1], []
-    parts = [*_parts(machine.kernel)]
+    parts = [*summands(machine.kernel)]
     decays = [(factor, *decay) for factor, kernel in parts if (decay := _decay_of(kernel))]
     if len(decays) == len(parts):
         return None, decays
-    share = sum(factor for factor, kernel in parts if isinstance(kernel, Linear))
-    return share * replace(machine, kernel=Linear())._weights(run)[:, term.output], decays
-
-
-def _parts(kernel: Kernel, factor: float = 1.0) -> Iterator[tuple[float, Kernel]]:
-    if not isinstance(kernel, KernelSum):
-        yield factor, kernel
-        return
-    for weight, part in zip(kernel.weights, kernel.kernels, strict=True):
-        yield from _parts(part, factor * weight)
+    return linear_weights(machine, term.output, run), decays
 
 
 def _decay_of(kernel: Kernel) -> tuple[str, float] | None:
@@ -134,12 +123,7 @@ def _decay_of(kernel: Kernel) -> tuple[str, float] | None:
     return (formula[0], formula[2]) if formula and formula[1] == "exponential" else None
 
 
-def _flat(steps: Iterable[FittedTransform]) -> Iterator[FittedTransform]:
-    for step in steps:
-        if isinstance(step, FittedChain) or (
-            isinstance(step, FittedOnColumns)
-            and all(isinstance(it, _COLUMNWISE) for it in _flat(step.steps))
-        ):
-            yield from _flat(step.steps)
-        else:
-            yield step
+def _is_columnwise(step: FittedTransform) -> bool:
+    if isinstance(step, FittedOnColumns):
+        return all(map(_is_columnwise, flat(step.steps)))
+    return isinstance(step, _COLUMNWISE)

@@ -56,7 +56,7 @@ def explain(
                 return model.outputs(mixed, run).numbers()[column]
 
             values, errors = sampled_values(function, pool, seed, run)
-    base = np.full(len(values), said[column][: pool.background].mean())
+    base = np.full(len(values), pool.mean(said[column]))
     names = [*unused_names(pool.names, (BASE, ERROR)), BASE, ERROR]
     return pl.DataFrame(np.column_stack([values, base, errors]) + 0.0, names, orient="row")
 
@@ -66,14 +66,13 @@ def _drawn(background: Dataset, seed: int) -> Dataset:
         raise ValueError("explain: the background has no rows")
     weights, random = background.row_weights("explain"), np.random.default_rng(seed)
     rows = np.flatnonzero(weights)
-    if np.ptp(weights[rows]):
-        # Systematic sampling, which gives each row as near its share as 100 draws can.
-        marks = (np.arange(_MOST_BACKGROUND) + random.random()) / _MOST_BACKGROUND
-        totals = weights[rows].cumsum()
-        rows = rows[totals.searchsorted(marks * totals[-1])]
-    elif len(rows) > _MOST_BACKGROUND:
-        rows = np.sort(random.choice(rows, _MOST_BACKGROUND, replace=False))
-    return background.take(rows)
+    if len(rows) <= _MOST_BACKGROUND:
+        return background.take(rows)
+    # Systematic sampling in a random order gives each row as near its share as 100 draws can.
+    rows, marks = random.permutation(rows), np.arange(_MOST_BACKGROUND) + random.random()
+    totals = weights[rows].cumsum()
+    drawn = rows[totals.searchsorted(marks / _MOST_BACKGROUND * totals[-1])]
+    return background.take(np.sort(drawn)).with_weights(None)
 
 
 def _chosen(known: list[str], column: str | None) -> str:

@@ -20,7 +20,7 @@ from kernml.inspect.inputs import Inputs
 from kernml.protocol import Model
 from kernml.protocol.transform import FittedOnView
 from kernml.transforms.prepare import Preparation
-from kernml.values import Ints, walk
+from kernml.values import Floats, Ints, walk
 
 
 class Pool:
@@ -28,7 +28,8 @@ class Pool:
 
     def __init__(self, model: Model[Any], rows: Dataset, background: Dataset) -> None:
         sides = [_arranged(model, it) for it in (background, rows)]
-        self.background = len(background)
+        self.background, weights = len(background), background.row_weights("explain")
+        self.shares = weights / weights.sum()
         self.rows = _stacked(*sides)
         inputs = Inputs(self.rows, "explain")
         self.names, self.owners = inputs.names, inputs.owners()
@@ -36,6 +37,10 @@ class Pool:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def mean(self, values: Floats) -> Any:
+        """Over the first axis, of which the background's rows are the first."""
+        return np.average(values[: self.background], axis=0, weights=self.shares)
 
     def whole(self) -> Dataset:
         return of_rows(self.rows)

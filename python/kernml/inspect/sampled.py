@@ -66,7 +66,7 @@ class _Game:
         worths = self._worths(
             len(members) * background, lambda at: (at % background, members[at // background])
         )
-        worths = worths.reshape(-1, background).mean(axis=1)
+        worths = self.pool.mean(worths.reshape(-1, background).T)
         shares = np.array([0, *(1 / (size * math.comb(size - 1, it)) for it in range(size)), 0])
         sizes = members.sum(axis=1, keepdims=True)
         factors = np.where(members, shares[sizes], -shares[sizes + 1])
@@ -91,5 +91,5 @@ class _Game:
             .reshape(background, repeats, 2, size)
             .mean(axis=2)
         )
-        variances = pairs.var(axis=1, ddof=1).mean(axis=0) / (background * repeats)
-        return pairs.mean(axis=(0, 1)), float(np.sqrt(variances.max()))
+        variances = self.pool.mean(pairs.var(axis=1, ddof=1) * self.pool.shares[:, None]) / repeats
+        return self.pool.mean(pairs.mean(axis=1)), float(np.sqrt(variances.max()))

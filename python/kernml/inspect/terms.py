@@ -1,9 +1,13 @@
 """A model's score taken apart: transforms, then a weighted sum of linear or kernel terms."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernml.kernels.base import Kernel, KernelSum
+from kernml.kernels.standard import Linear
 from kernml.learners.expansion import Expansion
 from kernml.learners.kernel_logistic import KernelLogisticModel
 from kernml.learners.linear.model import LinearModel
@@ -16,8 +20,10 @@ from kernml.meta.wrappers.members import MembersModel
 from kernml.meta.wrappers.shifted import ShiftedModel
 from kernml.protocol import FittedTransform, Model
 from kernml.protocol.several import TargetsModel
-from kernml.selection.chains import ChainModel
+from kernml.run import Run
+from kernml.selection.chains import ChainModel, FittedChain
 from kernml.selection.search import SearchModel
+from kernml.values import Floats
 
 
 class Term(NamedTuple):
@@ -70,6 +76,25 @@ def _are_plain(model: MembersModel[Any]) -> bool:
 
 def _times(factor: float, terms: list[Term] | None) -> list[Term] | None:
     return terms and [term._replace(factor=factor * term.factor) for term in terms]
+
+
+def summands(kernel: Kernel, factor: float = 1.0) -> Iterator[tuple[float, Kernel]]:
+    if not isinstance(kernel, KernelSum):
+        yield factor, kernel
+        return
+    for weight, part in zip(kernel.weights, kernel.kernels, strict=True):
+        yield from summands(part, factor * weight)
+
+
+def linear_weights(expansion: Expansion, output: int, run: Run) -> Floats:
+    """Of the linear summands of its kernel."""
+    share = sum(factor for factor, it in summands(expansion.kernel) if isinstance(it, Linear))
+    return share * replace(expansion, kernel=Linear())._weights(run)[:, output]
+
+
+def flat(steps: Iterable[FittedTransform]) -> Iterator[FittedTransform]:
+    for step in steps:
+        yield from flat(step.steps) if isinstance(step, FittedChain) else [step]
 
 
 def coefficients_of(expansion: Expansion, output: int) -> Any:

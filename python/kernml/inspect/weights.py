@@ -1,16 +1,16 @@
 """A linear model's weights by name."""
 
+import itertools
 from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 
 from kernml import checks
-from kernml.affine import Affine
 from kernml.data.dataset import of_rows
 from kernml.data.sequences import Sequences
 from kernml.data.vectors import Features, Vectors, numeric
-from kernml.inspect.terms import Term, coefficients_of, terms_of
+from kernml.inspect.terms import Term, coefficients_of, flat, linear_weights, summands, terms_of
 from kernml.kernels.base import NormalizedKernel
 from kernml.kernels.standard import Linear
 from kernml.kernels.strings import Spectrum, WeightedDegree
@@ -19,17 +19,19 @@ from kernml.linalg import product
 from kernml.protocol import Model, Transform
 from kernml.protocol.learner import inner_models
 from kernml.run import Run, RunOptions, running
-from kernml.selection.chains import FittedChain
+from kernml.transforms.impute import Imputation
 from kernml.transforms.kmers import Kmers, PositionalKmers
-from kernml.values import Floats
+from kernml.transforms.one_hot import Encoding
+from kernml.values import Floats, walk
 
 
 def weights(model: Model[Any], **options: Unpack[RunOptions]) -> pl.DataFrame:
     """A row for each `feature` of a linear model, with its `weight`: what one more unit of it adds
     to the score. With several scores there is a `weight_<class>` or `weight_<target>` for each.
 
-    Weights are carried back through a chain's last linear steps, such as `Standardize` and `PCA`,
-    to the units before those. A string kernel's features are k-mers.
+    Weights are carried back through a chain's linear steps, such as `Standardize` and `PCA`, to the
+    input's units. Behind any other, such as `Prepare`, a column's name ends in "(transformed)". A
+    string kernel's features are k-mers.
     """
     checks.expect(model, Model, "weights", "a model from fit(learner, data)")
     with running("weights", **options) as run:
@@ -37,13 +39,12 @@ def weights(model: Model[Any], **options: Unpack[RunOptions]) -> pl.DataFrame:
         for output, name in enumerate(_names(model)):
             if not (terms := terms_of(model, output)):
                 raise TypeError(
-                    f"weights: the scores of {type(model).__name__} are not linear; see "
+                    "weights: this model's scores are not linear, as an SVM's votes are not; see "
                     "explain() or importance(). For a weight a class, use LinearSVM or OneVsRest"
                 )
             own = columns[name] = {}
             for term in terms:
-                features, values = _carried_back(term, run.part(0, 0))
-                for feature, value in zip(features.all_names(), values.tolist(), strict=True):
+                for feature, value in _carried_back(term, run.part(0, 0)).items():
                     own[feature] = own.get(feature, 0.0) + term.factor * value
     names = [*dict.fromkeys(feature for own in columns.values() for feature in own)]
     found = {name: [own.get(it, 0.0) for it in names] for name, own in columns.items()}
@@ -64,29 +65,45 @@ def _names(model: Model[Any]) -> list[str]:
     return ["weight"]
 
 
-def _carried_back(term: Term, run: Run) -> tuple[Features, Floats]:
+def _carried_back(term: Term, run: Run) -> dict[str, float]:
     features, values = _own(term, run)
-    steps = [
-        it
-        for step in term.steps
-        for it in (step.steps if isinstance(step, FittedChain) else [step])
-    ]
-    while steps and isinstance(affine := steps[-1]._affine(), Affine) and affine.made == features:
-        factors, features, steps = affine.factors, affine.features, steps[:-1]
-        values = (
-            factors * values if factors.ndim == 1 else product(factors, values[:, None], run)[:, 0]
-        )
-        if affine.sources is not None:
-            values = np.bincount(affine.sources, values, features.width).astype(np.float64)
-    return features, values
+    named = dict(zip(features.all_names(), values.tolist(), strict=True))
+    first = [*itertools.islice((it for step in term.steps for it in walk(step, Features)), 1)]
+    for step in reversed([*flat(term.steps)]):
+        if (affine := step._affine()) is not None and affine.made is not None:
+            # Features that a later step added stay as they are.
+            factors, values = (
+                affine.factors,
+                np.array([named.pop(it, 0.0) for it in affine.made.all_names()]),
+            )
+            values = (
+                factors * values
+                if factors.ndim == 1
+                else product(factors, values[:, None], run)[:, 0]
+            )
+            if affine.sources is not None:
+                values = np.bincount(affine.sources, values, affine.features.width).astype(
+                    np.float64
+                )
+            named = dict(zip(affine.features.all_names(), values.tolist(), strict=True)) | named
+        elif not isinstance(step, Imputation | Encoding):
+            inputs = {
+                it for features in (*walk(step, Features), *first) for it in features.all_names()
+            }
+            return {
+                f"{it} (transformed)" if it in inputs else it: value for it, value in named.items()
+            }
+    return named
 
 
 def _own(term: Term, run: Run) -> tuple[Features, Floats]:
     machine = term.machine
     if not isinstance(machine, Expansion):
         return machine.features, machine.parameters[term.output, :-1]
-    if isinstance(machine.kernel, Linear) and isinstance(machine.rows, Vectors):
-        return machine.rows.features, machine._weights(run)[:, term.output]
+    if all(isinstance(it, Linear) for _, it in summands(machine.kernel)) and isinstance(
+        machine.rows, Vectors
+    ):
+        return machine.rows.features, linear_weights(machine, term.output, run)
     kernel, coefficients = machine.kernel, coefficients_of(machine, term.output)
     if isinstance(kernel, NormalizedKernel) and kernel.how == "cosine":
         kernel = kernel.kernel

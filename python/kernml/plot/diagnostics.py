@@ -44,7 +44,7 @@ def calibration(result: Result[Any], bins: int = 10, *, ax: Axes | None = None) 
     return ax
 
 
-def residuals(result: Result[Any], *, ax: Axes | None = None) -> Axes:
+def residuals(result: Result[Any], target: str | None = None, *, ax: Axes | None = None) -> Axes:
     """A regression's target less its prediction, against the prediction. Rows that their interval
     misses are red. Of many rows, 5,000 evenly spaced ones are shown."""
     checks.expect(
@@ -52,11 +52,9 @@ def residuals(result: Result[Any], *, ax: Axes | None = None) -> Axes:
     )
     if (task := result.held_out.task) != "regression":
         raise ValueError(f"plot.residuals needs a regression, but this result's task is {task}")
-    if result._by_target:
-        raise ValueError(
-            "plot.residuals shows one target; assess(target, prediction) gives one's result"
-        )
-    predicted = result._predicted
+    parts: dict[Any, Result[Any]] = {**result._by_target} if result._by_target else {None: result}
+    checks.one_of(checks.Arguments("plot.residuals", target=target), "target", parts)
+    predicted = parts[target]._predicted
     rows = np.unique(np.linspace(0, len(predicted.truth) - 1, _MOST_POINTS).astype(np.int64))
     x, y = predicted.prediction[rows], (predicted.truth - predicted.prediction)[rows]
     missed = (

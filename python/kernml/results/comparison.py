@@ -12,7 +12,7 @@ from kernml.results import student
 from kernml.results.held_out import HeldOut
 from kernml.results.result import Result
 
-_LEVEL = 0.95
+_LEVEL, _ROUNDING = 0.95, 1e-12
 _COLUMNS = {
     "metric": pl.String,
     **dict.fromkeys(("a", "b", "difference", "low", "high", "p_value"), pl.Float64),
@@ -33,6 +33,8 @@ def compare(a: Result[Any], b: Result[Any]) -> pl.DataFrame:
             continue
         difference, by_fold = ours.value - theirs.value, ours.folds - theirs.folds
         by_fold = by_fold[~np.isnan(by_fold)]
+        if np.abs([difference, *by_fold]).max() <= _ROUNDING * abs(ours.value):
+            difference, by_fold = 0.0, 0 * by_fold
         is_mean = all(
             math.isclose(it.value or 0, np.nanmean(it.folds), rel_tol=1e-9, abs_tol=1e-15)
             for it in (ours, theirs)
@@ -66,3 +68,5 @@ def _require_same_folds(a: HeldOut, b: HeldOut) -> None:
         )
     if not np.array_equal(a.truth.prediction, b.truth.prediction):
         raise ValueError("compare: the results are of different targets")
+    if a.truth.classes != b.truth.classes or not np.array_equal(a.weights, b.weights):  # type: ignore[arg-type]
+        raise ValueError("compare: the results have different classes, positive classes or weights")

@@ -218,7 +218,9 @@ class KernmlRegressor(RegressorMixin, _Estimator):
     """A regressor of kernml's as an estimator. `model_` is the fitted kernml model."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        return self._fit(X, self._target(y).astype(np.float64), sample_weight)
+        are_several = y is not None and np.asarray(y).shape[1:] > (1,)
+        y = check_array(y, input_name="y") if are_several else self._target(y)
+        return self._fit(X, y.astype(np.float64), sample_weight)
 
     def predict(self, X: Any) -> Floats:
         return np.array(self._outputs(self._dataset(X)).prediction)

@@ -66,18 +66,19 @@ fn evidence_slopes<'py>(
 #[pyfunction]
 fn shapley_values<'py>(
     matrices: [Bound<'py, Matrix>; 3],
-    coefficients: Array1<f64>,
+    factors: [Array1<f64>; 2],
     decay: (String, f64),
     owners: Array1<i64>,
     players: usize,
     run: &Bound<'py, PyAny>,
 ) -> PyResult<Floats<'py>> {
     let [support, rows, background] = matrices.each_ref().map(|it| &it.get().0);
-    let (coefficients, owners) = (&copied(&coefficients), &positions(&owners, players)?);
+    let ([coefficients, shares], owners) =
+        (&factors.each_ref().map(copied), &positions(&owners, players)?);
     let values = execute(run, |context| {
         let (support, measure, gamma) =
             (&support.wide(context)?, measure_named(&decay.0)?, decay.1);
-        let game = Game { support, coefficients, measure, gamma, owners, players };
+        let game = Game { support, coefficients, measure, gamma, owners, players, shares };
         game.values(&rows.wide(context)?, &background.wide(context)?, context)
     });
     Ok(values?.into_pyarray(run.py()))

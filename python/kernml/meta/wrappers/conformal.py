@@ -11,7 +11,9 @@ import numpy as np
 from kernml import checks
 from kernml.convergence import Convergence
 from kernml.data import Dataset
+from kernml.meta.wrappers.base import Form, class_scores
 from kernml.meta.wrappers.calibrated import Calibrated
+from kernml.meta.wrappers.probabilities import of_log_odds
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, Model, S, Task
 from kernml.results.fold_predictions import FoldPredictions
@@ -34,6 +36,8 @@ class ConformalModel(Model[S], Generic[S]):
     """Half an interval's width; or for classes, 1 less the least probability in a set."""
     coverage: float
     folds_ending: Convergence = field(repr=False)
+    sigmoids: tuple[Form, Floats, Floats] | None = field(default=None, repr=False)
+    """For the sets of a classifier without probabilities: `CalibratedModel`'s form and numbers."""
 
     def validate(self) -> None:
         checks.instance(self, "model", Model, "a model")
@@ -52,10 +56,21 @@ class ConformalModel(Model[S], Generic[S]):
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         outputs = self.model.outputs(data, run)
-        if outputs.probability is not None:
-            return replace(outputs, sets=1 - outputs.probability <= self.radius)
-        middle = np.asarray(outputs.prediction)
-        return replace(outputs, lower=middle - self.radius, upper=middle + self.radius)
+        if outputs.classes is None:
+            middle = np.asarray(outputs.prediction)
+            return replace(outputs, lower=middle - self.radius, upper=middle + self.radius)
+        probability = outputs.probability
+        if self.sigmoids is not None:
+            form, slopes, intercepts = self.sigmoids
+            values = (
+                self.model.pair_scores(data, run.part(1, 1))
+                if form == "pairs"
+                else class_scores(outputs)
+            )
+            probability = of_log_odds(
+                outputs.classes, form, np.asarray(values) * slopes + intercepts
+            ).probability
+        return replace(outputs, sets=1 - np.asarray(probability) <= self.radius)
 
     def __repr__(self) -> str:
         return f"<{self.model!r} with a coverage of {self.coverage:g}>"
@@ -67,7 +82,7 @@ class Conformal(HasFolds, Learner[ConformalModel[S], S], Generic[S]):
     classifier's, which hold the target for a share `coverage` of new rows.
 
     That share is over all rows together, and assumes that new rows are like the old. A classifier
-    without probabilities is `Calibrated` first.
+    without probabilities gets its sets from those of `Calibrated`, and keeps its own predictions.
     """
 
     learner: Learner[Any, S] = field(kw_only=False)
@@ -96,23 +111,28 @@ class Conformal(HasFolds, Learner[ConformalModel[S], S], Generic[S]):
         folds = no_more_than_units(self.folds, data, "Conformal")
         splits = trainable_splits(folds, data, self.task, "Conformal")
         held_out = HeldOut.of(data, self.task, splits, "Conformal")
-        self._require_rows(int((data.row_weights("Conformal")[splits.test_rows] > 0).sum()))
-        share, start = (
-            1 / (len(splits) + 1),
-            start.model if isinstance(start, ConformalModel) else start,
+        self._require_rows(
+            count := len(np.intersect1d(splits.test_rows, data.row_weights("Conformal").nonzero()))
         )
+        share, sigmoids = 1 / (len(splits) + 1), None
+        start = start.model if isinstance(start, ConformalModel) else start
         learner: Learner[Any, Any] = self.learner
         model = learner.fit(data, run.part(0, share).sooner(_FIT_TIME), start)
+        rest = run.part(share, share)
         if (
             self.task == "classification"
-            and model.outputs(data.take([0]), run.part(share, share)).probability is None
+            and model.outputs(data.take([0]), rest).probability is None
         ):
             learner = Calibrated(learner, folds=folds if isinstance(folds, int) else 5)
-            model = learner.fit(data, run.part(share, share).sooner(_FIT_TIME), model)
+            fitted = learner.fit(data, rest.sooner(_FIT_TIME), model)
+            sigmoids = fitted.form, fitted.slopes, fitted.intercepts
         outcome = planner.sweep_one(learner, data, splits, run.part(share, 1).sooner(_FOLDS_TIME))
-        radius = self._radius(held_out.predicted(outcome))
         return ConformalModel(
-            model=model, radius=radius, coverage=self.coverage, folds_ending=outcome.convergence
+            model=model,
+            radius=self._radius(held_out.predicted(outcome), count),
+            coverage=self.coverage,
+            folds_ending=outcome.convergence,
+            sigmoids=sigmoids,
         )
 
     def _require_rows(self, count: int) -> None:
@@ -122,8 +142,9 @@ class Conformal(HasFolds, Learner[ConformalModel[S], S], Generic[S]):
                 f"held-out rows, got {count:,}; ask for less"
             )
 
-    def _radius(self, predicted: FoldPredictions) -> float:
-        """The ⌈(n + 1)·coverage⌉-th smallest error, where the weights add up to n."""
+    def _radius(self, predicted: FoldPredictions, count: int) -> float:
+        """The ⌈(n + 1)·coverage⌉-th smallest error, where the weights add up to n. That is
+        the `count` of different rows, since a row that is tested again tells nothing new."""
         if self.task == "regression":
             errors = np.abs(predicted.truth - predicted.prediction)
         elif (probability := predicted.outputs.probability) is None:
@@ -132,8 +153,10 @@ class Conformal(HasFolds, Learner[ConformalModel[S], S], Generic[S]):
             )
         else:
             errors = 1 - probability[np.arange(len(probability)), predicted.truth]
-        order, count = np.argsort(errors), len(errors)
-        weights: Floats = np.ones(count) if predicted.weights is None else predicted.weights[order]
+        order = np.argsort(errors)
+        weights: Floats = (
+            np.ones(len(errors)) if predicted.weights is None else predicted.weights[order]
+        )
         ranks = weights.cumsum() * (count / weights.sum())
         place = ranks.searchsorted((count + 1) * self.coverage - _ROUNDING)
-        return max(float(errors[order[min(place, count - 1)]]), 0.0)
+        return max(float(errors[order[min(place, len(order) - 1)]]), 0.0)

@@ -28,6 +28,8 @@ pub struct Game<'a> {
     /// Each feature's player.
     pub owners: &'a [u32],
     pub players: usize,
+    /// Each background row's share of the mean.
+    pub shares: &'a [f64],
 }
 
 /// Nodes and weights on [0, 1], by Newton's method on Legendre's polynomial.
@@ -69,6 +71,7 @@ impl Game<'_> {
                 && self.owners.iter().all(|&owner| (owner as usize) < players)
                 && self.coefficients.len() == count
                 && self.measure != Measure::Product
+                && self.shares.len() == background.len()
                 && players > 0,
             "the rows, players and coefficients do not match"
         );
@@ -79,21 +82,21 @@ impl Game<'_> {
             let (mut sums, mut rules) = (vec![0.0; rows.len() * players], Vec::new());
             let mut scratch = [(); 3].map(|()| vec![[0.0; GROUP]; players]);
             for group in pieces(stripes[at].clone(), GROUP) {
-                let (lines, weights) = self.group(group, background.len());
+                let (lines, weights) = self.group(group);
                 let others: Vec<_> =
                     (0..background.len()).map(|it| self.factors(&lines, background, it)).collect();
                 for (row, sums) in sums.chunks_mut(players).enumerate() {
                     context.check()?;
                     let own = self.factors(&lines, rows, row);
                     scratch[0].fill([0.0; GROUP]);
-                    for other in &others {
+                    for (other, &share) in others.iter().zip(self.shares) {
                         let count =
                             nodes_needed(differences(&own, other, &mut scratch[1]), players);
                         rules.resize(rules.len().max(count + 1), Vec::new());
                         if rules[count].is_empty() {
                             rules[count] = gauss_legendre(count);
                         }
-                        add_integrals(other, &rules[count], &mut scratch);
+                        add_integrals(other, &rules[count], share, &mut scratch);
                     }
                     for (sum, line) in sums.iter_mut().zip(&scratch[0]) {
                         *sum += line.iter().zip(&weights).map(|(a, b)| a * b).sum::<f64>();
@@ -106,12 +109,12 @@ impl Game<'_> {
         Ok((0..rows.len() * players).map(|at| parts.iter().map(|it| it[at]).sum()).collect())
     }
 
-    /// Each feature's values in some support vectors, and their shares of the mean.
-    fn group(&self, group: Range<usize>, background: usize) -> (Vec<Line>, Line) {
+    /// Each feature's values in some support vectors, and their coefficients.
+    fn group(&self, group: Range<usize>) -> (Vec<Line>, Line) {
         let (mut lines, mut weights) = (vec![[0.0; GROUP]; self.owners.len()], [0.0; GROUP]);
         for (lane, row) in group.enumerate() {
             self.support.row(row).for_each(|feature, x| lines[feature][lane] = x);
-            weights[lane] = self.coefficients[row] / background as f64;
+            weights[lane] = self.coefficients[row];
         }
         (lines, weights)
     }
@@ -162,11 +165,11 @@ fn loaded<S: Simd>(line: &Line, first: usize) -> [S::F64; 4] {
 dispatch! {
     /// `scratch` is the totals, the differences, and room for the products before each player.
     /// Those and the products after it need no division, which a factor of 0 would spoil.
-    fn add_integrals<S>(other: &[Line], rule: &[(f64, f64)], scratch: &mut [Vec<Line>; 3]) {
+    fn add_integrals<S>(other: &[Line], rule: &[(f64, f64)], share: f64, scratch: &mut [Vec<Line>; 3]) {
         let ([totals, gaps, before], lanes) = (scratch, S::F64::LANES);
         for first in (0..GROUP).step_by(4 * lanes) {
             for &(node, weight) in rule {
-                let (node, mut products) = (S::F64::of(node), [S::F64::of(weight); 4]);
+                let (node, mut products) = (S::F64::of(node), [S::F64::of(share * weight); 4]);
                 for ((other, gaps), before) in other.iter().zip(&*gaps).zip(&mut *before) {
                     let (other, gaps) = (loaded::<S>(other, first), loaded::<S>(gaps, first));
                     for k in 0..4 {
@@ -224,6 +227,7 @@ mod tests {
                 gamma,
                 owners: &owners,
                 players: 70,
+                shares: &[1.0],
             };
             let sum = |point: &Matrix| -> f64 {
                 let between = |it: crate::storage::Row| {
