@@ -1,6 +1,7 @@
 """A linear model's weights by name."""
 
 import itertools
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -22,6 +23,7 @@ from kernml.run import Run, RunOptions, running
 from kernml.transforms.impute import Imputation
 from kernml.transforms.kmers import Kmers, PositionalKmers
 from kernml.transforms.one_hot import Encoding
+from kernml.transforms.scalers import Scaling
 from kernml.values import Floats, walk
 
 
@@ -70,7 +72,9 @@ def _carried_back(term: Term, run: Run) -> dict[str, float]:
     named = dict(zip(features.all_names(), values.tolist(), strict=True))
     first = [*itertools.islice((it for step in term.steps for it in walk(step, Features)), 1)]
     for step in reversed([*flat(term.steps)]):
-        if (affine := step._affine()) is not None and affine.made is not None:
+        # A scaler that passes a table's text through is linear in the rest.
+        plain = replace(step, within=None) if isinstance(step, Scaling) else step
+        if (affine := plain._affine()) is not None and affine.made is not None:
             # Features that a later step added stay as they are.
             factors, values = (
                 affine.factors,
