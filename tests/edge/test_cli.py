@@ -364,7 +364,7 @@ def test_several_targets(kernml):
     targets = f"--target {names[0]} --target {names[1]}"
     kernml(f"train sizes.csv model.kml {targets}")
     found = pl.read_csv(kernml(f"predict model.kml sizes.csv {targets}").encode())
-    assert found.columns[2:] == [f"prediction_{name}" for name in names]
+    assert found.columns == [f"prediction_{name}" for name in names]
     for ending, read in (("parquet", pl.read_parquet), ("json", pl.read_json)):
         kernml(f"predict model.kml sizes.csv {targets} -o found.{ending}")
         assert read(f"found.{ending}").equals(found)

@@ -111,7 +111,8 @@ def predict(options: argparse.Namespace) -> None:
             if lacking:
                 options.notes.append(f"the scores are of the {len(known):,} rows with a target")
             else:
-                frame = result.predictions.drop("row", "id", "fold", "target", strict=False)
+                given = ("row", "id", "fold", "^target(_.*)?$")
+                frame = result.predictions.drop(given, strict=False)
     if frame is None:
         frame = km.predict(model, data, **run_options(options))
     if data.ids is not None and len(frame) == len(data):
