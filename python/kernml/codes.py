@@ -42,3 +42,8 @@ def by_first_appearance(values: Any) -> Ints:
 def stable_order(codes: Ints) -> Ints:
     """`argsort`, which is linear for the narrow types that few codes fit."""
     return np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")
+
+
+def evenly_spaced(count: int, most: int) -> Ints:
+    """Up to `most` of the positions below `count`, with both ends."""
+    return np.unique(np.linspace(0, count - 1, most).astype(np.int64))

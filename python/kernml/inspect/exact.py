@@ -13,7 +13,7 @@ from kernml.kernels.standard import Linear, formula_of
 from kernml.learners.expansion import Expansion
 from kernml.linalg import blocks, product
 from kernml.protocol import FittedTransform
-from kernml.protocol.transform import FittedOnColumns
+from kernml.protocol.transform import FittedOnColumns, applied
 from kernml.run import Run
 from kernml.transforms.dates import Calendar
 from kernml.transforms.impute import Imputation
@@ -62,9 +62,7 @@ def exact_values(term: Term, pool: Pool, run: Run) -> Floats:
     features = machine.rows.features if isinstance(machine, Expansion) else machine.features  # type: ignore[attr-defined]
 
     def made(data: Dataset) -> Matrix:
-        for step in term.steps:
-            data = step.apply(data, run.part(0, 0))
-        return features.align(data.rows, "explain")
+        return features.align(applied(term.steps, data, run.part(0, 0)).rows, "explain")
 
     whole = made(pool.whole())
     values = np.zeros((len(pool) - pool.background, len(pool.names)))

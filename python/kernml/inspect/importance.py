@@ -12,8 +12,8 @@ from kernml.inspect.inputs import Inputs
 from kernml.protocol import Model, Outcome
 from kernml.protocol.learner import inner_models
 from kernml.results.evaluation import evaluated
-from kernml.results.metrics import DEFINITIONS, definition
-from kernml.results.result import Metric, Result, measure
+from kernml.results.metrics import DEFINITIONS
+from kernml.results.result import Metric, Result, best_of, measure
 from kernml.run import RunOptions, running
 from kernml.selection.search import SearchModel
 from kernml.selection.trials import default_metric
@@ -39,11 +39,7 @@ def importance(
     checks.whole(call, "repeats")
     checks.whole(call, "seed", at_least=0)
     chosen = _usual_metric(model) if metric is None else metric
-    best = (
-        chosen.best
-        if isinstance(chosen, Metric)
-        else definition(chosen, model.task, "importance").best
-    )
+    best = best_of(chosen, model.task, "importance")
     with running("importance", **options) as run:
         data = as_dataset(data)
         data = without_zero_weights(data, data.row_weights("importance"))[0]

@@ -15,8 +15,7 @@ from kernml.data.per_row import taken
 from kernml.data.rows import without_zero_weights
 from kernml.protocol import Learner, Outcome
 from kernml.results.held_out import HeldOut
-from kernml.results.metrics import definition
-from kernml.results.result import Metric, Result, measure
+from kernml.results.result import Metric, Result, best_of, measure
 from kernml.run import Run, RunOptions, running
 from kernml.selection import planner
 from kernml.selection.folds import (
@@ -92,9 +91,7 @@ def permutation_test(
         )
         null = np.fromiter(found, np.float64, permutations)
     test.convergence.warn(learner)
-    best = (
-        chosen.best if isinstance(chosen, Metric) else definition(chosen, learner.task, _WHO).best
-    )
+    best = best_of(chosen, learner.task, _WHO)
     # A shuffle that has no score counts against the learner.
     are_worse = (score - null if best == "max" else null - score) > _TIE * abs(score)
     return PermutationTest(

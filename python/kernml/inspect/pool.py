@@ -71,9 +71,8 @@ def _arranged(model: Model[Any], data: Dataset) -> Columns:
         )
     first = next(walk(model, Features | Views | FittedOnView | Preparation), None)  # type: ignore[arg-type]
     if isinstance(first, Preparation) and rows.features.names and first.features.names:
-        has = set(rows.features.names)
-        dropped = {name for name, _, action in first.notes if action.startswith("dropped")}
-        kept = [at for at, it in enumerate(first.features.names) if it in has or it not in dropped]
+        absent = {*first._dropped} - {*rows.features.names}
+        kept = [at for at, it in enumerate(first.features.names) if it not in absent]
         first = first.features.take(np.array(kept, np.int64))
     known = first.features if isinstance(first, Preparation) else first
     rows = known.arrange(rows, "explain") if isinstance(known, Features) else rows
@@ -88,13 +87,12 @@ def _stacked(top: Columns, bottom: Columns) -> Columns:
         )
     count, width = len(top) + len(bottom), top.features.width
     require_memory(24 * count * width, f"explain: {count:,} dense rows of {width:,} columns")
-    values = np.vstack([top.matrix.to_dense(), bottom.matrix.to_dense()])
-    matrix, levels = values, list[pl.Series | None]([None] * width)
+    matrix = np.vstack([top.matrix.to_dense(), bottom.matrix.to_dense()])
+    levels: list[pl.Series | None] = [None] * width
     if not (coded := coded_columns(top).keys() | coded_columns(bottom).keys()):
         return Vectors(matrix=Matrix.dense(matrix), features=top.features)
     for at in coded:
-        items = _joined([_cells(side, at) for side in (top, bottom)])
-        levels[at] = items
+        levels[at] = _joined([_cells(side, at) for side in (top, bottom)])
         matrix[:, at] = np.where(np.isnan(matrix[:, at]), matrix[:, at], np.arange(count))
     return Table(matrix=Matrix.dense(matrix), features=top.features, levels=tuple(levels))
 

@@ -7,6 +7,7 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from kernml import checks
+from kernml.codes import evenly_spaced
 from kernml.inspect.explanation import BASE, ERROR
 from kernml.plot.canvas import axes, class_colours, plain
 from kernml.results.metrics import ranked_classes
@@ -55,7 +56,7 @@ def residuals(result: Result[Any], target: str | None = None, *, ax: Axes | None
     parts: dict[Any, Result[Any]] = {**result._by_target} if result._by_target else {None: result}
     checks.one_of(checks.Arguments("plot.residuals", target=target), "target", parts)
     predicted = parts[target]._predicted
-    rows = np.unique(np.linspace(0, len(predicted.truth) - 1, _MOST_POINTS).astype(np.int64))
+    rows = evenly_spaced(len(predicted.truth), _MOST_POINTS)
     x, y = predicted.prediction[rows], (predicted.truth - predicted.prediction)[rows]
     missed = (
         np.zeros(len(rows), bool) if predicted.outputs.lower is None else ~predicted.covered()[rows]

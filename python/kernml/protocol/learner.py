@@ -127,6 +127,21 @@ class Outcome(Value):
         )
 
     @classmethod
+    def of_members(
+        cls,
+        parts: Sequence["Outcome"],
+        outputs: Outputs,
+        model: Callable[[tuple[Model[Any], ...]], Model[Any]],
+    ) -> Self:
+        """From several on the same folds. `model` makes one of a fold's members."""
+        return cls(
+            outputs=outputs,
+            convergence=Convergence.merged(part.convergence for part in parts),
+            seconds=tuple(map(sum, zip(*(part.seconds for part in parts), strict=True))),
+            models=tuple(map(model, zip(*(it.models or () for it in parts), strict=True))) or None,
+        )
+
+    @classmethod
     def joined(cls, parts: Sequence["Outcome"]) -> Self:
         """The folds of several outcomes, in order."""
         kept = [model for part in parts for model in part.models or ()]

@@ -1,6 +1,7 @@
 """Several numeric targets, for a regressor that takes one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from kernml.convergence import Convergence
@@ -68,15 +69,8 @@ def fitted(learner: Learner[Any, Any], data: Dataset, run: Run, start: Any = Non
 
 def of_targets(names: tuple[str, ...], parts: Sequence[Outcome]) -> Outcome:
     """One outcome, from each target's on the same folds."""
-    folds = zip(*(part.models or () for part in parts), strict=True)
-    return Outcome(
-        outputs=Outputs.of_targets(names, [part.outputs for part in parts]),
-        convergence=Convergence.merged(part.convergence for part in parts),
-        seconds=tuple(map(sum, zip(*(part.seconds for part in parts), strict=True))),
-        facts={
-            f"{fact}_{name}": it
-            for name, part in zip(names, parts, strict=True)
-            for fact, it in part.facts.items()
-        },
-        models=tuple(TargetsModel(members=it, names=names) for it in folds) or None,
-    )
+    outputs = Outputs.of_targets(names, [part.outputs for part in parts])
+    whole = Outcome.of_members(parts, outputs, lambda it: TargetsModel(members=it, names=names))
+    each = zip(names, parts, strict=True)
+    facts = {f"{fact}_{name}": it for name, part in each for fact, it in part.facts.items()}
+    return replace(whole, facts=facts)

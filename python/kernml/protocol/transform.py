@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
 from typing import Any, Generic, Self, Unpack
 
@@ -86,6 +86,12 @@ class Transform(Step, ABC, Generic[F]):
         return TransformOnColumns(self, columns=as_choice(columns, f"{type(self).__name__}.on"))
 
 
+def applied(steps: Sequence[FittedTransform], data: Dataset, run: Run) -> Dataset:
+    for number, step in enumerate(steps):
+        data = step.apply(data, run.step(number, len(steps)))
+    return data
+
+
 class _OnPart(Transform[F]):
     transform: Transform[Any]
 
@@ -125,10 +131,7 @@ class FittedOnColumns(FittedTransform):
 
     def apply(self, data: Dataset, run: Run) -> Dataset:
         def change(rows: Columns) -> Rows:
-            part = data.with_rows(open_to_text(rows))
-            for number, step in enumerate(self.steps):
-                part = step.apply(part, run.step(number, len(self.steps)))
-            return part.rows
+            return applied(self.steps, data.with_rows(open_to_text(rows)), run).rows
 
         return data.with_rows(self.within.replaced(data.rows, self._who, change))
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from kernml import checks
 from kernml.convergence import Convergence
-from kernml.protocol import Model, Outcome, S
+from kernml.protocol import Model, Outcome, S, Task
 from kernml.results import summary, tables
 from kernml.results.fold_predictions import NOT_CONFORMAL, FoldPredictions, Undefined
 from kernml.results.held_out import HeldOut
@@ -249,3 +249,7 @@ class _Unranked(Result[Any]):
     @cached_property
     def pooled(self) -> Any:
         return self.whole.pooled
+
+
+def best_of(metric: str | Metric, task: Task, who: str) -> Literal["max", "min"]:
+    return (metric if isinstance(metric, Metric) else definition(metric, task, who)).best

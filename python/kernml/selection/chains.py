@@ -14,6 +14,7 @@ from kernml.data.lineage import plain
 from kernml.outputs import Outputs
 from kernml.predictor import Predictor
 from kernml.protocol import Fitted, FittedTransform, Learner, M, Model, Outcome, S, Task, Transform
+from kernml.protocol.transform import applied
 from kernml.run import Run, RunOptions, running
 from kernml.selection import planner
 from kernml.selection.prefixes import (
@@ -118,12 +119,12 @@ class ChainModel(_Steps, Model[S], Generic[M, S]):
         if not hasattr(self.final, "neighbours"):
             raise TypeError(f"neighbours: the chain must end in a KNN, not {self.kinds[-1]}")
         with running("neighbours", **options) as run:
-            made = _apply(self.steps[:-1], as_dataset(rows), run)
+            made = applied(self.steps[:-1], as_dataset(rows), run)
             found: pl.DataFrame = self.final.neighbours(made, **options)
         return found
 
     def pair_scores(self, data: Dataset, run: Run) -> Floats | None:
-        transformed = _apply(self.steps[:-1], data, run.part(0, TRANSFORMS_SHARE))
+        transformed = applied(self.steps[:-1], data, run.part(0, TRANSFORMS_SHARE))
         return self.final.pair_scores(transformed, run.part(TRANSFORMS_SHARE, 1))
 
     def losses(self, data: Dataset, outputs: Outputs) -> Floats | None:
@@ -142,7 +143,7 @@ class FittedChain(_Steps, FittedTransform):
         return cast(FittedTransform, self.steps[-1])
 
     def apply(self, data: Dataset, run: Run) -> Dataset:
-        return _apply(self.steps, data, run)
+        return applied(self.steps, data, run)
 
 
 @spec
@@ -325,12 +326,6 @@ def _with_prefixes(
         return ChainModel(steps=prefix.fitted + tail, kinds=kinds_of(learner.steps))
 
     return replace(rest, models=tuple(map(whole, prefixes, rest.models)))
-
-
-def _apply(steps: Sequence[FittedTransform], data: Dataset, run: Run) -> Dataset:
-    for number, step in enumerate(steps):
-        data = step.apply(data, run.step(number, len(steps)))
-    return data
 
 
 def _starts(steps: Sequence[Any], start: Any) -> list[Any]:

@@ -10,8 +10,8 @@ import polars as pl
 from kernml.protocol import Learner, Outcome, Task
 from kernml.results import tables
 from kernml.results.held_out import HeldOut
-from kernml.results.metrics import Measure, definition
-from kernml.results.result import Metric, Result, measure
+from kernml.results.metrics import Measure
+from kernml.results.result import Metric, Result, best_of, measure
 from kernml.selection.chains import Chain
 from kernml.values import Floats, Value, default_of, record
 
@@ -91,8 +91,8 @@ class Trials(Value):
                 columns[key] = (
                     first + later if type(first) is tuple else np.concatenate([first, later])
                 )
-        known = metric if isinstance(metric, Metric) else definition(metric, held_out.task, name)
-        return cls(metric=name, best=known.best, weighted=held_out.weights is not None, **columns)
+        best = best_of(metric, held_out.task, name)
+        return cls(metric=name, best=best, weighted=held_out.weights is not None, **columns)
 
     @property
     def merits(self) -> Floats:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
+from kernml.codes import evenly_spaced
 from kernml.data.categories import counted_categories, row_counts
 from kernml.data.placement import named
 from kernml.data.rows import Rows
@@ -59,7 +60,7 @@ def full_columns(rows: Rows) -> Ints | None:
     None for any other rows."""
     if not isinstance(rows, Vectors) or rows.features.width <= _WIDE:
         return None
-    some = rows.matrix.take(np.unique(np.linspace(0, len(rows) - 1, _WIDE).astype(np.int64)))
+    some = rows.matrix.take(evenly_spaced(len(rows), _WIDE))
     _, columns, values = some.to_sparse()
     if np.count_nonzero(values) >= _MOSTLY_ZEROS * len(some) * some.width:
         return None

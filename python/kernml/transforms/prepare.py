@@ -18,7 +18,7 @@ from kernml.data.rows import RowError, Rows, numbered_as, without_zero_weights
 from kernml.data.vectors import Columns, Features, Vectors, columnar, numeric
 from kernml.linalg import blocks, total
 from kernml.protocol import FittedTransform, Transform
-from kernml.protocol.transform import FittedOnColumns
+from kernml.protocol.transform import FittedOnColumns, applied
 from kernml.run import Run
 from kernml.transforms.amounts import Amounts
 from kernml.transforms.column_roles import (
@@ -84,12 +84,14 @@ class Preparation(FittedTransform):
     def apply(self, data: Dataset, run: Run) -> Dataset:
         data = data.with_rows(self.chosen(data.rows))
         with _in_own_name():
-            for number, step in enumerate(self.steps):
-                data = step.apply(data, run.step(number, len(self.steps)))
-        return data
+            return applied(self.steps, data, run)
+
+    @property
+    def _dropped(self) -> list[str]:
+        return [name for name, _, action in self.notes if action.startswith("dropped")]
 
     def __repr__(self) -> str:
-        dropped = [name for name, _, action in self.notes if action.startswith("dropped")]
+        dropped = self._dropped
         columns = counted(len(self.notes) or self.features.width, "column")
         return f"Prepare fitted on {columns}" + f", without {listed(dropped)}" * bool(dropped)
 

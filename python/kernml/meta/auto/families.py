@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from kernml.codes import evenly_spaced
 from kernml.data import Dataset
 from kernml.data.rows import Rows, without_zero_weights
 from kernml.data.sequences import Sequences
@@ -122,7 +123,7 @@ def _for_sequences(data: Dataset, run: Run) -> list[Shape]:
 def _typical(distance: Kernel, data: Dataset, run: Run) -> float:
     """The median over pairs of some rows that differ."""
     rows = without_zero_weights(data.rows, data.row_weights("AutoSVM"))[0]
-    some = rows.take(np.unique(np.linspace(0, len(rows) - 1, _ROWS_MEASURED).astype(np.int64)))
+    some = rows.take(evenly_spaced(len(rows), _ROWS_MEASURED))
     quiet = run.part(0, 0)
     values = distance.source(Sides(some.validated("AutoSVM"), None, quiet)).matrix(quiet)
     apart = values[values > 1e-12 * values.max()]

@@ -113,12 +113,9 @@ class Average(Learner[AverageModel[S], S]):
 
     def joined(self, parts: Sequence[Outcome]) -> Outcome:
         """This learner's outcome, from its members'."""
-        folds = zip(*(part.models or () for part in parts), strict=True)
-        return Outcome(
-            outputs=averaged([part.outputs for part in parts], self.shares),
-            convergence=Convergence.merged(part.convergence for part in parts),
-            seconds=tuple(map(sum, zip(*(part.seconds for part in parts), strict=True))),
-            models=tuple(AverageModel(members=it, shares=self.shares) for it in folds) or None,
+        outputs = averaged([part.outputs for part in parts], self.shares)
+        return Outcome.of_members(
+            parts, outputs, lambda it: AverageModel(members=it, shares=self.shares)
         )
 
 

@@ -66,16 +66,19 @@ class CalibratedModel(Model[ClassScores], Generic[M]):
 
     def outputs(self, data: Dataset, run: Run) -> Outputs:
         require_table(len(data), len(self.slopes), 48, "predict")
-        values = _decision_values(self.model, self.form, data, run)
+        values = decision_values(self.model, self.form, data, run)
         return of_log_odds(self.classes, self.form, values * self.slopes + self.intercepts)
 
     def __repr__(self) -> str:
         return f"<calibrated {self.model!r}>"
 
 
-def _decision_values(model: Model[Any], form: Form, data: Dataset, run: Run) -> Floats:
+def decision_values(
+    model: Model[Any], form: Form, data: Dataset, run: Run, outputs: Outputs | None = None
+) -> Floats:
+    """`outputs` are the model's, if they are in hand."""
     if form != "pairs":
-        return class_scores(model.outputs(data, run))
+        return class_scores(model.outputs(data, run) if outputs is None else outputs)
     if (scores := model.pair_scores(data, run)) is None:
         raise ValueError("Calibrated: the model has no scores for pairs of classes")
     return scores

@@ -11,8 +11,8 @@ import numpy as np
 from kernml import checks
 from kernml.convergence import Convergence
 from kernml.data import Dataset
-from kernml.meta.wrappers.base import Form, class_scores
-from kernml.meta.wrappers.calibrated import Calibrated
+from kernml.meta.wrappers.base import Form
+from kernml.meta.wrappers.calibrated import Calibrated, decision_values
 from kernml.meta.wrappers.probabilities import of_log_odds
 from kernml.outputs import Outputs
 from kernml.protocol import Learner, Model, S, Task
@@ -62,13 +62,9 @@ class ConformalModel(Model[S], Generic[S]):
         probability = outputs.probability
         if self.sigmoids is not None:
             form, slopes, intercepts = self.sigmoids
-            values = (
-                self.model.pair_scores(data, run.part(1, 1))
-                if form == "pairs"
-                else class_scores(outputs)
-            )
+            values = decision_values(self.model, form, data, run.part(1, 1), outputs)
             probability = of_log_odds(
-                outputs.classes, form, np.asarray(values) * slopes + intercepts
+                outputs.classes, form, values * slopes + intercepts
             ).probability
         return replace(outputs, sets=1 - np.asarray(probability) <= self.radius)
 
